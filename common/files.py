@@ -1,0 +1,103 @@
+"""File access by path or URL, through fsspec."""
+
+import json
+import os
+import re
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+PARTIAL = ".partial"
+
+
+def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    # Other processes write to the same stores, so a cached listing would be stale.
+    if url.startswith(("s3://", "s3a://", "gs://", "gcs://")):
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    if "://" not in url:
+        return LocalFileSystem(), LocalFileSystem._strip_protocol(url)
+    return fsspec.url_to_fs(url)
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith(("file://", "local://"))
+
+
+def absolute(url: str) -> str:
+    return locate(url)[1] if is_local(url) else url.rstrip("/")
+
+
+def name_of(url: str) -> str:
+    return url.partition("?")[0].rstrip("/").rpartition("/")[2] if "://" in url else os.path.basename(url)
+
+
+def redact(text: str) -> str:
+    """Hides the passwords and signed queries of any URLs in the text."""
+    text = re.sub(r"(?<=://)[^/\s]+@", "***@", text)
+    return re.sub(r"(://[^\s?]+\?)[^\s'\"]+", r"\1***", text)
+
+
+def open_binary(url: str) -> BinaryIO:
+    filesystem, path = locate(url)
+    return filesystem.open(path, "rb")
+
+
+def exists(url: str) -> bool:
+    filesystem, path = locate(url)
+    return filesystem.exists(path)
+
+
+def read_bytes(url: str) -> bytes:
+    filesystem, path = locate(url)
+    return filesystem.cat_file(path)
+
+
+def write_bytes(url: str, data: bytes) -> None:
+    """The file appears whole or not at all."""
+    filesystem, path = locate(url)
+    if not is_local(url):
+        filesystem.pipe_file(path, data)
+        return
+    partial = Path(f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def read_json(url: str) -> Any:
+    return json.loads(read_bytes(url))
+
+
+def write_json(url: str, value: Any) -> None:
+    write_bytes(url, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+
+
+def listing(folder: str) -> dict[str, dict[str, Any]]:
+    """Every file below the folder, by relative name, in order."""
+    filesystem, path = locate(folder)
+    root = path.rstrip("/") + "/"
+    found = filesystem.find(path, detail=True)
+    return {name.removeprefix(root): found[name] for name in sorted(found) if name.startswith(root)}
+
+
+def parquet_files(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in listing(folder) if name.endswith(".parquet")]
+
+
+def remove(url: str) -> None:
+    filesystem, path = locate(url)
+    if not is_local(url):
+        # One by one: not every S3 or GCS look-alike has batch deletion.
+        for name in filesystem.find(path):
+            with suppress(FileNotFoundError):
+                filesystem.rm_file(name)
+    elif filesystem.exists(path):
+        filesystem.rm(path, recursive=True)

@@ -1,0 +1,70 @@
+"""The `bpe` stage: learns pieces from a bounded, seeded sample of training sentences."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from sentencepiece import SentencePieceTrainer
+
+from common import files
+from common.errors import InputError
+from common.job import Counts, Job
+from model.data.chains import ChainStream, Source, sources_in
+from model.settings import BpeSettings
+from model.tokenizer import END, PAD, START, TOKENIZER_FILE, UNKNOWN
+
+# At four bytes a character this is under SentencePiece's limit, past which it skips a line silently.
+MAX_CHARACTERS = 1000
+
+
+def train_bpe(job: Job) -> Counts:
+    settings = job.section("bpe", BpeSettings)
+    sample: list[str] = []
+    if settings.use_stories:
+        stories = sources_in(job.inputs["stories"], "train")
+        sample += _sample(stories, settings.sample_sentences // 2, settings.seed)
+    corpus = sources_in(job.inputs["pairs"], "train")
+    sample += _sample(corpus, settings.sample_sentences - len(sample), settings.seed)
+    files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", learn_pieces(sample, settings))
+    return {"sentences": len(sample), "pieces": settings.vocab_size}
+
+
+def _sample(sources: list[Source], size: int, seed: int) -> Iterator[str]:
+    total = sum(source.pairs for source in sources)
+    for source in sources:
+        targets = (target for chain in ChainStream(source, seed) for _, target in chain.targets)
+        share = min(source.pairs, size * source.pairs // total)
+        yield from (target[:MAX_CHARACTERS] for target in islice(targets, share))
+
+
+def learn_pieces(sentences: list[str], settings: BpeSettings) -> bytes:
+    proto = io.BytesIO()
+    try:
+        # With an iterator and a writer, the model holds no path and its bytes repeat.
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences),
+            model_writer=proto,
+            model_type="bpe",
+            vocab_size=settings.vocab_size,
+            byte_fallback=True,
+            normalization_rule_name="nmt_nfkc_cf" if settings.lowercase else "nmt_nfkc",
+            pad_id=PAD,
+            unk_id=UNKNOWN,
+            bos_id=START,
+            eos_id=END,
+            num_threads=1,
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        if most := re.search(r"value <= (\d+)", str(error)):
+            problem, cure = "large", f"{most[1]} or less, or give more text"
+        elif least := re.search(r"required_chars. \d+ vs (\d+)", str(error)):
+            problem, cure = "small", f"{least[1]} or more"
+        else:
+            raise
+        raise InputError(
+            f"bpe.vocab_size = {settings.vocab_size} is too {problem} for the {len(sentences):,} "
+            f"training sentences. Set bpe.vocab_size to {cure}."
+        ) from None
+    return proto.getvalue()

@@ -1,0 +1,110 @@
+"""Chains of pairs, streamed from Parquet shards in a seeded order and in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from common import files
+
+OPEN_SHARDS = 32
+BUFFER_ROW_GROUPS = 32
+
+
+class Chain(NamedTuple):
+    """Sentences that are encoded once, and targets that each see the first so many of them."""
+
+    context: list[str]
+    targets: list[tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    shards: list[str]
+    pairs: int
+    chains: int
+
+
+def sources_in(folder: str, split: str) -> list[Source]:
+    """The sources that have pairs in one split of a `pairs` or `stories` artifact."""
+    sizes = files.read_json(f"{folder}/sizes.json").get(split, {})
+    shards = files.parquet_files(f"{folder}/{split}")
+    return [
+        Source(name, [url for url in shards if files.name_of(url).startswith(f"{name}-")], **size)
+        for name, size in sorted(sizes.items())
+        if size["pairs"]
+    ]
+
+
+class Position(NamedTuple):
+    epoch: int = 0
+    pool: int = 0
+    buffer: int = 0
+    offset: int = 0
+
+
+class ChainStream(Iterator[Chain]):
+    """A source's chains without end, each once an epoch.
+
+    Shards are shuffled into pools, a pool's row groups into buffers, and a buffer's chains among
+    themselves. Each order follows from the seed and the position, so resuming reads one buffer.
+    """
+
+    def __init__(self, source: Source, seed: int, position: Position | None = None) -> None:
+        self.source, self.seed, self.position = source, seed, position or Position()
+        self._chains = self._generate()
+
+    def __next__(self) -> Chain:
+        return next(self._chains)
+
+    def _order(self, size: int, *place: int) -> list[int]:
+        return np.random.default_rng([self.seed, len(place), *place]).permutation(size).tolist()
+
+    def _generate(self) -> Iterator[Chain]:
+        epoch, pool, buffer, offset = self.position
+        shards = self.source.shards
+        pools = -(-len(shards) // OPEN_SHARDS)
+        while True:
+            chosen = [shards[i] for i in self._order(len(shards), epoch)[pool::pools]]
+            groups = [(url, footer, i) for url, footer in _footers(chosen) for i in range(footer.num_row_groups)]
+            buffers = -(-len(groups) // BUFFER_ROW_GROUPS)
+            while buffer < buffers:
+                order = self._order(len(groups), epoch, pool)[buffer::buffers]
+                chains = [chain for i in order for chain in _read_row_group(*groups[i])]
+                for i in self._order(len(chains), epoch, pool, buffer)[offset:]:
+                    offset += 1
+                    self.position = Position(epoch, pool, buffer, offset)
+                    yield chains[i]
+                del chains
+                buffer, offset = buffer + 1, 0
+            epoch, pool, buffer = epoch + (pool + 1) // pools, (pool + 1) % pools, 0
+
+
+def _footers(shards: list[str]) -> Iterator[tuple[str, pq.FileMetaData]]:
+    for url in shards:
+        with files.open_binary(url) as file:
+            yield url, pq.read_metadata(file)
+
+
+def _read_row_group(url: str, footer: pq.FileMetaData, index: int) -> list[Chain]:
+    with files.open_binary(url) as file:
+        shard = pq.ParquetFile(file, metadata=footer, read_dictionary=["context.list.element"])
+        return chains_of(shard.read_row_group(index, use_threads=False))
+
+
+def chains_of(pairs: pa.Table) -> list[Chain]:
+    """A chain's last row holds its whole context, so the other contexts are never decoded."""
+    lengths = pc.list_value_length(pairs["context"]).to_numpy()
+    same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
+    continues = same_document & (np.diff(pairs["chain"].to_numpy()) == 0) & (np.diff(lengths) > 0)
+    ends = np.append(np.flatnonzero(~continues) + 1, len(pairs))
+    contexts = pairs["context"].take(ends - 1).cast(pa.list_(pa.string())).to_pylist()
+    targets = list(zip(lengths.tolist(), pairs["target"].to_pylist(), strict=True))
+    spans = pairwise([0, *ends.tolist()])
+    return [Chain(context, targets[start:end]) for context, (start, end) in zip(contexts, spans, strict=True)]

@@ -1,0 +1,68 @@
+"""The next sentence of a story, by beam search or by sampling."""
+
+import torch
+from torch import Tensor
+
+from model.data.batches import Batcher
+from model.data.chains import Chain
+from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.layers import LstmState
+from model.tokenizer import END, START
+
+
+class _Decoder:
+    """Steps several continuations of one context."""
+
+    def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str]) -> None:
+        self.network = network
+        batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
+        self.memory, self.position = network.encode(batch), batch.target_position
+        self.carried: list[LstmState] | None = None
+
+    def step(self, tokens: list[int], parents: list[int]) -> Tensor:
+        """Log-probabilities [continuations, pieces], once each parent has been extended by its token."""
+        first = self.carried is None
+        carried = [(h[:, parents], c[:, parents]) for h, c in self.carried or []]
+        embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
+        states, self.carried = self.network.decoder.resume(embedded, carried)
+        scores = self.network.log_probabilities(self.network.join(states, self.memory, self.position))[0]
+        scores[:, : END + first] = -torch.inf  # No special piece, and no empty sentence.
+        return scores.cpu()
+
+
+@torch.no_grad()
+def beam_search(network: HierarchicalNetwork, batcher: Batcher, context: list[str], width: int) -> list[int]:
+    """The finished sentence with the best mean log-probability. A width of 1 is greedy."""
+    decoder = _Decoder(network, batcher, context)
+    beams, totals, parents = [[START]], [0.0], [0]
+    finished: list[tuple[float, list[int]]] = []
+    for length in range(1, batcher.max_tokens + 1):
+        scores = decoder.step([beam[-1] for beam in beams], parents) + torch.tensor(totals)[:, None]
+        best = scores.flatten().topk(min(width - len(finished), scores.shape[1] - END - 1))
+        previous, beams, totals, parents = beams, [], [], []
+        for total, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+            parent, token = divmod(index, scores.shape[1])
+            if token == END or length == batcher.max_tokens:
+                finished.append((total / length, previous[parent][1:]))
+            else:
+                beams.append([*previous[parent], token])
+                totals.append(total)
+                parents.append(parent)
+        if not beams:
+            break
+    return max(finished)[1]
+
+
+@torch.no_grad()
+def sample(
+    network: HierarchicalNetwork, batcher: Batcher, context: list[str], temperature: float, random: torch.Generator
+) -> list[int]:
+    decoder = _Decoder(network, batcher, context)
+    tokens = [START]
+    while len(tokens) < batcher.max_tokens:
+        chances = (decoder.step(tokens[-1:], [0])[0] / temperature).softmax(-1)
+        token = int(torch.multinomial(chances, 1, generator=random))
+        if token == END:
+            break
+        tokens.append(token)
+    return tokens[1:]

@@ -1,0 +1,35 @@
+"""The likelihood of endings under the hierarchical network."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from common.tables import Case
+from model.data.batches import Batcher
+from model.data.chains import Chain
+from model.evaluation.rules import Likelihood
+from model.networks.hierarchical import HierarchicalNetwork
+
+BATCH_CASES = 64
+
+
+def likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
+    for start in range(0, len(cases), BATCH_CASES):
+        yield from _batch_likelihoods(network, batcher, cases[start : start + BATCH_CASES])
+
+
+@torch.no_grad()
+def _batch_likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
+    # Endings go in sorted, so that not even rounding depends on which one came first.
+    endings = [sorted(set(case.endings)) for case in cases]
+    chains = [
+        Chain(case.context, [(position, ending) for ending in own for position in (len(case.context), 0)])
+        for case, own in zip(cases, endings, strict=True)
+    ]
+    batch = batcher.send(batcher(chains))
+    decoded = network(batch)
+    _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.embedding.dtype))
+    sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses).tolist()
+    flat = map(Likelihood, sums[::2], sums[1::2], batch.target_length[::2].tolist())
+    by_ending = [{ending: next(flat) for ending in own} for own in endings]
+    return [[found[ending] for ending in case.endings] for case, found in zip(cases, by_ending, strict=True)]

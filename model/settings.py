@@ -1,0 +1,78 @@
+"""The settings of the model half. Defaults are the `demo` preset. Nothing here imports torch."""
+
+from dataclasses import dataclass
+
+from common.settings import setting
+
+
+@dataclass(frozen=True)
+class BpeSettings:
+    vocab_size: int = setting(600, "Number of pieces, 256 of them single bytes.", least=300)
+    sample_sentences: int = setting(500_000, "The most sentences to learn the pieces from.", least=1)
+    use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
+    lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
+    seed: int = setting(0, "Seed of the sample.", least=0)
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    embedding: int = setting(64, "Width of the tied embedding.", least=1)
+    hidden: int = setting(64, "Width of the decoder and the document encoder.", least=1)
+    sentence_hidden: int = setting(32, "Width of each direction of the sentence encoder.", least=1)
+    sentence_layers: int = setting(1, "Layers in the sentence encoder.", least=1)
+    document_layers: int = setting(1, "Layers in the document encoder.", least=1)
+    decoder_layers: int = setting(1, "Layers in the decoder.", least=1)
+    attention: bool = setting(True, "Attend over the context (equation 5); otherwise take its mean.")
+    output_bias: bool = setting(True, "Add a learned bias to each piece's logit. Not in the paper.")
+    normalise: bool = setting(True, "Layer-normalise sentence vectors. Not in the paper.")
+    shortcut: bool = setting(True, "Add each sentence's vector to its document state. Not in the paper.")
+    embedding_dropout: float = setting(0.1, "Dropout on embeddings.", least=0, most=0.99)
+    dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", least=0, most=0.99)
+    max_tokens: int = setting(128, "Pieces kept of a sentence, which bounds a batch's memory.", least=2)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: int = setting(100, "Optimizer steps, warm-up included.", least=0)
+    batch_pairs: int = setting(160, "A step takes whole chains until it has this many pairs.", least=1)
+    accumulation: int = setting(1, "Passes that each process splits its share of a batch into.", least=1)
+    optimizer: str = setting("adamw", "The optimizer.", choices=("adamw", "adadelta", "muon"))
+    learning_rate: float = setting(4e-3, "The rate at the end of warm-up.", least=0)
+    warmup_steps: int = setting(20, "Steps over which the rate rises.", least=0)
+    decay: float = setting(1.0, "The last share of steps, over which the rate falls to 0.", least=0, most=1)
+    weight_decay: float = setting(0.0, "Decoupled weight decay of AdamW and Muon.", least=0)
+    l1: float = setting(0.0, "Weight of the L1 penalty.", least=0)
+    l2: float = setting(0.0, "Weight of the L2 penalty.", least=0)
+    clip: float = setting(5.0, "Largest gradient norm; 0 for no limit.", least=0)
+    token_weights: str = setting(
+        "sum",
+        "How a target's token losses add up: equation 3, their mean, or equation 6, 10 or 11.",
+        choices=("sum", "mean", "learned", "geometric", "arithmetic"),
+    )
+    sentence_weights: bool = setting(False, "Learn weights over a chain's targets (equation 7).")
+    anchor: float = setting(10.0, "Pull of learned weights towards uniform; 0 is the paper's loss.", least=0)
+    context_dropout: float = setting(
+        0.0, "Share of chains whose last target is also trained with no context.", least=0, most=1
+    )
+    precision: str = setting(
+        "auto", "`auto` is mixed on a GPU or a CPU with bfloat16.", choices=("auto", "float32", "mixed")
+    )
+    seed: int = setting(0, "Seed of the initial weights, the data order and dropout.", least=0)
+    heldout_pairs: int = setting(2000, "Held-out pairs behind each perplexity.", least=1)
+    log_steps: int = setting(20, "Steps between points of the loss curve.", least=1, operational=True)
+    heldout_steps: int = setting(100, "Steps between held-out evaluations.", least=1, operational=True)
+    checkpoint_steps: int = setting(1000, "Steps between checkpoints.", least=1, operational=True)
+    checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", least=1, operational=True)
+
+
+@dataclass(frozen=True)
+class PretrainSettings(TrainSettings):
+    wikipedia_weight: float = setting(1.0, "Multiplies Wikipedia's natural share of the chains.", least=0)
+    books_weight: float = setting(1.0, "Multiplies the books' natural share of the chains.", least=0)
+
+
+@dataclass(frozen=True)
+class ComputeSettings:
+    device: str = setting("auto", "Where networks run.", choices=("auto", "cpu", "cuda"), operational=True)
+    threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, operational=True)
+    processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, operational=True)

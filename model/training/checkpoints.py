@@ -1,0 +1,70 @@
+"""Checkpoints: one safetensors file each, named for its step and its digest."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from common import files
+from common.errors import check_version
+from common.job import note
+
+FORMAT_VERSION = 1
+KEPT = 2
+_NAME = re.compile(r"step-(\d+)-(\w+)\.safetensors")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    network: dict[str, Tensor]
+    optimizer: dict[str, Tensor]
+    state: dict[str, Any]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _saved(folder: str) -> list[re.Match[str]]:
+    """Newest first."""
+    return [match for name in reversed(files.listing(folder)) if (match := _NAME.fullmatch(name))]
+
+
+def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
+    state = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.state}).encode()
+    tensors = {"state": torch.frombuffer(bytearray(state), dtype=torch.uint8)}
+    for part in ("network", "optimizer"):
+        tensors |= {f"{part}/{name}": value.cpu().clone() for name, value in getattr(checkpoint, part).items()}
+    data = safetensors.torch.save(tensors)
+    name = f"step-{checkpoint.step:010}-{_digest(data)}.safetensors"
+    files.write_bytes(f"{folder}/{name}", data)
+    # Any other checkpoint of this step or a later one was found damaged when training resumed.
+    others = [match for match in _saved(folder) if match[0] != name]
+    earlier = [match for match in others if int(match[1]) < checkpoint.step]
+    for match in others:
+        if match not in earlier[: KEPT - 1]:
+            files.remove(f"{folder}/{match[0]}")
+
+
+def load_checkpoint(folder: str) -> Checkpoint | None:
+    """The newest checkpoint that is intact."""
+    for match in _saved(folder):
+        data = files.read_bytes(f"{folder}/{match[0]}")
+        if _digest(data) != match[2]:
+            note(f"checkpoint {match[0]} is damaged; falling back to the one before")
+            continue
+        tensors = safetensors.torch.load(data)
+        state = json.loads(tensors.pop("state").numpy().tobytes())
+        check_version(state["format_version"], FORMAT_VERSION, f"{folder}/{match[0]}")
+        parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimizer": {}}
+        for key, value in tensors.items():
+            part, _, name = key.partition("/")
+            parts[part][name] = value
+        return Checkpoint(int(match[1]), parts["network"], parts["optimizer"], state)
+    return None

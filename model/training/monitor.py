@@ -1,0 +1,61 @@
+"""Training curves, for the launcher's progress, TensorBoard and the report."""
+
+import io
+import time
+
+from common import files
+from common.job import Progress, note
+
+CURVES_FILE = "curves.json"
+Point = dict[str, float]
+
+_FORMATS = {
+    "loss": "loss {:.3f}",
+    "perplexity": "held-out perplexity {:.1f}",
+    "bits_per_byte": "{:.3f} bits/byte",
+    "pairs_per_second": "{:,.0f} pairs/s",
+    "data_wait": "{:.1%} waiting for data",
+}
+
+
+class Monitor:
+    def __init__(self, logs: str, steps: int, step: int, points: list[Point]) -> None:
+        self.logs, self.points = logs, points
+        self._progress = Progress(steps, "steps", step)
+        self._latest: Point = {}
+
+    def record(self, step: int, values: Point) -> None:
+        self.points.append({"step": step, "time": time.time(), **values})
+        self._latest |= values
+        if "perplexity" in values:
+            self.save()
+
+    def advance(self) -> None:
+        shown = (text.format(self._latest[name]) for name, text in _FORMATS.items() if name in self._latest)
+        self._progress.advance(1, ", ".join(shown))
+
+    def save(self) -> None:
+        files.write_json(f"{self.logs}/{CURVES_FILE}", self.points)
+        try:
+            events = _tensorboard_events(self.points)
+        except ImportError:
+            if len(self.points) <= 1:
+                note("tensorboard is not installed, so no event file is written")
+        else:
+            files.write_bytes(f"{self.logs}/events.out.tfevents.0.storycloze", events)
+
+
+def _tensorboard_events(points: list[Point]) -> bytes:
+    """The file is made whole each time: object stores cannot append, and a resumed run repeats no step."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.summary_pb2 import Summary
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    file = io.BytesIO()
+    writer = RecordWriter(file)
+    writer.write(Event(file_version="brain.Event:2").SerializeToString())
+    for point in points:
+        values = [Summary.Value(tag=name, simple_value=point[name]) for name in _FORMATS if name in point]
+        event = Event(wall_time=point["time"], step=int(point["step"]), summary=Summary(value=values))
+        writer.write(event.SerializeToString())
+    return file.getvalue()

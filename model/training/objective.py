@@ -1,0 +1,58 @@
+"""The training loss: how token losses are weighted (equations 3, 6, 7, 10 and 11)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from model.data.batches import Batch
+from model.networks.hierarchical import Decoded, HierarchicalNetwork
+from model.settings import TrainSettings
+
+GEOMETRIC_RATIO = 1.2
+
+
+class Objective(nn.Module):
+    def __init__(self, network: HierarchicalNetwork, settings: TrainSettings) -> None:
+        super().__init__()
+        self.network, self.settings = network, settings
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss summed over the batch's pairs, and their plain negative log-likelihood."""
+        decoded = self.network(batch)
+        dtype = self.network.embedding.dtype
+        lengths = batch.target_length.to(dtype)
+        log_token = self._log_token_weights(decoded, lengths)
+        log_target = _log_weights(decoded.target_scores.to(dtype) * self.settings.sentence_weights, batch.target_chain, batch.chains)
+        loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
+        # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
+        chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
+        divergence = (log_target.exp() * log_target * chain_length).sum()
+        if self.settings.token_weights == "learned":
+            divergence = divergence + (log_token.exp() * log_token).sum()
+        return loss + self.settings.anchor * divergence, token_losses.sum()
+
+    def _log_token_weights(self, decoded: Decoded, lengths: Tensor) -> Tensor:
+        scheme, length = self.settings.token_weights, lengths[decoded.target]
+        place = decoded.place.to(lengths.dtype)
+        if scheme == "mean":
+            return -length.log()
+        if scheme == "arithmetic":
+            return torch.log(1 - (length - 1 - 2 * place) / (2 * (length - 1).clamp(min=1)))
+        if scheme == "geometric":
+            scores = place * math.log(GEOMETRIC_RATIO)
+        else:
+            scores = decoded.token_scores.to(lengths.dtype) * (scheme == "learned")
+        return _log_weights(scores, decoded.target, len(lengths))
+
+
+def _group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    zeros = values.new_zeros(groups)
+    return zeros.index_add(0, group, values) / zeros.index_add(0, group, torch.ones_like(values))
+
+
+def _log_weights(scores: Tensor, group: Tensor, groups: int) -> Tensor:
+    """The log of a softmax within each group, times the group's size, so that its weights average 1."""
+    largest = scores.new_zeros(groups).scatter_reduce(0, group, scores.detach(), "amax", include_self=False)
+    scores = scores - largest[group]
+    return scores - _group_mean(scores.exp(), group, groups).log().index_select(0, group)

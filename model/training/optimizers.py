@@ -1,0 +1,76 @@
+"""Turns gradients into an update: penalties, clipping, the schedule and the optimizer."""
+
+import torch
+from torch import Tensor, nn
+
+from model.settings import TrainSettings
+
+ADADELTA_RHO = 0.999
+
+
+def rate_factor(step: int, settings: TrainSettings) -> float:
+    rise = (step + 1) / max(settings.warmup_steps, 1)
+    fall = (settings.steps - step) / max(settings.decay * settings.steps, 1)
+    return min(1.0, rise, fall)
+
+
+class Updater:
+    def __init__(self, network: nn.Module, settings: TrainSettings, scale_loss: bool) -> None:
+        self.settings = settings
+        named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        self.weights = list(named.values())
+        self.optimizers = _optimizers(named, settings)
+        self.scaler = torch.amp.GradScaler(self.weights[0].device.type, init_scale=1024, enabled=scale_loss)
+
+    def update(self, step: int) -> None:
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        self._add_penalties()
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.settings.learning_rate * rate_factor(step, self.settings)
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
+        self.scaler.update()
+
+    @torch.no_grad()
+    def _add_penalties(self) -> None:
+        if self.settings.l1 or self.settings.l2:
+            for weight in self.weights:
+                if weight.grad is not None:
+                    weight.grad.add_(weight.sign(), alpha=self.settings.l1)
+                    weight.grad.add_(weight, alpha=2 * self.settings.l2)
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, optimizer in enumerate(self.optimizers)
+            for index, state in optimizer.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        saved = [{**optimizer.state_dict(), "state": {}} for optimizer in self.optimizers]
+        for key, value in tensors.items():
+            number, index, name = key.split(".")
+            saved[int(number)]["state"].setdefault(int(index), {})[name] = value
+        for optimizer, state in zip(self.optimizers, saved, strict=True):
+            optimizer.load_state_dict(state)
+
+
+def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings) -> list[torch.optim.Optimizer]:
+    if settings.optimizer == "adadelta":
+        return [torch.optim.Adadelta(named.values(), rho=ADADELTA_RHO)]
+    decay = settings.weight_decay
+    matrices = [weight for name, weight in named.items() if weight.ndim == 2 and name != "embedding"]
+    rest = [
+        {"params": [named["embedding"]], "weight_decay": decay},
+        {"params": [weight for weight in named.values() if weight.ndim < 2], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "muon":
+        muon = torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+        return [muon, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True)]
+    groups = [{"params": matrices, "weight_decay": decay}, *rest]
+    return [torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)]

@@ -1,0 +1,57 @@
+"""One optimizer step, on any number of processes, without waiting on the device."""
+
+from contextlib import nullcontext
+
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from model.data.batches import Batcher
+from model.data.chains import Chain
+from model.data.loader import Step
+from model.hardware import Hardware
+from model.networks.hierarchical import HierarchicalNetwork
+from model.settings import TrainSettings
+from model.training.objective import Objective
+from model.training.optimizers import Updater
+
+
+class Trainer:
+    def __init__(
+        self, network: HierarchicalNetwork, batcher: Batcher, settings: TrainSettings, hardware: Hardware
+    ) -> None:
+        self.network = network.to(hardware.device).train()
+        self.batcher, self.settings, self.hardware = batcher, settings, hardware
+        self.updater = Updater(network, settings, hardware.needs_loss_scaling())
+        self.objective: nn.Module = Objective(network, settings)
+        if hardware.world > 1:
+            self.objective = DistributedDataParallel(self.objective)
+        # Negative log-likelihood and tokens since the last reading.
+        self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
+        # A process with no share of a step must still take part in averaging the gradients.
+        self._idle = batcher([Chain(["."], [(1, ".")])])
+
+    def step(self, number: int, step: Step) -> None:
+        last = max(step.passes)
+        for index, batch in step.passes.items():
+            # The random state is a function of the step, so a checkpoint's step restores it.
+            torch.manual_seed(hash((self.settings.seed, number, index)))
+            sharing = isinstance(self.objective, DistributedDataParallel) and index != last
+            with self.objective.no_sync() if sharing else nullcontext():  # type: ignore[operator]
+                with self.hardware.autocast():
+                    loss, nats = self.objective(self.batcher.send(batch or self._idle))
+                share = self.hardware.world / step.pairs if batch else 0.0
+                self.updater.scaler.scale(loss * share).backward()
+            if batch:
+                self._totals[0] += nats + 0 * loss.detach()  # A loss that is not finite must show here.
+                self._totals[1] += batch.tokens
+        self.updater.update(number)
+
+    def read_loss(self) -> float:
+        """Mean negative log-likelihood of a token since the last reading. Waits for the device."""
+        nats, tokens = self.hardware.total(self._totals).tolist()
+        self._totals.zero_()
+        return nats / max(tokens, 1)
+
+    def is_finite(self) -> bool:
+        return all(weight.isfinite().all() for weight in self.updater.weights)
