@@ -1,6 +1,7 @@
 """The failures that reach users as one message, and how to tell them from passing ones."""
 
 import errno
+import traceback
 
 
 class InputError(Exception):
@@ -15,6 +16,9 @@ class PassingError(StageError):
     """A failure that another try may well not meet: a dead worker, a dropped connection."""
 
 
+# The kinds by which errors cross from one process to another.
+FAILURES = {"input": InputError, "passing": PassingError, "stage": StageError}
+
 _LASTING_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EINVAL}
 _LASTING_TYPES = (FileNotFoundError, PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
 _NETWORK_LIBRARIES = {"aiohttp", "aiobotocore", "botocore", "gcsfs", "requests", "urllib3"}
@@ -24,6 +28,14 @@ def is_passing(error: BaseException) -> bool:
     if isinstance(error, OSError):
         return error.errno not in _LASTING_ERRNOS and not isinstance(error, _LASTING_TYPES)
     return isinstance(error, PassingError) or type(error).__module__.split(".")[0] in _NETWORK_LIBRARIES
+
+
+def failure_of(error: Exception) -> dict[str, str]:
+    """The error's kind and message. Only a fault in the program gets a traceback."""
+    kind = "input" if isinstance(error, InputError) else "passing" if is_passing(error) else "stage"
+    expected = kind != "stage" or isinstance(error, StageError | OSError)
+    message = str(error) or type(error).__name__ if expected else "".join(traceback.format_exception(error))
+    return {"kind": kind, "message": message}
 
 
 def check_version(found: object, known: int, what: str) -> None:

@@ -11,16 +11,22 @@ from typing import Any, BinaryIO
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from common.errors import InputError
+
 PARTIAL = ".partial"
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    # Other processes write to the same stores, so a cached listing would be stale.
-    if url.startswith(("s3://", "s3a://", "gs://", "gcs://")):
-        return fsspec.url_to_fs(url, use_listings_cache=False)
     if "://" not in url:
         return LocalFileSystem(), LocalFileSystem._strip_protocol(url)
-    return fsspec.url_to_fs(url)
+    # Other processes write to the same stores, so a cached listing would be stale.
+    options = {"use_listings_cache": False} if url.startswith(("s3://", "gs://", "gcs://")) else {}
+    try:
+        return fsspec.url_to_fs(url, **options)
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"Cannot open {url}: {error}. The extras `s3` and `gcp` add s3:// and gs://."
+        ) from None
 
 
 def is_local(url: str) -> bool:

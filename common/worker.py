@@ -1,31 +1,33 @@
 """Runs one stage: `python -m common.worker JOB.json`, alike in a subprocess, under torchrun and in Docker."""
 
-import importlib
+import os
+import signal
 import sys
-import traceback
+from pkgutil import resolve_name
+from typing import NoReturn
 
 from common import files
-from common.errors import InputError, StageError, is_passing
+from common.errors import InputError, failure_of
 from common.job import Job, emit
 
 
-def main(job_url: str) -> int:
+def main(job_url: str) -> NoReturn:
+    status = 0
+    # As an exception, a request to stop lets a stage cancel what it started elsewhere.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         job = Job(**files.read_json(job_url))
-        module, _, name = job.function.rpartition(".")
-        counts = getattr(importlib.import_module(module), name)(job)
-    except InputError as error:
-        emit("error", kind="input", message=str(error))
-        return 2
+        counts = resolve_name(job.function)(job)
+        if counts is not None:  # Of several training processes, only the first answers.
+            emit("done", counts=counts)
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGTERM
     except Exception as error:
-        expected = is_passing(error) or isinstance(error, StageError | OSError)
-        message = str(error) if expected else traceback.format_exc()
-        emit("error", kind="passing" if is_passing(error) else "stage", message=message)
-        return 1
-    if counts is not None:  # Of several training processes, only the first answers.
-        emit("done", counts=counts)
-    return 0
+        emit("error", **failure_of(error))
+        status = 2 if isinstance(error, InputError) else 1
+    sys.stderr.flush()
+    os._exit(status)  # A failed Beam job leaves threads that would never let the process end.
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    main(sys.argv[1])

@@ -7,7 +7,7 @@ from common.settings import setting
 
 @dataclass(frozen=True)
 class BpeSettings:
-    vocab_size: int = setting(600, "Number of pieces, 256 of them single bytes.", least=300)
+    vocab_size: int = setting(1000, "Number of pieces, 256 of them single bytes.", least=300)
     sample_sentences: int = setting(500_000, "The most sentences to learn the pieces from.", least=1)
     use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
     lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
@@ -16,9 +16,9 @@ class BpeSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    embedding: int = setting(64, "Width of the tied embedding.", least=1)
-    hidden: int = setting(64, "Width of the decoder and the document encoder.", least=1)
-    sentence_hidden: int = setting(32, "Width of each direction of the sentence encoder.", least=1)
+    embedding: int = setting(128, "Width of the tied embedding.", least=1)
+    hidden: int = setting(128, "Width of the decoder and the document encoder.", least=1)
+    sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", least=1)
     sentence_layers: int = setting(1, "Layers in the sentence encoder.", least=1)
     document_layers: int = setting(1, "Layers in the document encoder.", least=1)
     decoder_layers: int = setting(1, "Layers in the decoder.", least=1)
@@ -37,7 +37,7 @@ class TrainSettings:
     batch_pairs: int = setting(160, "A step takes whole chains until it has this many pairs.", least=1)
     accumulation: int = setting(1, "Passes that each process splits its share of a batch into.", least=1)
     optimizer: str = setting("adamw", "The optimizer.", choices=("adamw", "adadelta", "muon"))
-    learning_rate: float = setting(4e-3, "The rate at the end of warm-up.", least=0)
+    learning_rate: float = setting(8e-3, "The rate at the end of warm-up.", least=0)
     warmup_steps: int = setting(20, "Steps over which the rate rises.", least=0)
     decay: float = setting(1.0, "The last share of steps, over which the rate falls to 0.", least=0, most=1)
     weight_decay: float = setting(0.0, "Decoupled weight decay of AdamW and Muon.", least=0)
@@ -76,3 +76,6 @@ class ComputeSettings:
     device: str = setting("auto", "Where networks run.", choices=("auto", "cpu", "cuda"), operational=True)
     threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, operational=True)
     processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, operational=True)
+    torchrun: tuple[str, ...] = setting(
+        (), "Options for torchrun, to train on several machines.", operational=True
+    )

@@ -54,7 +54,9 @@ def map_tensors(value: Nested, change: Callable[[Tensor], Tensor]) -> Nested:
     elif isinstance(value, list):
         result = [map_tensors(item, change) for item in value]
     elif is_dataclass(value) and not isinstance(value, type):
-        result = replace(value, **{f.name: map_tensors(getattr(value, f.name), change) for f in fields(value)})
+        result = replace(
+            value, **{f.name: map_tensors(getattr(value, f.name), change) for f in fields(value)}
+        )
     return result
 
 

@@ -55,7 +55,11 @@ def beam_search(network: HierarchicalNetwork, batcher: Batcher, context: list[st
 
 @torch.no_grad()
 def sample(
-    network: HierarchicalNetwork, batcher: Batcher, context: list[str], temperature: float, random: torch.Generator
+    network: HierarchicalNetwork,
+    batcher: Batcher,
+    context: list[str],
+    temperature: float,
+    random: torch.Generator,
 ) -> list[int]:
     decoder = _Decoder(network, batcher, context)
     tokens = [START]

@@ -94,7 +94,9 @@ class HierarchicalNetwork(nn.Module):
             joined = self.join(states, own_memory, batch.target_position[bucket.rows])
             real, steps = bucket.real, len(bucket.tokens)
             tokens = bucket.tokens.T.flatten()[real]
-            columns.append((joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps))
+            columns.append(
+                (joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps)
+            )
         joined, tokens, target, place = map(torch.cat, zip(*columns, strict=True))
         return Decoded(
             features=self.projection(joined).tanh(),

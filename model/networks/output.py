@@ -21,7 +21,13 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, train: bool
+        ctx: Any,
+        features: Tensor,
+        embedding: Tensor,
+        bias: Tensor,
+        tokens: Tensor,
+        weights: Tensor,
+        train: bool,
     ) -> tuple[Tensor, Tensor]:
         size = max(1, (GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS) // len(embedding))
         # The bias rides along as one more column, which saves two passes over the logits.

@@ -31,7 +31,10 @@ class Heldout:
             nats += network.token_loss(decoded, torch.ones_like(decoded.tokens).float())[0].item()
         network.train()
         tokens = sum(batch.tokens for batch in self.batches)
-        return {"perplexity": math.exp(min(nats / tokens, 700)), "bits_per_byte": nats / math.log(2) / self.bytes}
+        return {
+            "perplexity": math.exp(min(nats / tokens, 700)),
+            "bits_per_byte": nats / math.log(2) / self.bytes,
+        }
 
 
 def _sample(source: Source, pairs: float) -> list[Chain]:

@@ -20,7 +20,9 @@ from model.training.trainer import Trainer
 
 
 class TrainingLoop:
-    def __init__(self, job: Job, trainer: Trainer, weights: list[tuple[Source, float]], heldout: Heldout) -> None:
+    def __init__(
+        self, job: Job, trainer: Trainer, weights: list[tuple[Source, float]], heldout: Heldout
+    ) -> None:
         self.trainer, self.weights, self.heldout = trainer, weights, heldout
         self.settings, self.hardware = trainer.settings, trainer.hardware
         self.folder = f"{job.work}/checkpoints"
@@ -30,13 +32,17 @@ class TrainingLoop:
         checkpoint = load_checkpoint(self.folder)
         if checkpoint:
             self._restore(checkpoint)
-        self.monitor = Monitor(job.logs, self.settings.steps, self.step, checkpoint.state["curves"] if checkpoint else [])
+        self.monitor = Monitor(
+            job.logs, self.settings.steps, self.step, checkpoint.state["curves"] if checkpoint else []
+        )
         self._saved_step, self._saved_at = self.step, time.monotonic()
         self._start_interval()
 
     def run(self) -> Counts:
         rank, world = self.hardware.rank, self.hardware.world
-        loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world)
+        loader = Loader(
+            self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world
+        )
         with closing(loader), _stop_requests() as stop:
             while self.step < self.settings.steps:
                 asked = time.monotonic()
@@ -74,13 +80,20 @@ class TrainingLoop:
         loss = self.trainer.read_loss()
         seconds = time.monotonic() - self._since
         if not math.isfinite(loss) or (thorough and not self.trainer.is_finite()):
-            kept = f"The checkpoint of step {self._saved_step} is kept in {self.folder}. " if self._saved_step else ""
+            kept = (
+                f"The checkpoint of step {self._saved_step} is kept in {self.folder}. "
+                if self._saved_step
+                else ""
+            )
             raise StageError(
                 f"The loss is not finite by step {self.step}: training diverged. {kept}"
                 "Lower the learning rate or the gradient clip."
             )
         if self.leads:
-            speed = {"pairs_per_second": (self.pairs - self._pairs_before) / seconds, "data_wait": self._waited / seconds}
+            speed = {
+                "pairs_per_second": (self.pairs - self._pairs_before) / seconds,
+                "data_wait": self._waited / seconds,
+            }
             quality = self.heldout.measure(self.trainer.network) if measuring else {}
             self.monitor.record(self.step, {"loss": loss, **speed, **quality})
 
@@ -93,7 +106,9 @@ class TrainingLoop:
                 "scaler": updater.scaler.state_dict(),
                 "curves": self.monitor.points,
             }
-            save_checkpoint(self.folder, Checkpoint(self.step, self.trainer.network.state_dict(), updater.state(), state))
+            save_checkpoint(
+                self.folder, Checkpoint(self.step, self.trainer.network.state_dict(), updater.state(), state)
+            )
             self.monitor.save()
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
@@ -112,7 +127,9 @@ class TrainingLoop:
 def _stop_requests() -> Iterator[Event]:
     """Turns SIGTERM and Ctrl-C into a request that is honoured between steps."""
     stop = Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)}
+    before = {
+        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
+    }
     try:
         yield stop
     finally:

@@ -23,7 +23,9 @@ class Objective(nn.Module):
         dtype = self.network.embedding.dtype
         lengths = batch.target_length.to(dtype)
         log_token = self._log_token_weights(decoded, lengths)
-        log_target = _log_weights(decoded.target_scores.to(dtype) * self.settings.sentence_weights, batch.target_chain, batch.chains)
+        log_target = _log_weights(
+            decoded.target_scores.to(dtype) * self.settings.sentence_weights, batch.target_chain, batch.chains
+        )
         loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
         # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
         chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]

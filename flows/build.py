@@ -1,0 +1,153 @@
+"""Builds a plan's stages: claims a folder, runs the job, tries again where that may help, and commits."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from common.errors import InputError, PassingError, StageError, is_passing
+from common.job import Counts, Job
+from flows.cache.recipes import Recipe
+from flows.cache.runs import Run
+from flows.cache.store import Artifact
+from flows.execution.jobs import Event, Worker, follow, local_worker
+from flows.graph import Stage
+from flows.plan import Artifacts, Plan
+
+Result = TypeVar("Result")
+Listener = Callable[[Event], None]
+
+RETRY_SECONDS = (1, 3, 9, 27)
+
+
+def retrying(
+    work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep
+) -> Result:
+    """Tries again after passing errors, with longer and longer pauses."""
+    for seconds in RETRY_SECONDS:
+        try:
+            return work()
+        except Exception as error:
+            if not is_passing(error):
+                raise
+            listen(_note(f"trying again in {seconds} s after: {error}"))
+        pause(seconds)
+    try:
+        return work()
+    except Exception as error:
+        if is_passing(error):
+            raise StageError(f"Gave up after {len(RETRY_SECONDS) + 1} tries: {error}") from None
+        raise
+
+
+def _note(message: str) -> Event:
+    return {"event": "note", "message": message}
+
+
+class Builder:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.store = plan, plan.store
+        self.artifacts: Artifacts = {}
+        self._workers: set[Worker] = set()
+        self._machine, self._stopped = threading.Lock(), threading.Event()
+        try:
+            self._run = Run(self.store.url, plan.command)
+        except OSError as error:
+            if is_passing(error):
+                raise
+            raise InputError(
+                f"Cannot write to the store {self.store.url}: {error}. Choose another --store."
+            ) from None
+
+    def check(self) -> None:
+        """Refuses, before any long work, whatever can be known to fail."""
+        plan = self.plan
+        pending = [status for status in plan.statuses() if not status.artifact]
+        for name, _, reason in pending:
+            if plan.request.only and name not in (*plan.targets, *plan.request.force):
+                raise InputError(
+                    f"--only forbids building {name}, which is not cached ({reason}). "
+                    f"Leave out --only, or give it with --use {name}=URL."
+                )
+        stages = [plan.graph[status.stage] for status in pending]
+        checks = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in stages if stage.check]
+        if checks:
+            job = Job(
+                "flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, checks))}}
+            )
+            self._follow(local_worker(job), lambda event: None)
+
+    def build(self, stage: Stage, listen: Listener) -> bool:
+        """Whether the stage had to run. All that it needs must have been built."""
+        try:
+            return retrying(lambda: self._build(stage, listen), listen, self._pause)
+        except (StageError, OSError) as error:
+            raise StageError(f"{stage.name} failed. {error}") from None
+
+    def _build(self, stage: Stage, listen: Listener) -> bool:
+        waited = False
+        while True:
+            _, artifact, reason = self.plan.status(stage, self.artifacts)
+            if artifact:
+                self._run.needs(stage.name, artifact.url)
+                self.artifacts[stage.name] = artifact
+                listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
+                return False
+            recipe = self.plan.recipe(stage, self.artifacts)
+            if folder := self.store.claim(stage.name, recipe.key, self._run.name):
+                break
+            if not waited:
+                listen(_note("another run is building this; waiting for it"))
+            waited = True
+            self._pause(1)
+        self._run.needs(stage.name, folder)
+        with self._machine if stage.trains else nullcontext():
+            listen({"event": "started", "message": f"running ({reason})"})
+            self.artifacts[stage.name] = self._make(stage, recipe, folder, listen)
+        return True
+
+    def _make(self, stage: Stage, recipe: Recipe, folder: str, listen: Listener) -> Artifact:
+        started = time.monotonic()
+        job = self.plan.job(stage, self.artifacts, folder)
+        counts = self._follow(
+            local_worker(job, "model.training.launch") if stage.trains else local_worker(job), listen
+        )
+        seconds = round(time.monotonic() - started, 1)
+        manifest = {
+            "stage": stage.name,
+            "key": recipe.key,
+            **asdict(recipe),
+            "runner": self.plan.settings["beam.runner"] if "beam" in stage.settings else "process",
+            "counts": counts,
+            "timings": {"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
+        }
+        artifact = retrying(lambda: self.store.commit(folder, manifest), listen, self._pause)
+        listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
+        return artifact
+
+    def _follow(self, started: AbstractContextManager[Worker], listen: Listener) -> Counts:
+        self._pause(0)
+        with started as worker:
+            self._workers.add(worker)
+            try:
+                self._pause(0)
+                return follow(worker, listen)
+            except PassingError:
+                self._pause(0)
+                raise
+            finally:
+                self._workers.discard(worker)
+
+    def _pause(self, seconds: float) -> None:
+        if self._stopped.wait(seconds):
+            raise StageError("It was stopped. The same command resumes.")
+
+    def close(self) -> None:
+        """Stops whatever still runs. Training writes a checkpoint first."""
+        self._stopped.set()
+        for worker in list(self._workers):
+            worker.stop()
+        self._run.end()

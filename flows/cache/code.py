@@ -1,0 +1,66 @@
+"""The code that a stage runs: the static import closure of its function, without comments or docstrings."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("common", "flows", "model", "pipelines")
+# These only place work on machines. As with the choice of runner, no output can depend on them.
+PLACEMENT = ("pipelines.beam.runners",)
+
+
+def code_digests(function: str) -> dict[str, str]:
+    """A digest for each file, by its path below the package root."""
+    digests: dict[str, str] = {}
+    waiting = [function.rpartition(".")[0]]
+    while waiting:
+        name = waiting.pop()
+        relative = f"{name.replace('.', '/')}.py"
+        if relative not in digests and name not in PLACEMENT and (ROOT / relative).is_file():
+            digests[relative], imports = _read(ROOT / relative)
+            waiting += imports
+            for template in (ROOT / relative).parent.glob("templates/*"):
+                digests[template.relative_to(ROOT).as_posix()] = _digest(template.read_text("utf-8"))
+    return dict(sorted(digests.items()))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@cache
+def _read(path: Path) -> tuple[str, list[str]]:
+    tree = ast.parse(path.read_bytes())
+    nodes = list(ast.walk(tree))
+    for node in nodes:
+        if (
+            isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+            and ast.get_docstring(node) is not None
+        ):
+            del node.body[0]
+    imports = [name for name in imported(nodes) if name.partition(".")[0] in PACKAGES]
+    return _digest(repr(_shape(tree))), imports
+
+
+def imported(nodes: list[ast.AST]) -> Iterator[str]:
+    """Every name that may be an imported module."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _shape(node: object) -> object:
+    """Like ast.dump, but alike in every Python version: newer ones add fields, which stay empty here."""
+    if isinstance(node, list):
+        return list(map(_shape, node))
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.AST):
+        return type(node).__name__, [(name, _shape(value)) for name, value in ast.iter_fields(node) if value]
+    return node

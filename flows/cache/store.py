@@ -1,0 +1,160 @@
+"""The artifact store: `<stage>/<key>-<attempt>/`, complete once its manifest is written.
+
+Nothing is renamed or overwritten, so the same code is safe on a disk and on an object store.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from common import files
+from common.errors import InputError, check_version
+from common.job import LOGS, WORK
+from flows.cache.digests import Digests, digest_of
+from flows.cache.recipes import KEY_LENGTH
+from flows.cache.runs import is_live, read_run
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_ATTEMPT = re.compile(rf"([0-9a-f]{{{KEY_LENGTH}}})-(\d+)")
+
+
+@dataclass(frozen=True)
+class Artifact:
+    url: str
+    manifest: dict[str, Any]
+
+    def digest(self, file: str = "") -> str:
+        """Of one output, or of them all."""
+        outputs = {name: entry["digest"] for name, entry in self.manifest["files"].items()}
+        return outputs[file] if file else digest_of(outputs)
+
+
+def read_artifact(folder: str) -> Artifact | None:
+    """None unless the folder has a manifest that can be read."""
+    try:
+        manifest = files.read_json(f"{folder}/{MANIFEST}")
+        check_version(manifest["format_version"], FORMAT_VERSION, f"{folder}/{MANIFEST}")
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+    return Artifact(folder, manifest) if manifest.keys() >= {"files", "settings", "counts"} else None
+
+
+def _outputs(folder: str) -> dict[str, dict[str, Any]]:
+    return {
+        name: info
+        for name, info in files.listing(folder).items()
+        if name != MANIFEST
+        and name.partition("/")[0] not in (WORK, LOGS)
+        and not name.endswith(("/", files.PARTIAL))
+    }
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = files.absolute(url)
+        self.digests = Digests(f"{self.url}/digests.json")
+
+    def attempts(self, stage: str, key: str | None = None) -> list[str]:
+        """The folders of a stage's attempts, for each key the newest first."""
+        filesystem, path = files.locate(f"{self.url}/{stage}")
+        try:
+            names = map(files.name_of, (name.rstrip("/") for name in filesystem.ls(path, detail=False)))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        matches = [match for match in map(_ATTEMPT.fullmatch, names) if match and key in (None, match[1])]
+        return [
+            f"{self.url}/{stage}/{match[0]}" for match in sorted(matches, key=lambda match: -int(match[2]))
+        ]
+
+    def history(self, stage: str, key: str | None = None) -> Iterator[Artifact]:
+        return filter(None, map(read_artifact, self.attempts(stage, key)))
+
+    def find(self, stage: str, key: str) -> Artifact | None:
+        """The newest complete attempt whose outputs are intact."""
+        return next((artifact for artifact in self.history(stage, key) if not self.damage(artifact)), None)
+
+    def damage(self, artifact: Artifact) -> str | None:
+        found, declared = _outputs(artifact.url), artifact.manifest["files"]
+        for name, entry in declared.items():
+            if name not in found:
+                return f"{name} is missing"
+            if (
+                found[name]["size"] != entry["size"]
+                or self.digests.describe(f"{artifact.url}/{name}", found[name]) != entry
+            ):
+                return f"{name} was altered"
+        # Later stages read every shard that they find.
+        return next(
+            (
+                f"{name} does not belong"
+                for name in found
+                if name.endswith(".parquet") and name not in declared
+            ),
+            None,
+        )
+
+    def describe(self, folder: str) -> dict[str, dict[str, Any]]:
+        return {
+            name: self.digests.describe(f"{folder}/{name}", info) for name, info in _outputs(folder).items()
+        }
+
+    def claim(self, stage: str, key: str, run: str) -> str | None:
+        """A folder to build in, an abandoned one if there is any. None while another run builds this key."""
+        newest = next(iter(self.attempts(stage, key)), None)
+        if newest and not files.exists(f"{newest}/{MANIFEST}"):
+            folder = newest
+        else:
+            folder = f"{self.url}/{stage}/{key}-{int(newest.rpartition('-')[2]) + 1 if newest else 1}"
+        claims = len(files.listing(f"{folder}/{WORK}/claims"))
+        owner = self.owner(folder)
+        if owner != run and (owner or not _create(f"{folder}/{WORK}/claims/{claims:04}", run)):
+            return None
+        return None if files.exists(f"{folder}/{MANIFEST}") else folder
+
+    def owner(self, folder: str) -> str | None:
+        """The live run that is building in the folder."""
+        claims = list(files.listing(f"{folder}/{WORK}/claims"))
+        for _ in range(10 if claims else 0):
+            if run := files.read_bytes(f"{folder}/{WORK}/claims/{claims[-1]}").decode(errors="replace"):
+                return run if is_live(read_run(self.url, run)) else None
+            time.sleep(0.1)  # A claim on a disk is empty for a moment after it is made.
+        return None
+
+    def commit(self, folder: str, manifest: dict[str, Any]) -> Artifact:
+        for name in files.listing(folder):
+            if name.endswith(files.PARTIAL):
+                files.remove(f"{folder}/{name}")
+        manifest = {"format_version": FORMAT_VERSION, **manifest, "files": self.describe(folder)}
+        files.write_json(f"{folder}/{MANIFEST}", manifest)
+        files.remove(f"{folder}/{WORK}")
+        self.digests.save()
+        return Artifact(folder, manifest)
+
+    def adopt(self, url: str) -> Artifact:
+        """An artifact from anywhere. A bare folder, such as a published model, is taken as it is."""
+        folder = files.absolute(url)
+        if artifact := read_artifact(folder):
+            if damage := self.damage(artifact):
+                raise InputError(f"The artifact {folder} is damaged: {damage}. Copy it again, whole.")
+            return artifact
+        if files.listing(f"{folder}/{WORK}/claims"):
+            raise InputError(f"The artifact {folder} is not complete. Let its run finish first.")
+        return Artifact(folder, {"files": self.describe(folder), "settings": {}, "counts": {}})
+
+
+def _create(url: str, text: str) -> bool:
+    """Whether this call made the file. Disks, S3 and GCS all let only one creator succeed."""
+    filesystem, path = files.locate(url)
+    try:
+        if files.is_local(url):
+            filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+            with filesystem.open(path, "xb") as file:
+                file.write(text.encode())
+        else:
+            filesystem.pipe_file(path, text.encode(), mode="create")
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,204 @@
+"""The command line. Commands parse and print; what they import, late so that --help is quick, does the work."""
+
+import csv
+import json
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.options import with_request
+
+if TYPE_CHECKING:
+    from flows.configuration.request import Request
+    from model.api import StoryModel
+else:
+    Request = object
+
+app = typer.Typer(
+    help="From raw Wikipedia and books to a model that picks a story's ending, and a report on it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+BEAM_OPTIONS = {"ignore_unknown_options": True}
+Stages = Annotated[
+    list[str] | None, typer.Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)
+]
+Model = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A model folder. Default: the store's finetune.")
+]
+
+
+@app.command(context_settings=BEAM_OPTIONS)
+@with_request
+def run(request: Request, stages: Stages = None) -> None:
+    """Build these stages and what they need."""
+    from flows.orchestration.local import run_flow
+    from flows.report.tables import as_text, summary_tables
+
+    request = request.with_arguments(stages or [])
+    folders = run_flow(request)
+    if results := summary_tables(folders).get("results"):
+        print(as_text(results))
+    for name in request.targets:
+        print(f"{name}: {folders[name]}{'/report.html' if name == 'report' else ''}")
+
+
+@app.command(context_settings=BEAM_OPTIONS)
+@with_request
+def status(
+    request: Request,
+    stages: Stages = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show what is cached, what would run, and why."""
+    from flows.plan import Plan
+
+    rows = [
+        {"stage": stage, "state": "cached" if artifact else "pending", "reason": reason}
+        for stage, artifact, reason in Plan(request.with_arguments(stages or [])).statuses()
+    ]
+    print(
+        json.dumps(rows, indent=1)
+        if as_json
+        else "\n".join("{stage:<18} {state:<8} {reason}".format(**row) for row in rows)
+    )
+
+
+@app.command()
+@with_request
+def path(request: Request, stage: str) -> None:
+    """Print where a stage's artifact is."""
+    from flows.lookup import artifact_url
+
+    print(artifact_url(request, stage, _warn))
+
+
+@app.command()
+@with_request
+def sentences(request: Request, files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> None:
+    """Print the sentences of corpus files, one a line, before any length filter."""
+    from flows.configuration.sources import find_files
+    from pipelines.preview import sentences_in
+    from pipelines.segmenting.funnel import Funnel
+
+    splitter = request.settings()["segment.splitter"]
+    for location in files:
+        for url, info in find_files(location, "Check the path.").items():
+            funnel = Funnel()
+            for sentence in sentences_in(url, info["size"], splitter, funnel):
+                print(sentence)
+            if not funnel.kept:
+                _warn(f"{url} gave no sentences (dropped: {funnel.counts()['dropped'] or 'nothing'}).")
+
+
+@app.command()
+@with_request
+def predict(
+    request: Request,
+    file: str,
+    model: Model = None,
+    rule: Annotated[str, typer.Option(help="pmi, mean, sum or pmi-mean.")] = "pmi",
+) -> None:
+    """Choose the endings of a cloze file, as CSV."""
+    from flows.configuration.sources import find_files
+    from model.evaluation.results import choose
+    from pipelines.stories.readers import cases_of, cloze_table
+
+    cases = [case for url in find_files(file, "Check the path.") for case in cases_of(cloze_table(url))]
+    scores = _load(request, model).score_many([(case.context, case.endings) for case in cases], rule)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["id", "choice", "score_1", "score_2"])
+    for case, own in zip(cases, scores, strict=True):
+        # A spreadsheet would run an id that looks like a formula.
+        case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
+        writer.writerow([case_id, choose(case, own), *(f"{score:.4f}" for score in own)])
+
+
+@app.command()
+@with_request
+def generate(
+    request: Request,
+    text: str,
+    model: Model = None,
+    sentences: Annotated[int, typer.Option(help="How many sentences to add.")] = 1,
+    method: Annotated[str, typer.Option(help="greedy, beam or sample.")] = "greedy",
+    beams: Annotated[int, typer.Option(help="The width of a beam search.")] = 5,
+    temperature: Annotated[float, typer.Option(help="For sampling.")] = 1.0,
+    seed: Annotated[int, typer.Option(help="For sampling.")] = 0,
+) -> None:
+    """Continue a story."""
+    from common.text import plain
+    from pipelines.segmenting.splitters import load_splitter
+
+    story = load_splitter("fast")(plain(text)) if plain(text) else []
+    added = _load(request, model).generate(
+        story, sentences, method, beams=beams, temperature=temperature, seed=seed
+    )
+    print("\n".join(added))
+
+
+@app.command()
+def serve(port: Annotated[int, typer.Option(help="The server's port on 127.0.0.1.")] = 4200) -> None:
+    """Start a Prefect server and worker, with the deployments registered."""
+    from flows.orchestration import serving
+
+    serving.serve(port)
+
+
+@app.command()
+@with_request
+def gc(
+    request: Request,
+    yes: Annotated[bool, typer.Option("--yes/--dry-run", help="Remove without asking, or only list.")] = None,  # type: ignore[assignment]
+    keep: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Count only the latest N distinct commands as recorded."),
+    ] = None,
+) -> None:
+    """List the artifacts that no recorded run needs, and remove them if told to."""
+    from flows.cache.garbage import find_garbage, remove_garbage
+    from flows.cache.store import Store
+    from flows.graph import stage_graph
+
+    store = Store(request.store)
+    found = find_garbage(store, stage_graph(request.settings(), []), keep)
+    for garbage in found:
+        print(f"{garbage.size / 1e6:10,.1f} MB  {garbage.folder}")
+    if not found:
+        _warn("Nothing to remove.")
+    elif yes or (yes is None and sys.stdin.isatty() and typer.confirm("Remove these?", err=True)):
+        _warn(f"Removed {sum(remove_garbage(store, garbage, keep) for garbage in found)} artifacts.")
+    else:
+        _warn("Nothing was removed. Add --yes to remove these.")
+
+
+def _load(request: Request, folder: str | None) -> "StoryModel":
+    from flows.lookup import artifact_url
+
+    folder = folder or artifact_url(request, "finetune", _warn)
+    from model.api import StoryModel
+
+    return StoryModel(folder, request.settings()["compute.device"])
+
+
+def _warn(message: str) -> None:
+    from common.files import redact
+
+    print(redact(message), file=sys.stderr)
+
+
+def main() -> None:
+    from common.errors import InputError, StageError, is_passing
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        if not isinstance(error, InputError | StageError | OSError) and not is_passing(error):
+            raise
+        _warn(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

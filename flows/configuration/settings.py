@@ -1,0 +1,152 @@
+"""All settings: a preset, then a TOML file over it, then single values."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable
+from dataclasses import Field, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from common.settings import setting
+from model.settings import BpeSettings, ComputeSettings, NetworkSettings, PretrainSettings, TrainSettings
+from pipelines.settings import BeamSettings, ClozeSettings, PairsSettings, SegmentSettings, StoriesSettings
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    wikipedia: str = setting(
+        "", "A file, folder, glob or URL instead of `wikipedia/`; or `none`.", operational=True
+    )
+    books: str = setting("", "Likewise for `books/`.", operational=True)
+    rocstories: str = setting("", "A file, folder, glob or URL instead of `rocstories/`.", operational=True)
+    cloze: str = setting("", "Likewise for `cloze/`, whose files' names tell their split.", operational=True)
+    validation: str = setting(
+        "", "The validation set's file, whatever its name; or `none`.", operational=True
+    )
+    test: str = setting("", "Likewise for the test set.", operational=True)
+
+
+SECTIONS: dict[str, type] = {
+    "data": DataSettings,
+    "segment": SegmentSettings,
+    "cloze": ClozeSettings,
+    "stories": StoriesSettings,
+    "pairs": PairsSettings,
+    "bpe": BpeSettings,
+    "network": NetworkSettings,
+    "pretrain": PretrainSettings,
+    "finetune": TrainSettings,
+    "beam": BeamSettings,
+    "compute": ComputeSettings,
+}
+FIELDS: dict[str, Field] = {
+    f"{name}.{field.name}": field for name, kind in SECTIONS.items() for field in fields(kind)
+}
+
+# By dotted key.
+Settings = dict[str, Any]
+
+
+def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -> Settings:
+    presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
+    if preset not in presets:
+        raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
+    settings = {key: field.default for key, field in FIELDS.items()}
+    for url in filter(None, [str(PRESETS / f"{preset}.toml"), config]):
+        settings |= {key: _checked(key, value, url) for key, value in _flattened(_read_toml(url)).items()}
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
+        settings[key] = _checked(key, _parsed(key, text), "--set")
+    if settings["pairs.min_words"] > settings["pairs.max_words"]:
+        raise InputError(
+            "pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them."
+        )
+    return settings
+
+
+def by_section(settings: Settings, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {field.name: settings[f"{name}.{field.name}"] for field in fields(SECTIONS[name])}
+        for name in names
+    }
+
+
+def shaping(settings: Settings, sections: Iterable[str]) -> Settings:
+    """The settings of these sections that can change an output."""
+    return {
+        key: value
+        for key, value in settings.items()
+        if key.partition(".")[0] in sections and not FIELDS[key].metadata["operational"]
+    }
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+
+
+def _read_toml(url: str) -> dict[str, Any]:
+    from pipelines.reading.encoding import decode
+
+    try:
+        return tomllib.loads(decode(files.read_bytes(url)) or "\0")
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the settings file {url} ({type(error).__name__}). Check --config."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{url} is not valid TOML: {error}. Mend that line.") from None
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Settings:
+    flat = {}
+    for name, value in table.items():
+        flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return flat
+
+
+def _parsed(key: str, text: str) -> Any:
+    """A TOML value, except that text needs no quotes and a list of it no brackets."""
+    kind = type(FIELDS[key].default) if key in FIELDS else str
+    try:
+        value = tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    if kind is tuple and isinstance(value, str):
+        return [item.strip() for item in value.strip("[]").split(",") if item.strip()]
+    return text if kind is str and not isinstance(value, str) else value
+
+
+def _checked(key: str, value: Any, origin: str) -> Any:
+    if key not in FIELDS:
+        raise InputError(f"{origin}: there is no setting {key}. Did you mean {nearest(key, FIELDS)}?")
+    kind, rules = type(FIELDS[key].default), FIELDS[key].metadata
+    if kind is tuple and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = tuple(value)
+    elif (
+        kind in (int, float) and type(value) in (int, float) and math.isfinite(value) and kind(value) == value
+    ):
+        value = kind(value)
+    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+        wanted = {
+            bool: "true or false",
+            int: "a whole number",
+            float: "a number",
+            str: "text",
+            tuple: "a list",
+        }[kind]
+    elif rules["choices"] and value not in rules["choices"]:
+        wanted = f"one of {', '.join(rules['choices'])}"
+    elif rules["least"] is not None and value < rules["least"]:
+        wanted = f"at least {rules['least']}"
+    elif rules["most"] is not None and value > rules["most"]:
+        wanted = f"at most {rules['most']}"
+    else:
+        return value
+    raise InputError(f"{origin}: {key} must be {wanted}, not {value!r}.")

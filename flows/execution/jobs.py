@@ -1,0 +1,62 @@
+"""Runs a stage's function in a process of its own, and reads its JSON lines."""
+
+import json
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any, Protocol
+
+from common.errors import FAILURES, PassingError, StageError
+from common.job import EVENT_MARK, Counts, Job
+from flows.execution.processes import Process
+
+Event = dict[str, Any]
+LAST_LINES = 20
+
+
+class Worker(Protocol):
+    def lines(self) -> Iterator[str]: ...
+
+    def wait(self) -> int | None: ...
+
+    def stop(self) -> None: ...
+
+
+@contextmanager
+def local_worker(job: Job, module: str = "common.worker") -> Iterator[Worker]:
+    # The job's URLs and options may hold credentials, so it stays out of the store.
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump(asdict(job), file)
+        file.flush()
+        process = Process(["-m", module, file.name])
+        try:
+            yield process
+        finally:
+            process.stop()
+
+
+def follow(worker: Worker, listen: Callable[[Event], None]) -> Counts:
+    """The job's counts. If it fails, raises the kind of error that it reported."""
+    last_lines: deque[str] = deque(maxlen=LAST_LINES)
+    outcomes: dict[str, Event] = {}
+    for line in worker.lines():
+        event = {"event": "log", "message": line}
+        if EVENT_MARK in line:
+            with suppress(ValueError):
+                event = json.JSONDecoder().raw_decode(line, line.index(EVENT_MARK))[0]
+        if event["event"] in ("done", "error"):
+            outcomes.setdefault(event["event"], event)
+            continue
+        if event["event"] == "log":
+            last_lines.append(line)
+        listen(event)
+    status = worker.wait()
+    if error := outcomes.get("error"):
+        raise FAILURES[error["kind"]](error["message"])
+    if status:
+        # A process that a signal ended, as when memory ran short, may do better next time.
+        failure = PassingError if status > 128 or status < 0 else StageError
+        raise failure("\n".join([f"Its process ended with status {status}.", *last_lines]))
+    return outcomes.get("done", {}).get("counts", {})

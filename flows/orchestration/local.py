@@ -1,0 +1,64 @@
+"""Runs the flow in this process: against the user's Prefect server if one is set, else a temporary one."""
+
+import os
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+
+import httpx
+
+from common.errors import InputError
+from common.files import redact
+from flows.build import retrying
+from flows.configuration.request import Request
+from flows.orchestration.server import Server, connected, free_port
+from flows.plan import Plan
+
+DELIVERY_SECONDS = 10
+
+
+def run_flow(request: Request) -> dict[str, str]:
+    """Where each stage's artifact is."""
+    retrying(
+        lambda: Plan(request), lambda event: None
+    )  # A wrong path or setting should not wait for a server.
+    # The terminal already shows all that matters; the server still gets every log line.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from prefect.settings import PREFECT_API_URL
+
+    with ExitStack() as stack:
+        server = (
+            None if PREFECT_API_URL.value() else stack.enter_context(closing(Server(free_port(), ui=False)))
+        )
+        from flows.orchestration.pipeline import full_pipeline
+
+        if server:
+            stack.enter_context(connected(server))
+            stack.callback(_deliver_records)
+        else:
+            _check_server(PREFECT_API_URL.value())
+        return full_pipeline(
+            **{
+                name: list(value) if isinstance(value, tuple) else value
+                for name, value in asdict(request).items()
+            }
+        )
+
+
+def _check_server(api: str) -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if isinstance(client.api_healthcheck(), httpx.TransportError):
+            raise InputError(
+                f"No Prefect server answers at {redact(api)}. Start it, or unset PREFECT_API_URL "
+                "to run with a temporary one."
+            )
+
+
+def _deliver_records() -> None:
+    """Task states and logs travel in the background, and must arrive before the server stops."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(DELIVERY_SECONDS)
+    APILogWorker.drain_all(DELIVERY_SECONDS)

@@ -1,0 +1,213 @@
+"""A request worked out against a store: which stages it needs, which are cached, and why the others are not."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from fnmatch import filter as matching
+from typing import Any, NamedTuple
+
+from common import files
+from common.errors import InputError
+from common.job import Job
+from flows.cache.code import code_digests
+from flows.cache.digests import digest_of
+from flows.cache.recipes import Recipe, library_version, summary
+from flows.cache.store import Artifact, Store
+from flows.configuration.request import Request
+from flows.configuration.settings import by_section, nearest, shaping
+from flows.configuration.sources import Sources
+from flows.graph import CORPORA, Stage, stage_graph
+
+Artifacts = dict[str, Artifact]
+
+
+class Status(NamedTuple):
+    stage: str
+    artifact: Artifact | None
+    reason: str
+
+
+class Plan:
+    def __init__(self, request: Request) -> None:
+        self.request, self.settings = request, request.settings()
+        self.store = Store(request.store)
+        sources = Sources(request.data, self.settings)
+        uses = dict(map(_stage_and_url, request.use))
+        corpora = [corpus for corpus in CORPORA if f"segment-{corpus}" in uses or sources.has(corpus)]
+        self.graph = stage_graph(self.settings, corpora)
+        self.targets = request.targets
+        _check_names([*self.targets, *request.force, *uses], self.graph)
+        self.used = {name: self._adopt(self.graph[name], url) for name, url in uses.items()}
+        self.stages = self._closure(self.targets)
+        self._check_choices(sources, corpora)
+        self.data = {
+            stage.name: self._data(stage, sources) for stage in self.stages if stage.name not in self.used
+        }
+
+    def _closure(self, names: Iterable[str]) -> list[Stage]:
+        """These stages and all that they need, in order."""
+        wanted = set(names)
+        for stage in reversed(self.graph.values()):
+            if stage.name in wanted:
+                wanted.update(self.upstream(stage))
+        return [stage for stage in self.graph.values() if stage.name in wanted]
+
+    def upstream(self, stage: Stage) -> list[str]:
+        return [] if stage.name in self.used else stage.upstream
+
+    def _adopt(self, stage: Stage, url: str) -> Artifact:
+        artifact = self.store.adopt(url)
+        if not matching(artifact.manifest["files"], stage.makes):
+            raise InputError(
+                f"--use {stage.name}={url}: that folder has no {stage.makes}. "
+                f"Give the folder that `storycloze path {stage.name}` printed where it was built."
+            )
+        return artifact
+
+    def _check_choices(self, sources: Sources, corpora: list[str]) -> None:
+        built = [stage.name for stage in self.stages if stage.name not in self.used]
+        if idle := [name for name in self.request.force if name not in built]:
+            raise InputError(
+                f"--force {idle[0]}: this run does not build that stage. Name it as a target, without --use."
+            )
+        if "pairs" in built and not corpora:
+            raise InputError(
+                f"{sources.folder} has no wikipedia/ or books/ folder. Check --data, set data.wikipedia or "
+                "data.books, or start from a pretrained model with --use pretrain=URL."
+            )
+        tokenizers = {
+            name: artifact.manifest["files"].get("tokenizer.model") for name, artifact in self.used.items()
+        }
+        if len({entry["digest"] for entry in tokenizers.values() if entry}) > 1:
+            names = " and ".join(name for name, entry in tokenizers.items() if entry)
+            raise InputError(
+                f"The artifacts given for {names} hold different tokenizers. "
+                "A model brings its own, so keep only the last of these in --use."
+            )
+
+    def _data(self, stage: Stage, sources: Sources) -> dict[str, list[dict[str, Any]]]:
+        found = {role: sources.files(role) for role in stage.data}
+        if stage.data and not any(found.values()):
+            raise InputError(f"{stage.name} has no file to read. Set data.{stage.data[-1]}.")
+        return {
+            role: [{"url": url, **self.store.digests.describe(url, info)} for url, info in own.items()]
+            for role, own in found.items()
+            if own
+        }
+
+    def _described(self, stage: Stage) -> list[str]:
+        return [other.name for other in self._closure(stage.upstream)] if stage.describes else []
+
+    def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
+        inputs: dict[str, str | None] = {}
+        for need in stage.needs:
+            name, _, file = need.partition("/")
+            inputs[need] = artifacts[name].digest(file) if name in artifacts else None
+        for name in self._described(stage):
+            shown = name in artifacts and [
+                artifacts[name].manifest[part] for part in ("files", "settings", "counts")
+            ]
+            inputs[name] = digest_of(shown) if shown else None
+        return Recipe(
+            settings=shaping(self.settings, stage.settings),
+            inputs=inputs,
+            data={
+                role: [
+                    {"name": files.name_of(file["url"]), "size": file["size"], "digest": file["digest"]}
+                    for file in own
+                ]
+                for role, own in self.data[stage.name].items()
+            },
+            code=code_digests(stage.function),
+            libraries={name: library_version(name) for name in stage.libraries} | self._splitter_model(stage),
+        )
+
+    def _splitter_model(self, stage: Stage) -> dict[str, str]:
+        """A spaCy model shapes the segments as a library does."""
+        name = self.settings["segment.splitter"]
+        if "segment" not in stage.settings or name in ("fast", "sentencizer"):
+            return {}
+        if files.exists(f"{name}/meta.json"):
+            return {"spaCy model": digest_of(self.store.describe(files.absolute(name)))[:12]}
+        return {"spaCy model": library_version("en_core_web_sm" if name == "senter" else name)}
+
+    def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
+        inputs = {
+            name: artifacts[name].url
+            for name in [*stage.upstream, *self._described(stage)]
+            if name in artifacts
+        }
+        return Job(
+            stage.function, output, by_section(self.settings, stage.settings), inputs, self.data[stage.name]
+        )
+
+    def status(self, stage: Stage, artifacts: Artifacts) -> Status:
+        """Given the artifacts that there are upstream."""
+        if stage.name in self.used:
+            return Status(stage.name, self.used[stage.name], "given by --use")
+        recipe = self.recipe(stage, artifacts)
+        waiting = [name for name in stage.upstream if name not in artifacts]
+        if stage.name in self.request.force:
+            return Status(stage.name, None, "forced")
+        if not waiting and (artifact := self.store.find(stage.name, recipe.key)):
+            return Status(stage.name, artifact, "up to date")
+        reasons = [self._why_pending(stage, recipe), waiting and f"waits for {', '.join(waiting)}"]
+        return Status(stage.name, None, "; ".join(map(str, filter(None, reasons))))
+
+    def _why_pending(self, stage: Stage, recipe: Recipe) -> str:
+        if same := next(self.store.history(stage.name, recipe.key), None):
+            return f"its output is damaged: {self.store.damage(same)}"
+        if self.store.attempts(stage.name, recipe.key):
+            return "an attempt is unfinished"
+        if not (closest := self._closest(stage, recipe)):
+            return "never built"
+        old = Recipe.of(closest.manifest)
+        wanted, incidental = recipe.wanted_changes(old), recipe.incidental_changes(old)
+        if incidental and not wanted and (stage.trains or "beam" in stage.settings):
+            keep = shlex.quote(f"{stage.name}={files.redact(closest.url)}")
+            return f"only code or a library changed: {summary(incidental)}; to keep the old result, add --use {keep}"
+        return summary(wanted + incidental)
+
+    def _closest(self, stage: Stage, recipe: Recipe) -> Artifact | None:
+        """The earlier artifact whose recipe differs least, and of those the newest."""
+
+        def distance(artifact: Artifact) -> tuple[int, int]:
+            old = Recipe.of(artifact.manifest)
+            return len(recipe.wanted_changes(old)), len(recipe.incidental_changes(old))
+
+        earlier = sorted(
+            self.store.history(stage.name), key=lambda artifact: artifact.manifest["timings"]["finished"]
+        )
+        return min(reversed(earlier), key=distance, default=None)
+
+    def statuses(self) -> list[Status]:
+        artifacts: Artifacts = {}
+        statuses = []
+        for stage in self.stages:
+            statuses.append(status := self.status(stage, artifacts))
+            if status.artifact:
+                artifacts[stage.name] = status.artifact
+        if files.exists(self.store.url):
+            self.store.digests.save()
+        return statuses
+
+    @property
+    def command(self) -> str:
+        """The same for runs that ask for the same thing, of which the store need keep only the latest."""
+        urls = [[file["url"] for own in data.values() for file in own][:1] for data in self.data.values()]
+        wanted = [shaping(self.settings, stage.settings) for stage in self.stages]
+        return digest_of([sorted(self.targets), wanted, urls, sorted(self.request.use)])[:16]
+
+
+def _stage_and_url(use: str) -> tuple[str, str]:
+    name, _, url = use.partition("=")
+    if not url:
+        raise InputError(f"--use {use} gives no artifact. Write it as --use STAGE=URL.")
+    return name, url
+
+
+def _check_names(names: Sequence[str], graph: dict[str, Stage]) -> None:
+    for name in names:
+        if name not in graph:
+            raise InputError(
+                f"There is no stage {name!r}. Did you mean {nearest(name, graph)}? The stages: {', '.join(graph)}."
+            )

@@ -1,0 +1,33 @@
+"""The `segment-books` stage."""
+
+from common.job import Counts, Job
+from pipelines.books.readers import read_binary, read_epub, read_html, read_rows, read_text
+from pipelines.segmenting import stage
+from pipelines.segmenting.documents import HOLE, Corpus
+
+
+def fault_in(text: str) -> str | None:
+    return "undecodable" if HOLE in text else None
+
+
+BOOKS = Corpus(
+    "books",
+    {
+        "text": read_text,
+        "epub": read_epub,
+        "html": read_html,
+        "jsonl": read_rows,
+        "parquet": read_rows,
+        "binary": read_binary,
+    },
+    fault_in,
+    expected="a book or a corpus of books",
+)
+
+
+def check(job: Job) -> None:
+    stage.check(job, BOOKS)
+
+
+def segment(job: Job) -> Counts:
+    return stage.segment(job, BOOKS)

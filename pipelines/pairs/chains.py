@@ -1,0 +1,73 @@
+"""Writes chains of sentences as context-target pairs."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from common.job import Counts
+from common.tables import PAIRS, write_table
+
+ROW_GROUP_SENTENCES = 4096
+
+
+def cut_chains(sentences: list[str], length: int, offset: int) -> list[list[str]]:
+    """Consecutive windows. A passage too long for one is first cut at the offset."""
+    first = offset % length + 1 if len(sentences) > length else length
+    return [sentences[:first], *(sentences[i : i + length] for i in range(first, len(sentences), length))]
+
+
+class PairWriter:
+    """One shard. A chain stays within a row group, whose dictionary then holds each context sentence once."""
+
+    def __init__(self, source: str, is_target: Callable[[str], bool] = bool) -> None:
+        self.source, self.is_target = source, is_target
+        self.pairs = self.chains = 0
+        self._groups: list[pa.Table] = []
+        self._sentences: list[str] = []
+        self._rows: list[tuple[str, int, int, int]] = []
+
+    def add(self, doc_id: str, number: int, chain: list[str]) -> None:
+        start = len(self._sentences)
+        rows = [
+            (doc_id, number, position, start) for position, text in enumerate(chain) if self.is_target(text)
+        ]
+        if rows:
+            self._sentences += chain
+            self._rows += rows
+            self.pairs, self.chains = self.pairs + len(rows), self.chains + 1
+        if len(self._sentences) >= ROW_GROUP_SENTENCES:
+            self._close_group()
+
+    def _close_group(self) -> None:
+        doc_ids, numbers, positions, starts = zip(*self._rows, strict=True)
+        position, start = np.array(positions, np.int32), np.array(starts, np.int32)
+        offsets = np.append(0, np.cumsum(position)).astype(np.int32)
+        seen = np.arange(offsets[-1], dtype=np.int32) + np.repeat(start - offsets[:-1], position)
+        sentences = pa.array(self._sentences, pa.string())
+        # Contexts stay indices into the sentences until their row group is written.
+        context = pa.ListArray.from_arrays(offsets, pa.DictionaryArray.from_arrays(seen, sentences))
+        columns = [
+            [self.source] * len(doc_ids),
+            doc_ids,
+            numbers,
+            position,
+            context,
+            sentences.take(start + position),
+        ]
+        self._groups.append(pa.table(columns, names=PAIRS.names))
+        self._sentences, self._rows = [], []
+
+    def write(self, url: str) -> list[str]:
+        """The files written: none if there are no pairs."""
+        if self._rows:
+            self._close_group()
+        if not self._groups:
+            return []
+        repeated = ["source", "doc_id", "position", "context.list.element"]
+        groups = (group.cast(PAIRS) for group in self._groups)
+        write_table(url, groups, PAIRS, use_dictionary=repeated, dictionary_pagesize_limit=2**28)
+        return [url]
+
+    def size(self) -> Counts:
+        return {"pairs": self.pairs, "chains": self.chains}

@@ -1,0 +1,138 @@
+"""Opens compression and archives, known by their first bytes. Nothing is ever extracted to disk."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pyarrow as pa
+
+from common.errors import InputError
+from common.names import is_clutter
+from pipelines.reading import limits
+from pipelines.reading.streams import Stream, incomplete, read_chunks
+
+WRAPPINGS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
+    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
+    (b"\x1f\x8b",): gzip.open,
+    (b"\xfd7zXZ\x00",): lzma.open,
+    (b"\x28\xb5\x2f\xfd",): lambda file: pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"),
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): lambda file: codecs.EncodedFile(file, "utf-8", "utf-16"),
+}
+ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    pa.ArrowInvalid,
+    UnicodeError,
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One file of a corpus, unwrapped. EPUB and Parquet need `file`, which can seek."""
+
+    layout: str
+    head: bytes
+    stream: Stream
+    file: IO[bytes] | None = None
+
+
+def layout_of(head: bytes) -> str:
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if head.startswith(PARQUET):
+        return "parquet"
+    if start.startswith(b"<"):
+        if b"<mediawiki" in start[:4096] or start.startswith(b"<page") or b"<page>" in start[:4096]:
+            return "mediawiki"
+        if start.startswith(b"<doc "):
+            return "wikiextractor"
+        if any(tag in start[:4096].lower() for tag in (b"<html", b"<!doctype html")):
+            return "html"
+    if start.startswith(b"{") and start[1:].lstrip().startswith(b'"'):
+        return "jsonl"
+    return "binary" if start.startswith(b"%PDF") or head.count(b"\x00") > len(head) // 1000 else "text"
+
+
+@contextmanager
+def damage_reported(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise incomplete(name, str(error) or "it ends too early") from None
+    except OSError as error:
+        # Decompressors raise a bare OSError for bad data; a failing store's has a number or its own type.
+        if error.errno is None and type(error) in (OSError, gzip.BadGzipFile):
+            raise incomplete(name, str(error)) from None
+        raise
+
+
+class Budget:
+    """Stops a file that decompresses to far more than text ever does."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self.name = name
+        self.left = self.limit = max(limits.EXPANSION_ALLOWANCE, limits.MAX_EXPANSION * size)
+
+    def spend(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.left -= len(chunk)
+            if self.left < 0:
+                raise InputError(
+                    f"{self.name} decompresses to more than {self.limit // limits.MEGABYTE:,} MB, over "
+                    f"{limits.MAX_EXPANSION} times its size. If it really is a corpus, decompress it first."
+                )
+            yield chunk
+
+
+def members(name: str, file: IO[bytes], size: int) -> Iterator[Member]:
+    return _unwrap(Stream(name, read_chunks(file)), file, Budget(name, size), 0)
+
+
+def _unwrap(stream: Stream, file: IO[bytes] | None, budget: Budget, depth: int) -> Iterator[Member]:
+    name, head = stream.name, stream.peek()
+
+    def inner(inner_name: str, source: Any) -> Iterator[Member]:
+        if depth == limits.MAX_WRAPPINGS:
+            raise InputError(f"{name} is packed more than {depth} times over. Unpack it first.")
+        return _unwrap(Stream(inner_name, budget.spend(read_chunks(source))), None, budget, depth + 1)
+
+    if opener := next((opener for marks, opener in WRAPPINGS.items() if head.startswith(marks)), None):
+        yield from inner(name, opener(io.BufferedReader(stream, limits.MEGABYTE)))
+    elif head[257:262] == b"ustar":
+        with tarfile.open(fileobj=io.BufferedReader(stream, limits.MEGABYTE), mode="r|") as tar:
+            for entry in tar:
+                if entry.isfile() and not is_clutter(entry.name):
+                    yield from inner(f"{name}:{entry.name}", tar.extractfile(entry))
+    elif head.startswith(ZIP):
+        file = file or _held(stream)
+        with zipfile.ZipFile(file) as archive:
+            if "META-INF/container.xml" in archive.namelist():
+                yield Member("epub", head, stream, file)
+                return
+            for item in sorted(archive.infolist(), key=lambda item: item.filename):
+                if item.flag_bits & 1:
+                    raise InputError(f"{name} is protected by a password. Unpack it first.")
+                if not item.is_dir() and not is_clutter(item.filename):
+                    yield from inner(f"{name}:{item.filename}", archive.open(item))
+    else:
+        layout = layout_of(head)
+        yield Member(layout, head, stream, (file or _held(stream)) if layout == "parquet" else None)
+
+
+def _held(stream: Stream) -> IO[bytes]:
+    data = stream.whole(limits.MAX_HELD_BYTES)
+    if data is None:
+        raise InputError(f"{stream.name} is too large to read from inside an archive. Unpack it first.")
+    return io.BytesIO(data)

@@ -1,0 +1,15 @@
+"""The limits on input, all well above what real corpora hold."""
+
+MEGABYTE = 2**20
+
+# MediaWiki caps a page's text at 2 MB. This is its XML, and also a row or line of other layouts.
+MAX_RECORD_BYTES = 16 * MEGABYTE
+# A longer text file is taken for a corpus with no book boundaries.
+MAX_BOOK_BYTES = 16 * MEGABYTE
+# A zip or Parquet file inside an archive is held in memory.
+MAX_HELD_BYTES = 256 * MEGABYTE
+# Text compresses 3 to 10 times. A file may always grow to the allowance.
+MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 256 * MEGABYTE
+MAX_WRAPPINGS = 4
+# MediaWiki itself stops expanding templates at this depth.
+MAX_TEMPLATE_DEPTH = 100

@@ -1,0 +1,101 @@
+"""Cuts input into work items. The cuts follow from the files' content, never from names or workers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
+
+from common import files
+from pipelines.reading import limits
+from pipelines.reading.containers import WRAPPINGS, Budget, Member, damage_reported, members
+from pipelines.reading.streams import BZ2_STREAM, Stream, bz2_slice, find_bz2_stream, incomplete, plain_slice
+
+COMPRESSION_RATIO = 4
+_BZ2_END = f"{0x177245385090:048b}"
+
+
+class Slice(NamedTuple):
+    url: str
+    size: int
+    start: int
+    end: int
+
+
+def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:
+    """Large files are shared among work items, and small ones gathered into them."""
+    items: list[list[Slice]] = []
+    room = 0
+    for file in sorted(inputs, key=lambda file: file["digest"]):
+        for piece in _cut(file["url"], file["size"], slice_bytes):
+            if room <= 0 or piece.end - piece.start < piece.size:
+                items.append([])
+                room = slice_bytes // COMPRESSION_RATIO
+            items[-1].append(piece)
+            room -= piece.end - piece.start
+    return items
+
+
+def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
+    step = max(size, 1)
+    if size > slice_bytes // COMPRESSION_RATIO:
+        with damage_reported(url), files.open_binary(url) as file:
+            step = _step(url, file, size, slice_bytes) or step
+    count = -(-size // step) or 1
+    return [Slice(url, size, size * i // count, size * (i + 1) // count) for i in range(count)]
+
+
+def _step(url: str, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
+    """The length of a slice, or None for a file that must be read from its start."""
+    if not file.seekable():
+        return None
+    raw = file.read(16)
+    file.seek(0)
+    member = next(members(url, file, size), None)
+    if (
+        member is None
+        or member.stream.name != url
+        or member.layout not in ("mediawiki", "wikiextractor", "jsonl", "text")
+    ):
+        return None
+    if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
+        return None
+    if BZ2_STREAM.match(raw):
+        several = find_bz2_stream(file, 1, min(size, 16 * limits.MEGABYTE))
+        return slice_bytes // COMPRESSION_RATIO if several else None
+    return None if any(raw.startswith(marks) for marks in WRAPPINGS) else slice_bytes
+
+
+@contextmanager
+def opened(piece: Slice) -> Iterator[Iterator[Member]]:
+    with damage_reported(piece.url), files.open_binary(piece.url) as file:
+        whole = members(piece.url, file, piece.size)
+        yield whole if piece.end - piece.start == piece.size else iter([_part(next(whole), file, piece)])
+
+
+def _part(start_of_file: Member, file: IO[bytes], piece: Slice) -> Member:
+    file.seek(0)
+    stream: Stream
+    if BZ2_STREAM.match(file.read(16)):
+        stream = bz2_slice(
+            piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend
+        )
+    else:
+        stream = plain_slice(piece.url, file, piece.start, piece.end)
+    return Member(start_of_file.layout, start_of_file.head, stream)
+
+
+def check_ending(url: str, size: int) -> None:
+    """Finds a cut download from its last bytes, hours before a reader would get there."""
+    with files.open_binary(url) as file:
+        head = file.read(4096)
+        if not file.seekable():
+            return
+        file.seek(max(0, size - 4096))
+        tail = file.read()
+    if BZ2_STREAM.match(head) and _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
+        raise incomplete(url, "its last bz2 stream has no end")
+    if (
+        b"<mediawiki" in head
+        and not any(map(tail.rstrip().endswith, (b"</page>", b"</siteinfo>")))
+        and b"</mediawiki>" not in tail
+    ):
+        raise incomplete(url, "it ends in the middle of a page")

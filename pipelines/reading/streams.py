@@ -1,0 +1,148 @@
+"""Byte streams that a reader can look ahead in, and that know where their slice of a file ends."""
+
+import bz2
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from common.errors import InputError
+from pipelines.reading.limits import MAX_RECORD_BYTES, MEGABYTE
+
+CHUNK = MEGABYTE
+HEAD_BYTES = 64 * 1024
+BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
+
+
+class Stream(io.RawIOBase):
+    """A slice owns the records that start before `owned`, and reads on to finish the last of them."""
+
+    def __init__(
+        self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf
+    ) -> None:
+        self.name, self.first, self.owned = name, first, owned
+        self._chunks, self._held = chunks, b""
+
+    def peek(self, size: int = HEAD_BYTES) -> bytes:
+        parts, length = [self._held], len(self._held)
+        while length < size and (chunk := next(self._chunks, None)) is not None:
+            parts.append(chunk)
+            length += len(chunk)
+        self._held = b"".join(parts)
+        return self._held[:size]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.peek(len(buffer))
+        buffer[: len(data)], self._held = data, self._held[len(data) :]
+        return len(data)
+
+    def chunks(self) -> Iterator[bytes]:
+        held, self._held = self._held, b""
+        yield held
+        yield from self._chunks
+
+    def whole(self, limit: int) -> bytes | None:
+        """All the bytes, or None if there are more than the limit."""
+        data = self.peek(limit + 1)
+        return data if len(data) <= limit else None
+
+
+def read_chunks(file: IO[bytes] | io.RawIOBase) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK):
+        yield chunk
+
+
+def plain_slice(name: str, file: IO[bytes], start: int, end: int) -> Stream:
+    file.seek(start)
+    return Stream(name, read_chunks(file), start == 0, end - start)
+
+
+def bz2_slice(
+    name: str, file: IO[bytes], start: int, end: int, meter: Callable[[Iterator[bytes]], Iterator[bytes]]
+) -> Stream:
+    """The streams that start in this range of a multistream file. Their headers make an index needless."""
+
+    def chunks() -> Iterator[bytes]:
+        offset, produced = find_bz2_stream(file, start, end), 0
+        if offset is None:
+            return
+        file.seek(offset)
+        data = b""
+        while data or (data := file.read(CHUNK)):
+            if file.tell() - len(data) >= end:
+                stream.owned = min(stream.owned, produced)
+            decompressor = bz2.BZ2Decompressor()
+            while not decompressor.eof:
+                if decompressor.needs_input and not (data := data or file.read(CHUNK)):
+                    raise EOFError
+                chunk, data = decompressor.decompress(data, CHUNK), b""
+                produced += len(chunk)
+                yield chunk
+            data = decompressor.unused_data
+
+    stream = Stream(name, meter(chunks()), start == 0)
+    return stream
+
+
+def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
+    for offset in range(start, end, CHUNK):
+        file.seek(offset)
+        if (match := BZ2_STREAM.search(file.read(CHUNK + 9))) and offset + match.start() < end:
+            return offset + match.start()
+    return None
+
+
+def records(stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str]) -> Iterator[bytes]:
+    """The slice's records, each from an opening mark to its closing mark."""
+    buffer, offset = bytearray(), 0
+    inside = oversized = False
+    searched = 0
+    for chunk in stream.chunks():
+        buffer += chunk
+        while True:
+            mark = closing if inside else opening
+            found = buffer.find(mark, searched)
+            if found < 0:
+                oversized |= inside and len(buffer) > MAX_RECORD_BYTES
+                spent = max(0, len(buffer) - len(mark)) if oversized or not inside else 0
+            else:
+                spent = found + len(mark) if inside else found
+                if inside and (oversized or spent > MAX_RECORD_BYTES):
+                    dropped["too large"] += 1
+                elif inside:
+                    yield bytes(buffer[:spent])
+                inside, oversized = not inside, False
+            del buffer[:spent]
+            offset += spent
+            if offset >= stream.owned and (not inside or found >= 0):
+                return
+            searched = max(0, len(buffer) - len(mark)) if found < 0 else 0
+            if found < 0:
+                break
+    if inside:
+        raise incomplete(stream.name, f"it ends before a {closing.decode()}")
+
+
+def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
+    """Each line, and whether the slice owns it, which is whether it owns the line end before it."""
+    rest, offset, skipping = b"", 0, not stream.first
+    for chunk in stream.chunks():
+        *whole, rest = (rest + chunk).split(b"\n")
+        for line in whole:
+            if not skipping:
+                yield offset <= stream.owned, line
+            offset, skipping = offset + len(line) + 1, False
+        if len(rest) > MAX_RECORD_BYTES:
+            dropped["too large"] += not skipping and offset <= stream.owned
+            rest, offset, skipping = b"", offset + len(rest), True
+    if rest and not skipping:
+        yield offset <= stream.owned, rest
+
+
+def incomplete(name: str, detail: str) -> InputError:
+    return InputError(f"{name} is incomplete or damaged: {detail}. Download or copy it again.")

@@ -1,0 +1,140 @@
+"""Sentence splitters, all on spaCy."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cache, lru_cache
+
+import spacy
+from spacy.lang.en.stop_words import STOP_WORDS
+
+from common.errors import InputError
+from pipelines.segmenting.documents import Splitter
+
+# spaCy's models take about 1 GB for each 100,000 characters.
+MODEL_CHARACTERS = 20_000
+
+_CANDIDATE = re.compile(
+    r"""[.!?—](?:(?<!—)|(?=["']))["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
+)
+_SPEECH_TAG = re.compile(
+    r" (?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?(?:said|says|ask|cried|cries|replie|answer"
+    r"|exclaim|shout|whisper|call|demand|inquire|mutter|murmur|repeat|yell|scream|snap|wonder|add|gasp)(?:e?d|s)?\b"
+)
+_LABEL = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
+_DOTTED = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
+_TITLES = frozenset(
+    "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
+    "rep pres fr v vs cf e.g i.e viz lit".split()
+)
+# Abbreviations that spaCy's tokenizer does not know; the second kind are words unless a number follows.
+_ABBREVIATIONS = frozenset(
+    "approx etc sr esq dept univ ave blvd rd al est incl esp ca fl pp vol vols ed eds trans".split()
+)
+_BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
+
+
+class _Word(Enum):
+    ORDINARY = auto()
+    TITLE = auto()
+    ABBREVIATION = auto()
+    NUMBERING = auto()
+
+
+class FastSplitter:
+    """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
+
+    def __init__(self) -> None:
+        self._exceptions = spacy.blank("en").tokenizer.rules
+        self._kind = lru_cache(maxsize=2**16)(self._classify)
+
+    def __call__(self, text: str) -> list[str]:
+        sentences, start = [], 0
+        for match in _CANDIDATE.finditer(text):
+            if self._is_boundary(text, start, match):
+                sentences.append(text[start : match.end()])
+                start = match.end() + 1
+        sentences.append(text[start:])
+        return sentences
+
+    def _is_boundary(self, text: str, start: int, match: re.Match[str]) -> bool:
+        stop, end = match.span()
+        if text[stop] != ".":
+            return end == stop + 1 or not _SPEECH_TAG.match(text, end)
+        if end > stop + 1:
+            return True
+        if end - start <= 6 and _LABEL.fullmatch(text, start, end):
+            return False
+        floor = max(start, stop - 24)
+        kind = self._kind(text[max(text.rfind(" ", floor, stop) + 1, floor) : stop])
+        if kind is _Word.ORDINARY:
+            return True
+        following = match[1]
+        if kind is _Word.NUMBERING:
+            return not following[0].isdigit()
+        opens = following.rstrip(",").partition("'")[0].lower() in STOP_WORDS or text[end + 1] == '"'
+        return kind is _Word.ABBREVIATION and opens
+
+    def _classify(self, word: str) -> _Word:
+        """What the word before a full stop is."""
+        word = re.split(r"""["(\[—/]|^'""", word)[-1]
+        lower = word.lower()
+        if (
+            lower in _TITLES
+            and word != "V"
+            and not (len(word) > 1 and word.isupper() and lower not in ("mr", "mrs"))
+        ):
+            return _Word.TITLE
+        if lower in _BEFORE_NUMBERS:
+            return _Word.NUMBERING
+        is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
+        known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
+        is_pause = word.endswith("..")
+        return (
+            _Word.ABBREVIATION
+            if is_initial or known or is_pause or _DOTTED.fullmatch(f"{word}.")
+            else _Word.ORDINARY
+        )
+
+
+class ModelSplitter:
+    def __init__(self, nlp: spacy.Language) -> None:
+        self.nlp = nlp
+
+    def __call__(self, text: str) -> list[str]:
+        return [sentence for span in self._spans(text) if (sentence := span.strip())]
+
+    def _spans(self, text: str) -> Iterator[str]:
+        start = 0
+        while len(text) - start > MODEL_CHARACTERS:
+            # A window's last sentence may be cut short, so the next window starts with it.
+            *whole, last = self.nlp(text[start : start + MODEL_CHARACTERS]).sents
+            yield from (sentence.text for sentence in whole or [last])
+            start += last.start_char if whole else MODEL_CHARACTERS
+        yield from (sentence.text for sentence in self.nlp(text[start:]).sents)
+
+
+@cache
+def load_splitter(name: str) -> Splitter:
+    if name == "fast":
+        return FastSplitter()
+    if name == "sentencizer":
+        nlp = spacy.blank("en")
+        nlp.add_pipe("sentencizer")
+        return ModelSplitter(nlp)
+    model = "en_core_web_sm" if name == "senter" else name
+    try:
+        nlp = spacy.load(model)
+    except OSError:
+        raise InputError(
+            f"segment.splitter = {name!r} needs the spaCy model {model}, which is not installed. "
+            f"Run `python -m spacy download {model}`, give a model's folder, or use `fast`."
+        ) from None
+    if name == "senter":
+        nlp.select_pipes(enable=[])
+        nlp.enable_pipe("senter")
+    if not nlp("One. Two.").has_annotation("SENT_START"):
+        raise InputError(
+            f"The spaCy model {model} sets no sentence boundaries. Choose another segment.splitter."
+        )
+    return ModelSplitter(nlp)

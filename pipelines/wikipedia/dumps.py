@@ -1,0 +1,46 @@
+"""Articles from MediaWiki XML of any export schema."""
+
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from pipelines.reading.containers import Member
+from pipelines.reading.streams import records
+from pipelines.segmenting.documents import Paragraphs
+from pipelines.segmenting.funnel import Funnel
+from pipelines.wikipedia.markup import TooDeepError
+from pipelines.wikipedia.wikitext import prose
+
+# For old schemas, whose pages do not give their namespace.
+_NAMESPACE = re.compile(
+    r"(?:Talk|(?:User|Wikipedia|File|Image|MediaWiki|Template|Help|Category|Portal|Book|Draft|Module|TimedText)(?: talk)?):"
+)
+_REDIRECT = re.compile(r"\s*#redirect", re.IGNORECASE)
+_DISAMBIGUATION = re.compile(r"\{\{(?:disambig(?:uation)?|dab|disamb|hndis|geodis)[|}]", re.IGNORECASE)
+
+
+def read_dump(member: Member, funnel: Funnel) -> Iterator[Paragraphs]:
+    dropped = funnel.dropped["documents"]
+    # Each page is parsed alone. No document type is ever read, so no entity is ever expanded.
+    for record in records(member.stream, b"<page", b"</page>", dropped):
+        try:
+            page = ElementTree.fromstring(record)
+            revisions = page.findall("{*}revision/{*}text")
+            text = (revisions[-1].text or "") if revisions else ""
+            if reason := _why_not_an_article(page, text):
+                dropped[reason] += 1
+            else:
+                yield prose(text, funnel)
+        except ElementTree.ParseError:
+            dropped["malformed XML"] += 1
+        except TooDeepError:
+            dropped["nested too deeply"] += 1
+
+
+def _why_not_an_article(page: ElementTree.Element, text: str) -> str | None:
+    namespace = page.findtext("{*}ns")
+    if namespace.strip() != "0" if namespace else _NAMESPACE.match(page.findtext("{*}title", "")):
+        return "not an article"
+    if page.find("{*}redirect") is not None or _REDIRECT.match(text):
+        return "redirect"
+    return "disambiguation" if _DISAMBIGUATION.search(text) else None

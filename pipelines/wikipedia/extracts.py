@@ -1,0 +1,58 @@
+"""Articles that another tool has already made plain: WikiExtractor's output and Hugging Face's copies."""
+
+import html
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from operator import itemgetter
+
+from common.text import plain
+from pipelines.reading.containers import Member
+from pipelines.reading.rows import rows
+from pipelines.reading.streams import records
+from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
+from pipelines.segmenting.funnel import Funnel
+from pipelines.wikipedia.wikitext import APPENDICES
+
+# These tools leave two spaces, or a numbered stand-in, where they dropped a template or a formula.
+_GAP = re.compile(r"(?<=[\w,])  (?=\w)|\b(?:formula|codice)_\d+")
+_TAG = re.compile(r"</?[a-z]+\b[^<>]{0,200}>")
+HEADING_WORDS = 5
+
+
+def read_documents(member: Member, funnel: Funnel) -> Iterator[Paragraphs]:
+    for record in records(member.stream, b"<doc ", b"</doc>", funnel.dropped["documents"]):
+        _opening, *lines = record.decode(errors="replace").removesuffix("</doc>").splitlines()
+        yield _paragraphs(lines[1:], funnel)
+
+
+def read_rows(member: Member, funnel: Funnel) -> Iterator[Paragraphs]:
+    for _, row in takewhile(itemgetter(0), rows(member, funnel.dropped["documents"])):
+        yield _paragraphs([line for line in row["text"].splitlines() if line != row.get("title")], funnel)
+
+
+def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
+    paragraphs = []
+    in_appendix = False
+    for raw in lines:
+        line = plain(_GAP.sub(f" {HOLE} ", _TAG.sub("", html.unescape(raw))))
+        if not line:
+            continue
+        if _is_heading(line):
+            in_appendix |= line.rstrip(".").lower() in APPENDICES
+            reason = "heading or list"
+        else:
+            reason = "appendix" if in_appendix else "heading or list" if raw[0] in " *•" else ""
+        if reason:
+            funnel.dropped["lines"][reason] += 1
+        paragraphs.append(BREAK if reason else line)
+    return paragraphs
+
+
+def _is_heading(line: str) -> bool:
+    """WikiExtractor puts a full stop after a heading, so a short line with no verb's ending counts too."""
+    if not is_finished(line):
+        return ". " not in line
+    return line.count(" ") < HEADING_WORDS and not re.search(
+        r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line
+    )

@@ -1,0 +1,79 @@
+"""The two kinds of wikitext that nest: tags with content of their own, and templates.
+
+Each is one scan that never looks back, so unclosed markup costs no more than closed.
+"""
+
+import re
+
+from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
+from pipelines.segmenting.documents import HOLE
+from pipelines.wikipedia.templates import BLOCK, render
+
+# What takes the place of each tag and its content.
+OPAQUE_TAGS = {
+    **dict.fromkeys(
+        ["ref", "references", "includeonly", "templatestyles", "indicator", "style", "script"], ""
+    ),
+    **dict.fromkeys(["math", "chem", "ce", "hiero", "score", "syntaxhighlight", "source"], HOLE),
+    **dict.fromkeys(
+        ["gallery", "imagemap", "timeline", "graph", "mapframe", "inputbox", "categorytree"], "\n"
+    ),
+    **dict.fromkeys(["table", "pre", "poem", "ul", "ol", "dl", "h1", "h2", "h3", "h4"], BLOCK),
+    "nowiki": "",
+}
+_SIMPLE_REFERENCE = re.compile(r"<ref(?: [^<>]*+)?(?:(?<=/)>|>[^<]*+</ref>)")
+_OPAQUE = re.compile(rf"<(?:!--|(/?)((?i:{'|'.join(OPAQUE_TAGS)}))(?=[\s/>])[^<>]*+>)")
+_SIMPLE_CITATION = re.compile(r"\{\{[Ss]fn[pm]?\|[^{}]*+\}\}")
+_BRACES = re.compile(r"(\{\{|\}\})")
+_ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "[]{}|<>'*#:;="}
+
+
+class TooDeepError(Exception):
+    pass
+
+
+def strip_opaque(text: str) -> str:
+    """Removes comments, references, formulas and the like."""
+    text = _SIMPLE_REFERENCE.sub("", text)
+    parts: list[str] = []
+    # For each tag name, where in `parts` its open tags are.
+    open_at: dict[str, list[int]] = {}
+    position = 0
+    while match := _OPAQUE.search(text, position):
+        parts.append(text[position : match.start()])
+        position, name = match.end(), (match[2] or "").lower()
+        if not name:
+            end = text.find("-->", position)
+            position = end + 3 if end >= 0 else len(text)
+        elif match[0].endswith("/>"):
+            continue
+        elif not match[1]:
+            open_at.setdefault(name, []).append(len(parts))
+            parts.append(HOLE)  # It stays if the tag is never closed.
+        elif open_at.get(name):
+            start = open_at[name].pop()
+            literal = name == "nowiki" and len(parts) - start == 2
+            parts[start:] = [parts[-1].translate(_ESCAPES) if literal else OPAQUE_TAGS[name]]
+            for starts in open_at.values():
+                while starts and starts[-1] > start:
+                    starts.pop()
+    return "".join(parts) + text[position:]
+
+
+def expand_templates(text: str) -> str:
+    """Renders templates from the inside out."""
+    first, *rest = _BRACES.split(_SIMPLE_CITATION.sub("", text))
+    parts, starts = [first], []
+    for brace, following in zip(rest[::2], rest[1::2], strict=True):
+        if brace == "{{":
+            starts.append(len(parts))
+            if len(starts) > MAX_TEMPLATE_DEPTH:
+                raise TooDeepError
+            parts.append(HOLE)  # It stays if the template is never closed.
+        elif starts:
+            start = starts.pop()
+            parts[start:] = [render("".join(parts[start + 1 :]))]
+        else:
+            parts.append(HOLE)
+        parts.append(following)
+    return "".join(parts)

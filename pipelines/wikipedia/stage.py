@@ -1,0 +1,23 @@
+"""The `segment-wikipedia` stage."""
+
+from common.job import Counts, Job
+from pipelines.segmenting import stage
+from pipelines.segmenting.documents import Corpus
+from pipelines.wikipedia.dumps import read_dump
+from pipelines.wikipedia.extracts import read_documents, read_rows
+from pipelines.wikipedia.wikitext import fault_in
+
+WIKIPEDIA = Corpus(
+    "wikipedia",
+    {"mediawiki": read_dump, "wikiextractor": read_documents, "jsonl": read_rows, "parquet": read_rows},
+    fault_in,
+    expected="a MediaWiki dump or an extract of one",
+)
+
+
+def check(job: Job) -> None:
+    stage.check(job, WIKIPEDIA)
+
+
+def segment(job: Job) -> Counts:
+    return stage.segment(job, WIKIPEDIA)

@@ -1,0 +1,143 @@
+"""Wikitext to paragraphs of prose. Every pattern here is linear: it stops at the next opening mark."""
+
+import html
+import re
+from collections import Counter
+
+from common.text import plain
+from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
+from pipelines.segmenting.funnel import Funnel
+from pipelines.wikipedia.markup import expand_templates, strip_opaque
+from pipelines.wikipedia.templates import ASIDE
+
+APPENDICES = frozenset(
+    "references, notes, footnotes, citations, sources, bibliography, further reading, external links, see also, "
+    "works cited, notes and references, references and notes".split(", ")
+)
+
+_LINK_BODY = r"(?:[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?:[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
+# Pictures with their captions, categories, and links to other languages.
+_HIDDEN_LINK = re.compile(
+    rf"\[\[ ?(?:(?i:file|image|category) ?:{_LINK_BODY}|(?!doi|voy)(?:[a-z]{{2,3}}(?:-[a-z-]+)?|simple):[^\[\]|]*+)\]\]"
+)
+_MID_SENTENCE = re.compile(r"[\w,:] |.\(")
+_LINK = re.compile(r"\[\[(?:[^\[\]|\n]*+\||:)?([^\[\]\n]++)\]\]")
+_EXTERNAL_LINK = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ ?([^\[\]\n]*+)\]")
+_EMPHASIS = re.compile(r"''(?:'''|')?")
+_BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>|__[A-Z]{3,20}__", re.IGNORECASE)
+_POWER = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
+_LINE_BREAK = re.compile(r"</?br\b[^<>]*+>", re.IGNORECASE)
+_INLINE_TAG = re.compile(
+    r"</?(?:[bisuq]|em|strong|small|big|su[bp]|span|font|code|tt|var|kbd|samp|abbr|cite|dfn|del|ins|mark|bdi|wbr|time"
+    r"|section|(?:no|only)include)\b[^<>]*+>",
+    re.IGNORECASE,
+)
+_BRACKETED_ASIDE = re.compile(rf" ?\(([^(){ASIDE}]*+{ASIDE}[^()]*+)\)")
+_ASIDE_CLAUSE = re.compile(
+    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{ASIDE}(?:[ ,{ASIDE}]|(?:or|and|also)\b)*+"
+)
+# Straight after a sentence's end, an unknown template is a footnote mark.
+_FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
+_SPACE_BEFORE_STOP = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
+
+# Each pattern starts with a literal or a small set, which `re` finds at memory speed.
+_MARKUP = re.compile(
+    r"[{}|\[\]<'=&/_](?:(?<=[{}|])|(?<=\[)\[|(?<=\])\]|(?<=<)[/a-zA-Z!]|(?<==)=|(?<=&)#?\w{2,8};|(?<=:/)/|(?<=_)_)"
+)
+_GAP = re.compile(
+    r"""[(,;.)](?:(?<=\()[ "]*+[,;)]|(?<= [,;)])|(?<=[,;])[,;)]|(?<= \.)(?: [^.]|$)|(?<=^[,;)]))"""
+)
+
+
+def fault_in(text: str) -> str | None:
+    if HOLE in text or ASIDE in text or _GAP.search(text):
+        return "hole"
+    if _MARKUP.search(text):
+        return "markup"
+    return None if is_finished(text) else "fragment"
+
+
+def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
+    text = expand_templates(strip_opaque(wikitext))
+    text = _BLOCK_TAG.sub("\n\n", _HIDDEN_LINK.sub(_hidden, text))
+    text = _inline("\n".join(_prose_lines(text, funnel.dropped["lines"])))
+    paragraphs = [BREAK]
+    continues = False
+    for line in text.split("\n"):
+        if line == "*":
+            paragraphs.append(BREAK)
+        elif line := _tidy(line):
+            if continues and paragraphs[-1] and len(paragraphs[-1]) < 10_000:
+                paragraphs[-1] += f" {line}"  # A single line end is a space.
+            else:
+                # After a formula or list, a lower-case start is the rest of a sentence that began before it.
+                is_rest = len(paragraphs) > 1 and not paragraphs[-1] and line.partition(" ")[0].islower()
+                paragraphs.append(HOLE + line if is_rest else line)
+        continues = bool(line) and not is_finished(line)
+    return paragraphs
+
+
+def _hidden(link: re.Match[str]) -> str:
+    """A small picture in the middle of a sentence stands for a word or a sign."""
+    before = link.string[max(0, link.start() - 2) : link.start()]
+    return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
+
+
+def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
+    """The lines of running text, with a "*" wherever others were left out."""
+    kept = []
+    tables, appendix_level = 0, 0
+    for line in text.split("\n"):
+        line = line.strip()
+        start = line[:1]
+        if start == "=" and line.rstrip(HOLE + " ")[-1] == "=":
+            level = len(line) - len(line.lstrip("="))
+            if not appendix_level or level <= appendix_level:
+                appendix_level = level if line.strip("= ").lower() in APPENDICES else 0
+            tables, reason = 0, "heading"  # A heading also ends a table that was never closed.
+        elif not start:
+            kept.append("")
+            continue
+        elif appendix_level:
+            reason = "appendix"
+        elif tables or start in "|!" or line.lstrip(": ").startswith("{|"):
+            # A row outside any table belongs to one that a template opened.
+            opens = line.lstrip(": ").startswith("{|") or (not tables and line.startswith("|-"))
+            tables, reason = max(0, tables + opens - line.startswith("|}")), "table"
+        elif start in "*#:;" or line.startswith("----"):
+            reason = "list"
+        elif start == HOLE and not line.strip(HOLE + " .,"):
+            reason = "template"
+        else:
+            kept.append(line)
+            continue
+        dropped[reason] += 1
+        if not kept or kept[-1] != "*":
+            kept.append("*")
+    return kept
+
+
+def _inline(text: str) -> str:
+    text = "".join(_LINK.split(text))
+    text = _EMPHASIS.sub("", "".join(_EXTERNAL_LINK.split(text)))
+    return _INLINE_TAG.sub("", _LINE_BREAK.sub(" ", _POWER.sub("^", text)))
+
+
+def _tidy(line: str) -> str:
+    line = plain(html.unescape(line) if "&" in line else line)
+    if ASIDE in line:
+        line = _BRACKETED_ASIDE.sub(_without_asides, line)
+    if HOLE in line:
+        line = _FOOTNOTE.sub("", line)
+    # No hole is hidden here: each left its mark. This space stood before a footnote.
+    return _SPACE_BEFORE_STOP.sub("", line) if " ," in line or " ." in line or " ;" in line else line
+
+
+def _without_asides(brackets: re.Match[str]) -> str:
+    clauses = []
+    for clause in map(str.strip, brackets[1].split(";")):
+        if leading := _ASIDE_CLAUSE.match(clause):
+            clause = clause[leading.end() :]
+        clauses.append(clause.rstrip(f" ,{ASIDE}") if ":" not in clause else clause)
+    kept = "; ".join(filter(None, clauses))
+    return f" ({kept})" if kept else ""
