@@ -24,9 +24,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
-        raise InputError(
-            f"Cannot open {url}: {error}. The extras `s3` and `gcp` add s3:// and gs://."
-        ) from None
+        raise InputError(f"Cannot open {url}: {error}. The extras `s3` and `gcp` add s3:// and gs://.") from None
 
 
 def is_local(url: str) -> bool:

@@ -23,9 +23,7 @@ Listener = Callable[[Event], None]
 RETRY_SECONDS = (1, 3, 9, 27)
 
 
-def retrying(
-    work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep
-) -> Result:
+def retrying(work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep) -> Result:
     """Tries again after passing errors, with longer and longer pauses."""
     for seconds in RETRY_SECONDS:
         try:
@@ -58,9 +56,7 @@ class Builder:
         except OSError as error:
             if is_passing(error):
                 raise
-            raise InputError(
-                f"Cannot write to the store {self.store.url}: {error}. Choose another --store."
-            ) from None
+            raise InputError(f"Cannot write to the store {self.store.url}: {error}. Choose another --store.") from None
 
     def check(self) -> None:
         """Refuses, before any long work, whatever can be known to fail."""
@@ -75,9 +71,7 @@ class Builder:
         stages = [plan.graph[status.stage] for status in pending]
         checks = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in stages if stage.check]
         if checks:
-            job = Job(
-                "flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, checks))}}
-            )
+            job = Job("flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, checks))}})
             self._follow(local_worker(job), lambda event: None)
 
     def build(self, stage: Stage, listen: Listener) -> bool:
@@ -112,9 +106,7 @@ class Builder:
     def _make(self, stage: Stage, recipe: Recipe, folder: str, listen: Listener) -> Artifact:
         started = time.monotonic()
         job = self.plan.job(stage, self.artifacts, folder)
-        counts = self._follow(
-            local_worker(job, "model.training.launch") if stage.trains else local_worker(job), listen
-        )
+        counts = self._follow(local_worker(job, "model.training.launch") if stage.trains else local_worker(job), listen)
         seconds = round(time.monotonic() - started, 1)
         manifest = {
             "stage": stage.name,

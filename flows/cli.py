@@ -24,12 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 BEAM_OPTIONS = {"ignore_unknown_options": True}
-Stages = Annotated[
-    list[str] | None, typer.Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)
-]
-Model = Annotated[
-    str | None, typer.Option(metavar="DIR", help="A model folder. Default: the store's finetune.")
-]
+Stages = Annotated[list[str] | None, typer.Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)]
+Model = Annotated[str | None, typer.Option(metavar="DIR", help="A model folder. Default: the store's finetune.")]
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -135,9 +131,7 @@ def generate(
     from pipelines.segmenting.splitters import load_splitter
 
     story = load_splitter("fast")(plain(text)) if plain(text) else []
-    added = _load(request, model).generate(
-        story, sentences, method, beams=beams, temperature=temperature, seed=seed
-    )
+    added = _load(request, model).generate(story, sentences, method, beams=beams, temperature=temperature, seed=seed)
     print("\n".join(added))
 
 
@@ -153,7 +147,7 @@ def serve(port: Annotated[int, typer.Option(help="The server's port on 127.0.0.1
 @with_request
 def gc(
     request: Request,
-    yes: Annotated[bool, typer.Option("--yes/--dry-run", help="Remove without asking, or only list.")] = None,  # type: ignore[assignment]
+    yes: Annotated[bool | None, typer.Option("--yes/--dry-run", help="Remove without asking, or only list.")] = None,
     keep: Annotated[
         int | None,
         typer.Option(min=0, metavar="N", help="Count only the latest N distinct commands as recorded."),

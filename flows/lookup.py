@@ -14,10 +14,7 @@ def artifact_url(request: Request, stage: str, warn: Callable[[str], None]) -> s
     """The artifact for these options. Given none but the store, that of the latest run which had the stage."""
     plan = Plan(replace(request, stages=[stage], force=()))
     status = plan.statuses()[-1]
-    if (
-        not (request.data or request.config or request.set or request.use)
-        and request.preset == Request.preset
-    ):
+    if not (request.data or request.config or request.set or request.use) and request.preset == Request.preset:
         for run in reversed(read_runs(plan.store.url).values()):
             artifact = stage in run["artifacts"] and read_artifact(
                 f"{plan.store.url}/{stage}/{run['artifacts'][stage]}"

@@ -39,9 +39,7 @@ class Plan:
         self.used = {name: self._adopt(self.graph[name], url) for name, url in uses.items()}
         self.stages = self._closure(self.targets)
         self._check_choices(sources, corpora)
-        self.data = {
-            stage.name: self._data(stage, sources) for stage in self.stages if stage.name not in self.used
-        }
+        self.data = {stage.name: self._data(stage, sources) for stage in self.stages if stage.name not in self.used}
 
     def _closure(self, names: Iterable[str]) -> list[Stage]:
         """These stages and all that they need, in order."""
@@ -74,9 +72,7 @@ class Plan:
                 f"{sources.folder} has no wikipedia/ or books/ folder. Check --data, set data.wikipedia or "
                 "data.books, or start from a pretrained model with --use pretrain=URL."
             )
-        tokenizers = {
-            name: artifact.manifest["files"].get("tokenizer.model") for name, artifact in self.used.items()
-        }
+        tokenizers = {name: artifact.manifest["files"].get("tokenizer.model") for name, artifact in self.used.items()}
         if len({entry["digest"] for entry in tokenizers.values() if entry}) > 1:
             names = " and ".join(name for name, entry in tokenizers.items() if entry)
             raise InputError(
@@ -103,17 +99,14 @@ class Plan:
             name, _, file = need.partition("/")
             inputs[need] = artifacts[name].digest(file) if name in artifacts else None
         for name in self._described(stage):
-            shown = name in artifacts and [
-                artifacts[name].manifest[part] for part in ("files", "settings", "counts")
-            ]
+            shown = name in artifacts and [artifacts[name].manifest[part] for part in ("files", "settings", "counts")]
             inputs[name] = digest_of(shown) if shown else None
         return Recipe(
             settings=shaping(self.settings, stage.settings),
             inputs=inputs,
             data={
                 role: [
-                    {"name": files.name_of(file["url"]), "size": file["size"], "digest": file["digest"]}
-                    for file in own
+                    {"name": files.name_of(file["url"]), "size": file["size"], "digest": file["digest"]} for file in own
                 ]
                 for role, own in self.data[stage.name].items()
             },
@@ -131,14 +124,8 @@ class Plan:
         return {"spaCy model": library_version("en_core_web_sm" if name == "senter" else name)}
 
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
-        inputs = {
-            name: artifacts[name].url
-            for name in [*stage.upstream, *self._described(stage)]
-            if name in artifacts
-        }
-        return Job(
-            stage.function, output, by_section(self.settings, stage.settings), inputs, self.data[stage.name]
-        )
+        inputs = {name: artifacts[name].url for name in [*stage.upstream, *self._described(stage)] if name in artifacts}
+        return Job(stage.function, output, by_section(self.settings, stage.settings), inputs, self.data[stage.name])
 
     def status(self, stage: Stage, artifacts: Artifacts) -> Status:
         """Given the artifacts that there are upstream."""
@@ -174,9 +161,7 @@ class Plan:
             old = Recipe.of(artifact.manifest)
             return len(recipe.wanted_changes(old)), len(recipe.incidental_changes(old))
 
-        earlier = sorted(
-            self.store.history(stage.name), key=lambda artifact: artifact.manifest["timings"]["finished"]
-        )
+        earlier = sorted(self.store.history(stage.name), key=lambda artifact: artifact.manifest["timings"]["finished"])
         return min(reversed(earlier), key=distance, default=None)
 
     def statuses(self) -> list[Status]:

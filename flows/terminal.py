@@ -64,9 +64,7 @@ class Terminal:
             self._bars.update(
                 self._tasks[stage], completed=event["done"], total=event["total"], text=progress_text(event)
             )
-        elif (
-            time.monotonic() - self._printed.get(stage, 0) >= PLAIN_SECONDS or event["done"] >= event["total"]
-        ):
+        elif time.monotonic() - self._printed.get(stage, 0) >= PLAIN_SECONDS or event["done"] >= event["total"]:
             self._print(stage, progress_text(event))
 
     def _print(self, stage: str, message: str) -> None:

@@ -76,6 +76,4 @@ class ComputeSettings:
     device: str = setting("auto", "Where networks run.", choices=("auto", "cpu", "cuda"), operational=True)
     threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, operational=True)
     processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, operational=True)
-    torchrun: tuple[str, ...] = setting(
-        (), "Options for torchrun, to train on several machines.", operational=True
-    )
+    torchrun: tuple[str, ...] = setting((), "Options for torchrun, to train on several machines.", operational=True)

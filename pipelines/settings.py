@@ -8,9 +8,7 @@ from common.settings import setting
 @dataclass(frozen=True)
 class SegmentSettings:
     splitter: str = setting("fast", "`fast`, `sentencizer`, `senter`, or a spaCy model's name or folder.")
-    slice_megabytes: float = setting(
-        16.0, "Input in one work item; a quarter of it if compressed.", least=0.001
-    )
+    slice_megabytes: float = setting(16.0, "Input in one work item; a quarter of it if compressed.", least=0.001)
 
 
 @dataclass(frozen=True)
@@ -19,9 +17,7 @@ class PairsSettings:
     max_words: int = setting(60, "Likewise for longer sentences.", least=1)
     max_context: int = setting(20, "The most sentences in a context.", least=1, most=20)
     heldout: float = setting(0.01, "Share of each source's documents held out.", least=0, most=0.5)
-    similarity: float = setting(
-        0.6, "Jaccard similarity at which documents are duplicates.", least=0.3, most=1
-    )
+    similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", least=0.3, most=1)
     seed: int = setting(0, "Seed of the chains' offsets and of the held-out choice.", least=0)
 
 
@@ -33,9 +29,7 @@ class StoriesSettings:
 
 @dataclass(frozen=True)
 class ClozeSettings:
-    answers: str = setting(
-        "auto", "How a cloze file numbers its two endings.", choices=("auto", "0/1", "1/2")
-    )
+    answers: str = setting("auto", "How a cloze file numbers its two endings.", choices=("auto", "0/1", "1/2"))
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,4 @@ class BeamSettings:
         operational=True,
     )
     workers: int = setting(0, "Local worker processes; 0 for one on each core.", least=0, operational=True)
-    options: tuple[str, ...] = setting(
-        (), "Further Beam options, such as `--region=us-east1`.", operational=True
-    )
+    options: tuple[str, ...] = setting((), "Further Beam options, such as `--region=us-east1`.", operational=True)

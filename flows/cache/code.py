@@ -36,10 +36,7 @@ def _read(path: Path) -> tuple[str, list[str]]:
     tree = ast.parse(path.read_bytes())
     nodes = list(ast.walk(tree))
     for node in nodes:
-        if (
-            isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-            and ast.get_docstring(node) is not None
-        ):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
     imports = [name for name in imported(nodes) if name.partition(".")[0] in PACKAGES]
     return _digest(repr(_shape(tree))), imports

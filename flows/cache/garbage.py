@@ -36,11 +36,7 @@ def find_garbage(store: Store, stages: Iterable[str], keep: int | None = None) -
             continue
         sizes = {name: info["size"] for name, info in files.listing(folder).items()}
         if artifact := read_artifact(folder):
-            own = [
-                name
-                for name in sizes
-                if name in artifact.manifest["files"] or name.split("/")[0] in (WORK, LOGS)
-            ]
+            own = [name for name in sizes if name in artifact.manifest["files"] or name.split("/")[0] in (WORK, LOGS)]
             names = [MANIFEST, *own]
         else:
             names = list(sizes) if f"{WORK}/claims/0000" in sizes else []

@@ -81,9 +81,7 @@ def _changed_files(old: dict[str, list[dict[str, Any]]], new: dict[str, list[dic
     for role in {**old, **new}:
         before, now = ({(file["name"], file["digest"]) for file in data.get(role, [])} for data in (old, new))
         moved = {digest for _, digest in before - now} & {digest for _, digest in now - before}
-        gone, added = (
-            {name for name, digest in some if digest not in moved} for some in (before - now, now - before)
-        )
+        gone, added = ({name for name, digest in some if digest not in moved} for some in (before - now, now - before))
         changes += [f"{name} {'changed' if name in gone else 'is new'}" for name in sorted(added)]
         changes += [f"{name} is gone" for name in sorted(gone - added)]
     return changes

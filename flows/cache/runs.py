@@ -80,9 +80,6 @@ def is_live(record: Record | None) -> bool:
         return time.time() - record["heartbeat"] < SILENCE_SECONDS
     try:
         process = psutil.Process(record["pid"])
-        return (
-            abs(process.create_time() - record["process_started"]) < 5
-            and process.status() != psutil.STATUS_ZOMBIE
-        )
+        return abs(process.create_time() - record["process_started"]) < 5 and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False

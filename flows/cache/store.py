@@ -46,9 +46,7 @@ def _outputs(folder: str) -> dict[str, dict[str, Any]]:
     return {
         name: info
         for name, info in files.listing(folder).items()
-        if name != MANIFEST
-        and name.partition("/")[0] not in (WORK, LOGS)
-        and not name.endswith(("/", files.PARTIAL))
+        if name != MANIFEST and name.partition("/")[0] not in (WORK, LOGS) and not name.endswith(("/", files.PARTIAL))
     }
 
 
@@ -65,9 +63,7 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return []
         matches = [match for match in map(_ATTEMPT.fullmatch, names) if match and key in (None, match[1])]
-        return [
-            f"{self.url}/{stage}/{match[0]}" for match in sorted(matches, key=lambda match: -int(match[2]))
-        ]
+        return [f"{self.url}/{stage}/{match[0]}" for match in sorted(matches, key=lambda match: -int(match[2]))]
 
     def history(self, stage: str, key: str | None = None) -> Iterator[Artifact]:
         return filter(None, map(read_artifact, self.attempts(stage, key)))
@@ -88,18 +84,12 @@ class Store:
                 return f"{name} was altered"
         # Later stages read every shard that they find.
         return next(
-            (
-                f"{name} does not belong"
-                for name in found
-                if name.endswith(".parquet") and name not in declared
-            ),
+            (f"{name} does not belong" for name in found if name.endswith(".parquet") and name not in declared),
             None,
         )
 
     def describe(self, folder: str) -> dict[str, dict[str, Any]]:
-        return {
-            name: self.digests.describe(f"{folder}/{name}", info) for name, info in _outputs(folder).items()
-        }
+        return {name: self.digests.describe(f"{folder}/{name}", info) for name, info in _outputs(folder).items()}
 
     def claim(self, stage: str, key: str, run: str) -> str | None:
         """A folder to build in, an abandoned one if there is any. None while another run builds this key."""

@@ -19,15 +19,11 @@ PRESETS = Path(__file__).parent / "presets"
 
 @dataclass(frozen=True)
 class DataSettings:
-    wikipedia: str = setting(
-        "", "A file, folder, glob or URL instead of `wikipedia/`; or `none`.", operational=True
-    )
+    wikipedia: str = setting("", "A file, folder, glob or URL instead of `wikipedia/`; or `none`.", operational=True)
     books: str = setting("", "Likewise for `books/`.", operational=True)
     rocstories: str = setting("", "A file, folder, glob or URL instead of `rocstories/`.", operational=True)
     cloze: str = setting("", "Likewise for `cloze/`, whose files' names tell their split.", operational=True)
-    validation: str = setting(
-        "", "The validation set's file, whatever its name; or `none`.", operational=True
-    )
+    validation: str = setting("", "The validation set's file, whatever its name; or `none`.", operational=True)
     test: str = setting("", "Likewise for the test set.", operational=True)
 
 
@@ -44,9 +40,7 @@ SECTIONS: dict[str, type] = {
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }
-FIELDS: dict[str, Field] = {
-    f"{name}.{field.name}": field for name, kind in SECTIONS.items() for field in fields(kind)
-}
+FIELDS: dict[str, Field] = {f"{name}.{field.name}": field for name, kind in SECTIONS.items() for field in fields(kind)}
 
 # By dotted key.
 Settings = dict[str, Any]
@@ -56,7 +50,7 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
     presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
-    settings = {key: field.default for key, field in FIELDS.items()}
+    settings: Settings = {key: field.default for key, field in FIELDS.items()}
     for url in filter(None, [str(PRESETS / f"{preset}.toml"), config]):
         settings |= {key: _checked(key, value, url) for key, value in _flattened(_read_toml(url)).items()}
     for assignment in assignments:
@@ -65,17 +59,12 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
             raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
         settings[key] = _checked(key, _parsed(key, text), "--set")
     if settings["pairs.min_words"] > settings["pairs.max_words"]:
-        raise InputError(
-            "pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them."
-        )
+        raise InputError("pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them.")
     return settings
 
 
 def by_section(settings: Settings, names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    return {
-        name: {field.name: settings[f"{name}.{field.name}"] for field in fields(SECTIONS[name])}
-        for name in names
-    }
+    return {name: {field.name: settings[f"{name}.{field.name}"] for field in fields(SECTIONS[name])} for name in names}
 
 
 def shaping(settings: Settings, sections: Iterable[str]) -> Settings:
@@ -97,15 +86,13 @@ def _read_toml(url: str) -> dict[str, Any]:
     try:
         return tomllib.loads(decode(files.read_bytes(url)) or "\0")
     except OSError as error:
-        raise InputError(
-            f"Cannot read the settings file {url} ({type(error).__name__}). Check --config."
-        ) from None
+        raise InputError(f"Cannot read the settings file {url} ({type(error).__name__}). Check --config.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{url} is not valid TOML: {error}. Mend that line.") from None
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Settings:
-    flat = {}
+    flat: Settings = {}
     for name, value in table.items():
         flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat
@@ -126,12 +113,11 @@ def _parsed(key: str, text: str) -> Any:
 def _checked(key: str, value: Any, origin: str) -> Any:
     if key not in FIELDS:
         raise InputError(f"{origin}: there is no setting {key}. Did you mean {nearest(key, FIELDS)}?")
-    kind, rules = type(FIELDS[key].default), FIELDS[key].metadata
+    kind: type = type(FIELDS[key].default)
+    rules = FIELDS[key].metadata
     if kind is tuple and isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = tuple(value)
-    elif (
-        kind in (int, float) and type(value) in (int, float) and math.isfinite(value) and kind(value) == value
-    ):
+    elif kind in (int, float) and type(value) in (int, float) and math.isfinite(value) and kind(value) == value:
         value = kind(value)
     if type(value) is not kind or (kind is float and not math.isfinite(value)):
         wanted = {

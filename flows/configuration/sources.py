@@ -65,9 +65,7 @@ class Sources:
 
 def _split_of(url: str) -> str | None:
     # The task's own name holds the word "test".
-    words = set(
-        re.findall("[a-z]+", re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", files.name_of(url).lower()))
-    )
+    words = set(re.findall("[a-z]+", re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", files.name_of(url).lower())))
     named = [
         split
         for split, known in (("validation", {"val", "valid", "validation", "dev"}), ("test", {"test"}))
@@ -81,9 +79,7 @@ def find_files(location: str, cure: str) -> Found:
     try:
         found = _expand(files.absolute(location))
     except FileNotFoundError as error:
-        raise InputError(
-            f"{error.filename or location} does not exist or cannot be reached. {cure}"
-        ) from None
+        raise InputError(f"{error.filename or location} does not exist or cannot be reached. {cure}") from None
     if not found:
         raise InputError(f"{location} is empty: it holds no files. {cure}")
     return found
@@ -102,9 +98,7 @@ def _expand(location: str) -> Found:
         links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
         inside = [link for link in sorted(links) if link != path and not is_clutter(files.name_of(link))]
         return {url: info for link in inside for url, info in _expand(link).items()}
-    if (
-        files.is_local(location) and Path(path).is_dir()
-    ):  # Walked by hand, since fsspec does not follow links.
+    if files.is_local(location) and Path(path).is_dir():  # Walked by hand, since fsspec does not follow links.
         names = sorted(child.name for child in Path(path).iterdir())
         inside = [f"{path}/{name}" for name in names if not is_clutter(name) and not is_clutter(f"{name}/")]
         return {url: info for child in inside for url, info in _expand(child).items()}

@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from typing import Any
 
 import httpx
 
@@ -18,17 +19,13 @@ DELIVERY_SECONDS = 10
 
 def run_flow(request: Request) -> dict[str, str]:
     """Where each stage's artifact is."""
-    retrying(
-        lambda: Plan(request), lambda event: None
-    )  # A wrong path or setting should not wait for a server.
+    retrying(lambda: Plan(request), lambda event: None)  # A wrong path or setting should not wait for a server.
     # The terminal already shows all that matters; the server still gets every log line.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from prefect.settings import PREFECT_API_URL
 
     with ExitStack() as stack:
-        server = (
-            None if PREFECT_API_URL.value() else stack.enter_context(closing(Server(free_port(), ui=False)))
-        )
+        server = None if PREFECT_API_URL.value() else stack.enter_context(closing(Server(free_port(), ui=False)))
         from flows.orchestration.pipeline import full_pipeline
 
         if server:
@@ -36,12 +33,8 @@ def run_flow(request: Request) -> dict[str, str]:
             stack.callback(_deliver_records)
         else:
             _check_server(PREFECT_API_URL.value())
-        return full_pipeline(
-            **{
-                name: list(value) if isinstance(value, tuple) else value
-                for name, value in asdict(request).items()
-            }
-        )
+        flow: Any = full_pipeline
+        return flow(**asdict(request))
 
 
 def _check_server(api: str) -> None:

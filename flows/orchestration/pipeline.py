@@ -74,9 +74,7 @@ def full_pipeline(
     )
     logger = get_run_logger()
     with _without_credentials():
-        builder = retrying(
-            lambda: Builder(Plan(request)), lambda event: logger.info(redact(event["message"]))
-        )
+        builder = retrying(lambda: Builder(Plan(request)), lambda event: logger.info(redact(event["message"])))
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with Terminal() as terminal, closing(builder), _without_credentials():
         retrying(builder.check, lambda event: terminal.show("checks", event))

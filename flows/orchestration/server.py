@@ -58,9 +58,7 @@ class Server:
                 self._lock.close()
                 return
         self._log.seek(0)
-        raise StageError(
-            f"The Prefect server did not start:\n{self._log.read()[-2000:].decode(errors='replace')}"
-        )
+        raise StageError(f"The Prefect server did not start:\n{self._log.read()[-2000:].decode(errors='replace')}")
 
     def close(self) -> None:
         self._process.stop(STOP_SECONDS)

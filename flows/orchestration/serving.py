@@ -47,9 +47,7 @@ def _register() -> None:
 
     with get_client(sync_client=True) as client:
         template = ProcessWorker.get_default_base_job_template()
-        client.create_work_pool(
-            WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True
-        )
+        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
     for name, parameters in DEPLOYMENTS.items():
         deployment: Any = full_pipeline.to_deployment(
             name,

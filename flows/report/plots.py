@@ -37,9 +37,7 @@ def intervals(metrics: list[dict[str, Any]]) -> str:
     for split, colour, shift in (("test", BLUE, -0.13), ("validation", GREY, 0.13)):
         if own := [metric for metric in metrics if metric["split"] == split]:
             places = [labels.index(f"{metric['system']}, {metric['rule']}") + shift for metric in own]
-            low, point, high = (
-                [100 * metric[name] for metric in own] for name in ("ci_low", "accuracy", "ci_high")
-            )
+            low, point, high = ([100 * metric[name] for metric in own] for name in ("ci_low", "accuracy", "ci_high"))
             axes.hlines(places, low, high, colour)
             axes.plot(point, places, "o", color=colour, label=split)
     axes.axvline(50, color=GREY, linestyle=":", label="chance")

@@ -30,9 +30,7 @@ def write_report(job: Job) -> Counts:
         results=result_rows(metrics),
         intervals=plots.intervals(metrics) if metrics else None,
         funnels=funnels(manifests),
-        curves={
-            name: plots.curves(files.read_json(url)) for name, url in logged.items() if files.exists(url)
-        },
+        curves={name: plots.curves(files.read_json(url)) for name, url in logged.items() if files.exists(url)},
         manifests=manifests,
     )
     files.write_bytes(f"{job.output}/report.html", page.encode())
@@ -41,9 +39,7 @@ def write_report(job: Job) -> Counts:
 
 def _sampled_roles(manifests: Manifests) -> list[str]:
     """Known by content, so a copy of the sample is the sample too."""
-    sample = {
-        hashlib.sha256(path.read_bytes()).hexdigest() for path in (FOLDER.parent / "sample").glob("*/*")
-    }
+    sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in (FOLDER.parent / "sample").glob("*/*")}
     return [
         role
         for manifest in manifests.values()

@@ -11,9 +11,7 @@ Manifests = dict[str, dict[str, Any]]
 
 
 def read_manifests(folders: dict[str, str]) -> Manifests:
-    return {
-        name: artifact.manifest for name, folder in folders.items() if (artifact := read_artifact(folder))
-    }
+    return {name: artifact.manifest for name, folder in folders.items() if (artifact := read_artifact(folder))}
 
 
 def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:
@@ -33,9 +31,7 @@ def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
             "accuracy": f"{metric['accuracy']:.1%}",
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
-        for metric in sorted(
-            metrics, key=lambda metric: (metric["system"], metric["split"], not metric["headline"])
-        )
+        for metric in sorted(metrics, key=lambda metric: (metric["system"], metric["split"], not metric["headline"]))
     ]
 
 
@@ -49,8 +45,7 @@ def funnels(manifests: Manifests) -> dict[str, list[tuple[str, str, int]]]:
         for source, funnel in counts.get("sources", {}).items():
             kept = [(unit, "kept", count) for unit, count in funnel["kept"].items()]
             sizes = [
-                ("targets", f"kept: {split} pairs", own[source]["pairs"])
-                for split, own in counts["sizes"].items()
+                ("targets", f"kept: {split} pairs", own[source]["pairs"]) for split, own in counts["sizes"].items()
             ]
             steps[source] = [*steps.get(source, []), *_dropped(funnel), *kept, *sizes]
     order = ["documents", "stories", "lines", "paragraphs", "sentences", "targets"]

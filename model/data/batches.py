@@ -54,9 +54,7 @@ def map_tensors(value: Nested, change: Callable[[Tensor], Tensor]) -> Nested:
     elif isinstance(value, list):
         result = [map_tensors(item, change) for item in value]
     elif is_dataclass(value) and not isinstance(value, type):
-        result = replace(
-            value, **{f.name: map_tensors(getattr(value, f.name), change) for f in fields(value)}
-        )
+        result = replace(value, **{f.name: map_tensors(getattr(value, f.name), change) for f in fields(value)})
     return result
 
 
@@ -65,14 +63,16 @@ class Batcher:
     tokenizer: Tokenizer
     max_tokens: int
     device: torch.device
+    bucket_cost: int | None = None
 
     def __call__(self, chains: Sequence[Chain]) -> Batch:
         """The batch stays on the host, pinned if it is bound for a GPU, until `send`."""
-        contexts = [sentence for chain in chains for sentence in chain.context]
+        # Processes that average gradients must all use every weight, so the encoder always has some input.
+        contexts = [sentence for chain in chains for sentence in chain.context] or [""]
         targets = [target for chain in chains for _, target in chain.targets]
         distinct = list(dict.fromkeys(contexts + targets))
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
-        cost = GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST
+        cost = self.bucket_cost or (GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST)
         context_buckets = make_buckets([tokens[sentence] for sentence in contexts], cost)
         batch = Batch(
             contexts=context_buckets,
@@ -121,8 +121,7 @@ def _cheapest_cuts(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tuple[i
 
 def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
     # Places past a context's end point at sentence 0. The document LSTM runs one way, so they harm nothing.
-    filled = np.arange(max(sizes)) < np.array(sizes)[:, None]
+    filled = np.arange(max(1, *sizes)) < np.array(sizes)[:, None]
     grid = np.zeros(filled.shape, dtype=np.int64)
-    if buckets:
-        grid[filled] = np.argsort(np.concatenate([bucket.rows.numpy() for bucket in buckets]))
+    grid[filled] = np.argsort(np.concatenate([bucket.rows.numpy() for bucket in buckets]))[: sum(sizes)]
     return torch.from_numpy(grid.T.copy())

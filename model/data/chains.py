@@ -72,9 +72,7 @@ class ChainStream(Iterator[Chain]):
         pools = -(-len(shards) // OPEN_SHARDS)
         while True:
             chosen = [shards[i] for i in self._order(len(shards), epoch)[pool::pools]]
-            groups = [
-                (url, footer, i) for url, footer in _footers(chosen) for i in range(footer.num_row_groups)
-            ]
+            groups = [(url, footer, i) for url, footer in _footers(chosen) for i in range(footer.num_row_groups)]
             buffers = -(-len(groups) // BUFFER_ROW_GROUPS)
             while buffer < buffers:
                 order = self._order(len(groups), epoch, pool)[buffer::buffers]

@@ -20,7 +20,6 @@ class Step:
     # By their number among all the step's passes. None where the step has too few chains to go round.
     passes: dict[int, Batch | None]
     pairs: int
-    chains: int
     positions: dict[str, Position]
 
 
@@ -62,7 +61,6 @@ class Loader:
         return Step(
             passes={number: self.batcher(share) if share else None for number, share in shares.items()},
             pairs=sum(len(chain.targets) for chain in chains),
-            chains=len(chains),
             positions={stream.source.name: stream.position for stream in self._streams},
         )
 

@@ -60,9 +60,7 @@ class Results:
             for (split, rule), chosen in choices.items()
             if (answers := read_answers(cloze, split))
         ]
-        write_table(
-            f"{folder}/{PREDICTIONS_FILE}", [pa.Table.from_pylist(self.predictions, PREDICTIONS)], PREDICTIONS
-        )
+        write_table(f"{folder}/{PREDICTIONS_FILE}", [pa.Table.from_pylist(self.predictions, PREDICTIONS)], PREDICTIONS)
         files.write_json(f"{folder}/{METRICS_FILE}", metrics)
 
     def _metric(self, split: str, rule: str, right: int, n: int) -> dict[str, Any]:

@@ -13,17 +13,13 @@ from model.networks.hierarchical import HierarchicalNetwork
 BATCH_CASES = 64
 
 
-def likelihoods(
-    network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]
-) -> Iterator[list[Likelihood]]:
+def likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
     for start in range(0, len(cases), BATCH_CASES):
         yield from _batch_likelihoods(network, batcher, cases[start : start + BATCH_CASES])
 
 
 @torch.no_grad()
-def _batch_likelihoods(
-    network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]
-) -> list[list[Likelihood]]:
+def _batch_likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
     # Endings go in sorted, so that not even rounding depends on which one came first.
     endings = [sorted(set(case.endings)) for case in cases]
     chains = [

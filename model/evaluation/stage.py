@@ -23,8 +23,6 @@ def evaluate(job: Job) -> Counts:
         for endings in likelihoods(network.to(device), batcher, cases):
             scores.append([ending.scores() for ending in endings])
             progress.advance()
-        results.add(
-            split, cases, {rule: [(first[rule], second[rule]) for first, second in scores] for rule in RULES}
-        )
+        results.add(split, cases, {rule: [(first[rule], second[rule]) for first, second in scores] for rule in RULES})
     results.write(job.output, job.inputs["cloze"])
     return {split: len(cases) for split, cases in sets.items()}

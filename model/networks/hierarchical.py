@@ -53,8 +53,6 @@ class HierarchicalNetwork(nn.Module):
     def encode(self, batch: Batch) -> Tensor:
         """[chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
         start = self.start.expand(batch.chains, 1, -1)
-        if not batch.contexts:
-            return start
         embedded = self.embed([bucket.tokens for bucket in batch.contexts])
         sentences = torch.cat(list(map(self._sentence_vectors, batch.contexts, embedded)))
         sentences = functional.embedding(batch.grid, self.sentence_norm(sentences))

@@ -40,9 +40,7 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
     state = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.state}).encode()
     tensors = {"state": torch.frombuffer(bytearray(state), dtype=torch.uint8)}
     for part in ("network", "optimizer"):
-        tensors |= {
-            f"{part}/{name}": value.cpu().clone() for name, value in getattr(checkpoint, part).items()
-        }
+        tensors |= {f"{part}/{name}": value.cpu().clone() for name, value in getattr(checkpoint, part).items()}
     data = safetensors.torch.save(tensors)
     name = f"step-{checkpoint.step:010}-{_digest(data)}.safetensors"
     files.write_bytes(f"{folder}/{name}", data)

@@ -15,6 +15,8 @@ def main(job_url: str) -> None:
     processes = compute.processes or (torch.cuda.device_count() if compute.device != "cpu" else 1)
     if processes <= 1 and not compute.torchrun:
         worker.main(job_url)
+    if not compute.torchrun and sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     placement = compute.torchrun or (
         "--rdzv-backend=c10d",
         "--rdzv-endpoint=127.0.0.1:0",

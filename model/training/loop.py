@@ -20,9 +20,7 @@ from model.training.trainer import Trainer
 
 
 class TrainingLoop:
-    def __init__(
-        self, job: Job, trainer: Trainer, weights: list[tuple[Source, float]], heldout: Heldout
-    ) -> None:
+    def __init__(self, job: Job, trainer: Trainer, weights: list[tuple[Source, float]], heldout: Heldout) -> None:
         self.trainer, self.weights, self.heldout = trainer, weights, heldout
         self.settings, self.hardware = trainer.settings, trainer.hardware
         self.folder = f"{job.work}/checkpoints"
@@ -40,9 +38,7 @@ class TrainingLoop:
 
     def run(self) -> Counts:
         rank, world = self.hardware.rank, self.hardware.world
-        loader = Loader(
-            self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world
-        )
+        loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world)
         with closing(loader), _stop_requests() as stop:
             while self.step < self.settings.steps:
                 asked = time.monotonic()
@@ -80,11 +76,7 @@ class TrainingLoop:
         loss = self.trainer.read_loss()
         seconds = time.monotonic() - self._since
         if not math.isfinite(loss) or (thorough and not self.trainer.is_finite()):
-            kept = (
-                f"The checkpoint of step {self._saved_step} is kept in {self.folder}. "
-                if self._saved_step
-                else ""
-            )
+            kept = f"The checkpoint of step {self._saved_step} is kept in {self.folder}. " if self._saved_step else ""
             raise StageError(
                 f"The loss is not finite by step {self.step}: training diverged. {kept}"
                 "Lower the learning rate or the gradient clip."
@@ -127,9 +119,7 @@ class TrainingLoop:
 def _stop_requests() -> Iterator[Event]:
     """Turns SIGTERM and Ctrl-C into a request that is honoured between steps."""
     stop = Event()
-    before = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
-    }
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield stop
     finally:

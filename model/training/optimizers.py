@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from model.hardware import Hardware
 from model.settings import TrainSettings
+from model.training.muon import Muon
 
 ADADELTA_RHO = 0.999
 
@@ -15,12 +17,12 @@ def rate_factor(step: int, settings: TrainSettings) -> float:
 
 
 class Updater:
-    def __init__(self, network: nn.Module, settings: TrainSettings, scale_loss: bool) -> None:
+    def __init__(self, network: nn.Module, settings: TrainSettings, hardware: Hardware) -> None:
         self.settings = settings
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.weights = list(named.values())
-        self.optimizers = _optimizers(named, settings)
-        self.scaler = torch.amp.GradScaler(self.weights[0].device.type, init_scale=1024, enabled=scale_loss)
+        self.optimizers = _optimizers(named, settings, hardware.dtype)
+        self.scaler = torch.amp.GradScaler(hardware.device.type, init_scale=1024, enabled=hardware.needs_loss_scaling())
 
     def update(self, step: int) -> None:
         for optimizer in self.optimizers:
@@ -60,7 +62,9 @@ class Updater:
             optimizer.load_state_dict(state)
 
 
-def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings) -> list[torch.optim.Optimizer]:
+def _optimizers(
+    named: dict[str, nn.Parameter], settings: TrainSettings, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
     if settings.optimizer == "adadelta":
         return [torch.optim.Adadelta(named.values(), rho=ADADELTA_RHO)]
     decay = settings.weight_decay
@@ -70,7 +74,7 @@ def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings) -> list
         {"params": [weight for weight in named.values() if weight.ndim < 2], "weight_decay": 0.0},
     ]
     if settings.optimizer == "muon":
-        muon = torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+        muon = Muon(matrices, decay, dtype)
         return [muon, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True)]
     groups = [{"params": matrices, "weight_decay": decay}, *rest]
     return [torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)]

@@ -22,7 +22,7 @@ class Trainer:
     ) -> None:
         self.network = network.to(hardware.device).train()
         self.batcher, self.settings, self.hardware = batcher, settings, hardware
-        self.updater = Updater(network, settings, hardware.needs_loss_scaling())
+        self.updater = Updater(network, settings, hardware)
         self.objective: nn.Module = Objective(network, settings)
         if hardware.world > 1:
             self.objective = DistributedDataParallel(self.objective)

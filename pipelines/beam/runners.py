@@ -25,7 +25,11 @@ class RunningJob:
         self._ended = threading.Event()
         # Beam's local runner would wait for a dead worker for ever. Only the thread that started it notices.
         threading.excepthook = lambda failure: self._end(failure.exc_value)
-        threading.Thread(target=lambda: (run(), self._end(None)), daemon=True).start()
+        threading.Thread(target=self._run, args=[run], daemon=True).start()
+
+    def _run(self, run: Callable[[], None]) -> None:
+        run()
+        self._end(None)
 
     def _end(self, error: BaseException | None) -> None:
         if not self._ended.is_set():
@@ -36,9 +40,7 @@ class RunningJob:
         return self._ended.wait(self._poll_seconds)
 
 
-def build(
-    options: list[str], label: str, work: Callable[[Any], Counts], items: Sequence[Any]
-) -> beam.Pipeline:
+def build(options: list[str], label: str, work: Callable[[Any], Counts], items: Sequence[Any]) -> beam.Pipeline:
     pipeline = beam.Pipeline(options=PipelineOptions(options))
     (
         pipeline
@@ -69,6 +71,4 @@ def start_job(
 def _bind_to_loopback() -> None:
     """The local runner's gRPC servers have no authentication, and it has no option for their address."""
     bind = grpc._server._Server.add_insecure_port
-    grpc._server._Server.add_insecure_port = lambda server, address: bind(
-        server, address.replace("[::]", "127.0.0.1")
-    )
+    grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", "127.0.0.1"))

@@ -34,9 +34,7 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
     folder = f"{job.work}/{label.lower().replace(',', '').replace(' ', '-')}"
     files.remove(f"{folder}/failed")
     receipts = files.listing(f"{folder}/done")
-    pending = [
-        item for item in items if item.name not in receipts or not _is_intact(job.output, folder, item)
-    ]
+    pending = [item for item in items if item.name not in receipts or not _is_intact(job.output, folder, item)]
     if len(pending) < len(items):
         note(f"keeping {len(items) - len(pending)} of {len(items)} work items from the interrupted run")
     if pending:
@@ -53,9 +51,7 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
                 if done := sizes.keys() & files.listing(f"{folder}/done"):
                     progress.advance(sum(map(sizes.pop, done)), label.lower())
         if running.is_dry:
-            raise StageError(
-                "This was a dry run: the job graph and its options are valid, and nothing was run."
-            )
+            raise StageError("This was a dry run: the job graph and its options are valid, and nothing was run.")
         if sizes:
             raise PassingError(f"The runner reported success, but {len(sizes)} work items left no receipt.")
     return [files.read_json(f"{folder}/done/{item.name}")["counts"] for item in items]
@@ -87,9 +83,7 @@ def _digest(url: str) -> str:
 def _is_intact(output: str, folder: str, item: WorkItem) -> bool:
     receipt = f"{folder}/done/{item.name}"
     try:
-        if all(
-            _digest(output + name) == digest for name, digest in files.read_json(receipt)["files"].items()
-        ):
+        if all(_digest(output + name) == digest for name, digest in files.read_json(receipt)["files"].items()):
             return True
     except (FileNotFoundError, ValueError):
         pass

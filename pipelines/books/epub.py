@@ -14,7 +14,10 @@ from pipelines.reading.streams import incomplete
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "tr", "pre", "hr", "section", *_HEADINGS)
-_NOT_STORY = "//head|//script|//style|//nav|//table|//figure|//aside|//*[contains(@class, 'caption') or contains(@class, 'pagenum')]"
+_NOT_STORY = (
+    "//head|//script|//style|//nav|//table|//figure|//aside"
+    "|//*[contains(@class, 'caption') or contains(@class, 'pagenum')]"
+)
 _PARAGRAPH_END = "\ue001"
 
 

@@ -9,22 +9,19 @@ _START = re.compile(
     r"^\W{0,9}(?:START OF (?:THE|THIS) PROJECT GUTENBERG|END\W{0,3}THE SMALL PRINT).*(?:\n.{1,70}\*\*\*)?",
     re.I | re.M,
 )
-_END = re.compile(
-    r"^\W{0,9}END OF (?:THE |THIS )?PROJECT GUTENBERG|^\W{0,9}THE FULL PROJECT GUTENBERG", re.I | re.M
-)
+_END = re.compile(r"^\W{0,9}END OF (?:THE |THIS )?PROJECT GUTENBERG|^\W{0,9}THE FULL PROJECT GUTENBERG", re.I | re.M)
 _NOTICE_PHRASES = (
     "project gutenberg|smashwords|all rights reserved|isbn|http|www.|©|this ebook|this e-book|this etext|this e-text"
     "|is a work of fiction|no part of this book|no part of this publication|resemblance to actual"
     "|thank you for downloading|respecting the hard work"
 ).split("|")
 _NOTICE_STARTS = tuple(
-    "copyright|produced by|published by|first published|printed in|cover art|cover design|transcriber's note".split(
-        "|"
-    )
+    "copyright|produced by|published by|first published|printed in|cover art|cover design|transcriber's note".split("|")
 )
 _NUMBER = r"(?:\d+|[ivxlc]+|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)(?:-\w+)?)"
 _HEADING = re.compile(
-    rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])|(?:prologue|epilogue|the end)\W*$|\d{{1,3}}\.?$",
+    rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])"
+    r"|(?:prologue|epilogue|the end)\W*$|\d{{1,3}}\.?$",
     re.IGNORECASE,
 )
 _NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")

@@ -57,8 +57,4 @@ def tidy(paragraph: str) -> str:
 
 def _dash(match: re.Match[str]) -> str:
     """No spaces round a dash, unless it breaks off a speech and another one opens."""
-    return (
-        "— "
-        if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2])
-        else "—"
-    )
+    return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"

@@ -29,9 +29,7 @@ class PairWriter:
 
     def add(self, doc_id: str, number: int, chain: list[str]) -> None:
         start = len(self._sentences)
-        rows = [
-            (doc_id, number, position, start) for position, text in enumerate(chain) if self.is_target(text)
-        ]
+        rows = [(doc_id, number, position, start) for position, text in enumerate(chain) if self.is_target(text)]
         if rows:
             self._sentences += chain
             self._rows += rows

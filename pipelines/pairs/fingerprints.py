@@ -12,7 +12,7 @@ FINGERPRINTS_FILE = "fingerprints.txt"
 LEAK_SENTENCES = 3
 # Around a leak, this many more sentences go too: they may be the rest of the story, reworded.
 LEAK_MARGIN = 2
-SHINGLE_LETTERS, SKETCH_BINS = 24, 64
+SHINGLE_LETTERS, SKETCH_BINS = 24, 128
 
 _NOT_LETTERS = bytes(set(range(256)) - set((string.ascii_letters + string.digits).encode()))
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], dtype=np.uint64)
@@ -53,7 +53,7 @@ def without_leaks(sentences: list[str], known: frozenset[bytes]) -> list[list[st
 
 
 def sketch(bare: bytes) -> np.ndarray:
-    """One-permutation MinHash of the text's shingles, a byte for each bin.
+    """One-permutation MinHash: the least hash of the text's shingles in each bin.
 
     The share of bins on which two sketches agree estimates the texts' Jaccard similarity.
     """
@@ -64,8 +64,8 @@ def sketch(bare: bytes) -> np.ndarray:
         hashes ^= np.ndarray(count, "<u8", padded, 8 * word, (1,))
         hashes *= mixer
         hashes ^= hashes >> np.uint64(29)
-    # Bins that a short text leaves empty get bytes of its own, so that they agree with no other text's.
-    own = np.frombuffer(hashlib.blake2b(bare, digest_size=SKETCH_BINS).digest(), np.uint8)
-    least = own.astype(np.uint64) | np.uint64(2**64 - 256)
-    np.minimum.at(least, (hashes >> np.uint64(58)).astype(np.intp), hashes)
-    return least.astype(np.uint8)
+    # Bins that a short text leaves empty get high values of its own, so that they agree with no other text's.
+    own = np.frombuffer(hashlib.shake_128(bare).digest(SKETCH_BINS), np.uint8)
+    least = own.astype(np.uint32) | np.uint32(2**32 - 256)
+    np.minimum.at(least, (hashes >> np.uint64(57)).astype(np.intp), hashes.astype(np.uint32))
+    return least

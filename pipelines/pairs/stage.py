@@ -10,8 +10,8 @@ from common.errors import InputError
 from common.job import Counts, Job
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
 from pipelines.pairs.chains import PairWriter, cut_chains
-from pipelines.pairs.fingerprints import letters, read_fingerprints, sketch, without_leaks
-from pipelines.pairs.verdicts import RECORD, Verdict, choose_heldout, find_duplicates
+from pipelines.pairs.fingerprints import SKETCH_BINS, letters, read_fingerprints, without_leaks
+from pipelines.pairs.verdicts import RECORD, Verdict, choose_heldout, find_duplicates, summarise
 from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.shards import read_segments
 from pipelines.settings import PairsSettings
@@ -49,13 +49,12 @@ def _source(name: str) -> str:
 
 
 def _fingerprint(work: str, item: WorkItem) -> Receipt:
-    records = []
-    for doc_id, passages in read_segments(item.payload):
-        bare = letters("".join(map("".join, passages)))
-        records.append((int(doc_id, 16), len(bare), sketch(bare)))
-    url = f"{work}/records/{item.name}"
-    files.write_bytes(url, np.array(records, RECORD).tobytes())
-    return Receipt([url], {"documents": len(records)})
+    documents = read_segments(item.payload)
+    records, sketches = summarise((int(i, 16), letters("".join(map("".join, passages)))) for i, passages in documents)
+    urls = [f"{work}/records/{item.name}", f"{work}/sketches/{item.name}"]
+    for url, array in zip(urls, (records, sketches), strict=True):
+        files.write_bytes(url, array.tobytes())
+    return Receipt(urls, {"documents": len(records)})
 
 
 def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> None:
@@ -65,7 +64,10 @@ def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> None
     records = np.empty(edges[-1], RECORD)
     for name, span in spans.items():
         records[span] = np.frombuffer(files.read_bytes(f"{work}/records/{name}"), RECORD)
-    verdicts = find_duplicates(records, settings.similarity)
+    sketches = bytearray()
+    for name in documents:
+        sketches += files.read_bytes(f"{work}/sketches/{name}")
+    verdicts = find_duplicates(records, np.frombuffer(sketches, "<u4").reshape(-1, SKETCH_BINS), settings.similarity)
     for source in sorted(set(map(_source, documents))):
         own = np.repeat([_source(name) == source for name in documents], list(documents.values()))
         kept = np.flatnonzero(own & (verdicts == Verdict.TRAIN))
@@ -100,9 +102,7 @@ def _write_pairs(output: str, work: str, cloze: str, settings: PairsSettings, it
         for number, chain in enumerate(chain for chains in cuts for chain in chains):
             writers[name].add(doc_id, number, chain)
     written = [
-        url
-        for split, writer in writers.items()
-        for url in writer.write(f"{output}/{split}/{item.name}.parquet")
+        url for split, writer in writers.items() for url in writer.write(f"{output}/{split}/{item.name}.parquet")
     ]
     sizes = {split: {source: writer.size()} for split, writer in writers.items()}
     return Receipt(written, {"sources": {source: funnel.counts()}, "sizes": sizes})

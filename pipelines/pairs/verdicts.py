@@ -1,14 +1,19 @@
-"""Decides, from 76 bytes a document, which documents train, which are held out and which are duplicates."""
+"""Decides, from a small record of each, which documents train, which are held out and which are duplicates."""
 
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 import numpy as np
 
-from pipelines.pairs.fingerprints import SKETCH_BINS
+from pipelines.pairs.fingerprints import SKETCH_BINS, sketch
 
-RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("sketch", "u1", SKETCH_BINS)])
+BRIEF_BINS = SKETCH_BINS // 2
+RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("brief", "u1", BRIEF_BINS)])
+# The few documents this long also keep their whole sketch, which can tell that one is an abridgement of another.
+LONG_LETTERS = 20_000
 MAX_HELDOUT_DOCUMENTS = 5000
-_COMPARED_AT_ONCE = 2**18
+_COMPARED_AT_ONCE = 2**16
+_LEAST_EVIDENCE = 12
 
 
 class Verdict(IntEnum):
@@ -18,28 +23,57 @@ class Verdict(IntEnum):
     NEAR_DUPLICATE = 3
 
 
-def find_duplicates(records: np.ndarray, similarity: float) -> np.ndarray:
+def summarise(documents: Iterable[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarray]:
+    """From ids and bare letters: a record for each document, and the sketches of the long ones."""
+    records, sketches = [], []
+    for doc_id, bare in documents:
+        whole = sketch(bare)
+        records.append((doc_id, len(bare), whole.reshape(BRIEF_BINS, 2).min(1).astype(np.uint8)))
+        if len(bare) >= LONG_LETTERS:
+            sketches.append(whole)
+    return np.array(records, RECORD), np.array(sketches, "<u4").reshape(-1, SKETCH_BINS)
+
+
+def find_duplicates(records: np.ndarray, sketches: np.ndarray, similarity: float) -> np.ndarray:
     """A verdict for each record. Of documents that are alike, the longest stays."""
     verdicts = np.full(len(records), Verdict.TRAIN, dtype=np.uint8)
     ranked = np.lexsort((records["id"], ~records["letters"]))
     repeats = np.diff(records["id"][ranked], prepend=~records["id"][ranked[:1]]) == 0
     verdicts[ranked[repeats]] = Verdict.DUPLICATE
     ranked = ranked[~repeats]
-    sketches = records["sketch"]
-    for band in range(0, SKETCH_BINS, 4):
-        # Documents that agree on four bins are candidates: each meets the best of its group, and its neighbour.
-        keys = np.ascontiguousarray(sketches[:, band : band + 4]).view("<u4")[ranked, 0]
-        order = np.sort(keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64))
-        follows = np.append(False, np.diff(order >> np.uint64(32)) == 0)
-        documents = ranked[order.astype(np.uint32)]
-        leaders = np.maximum.accumulate(np.where(follows, 0, np.arange(len(follows))))
-        candidates = np.flatnonzero(follows)
-        for some in np.array_split(candidates, len(candidates) // _COMPARED_AT_ONCE + 1):
-            own = sketches[documents[some]]
-            for rivals in (leaders[some], some - 1):
-                alike = (own == sketches[documents[rivals]]).mean(1) >= similarity
-                verdicts[documents[some[alike]]] = Verdict.NEAR_DUPLICATE
+
+    def resembles(own: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        return (own == rival).mean(1) >= similarity
+
+    def lies_within(own: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        # Where the least shingle of the two texts is one of its own, the rival has it too as often as it has any.
+        evidence = (own <= rival).sum(1)
+        return (own == rival).sum(1) >= similarity * np.maximum(evidence, _LEAST_EVIDENCE)
+
+    briefs = records["brief"]
+    for band in range(0, BRIEF_BINS, 4):
+        keys = np.ascontiguousarray(briefs[:, band : band + 4]).view("<u4")[:, 0]
+        verdicts[_outranked(ranked, keys, briefs, resembles)] = Verdict.NEAR_DUPLICATE
+    long = np.flatnonzero(records["letters"] >= LONG_LETTERS)
+    long_ranked = np.searchsorted(long, ranked[records["letters"][ranked] >= LONG_LETTERS])
+    for keys in sketches.T[: SKETCH_BINS // 4]:
+        verdicts[long[_outranked(long_ranked, keys, sketches, lies_within)]] = Verdict.NEAR_DUPLICATE
     return verdicts
+
+
+def _outranked(
+    ranked: np.ndarray, keys: np.ndarray, sketches: np.ndarray, alike: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The documents that are like a better one with the same key: the best such, or the next better."""
+    order = np.sort(keys[ranked].astype(np.uint64) << np.uint64(32) | np.arange(len(ranked), dtype=np.uint64))
+    follows = np.append(False, np.diff(order >> np.uint64(32)) == 0)
+    documents = ranked[order.astype(np.uint32)]
+    leaders = np.maximum.accumulate(np.where(follows, 0, np.arange(len(follows))))
+    candidates, found = np.flatnonzero(follows), []
+    for some in np.array_split(candidates, len(candidates) // _COMPARED_AT_ONCE + 1):
+        own = sketches[documents[some]]
+        found += [documents[some[alike(own, sketches[documents[rivals]])]] for rivals in (leaders[some], some - 1)]
+    return np.concatenate(found)
 
 
 def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:

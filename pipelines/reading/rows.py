@@ -18,11 +18,7 @@ def columns(member: Member) -> set[str]:
     """Which of the columns that tell layouts apart the file has."""
     if member.layout == "parquet":
         return {"url", "title", "text"} & set(pq.read_schema(member.file).names)
-    return {
-        name
-        for name in ("url", "title", "text")
-        if f'"{name}":'.encode() in member.head.replace(b'" :', b'":')
-    }
+    return {name for name in ("url", "title", "text") if f'"{name}":'.encode() in member.head.replace(b'" :', b'":')}
 
 
 def rows(member: Member, dropped: Counter[str]) -> Iterator[tuple[bool, Row]]:

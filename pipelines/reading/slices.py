@@ -75,9 +75,7 @@ def _part(start_of_file: Member, file: IO[bytes], piece: Slice) -> Member:
     file.seek(0)
     stream: Stream
     if BZ2_STREAM.match(file.read(16)):
-        stream = bz2_slice(
-            piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend
-        )
+        stream = bz2_slice(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
     else:
         stream = plain_slice(piece.url, file, piece.start, piece.end)
     return Member(start_of_file.layout, start_of_file.head, stream)

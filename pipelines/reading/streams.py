@@ -19,9 +19,7 @@ BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
 class Stream(io.RawIOBase):
     """A slice owns the records that start before `owned`, and reads on to finish the last of them."""
 
-    def __init__(
-        self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf
-    ) -> None:
+    def __init__(self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf) -> None:
         self.name, self.first, self.owned = name, first, owned
         self._chunks, self._held = chunks, b""
 

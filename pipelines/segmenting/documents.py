@@ -45,13 +45,13 @@ class Corpus:
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[Passages]:
         self.check(member)
         for paragraphs in self.readers[member.layout](member, funnel):
-            if passages := self._passages(paragraphs, split, funnel):
+            if passages := self.passages(paragraphs, split, funnel):
                 funnel.kept.update(documents=1, sentences=sum(map(len, passages)))
                 yield passages
             else:
                 funnel.dropped["documents"]["no prose"] += 1
 
-    def _passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
+    def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
         """Runs of sentences that really were consecutive: a passage ends wherever text was left out."""
         passages: Passages = [[]]
         for paragraph in paragraphs:

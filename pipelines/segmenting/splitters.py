@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 
 import spacy
+from spacy.lang.en import English
 from spacy.lang.en.stop_words import STOP_WORDS
 
 from common.errors import InputError
@@ -14,9 +15,7 @@ from pipelines.segmenting.documents import Splitter
 # spaCy's models take about 1 GB for each 100,000 characters.
 MODEL_CHARACTERS = 20_000
 
-_CANDIDATE = re.compile(
-    r"""[.!?—](?:(?<!—)|(?=["']))["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
-)
+_CANDIDATE = re.compile(r"""[.!?—](?:(?<!—)|(?=["']))["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))""")
 _SPEECH_TAG = re.compile(
     r" (?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?(?:said|says|ask|cried|cries|replie|answer"
     r"|exclaim|shout|whisper|call|demand|inquire|mutter|murmur|repeat|yell|scream|snap|wonder|add|gasp)(?:e?d|s)?\b"
@@ -45,7 +44,7 @@ class FastSplitter:
     """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
 
     def __init__(self) -> None:
-        self._exceptions = spacy.blank("en").tokenizer.rules
+        self._exceptions = English.Defaults.tokenizer_exceptions
         self._kind = lru_cache(maxsize=2**16)(self._classify)
 
     def __call__(self, text: str) -> list[str]:
@@ -79,11 +78,7 @@ class FastSplitter:
         """What the word before a full stop is."""
         word = re.split(r"""["(\[—/]|^'""", word)[-1]
         lower = word.lower()
-        if (
-            lower in _TITLES
-            and word != "V"
-            and not (len(word) > 1 and word.isupper() and lower not in ("mr", "mrs"))
-        ):
+        if lower in _TITLES and word != "V" and not (len(word) > 1 and word.isupper() and lower not in ("mr", "mrs")):
             return _Word.TITLE
         if lower in _BEFORE_NUMBERS:
             return _Word.NUMBERING
@@ -91,9 +86,7 @@ class FastSplitter:
         known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
         is_pause = word.endswith("..")
         return (
-            _Word.ABBREVIATION
-            if is_initial or known or is_pause or _DOTTED.fullmatch(f"{word}.")
-            else _Word.ORDINARY
+            _Word.ABBREVIATION if is_initial or known or is_pause or _DOTTED.fullmatch(f"{word}.") else _Word.ORDINARY
         )
 
 
@@ -134,7 +127,5 @@ def load_splitter(name: str) -> Splitter:
         nlp.select_pipes(enable=[])
         nlp.enable_pipe("senter")
     if not nlp("One. Two.").has_annotation("SENT_START"):
-        raise InputError(
-            f"The spaCy model {model} sets no sentence boundaries. Choose another segment.splitter."
-        )
+        raise InputError(f"The spaCy model {model} sets no sentence boundaries. Choose another segment.splitter.")
     return ModelSplitter(nlp)

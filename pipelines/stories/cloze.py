@@ -35,10 +35,6 @@ def prepare_cloze(job: Job) -> Counts:
     for split, (cases, answers) in sets.items():
         table = pa.table([*zip(*cases, strict=True), answers or [None] * len(cases)], schema=CASES)
         write_table(f"{job.output}/{split}.parquet", [table], CASES)
-    told = (
-        [*case.context, ending] for cases, _ in sets.values() for case in cases for ending in case.endings
-    )
+    told = ([*case.context, ending] for cases, _ in sets.values() for case in cases for ending in case.endings)
     write_fingerprints(job.output, (run for story in told for run in run_fingerprints(story)))
-    return {
-        split: {"cases": len(cases), "labelled": bool(answers)} for split, (cases, answers) in sets.items()
-    }
+    return {split: {"cases": len(cases), "labelled": bool(answers)} for split, (cases, answers) in sets.items()}

@@ -46,26 +46,20 @@ class Table:
 
 def _role(cell: str) -> str | None:
     name = re.sub(r"[\W_]", "", cell[:60].lower())
-    return next(
-        (match.expand(role) for names, role in _NAMES.items() if (match := re.fullmatch(names, name))), None
-    )
+    return next((match.expand(role) for names, role in _NAMES.items() if (match := re.fullmatch(names, name))), None)
 
 
 def by_header(url: str, rows: list[Row]) -> Table | None:
     for index, row in enumerate(rows[:SAMPLE_ROWS]):
         roles = list(map(_role, row.cells))
         if "story" in roles or sum(map(bool, roles)) >= 3:
-            if twice := [
-                role for role, count in Counter(roles).items() if count > 1 and role not in (None, "id")
-            ]:
+            if twice := [role for role, count in Counter(roles).items() if count > 1 and role not in (None, "id")]:
                 raise InputError(
                     f"{url}, line {row.number}: two columns could be the {twice[0]}. Delete or rename one."
                 )
             columns = {role: i for i, role in enumerate(roles) if role}
             # Files joined end to end repeat their header.
-            return Table(
-                url, [other for other in rows[index + 1 :] if other.cells != row.cells], columns, row.cells
-            )
+            return Table(url, [other for other in rows[index + 1 :] if other.cells != row.cells], columns, row.cells)
     return None
 
 
@@ -82,14 +76,10 @@ def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | Non
     if len(sentences) != len(roles):
         return None
     found = dict(zip(roles, sentences, strict=True))
-    if before := [
-        i for i in range(sentences[0]) if columns[i] and not any(" " in cell for cell in columns[i])
-    ]:
+    if before := [i for i in range(sentences[0]) if columns[i] and not any(" " in cell for cell in columns[i])]:
         found["id"] = before[-1]
     if after := [i for i in range(sentences[-1] + 1, width) if columns[i]]:
         found["answer"] = after[0]
     # A title, or a header in words that are not known, holds no sentence.
-    first = next(
-        i for i, row in enumerate(rows) if sum(" " in cell and cell[-1] in ".!?\"'" for cell in row.cells) > 1
-    )
+    first = next(i for i, row in enumerate(rows) if sum(" " in cell and cell[-1] in ".!?\"'" for cell in row.cells) > 1)
     return Table(url, rows[first:], found, [])

@@ -45,9 +45,7 @@ def read_grid(url: str) -> list[Row]:
 def _at_most(url: str, file: Any) -> bytes:
     data = file.read(MAX_HELD_BYTES + 1)
     if len(data) > MAX_HELD_BYTES:
-        raise InputError(
-            f"{url} is over {MAX_HELD_BYTES // MEGABYTE} MB, the limit for a story file. Split it."
-        )
+        raise InputError(f"{url} is over {MAX_HELD_BYTES // MEGABYTE} MB, the limit for a story file. Split it.")
     return data
 
 
@@ -60,9 +58,7 @@ def _sheet(url: str, data: bytes) -> list[tuple[int, Any]]:
     import openpyxl
 
     if "xl/workbook.xml" not in zipfile.ZipFile(io.BytesIO(data)).namelist():
-        raise InputError(
-            f"{url} is an archive, not a table of stories. Unpack it, or save it as CSV or .xlsx."
-        )
+        raise InputError(f"{url} is an archive, not a table of stories. Unpack it, or save it as CSV or .xlsx.")
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     return max((list(enumerate(sheet.iter_rows(values_only=True), 1)) for sheet in book.worksheets), key=len)
 
@@ -70,9 +66,7 @@ def _sheet(url: str, data: bytes) -> list[tuple[int, Any]]:
 def _text(url: str, data: bytes) -> list[tuple[int, Any]]:
     text = decode(data.removesuffix(b"\x1a"))
     if text is None or "\x00" in text or re.match(r"\s*<[!?h]", text, re.IGNORECASE):
-        raise InputError(
-            f"{url} is not a table of stories: it starts {data[:40]!r}. Save it as CSV or .xlsx."
-        )
+        raise InputError(f"{url} is not a table of stories: it starts {data[:40]!r}. Save it as CSV or .xlsx.")
     if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', text):
         return _objects(_json_values(url, text))
     separator = max(SEPARATORS, key=lambda separator: _regularity(text, separator))
@@ -90,9 +84,7 @@ def _text(url: str, data: bytes) -> list[tuple[int, Any]]:
 
 def _split(text: str, separator: str, **options: Any) -> list[tuple[int, Any]]:
     # Padding after a closing quote is harmless, but the strict reader refuses it.
-    text = (
-        re.sub(rf'(?<=[^"]") +(?=[{separator}]|\r?$)', "", text, flags=re.MULTILINE) if '" ' in text else text
-    )
+    text = re.sub(rf'(?<=[^"]") +(?=[{separator}]|\r?$)', "", text, flags=re.MULTILINE) if '" ' in text else text
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True, **options
     )
@@ -109,9 +101,9 @@ def _split(text: str, separator: str, **options: Any) -> list[tuple[int, Any]]:
 def _regularity(text: str, separator: str) -> int:
     """How many of the first rows have the commonest width, if that is a table's; 0 for running text."""
     lines = [line[:100_000] for line in text[:MEGABYTE].splitlines() if line.strip()][:SAMPLE_ROWS]
-    widths = Counter(
-        len(next(csv.reader([line], delimiter=separator, skipinitialspace=True))) for line in lines
-    )
+    if lines and re.search(rf'(?i)[{separator}]"?(?:story|text)"?(?:$|[{separator}])', lines[0]):
+        return len(lines)  # A narrow table, with whole stories in one column.
+    widths = Counter(len(next(csv.reader([line], delimiter=separator, skipinitialspace=True))) for line in lines)
     width, count = max(
         ((width, count) for width, count in widths.items() if width >= 5),
         key=lambda pair: pair[1],
@@ -129,9 +121,7 @@ def _json_values(url: str, text: str) -> list[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, match.start())
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{url} is not valid JSON: {error}. Mend that place, or save it again."
-            ) from None
+            raise InputError(f"{url} is not valid JSON: {error}. Mend that place, or save it again.") from None
         line += text.count("\n", position, match.start())
         values.append((line, value))
         line, position = line + text.count("\n", match.start(), end), end
@@ -158,9 +148,7 @@ def _objects(values: Iterable[tuple[int, Any]]) -> list[tuple[int, Any]]:
 
 
 def _flat(value: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, item in value.items():
-        flat |= (
-            {f"{key}{i}": part for i, part in enumerate(item, 1)} if isinstance(item, list) else {key: item}
-        )
+        flat |= {f"{key}{i}": part for i, part in enumerate(item, 1)} if isinstance(item, list) else {key: item}
     return flat

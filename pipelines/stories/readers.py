@@ -37,7 +37,8 @@ def read_stories(url: str) -> list[list[str]]:
         return [table.require(row, STORY) for row in _checked(table, STORY).rows]
     if wide := next((row for row in rows if sum(map(bool, row.cells)) > 3), None):
         raise InputError(
-            f"{url}, line {wide.number}: cannot tell which cells are the five sentences. Add a header of sentence1 to sentence5."
+            f"{url}, line {wide.number}: cannot tell which cells are the five sentences. "
+            "Add a header of sentence1 to sentence5."
         )
     texts = [next(filter(None, reversed(row.cells))) for row in rows]  # A title or id may come first.
     if sum(len(re.findall(r"[.!?]\W? ", text)) for text in texts) >= 2 * len(texts):
@@ -62,7 +63,8 @@ def _in_fives(url: str, rows: list[Row], texts: list[str]) -> list[list[str]]:
     for end in [*(gaps if parted else []), len(rows)]:
         if end % STORY_SENTENCES:
             raise InputError(
-                f"{url}, line {rows[end - 1].number}: the story that ends here does not have five sentences, one a line. Complete it or delete it."
+                f"{url}, line {rows[end - 1].number}: the story that ends here does not have five sentences, "
+                "one a line. Complete it or delete it."
             )
     return [texts[i : i + STORY_SENTENCES] for i in range(0, len(texts), STORY_SENTENCES)]
 

@@ -41,9 +41,7 @@ def prepare_stories(job: Job) -> Counts:
         )
     # In the order of their ids, stories give the same bytes from any files that hold them.
     ids = sorted(kept)
-    heldout = set(
-        choose_heldout(np.array([int(i, 16) for i in ids], np.uint64), settings.heldout, settings.seed)
-    )
+    heldout = set(choose_heldout(np.array([int(i, 16) for i in ids], np.uint64), settings.heldout, settings.seed))
     writers = {"train": PairWriter(SOURCE), "heldout": PairWriter(SOURCE)}
     for index, doc_id in enumerate(ids):
         writers["heldout" if index in heldout else "train"].add(doc_id, 0, kept[doc_id])

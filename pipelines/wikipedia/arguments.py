@@ -24,4 +24,4 @@ class Arguments(dict[str, str]):
 
     def first(self, *names: str) -> str:
         """The first of these that has a value."""
-        return [self[name] for name in names if self.get(name)][0]
+        return self[next((name for name in names if self.get(name)), "")]

@@ -13,7 +13,8 @@ from pipelines.wikipedia.wikitext import prose
 
 # For old schemas, whose pages do not give their namespace.
 _NAMESPACE = re.compile(
-    r"(?:Talk|(?:User|Wikipedia|File|Image|MediaWiki|Template|Help|Category|Portal|Book|Draft|Module|TimedText)(?: talk)?):"
+    r"(?:Talk|(?:User|Wikipedia|File|Image|MediaWiki|Template|Help|Category|Portal|Book|Draft|Module|TimedText)"
+    r"(?: talk)?):"
 )
 _REDIRECT = re.compile(r"\s*#redirect", re.IGNORECASE)
 _DISAMBIGUATION = re.compile(r"\{\{(?:disambig(?:uation)?|dab|disamb|hndis|geodis)[|}]", re.IGNORECASE)

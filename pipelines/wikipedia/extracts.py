@@ -53,6 +53,4 @@ def _is_heading(line: str) -> bool:
     """WikiExtractor puts a full stop after a heading, so a short line with no verb's ending counts too."""
     if not is_finished(line):
         return ". " not in line
-    return line.count(" ") < HEADING_WORDS and not re.search(
-        r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line
-    )
+    return line.count(" ") < HEADING_WORDS and not re.search(r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line)

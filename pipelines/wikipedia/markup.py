@@ -11,13 +11,9 @@ from pipelines.wikipedia.templates import BLOCK, render
 
 # What takes the place of each tag and its content.
 OPAQUE_TAGS = {
-    **dict.fromkeys(
-        ["ref", "references", "includeonly", "templatestyles", "indicator", "style", "script"], ""
-    ),
+    **dict.fromkeys(["ref", "references", "includeonly", "templatestyles", "indicator", "style", "script"], ""),
     **dict.fromkeys(["math", "chem", "ce", "hiero", "score", "syntaxhighlight", "source"], HOLE),
-    **dict.fromkeys(
-        ["gallery", "imagemap", "timeline", "graph", "mapframe", "inputbox", "categorytree"], "\n"
-    ),
+    **dict.fromkeys(["gallery", "imagemap", "timeline", "graph", "mapframe", "inputbox", "categorytree"], "\n"),
     **dict.fromkeys(["table", "pre", "poem", "ul", "ol", "dl", "h1", "h2", "h3", "h4"], BLOCK),
     "nowiki": "",
 }

@@ -72,9 +72,7 @@ def _unit(code: str, singular: bool = False) -> str:
 
 def value(arguments: Arguments) -> str:
     number, *errors = arguments.positional
-    text = grouped(number) + (
-        f" ± {errors[0]}" if len(errors) == 1 and errors[0][0] != "(" else "".join(errors)
-    )
+    text = grouped(number) + (f" ± {errors[0]}" if len(errors) == 1 and errors[0][0] != "(" else "".join(errors))
     text += f"×10^{arguments['e']}" if "e" in arguments else ""
     text += f" {unit}" if (unit := arguments.get("u") or arguments.get("ul")) else ""
     return text + (f"/{per}" if (per := arguments.get("up") or arguments.get("upl")) else "")

@@ -1,0 +1,87 @@
+"""What the benchmarks share: their command line, their record, and the cost of a tree of processes."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from flows.build import Builder
+from flows.cache.recipes import library_version
+from flows.configuration.request import Request
+from flows.configuration.sources import SAMPLE
+from flows.plan import Plan
+
+SAMPLE_SECONDS = 0.05
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    # Of the largest single process.
+    megabytes: float
+
+    def less(self, start_up: "Cost") -> "Cost":
+        return Cost(self.wall - start_up.wall, self.cpu - start_up.cpu, self.megabytes)
+
+
+def cost_of_children(work: Callable[[], object]) -> Cost:
+    """Sampled, since Beam's workers are never reaped by this process and so are missing from its rusage."""
+    cpu: dict[int, float] = {}
+    peak, ended = 0, threading.Event()
+
+    def sample() -> None:
+        nonlocal peak
+        while not ended.wait(SAMPLE_SECONDS):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    cpu[child.pid] = sum(child.cpu_times()[:2])
+                    peak = max(peak, child.memory_info().rss)
+
+    sampler, started = threading.Thread(target=sample), time.perf_counter()
+    sampler.start()
+    try:
+        work()
+    finally:
+        wall = time.perf_counter() - started
+        ended.set()
+        sampler.join()
+    return Cost(wall, sum(cpu.values()), peak / 1e6)
+
+
+def build(request: Request) -> dict[str, str]:
+    """Each stage's folder, built without Prefect."""
+    with closing(Builder(Plan(request))) as builder:
+        for stage in builder.plan.stages:
+            builder.build(stage, lambda event: None)
+        return {name: artifact.url for name, artifact in builder.artifacts.items()}
+
+
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", default=SAMPLE, help="a folder as for `storycloze run`")
+    parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
+    return parser
+
+
+def record(out: Path, libraries: list[str], figures: dict[str, Any]) -> None:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    hardware = {
+        "processor": model[1] if model else platform.processor(),
+        "cores": os.cpu_count(),
+        "gigabytes": round(psutil.virtual_memory().total / 2**30),
+    }
+    versions = {"python": platform.python_version(), **{name: library_version(name) for name in libraries}}
+    text = json.dumps({**figures, "versions": versions, "hardware": hardware}, indent=1)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(text + "\n")
+    print(text)

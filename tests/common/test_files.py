@@ -1,0 +1,43 @@
+import errno
+
+import pytest
+
+from common import files
+from common.errors import InputError, PassingError, is_passing
+from common.names import is_clutter
+from common.text import plain
+
+
+@pytest.mark.parametrize("base", ["{tmp}/odd [name] *", "memory://files-test"])
+def test_files_are_written_listed_and_removed(tmp_path, base):
+    base = base.format(tmp=tmp_path)
+    files.write_json(f"{base}/a/b.json", {"x": 1})
+    files.write_bytes(f"{base}/ab", b"")
+    assert list(files.listing(base)) == ["a/b.json", "ab"]
+    assert files.read_json(f"{base}/a/b.json") == {"x": 1}
+    files.remove(f"{base}/a")
+    assert list(files.listing(base)) == ["ab"]
+
+
+def test_an_unknown_protocol_is_bad_input():
+    with pytest.raises(InputError, match="nosuch://x"):
+        files.exists("nosuch://x")
+
+
+def test_credentials_in_urls_are_hidden():
+    assert files.redact("at https://me:p@ss@host/a?sig=1 now") == "at https://***@host/a?*** now"
+
+
+def test_only_errors_that_may_pass_are_passing():
+    assert all(map(is_passing, [ConnectionResetError(), TimeoutError(), OSError(errno.EIO, ""), PassingError()]))
+    assert not any(map(is_passing, [FileNotFoundError(), OSError(errno.ENOSPC, ""), InputError(), ValueError()]))
+
+
+def test_clutter():
+    clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
+    assert all(map(is_clutter, clutter))
+    assert not any(map(is_clutter, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
+
+
+def test_plain_text():
+    assert plain("\ufeff “It’s\u00a0so\u00adft…”\r\n") == '"It\'s soft..."'

@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import pytest
+
+from flows.build import Builder
+from flows.configuration.request import Request
+from flows.plan import Plan
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+REAL = Path(os.environ.get("STORYCLOZE_TEST_DATA", ROOT.parent / "shared" / "data"))
+needs_real_data = pytest.mark.skipif(not REAL.exists(), reason="the real corpora are absent (STORYCLOZE_TEST_DATA)")
+
+TINY = [
+    "bpe.vocab_size=400",
+    "network.embedding=16",
+    "network.hidden=16",
+    "network.sentence_hidden=8",
+    "pretrain.steps=6",
+    "pretrain.batch_pairs=30",
+    "finetune.steps=6",
+    "finetune.batch_pairs=30",
+]
+TINY_OPTIONS = [f"--set={assignment}" for assignment in TINY]
+
+
+def plan(store, *stages, set=(), data=None, **options):
+    return Plan(Request(stages, data and str(data), set=[*TINY, *set], store=str(store), **options))
+
+
+def build(store, *stages, events=None, **options):
+    """Builds as the flow does, without Prefect. Returns the names of the stages that ran."""
+    events = [] if events is None else events
+    with closing(Builder(plan(store, *stages, **options))) as builder:
+        builder.check()
+        return [stage.name for stage in builder.plan.stages if builder.build(stage, events.append)]
+
+
+def pending(store, *stages, **options):
+    return {name: reason for name, artifact, reason in plan(store, *stages, **options).statuses() if not artifact}
+
+
+def artifact(store, stage, **options):
+    return plan(store, stage, **options).statuses()[-1].artifact
+
+
+def folder(store, stage, **options):
+    return Path(artifact(store, stage, **options).url)
+
+
+def contents(store, *stages, **options):
+    return {name: found.manifest["files"] for name, found, _ in plan(store, *stages, **options).statuses()}
+
+
+def storycloze(*arguments, status=0, **options):
+    result = subprocess.run(
+        [BIN / "storycloze", *map(str, arguments)], capture_output=True, text=True, timeout=400, **options
+    )
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def page(text, title="Page", extra="<ns>0</ns>"):
+    return f"<page><title>{title}</title>{extra}<revision><text>{escape(text)}</text></revision></page>\n"
+
+
+def dump(*pages):
+    return f"<mediawiki>\n{''.join(pages)}</mediawiki>\n".encode()
+
+
+def invented_sentences(random, count):
+    """Distinct sentences of made-up words."""
+    word = lambda: "".join(random.choices("bdfglmnprt", k=2)) + random.choice("aeiou") + "sk"  # noqa: E731
+    return [f"The {' '.join(word() for _ in range(random.randint(6, 12)))}." for _ in range(count)]

@@ -1,0 +1,83 @@
+"""Equations 1 to 8 of Wang et al. 2019, a word and a pair at a time, to hold the fast path to."""
+
+import torch
+
+from model.tokenizer import START
+
+
+def lstm(layer, inputs):
+    h = c = torch.zeros(layer.hidden_size, dtype=torch.float64)
+    states = []
+    for x in inputs:
+        i, f, g, o = (layer.weight_ih_l0 @ x + layer.bias_ih_l0 + layer.weight_hh_l0 @ h + layer.bias_hh_l0).chunk(4)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = o.sigmoid() * c.tanh()
+        states.append(h)
+    return states
+
+
+def stack(layers, inputs):
+    for layer in layers:
+        inputs = lstm(layer, inputs)
+    return inputs
+
+
+def embed(network, tokens):
+    return [network.embedding[token] * network.settings.embedding**0.5 for token in tokens]
+
+
+def sentence_vector(network, tokens):
+    """Equation 1."""
+    h = embed(network, tokens)
+    for ahead, back in zip(network.sentence_encoder.forwards, network.sentence_encoder.backwards, strict=True):
+        h = [torch.cat(both) for both in zip(lstm(ahead, h), lstm(back, h[::-1])[::-1], strict=True)]
+    return network.sentence_norm(sum(h) / len(h))
+
+
+def document_states(network, context):
+    """Equation 2."""
+    s = [sentence_vector(network, sentence) for sentence in context]
+    o = stack(network.document_encoder.layers, s)
+    if network.shortcut:
+        o = [state + network.shortcut(vector) for state, vector in zip(o, s, strict=True)]
+    return o or [network.start]
+
+
+def log_probabilities(network, o, target):
+    """Equations 3 to 5. Also gives the decoder's states."""
+    states, found = stack(network.decoder.layers, embed(network, [START, *target[:-1]])), []
+    for h, word in zip(states, target, strict=True):
+        alpha = torch.stack([state @ h for state in o]).softmax(0)
+        context = (
+            sum(a * state for a, state in zip(alpha, o, strict=True)) if network.settings.attention else sum(o) / len(o)
+        )
+        projected = torch.tanh(network.projection.weight @ torch.cat([h, context]))
+        found.append((network.embedding @ projected + network.bias).log_softmax(0)[word])
+    return torch.stack(found), torch.stack(states)
+
+
+def divergence_from_uniform(weights):
+    return (weights * (weights * len(weights)).log()).sum()
+
+
+def story_loss(network, settings, context, targets):
+    """Equations 6, 7, 10 and 11, and the anchor, for targets given as (sentences seen, tokens)."""
+    losses, scores, penalty = [], [], 0
+    for seen, target in targets:
+        o = document_states(network, context[:seen])
+        log_p, h = log_probabilities(network, o, target)
+        n, i = len(target), torch.arange(len(target), dtype=torch.float64)
+        beta = (h @ network.token_scorer).softmax(0)
+        weights = {
+            "sum": torch.ones_like(i),
+            "mean": torch.ones_like(i) / n,
+            "learned": n * beta,
+            "geometric": n * 0.2 * 1.2**i / (1.2**n - 1),
+            "arithmetic": 1 - (n - 1 - 2 * i) / max(n - 1, 1) / 2,
+        }[settings.token_weights]
+        losses.append(-(weights * log_p).sum())
+        scores.append(o[-1] @ network.target_scorer * settings.sentence_weights)
+        penalty += n * divergence_from_uniform(beta) * (settings.token_weights == "learned")
+    gamma = torch.stack(scores).softmax(0)
+    penalty += sum(len(target) for _, target in targets) * divergence_from_uniform(gamma)
+    return len(targets) * (gamma * torch.stack(losses)).sum() + settings.anchor * penalty

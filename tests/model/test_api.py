@@ -1,0 +1,88 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from common import files
+from common.tables import Case
+from model.api import InputError, StoryModel
+from model.evaluation.results import choose, wilson_interval
+from model.folder import load_model, save_model
+from tests.helpers import folder
+
+STORY = ["Tom lost his keys.", "He looked everywhere."]
+ENDINGS = ["He found them.", "The bread was warm."]
+
+
+@pytest.fixture(scope="module")
+def trained(built):
+    return folder(built, "finetune")
+
+
+def test_a_model_loads_from_a_url_and_swapping_endings_swaps_scores(trained):
+    for path in trained.glob("*.*"):
+        files.write_bytes(f"memory://model/{path.name}", path.read_bytes())
+    assert StoryModel("memory://model").score(STORY, ENDINGS[::-1]) == StoryModel(trained).score(STORY, ENDINGS)[::-1]
+    assert StoryModel(trained).score([], ENDINGS) == pytest.approx([0, 0], abs=1e-4)
+
+
+def test_a_model_that_has_learned_a_story_tells_it(trained, batcher, tmp_path):
+    from model.data.chains import Chain
+    from model.settings import TrainSettings
+    from model.training.objective import Objective
+
+    network, tokenizer = load_model(str(trained))
+    story = ["tom ran.", "he fell.", "a dog came."]
+    batch, optimizer = batcher([Chain(story[:2], list(enumerate(story)))]), torch.optim.Adam(network.parameters(), 0.03)
+    for _ in range(150):
+        optimizer.zero_grad()
+        Objective(network, TrainSettings())(batch)[0].backward()
+        optimizer.step()
+    save_model(str(tmp_path), network, tokenizer)
+    model = StoryModel(tmp_path)
+    for method in ("greedy", "beam", "sample"):
+        assert model.generate(story[:1], 2, method, temperature=0.1) == story[1:]
+    assert model.generate([]) == story[:1]
+
+
+def test_sampling_follows_its_seed(trained):
+    first, again, other = (StoryModel(trained).generate(STORY, method="sample", seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.score("One string.", ENDINGS), "list of sentences"),
+        (lambda model: model.score(STORY, ENDINGS, "best"), "Unknown rule"),
+        (lambda model: model.score(STORY, []), "at least one ending"),
+        (lambda model: model.generate(STORY, temperature=0), "above 0"),
+    ],
+)
+def test_bad_arguments(trained, call, message):
+    with pytest.raises(InputError, match=message):
+        call(StoryModel(trained))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("config.json", lambda data: json.dumps({**json.loads(data), "format_version": 2}).encode(), "Upgrade"),
+        ("config.json", lambda data: data.replace(b'_sha256": "', b'_sha256": "0'), "not the tokenizer"),
+        ("model.safetensors", lambda data: data[:-9], "damaged"),
+    ],
+)
+def test_a_spoiled_model_folder(trained, tmp_path, name, change, message):
+    copy = shutil.copytree(trained, tmp_path / "model")
+    (copy / name).write_bytes(change((copy / name).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        StoryModel(copy)
+
+
+def test_the_interval_is_wilsons():
+    assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+
+
+def test_even_a_tie_swaps_with_the_endings():
+    assert choose(Case("", STORY, ENDINGS), [0, 0]) != choose(Case("", STORY, ENDINGS[::-1]), [0, 0])

@@ -1,0 +1,116 @@
+import random
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common.errors import InputError
+from pipelines.pairs.chains import cut_chains
+from pipelines.pairs.fingerprints import letters, run_fingerprints, without_leaks
+from pipelines.pairs.verdicts import Verdict, choose_heldout, find_duplicates, summarise
+from tests.helpers import artifact, build, contents, folder, invented_sentences
+
+RANDOM = random.Random(0)
+BOOKS = [invented_sentences(RANDOM, 120) for _ in range(6)]
+LEAK = ["Kim wanted to see the sunrise.", "She got up while it was still dark.", "She hiked to the top of the hill."]
+SETTINGS = ["data.wikipedia=none", "pairs.heldout=0.3", "pairs.min_words=9", "segment.slice_megabytes=0.04"]
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pairs")
+    texts = {f"{i}.txt": " ".join(book) for i, book in enumerate(BOOKS)}
+    texts["0.txt"] = " ".join(BOOKS[0][:50] + LEAK + BOOKS[0][50:])
+    texts["1.txt"] = " ".join(BOOKS[1][:50]) + "\n\nCHAPTER IX\n\n" + " ".join(BOOKS[1][50:])
+    texts["copy/2.txt"] = texts["2.txt"]
+    texts["edition/3.txt"] = " ".join(BOOKS[3][5:]).replace("sk ", "sk, ")
+    for name, text in texts.items():
+        (root / "books" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "books" / name).write_text(text)
+    options = {"set": [*SETTINGS, f"data.books={root}/books", "beam.workers=2"]}
+    build(root / "store", "pairs", **options)
+    return root, options
+
+
+@pytest.mark.xdist_group("pairs")
+def test_pairs_are_true_to_the_books(corpus):
+    root, options = corpus
+    pairs = folder(root / "store", "pairs", **options)
+    splits = {split: pq.read_table(pairs / split).to_pylist() for split in ("train", "heldout")}
+    rows = splits["train"] + splits["heldout"]
+    assert list(rows[0]) == ["source", "doc_id", "chain", "position", "context", "target"]
+    kept = [BOOKS[0][:48], BOOKS[0][52:], BOOKS[1][:50], BOOKS[1][50:], *BOOKS[2:]]
+    assert sorted(row["target"] for row in rows) == sorted(s for run in kept for s in run if len(s.split()) >= 9)
+    for row in rows:
+        assert len(row["context"]) == row["position"] <= 20
+        assert any(" ".join([*row["context"], row["target"]]) in " ".join(run) for run in kept)
+    assert any(len(sentence.split()) < 9 for row in rows for sentence in row["context"])
+    train, heldout = ({row["doc_id"] for row in own} for own in splits.values())
+    assert (len(train), len(heldout), train & heldout) == (4, 2, set())
+
+
+@pytest.mark.xdist_group("pairs")
+def test_every_drop_is_counted(corpus):
+    root, options = corpus
+    segmented, paired = (
+        artifact(root / "store", name, **options).manifest["counts"] for name in ("segment-books", "pairs")
+    )
+    funnel = paired["sources"]["books"]
+    assert funnel["dropped"]["documents"] == {"duplicate": 1, "near duplicate": 1}
+    assert funnel["dropped"]["sentences"]["cloze leak"] == 7
+    pairs = sum(size["books"]["pairs"] for size in paired["sizes"].values())
+    dropped = sum(sum(funnel["dropped"][unit].values()) for unit in ("sentences", "targets"))
+    assert pairs + dropped == segmented["kept"]["sentences"]
+
+
+@pytest.mark.xdist_group("pairs")
+def test_neither_workers_nor_file_names_change_a_byte(corpus, tmp_path):
+    root, options = corpus
+    for number, path in enumerate(sorted((root / "books").rglob("*.txt"), reverse=True)):
+        shutil.copy(path, tmp_path / f"book{number}")
+    other = {"set": [*SETTINGS, f"data.books={tmp_path}/book*", "beam.workers=1"]}
+    build(tmp_path / "store", "pairs", **other)
+    assert contents(tmp_path / "store", "pairs", **other) == contents(root / "store", "pairs", **options)
+
+
+def test_a_corpus_that_leaves_no_pairs(store):
+    with pytest.raises(InputError, match=r"no training pairs with pairs.min_words = 59"):
+        build(store, "pairs", set=["pairs.min_words=59"])
+
+
+@given(st.integers(1, 100), st.integers(2, 21), st.integers(0, 1000))
+def test_chains_hold_each_sentence_once(count, length, offset):
+    chains = cut_chains(list(range(count)), length, offset)
+    assert [sentence for chain in chains for sentence in chain] == list(range(count))
+    assert all(0 < len(chain) <= length for chain in chains)
+
+
+def test_a_leak_is_known_in_another_spelling_and_one_common_sentence_is_none():
+    known = frozenset(run_fingerprints(LEAK))
+    assert without_leaks([sentence.lower().replace(".", " .") for sentence in LEAK], known) == []
+    assert without_leaks([LEAK[0], *BOOKS[0]], known) == [[LEAK[0], *BOOKS[0]]]
+
+
+def verdicts_of(texts):
+    return find_duplicates(*summarise(enumerate(letters("".join(text)) for text in texts)), 0.6).tolist()
+
+
+def test_documents_that_only_share_a_part_or_are_short_are_no_duplicates():
+    texts = [BOOKS[0], BOOKS[0][:30] + BOOKS[1], ["Yes."], ["No."], BOOKS[0][:-4]]
+    assert verdicts_of(texts) == [Verdict.TRAIN] * 4 + [Verdict.NEAR_DUPLICATE]
+
+
+def test_an_abridgement_is_a_near_duplicate():
+    book, other = (invented_sentences(random.Random(seed), 2000) for seed in (1, 2))
+    texts = [book[:300] + book[900:1200], book, other[:1500] + book[:200]]
+    assert verdicts_of(texts) == [Verdict.NEAR_DUPLICATE, Verdict.TRAIN, Verdict.TRAIN]
+
+
+@pytest.mark.parametrize(
+    ("documents", "share", "heldout"), [(0, 0.1, 0), (1, 0.5, 0), (2, 0.01, 1), (9, 0, 0), (300, 0.1, 30)]
+)
+def test_how_many_are_held_out(documents, share, heldout):
+    assert len(choose_heldout(np.arange(documents, dtype=np.uint64), share, 0)) == heldout

@@ -1,0 +1,180 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import random
+import tarfile
+import zipfile
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from common.errors import InputError
+from pipelines.books.stage import BOOKS
+from pipelines.reading import limits, streams
+from pipelines.reading.slices import check_ending, opened, plan
+from pipelines.segmenting.funnel import Funnel
+from pipelines.segmenting.splitters import load_splitter
+from pipelines.wikipedia.stage import WIKIPEDIA
+from tests.helpers import dump, invented_sentences, page
+from tests.pipelines.test_books import parquet
+
+SENTENCES = invented_sentences(random.Random(0), 60)
+DUMP = dump(*map(page, SENTENCES))
+ROWS = "".join(json.dumps({"id": "1", "url": "u", "title": "T", "text": text}) + "\n" for text in SENTENCES).encode()
+EXTRACT = "".join(f'<doc id="1" title="T">\nT\n\nEarly life.\n{text}\n</doc>\n' for text in SENTENCES).encode()
+
+
+def tar(**members):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, data in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return file.getvalue()
+
+
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def multistream(data, size):
+    return b"".join(bz2.compress(data[i : i + size]) for i in range(0, len(data), size))
+
+
+FORMS = {
+    "plain": DUMP,
+    "unclosed": DUMP.removesuffix(b"</mediawiki>\n"),
+    "bz2": bz2.compress(DUMP),
+    "multistream": multistream(DUMP, 700),
+    "gzip": gzip.compress(DUMP),
+    "xz": lzma.compress(DUMP),
+    "zstd": pa.compress(DUMP, "zstd", asbytes=True),
+    "UTF-16": DUMP.decode().encode("utf-16"),
+    "tar.gz": gzip.compress(tar(a=bz2.compress(DUMP), README=b"Not a dump.")),
+    "zip": zipped(a=DUMP, **{"__MACOSX/._a": b"\0"}),
+    "WikiExtractor": EXTRACT,
+    "JSON Lines": ROWS,
+    "Parquet": parquet(
+        url=["u"] * 60, title=["T"] * 60, text=[f"{text}\n\nReferences\n\nA note is here." for text in SENTENCES]
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_wikipedia_gives_the_same_sentences(read, form):
+    assert read(FORMS[form]) == SENTENCES
+
+
+def test_holes_that_another_extractor_left_are_dropped(read):
+    text = "Ode () is a town. It is  from the sea. Its area is formula_1 now. It has a school."
+    assert read(json.dumps({"url": "u", "title": "Ode", "text": text})) == ["It has a school."]
+
+
+def documents(corpus, path, slice_bytes):
+    items = plan([{"url": str(path), "size": path.stat().st_size, "digest": ""}], slice_bytes)
+    found = []
+    for piece in (piece for item in items for piece in item):
+        with opened(piece) as members:
+            found += [own for member in members for own in corpus.documents(member, load_splitter("fast"), Funnel())]
+    return found, len(items)
+
+
+@settings(max_examples=30)
+@given(
+    st.sampled_from([DUMP, ROWS, EXTRACT]), st.sampled_from([0, 97, 700]), st.integers(150, 2000), st.integers(7, 500)
+)
+def test_slicing_changes_nothing(tmp_path_factory, content, stream_bytes, slice_bytes, chunk):
+    path = tmp_path_factory.mktemp("sliced") / "corpus"
+    path.write_bytes(multistream(content, stream_bytes) if stream_bytes else content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "CHUNK", chunk)
+        found, items = documents(WIKIPEDIA, path, slice_bytes)
+    assert items > 1
+    assert found == [[[sentence]] for sentence in SENTENCES]
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_corpus_without_book_boundaries_is_cut_by_content(tmp_path, monkeypatch, as_json):
+    monkeypatch.setattr(limits, "MAX_BOOK_BYTES", 1000)
+    sentences = [sentence.lower() for sentence in invented_sentences(random.Random(1), 3000)]
+    lines = [sentence.replace(".", " .") for sentence in sentences]
+    path = tmp_path / "books"
+    path.write_text("\n".join(json.dumps({"text": line}) if as_json else line for line in lines))
+    whole, _ = documents(BOOKS, path, 10**9)
+    assert len(whole) > 4
+    assert [sentence for (passage,) in whole for sentence in passage] == sentences
+    for slice_bytes in (3_000, 50_000):
+        assert documents(BOOKS, path, slice_bytes) == (whole, -(-path.stat().st_size // slice_bytes))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["plain", "bz2", "multistream", "gzip", "xz", "zstd", "tar.gz", "zip", "WikiExtractor", "JSON Lines", "Parquet"],
+)
+def test_a_cut_file_is_named_as_incomplete(read, form):
+    with pytest.raises(InputError, match=r"corpus.* incomplete"):
+        read(FORMS[form][: len(FORMS[form]) * 2 // 3])
+
+
+@pytest.mark.parametrize("form", ["plain", "unclosed", "bz2", "multistream"])
+def test_a_cut_dump_is_known_from_its_end(tmp_path, form):
+    path = tmp_path / "dump"
+    check_ending(str(path), path.write_bytes(FORMS[form]))
+    with pytest.raises(InputError, match="incomplete"):
+        check_ending(str(path), path.write_bytes(FORMS[form][:-30]))
+
+
+def test_a_page_past_the_limit_is_counted_and_skipped(read):
+    funnel = Funnel()
+    assert read(dump(page("It rose."), page("x" * limits.MAX_RECORD_BYTES), page("It fell.")), funnel) == [
+        "It rose.",
+        "It fell.",
+    ]
+    assert funnel.dropped["documents"] == {"too large": 1}
+
+
+def test_entities_are_never_expanded(read, tmp_path):
+    (tmp_path / "private").write_text("A private sentence.")
+    doctype = f'<!DOCTYPE m [<!ENTITY a "ha"><!ENTITY b "&a;&a;"><!ENTITY c SYSTEM "file://{tmp_path}/private">]>'
+    pages = [page("X").replace("X", entity) for entity in ("&b;", "&c;")]
+    funnel = Funnel()
+    assert read(doctype.encode() + dump(*pages, page("It fell.")), funnel) == ["It fell."]
+    assert funnel.dropped["documents"] == {"malformed XML": 2}
+
+
+def test_paths_in_archives_are_only_names(read, tmp_path):
+    assert read(tar(**{"../out.txt": b"It rose.", f"{tmp_path}/abs.txt": b"It fell."})) == ["It rose.", "It fell."]
+    assert [path.name for path in tmp_path.iterdir()] == ["corpus"]
+    assert not (tmp_path.parent / "out.txt").exists()
+
+
+def test_endless_decompression_is_refused(read):
+    with pytest.raises(InputError, match="decompresses to more than"):
+        read(gzip.compress(b"<mediawiki>") + gzip.compress(b" " * 2**24) * 17)
+    nested = DUMP
+    for _ in range(limits.MAX_WRAPPINGS + 1):
+        nested = gzip.compress(nested)
+    with pytest.raises(InputError, match="packed more than"):
+        read(nested)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(sorted(FORMS)), st.randoms(use_true_random=False))
+def test_damaged_bytes_give_sentences_or_a_clear_error(read, form, random):
+    data = bytearray(FORMS[form])
+    for _ in range(3):
+        data[random.randrange(len(data))] = random.randrange(256)
+    try:
+        outcome = read(bytes(data))
+    except InputError as error:
+        outcome = [str(error)] * ("corpus" in str(error)) or None
+    assert isinstance(outcome, list)

@@ -1,0 +1,65 @@
+"""The readers on real files, which cannot ship with the project."""
+
+import json
+
+import pytest
+
+from pipelines.pairs.verdicts import Verdict
+from pipelines.preview import sentences_in
+from pipelines.stories.readers import answers_of, cases_of, cloze_table, read_stories
+from tests.helpers import REAL, dump, needs_real_data, page
+from tests.pipelines.test_pairs import verdicts_of
+
+pytestmark = needs_real_data
+
+
+def sentences(path):
+    return list(sentences_in(str(path), path.stat().st_size))
+
+
+def test_reported_faults(read):
+    cases = {case["id"]: case for case in map(json.loads, (REAL / "cases.jsonl").open())}
+    found = {}
+    for name, case in cases.items():
+        text = case["input"]
+        found[name] = read(dump(page(text)) if case["kind"] == "wikitext" else dump(text) if text[0] == "<" else text)
+        assert found[name] == case.get("expect_sentences", found[name]), name
+    assert "12 km" in found["convert-lost"][0]
+    assert "(" not in found["ipa-brace-in-lead"][0]
+    counts = {
+        "convert-lost": 2,
+        "ipa-brace-in-lead": 2,
+        "quote-template-lost": 3,
+        "bullets-lost": 2,
+        "unclosed-tags-slow": 2,
+    }
+    assert {name: len(found[name]) for name in counts} == counts
+
+
+def test_a_multistream_dump_equals_its_single_stream_twin():
+    twin = sentences(REAL / "layouts/wikipedia/enwiki-2016-gensim.xml.bz2")
+    assert sentences(REAL / "real/wikipedia/enwiki-2016-pages-articles-multistream.xml.bz2") == twin
+
+
+def test_every_corpus_layout_gives_prose():
+    for path in [*(REAL / "layouts/wikipedia").iterdir(), *(REAL / "layouts/books").iterdir()]:
+        found = sentences(path)
+        assert len(found) > 20 or path.name.startswith("aawiki"), path
+        assert not [sentence for sentence in found if "Project Gutenberg" in sentence and path.parent.name == "books"]
+
+
+@pytest.mark.parametrize("edition", ["alice-epub3.epub", "alice-gutenberg-epub2.epub", "dracula_345-latin1.txt"])
+def test_other_editions_are_near_duplicates(edition):
+    paths = REAL / "layouts/books" / edition, next((REAL / "real/books").glob(f"{edition[:5]}*"))
+    assert sorted(verdicts_of(map(sentences, paths))) == [Verdict.TRAIN, Verdict.NEAR_DUPLICATE]
+
+
+def test_every_story_layout():
+    for path in (REAL / "layouts/stories").iterdir():
+        if path.name.startswith("roc"):
+            assert {len(story) for story in read_stories(str(path))} == {5}, path
+        else:
+            table = cloze_table(str(path))
+            assert len(cases_of(table)) >= 10
+            unlabelled = "no_label" in path.name or path.name.endswith("_test.csv")
+            assert set(answers_of(table) or []) == (set() if unlabelled else {1, 2}), path
