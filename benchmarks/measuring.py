@@ -8,17 +8,16 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
-from flows.build import Builder
+from flows.build import started
 from flows.cache.recipes import library_version
 from flows.configuration.request import Request
 from flows.configuration.sources import SAMPLE
-from flows.plan import Plan
 
 SAMPLE_SECONDS = 0.05
 
@@ -46,12 +45,12 @@ def cost_of_children(work: Callable[[], object]) -> Cost:
                     cpu[child.pid] = sum(child.cpu_times()[:2])
                     peak = max(peak, child.memory_info().rss)
 
-    sampler, started = threading.Thread(target=sample), time.perf_counter()
+    sampler, began = threading.Thread(target=sample), time.perf_counter()
     sampler.start()
     try:
         work()
     finally:
-        wall = time.perf_counter() - started
+        wall = time.perf_counter() - began
         ended.set()
         sampler.join()
     return Cost(wall, sum(cpu.values()), peak / 1e6)
@@ -59,7 +58,7 @@ def cost_of_children(work: Callable[[], object]) -> Cost:
 
 def build(request: Request) -> dict[str, str]:
     """Each stage's folder, built without Prefect."""
-    with closing(Builder(Plan(request))) as builder:
+    with started(request, lambda event: None, check=False) as builder:
         for stage in builder.plan.stages:
             builder.build(stage, lambda event: None)
         return {name: artifact.url for name, artifact in builder.artifacts.items()}

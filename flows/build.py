@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -13,6 +13,7 @@ from common.job import Counts, Job
 from flows.cache.recipes import Recipe
 from flows.cache.runs import Run
 from flows.cache.store import Artifact
+from flows.configuration.request import Request
 from flows.execution.jobs import Event, Worker, follow, local_worker
 from flows.graph import Stage
 from flows.plan import Artifacts, Plan
@@ -104,10 +105,10 @@ class Builder:
         return True
 
     def _make(self, stage: Stage, recipe: Recipe, folder: str, listen: Listener) -> Artifact:
-        started = time.monotonic()
+        began = time.monotonic()
         job = self.plan.job(stage, self.artifacts, folder)
         counts = self._follow(local_worker(job, "model.training.launch") if stage.trains else local_worker(job), listen)
-        seconds = round(time.monotonic() - started, 1)
+        seconds = round(time.monotonic() - began, 1)
         manifest = {
             "stage": stage.name,
             "key": recipe.key,
@@ -120,9 +121,9 @@ class Builder:
         listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
         return artifact
 
-    def _follow(self, started: AbstractContextManager[Worker], listen: Listener) -> Counts:
+    def _follow(self, starting: AbstractContextManager[Worker], listen: Listener) -> Counts:
         self._pause(0)
-        with started as worker:
+        with starting as worker:
             self._workers.add(worker)
             try:
                 self._pause(0)
@@ -143,3 +144,12 @@ class Builder:
         for worker in list(self._workers):
             worker.stop()
         self._run.end()
+
+
+@contextmanager
+def started(request: Request, listen: Listener, check: bool = True) -> Iterator[Builder]:
+    """A builder for the request. Leaving the block, for whatever reason, stops its processes."""
+    with closing(retrying(lambda: Builder(Plan(request)), listen)) as builder:
+        if check:
+            retrying(builder.check, listen)
+        yield builder

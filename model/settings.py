@@ -7,7 +7,7 @@ from common.settings import setting
 
 @dataclass(frozen=True)
 class BpeSettings:
-    vocab_size: int = setting(1000, "Number of pieces, 256 of them single bytes.", least=300)
+    vocab_size: int = setting(2000, "Number of pieces, 256 of them single bytes.", least=300)
     sample_sentences: int = setting(500_000, "The most sentences to learn the pieces from.", least=1)
     use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
     lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
@@ -26,6 +26,9 @@ class NetworkSettings:
     output_bias: bool = setting(True, "Add a learned bias to each piece's logit. Not in the paper.")
     normalise: bool = setting(True, "Layer-normalise sentence vectors. Not in the paper.")
     shortcut: bool = setting(True, "Add each sentence's vector to its document state. Not in the paper.")
+    repeat_bonus: bool = setting(
+        False, "Learn a bonus for the context's own pieces, and score without it. Not in the paper."
+    )
     embedding_dropout: float = setting(0.1, "Dropout on embeddings.", least=0, most=0.99)
     dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", least=0, most=0.99)
     max_tokens: int = setting(128, "Pieces kept of a sentence, which bounds a batch's memory.", least=2)
@@ -60,7 +63,7 @@ class TrainSettings:
     seed: int = setting(0, "Seed of the initial weights, the data order and dropout.", least=0)
     heldout_pairs: int = setting(2000, "Held-out pairs behind each perplexity.", least=1)
     log_steps: int = setting(20, "Steps between points of the loss curve.", least=1, operational=True)
-    heldout_steps: int = setting(100, "Steps between held-out evaluations.", least=1, operational=True)
+    heldout_steps: int = setting(50, "Steps between held-out evaluations.", least=1, operational=True)
     checkpoint_steps: int = setting(1000, "Steps between checkpoints.", least=1, operational=True)
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", least=1, operational=True)
 

@@ -2,13 +2,12 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
 
-from flows.build import Builder
+from flows.build import started
 from flows.configuration.request import Request
 from flows.plan import Plan
 
@@ -22,6 +21,7 @@ TINY = [
     "network.embedding=16",
     "network.hidden=16",
     "network.sentence_hidden=8",
+    "network.repeat_bonus=true",
     "pretrain.steps=6",
     "pretrain.batch_pairs=30",
     "finetune.steps=6",
@@ -30,16 +30,19 @@ TINY = [
 TINY_OPTIONS = [f"--set={assignment}" for assignment in TINY]
 
 
-def plan(store, *stages, set=(), data=None, **options):
-    return Plan(Request(stages, data and str(data), set=[*TINY, *set], store=str(store), **options))
+def request(store, *stages, set=(), data=None, **options):
+    return Request(stages, data and str(data), set=[*TINY, *set], store=str(store), **options)
+
+
+def plan(store, *stages, **options):
+    return Plan(request(store, *stages, **options))
 
 
 def build(store, *stages, events=None, **options):
     """Builds as the flow does, without Prefect. Returns the names of the stages that ran."""
-    events = [] if events is None else events
-    with closing(Builder(plan(store, *stages, **options))) as builder:
-        builder.check()
-        return [stage.name for stage in builder.plan.stages if builder.build(stage, events.append)]
+    listen = ([] if events is None else events).append
+    with started(request(store, *stages, **options), listen) as builder:
+        return [stage.name for stage in builder.plan.stages if builder.build(stage, listen)]
 
 
 def pending(store, *stages, **options):

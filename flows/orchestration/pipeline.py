@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
@@ -25,11 +25,10 @@ from prefect.states import Completed
 
 from common.errors import InputError, StageError
 from common.files import redact
-from flows.build import Builder, retrying
+from flows.build import Builder, started
 from flows.configuration.request import Request
 from flows.execution.jobs import Event
 from flows.orchestration.server import FOLDER_VARIABLE
-from flows.plan import Plan
 from flows.report.tables import summary_tables
 from flows.terminal import Terminal, progress_text
 
@@ -72,12 +71,12 @@ def full_pipeline(
         _listed(use),
         _listed(beam_options),
     )
-    logger = get_run_logger()
-    with _without_credentials():
-        builder = retrying(lambda: Builder(Plan(request)), lambda event: logger.info(redact(event["message"])))
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
-    with Terminal() as terminal, closing(builder), _without_credentials():
-        retrying(builder.check, lambda event: terminal.show("checks", event))
+    with (
+        _without_credentials(),
+        Terminal() as terminal,
+        started(request, _Tracker("checks", terminal).listen) as builder,
+    ):
         run_stage = _stage_task(builder, terminal)
         futures: dict[str, PrefectFuture] = {}
         for stage in builder.plan.stages:

@@ -36,6 +36,9 @@ class Batch:
     target_chain: Tensor  # [targets]
     target_position: Tensor  # [targets]: how many context sentences each sees
     target_length: Tensor  # [targets]
+    # [chains, pieces]: a context's distinct pieces, and how many of its sentences come before each first occurs.
+    said: Tensor
+    said_after: Tensor
     chains: int
 
     @property
@@ -74,6 +77,7 @@ class Batcher:
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
         cost = self.bucket_cost or (GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST)
         context_buckets = make_buckets([tokens[sentence] for sentence in contexts], cost)
+        said, said_after = _first_mentions([[tokens[sentence] for sentence in chain.context] for chain in chains])
         batch = Batch(
             contexts=context_buckets,
             grid=_grid([len(chain.context) for chain in chains], context_buckets),
@@ -81,6 +85,8 @@ class Batcher:
             target_chain=torch.tensor([i for i, chain in enumerate(chains) for _ in chain.targets]),
             target_position=torch.tensor([position for chain in chains for position, _ in chain.targets]),
             target_length=torch.tensor([len(tokens[target]) for target in targets]),
+            said=said,
+            said_after=said_after,
             chains=len(chains),
         )
         return map_tensors(batch, Tensor.pin_memory) if self.device.type == "cuda" else batch
@@ -125,3 +131,15 @@ def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
     grid = np.zeros(filled.shape, dtype=np.int64)
     grid[filled] = np.argsort(np.concatenate([bucket.rows.numpy() for bucket in buckets]))[: sum(sizes)]
     return torch.from_numpy(grid.T.copy())
+
+
+def _first_mentions(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
+    mentions = [
+        {token: number for number in reversed(range(len(context))) for token in context[number][:-1]}
+        for context in contexts
+    ]
+    said = np.full((len(mentions), max(1, *map(len, mentions))), PAD, dtype=np.int64)
+    after = np.full(said.shape, max(map(len, contexts)), dtype=np.int64)  # No target sees past its context.
+    for row, first in enumerate(mentions):
+        said[row, : len(first)], after[row, : len(first)] = list(first), list(first.values())
+    return torch.from_numpy(said), torch.from_numpy(after)

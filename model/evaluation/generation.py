@@ -15,8 +15,8 @@ class _Decoder:
 
     def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str]) -> None:
         self.network = network
-        batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
-        self.memory, self.position = network.encode(batch), batch.target_position
+        self.batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
+        self.memory = network.encode(self.batch)
         self.carried: list[LstmState] | None = None
 
     def step(self, tokens: list[int], parents: list[int]) -> Tensor:
@@ -25,7 +25,7 @@ class _Decoder:
         carried = [(h[:, parents], c[:, parents]) for h, c in self.carried or []]
         embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
         states, self.carried = self.network.decoder.resume(embedded, carried)
-        scores = self.network.log_probabilities(self.network.join(states, self.memory, self.position))[0]
+        scores = self.network.next_piece(self.batch, self.memory, states[0])
         scores[:, : END + first] = -torch.inf  # No special piece, and no empty sentence.
         return scores.cpu()
 

@@ -27,7 +27,7 @@ def _batch_likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Se
         for case, own in zip(cases, endings, strict=True)
     ]
     batch = batcher.send(batcher(chains))
-    decoded = network(batch)
+    decoded = network(batch, reward_repeats=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.embedding.dtype))
     sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses).tolist()
     flat = map(Likelihood, sums[::2], sums[1::2], batch.target_length[::2].tolist())

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from model.data.batches import Batch, Bucket
 from model.networks.layers import BiLstm, Lstm
-from model.networks.output import weighted_token_loss
+from model.networks.output import Bonus, weighted_token_loss
+from model.networks.repeats import RepeatBonus
 from model.settings import NetworkSettings
 from model.tokenizer import START
 
@@ -22,6 +23,7 @@ class Decoded(NamedTuple):
     place: Tensor  # its place in that target
     token_scores: Tensor  # equation 6, before the softmax
     target_scores: Tensor  # equation 7, before the softmax; one for each target
+    bonus: Bonus | None
 
 
 class HierarchicalNetwork(nn.Module):
@@ -39,6 +41,7 @@ class HierarchicalNetwork(nn.Module):
         self.decoder = Lstm(width, hidden, settings.decoder_layers, dropout)
         self.projection = nn.Linear(2 * hidden, width, bias=False)
         self.bias = nn.Parameter(torch.zeros(vocab_size), requires_grad=settings.output_bias)
+        self.repeats = RepeatBonus(hidden, vocab_size) if settings.repeat_bonus else None
         self.token_scorer = nn.Parameter(torch.zeros(hidden))
         self.target_scorer = nn.Parameter(torch.zeros(hidden))
 
@@ -84,7 +87,7 @@ class HierarchicalNetwork(nn.Module):
         previous = [functional.pad(bucket.tokens[:-1], (0, 0, 1, 0), value=START) for bucket in batch.targets]
         return [self.decoder(embedded).transpose(0, 1) for embedded in self.embed(previous)]
 
-    def forward(self, batch: Batch) -> Decoded:
+    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
         memory = self.encode(batch)
         columns = []
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
@@ -96,17 +99,24 @@ class HierarchicalNetwork(nn.Module):
                 (joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps)
             )
         joined, tokens, target, place = map(torch.cat, zip(*columns, strict=True))
+        states = joined[:, : self.settings.hidden]
         return Decoded(
             features=self.projection(joined).tanh(),
             tokens=tokens,
             target=target,
             place=place,
-            token_scores=joined[:, : self.settings.hidden] @ self.token_scorer,
+            token_scores=states @ self.token_scorer,
             target_scores=(memory @ self.target_scorer)[batch.target_chain, batch.target_position],
+            bonus=self.repeats(batch, target, states) if self.repeats and reward_repeats else None,
         )
 
     def token_loss(self, decoded: Decoded, weights: Tensor) -> tuple[Tensor, Tensor]:
-        return weighted_token_loss(decoded.features, self.embedding, self.bias, decoded.tokens, weights)
+        return weighted_token_loss(decoded.features, self.embedding, self.bias, decoded.tokens, weights, decoded.bonus)
 
-    def log_probabilities(self, joined: Tensor) -> Tensor:
-        return functional.linear(self.projection(joined).tanh(), self.embedding, self.bias).log_softmax(-1)
+    def next_piece(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
+        """Log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
+        joined = self.join(states[None], memory, batch.target_position)[0]
+        logits = functional.linear(self.projection(joined).tanh(), self.embedding, self.bias)
+        if self.repeats:
+            logits.scatter_add_(1, *self.repeats(batch, batch.target_chain.expand(len(states)), states))
+        return logits.log_softmax(-1)

@@ -1,19 +1,32 @@
 """The tied softmax of equation 4, a chunk of tokens at a time, so that all the logits never exist at once."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 # On a CPU a chunk should stay in cache; a GPU wants few, large kernels.
-CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**22, 2**26
+CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**21, 2**26
+# The bias rides along in these extra columns, which saves two passes over the logits and keeps rows aligned.
+BIAS_COLUMNS = 8
+
+
+class Bonus(NamedTuple):
+    """Amounts to add to a few of each token's logits. Both are [tokens, few]."""
+
+    pieces: Tensor
+    amounts: Tensor
 
 
 def weighted_token_loss(
-    features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor
+    features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, bonus: Bonus | None = None
 ) -> tuple[Tensor, Tensor]:
     """The weighted sum of the tokens' losses, and each token's loss without a gradient."""
-    return _ChunkedLoss.apply(features, embedding, bias, tokens, weights, torch.is_grad_enabled())
+    table = torch.cat([embedding, functional.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], 1)
+    features = functional.pad(features, (0, BIAS_COLUMNS), value=1.0)
+    pieces, amounts = bonus or Bonus(tokens[:, None][:, :0], features[:, :0].detach())
+    return _ChunkedLoss.apply(features, table, weights, amounts, pieces, tokens, torch.is_grad_enabled())
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -23,39 +36,38 @@ class _ChunkedLoss(torch.autograd.Function):
     def forward(
         ctx: Any,
         features: Tensor,
-        embedding: Tensor,
-        bias: Tensor,
-        tokens: Tensor,
+        table: Tensor,
         weights: Tensor,
+        amounts: Tensor,
+        pieces: Tensor,
+        tokens: Tensor,
         train: bool,
     ) -> tuple[Tensor, Tensor]:
-        size = max(1, (GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS) // len(embedding))
-        # The bias rides along as one more column, which saves two passes over the logits.
-        table = torch.cat([embedding, bias[:, None]], 1).to(features.dtype)
-        features = torch.nn.functional.pad(features, (0, 1), value=1.0)
-        losses = torch.empty_like(weights)
-        feature_gradient = torch.empty_like(features)
-        table_gradient = torch.zeros_like(table, dtype=embedding.dtype)
+        size = max(1, (GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS) // len(table))
+        feature_gradient, table_gradient, losses, amount_gradient = map(
+            torch.zeros_like, (features, table, weights, amounts)
+        )
+        table, amounts = table.to(features.dtype), amounts.to(features.dtype)
         for start in range(0, len(tokens), size):
             chunk = slice(start, start + size)
-            wanted, scale = tokens[chunk, None], weights[chunk, None].to(features.dtype)
-            logits = features[chunk] @ table.T
+            wanted = tokens[chunk, None]
+            logits = (features[chunk] @ table.T).scatter_add_(1, pieces[chunk], amounts[chunk])
             wanted_logit = logits.gather(1, wanted).to(weights.dtype)
             largest = logits.amax(1, keepdim=True)
             odds = logits.sub_(largest).exp_()
             total = odds.sum(1, keepdim=True)
             losses[chunk] = (total.to(weights.dtype).log() + largest - wanted_logit)[:, 0]
             if train:
-                # The gradient of the logits is scale * (odds / total - one-hot); rows are scaled where small.
+                # The logits' gradient is weight * (odds / total - one-hot). It is scaled after each product, when small.
                 odds.scatter_add_(1, wanted, -total)
-                feature_gradient[chunk] = odds @ table * (scale / total)
-                table_gradient += odds.T @ (features[chunk] * (scale / total))
-        ctx.save_for_backward(feature_gradient, table_gradient, losses)
+                scale = (weights[chunk, None] / total).to(features.dtype)
+                feature_gradient[chunk] = odds @ table * scale
+                table_gradient += odds.T @ (features[chunk] * scale)
+                amount_gradient[chunk] = odds.gather(1, pieces[chunk]) * scale
+        ctx.save_for_backward(feature_gradient, table_gradient, losses, amount_gradient)
         ctx.mark_non_differentiable(losses)
         return (weights * losses).sum(), losses
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        features, table, losses = ctx.saved_tensors
-        table = table * gradient
-        return features[:, :-1] * gradient, table[:, :-1], table[:, -1], None, losses * gradient, None
+        return *(saved * gradient for saved in ctx.saved_tensors), None, None, None

@@ -2,6 +2,7 @@
 
 import torch
 
+from model.networks.repeats import LEARNING_GAIN
 from model.tokenizer import START
 
 
@@ -43,7 +44,7 @@ def document_states(network, context):
     return o or [network.start]
 
 
-def log_probabilities(network, o, target):
+def log_probabilities(network, o, target, said=()):
     """Equations 3 to 5. Also gives the decoder's states."""
     states, found = stack(network.decoder.layers, embed(network, [START, *target[:-1]])), []
     for h, word in zip(states, target, strict=True):
@@ -52,7 +53,10 @@ def log_probabilities(network, o, target):
             sum(a * state for a, state in zip(alpha, o, strict=True)) if network.settings.attention else sum(o) / len(o)
         )
         projected = torch.tanh(network.projection.weight @ torch.cat([h, context]))
-        found.append((network.embedding @ projected + network.bias).log_softmax(0)[word])
+        logits = network.embedding @ projected + network.bias
+        for piece in said if network.repeats else ():
+            logits[piece] += LEARNING_GAIN * network.repeats.by_piece[piece] + network.repeats.by_state @ h
+        found.append(logits.log_softmax(0)[word])
     return torch.stack(found), torch.stack(states)
 
 
@@ -65,7 +69,7 @@ def story_loss(network, settings, context, targets):
     losses, scores, penalty = [], [], 0
     for seen, target in targets:
         o = document_states(network, context[:seen])
-        log_p, h = log_probabilities(network, o, target)
+        log_p, h = log_probabilities(network, o, target, {piece for own in context[:seen] for piece in own[:-1]})
         n, i = len(target), torch.arange(len(target), dtype=torch.float64)
         beta = (h @ network.token_scorer).softmax(0)
         weights = {

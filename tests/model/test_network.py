@@ -17,9 +17,9 @@ from model.training.objective import Objective
 from tests.model import equations
 
 SMALL = NetworkSettings(
-    embedding=6, hidden=5, sentence_hidden=4, sentence_layers=2, document_layers=2, decoder_layers=2
+    embedding=6, hidden=5, sentence_hidden=4, sentence_layers=2, document_layers=2, decoder_layers=2, repeat_bonus=True
 )
-PAPER = replace(SMALL, output_bias=False, normalise=False, shortcut=False)
+PAPER = replace(SMALL, output_bias=False, normalise=False, shortcut=False, repeat_bonus=False)
 STORY = ["Tom ran.", "He fell down the long hill by the farm.", "Ow!", "The dog came and sat down.", "He was glad."]
 CHAINS = [
     Chain(STORY[:4], list(enumerate(STORY))),
@@ -69,8 +69,9 @@ def test_loss_and_gradients_are_those_of_the_equations(tokenizer, batcher, monke
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights, materialize_grads=True) for loss in (fast, slow)))
 
 
-def test_the_four_rules(tokenizer, batcher):
-    network = random_network(PAPER, tokenizer)
+@pytest.mark.parametrize("sizes", [PAPER, SMALL])
+def test_the_four_rules_which_reward_no_repeats(tokenizer, batcher, sizes):
+    network = random_network(sizes, tokenizer)
     ((found, _),) = likelihoods(network, batcher, [Case("", STORY[:4], [STORY[4], "No."])])
     *context, ending = tokenizer.encode(STORY, 64)
     told, untold = (
@@ -92,6 +93,12 @@ def test_padding_batch_mates_and_later_sentences_have_no_effect(tokenizer, batch
     crowded = batcher([Chain([*STORY[:2], "Quite other words " * 9], [pair, (3, "More " * 30)]), *CHAINS])
     torch.testing.assert_close(first_target_losses(network, crowded), alone)
     assert not torch.allclose(first_target_losses(network, batcher([Chain(STORY[1::-1], [pair])])), alone)
+
+
+def test_generation_sees_the_probabilities_that_training_does(tokenizer, batcher):
+    network, batch = random_network(SMALL, tokenizer), batcher([Chain(STORY[:2], [(2, STORY[3])])])
+    table = network.next_piece(batch, network.encode(batch), network.decoder_states(batch)[0][0])
+    torch.testing.assert_close(-table.gather(1, batch.targets[0].tokens)[:, 0], first_target_losses(network, batch))
 
 
 def test_one_dropout_mask_serves_all_steps():

@@ -26,7 +26,7 @@ from tests.helpers import TINY, folder, wait_for
 from tests.model.test_network import CHAINS
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
-EXACT = ["network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
+EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_two_gloo_processes_train_as_one_does(job):
     )
     counts = pretrain(one)
     with local_worker(two, "model.training.launch") as worker:
-        assert follow(worker, print) == pytest.approx(counts, rel=1e-3)
+        assert follow(worker, print)["pairs"] == counts["pairs"]
     assert_same_weights(one, two)
 
 

@@ -1,0 +1,153 @@
+"""What reruns a stage, and what does not."""
+
+import os
+import shutil
+
+import pytest
+
+from common.errors import InputError
+from flows import plan as planning
+from flows.cache import code, digests
+from tests.helpers import ROOT, build, folder, pending
+
+AFTER_PAIRS = ["pairs", "bpe", "pretrain", "finetune", "evaluate", "report"]
+
+
+def test_a_second_run_and_a_moved_store_do_no_work(store):
+    assert build(store) == []
+
+
+def test_moved_touched_and_renamed_files_change_nothing(built, data):
+    (data / "books/the-ferry.txt").rename(data / "books/zzz.txt")
+    os.utime(data / "cloze/test.csv", (1, 1))
+    assert pending(built, data=data) == {}
+
+
+def test_how_and_where_work_runs_changes_nothing(built):
+    assert (
+        pending(built, runner="DaskRunner", set=["beam.workers=7", "compute.device=cpu", "pretrain.checkpoint_steps=2"])
+        == {}
+    )
+
+
+def test_a_changed_setting_is_named(built):
+    reasons = pending(built, set=["pairs.min_words=6"])
+    assert list(reasons) == AFTER_PAIRS
+    assert (reasons["pairs"], reasons["evaluate"]) == ("pairs.min_words: 4 -> 6", "waits for finetune")
+
+
+def test_a_changed_file_is_named_though_its_size_and_time_are_kept(store, data):
+    book = data / "books/the-ferry.txt"
+    assert pending(store, data=data) == {}
+    before = book.stat()
+    book.write_text(book.read_text().replace("Nora", "Dora"))
+    os.utime(book, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert pending(store, data=data)["segment-books"] == "the-ferry.txt changed"
+
+
+def test_unchanged_files_are_not_hashed_again(store, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_SECONDS", -1)
+    pending(store)
+    monkeypatch.setattr(digests, "_measure", lambda url: pytest.fail(f"hashed {url}"))
+    assert pending(store) == {}
+
+
+def test_the_same_bytes_leave_later_stages_cached(store):
+    first = folder(store, "stories")
+    assert build(store, force=["stories", "pretrain"]) == ["stories", "pretrain"]
+    assert folder(store, "stories").name == first.name.replace("-1", "-2")
+    assert (first / "manifest.json").exists()
+
+
+def test_flipped_labels_rerun_only_the_scoring_and_change_no_choice(store, data):
+    path = data / "cloze/test.csv"
+    path.write_text(path.read_text().replace(",1\n", ",x\n").replace(",2\n", ",1\n").replace(",x\n", ",2\n"))
+    assert build(store, "evaluate", data=data) == ["cloze", "evaluate"]
+    before, after = folder(store, "evaluate"), folder(store, "evaluate", data=data)
+    assert (before / "predictions.parquet").read_bytes() == (after / "predictions.parquet").read_bytes()
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    for package in code.PACKAGES:
+        shutil.copytree(ROOT / package, tmp_path / "code" / package)
+    monkeypatch.setattr(code, "ROOT", tmp_path / "code")
+
+    def edit(name, old, new):
+        path = tmp_path / "code" / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        code._read.cache_clear()
+
+    return edit
+
+
+def test_comments_docstrings_layout_and_unrelated_code_change_nothing(built, edit):
+    edit("model/networks/layers.py", "# A forget gate", "\n\n    # Any forget gate")
+    edit("model/networks/layers.py", "Variational dropout", "Locked dropout")
+    edit("model/evaluation/generation.py", "-torch.inf", "-1e9")
+    edit("flows/cli.py", "4200", "4300")
+    assert pending(built) == {}
+
+
+def test_imported_code_reruns_and_the_old_result_is_offered(built, edit):
+    old = folder(built, "pretrain")
+    edit("model/networks/layers.py", "hidden], 1.0)", "hidden], 2.0)")
+    reasons = pending(built)
+    assert list(reasons) == AFTER_PAIRS[2:]
+    assert "model/networks/layers.py" in reasons["pretrain"]
+    assert reasons["pretrain"].endswith(f"--use pretrain={old}")
+
+
+def test_the_book_cleaner_is_not_wikipedias_code_and_the_template_is_the_reports(built, edit):
+    edit("flows/report/templates/report.html", "<h1>", "<h1>A ")
+    assert list(pending(built)) == ["report"]
+    edit("pipelines/books/matter.py", "= 120", "= 99")
+    assert list(pending(built)) == ["segment-books", *AFTER_PAIRS]
+
+
+@pytest.mark.parametrize(("change", "reruns"), [(lambda v: f"{v}.99", False), (lambda v: "1.99.0", True)])
+def test_only_a_major_or_minor_library_version_reruns(built, monkeypatch, change, reruns):
+    version = planning.library_version
+    monkeypatch.setattr(
+        planning, "library_version", lambda name: change(version(name)) if name == "torch" else version(name)
+    )
+    assert ("-> 1.99" in pending(built).get("pretrain", "")) == reruns
+
+
+def test_only_refuses_to_build_upstream(store):
+    with pytest.raises(InputError, match=r"--only forbids building pairs.*min_words: 4 -> 5"):
+        build(store, "bpe", only=True, set=["pairs.min_words=5"])
+    assert build(store, "bpe", only=True, force=["bpe"]) == ["bpe"]
+
+
+def test_use_needs_no_raw_corpus_and_takes_a_bare_model_folder(built, data, tmp_path):
+    shutil.rmtree(data / "books")
+    shutil.rmtree(data / "wikipedia")
+    model = shutil.copytree(
+        folder(built, "pretrain"), tmp_path / "published", ignore=shutil.ignore_patterns("manifest*", "logs")
+    )
+    options = {"data": data, "use": [f"pretrain={model}"]}
+    assert build(tmp_path / "laptop", **options) == ["cloze", "stories", "finetune", "evaluate", "report"]
+    weights = [
+        own / "model.safetensors"
+        for own in (folder(built, "finetune"), folder(tmp_path / "laptop", "finetune", **options))
+    ]
+    assert weights[0].read_bytes() == weights[1].read_bytes()
+
+
+def test_use_refuses_the_wrong_kind_damage_and_another_tokenizer(store):
+    with pytest.raises(InputError, match=r"has no model\.safetensors"):
+        pending(store, use=[f"pretrain={folder(store, 'bpe')}"])
+    build(store, "bpe", set=["bpe.vocab_size=410"])
+    other, model = folder(store, "bpe", set=["bpe.vocab_size=410"]), folder(store, "pretrain")
+    with pytest.raises(InputError, match="different tokenizers"):
+        pending(store, use=[f"bpe={other}", f"pretrain={model}"])
+    shutil.copy(other / "tokenizer.model", model)
+    with pytest.raises(InputError, match=r"tokenizer\.model was altered"):
+        pending(store, use=[f"pretrain={model}"])
+
+
+def test_wikipedia_alone_is_enough(store, data):
+    shutil.rmtree(data / "books")
+    assert build(store, "pretrain", data=data) == ["pairs", "bpe", "pretrain"]

@@ -1,0 +1,166 @@
+"""The flow, against a real Prefect server and worker."""
+
+import json
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from flows.orchestration.server import free_port
+from tests.helpers import BIN, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+
+def users_folder(path):
+    """With modules of the user's own, named like ours."""
+    (path / "flows").mkdir()
+    for name in ("model.py", "common.py", "pipelines.py", "flows/__init__.py"):
+        (path / name).write_text("raise SystemExit('the wrong module was imported')")
+    return path
+
+
+@dataclass
+class Served:
+    folder: Path
+    api: str
+
+    def prefect(self, *arguments, cwd=None):
+        environment = {**os.environ, "PREFECT_API_URL": self.api, "PWD": str(cwd or self.folder)}
+        result = subprocess.run(
+            [BIN / "prefect", *arguments],
+            env=environment,
+            cwd=cwd or self.folder,
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    def find(self, kind, **filters):
+        return httpx.post(f"{self.api}/{kind}/filter", json=filters).raise_for_status().json()
+
+    def start(self, name, *options, deployment="local", **parameters):
+        self.prefect(
+            "deployment",
+            "run",
+            f"full-pipeline/{deployment}",
+            "--flow-run-name",
+            name,
+            "--params",
+            json.dumps(parameters),
+            *options,
+        )
+        return {"flow_runs": {"name": {"any_": [name]}}}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    home, port = users_folder(tmp_path_factory.mktemp("served")), free_port()
+    with subprocess.Popen(
+        [BIN / "storycloze", "serve", "--port", str(port)], cwd=home, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert f"http://127.0.0.1:{port}" in process.stdout.readline()
+            yield Served(home, f"http://127.0.0.1:{port}/api")
+        finally:
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+    assert_all_end(family)
+
+
+def assert_all_end(processes):
+    def lives(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    wait_for(lambda: not any(map(lives, processes)), 30)
+
+
+def test_the_deployment_builds_everything_and_shows_it(served, built):
+    run = served.start("whole", "--watch", set=TINY, store="here")
+    assert contents(served.folder / "here", "evaluate") == contents(built, "evaluate")
+    tasks = wait_for(
+        lambda: (
+            len(found := served.find("task_runs", **run)) == 10
+            and {task["state_name"] for task in found} == {"Completed"}
+            and found
+        )
+    )
+    assert {task["name"] for task in tasks} == contents(built).keys()
+    artifacts = served.find("artifacts", **run)
+    (results,) = (json.loads(artifact["data"]) for artifact in artifacts if artifact["key"] == "results")
+    assert results[0]["rule"] == "pmi (headline)"
+    assert any(
+        "held-out perplexity" in artifact["description"] for artifact in artifacts if artifact["type"] == "progress"
+    )
+
+
+def test_prefect_yaml_deploys_and_force_only_and_use_are_parameters(served, store, tmp_path):
+    (tmp_path / "prefect.yaml").write_text((ROOT / "prefect.yaml").read_text().replace("name: local", "name: own"))
+    served.prefect("--no-prompt", "deploy", "--name", "own", cwd=tmp_path)
+    use = {"pairs": str(folder(store, "pairs"))}
+    run = served.start(
+        "again", "--watch", deployment="own", stages=["bpe"], set=TINY, store="store", force=["bpe"], only=True, use=use
+    )
+    expected = {"cloze": "Cached", "stories": "Cached", "pairs": "Cached", "bpe": "Completed"}
+    wait_for(lambda: {task["name"]: task["state_name"] for task in served.find("task_runs", **run)} == expected)
+    assert folder(store, "bpe").name.endswith("-2")
+
+
+def training_processes(store):
+    wait_for(lambda: list(store.glob("pretrain/*/logs/curves.json"))[1:])
+    marked = [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if "model.training.launch" in (process.info["cmdline"] or [])
+    ]
+    return [
+        process
+        for process in marked
+        if Path(job := process.info["cmdline"][-1]).exists() and str(store) in Path(job).read_text()
+    ]
+
+
+LONG = [*TINY, "pretrain.steps=1000000", "pretrain.checkpoint_steps=1000000", "pretrain.heldout_steps=5"]
+
+
+def test_cancelling_checkpoints_and_leaves_no_process(served, store):
+    run = served.start("endless", set=LONG, store=str(store))
+    processes = training_processes(store)
+    served.prefect("flow-run", "cancel", served.find("flow_runs", **run)[0]["id"])
+    assert processes
+    assert_all_end(processes)
+    assert list(store.glob("pretrain/*/work/checkpoints/*.safetensors"))
+
+
+def test_run_needs_no_server_and_a_second_run_does_no_work(store, tmp_path):
+    before = set(store.glob("*/*/"))
+    result = storycloze("run", "--store", store, *TINY_OPTIONS, cwd=users_folder(tmp_path))
+    assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 10
+    assert "pmi (headline)" in result.stdout
+    assert result.stdout.endswith(f"{folder(store, 'report')}/report.html\n")
+    assert set(store.glob("*/*/")) == before
+
+
+def test_ctrl_c_checkpoints_and_leaves_no_process(store):
+    options = [f"--set={assignment}" for assignment in LONG]
+    with subprocess.Popen(
+        [BIN / "storycloze", "run", "--store", store, *options], stderr=subprocess.PIPE, text=True
+    ) as process:
+        training_processes(store)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate(timeout=100)
+    assert process.returncode == 130
+    assert "Traceback" not in errors
+    assert_all_end(family)
+    assert list(store.glob("pretrain/*/work/checkpoints/*.safetensors"))

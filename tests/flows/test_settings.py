@@ -1,0 +1,82 @@
+import pytest
+
+from common.errors import InputError
+from flows.configuration.request import Request
+from flows.configuration.settings import load_settings
+from flows.configuration.sources import Sources
+
+
+def test_set_beats_the_file_which_beats_the_preset(tmp_path):
+    config = tmp_path / "mine.toml"
+    config.write_text("[pairs]\r\nmin_words = 6\r\n[pretrain]\r\nsteps = 7\r\n", encoding="utf-8-sig")
+    settings = load_settings("paper", str(config), ["pretrain.steps=1e3", "bpe.lowercase=False", "data.books=2024"])
+    keys = ["network.embedding", "pairs.min_words", "pretrain.steps", "bpe.lowercase", "data.books"]
+    assert [settings[key] for key in keys] == [1024, 6, 1000, False, "2024"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("pairs.min_word=3", "Did you mean pairs.min_words"),
+        ("pretrain.steps=many", "a whole number"),
+        ("pretrain.steps=1.5", "a whole number"),
+        ("pretrain.steps=true", "a whole number"),
+        ("pretrain.steps=-1", "at least 0"),
+        ("pretrain.learning_rate=nan", "a number"),
+        ("pretrain.optimizer=sgd", "one of adamw"),
+        ("pretrain.steps", "gives no value"),
+        ("pairs.min_words=99", "above pairs.max_words"),
+    ],
+)
+def test_a_bad_setting_is_explained(assignment, message):
+    with pytest.raises(InputError, match=message):
+        load_settings("demo", None, [assignment])
+
+
+def test_the_paper_preset_turns_every_departure_off():
+    paper = load_settings("paper", None, [])
+    departures = [
+        "network.output_bias",
+        "network.normalise",
+        "network.shortcut",
+        "network.repeat_bonus",
+        "bpe.use_stories",
+    ]
+    for stage in ("pretrain", "finetune"):
+        departures += [f"{stage}.{name}" for name in ("context_dropout", "weight_decay", "clip", "decay")]
+        assert paper[f"{stage}.optimizer"] == "adadelta"
+    assert not any(paper[key] for key in departures)
+
+
+def test_unknown_options_go_to_beam():
+    request = Request().with_arguments(["pairs", "--region", "here", "--x=1"])
+    assert (request.targets, request.settings()["beam.options"]) == (["pairs"], ("--region", "here", "--x=1"))
+
+
+def found(data, role, *assignments):
+    sources = Sources(str(data), load_settings("demo", None, assignments))
+    return [url.removeprefix(f"{data}/") for url in sources.files(role)]
+
+
+def test_folders_globs_and_links_without_clutter(data, tmp_path):
+    (data / "books/.DS_Store").touch()
+    (data / "books/linked").symlink_to(data / "rocstories")
+    assert len(found(data, "books")) == 4
+    assert found(data, "books", f"data.books={data}/*/the-f*") == ["books/the-ferry.txt"]
+
+
+def test_cloze_files_are_known_by_their_names(data):
+    names = {"validation": "cloze_test_val__x - cloze_test_ALL_val.csv", "test": "cloze_test_test__x - ALL_test.csv"}
+    for split, name in names.items():
+        (data / f"cloze/{split}.csv").rename(data / "cloze" / name)
+    assert {split: found(data, split) for split in names} == {split: [f"cloze/{name}"] for split, name in names.items()}
+    (data / "cloze/test_2018.csv").touch()
+    with pytest.raises(InputError, match=r"could each be the test set. Set data.test"):
+        found(data, "test")
+
+
+def test_a_name_that_does_not_tell_the_split(data):
+    (data / "cloze/test.csv").rename(data / "cloze/b.csv")
+    with pytest.raises(InputError, match=r"b.csv does not say.*data.test"):
+        found(data, "test")
+    assert found(data, "test", f"data.test={data}/cloze/b.csv") == ["cloze/b.csv"]
