@@ -22,3 +22,11 @@ definitions:
 deployments:
   - <<: *shared
     name: local
+  - <<: *shared
+    name: docker
+    parameters:
+      image: storycloze-train
+  - <<: *shared
+    name: dataflow
+    parameters:
+      runner: DataflowRunner

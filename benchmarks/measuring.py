@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from common.identity import library_version
 from flows.build import started
-from flows.cache.recipes import library_version
 from flows.configuration.request import Request
 from flows.configuration.sources import SAMPLE
 

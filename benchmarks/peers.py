@@ -36,7 +36,7 @@ def fastest_peers(dump: str) -> Iterator[str]:
     from lxml import etree
     from wikiextractor.extract import Extractor
 
-    for _, page in etree.iterparse(bz2.open(dump), tag="{*}page"):
+    for _, page in etree.iterparse(bz2.BZ2File(dump), tag="{*}page"):
         if page.findtext("{*}ns") == "0" and page.find("{*}redirect") is None:
             extractor = Extractor("", "", "", page.findtext("{*}title"), [])
             for paragraph in extractor.clean_text(

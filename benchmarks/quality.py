@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -24,9 +25,8 @@ HOLE = re.compile(
 )
 # Markup that is never closed, or closed only at the very end.
 HOSTILE = [
-    *"<ref>,<ref ,<!--,<small>a ,<nowiki>,</ref>,[[,[[a|,[[File:a|[[b]],[http://a ,{{a}},{{convert|1|[[a,}},{|\n,''',(".split(
-        ","
-    ),
+    *["<ref>", "<ref ", "<!--", "<small>a ", "<nowiki>", "</ref>", "[[", "[[a|", "[[File:a|[[b]]", "[http://a "],
+    *["{{a}}", "{{convert|1|[[a", "}}", "{|\n", "'''", "("],
     *["({{IPAc-en|a}} ", "A. ", ". ", ".", '"', "=", "&a", "a\n", "a ", "[Illustration", "![a](", "_", "-", "\\", "` "],
 ]
 
@@ -65,10 +65,8 @@ def hostile_growth() -> dict[str, float]:
     def seconds(text: str) -> float:
         started, funnel = time.process_time(), Funnel()
         paragraphs_of(text)
-        try:
+        with suppress(TooDeepError):
             WIKIPEDIA.passages(prose(text, funnel), load_splitter("fast"), funnel)
-        except TooDeepError:
-            pass
         return time.process_time() - started
 
     def least(piece: str, size: int) -> float:

@@ -66,7 +66,7 @@ class Bench:
         return folder
 
     def peer(self, side: str, dump: Path) -> Cost:
-        command = [sys.executable, "-m", "benchmarks.peers", side, dump, self.scratch / f"{side}.txt"]
+        command = [sys.executable, "-m", "benchmarks.peers", side, str(dump), f"{self.scratch}/{side}.txt"]
         return cost_of_children(lambda: subprocess.run(command, check=True))
 
     def stages(self, corpus: str, location: Path, *assignments: str, pairs: bool = False) -> dict[str, Cost]:

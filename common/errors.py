@@ -16,8 +16,12 @@ class PassingError(StageError):
     """A failure that another try may well not meet: a dead worker, a dropped connection."""
 
 
+class DryRun(Exception):
+    """A stage went as far as it could without doing anything, as it was asked to."""
+
+
 # The kinds by which errors cross from one process to another.
-FAILURES = {"input": InputError, "passing": PassingError, "stage": StageError}
+FAILURES = {"input": InputError, "dry": DryRun, "passing": PassingError, "stage": StageError}
 
 _LASTING_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EINVAL}
 _LASTING_TYPES = (FileNotFoundError, PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
@@ -32,7 +36,7 @@ def is_passing(error: BaseException) -> bool:
 
 def failure_of(error: Exception) -> dict[str, str]:
     """The error's kind and message. Only a fault in the program gets a traceback."""
-    kind = "input" if isinstance(error, InputError) else "passing" if is_passing(error) else "stage"
+    kind = "passing" if is_passing(error) else {InputError: "input", DryRun: "dry"}.get(type(error), "stage")
     expected = kind != "stage" or isinstance(error, StageError | OSError)
     message = str(error) or type(error).__name__ if expected else "".join(traceback.format_exception(error))
     return {"kind": kind, "message": message}

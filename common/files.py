@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +21,9 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if "://" not in url:
         return LocalFileSystem(), LocalFileSystem._strip_protocol(url)
     # Other processes write to the same stores, so a cached listing would be stale.
-    options = {"use_listings_cache": False} if url.startswith(("s3://", "gs://", "gcs://")) else {}
+    options: dict[str, Any] = {"use_listings_cache": False} if url.startswith(("s3://", "gs://", "gcs://")) else {}
+    if url.startswith(("gs://", "gcs://")) and os.environ.get("STORAGE_EMULATOR_HOST"):
+        options["token"] = "anon"
     try:
         return fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
@@ -47,7 +50,23 @@ def redact(text: str) -> str:
 
 def open_binary(url: str) -> BinaryIO:
     filesystem, path = locate(url)
+    if url.startswith(("http://", "https://")) and not _serves_ranges(url):
+        stream = filesystem.open(path, "rb", block_size=0)
+        stream.seekable = lambda: False
+        return stream
     return filesystem.open(path, "rb")
+
+
+@cache
+def _serves_ranges(url: str) -> bool:
+    filesystem, path = locate(url)
+    with filesystem.open(path, "rb", cache_type="none") as file:
+        try:
+            file.seek(1)
+            file.read(1)
+        except ValueError:
+            return False
+    return True
 
 
 def exists(url: str) -> bool:

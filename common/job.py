@@ -23,6 +23,8 @@ class Job:
     inputs: dict[str, str] = field(default_factory=dict)
     # Raw files by role; each has a "url", a "size" and a "digest".
     data: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # What the process must have installed, if it may not share the launcher's installation.
+    identity: dict[str, str] = field(default_factory=dict)
 
     def section(self, name: str, kind: type[Section]) -> Section:
         return kind(**self.settings.get(name, {}))

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from common import files
 from common.errors import InputError, failure_of
+from common.identity import require_identity
 from common.job import Job, emit
 
 
@@ -17,6 +18,7 @@ def main(job_url: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         job = Job(**files.read_json(job_url))
+        require_identity(job.identity)
         counts = resolve_name(job.function)(job)
         if counts is not None:  # Of several training processes, only the first answers.
             emit("done", counts=counts)

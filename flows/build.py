@@ -4,19 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from common.errors import InputError, PassingError, StageError, is_passing
+from common.errors import DryRun, InputError, PassingError, StageError, is_passing
 from common.job import Counts, Job
 from flows.cache.recipes import Recipe
 from flows.cache.runs import Run
 from flows.cache.store import Artifact
 from flows.configuration.request import Request
+from flows.execution.containers import container_worker
 from flows.execution.jobs import Event, Worker, follow, local_worker
 from flows.graph import Stage
 from flows.plan import Artifacts, Plan
+from flows.preflight import hardware_check, input_check, pending_stages
 
 Result = TypeVar("Result")
 Listener = Callable[[Event], None]
@@ -61,26 +63,27 @@ class Builder:
 
     def check(self) -> None:
         """Refuses, before any long work, whatever can be known to fail."""
-        plan = self.plan
-        pending = [status for status in plan.statuses() if not status.artifact]
-        for name, _, reason in pending:
-            if plan.request.only and name not in (*plan.targets, *plan.request.force):
-                raise InputError(
-                    f"--only forbids building {name}, which is not cached ({reason}). "
-                    f"Leave out --only, or give it with --use {name}=URL."
-                )
-        stages = [plan.graph[status.stage] for status in pending]
-        checks = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in stages if stage.check]
-        if checks:
-            job = Job("flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, checks))}})
+        pending = pending_stages(self.plan)
+        if job := input_check(self.plan, pending):
             self._follow(local_worker(job), lambda event: None)
+        if job := hardware_check(self.plan, pending):
+            self._follow(self._trainer(job), lambda event: None)
 
     def build(self, stage: Stage, listen: Listener) -> bool:
-        """Whether the stage had to run. All that it needs must have been built."""
+        """Whether the stage had to run. All that it needs must have been built, unless the run is a dry one."""
+        if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
+            return False
         try:
             return retrying(lambda: self._build(stage, listen), listen, self._pause)
+        except DryRun as outcome:
+            listen(_note(str(outcome)))
+            return False
         except (StageError, OSError) as error:
             raise StageError(f"{stage.name} failed. {error}") from None
+
+    def _trainer(self, job: Job) -> AbstractContextManager[Worker]:
+        image = self.plan.settings["compute.image"]
+        return container_worker(job, image) if image else local_worker(job, "model.training.launch")
 
     def _build(self, stage: Stage, listen: Listener) -> bool:
         waited = False
@@ -107,13 +110,18 @@ class Builder:
     def _make(self, stage: Stage, recipe: Recipe, folder: str, listen: Listener) -> Artifact:
         began = time.monotonic()
         job = self.plan.job(stage, self.artifacts, folder)
-        counts = self._follow(local_worker(job, "model.training.launch") if stage.trains else local_worker(job), listen)
+        counts = self._follow(self._trainer(job) if stage.trains else local_worker(job), listen)
         seconds = round(time.monotonic() - began, 1)
+        in_docker = stage.trains and self.plan.settings["compute.image"]
         manifest = {
             "stage": stage.name,
             "key": recipe.key,
             **asdict(recipe),
-            "runner": self.plan.settings["beam.runner"] if "beam" in stage.settings else "process",
+            "runner": self.plan.settings["beam.runner"]
+            if "beam" in stage.settings
+            else "docker"
+            if in_docker
+            else "process",
             "counts": counts,
             "timings": {"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
         }

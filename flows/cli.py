@@ -32,6 +32,7 @@ Model = Annotated[str | None, typer.Option(metavar="DIR", help="A model folder. 
 @with_request
 def run(request: Request, stages: Stages = None) -> None:
     """Build these stages and what they need."""
+    from common.files import redact
     from flows.orchestration.local import run_flow
     from flows.report.tables import as_text, summary_tables
 
@@ -39,8 +40,8 @@ def run(request: Request, stages: Stages = None) -> None:
     folders = run_flow(request)
     if results := summary_tables(folders).get("results"):
         print(as_text(results))
-    for name in request.targets:
-        print(f"{name}: {folders[name]}{'/report.html' if name == 'report' else ''}")
+    for name in filter(folders.get, request.targets):
+        print(f"{name}: {redact(folders[name])}{'/report.html' if name == 'report' else ''}")
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -85,7 +86,7 @@ def sentences(request: Request, files: Annotated[list[str], typer.Argument(metav
     for location in files:
         for url, info in find_files(location, "Check the path.").items():
             funnel = Funnel()
-            for sentence in sentences_in(url, info["size"], splitter, funnel):
+            for sentence in sentences_in(url, info["size"] or 0, splitter, funnel):
                 print(sentence)
             if not funnel.kept:
                 _warn(f"{url} gave no sentences (dropped: {funnel.counts()['dropped'] or 'nothing'}).")
@@ -133,6 +134,23 @@ def generate(
     story = load_splitter("fast")(plain(text)) if plain(text) else []
     added = _load(request, model).generate(story, sentences, method, beams=beams, temperature=temperature, seed=seed)
     print("\n".join(added))
+
+
+@app.command()
+def fetch(
+    corpus: Annotated[str, typer.Argument(metavar="wikipedia")],
+    data: Annotated[str, typer.Option(metavar="DIR", help="The dump goes into its wikipedia/ folder.")] = "data",
+    date: Annotated[str | None, typer.Option(metavar="YYYYMMDD", help="Default: the newest complete dump.")] = None,
+    parts: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N parts.")] = None,
+    mirror: Annotated[str, typer.Option(metavar="URL")] = "https://dumps.wikimedia.org",
+) -> None:
+    """Download a dump of the English Wikipedia. The same command resumes."""
+    from flows.fetch import fetch_wikipedia
+
+    if corpus != "wikipedia":
+        raise typer.BadParameter("only wikipedia can be fetched; docs/data.md says where to get the rest.")
+    for file in fetch_wikipedia(data, date, parts, mirror):
+        print(file)
 
 
 @app.command()

@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
         "NAME",
         "DirectRunner (default), DataflowRunner or DaskRunner. Other Beam options pass through.",
     ),
+    "image": (str | None, None, "NAME", "Train in this Docker image."),
     "force": (list[str], [], "STAGE", "Run this stage again although it is cached."),
     "only": (bool, False, "", "Refuse to build anything upstream of the named stages."),
     "use": (list[str], [], "STAGE=URL", "Take that artifact as the stage's output."),

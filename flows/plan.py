@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from common import files
 from common.errors import InputError
+from common.identity import library_version
 from common.job import Job
 from flows.cache.code import code_digests
 from flows.cache.digests import digest_of
-from flows.cache.recipes import Recipe, library_version, summary
+from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
 from flows.configuration.request import Request
 from flows.configuration.settings import by_section, nearest, shaping
@@ -123,9 +124,12 @@ class Plan:
             return {"spaCy model": digest_of(self.store.describe(files.absolute(name)))[:12]}
         return {"spaCy model": library_version("en_core_web_sm" if name == "senter" else name)}
 
+    def sections(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        return by_section(self.settings, names)
+
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
         inputs = {name: artifacts[name].url for name in [*stage.upstream, *self._described(stage)] if name in artifacts}
-        return Job(stage.function, output, by_section(self.settings, stage.settings), inputs, self.data[stage.name])
+        return Job(stage.function, output, self.sections(stage.settings), inputs, self.data[stage.name])
 
     def status(self, stage: Stage, artifacts: Artifacts) -> Status:
         """Given the artifacts that there are upstream."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, distributed
 
 from common.errors import InputError
+from common.job import Job
 from model.settings import ComputeSettings
 
 
@@ -19,6 +20,10 @@ def choose_device(name: str = "auto") -> torch.device:
             "or set compute.device=cpu."
         )
     return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+
+
+def check(job: Job) -> None:
+    choose_device(job.section("compute", ComputeSettings).device)
 
 
 @dataclass(frozen=True)

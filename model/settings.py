@@ -80,3 +80,4 @@ class ComputeSettings:
     threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, operational=True)
     processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, operational=True)
     torchrun: tuple[str, ...] = setting((), "Options for torchrun, to train on several machines.", operational=True)
+    image: str = setting("", "A Docker image to train in; the same as `--image`.", operational=True)

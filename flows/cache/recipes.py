@@ -1,26 +1,17 @@
 """A recipe is all that shapes a stage's output. Its digest is the stage's key."""
 
 from dataclasses import asdict, dataclass, fields
-from functools import cache
-from importlib import metadata
 from typing import Any
 
+from common.identity import minor_version
 from flows.cache.digests import digest_of
 
 KEY_LENGTH = 12
 SHOWN_CHANGES = 4
 
 
-@cache
-def library_version(name: str) -> str:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return "absent"
-
-
 def _minor(versions: dict[str, str]) -> dict[str, str]:
-    return {name: ".".join(version.split(".")[:2]) for name, version in versions.items()}
+    return {name: minor_version(version) for name, version in versions.items()}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """What a user asks for, alike from the command line and as flow parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 
+from common.errors import InputError
 from flows.configuration.settings import Settings, load_settings
 
 
@@ -19,6 +21,7 @@ class Request:
     only: bool = False
     use: Sequence[str] = ()
     beam_options: Sequence[str] = ()
+    image: str | None = None
 
     @property
     def targets(self) -> list[str]:
@@ -27,9 +30,14 @@ class Request:
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Stage names come first on a command line. From the first unknown option on, the rest is Beam's."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
+        for argument in arguments[split:]:
+            option = argument.partition("=")[0]
+            if meant := get_close_matches(option, [f"--{field.name}" for field in fields(self)], 1, 0.8):
+                raise InputError(f"There is no option {option}. Did you mean {meant[0]}?")
         return replace(self, stages=arguments[:split], beam_options=arguments[split:])
 
     def settings(self) -> Settings:
-        runner = [f"beam.runner={self.runner}"] if self.runner else []
-        settings = load_settings(self.preset, self.config, [*self.set, *runner])
+        shorthands = {"beam.runner": self.runner, "compute.image": self.image}
+        assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
+        settings = load_settings(self.preset, self.config, assignments)
         return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}

@@ -119,7 +119,7 @@ def _checked(key: str, value: Any, origin: str) -> Any:
         value = tuple(value)
     elif kind in (int, float) and type(value) in (int, float) and math.isfinite(value) and kind(value) == value:
         value = kind(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         wanted = {
             bool: "true or false",
             int: "a whole number",

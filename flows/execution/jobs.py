@@ -25,12 +25,18 @@ class Worker(Protocol):
 
 
 @contextmanager
-def local_worker(job: Job, module: str = "common.worker") -> Iterator[Worker]:
-    # The job's URLs and options may hold credentials, so it stays out of the store.
+def job_file(job: Job) -> Iterator[str]:
+    """A job's URLs and options may hold credentials, so it stays out of the store."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(asdict(job), file)
         file.flush()
-        process = Process(["-m", module, file.name])
+        yield file.name
+
+
+@contextmanager
+def local_worker(job: Job, module: str = "common.worker") -> Iterator[Worker]:
+    with job_file(job) as path:
+        process = Process(["-m", module, path])
         try:
             yield process
         finally:

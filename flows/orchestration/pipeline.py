@@ -51,6 +51,7 @@ def full_pipeline(
     only: bool = False,
     use: Assignments = None,
     beam_options: Many = None,
+    image: str | None = None,
 ) -> dict[str, str]:
     """Builds the stages and what they need, and returns where each artifact is.
 
@@ -70,6 +71,7 @@ def full_pipeline(
         only,
         _listed(use),
         _listed(beam_options),
+        image,
     )
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with (
@@ -87,7 +89,7 @@ def full_pipeline(
         for future in as_completed(list(futures.values())):
             if future.state.is_failed():
                 future.result()
-        folders = {name: builder.artifacts[name].url for name in futures}
+        folders = {name: builder.artifacts[name].url for name in futures if name in builder.artifacts}
         for key, rows in summary_tables(folders).items():
             create_table_artifact(rows, key=key, description=key.capitalize())
     return folders
@@ -113,7 +115,8 @@ def _stage_task(builder: Builder, terminal: Terminal) -> Any:
     def run_stage(name: str) -> Any:
         with _without_credentials():
             ran = builder.build(builder.plan.graph[name], _Tracker(name, terminal).listen)
-        artifact = builder.artifacts[name]
+        if not (artifact := builder.artifacts.get(name)):
+            return Completed(name="Skipped")
         counts = json.dumps(artifact.manifest["counts"], indent=1)
         create_markdown_artifact(f"`{redact(artifact.url)}`\n\n```json\n{counts}\n```", key=name)
         return None if ran else Completed(name="Cached")

@@ -14,6 +14,8 @@ POOL = "storycloze"
 # The parameters in which each deployment differs. prefect.yaml declares the same three.
 DEPLOYMENTS: dict[str, dict[str, Any]] = {
     "local": {},
+    "docker": {"image": "storycloze-train"},
+    "dataflow": {"runner": "DataflowRunner"},
 }
 WORKER_STOP_SECONDS = 30
 

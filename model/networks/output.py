@@ -58,7 +58,7 @@ class _ChunkedLoss(torch.autograd.Function):
             total = odds.sum(1, keepdim=True)
             losses[chunk] = (total.to(weights.dtype).log() + largest - wanted_logit)[:, 0]
             if train:
-                # The logits' gradient is weight * (odds / total - one-hot). It is scaled after each product, when small.
+                # The logits' gradient is weight * (odds / total - one-hot). It is scaled after each product.
                 odds.scatter_add_(1, wanted, -total)
                 scale = (weights[chunk, None] / total).to(features.dtype)
                 feature_gradient[chunk] = odds @ table * scale

@@ -2,16 +2,17 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
 import torch
 
 from common import files, worker
-from common.job import Job
 from model.settings import ComputeSettings
 
 
 def main(job_url: str) -> None:
-    compute = Job(**files.read_json(job_url)).section("compute", ComputeSettings)
+    # Read loosely: in an image of another version, the worker must get as far as saying so.
+    compute = SimpleNamespace(**{**vars(ComputeSettings()), **files.read_json(job_url)["settings"].get("compute", {})})
     processes = compute.processes or (torch.cuda.device_count() if compute.device != "cpu" else 1)
     if processes <= 1 and not compute.torchrun:
         worker.main(job_url)

@@ -1,74 +1,104 @@
-"""Builds the job graph and runs it on the chosen runner."""
+"""Starts a job graph on the chosen runner."""
 
 import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
-import apache_beam as beam
 import grpc._server
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
-from common.errors import PassingError
-from common.job import Counts
+from common.errors import InputError
+from common.identity import identity, require_identity
+from common.job import Counts, Job
+from pipelines.beam import dataflow
+from pipelines.beam.graph import Graph, RunningJob
 from pipelines.settings import BeamSettings
 
-
-class RunningJob:
-    """A pipeline on a thread of its own, so that the stage can watch it."""
-
-    def __init__(self, run: Callable[[], None], poll_seconds: float, is_dry: bool = False) -> None:
-        self.error: Exception | None = None
-        self.is_dry, self._poll_seconds = is_dry, poll_seconds
-        self._ended = threading.Event()
-        # Beam's local runner would wait for a dead worker for ever. Only the thread that started it notices.
-        threading.excepthook = lambda failure: self._end(failure.exc_value)
-        threading.Thread(target=self._run, args=[run], daemon=True).start()
-
-    def _run(self, run: Callable[[], None]) -> None:
-        run()
-        self._end(None)
-
-    def _end(self, error: BaseException | None) -> None:
-        if not self._ended.is_set():
-            self.error = PassingError(f"The Beam job failed: {str(error)[-1000:]}") if error else None
-            self._ended.set()
-
-    def wait(self) -> bool:
-        return self._ended.wait(self._poll_seconds)
+LOOPBACK = "127.0.0.1"
+# A module that each remote runner needs, and the extra that brings it.
+EXTRAS = {"DaskRunner": ("distributed", "dask"), "DataflowRunner": ("gcsfs", "gcp")}
+WORKER_IDENTITY = ("common", "pipelines", "pyarrow", "spacy", "ftfy", "charset-normalizer", "lxml", "numpy")
 
 
-def build(options: list[str], label: str, work: Callable[[Any], Counts], items: Sequence[Any]) -> beam.Pipeline:
-    pipeline = beam.Pipeline(options=PipelineOptions(options))
-    (
-        pipeline
-        | "List work items" >> beam.Create(items, reshuffle=False)
-        | "Spread over workers" >> beam.Reshuffle()
-        | label >> beam.Map(lambda item: work(item))
-    )
-    return pipeline
+def check(job: Job) -> None:
+    settings = job.section("beam", BeamSettings)
+    if settings.runner in EXTRAS and not find_spec(EXTRAS[settings.runner][0]):
+        raise InputError(f"{settings.runner} needs an extra. Install storycloze with [{EXTRAS[settings.runner][1]}].")
+    options = parsed_options(settings)
+    if settings.runner == "DataflowRunner":
+        dataflow.check(job, options)
+    elif options["dry_run"]:
+        raise InputError("--dry_run is for DataflowRunner. `storycloze status` shows what would run.")
+
+
+def parsed_options(settings: BeamSettings) -> dict[str, Any]:
+    """Beam only warns of an option that it does not know, which would let a mistyped one of ours pass."""
+    if settings.runner == "DaskRunner":
+        import apache_beam.runners.dask.dask_runner  # noqa: F401 (it declares the --dask options)
+
+    parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False)
+    for kind in {str(kind): kind for kind in PipelineOptions.__subclasses__()}.values():
+        kind._add_argparse_args(parser)
+    try:
+        known, unknown = parser.parse_known_args(settings.options)
+    except Exception as error:
+        raise InputError(f"A Beam option is wrong: {error}.") from None
+    if unknown:
+        raise InputError(
+            f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
+            "See `storycloze run --help`; stage names go before Beam's options."
+        )
+    return vars(known)
+
+
+def start_job(
+    job: Job, label: str, work: Callable[[Any], Counts], items: Sequence[Any]
+) -> AbstractContextManager[RunningJob]:
+    logging.getLogger().setLevel(logging.ERROR)
+    settings = job.section("beam", BeamSettings)
+    graph, workers = Graph(label, work, items), min(settings.workers or os.cpu_count() or 1, len(items))
+    if settings.runner == "DataflowRunner":
+        return dataflow.submitted(graph, job, parsed_options(settings))
+    return (_on_dask if settings.runner == "DaskRunner" else _on_processes)(graph, settings, workers)
+
+
+def guard_for(job: Job) -> Callable[[], None]:
+    """What a worker calls before each item. Local workers share the launcher's installation."""
+    remote = job.section("beam", BeamSettings).runner != "DirectRunner"
+    return partial(require_identity, identity(WORKER_IDENTITY if remote else ()))
 
 
 @contextmanager
-def start_job(
-    settings: BeamSettings, label: str, work: Callable[[Any], Counts], items: Sequence[Any]
-) -> Iterator[RunningJob]:
-    logging.getLogger().setLevel(logging.ERROR)
-    _bind_to_loopback()
-    workers = min(settings.workers or os.cpu_count() or 1, len(items))
-    # By name, DirectRunner would download another engine where it can, and fall back where it cannot.
-    options = [
-        "--runner=FnApiRunner",
-        "--direct_running_mode=multi_processing",
-        f"--direct_num_workers={workers}",
-    ]
-    pipeline = build([*options, *settings.options], label, work, items)
-    yield RunningJob(lambda: pipeline.run().wait_until_finish(), 0.25)
-
-
-def _bind_to_loopback() -> None:
-    """The local runner's gRPC servers have no authentication, and it has no option for their address."""
+def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+    # This runner's gRPC servers have no authentication, and it has no option for their address.
     bind = grpc._server._Server.add_insecure_port
-    grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", "127.0.0.1"))
+    grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", LOOPBACK))
+    # By name, DirectRunner would download another engine where it can, and fall back where it cannot.
+    options = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing", f"--direct_num_workers={workers}"]
+    pipeline = graph.pipeline([*options, *settings.options])
+    running = RunningJob(lambda: pipeline.run().wait_until_finish(), 0.2)
+    # Beam would wait for a dead worker for ever. Only the thread that started the worker notices.
+    threading.excepthook = lambda failure: running.end(failure.exc_value)
+    yield running
+
+
+@contextmanager
+def _on_dask(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+    from distributed import LocalCluster
+
+    given = parsed_options(settings)
+    options = ["--runner=apache_beam.runners.dask.dask_runner.DaskRunner", *settings.options]
+    if not given["npartitions"] and not given["partition_size"]:
+        options.append(f"--dask_npartitions={len(graph.items)}")
+    with ExitStack() as stack:
+        if not given["address"] and not given["scheduler_file"]:
+            cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
+            options.append(f"--dask_client_address={stack.enter_context(cluster).scheduler_address}")
+        result: Any = graph.pipeline(options, portable=False).run()
+        stack.callback(result.client.close)  # Which also withdraws whatever has not run.
+        yield RunningJob(result.wait_until_finish, 0.5)

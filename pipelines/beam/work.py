@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from common import files
-from common.errors import FAILURES, InputError, PassingError, StageError, failure_of
+from common.errors import FAILURES, InputError, PassingError, failure_of
 from common.job import Counts, Job, Progress, note
-from pipelines.settings import BeamSettings
 
 
 class WorkItem(NamedTuple):
@@ -29,7 +28,7 @@ Work = Callable[[WorkItem], Receipt]
 
 def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Counts]:
     """Each item's counts, in order."""
-    from pipelines.beam.runners import start_job  # Beam is slow to import, and readers do not need it.
+    from pipelines.beam.runners import guard_for, start_job  # Beam is slow to import, and readers do not need it.
 
     folder = f"{job.work}/{label.lower().replace(',', '').replace(' ', '-')}"
     files.remove(f"{folder}/failed")
@@ -40,8 +39,7 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
     if pending:
         sizes = {item.name: item.size for item in pending}
         progress = Progress(sum(sizes.values()) or 1, "bytes")
-        settings = job.section("beam", BeamSettings)
-        with start_job(settings, label, _Recorded(work, job.output, folder), pending) as running:
+        with start_job(job, label, _Recorded(guard_for(job), work, job.output, folder), pending) as running:
             finished = False
             while not finished:
                 finished = running.wait()
@@ -50,8 +48,6 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
                     raise running.error
                 if done := sizes.keys() & files.listing(f"{folder}/done"):
                     progress.advance(sum(map(sizes.pop, done)), label.lower())
-        if running.is_dry:
-            raise StageError("This was a dry run: the job graph and its options are valid, and nothing was run.")
         if sizes:
             raise PassingError(f"The runner reported success, but {len(sizes)} work items left no receipt.")
     return [files.read_json(f"{folder}/done/{item.name}")["counts"] for item in items]
@@ -60,11 +56,12 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
 class _Recorded:
     """Runs on a worker. Not every runner carries counters or exceptions home, so both go to the store."""
 
-    def __init__(self, work: Work, output: str, folder: str) -> None:
-        self.work, self.output, self.folder = work, output, folder
+    def __init__(self, guard: Callable[[], None], work: Work, output: str, folder: str) -> None:
+        self.guard, self.work, self.output, self.folder = guard, work, output, folder
 
     def __call__(self, item: WorkItem) -> Counts:
         try:
+            self.guard()
             receipt = self.work(item)
             digests = {url.removeprefix(self.output): _digest(url) for url in receipt.files}
             files.write_json(f"{self.folder}/done/{item.name}", {"files": digests, "counts": receipt.counts})

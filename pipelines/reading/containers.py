@@ -97,7 +97,7 @@ class Budget:
 
 
 def members(name: str, file: IO[bytes], size: int) -> Iterator[Member]:
-    return _unwrap(Stream(name, read_chunks(file)), file, Budget(name, size), 0)
+    return _unwrap(Stream(name, read_chunks(file)), file if file.seekable() else None, Budget(name, size), 0)
 
 
 def _unwrap(stream: Stream, file: IO[bytes] | None, budget: Budget, depth: int) -> Iterator[Member]:

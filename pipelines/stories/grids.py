@@ -18,6 +18,7 @@ from common.text import plain
 from pipelines.reading.containers import PARQUET, WRAPPINGS, ZIP, damage_reported
 from pipelines.reading.encoding import decode, mend
 from pipelines.reading.limits import MAX_HELD_BYTES, MEGABYTE
+from pipelines.reading.streams import Stream, read_chunks
 
 SEPARATORS = "\t,;|"
 SAMPLE_ROWS = 30
@@ -43,8 +44,8 @@ def read_grid(url: str) -> list[Row]:
 
 
 def _at_most(url: str, file: Any) -> bytes:
-    data = file.read(MAX_HELD_BYTES + 1)
-    if len(data) > MAX_HELD_BYTES:
+    data = Stream(url, read_chunks(file)).whole(MAX_HELD_BYTES)
+    if data is None:
         raise InputError(f"{url} is over {MAX_HELD_BYTES // MEGABYTE} MB, the limit for a story file. Split it.")
     return data
 

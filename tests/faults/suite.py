@@ -47,7 +47,8 @@ def run(store, stage, kind="count", at=10**9, match=""):
     """The run's result, and a kind's initial for each use of the store that it could strike."""
     with tempfile.NamedTemporaryFile() as log:
         fault = {"kind": kind, "at": at, "store": str(store), "match": match, "log": log.name}
-        environment = {**os.environ, "FAULT": json.dumps(fault), "PYTHONPATH": str(Path(__file__).parent / "injection")}
+        path = os.pathsep.join(map(str, [Path(__file__).parent / "injection", ROOT]))
+        environment = {**os.environ, "FAULT": json.dumps(fault), "PYTHONPATH": path}
         command = [sys.executable, "-c", LAUNCH, stage, store, *TINY, *SETTINGS]
         result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=300)
         return result, log.read().decode()

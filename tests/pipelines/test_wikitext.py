@@ -123,7 +123,8 @@ def test_only_articles_are_read(read):
     }
 
 
-MARKS = "{{ }} [[ ]] [ ] | = == <ref> </ref> <!-- --> <nowiki> </nowiki> {| |} '' ( ) ; : * &amp; File: convert lang IPAc-en".split()
+MARKS = "{{ }} [[ ]] [ ] | = == <ref> </ref> <!-- --> <nowiki> </nowiki> {| |} '' ( ) ; : *".split()
+MARKS += ["&amp;", "File:", "convert", "lang", "IPAc-en"]
 
 
 @given(st.lists(st.sampled_from([*MARKS, "\n", " ", "1", "It is so. ", "word"]), max_size=60))

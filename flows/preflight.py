@@ -1,0 +1,38 @@
+"""What can be checked before any long work, as jobs."""
+
+from dataclasses import asdict, replace
+
+from common.errors import InputError
+from common.job import Job
+from flows.graph import Stage
+from flows.plan import Plan
+
+
+def pending_stages(plan: Plan) -> list[Stage]:
+    pending = [status for status in plan.statuses() if not status.artifact]
+    for name, _, reason in pending:
+        if plan.request.only and name not in (*plan.targets, *plan.request.force):
+            raise InputError(
+                f"--only forbids building {name}, which is not cached ({reason}). "
+                f"Leave out --only, or give it with --use {name}=URL."
+            )
+    return [plan.graph[status.stage] for status in pending]
+
+
+def input_check(plan: Plan, pending: list[Stage]) -> Job | None:
+    """One job for the runner's options and every stage's files, so that imports are paid for once."""
+    jobs = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in pending if stage.check]
+    on_beam = [plan.job(stage, plan.used, plan.store.url) for stage in pending if "beam" in stage.settings]
+    if plan.settings["beam.options"] or (on_beam and plan.settings["beam.runner"] != "DirectRunner"):
+        idle = Job("", plan.store.url, plan.sections(["beam"]))
+        jobs[:0] = [replace(job, function="pipelines.beam.runners.check") for job in on_beam or [idle]]
+    return Job("flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, jobs))}}) if jobs else None
+
+
+def hardware_check(plan: Plan, pending: list[Stage]) -> Job | None:
+    """A job that does nothing but need the device, and the image if there is one."""
+    particular = plan.settings["compute.image"] or plan.settings["compute.device"] == "cuda"
+    if not particular or not any(stage.trains for stage in pending):
+        return None
+    alone = {**plan.sections(["compute"])["compute"], "processes": 1, "torchrun": ()}
+    return Job("model.hardware.check", "", {"compute": alone})
