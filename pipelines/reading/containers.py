@@ -18,12 +18,12 @@ import pyarrow as pa
 from common.errors import InputError
 from common.names import is_clutter
 from pipelines.reading import limits
-from pipelines.reading.streams import Stream, incomplete, read_chunks
+from pipelines.reading.streams import Stream, decompress, incomplete, read_chunks
 
 WRAPPINGS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
-    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
+    tuple(b"BZh%d" % level for level in range(1, 10)): lambda file: Stream("", decompress(file, bz2.BZ2Decompressor)),
     (b"\x1f\x8b",): gzip.open,
-    (b"\xfd7zXZ\x00",): lzma.open,
+    (b"\xfd7zXZ\x00",): lambda file: Stream("", decompress(file, lzma.LZMADecompressor)),
     (b"\x28\xb5\x2f\xfd",): lambda file: pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"),
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): lambda file: codecs.EncodedFile(file, "utf-8", "utf-16"),
 }

@@ -60,28 +60,43 @@ def plain_slice(name: str, file: IO[bytes], start: int, end: int) -> Stream:
     return Stream(name, read_chunks(file), start == 0, end - start)
 
 
+def decompress(
+    file: IO[bytes], kind: Callable[[], Any], at_stream: Callable[[int], None] = lambda _: None
+) -> Iterator[bytes]:
+    """Stream after stream. bz2.open and lzma.open take a damaged one for trailing rubbish, and end without a word.
+
+    Before each, `at_stream` is told how many of its bytes have been read from the file.
+    """
+    data = b""
+    while data or (data := file.read(CHUNK)):
+        at_stream(len(data))
+        decompressor = kind()
+        while not decompressor.eof:
+            if decompressor.needs_input and not (data := data or file.read(CHUNK)):
+                raise EOFError
+            if chunk := decompressor.decompress(data, CHUNK):
+                yield chunk
+            data = b""
+        data = decompressor.unused_data
+
+
 def bz2_slice(
     name: str, file: IO[bytes], start: int, end: int, meter: Callable[[Iterator[bytes]], Iterator[bytes]]
 ) -> Stream:
     """The streams that start in this range of a multistream file. Their headers make an index needless."""
+    produced = 0
+
+    def at_stream(read: int) -> None:
+        if file.tell() - read >= end:
+            stream.owned = min(stream.owned, produced)
 
     def chunks() -> Iterator[bytes]:
-        offset, produced = find_bz2_stream(file, start, end), 0
-        if offset is None:
-            return
-        file.seek(offset)
-        data = b""
-        while data or (data := file.read(CHUNK)):
-            if file.tell() - len(data) >= end:
-                stream.owned = min(stream.owned, produced)
-            decompressor = bz2.BZ2Decompressor()
-            while not decompressor.eof:
-                if decompressor.needs_input and not (data := data or file.read(CHUNK)):
-                    raise EOFError
-                chunk, data = decompressor.decompress(data, CHUNK), b""
+        nonlocal produced
+        if (offset := find_bz2_stream(file, start, end)) is not None:
+            file.seek(offset)
+            for chunk in decompress(file, bz2.BZ2Decompressor, at_stream):
                 produced += len(chunk)
                 yield chunk
-            data = decompressor.unused_data
 
     stream = Stream(name, meter(chunks()), start == 0)
     return stream

@@ -23,7 +23,7 @@ from tests.helpers import ROOT, TINY, artifact, build, contents
 KINDS = ("kill", "worker", "error", "full")
 # Several work items and several checkpoints, so that there is something to keep.
 SETTINGS = [
-    "segment.slice_megabytes=0.006",
+    "segment.slice_megabytes=0.004",
     "beam.workers=1",
     "pretrain.checkpoint_steps=2",
     "finetune.checkpoint_steps=2",

@@ -178,3 +178,12 @@ def test_damaged_bytes_give_sentences_or_a_clear_error(read, form, random):
     except InputError as error:
         outcome = [str(error)] * ("corpus" in str(error)) or None
     assert isinstance(outcome, list)
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress, gzip.compress])
+def test_a_damaged_later_stream_is_not_taken_for_the_end(read, compress):
+    damaged = bytearray(compress(b"It is lost.\n"))
+    damaged[len(damaged) // 2] ^= 0xFF
+    assert read(compress(b"It is here.\n") + compress(b"It is too.\n")) == ["It is here.", "It is too."]
+    with pytest.raises(InputError, match="incomplete or damaged"):
+        read(compress(b"It is here.\n") + damaged)
