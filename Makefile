@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA := $(shell command -v micromamba || command -v conda)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# The worker image's Python must be that of the machine that submits the jobs.
+PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2], sep=".")')
+BEAM_VERSION := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
+DATA ?= data
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-cloud faults lint bench train-image worker-image try-train-image try-worker-image
 
 setup: .venv/installed
 
@@ -9,15 +15,43 @@ setup: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+ifdef CONDA
+	$(CONDA) create --quiet --yes --no-deps --prefix $(CURDIR)/.venv/tagger --channel conda-forge spacy-model-en_core_web_sm
+	find .venv/tagger -name 'en_core_web_sm*' -type d -prune -exec cp -R {} .venv/lib/python3*/site-packages \;
+	rm -r .venv/tagger
+else
+	$(BIN)/python -m spacy download en_core_web_sm
+endif
 	touch $@
 
 demo: setup
 	$(BIN)/storycloze run
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) --ignore tests/cloud
+
+test-cloud: setup
+	$(PYTEST) tests/cloud
+
+faults: setup
+	$(BIN)/python -m tests.faults.suite
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: setup
+	for name in text training planning; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
+
+train-image:
+	docker build --file docker/train.Dockerfile --tag storycloze-train .
+
+worker-image:
+	docker build --file docker/worker.Dockerfile --tag storycloze-worker --platform linux/amd64 \
+	  --build-arg BEAM_SDK=apache/beam_python$(PYTHON_VERSION)_sdk:$(BEAM_VERSION) \
+	  $(if $(filter 3.11,$(PYTHON_VERSION)),,--build-arg BASE=python:$(PYTHON_VERSION)-slim-bookworm) .
+
+try-train-image try-worker-image: try-%-image: setup
+	docker/build-locally $*
+	$(BIN)/python -m tests.cloud.image_trial $*

@@ -1,18 +1,15 @@
 """The flow, against a real Prefect server and worker."""
 
 import json
-import os
 import signal
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
 import psutil
 import pytest
 
-from flows.orchestration.server import free_port
-from tests.helpers import BIN, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
+from tests.helpers import BIN, ENDLESS, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
+from tests.servers import assert_all_end, storycloze_serve
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -25,64 +22,10 @@ def users_folder(path):
     return path
 
 
-@dataclass
-class Served:
-    folder: Path
-    api: str
-
-    def prefect(self, *arguments, cwd=None):
-        environment = {**os.environ, "PREFECT_API_URL": self.api, "PWD": str(cwd or self.folder)}
-        result = subprocess.run(
-            [BIN / "prefect", *arguments],
-            env=environment,
-            cwd=cwd or self.folder,
-            capture_output=True,
-            text=True,
-            timeout=400,
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
-
-    def find(self, kind, **filters):
-        return httpx.post(f"{self.api}/{kind}/filter", json=filters).raise_for_status().json()
-
-    def start(self, name, *options, deployment="local", **parameters):
-        self.prefect(
-            "deployment",
-            "run",
-            f"full-pipeline/{deployment}",
-            "--flow-run-name",
-            name,
-            "--params",
-            json.dumps(parameters),
-            *options,
-        )
-        return {"flow_runs": {"name": {"any_": [name]}}}
-
-
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    home, port = users_folder(tmp_path_factory.mktemp("served")), free_port()
-    with subprocess.Popen(
-        [BIN / "storycloze", "serve", "--port", str(port)], cwd=home, stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            assert f"http://127.0.0.1:{port}" in process.stdout.readline()
-            yield Served(home, f"http://127.0.0.1:{port}/api")
-        finally:
-            family = psutil.Process(process.pid).children(recursive=True)
-            process.send_signal(signal.SIGINT)
-            process.wait(60)
-    assert_all_end(family)
-
-
-def assert_all_end(processes):
-    def lives(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    wait_for(lambda: not any(map(lives, processes)), 30)
+    with storycloze_serve(users_folder(tmp_path_factory.mktemp("served"))) as prefect:
+        yield prefect
 
 
 def test_the_deployment_builds_everything_and_shows_it(served, built):
@@ -130,13 +73,13 @@ def training_processes(store):
     ]
 
 
-LONG = [*TINY, "pretrain.steps=1000000", "pretrain.checkpoint_steps=1000000", "pretrain.heldout_steps=5"]
+LONG = [*TINY, *ENDLESS]
 
 
 def test_cancelling_checkpoints_and_leaves_no_process(served, store):
     run = served.start("endless", set=LONG, store=str(store))
     processes = training_processes(store)
-    served.prefect("flow-run", "cancel", served.find("flow_runs", **run)[0]["id"])
+    served.cancel(run)
     assert processes
     assert_all_end(processes)
     assert list(store.glob("pretrain/*/work/checkpoints/*.safetensors"))

@@ -1,0 +1,25 @@
+# The training image: `make train-image`. PyPI's torch brings CUDA and cuDNN, and the host's driver is passed in.
+ARG BASE=python:3.11.13-slim-bookworm
+FROM ${BASE}
+
+ENV PATH=/opt/venv/bin:$PATH \
+    PYTHONPATH=/opt/storycloze \
+    PYTHONSAFEPATH=1 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# For builds behind a package mirror.
+ARG PIP_CERT
+ARG PIP_FIND_LINKS
+COPY constraints.txt /opt/
+RUN python3 -m venv /opt/venv \
+ && pip install --quiet --no-cache-dir --constraint /opt/constraints.txt \
+    torch numpy pyarrow fsspec sentencepiece safetensors tensorboard gcsfs s3fs
+
+# The code comes last, so that an edit installs nothing again.
+COPY common /opt/storycloze/common
+COPY model /opt/storycloze/model
+
+# The launcher replaces this with the id of the user who owns the store.
+USER 10001:10001
+ENV HOME=/tmp USER=storycloze
+WORKDIR /tmp

@@ -1,0 +1,25 @@
+# The Dataflow worker image: `make worker-image`. Its Python and Beam versions must be the launcher's.
+ARG BASE=python:3.11.13-slim-bookworm
+ARG BEAM_SDK=apache/beam_python3.11_sdk:2.78.0
+FROM ${BEAM_SDK} AS sdk
+FROM ${BASE}
+
+# Without the last of these, Beam's boot program would make an environment of its own, which lacks these packages.
+ENV PATH=/opt/venv/bin:$PATH \
+    PYTHONPATH=/opt/storycloze \
+    RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+
+# For builds behind a package mirror.
+ARG PIP_CERT
+ARG PIP_FIND_LINKS
+COPY constraints.txt /opt/
+RUN python3 -m venv /opt/venv \
+ && pip install --quiet --no-cache-dir --constraint /opt/constraints.txt \
+    'apache-beam[gcp]' 'fsspec[http]' charset-normalizer ftfy lxml pyarrow spacy gcsfs s3fs
+
+COPY --from=sdk /opt/apache/beam /opt/apache/beam
+# The code comes last, so that an edit installs nothing again.
+COPY common /opt/storycloze/common
+COPY pipelines /opt/storycloze/pipelines
+
+ENTRYPOINT ["/opt/apache/beam/boot"]

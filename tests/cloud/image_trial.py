@@ -1,0 +1,52 @@
+"""Runs a stage inside an image that buildah built: `python -m tests.cloud.image_trial train|worker`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from common.identity import identity
+from flows.configuration.sources import SAMPLE
+from flows.execution.containers import IMAGE_IDENTITY
+from flows.execution.jobs import job_file
+from pipelines.beam.runners import WORKER_IDENTITY
+from tests.helpers import build, plan
+
+TRIALS = {
+    "train": ("pretrain", "model.training.launch", IMAGE_IDENTITY),
+    "worker": ("segment-wikipedia", "common.worker", WORKER_IDENTITY),
+}
+
+
+def buildah(*arguments):
+    environment = {**os.environ, "BUILDAH_ISOLATION": "chroot", "STORAGE_DRIVER": "vfs"}
+    return subprocess.check_output(["buildah", *arguments], env=environment, text=True).strip()
+
+
+def main(image):
+    stage, module, names = TRIALS[image]
+    with tempfile.TemporaryDirectory() as scratch:
+        build(f"{scratch}/store", stage)
+        planned = plan(f"{scratch}/store", stage)
+        artifacts = {name: artifact for name, artifact, _ in planned.statuses()}
+        job = replace(planned.job(planned.graph[stage], artifacts, f"{scratch}/inside"), identity=identity(names))
+        os.chmod(scratch, 0o777)
+        container = buildah("from", f"storycloze-{image}")
+        try:
+            with job_file(job) as path:
+                os.chmod(path, 0o644)
+                volumes = [f"--volume={own}:{own}" for own in (scratch, path, SAMPLE)]
+                print(buildah("run", *volumes, container, "--", "python", "-m", module, path))
+            user = buildah("run", container, "--", "id", "-u")
+        finally:
+            buildah("rm", container)
+        assert image != "train" or user != "0", "the training image runs as root"
+        for name in artifacts[stage].manifest["files"]:
+            assert Path(job.output, name).read_bytes() == Path(artifacts[stage].url, name).read_bytes(), name
+    print(f"{stage} ran in the image as user {user}, and gave the same bytes as outside it.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,32 @@
+"""The whole pipeline with its data and its store on an object store."""
+
+import pytest
+
+from common import files
+from flows.cache.garbage import find_garbage, remove_garbage
+from flows.cache.store import Store
+from model.api import StoryModel
+from tests.helpers import artifact, build, contents, pending
+
+
+@pytest.mark.parametrize("service", ["s3", "gcs"])
+def test_the_same_bytes_as_on_a_disk(request, service, built):
+    bucket = request.getfixturevalue(service)
+    store, data = f"{bucket}/whole", f"{bucket}/data"
+    build(store, data=data)
+    assert contents(store, "evaluate", data=data) == contents(built, "evaluate")
+    assert pending(store, data=data) == {}
+    assert len(StoryModel(artifact(store, "finetune", data=data).url).score(["Tom ran."], ["He fell."])) == 1
+
+    old = artifact(store, "report", data=data).url
+    files.write_bytes(f"{old}/report.html", b"altered")
+    assert build(store, data=data) == ["report"]
+    (garbage,) = find_garbage(Store(store), ["report"])
+    assert remove_garbage(Store(store), garbage)
+    assert not files.listing(old)
+
+
+def test_only_one_claim_wins_on_s3(s3):
+    from flows.cache.store import _create
+
+    assert [_create(f"{s3}/claim", name) for name in "ab"] == [True, False]

@@ -1,0 +1,107 @@
+"""Servers on loopback, for tests to talk to."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+import psutil
+
+from flows.orchestration.server import free_port
+from tests.helpers import BIN, wait_for
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def body(self):
+        return json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+
+    def answer(self, value, status=200):
+        data = b"" if status == 204 else json.dumps(value).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+
+@contextmanager
+def serving(handler, **state):
+    """The state becomes the server's attributes, which a handler finds on `self.server`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        vars(server).update(state, url=f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@dataclass
+class Prefect:
+    folder: Path
+    api: str
+    login: tuple[str, str] | None = None
+
+    def __post_init__(self):
+        self.environment = {**os.environ, "PREFECT_API_URL": self.api}
+        if self.login:
+            self.environment["PREFECT_API_AUTH_STRING"] = ":".join(self.login)
+
+    def prefect(self, *arguments, cwd=None):
+        environment = {**self.environment, "PWD": str(cwd or self.folder)}
+        result = subprocess.run(
+            [BIN / "prefect", *arguments],
+            env=environment,
+            cwd=cwd or self.folder,
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    def find(self, kind, **filters):
+        return httpx.post(f"{self.api}/{kind}/filter", json=filters, auth=self.login).raise_for_status().json()
+
+    def start(self, name, *options, deployment="local", **parameters):
+        """A filter that finds what belongs to the run."""
+        run = ["deployment", "run", f"full-pipeline/{deployment}", "--flow-run-name", name]
+        self.prefect(*run, "--params", json.dumps(parameters), *options)
+        return {"flow_runs": {"name": {"any_": [name]}}}
+
+    def cancel(self, run):
+        self.prefect("flow-run", "cancel", self.find("flow_runs", **run)[0]["id"])
+
+
+@contextmanager
+def storycloze_serve(folder):
+    port = free_port()
+    with subprocess.Popen(
+        [BIN / "storycloze", "serve", "--port", str(port)], cwd=folder, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert f"http://127.0.0.1:{port}" in process.stdout.readline()
+            yield Prefect(folder, f"http://127.0.0.1:{port}/api")
+        finally:
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+    assert_all_end(family)
+
+
+def assert_all_end(processes):
+    def lives(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    wait_for(lambda: not any(map(lives, processes)), 30)
