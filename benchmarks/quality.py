@@ -49,11 +49,11 @@ def recall(ours: list[str], theirs: list[str]) -> float:
 
 def boundary_f1(gold_file: Path, split: Callable[[str], list[str]]) -> float:
     def ends(sentences: list[str]) -> set[int]:
-        return set(accumulate(len(sentence.replace(" ", "")) for sentence in sentences[:-1]))
+        return set(accumulate(len(plain(sentence).replace(" ", "")) for sentence in sentences[:-1]))
 
     agreed = total = 0
     for line in gold_file.read_text("utf-8").splitlines():
-        gold = list(map(plain, json.loads(line)["sentences"]))
+        gold = json.loads(line)["sentences"]
         wanted, found = ends(gold), ends(split(" ".join(gold)))
         agreed, total = agreed + len(wanted & found), total + len(wanted) + len(found)
     return 200 * agreed / total

@@ -17,6 +17,7 @@ from blingfire import text_to_sentences
 from benchmarks import quality
 from benchmarks.measuring import Cost, build, command_line, cost_of_children, record
 from common import files
+from common.text import plain
 from flows.configuration.request import Request
 from flows.configuration.sources import SAMPLE, find_files
 from pipelines.preview import sentences_in
@@ -27,6 +28,7 @@ from pipelines.segmenting.splitters import load_splitter
 HEADER = b"""<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/">
 <siteinfo>
 <base>https://en.wikipedia.org/wiki/Main_Page</base>
+<namespace key="10">Template</namespace>
 </siteinfo>
 """
 PAGES_IN_STREAM = 100
@@ -67,7 +69,10 @@ class Bench:
 
     def peer(self, side: str, dump: Path) -> Cost:
         command = [sys.executable, "-m", "benchmarks.peers", side, str(dump), f"{self.scratch}/{side}.txt"]
-        return cost_of_children(lambda: subprocess.run(command, check=True))
+        cost = cost_of_children(lambda: subprocess.run(command, check=True))
+        if side != "decompression" and not Path(command[-1]).stat().st_size:
+            raise SystemExit(f"{side} gave no sentences, so its time means nothing.")
+        return cost
 
     def stages(self, corpus: str, location: Path, *assignments: str, pairs: bool = False) -> dict[str, Cost]:
         """The real stages, through Beam, in a new store."""
@@ -118,7 +123,10 @@ def cleanliness(bench: Bench, gold: Path) -> dict[str, Any]:
     ours = list(sentences_in(str(once), once.stat().st_size, funnel=funnel))
     bench.peer("fastest_peers", once)
     theirs = (bench.scratch / "fastest_peers.txt").read_text("utf-8").splitlines()
-    splitters = {"storycloze": load_splitter("fast"), "blingfire": lambda text: text_to_sentences(text).splitlines()}
+    splitters = {
+        "storycloze": lambda text: load_splitter("fast")(plain(text)),
+        "blingfire": lambda text: text_to_sentences(text).splitlines(),
+    }
     return {
         "storycloze": quality.faults(ours),
         "fastest_peers": quality.faults(theirs),

@@ -29,6 +29,8 @@ from model.training.trainer import Trainer
 NETWORK = NetworkSettings(embedding=256, hidden=256, sentence_hidden=256, sentence_layers=2, document_layers=2)
 SETTINGS = TrainSettings(steps=10**6, batch_pairs=256, learning_rate=2e-3, precision="float32")
 WARM_UP_STEPS, ROUNDS = 3, 3
+# A smaller batch has less padding, which is to that side's advantage.
+SINGLE_PAIRS = 32
 MATRIX = 4096
 
 
@@ -54,7 +56,7 @@ def single_pairs(sources: list[Source], batcher: Batcher) -> Iterator[Step]:
     pairs = [Chain(chain.context[:seen], [(seen, target)]) for chain in chains for seen, target in chain.targets]
     padded, shuffler = replace(batcher, bucket_cost=10**9), random.Random(0)
     while True:
-        yield Step({0: padded(shuffler.sample(pairs, SETTINGS.batch_pairs))}, SETTINGS.batch_pairs, {})
+        yield Step({0: padded(shuffler.sample(pairs, SINGLE_PAIRS))}, SINGLE_PAIRS, {})
 
 
 class Side:
@@ -103,7 +105,7 @@ def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float
     for shard in list(corpus.glob("train/*.parquet")):
         for copy in range(1, copies):
             shard.with_stem(f"{shard.stem}-{copy}").symlink_to(shard)
-    settings = {"network": vars(NETWORK), "pretrain": vars(replace(SETTINGS, steps=25, heldout_pairs=256))}
+    settings = {"network": vars(NETWORK), "pretrain": vars(replace(SETTINGS, steps=12, heldout_pairs=256))}
     job = Job("model.training.stages.pretrain", str(corpus / "out"), settings, {**folders, "pairs": str(corpus)})
 
     def train() -> None:

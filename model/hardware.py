@@ -1,6 +1,8 @@
 """The device, the precision and this process's place among several."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -43,6 +45,8 @@ class Hardware:
         torch.set_flush_denormal(True)
         if device.type == "cuda":
             torch.cuda.set_device(device)
+        else:
+            _keep_freed_memory()
         world = int(os.environ.get("WORLD_SIZE", 1))
         if world > 1 and not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
@@ -65,6 +69,14 @@ class Hardware:
         if self.world > 1:
             distributed.all_reduce(values)
         return values
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and faulting them in again took a quarter of each step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def _compute_type(device: torch.device, precision: str) -> torch.dtype:

@@ -14,7 +14,7 @@ from model.tokenizer import PAD, Tokenizer
 Nested = TypeVar("Nested")
 
 # What one more bucket costs, in padded tokens: each time step of an LSTM call reads all its weights.
-CPU_BUCKET_COST, GPU_BUCKET_COST = 250, 20_000
+CPU_BUCKET_COST, GPU_BUCKET_COST = 80, 20_000
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 # On a CPU a chunk should stay in cache; a GPU wants few, large kernels.
-CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**21, 2**26
+CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**22, 2**26
 # The bias rides along in these extra columns, which saves two passes over the logits and keeps rows aligned.
 BIAS_COLUMNS = 8
 

@@ -1,13 +1,10 @@
-"""Sentence splitters, all on spaCy."""
+"""Sentence splitters, all on spaCy. It takes seconds to import, which only the workers should pay."""
 
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache
-
-import spacy
-from spacy.lang.en import English
-from spacy.lang.en.stop_words import STOP_WORDS
+from typing import Any
 
 from common.errors import InputError
 from pipelines.segmenting.documents import Splitter
@@ -44,15 +41,19 @@ class FastSplitter:
     """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
 
     def __init__(self) -> None:
-        self._exceptions = English.Defaults.tokenizer_exceptions
+        from spacy.lang.en import English
+
+        self._exceptions, self._stop_words = English.Defaults.tokenizer_exceptions, English.Defaults.stop_words
         self._kind = lru_cache(maxsize=2**16)(self._classify)
 
     def __call__(self, text: str) -> list[str]:
         sentences, start = [], 0
         for match in _CANDIDATE.finditer(text):
-            if self._is_boundary(text, start, match):
-                sentences.append(text[start : match.end()])
-                start = match.end() + 1
+            stop, end = match.span()
+            # No abbreviation is as long as this, which settles half of all cases.
+            if (end == stop + 1 and text[stop - 7 : stop].isalnum()) or self._is_boundary(text, start, match):
+                sentences.append(text[start:end])
+                start = end + 1
         sentences.append(text[start:])
         return sentences
 
@@ -71,7 +72,7 @@ class FastSplitter:
         following = match[1]
         if kind is _Word.NUMBERING:
             return not following[0].isdigit()
-        opens = following.rstrip(",").partition("'")[0].lower() in STOP_WORDS or text[end + 1] == '"'
+        opens = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
         return kind is _Word.ABBREVIATION and opens
 
     def _classify(self, word: str) -> _Word:
@@ -91,7 +92,7 @@ class FastSplitter:
 
 
 class ModelSplitter:
-    def __init__(self, nlp: spacy.Language) -> None:
+    def __init__(self, nlp: Any) -> None:
         self.nlp = nlp
 
     def __call__(self, text: str) -> list[str]:
@@ -111,6 +112,8 @@ class ModelSplitter:
 def load_splitter(name: str) -> Splitter:
     if name == "fast":
         return FastSplitter()
+    import spacy
+
     if name == "sentencizer":
         nlp = spacy.blank("en")
         nlp.add_pipe("sentencizer")

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from common.errors import InputError
 from common.tables import Case
+from pipelines.segmenting.splitters import load_splitter
 from pipelines.stories.columns import CLOZE, STORY, Table, by_content, by_header
 from pipelines.stories.grids import Row, read_grid
 
@@ -47,10 +48,6 @@ def read_stories(url: str) -> list[list[str]]:
 
 
 def _sentences(story: str) -> list[str]:
-    from pipelines.segmenting.splitters import (
-        load_splitter,  # spaCy is slow to import, and most layouts need none.
-    )
-
     # A story has five sentences. Where its stops say so plainly, that settles the doubtful ones too.
     plainly = re.split(r"(?<=[.!?]) |(?<=[.!?][\"']) ", story)
     return plainly if len(plainly) == STORY_SENTENCES else load_splitter("fast")(story)

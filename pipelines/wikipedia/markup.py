@@ -20,7 +20,6 @@ OPAQUE_TAGS = {
 _SIMPLE_REFERENCE = re.compile(r"<ref(?: [^<>]*+)?(?:(?<=/)>|>[^<]*+</ref>)")
 _OPAQUE = re.compile(rf"<(?:!--|(/?)((?i:{'|'.join(OPAQUE_TAGS)}))(?=[\s/>])[^<>]*+>)")
 _SIMPLE_CITATION = re.compile(r"\{\{[Ss]fn[pm]?\|[^{}]*+\}\}")
-_BRACES = re.compile(r"(\{\{|\}\})")
 _ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "[]{}|<>'*#:;="}
 
 
@@ -58,18 +57,17 @@ def strip_opaque(text: str) -> str:
 
 def expand_templates(text: str) -> str:
     """Renders templates from the inside out."""
-    first, *rest = _BRACES.split(_SIMPLE_CITATION.sub("", text))
-    parts, starts = [first], []
-    for brace, following in zip(rest[::2], rest[1::2], strict=True):
-        if brace == "{{":
+    parts: list[str] = []
+    starts: list[int] = []
+    for number, opened in enumerate(_SIMPLE_CITATION.sub("", text).split("{{")):
+        if number:
             starts.append(len(parts))
             if len(starts) > MAX_TEMPLATE_DEPTH:
                 raise TooDeepError
             parts.append(HOLE)  # It stays if the template is never closed.
-        elif starts:
-            start = starts.pop()
-            parts[start:] = [render("".join(parts[start + 1 :]))]
-        else:
-            parts.append(HOLE)
-        parts.append(following)
+        inside, *after_closings = opened.split("}}")
+        parts.append(inside)
+        for following in after_closings:
+            start = starts.pop() if starts else len(parts)
+            parts[start:] = render("".join(parts[start + 1 :])) if start < len(parts) else HOLE, following
     return "".join(parts)

@@ -18,13 +18,15 @@ APPENDICES = frozenset(
 _LINK_BODY = r"(?:[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?:[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
 # Pictures with their captions, categories, and links to other languages.
 _HIDDEN_LINK = re.compile(
-    rf"\[\[ ?(?:(?i:file|image|category) ?:{_LINK_BODY}|(?!doi|voy)(?:[a-z]{{2,3}}(?:-[a-z-]+)?|simple):[^\[\]|]*+)\]\]"
+    rf"\[\[(?=[^:\]]{{2,24}}+:) ?"
+    rf"(?:(?i:file|image|category) ?:{_LINK_BODY}|(?!doi|voy)(?:[a-z]{{2,3}}(?:-[a-z-]+)?|simple):[^\[\]|]*+)\]\]"
 )
 _MID_SENTENCE = re.compile(r"[\w,:] |.\(")
 _LINK = re.compile(r"\[\[(?:[^\[\]|\n]*+\||:)?([^\[\]\n]++)\]\]")
 _EXTERNAL_LINK = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ ?([^\[\]\n]*+)\]")
 _EMPHASIS = re.compile(r"''(?:'''|')?")
-_BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>|__[A-Z]{3,20}__", re.IGNORECASE)
+_BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>", re.IGNORECASE)
+_SWITCH = re.compile(r"__[A-Za-z]{3,20}__")
 _POWER = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
 _LINE_BREAK = re.compile(r"</?br\b[^<>]*+>", re.IGNORECASE)
 _INLINE_TAG = re.compile(
@@ -40,31 +42,38 @@ _ASIDE_CLAUSE = re.compile(
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
 _SPACE_BEFORE_STOP = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
 
-# Each pattern starts with a literal or a small set, which `re` finds at memory speed.
-_MARKUP = re.compile(
-    r"[{}|\[\]<'=&/_](?:(?<=[{}|])|(?<=\[)\[|(?<=\])\]|(?<=<)[/a-zA-Z!]|(?<==)=|(?<=&)#?\w{2,8};|(?<=:/)/|(?<=_)_)"
-)
+_MARKS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
+_TAG_OR_ENTITY = re.compile(r"<[/a-zA-Z!]|&#?\w{2,8};")
+# It starts with a small set of characters, which `re` finds quickly.
 _GAP = re.compile(r"""[(,;.)](?:(?<=\()[ "]*+[,;)]|(?<= [,;)])|(?<=[,;])[,;)]|(?<= \.)(?: [^.]|$)|(?<=^[,;)]))""")
 
 
 def fault_in(text: str) -> str | None:
     if HOLE in text or ASIDE in text or _GAP.search(text):
         return "hole"
-    if _MARKUP.search(text):
+    if _has_markup(text):
         return "markup"
     return None if is_finished(text) else "fragment"
 
 
+def _has_markup(text: str) -> bool:
+    """Looking for one character at a time is several times faster than any pattern."""
+    for mark in _MARKS:
+        if mark[-1] in text and mark in text:
+            return True
+    return ("<" in text or "&" in text) and bool(_TAG_OR_ENTITY.search(text))
+
+
 def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
     text = expand_templates(strip_opaque(wikitext))
-    text = _BLOCK_TAG.sub("\n\n", _HIDDEN_LINK.sub(_hidden, text))
+    text = _SWITCH.sub("\n\n", _BLOCK_TAG.sub("\n\n", _HIDDEN_LINK.sub(_hidden, text)))
     text = _inline("\n".join(_prose_lines(text, funnel.dropped["lines"])))
     paragraphs = [BREAK]
     continues = False
     for line in text.split("\n"):
         if line == "*":
             paragraphs.append(BREAK)
-        elif line := _tidy(line):
+        elif line := line and _tidy(line):
             if continues and paragraphs[-1] and len(paragraphs[-1]) < 10_000:
                 paragraphs[-1] += f" {line}"  # A single line end is a space.
             else:
