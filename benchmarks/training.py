@@ -43,8 +43,8 @@ def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
     context_tokens = sum(len(bucket.real) for bucket in batch.contexts)
     sentences = sum(len(bucket.rows) for bucket in batch.contexts)
     return 6 * (
-        context_tokens * weights(network.sentence_encoder)
-        + sentences * (weights(network.document_encoder) + weights(network.shortcut))
+        context_tokens * weights(network.encoder.sentence)
+        + sentences * (weights(network.encoder.document) + weights(network.encoder.shortcut))
         + batch.tokens * (weights(network.decoder) + weights(network.projection) + network.embedding.numel())
     )
 

@@ -1,9 +1,10 @@
 """Builds a plan's stages: claims a folder, runs the job, tries again where that may help, and commits."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -16,9 +17,9 @@ from flows.cache.store import Artifact
 from flows.configuration.request import Request
 from flows.execution.containers import container_worker
 from flows.execution.jobs import Event, Worker, follow, local_worker
-from flows.graph import Stage
 from flows.plan import Artifacts, Plan
 from flows.preflight import hardware_check, input_check, pending_stages
+from flows.stages.stage import Stage
 
 Result = TypeVar("Result")
 Listener = Callable[[Event], None]
@@ -53,7 +54,8 @@ class Builder:
         self.plan, self.store = plan, plan.store
         self.artifacts: Artifacts = {}
         self._workers: set[Worker] = set()
-        self._machine, self._stopped = threading.Lock(), threading.Event()
+        self._training = threading.Semaphore(plan.settings["compute.side_by_side"])
+        self._cores, self._stopped = threading.Semaphore(max(os.cpu_count() or 1, 2)), threading.Event()
         try:
             self._run = Run(self.store.url, plan.command)
         except OSError as error:
@@ -102,7 +104,7 @@ class Builder:
             waited = True
             self._pause(1)
         self._run.needs(stage.name, folder)
-        with self._machine if stage.trains else nullcontext():
+        with self._training if stage.trains else self._cores:
             listen({"event": "started", "message": f"running ({reason})"})
             self.artifacts[stage.name] = self._make(stage, recipe, folder, listen)
         return True
@@ -118,7 +120,7 @@ class Builder:
             "key": recipe.key,
             **asdict(recipe),
             "runner": self.plan.settings["beam.runner"]
-            if "beam" in stage.settings
+            if "beam" in stage.sections
             else "docker"
             if in_docker
             else "process",

@@ -38,10 +38,11 @@ def run(request: Request, stages: Stages = None) -> None:
 
     request = request.with_arguments(stages or [])
     folders = run_flow(request)
-    if results := summary_tables(folders).get("results"):
-        print(as_text(results))
+    for name, rows in summary_tables(folders).items():
+        if name != "funnel":
+            print(as_text(rows), end="\n\n")
     for name in filter(folders.get, request.targets):
-        print(f"{name}: {redact(folders[name])}{'/report.html' if name == 'report' else ''}")
+        print(f"{name}: {redact(folders[name])}{'/report.html' if name in ('report', 'study') else ''}")
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -58,10 +59,11 @@ def status(
         {"stage": stage, "state": "cached" if artifact else "pending", "reason": reason}
         for stage, artifact, reason in Plan(request.with_arguments(stages or [])).statuses()
     ]
+    width = max(len(row["stage"]) for row in rows)
     print(
         json.dumps(rows, indent=1)
         if as_json
-        else "\n".join("{stage:<18} {state:<8} {reason}".format(**row) for row in rows)
+        else "\n".join("{stage:<{width}}  {state:<8} {reason}".format(**row, width=width) for row in rows)
     )
 
 
@@ -128,10 +130,9 @@ def generate(
     seed: Annotated[int, typer.Option(help="For sampling.")] = 0,
 ) -> None:
     """Continue a story."""
-    from common.text import plain
-    from pipelines.segmenting.splitters import load_splitter
+    from pipelines.preview import split_story
 
-    story = load_splitter("fast")(plain(text)) if plain(text) else []
+    story = split_story(text)
     added = _load(request, model).generate(story, sentences, method, beams=beams, temperature=temperature, seed=seed)
     print("\n".join(added))
 
@@ -174,10 +175,9 @@ def gc(
     """List the artifacts that no recorded run needs, and remove them if told to."""
     from flows.cache.garbage import find_garbage, remove_garbage
     from flows.cache.store import Store
-    from flows.graph import stage_graph
 
     store = Store(request.store)
-    found = find_garbage(store, stage_graph(request.settings(), []), keep)
+    found = find_garbage(store, store.stages(), keep)
     for garbage in found:
         print(f"{garbage.size / 1e6:10,.1f} MB  {garbage.folder}")
     if not found:

@@ -1,7 +1,7 @@
 """A request worked out against a store: which stages it needs, which are cached, and why the others are not."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import filter as matching
 from typing import Any, NamedTuple
 
@@ -16,7 +16,10 @@ from flows.cache.store import Artifact, Store
 from flows.configuration.request import Request
 from flows.configuration.settings import by_section, nearest, shaping
 from flows.configuration.sources import Sources
-from flows.graph import CORPORA, Stage, stage_graph
+from flows.stages.declarations import CORPORA
+from flows.stages.graph import system_graph
+from flows.stages.reports import report_stages
+from flows.stages.stage import Stage, closure
 
 Artifacts = dict[str, Artifact]
 
@@ -34,21 +37,14 @@ class Plan:
         sources = Sources(request.data, self.settings)
         uses = dict(map(_stage_and_url, request.use))
         corpora = [corpus for corpus in CORPORA if f"segment-{corpus}" in uses or sources.has(corpus)]
-        self.graph = stage_graph(self.settings, corpora)
+        self.graph = system_graph(self.settings, corpora)
+        self.graph |= report_stages(self.settings, self.graph, uses)
         self.targets = request.targets
         _check_names([*self.targets, *request.force, *uses], self.graph)
         self.used = {name: self._adopt(self.graph[name], url) for name, url in uses.items()}
-        self.stages = self._closure(self.targets)
+        self.stages = closure(self.graph, self.targets, uses)
         self._check_choices(sources, corpora)
         self.data = {stage.name: self._data(stage, sources) for stage in self.stages if stage.name not in self.used}
-
-    def _closure(self, names: Iterable[str]) -> list[Stage]:
-        """These stages and all that they need, in order."""
-        wanted = set(names)
-        for stage in reversed(self.graph.values()):
-            if stage.name in wanted:
-                wanted.update(self.upstream(stage))
-        return [stage for stage in self.graph.values() if stage.name in wanted]
 
     def upstream(self, stage: Stage) -> list[str]:
         return [] if stage.name in self.used else stage.upstream
@@ -68,12 +64,18 @@ class Plan:
             raise InputError(
                 f"--force {idle[0]}: this run does not build that stage. Name it as a target, without --use."
             )
-        if "pairs" in built and not corpora:
+        if lacking := [self.graph[name] for name in built if self.graph[name].lacks]:
+            raise InputError(f"{lacking[0].name} cannot run. {lacking[0].lacks}")
+        if not corpora and any(self.graph[name].role == "pairs" for name in built):
             raise InputError(
                 f"{sources.folder} has no wikipedia/ or books/ folder. Check --data, set data.wikipedia or "
                 "data.books, or start from a pretrained model with --use pretrain=URL."
             )
-        tokenizers = {name: artifact.manifest["files"].get("tokenizer.model") for name, artifact in self.used.items()}
+        tokenizers = {
+            name: self.used[name].manifest["files"].get("tokenizer.model")
+            for name in ("bpe", "pretrain", "finetune")
+            if name in self.used
+        }
         if len({entry["digest"] for entry in tokenizers.values() if entry}) > 1:
             names = " and ".join(name for name, entry in tokenizers.items() if entry)
             raise InputError(
@@ -92,18 +94,25 @@ class Plan:
         }
 
     def _described(self, stage: Stage) -> list[str]:
-        return [other.name for other in self._closure(stage.upstream)] if stage.describes else []
+        return [other.name for other in closure(self.graph, stage.upstream, self.used)] if stage.describes else []
+
+    def _known_as(self, stage: Stage, name: str) -> str:
+        return name if stage.describes else self.graph[name].role
 
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
         inputs: dict[str, str | None] = {}
-        for need in stage.needs:
-            name, _, file = need.partition("/")
-            inputs[need] = artifacts[name].digest(file) if name in artifacts else None
+        for name, slash, file in (need.partition("/") for need in stage.needs):
+            inputs[self._known_as(stage, name) + slash + file] = (
+                artifacts[name].digest(file) if name in artifacts else None
+            )
         for name in self._described(stage):
             shown = name in artifacts and [artifacts[name].manifest[part] for part in ("files", "settings", "counts")]
             inputs[name] = digest_of(shown) if shown else None
+        told = {f"{section}.{key}": value for section, own in stage.told.items() for key, value in own.items()}
+        if "system.scorer" in told:
+            told["system.scorer"] = files.name_of(told["system.scorer"])  # Where a user's file lies changes nothing.
         return Recipe(
-            settings=shaping(self.settings, stage.settings),
+            settings=shaping(stage.settings, stage.sections) | told,
             inputs=inputs,
             data={
                 role: [
@@ -111,25 +120,26 @@ class Plan:
                 ]
                 for role, own in self.data[stage.name].items()
             },
-            code=code_digests(stage.function),
-            libraries={name: library_version(name) for name in stage.libraries} | self._splitter_model(stage),
+            code=code_digests(stage.function, *stage.code),
+            libraries={name: library_version(name) for name in stage.libraries} | dict(self._models(stage)),
         )
 
-    def _splitter_model(self, stage: Stage) -> dict[str, str]:
-        """A spaCy model shapes the segments as a library does."""
-        name = self.settings["segment.splitter"]
-        if "segment" not in stage.settings or name in ("fast", "sentencizer"):
-            return {}
-        if files.exists(f"{name}/meta.json"):
-            return {"spaCy model": digest_of(self.store.describe(files.absolute(name)))[:12]}
-        return {"spaCy model": library_version("en_core_web_sm" if name == "senter" else name)}
+    def _models(self, stage: Stage) -> Iterator[tuple[str, str]]:
+        """A model on a hub has only its name, which is a setting."""
+        for name in stage.models:
+            if files.exists(f"{name}/meta.json") or files.exists(f"{name}/config.json"):
+                yield files.name_of(files.absolute(name)), digest_of(self.store.describe(files.absolute(name)))[:12]
+            elif "/" not in name:
+                yield name, library_version(name)
 
     def sections(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         return by_section(self.settings, names)
 
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
-        inputs = {name: artifacts[name].url for name in [*stage.upstream, *self._described(stage)] if name in artifacts}
-        return Job(stage.function, output, self.sections(stage.settings), inputs, self.data[stage.name])
+        names = [name for name in [*stage.upstream, *self._described(stage)] if name in artifacts]
+        inputs = {self._known_as(stage, name): artifacts[name].url for name in names}
+        settings = by_section(stage.settings, stage.sections) | stage.told
+        return Job(stage.function, output, settings, inputs, self.data[stage.name])
 
     def status(self, stage: Stage, artifacts: Artifacts) -> Status:
         """Given the artifacts that there are upstream."""
@@ -141,7 +151,7 @@ class Plan:
             return Status(stage.name, None, "forced")
         if not waiting and (artifact := self.store.find(stage.name, recipe.key)):
             return Status(stage.name, artifact, "up to date")
-        reasons = [self._why_pending(stage, recipe), waiting and f"waits for {', '.join(waiting)}"]
+        reasons = [self._why_pending(stage, recipe), waiting and f"waits for {summary(waiting, ', ')}"]
         return Status(stage.name, None, "; ".join(map(str, filter(None, reasons))))
 
     def _why_pending(self, stage: Stage, recipe: Recipe) -> str:
@@ -153,7 +163,7 @@ class Plan:
             return "never built"
         old = Recipe.of(closest.manifest)
         wanted, incidental = recipe.wanted_changes(old), recipe.incidental_changes(old)
-        if incidental and not wanted and (stage.trains or "beam" in stage.settings):
+        if incidental and not wanted and (stage.trains or "beam" in stage.sections):
             keep = shlex.quote(f"{stage.name}={files.redact(closest.url)}")
             return f"only code or a library changed: {summary(incidental)}; to keep the old result, add --use {keep}"
         return summary(wanted + incidental)
@@ -183,7 +193,7 @@ class Plan:
     def command(self) -> str:
         """The same for runs that ask for the same thing, of which the store need keep only the latest."""
         urls = [[file["url"] for own in data.values() for file in own][:1] for data in self.data.values()]
-        wanted = [shaping(self.settings, stage.settings) for stage in self.stages]
+        wanted = [shaping(stage.settings, stage.sections) for stage in self.stages]
         return digest_of([sorted(self.targets), wanted, urls, sorted(self.request.use)])[:16]
 
 
@@ -198,5 +208,6 @@ def _check_names(names: Sequence[str], graph: dict[str, Stage]) -> None:
     for name in names:
         if name not in graph:
             raise InputError(
-                f"There is no stage {name!r}. Did you mean {nearest(name, graph)}? The stages: {', '.join(graph)}."
+                f"There is no stage {name!r}. Did you mean {nearest(name, graph)}? "
+                "`storycloze status study` lists them all."
             )

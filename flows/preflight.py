@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 
 from common.errors import InputError
 from common.job import Job
-from flows.graph import Stage
 from flows.plan import Plan
+from flows.stages.stage import Stage
 
 
 def pending_stages(plan: Plan) -> list[Stage]:
@@ -21,12 +21,21 @@ def pending_stages(plan: Plan) -> list[Stage]:
 
 def input_check(plan: Plan, pending: list[Stage]) -> Job | None:
     """One job for the runner's options and every stage's files, so that imports are paid for once."""
-    jobs = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in pending if stage.check]
-    on_beam = [plan.job(stage, plan.used, plan.store.url) for stage in pending if "beam" in stage.settings]
+    checked = {(stage.check, stage.code, stage.models): stage for stage in pending}.values()
+    jobs = [replace(plan.job(stage, {}, ""), function=stage.check) for stage in checked if stage.check]
+    if "cloze" not in plan.used and _asks_for_supervised(plan):
+        jobs.append(replace(plan.job(plan.graph["cloze"], {}, ""), function="pipelines.stories.cloze.require_answers"))
+    on_beam = [plan.job(stage, plan.used, plan.store.url) for stage in pending if "beam" in stage.sections]
     if plan.settings["beam.options"] or (on_beam and plan.settings["beam.runner"] != "DirectRunner"):
         idle = Job("", plan.store.url, plan.sections(["beam"]))
         jobs[:0] = [replace(job, function="pipelines.beam.runners.check") for job in on_beam or [idle]]
     return Job("flows.execution.checks.run_checks", "", {"checks": {"jobs": list(map(asdict, jobs))}}) if jobs else None
+
+
+def _asks_for_supervised(plan: Plan) -> bool:
+    named = [name for target in plan.targets for name in plan.settings.get(f"{target}.systems", ())]
+    systems = {stage.name: stage.told["system"] for stage in plan.stages if stage.role == "evaluate"}
+    return any(own["supervised"] and (own["name"] in named or name in plan.targets) for name, own in systems.items())
 
 
 def hardware_check(plan: Plan, pending: list[Stage]) -> Job | None:

@@ -8,12 +8,12 @@ import torch
 from common import files
 from common.errors import InputError
 from common.tables import Case
-from model.data.batches import Batcher
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.rules import HEADLINE_RULE, RULES
 from model.evaluation.scoring import likelihoods
 from model.folder import load_model
 from model.hardware import choose_device
+from model.networks.hierarchical import HierarchicalNetwork
 
 __all__ = ["InputError", "StoryModel"]
 
@@ -26,7 +26,9 @@ class StoryModel:
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto") -> None:
         """Loads the model folder at a path or URL."""
         network, tokenizer = load_model(files.absolute(os.fspath(folder)))
-        self._batcher = Batcher(tokenizer, network.settings.max_tokens, choose_device(device))
+        if not isinstance(network, HierarchicalNetwork):
+            raise InputError(f"{folder} holds a baseline's {network.settings.architecture}, not an encoder-decoder.")
+        self._batcher = network.batcher(tokenizer, choose_device(device))
         self._network = network.to(self._batcher.device)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,12 +11,13 @@ from sentencepiece import SentencePieceTrainer
 from common import files
 from common.errors import InputError
 from common.job import Counts, Job
-from model.data.chains import ChainStream, Source, sources_in
+from model.data.chains import Source, sample_chains, sources_in
 from model.settings import BpeSettings
-from model.tokenizer import END, PAD, START, TOKENIZER_FILE, UNKNOWN
+from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
 
 # At four bytes a character this is under SentencePiece's limit, past which it skips a line silently.
 MAX_CHARACTERS = 1000
+LEAST_WORD_COUNT = 3
 
 
 def train_bpe(job: Job) -> Counts:
@@ -23,19 +25,25 @@ def train_bpe(job: Job) -> Counts:
     sample: list[str] = []
     if settings.use_stories:
         stories = sources_in(job.inputs["stories"], "train")
-        sample += _sample(stories, settings.sample_sentences // 2, settings.seed)
+        sample += sample_targets(stories, settings.sample_sentences // 2, settings.seed)
     corpus = sources_in(job.inputs["pairs"], "train")
-    sample += _sample(corpus, settings.sample_sentences - len(sample), settings.seed)
+    sample += sample_targets(corpus, settings.sample_sentences - len(sample), settings.seed)
     files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", learn_pieces(sample, settings))
     return {"sentences": len(sample), "pieces": settings.vocab_size}
 
 
-def _sample(sources: list[Source], size: int, seed: int) -> Iterator[str]:
-    total = sum(source.pairs for source in sources)
-    for source in sources:
-        targets = (target for chain in ChainStream(source, seed) for _, target in chain.targets)
-        share = min(source.pairs, size * source.pairs // total)
-        yield from (target[:MAX_CHARACTERS] for target in islice(targets, share))
+def list_words(job: Job) -> Counts:
+    settings = job.section("bpe", BpeSettings)
+    sample = sample_targets(sources_in(job.inputs["stories"], "train"), settings.sample_sentences, settings.seed)
+    counts = Counter(word for sentence in sample for word in words_of(sentence))
+    words = [word for word, count in counts.most_common(settings.vocab_size) if count >= LEAST_WORD_COUNT]
+    files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", (SPECIAL_WORDS + "\n".join(words)).encode())
+    return {"words": len(words)}
+
+
+def sample_targets(sources: list[Source], size: int, seed: int) -> Iterator[str]:
+    targets = (target for chain in sample_chains(sources, size, seed) for _, target in chain.targets)
+    return (target[:MAX_CHARACTERS] for target in islice(targets, size))
 
 
 def learn_pieces(sentences: list[str], settings: BpeSettings) -> bytes:

@@ -36,7 +36,7 @@ class Hardware:
     world: int = 1
 
     @classmethod
-    def set_up(cls, compute: ComputeSettings, precision: str) -> "Hardware":
+    def set_up(cls, compute: ComputeSettings, precision: str = "float32") -> "Hardware":
         """Joins the other processes if torchrun started this one."""
         device = choose_device(compute.device)
         if compute.threads:

@@ -4,6 +4,16 @@ from dataclasses import dataclass
 
 from common.settings import setting
 
+# By name, so that a model's cache key holds the code of its own architecture alone.
+ARCHITECTURES = {
+    "hierarchical": "model.networks.hierarchical.HierarchicalNetwork",
+    "flat-encoder": "model.networks.flat.FlatEncoder",
+    "language-model": "model.networks.flat.LanguageModel",
+    "discriminator": "model.networks.discriminators.Discriminator",
+    "adversarial": "model.networks.discriminators.Adversarial",
+    "dssm": "model.networks.dssm.Dssm",
+}
+
 
 @dataclass(frozen=True)
 class BpeSettings:
@@ -12,10 +22,12 @@ class BpeSettings:
     use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
     lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
     seed: int = setting(0, "Seed of the sample.", least=0)
+    words: bool = setting(False, "Instead of pieces, the commonest words that occur three times in the stories.")
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
+    architecture: str = setting("hierarchical", "The network.", choices=tuple(ARCHITECTURES))
     embedding: int = setting(128, "Width of the tied embedding.", least=1)
     hidden: int = setting(128, "Width of the decoder and the document encoder.", least=1)
     sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", least=1)
@@ -57,6 +69,9 @@ class TrainSettings:
     context_dropout: float = setting(
         0.0, "Share of chains whose last target is also trained with no context.", least=0, most=1
     )
+    max_context: int = setting(20, "The most context sentences that a target sees.", least=1, most=20)
+    endings_only: bool = setting(False, "Train on each chain's last target alone.")
+    negatives: int = setting(0, "False targets made for each true one; for a `discriminator`.", least=0)
     precision: str = setting(
         "auto", "`auto` is mixed on a GPU or a CPU with bfloat16.", choices=("auto", "float32", "mixed")
     )
@@ -75,9 +90,16 @@ class PretrainSettings(TrainSettings):
 
 
 @dataclass(frozen=True)
+class EvaluateSettings:
+    generated: int = setting(500, "Cases for which an ending is generated, for BLEU.", least=0)
+    explained: int = setting(2000, "Cases whose token weights and attention are kept for the report.", least=0)
+
+
+@dataclass(frozen=True)
 class ComputeSettings:
     device: str = setting("auto", "Where networks run.", choices=("auto", "cpu", "cuda"), operational=True)
     threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, operational=True)
     processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, operational=True)
+    side_by_side: int = setting(1, "Training stages that may run at once.", least=1, operational=True)
     torchrun: tuple[str, ...] = setting((), "Options for torchrun, to train on several machines.", operational=True)
     image: str = setting("", "A Docker image to train in; the same as `--image`.", operational=True)

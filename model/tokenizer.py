@@ -1,7 +1,9 @@
-"""Sentences to BPE pieces and back."""
+"""Sentences to BPE pieces, or to whole words, and back."""
 
 import hashlib
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from sentencepiece import SentencePieceProcessor
 
@@ -9,13 +11,25 @@ from common.text import plain
 
 PAD, UNKNOWN, START, END = range(4)
 TOKENIZER_FILE = "tokenizer.model"
+SPECIAL_WORDS = "<pad>\n<unk>\n<s>\n</s>\n"
+_WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|\w+|\S")
+
+
+def words_of(sentence: str) -> list[str]:
+    return _WORD.findall(sentence.lower())
 
 
 class Tokenizer:
+    start = START
+
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
         self.digest = hashlib.sha256(proto).hexdigest()
-        self._processor = SentencePieceProcessor(model_proto=proto, num_threads=1)
+        self._processor: Any = (
+            _Words(proto.decode().split())
+            if proto.startswith(SPECIAL_WORDS.encode())
+            else SentencePieceProcessor(model_proto=proto, num_threads=1)
+        )
 
     def __len__(self) -> int:
         return self._processor.vocab_size()
@@ -30,3 +44,22 @@ class Tokenizer:
 
     def pieces(self, tokens: list[int]) -> list[str]:
         return self._processor.id_to_piece(tokens)
+
+
+class _Words:
+    """A list of whole words, behind SentencePiece's interface."""
+
+    def __init__(self, words: list[str]) -> None:
+        self._words, self._ids = words, {word: number for number, word in enumerate(words)}
+
+    def vocab_size(self) -> int:
+        return len(self._words)
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return [[self._ids.get(word, UNKNOWN) for word in words_of(text)] for text in texts]
+
+    def decode(self, tokens: list[int]) -> str:
+        return " ".join(self.id_to_piece(tokens))
+
+    def id_to_piece(self, tokens: list[int]) -> list[str]:
+        return [self._words[token] for token in tokens]

@@ -1,7 +1,8 @@
-"""The sentences of one corpus file, without Beam."""
+"""The sentences of one corpus file or story, without Beam."""
 
 from collections.abc import Iterator
 
+from common.text import plain
 from pipelines.books.stage import BOOKS
 from pipelines.reading.containers import Member
 from pipelines.reading.rows import columns
@@ -18,6 +19,12 @@ def sentences_in(url: str, size: int, splitter: str = "fast", funnel: Funnel | N
             for passages in corpus.documents(member, load_splitter(splitter), funnel or Funnel()):
                 for passage in passages:
                     yield from passage
+
+
+def split_story(text: str) -> list[str]:
+    """Several lines are a sentence each; one line is split."""
+    lines = list(filter(None, map(plain, text.splitlines())))
+    return load_splitter("fast")(lines[0]) if len(lines) == 1 else lines
 
 
 def _is_wikipedia(member: Member) -> bool:

@@ -26,6 +26,7 @@ TINY = [
     "pretrain.batch_pairs=30",
     "finetune.steps=6",
     "finetune.batch_pairs=30",
+    "report.systems=hlstm",
 ]
 ENDLESS = ["pretrain.steps=1000000", "pretrain.checkpoint_steps=1000000", "pretrain.heldout_steps=5"]
 TINY_OPTIONS = [f"--set={assignment}" for assignment in TINY]

@@ -6,16 +6,24 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from common.errors import InputError
+
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("common", "flows", "model", "pipelines")
 # These only place work on machines. As with the choice of runner, no output can depend on them.
 PLACEMENT = ("pipelines.beam.runners",)
 
 
-def code_digests(function: str) -> dict[str, str]:
-    """A digest for each file, by its path below the package root."""
+def code_digests(*names: str) -> dict[str, str]:
+    """A digest for each file behind these dotted names, or a user's `file.py:Class`."""
     digests: dict[str, str] = {}
-    waiting = [function.rpartition(".")[0]]
+    waiting = [name.rpartition(".")[0] for name in names if ".py:" not in name]
+    for file in (Path(name.rpartition(":")[0]) for name in names if ".py:" in name):
+        try:
+            digests[file.name], imports = _read.__wrapped__(file)
+        except (OSError, SyntaxError) as error:
+            raise InputError(f"Cannot read the scorer {file}: {error}. Check its path and its code.") from None
+        waiting += imports
     while waiting:
         name = waiting.pop()
         relative = f"{name.replace('.', '/')}.py"

@@ -54,9 +54,9 @@ class Recipe:
         return [*(f"{name}: {before} -> {now}" for name, before, now in libraries), *code]
 
 
-def summary(changes: list[str]) -> str:
+def summary(changes: list[str], separator: str = "; ") -> str:
     more = [f"and {len(changes) - SHOWN_CHANGES} more"] if len(changes) > SHOWN_CHANGES else []
-    return "; ".join(changes[:SHOWN_CHANGES] + more)
+    return separator.join(changes[:SHOWN_CHANGES] + more)
 
 
 def _shown(value: Any) -> str:

@@ -55,13 +55,20 @@ class Store:
         self.url = files.absolute(url)
         self.digests = Digests(f"{self.url}/digests.json")
 
-    def attempts(self, stage: str, key: str | None = None) -> list[str]:
-        """The folders of a stage's attempts, for each key the newest first."""
-        filesystem, path = files.locate(f"{self.url}/{stage}")
+    def _children(self, folder: str) -> list[str]:
+        filesystem, path = files.locate(folder)
         try:
-            names = map(files.name_of, (name.rstrip("/") for name in filesystem.ls(path, detail=False)))
+            return [files.name_of(name.rstrip("/")) for name in filesystem.ls(path, detail=False)]
         except (FileNotFoundError, NotADirectoryError):
             return []
+
+    def stages(self) -> list[str]:
+        """The names of the folders that may hold attempts."""
+        return sorted(self._children(self.url))
+
+    def attempts(self, stage: str, key: str | None = None) -> list[str]:
+        """The folders of a stage's attempts, for each key the newest first."""
+        names = self._children(f"{self.url}/{stage}")
         matches = [match for match in map(_ATTEMPT.fullmatch, names) if match and key in (None, match[1])]
         return [f"{self.url}/{stage}/{match[0]}" for match in sorted(matches, key=lambda match: -int(match[2]))]
 

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import Field, dataclass, fields
@@ -11,10 +12,19 @@ from typing import Any
 from common import files
 from common.errors import InputError
 from common.settings import setting
-from model.settings import BpeSettings, ComputeSettings, NetworkSettings, PretrainSettings, TrainSettings
+from model.baselines.settings import ChainsSettings, CnnSettings, LmSettings, TaggerSettings, VectorsSettings
+from model.settings import (
+    BpeSettings,
+    ComputeSettings,
+    EvaluateSettings,
+    NetworkSettings,
+    PretrainSettings,
+    TrainSettings,
+)
 from pipelines.settings import BeamSettings, ClozeSettings, PairsSettings, SegmentSettings, StoriesSettings
 
 PRESETS = Path(__file__).parent / "presets"
+SYSTEMS = Path(__file__).parent / "systems.toml"
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,30 @@ class DataSettings:
     cloze: str = setting("", "Likewise for `cloze/`, whose files' names tell their split.", operational=True)
     validation: str = setting("", "The validation set's file, whatever its name; or `none`.", operational=True)
     test: str = setting("", "Likewise for the test set.", operational=True)
+    vectors: str = setting("", "A GloVe text file of word vectors.", operational=True)
+
+
+@dataclass(frozen=True)
+class ReportSettings:
+    systems: tuple[str, ...] = setting((), "The systems to show; by default the main one, UW's and the cheap ones.")
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    systems: tuple[str, ...] = setting((), "The systems to show; by default all.")
+    seeds: int = setting(1, "How many times each network is trained, for `report` too.", least=1, most=100)
+
+
+@dataclass(frozen=True)
+class SystemSettings:
+    about: str = setting("", "Its description in the report.")
+    published: str = setting("", "Its published accuracy, in percent, and where that stands.")
+    like: str = setting("", "A system whose fields and settings it starts from.")
+    scorer: str = setting("", "Its class, as `module.Class` or `file.py:Class`; by default the fine-tuned network.")
+    needs: tuple[str, ...] = setting((), "The stages whose folders its scorer reads.")
+    reads: tuple[str, ...] = setting((), "The sections of settings that its scorer reads.")
+    supervised: bool = setting(False, "It is fitted on the validation set's answers.")
+    independent: bool = setting(False, "It starts from the code's defaults, and not from the main model's settings.")
 
 
 SECTIONS: dict[str, type] = {
@@ -37,11 +71,29 @@ SECTIONS: dict[str, type] = {
     "network": NetworkSettings,
     "pretrain": PretrainSettings,
     "finetune": TrainSettings,
+    "evaluate": EvaluateSettings,
+    "report": ReportSettings,
+    "study": StudySettings,
+    "tagger": TaggerSettings,
+    "vectors": VectorsSettings,
+    "chains": ChainsSettings,
+    "cnn": CnnSettings,
+    "lm": LmSettings,
+    "tune": TrainSettings,
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }
 FIELDS: dict[str, Field] = {f"{name}.{field.name}": field for name, kind in SECTIONS.items() for field in fields(kind)}
 
+_SHAPING = {
+    name: [f"{name}.{field.name}" for field in fields(kind) if not field.metadata["operational"]]
+    for name, kind in SECTIONS.items()
+}
+SYSTEM_FIELDS = {field.name: field for field in fields(SystemSettings)}
+# All systems share the data, the cases and the machines.
+SYSTEM_KEY = re.compile(
+    r"systems\.(?P<system>[a-z0-9-]+)\.(?:set\.(?!data|cloze|report|study|beam|compute)(?P<setting>.+)|(?P<field>\w+))"
+)
 # By dotted key.
 Settings = dict[str, Any]
 
@@ -51,7 +103,7 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
     settings: Settings = {key: field.default for key, field in FIELDS.items()}
-    for url in filter(None, [str(PRESETS / f"{preset}.toml"), config]):
+    for url in filter(None, [str(SYSTEMS), str(PRESETS / f"{preset}.toml"), config]):
         settings |= {key: _checked(key, value, url) for key, value in _flattened(_read_toml(url)).items()}
     for assignment in assignments:
         key, equals, text = map(str.strip, assignment.partition("="))
@@ -69,11 +121,7 @@ def by_section(settings: Settings, names: Iterable[str]) -> dict[str, dict[str, 
 
 def shaping(settings: Settings, sections: Iterable[str]) -> Settings:
     """The settings of these sections that can change an output."""
-    return {
-        key: value
-        for key, value in settings.items()
-        if key.partition(".")[0] in sections and not FIELDS[key].metadata["operational"]
-    }
+    return {key: settings[key] for section in sections for key in _SHAPING[section]}
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -98,9 +146,25 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
+def _field(key: str) -> Field | None:
+    if match := SYSTEM_KEY.fullmatch(key):
+        return FIELDS.get(match["setting"]) or SYSTEM_FIELDS.get(match["field"])
+    return FIELDS.get(key)
+
+
+def _unknown(key: str) -> str:
+    if not key.startswith("systems."):
+        return f"Did you mean {nearest(key, FIELDS)}?"
+    if SYSTEM_KEY.fullmatch(key):
+        return f"Did you mean {nearest(key.split('.', 2)[2], [*SYSTEM_FIELDS, *(f'set.{name}' for name in FIELDS)])}?"
+    return (
+        "A system's name has lower-case letters, digits and dashes, and it can set only how it is trained and scored."
+    )
+
+
 def _parsed(key: str, text: str) -> Any:
     """A TOML value, except that text needs no quotes and a list of it no brackets."""
-    kind = type(FIELDS[key].default) if key in FIELDS else str
+    kind = type(field.default) if (field := _field(key)) else str
     try:
         value = tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -111,10 +175,10 @@ def _parsed(key: str, text: str) -> Any:
 
 
 def _checked(key: str, value: Any, origin: str) -> Any:
-    if key not in FIELDS:
-        raise InputError(f"{origin}: there is no setting {key}. Did you mean {nearest(key, FIELDS)}?")
-    kind: type = type(FIELDS[key].default)
-    rules = FIELDS[key].metadata
+    if not (field := _field(key)):
+        raise InputError(f"{origin}: there is no setting {key}. {_unknown(key)}")
+    kind: type = type(field.default)
+    rules = field.metadata
     if kind is tuple and isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = tuple(value)
     elif kind in (int, float) and type(value) in (int, float) and math.isfinite(value) and kind(value) == value:

@@ -76,8 +76,9 @@ def container_worker(job: Job, image: str) -> Iterator[Worker]:
 
 def _client(image: str) -> Any:
     try:
-        import docker
         from docker.errors import DockerException, ImageNotFound
+
+        import docker
     except ImportError:
         raise InputError("Training in Docker needs an extra. Install storycloze with [docker].") from None
     try:

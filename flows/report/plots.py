@@ -2,14 +2,16 @@
 
 import base64
 import io
+import re
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-BLUE, GREY = "#2563a8", "#777777"
+BLUE, ORANGE, GREY = "#2563a8", "#c2571a", "#777777"
 STYLE: dict[Any, Any] = {
     "svg.hashsalt": "storycloze",  # The same figure then gives the same bytes.
+    "svg.fonttype": "none",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -30,20 +32,46 @@ def _data_url(figure: Figure) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def intervals(metrics: list[dict[str, Any]]) -> str:
-    figure = Figure(figsize=(9, 1 + 0.25 * len(metrics)), layout="constrained")
-    axes = figure.subplots()
-    labels = list(dict.fromkeys(f"{metric['system']}, {metric['rule']}" for metric in metrics))
-    for split, colour, shift in (("test", BLUE, -0.13), ("validation", GREY, 0.13)):
-        if own := [metric for metric in metrics if metric["split"] == split]:
-            places = [labels.index(f"{metric['system']}, {metric['rule']}") + shift for metric in own]
-            low, point, high = ([100 * metric[name] for metric in own] for name in ("ci_low", "accuracy", "ci_high"))
-            axes.hlines(places, low, high, colour)
-            axes.plot(point, places, "o", color=colour, label=split)
-    axes.axvline(50, color=GREY, linestyle=":", label="chance")
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="accuracy (%), with its 95% interval", ylim=(len(labels) - 0.5, -0.5))
-    figure.legend(loc="outside right upper", frameon=False)
+def intervals(metrics: list[dict[str, Any]], published: dict[str, str]) -> str:
+    """A panel without cloze labels, and one with."""
+    groups = {
+        title: own
+        for title, supervised in (("No cloze labels", False), ("Supervised", True))
+        if (own := [metric for metric in metrics if metric["supervised"] == supervised])
+    }
+    figure = Figure(figsize=(9, 1.3 + 0.22 * len(metrics)), layout="constrained")
+    heights = [len(own) for own in groups.values()]
+    panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, own) in zip(panels, groups.items(), strict=True):
+        names, places = [metric["system"] for metric in own], range(len(own))
+        low, point, high = ([100 * metric[name] for metric in own] for name in ("ci_low", "accuracy", "ci_high"))
+        quoted = [re.match(r"\d+(\.\d+)?", published.get(name, "")) for name in names]
+        axes.hlines(places, low, high, BLUE)
+        axes.plot(point, places, "o", color=BLUE, markersize=5, label="this run")
+        axes.plot(
+            [float(match[0] if match else "nan") for match in quoted], places, "x", color=ORANGE, label="published"
+        )
+        axes.axvline(50, color=GREY, linestyle=":", label="chance")
+        axes.set_yticks(places, names)
+        axes.set_ylim(len(own) - 0.5, -0.5)
+        axes.set_title(title, loc="left", fontsize=9, fontweight="bold")
+        axes.grid(axis="y", color="#eeeeee")
+    panels[-1].set_xlabel(f"{metrics[0]['split']} accuracy (%), with its 95% interval")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return _data_url(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def negatives(points: list[dict[str, Any]]) -> str:
+    figure = Figure(figsize=(7, 2.4), layout="constrained")
+    accuracy, margin = figure.subplots(1, 2)
+    counts = [str(point["negatives"]) for point in points]
+    low, middle, high = ([100 * point[name] for point in points] for name in ("ci_low", "accuracy", "ci_high"))
+    accuracy.vlines(counts, low, high, BLUE)
+    accuracy.plot(counts, middle, "o-", color=BLUE)
+    accuracy.set(xlabel="false endings for each true one", ylabel="accuracy (%)")
+    margin.bar(counts, [point["margin"] for point in points], color=BLUE, width=0.5)
+    margin.set(xlabel="false endings for each true one", ylabel="mean margin")
     return _data_url(figure)
 
 

@@ -1,11 +1,14 @@
 """The report's tables as rows of text, for the page, the terminal and Prefect alike."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from common import files
 from flows.cache.store import read_artifact
 
+VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
 Manifests = dict[str, dict[str, Any]]
 
@@ -16,9 +19,34 @@ def read_manifests(folders: dict[str, str]) -> Manifests:
 
 def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:
     """The tables that these artifacts can fill."""
-    metrics = files.read_json(f"{folders['evaluate']}/metrics.json") if "evaluate" in folders else []
-    tables = {"results": result_rows(metrics), "funnel": funnel_rows(read_manifests(folders))}
+    pages = [folders[name] for name in ("study", "report") if name in folders][:1]
+    scored = pages or [folder for name, folder in folders.items() if name.startswith("evaluate")]
+    metrics = [metric for folder in scored for metric in files.read_json(f"{folder}/metrics.json")]
+    split = "test" if any(metric["split"] == "test" for metric in metrics) else "validation"
+    brief = [
+        own for own in metrics if own["system"] == metrics[0]["system"] or (own["headline"] and own["split"] == split)
+    ]
+    tables = {
+        "results": result_rows(brief),
+        "claims": claim_rows([claim for folder in pages for claim in files.read_json(f"{folder}/{VERDICTS_FILE}")]),
+        "funnel": funnel_rows(read_manifests(folders)),
+    }
     return {name: rows for name, rows in tables.items() if rows}
+
+
+def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
+    return [
+        {
+            "claim": "" if number else claim["claim"],
+            "verdict": "" if number else claim["verdict"],
+            "comparison": " over ".join(own["systems"]),
+            "points": f"{100 * own['difference']:+.1f}",
+            "corrected p": f"{own['p']:.3f}" if own["p"] >= 0.001 else "< 0.001",
+            "points, the paper's rule": f"{100 * own['under_mean']:+.1f}",
+        }
+        for claim in claims
+        for number, own in enumerate(claim["comparisons"])
+    ]
 
 
 def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
@@ -31,15 +59,16 @@ def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
             "accuracy": f"{metric['accuracy']:.1%}",
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
-        for metric in sorted(metrics, key=lambda metric: (metric["system"], metric["split"], not metric["headline"]))
+        for _, own in groupby(metrics, itemgetter("system"))
+        for metric in sorted(own, key=itemgetter("split"))
     ]
 
 
 def funnels(manifests: Manifests) -> dict[str, list[tuple[str, str, int]]]:
     """For each source, in the order of the work: the unit, what became of some of them, and how many."""
     steps: dict[str, list[tuple[str, str, int]]] = {}
-    for name, manifest in manifests.items():
-        counts = manifest["counts"]
+    for name in filter(manifests.get, ("segment-wikipedia", "segment-books", "pairs", "stories")):
+        counts = manifests[name]["counts"]
         if name.startswith("segment-"):
             steps[name.removeprefix("segment-")] = list(_dropped(counts))
         for source, funnel in counts.get("sources", {}).items():

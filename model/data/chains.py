@@ -86,6 +86,16 @@ class ChainStream(Iterator[Chain]):
             epoch, pool, buffer = epoch + (pool + 1) // pools, (pool + 1) % pools, 0
 
 
+def sample_chains(sources: list[Source], pairs: int, seed: int = 0) -> Iterator[Chain]:
+    """Distinct chains that hold about so many pairs, from each source in proportion."""
+    total = sum(source.pairs for source in sources)
+    for source in sources:
+        stream, left = ChainStream(source, seed), min(1, pairs / total) * source.pairs
+        while left > 0:
+            yield (chain := next(stream))
+            left -= len(chain.targets)
+
+
 def _footers(shards: list[str]) -> Iterator[tuple[str, pq.FileMetaData]]:
     for url in shards:
         with files.open_binary(url) as file:

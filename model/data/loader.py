@@ -8,6 +8,7 @@ import numpy as np
 
 from model.data.batches import Batch, Batcher
 from model.data.chains import Chain, ChainStream, Position, Source
+from model.data.reshaping import reshaped
 from model.settings import TrainSettings
 
 STEPS_AHEAD = 16
@@ -54,13 +55,15 @@ class Loader:
         self._thread.shutdown(cancel_futures=True)
 
     def _make(self) -> Step:
-        chains = self._draw(np.random.default_rng([self.settings.seed, self._step]))
+        random = np.random.default_rng([self.settings.seed, self._step])
+        drawn = self._draw(random)
+        chains = reshaped(drawn, self.settings, random)
         self._step += 1
         count = self.world * self.settings.accumulation
         shares = {number: chains[number::count] for number in range(self.rank, count, self.world)}
         return Step(
             passes={number: self.batcher(share) if share else None for number, share in shares.items()},
-            pairs=sum(len(chain.targets) for chain in chains),
+            pairs=sum(len(chain.targets) for chain in drawn),
             positions={stream.source.name: stream.position for stream in self._streams},
         )
 
@@ -70,6 +73,4 @@ class Loader:
             chain = next(self._streams[np.searchsorted(self._thresholds, random.random(), side="right")])
             chains.append(chain)
             pairs += len(chain.targets)
-            if random.random() < self.settings.context_dropout:
-                chains[-1] = Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])])
         return chains

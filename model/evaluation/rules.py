@@ -1,5 +1,6 @@
 """The four ways to turn a language model's log-probabilities into an ending's score."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 RULES = ("pmi", "mean", "sum", "pmi-mean")
@@ -21,3 +22,8 @@ class Likelihood(NamedTuple):
             "sum": self.conditional,
             "pmi-mean": gain / self.tokens,
         }
+
+
+def by_rule(cases: Iterable[list[Likelihood]]) -> dict[str, list[list[float]]]:
+    scores = [[ending.scores() for ending in endings] for endings in cases]
+    return {rule: [[ending[rule] for ending in endings] for endings in scores] for rule in RULES}

@@ -1,4 +1,4 @@
-"""The likelihood of endings under the hierarchical network."""
+"""The likelihood of endings under a generative network."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,18 +8,18 @@ from common.tables import Case
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.evaluation.rules import Likelihood
-from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.base import Generative
 
 BATCH_CASES = 64
 
 
-def likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
+def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
     for start in range(0, len(cases), BATCH_CASES):
         yield from _batch_likelihoods(network, batcher, cases[start : start + BATCH_CASES])
 
 
 @torch.no_grad()
-def _batch_likelihoods(network: HierarchicalNetwork, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
+def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
     # Endings go in sorted, so that not even rounding depends on which one came first.
     endings = [sorted(set(case.endings)) for case in cases]
     chains = [

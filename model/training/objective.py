@@ -1,19 +1,20 @@
 """The training loss: how token losses are weighted (equations 3, 6, 7, 10 and 11)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from model.data.batches import Batch
-from model.networks.hierarchical import Decoded, HierarchicalNetwork
+from model.networks.base import Decoded, Generative
 from model.settings import TrainSettings
 
 GEOMETRIC_RATIO = 1.2
 
 
 class Objective(nn.Module):
-    def __init__(self, network: HierarchicalNetwork, settings: TrainSettings) -> None:
+    def __init__(self, network: Generative, settings: TrainSettings) -> None:
         super().__init__()
         self.network, self.settings = network, settings
 
@@ -46,6 +47,19 @@ class Objective(nn.Module):
         else:
             scores = decoded.token_scores.to(lengths.dtype) * (scheme == "learned")
         return _log_weights(scores, decoded.target, len(lengths))
+
+
+class OwnObjective(nn.Module):
+    """For a network that has a `loss` of its own."""
+
+    def __init__(self, network: Any, settings: TrainSettings) -> None:
+        super().__init__()
+        self.network, self.negatives = network, settings.negatives
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Scaled so that the trainer, which divides by pairs and by tokens, finds the mean again."""
+        loss = self.network.loss(batch, self.negatives)
+        return loss * batch.pairs, loss.detach() * batch.tokens
 
 
 def _group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:

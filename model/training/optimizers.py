@@ -68,10 +68,14 @@ def _optimizers(
     if settings.optimizer == "adadelta":
         return [torch.optim.Adadelta(named.values(), rho=ADADELTA_RHO)]
     decay = settings.weight_decay
-    matrices = [weight for name, weight in named.items() if weight.ndim == 2 and name != "embedding"]
+    tables = {name: weight for name, weight in named.items() if "embed" in name}
+    matrices = [weight for name, weight in named.items() if weight.ndim == 2 and name not in tables]
     rest = [
-        {"params": [named["embedding"]], "weight_decay": decay},
-        {"params": [weight for weight in named.values() if weight.ndim < 2], "weight_decay": 0.0},
+        {"params": list(tables.values()), "weight_decay": decay},
+        {
+            "params": [weight for name, weight in named.items() if weight.ndim != 2 and name not in tables],
+            "weight_decay": 0.0,
+        },
     ]
     if settings.optimizer == "muon":
         muon = Muon(matrices, decay, dtype)

@@ -10,26 +10,26 @@ from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.data.loader import Step
 from model.hardware import Hardware
-from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.base import Generative
 from model.settings import TrainSettings
-from model.training.objective import Objective
+from model.training.objective import Objective, OwnObjective
 from model.training.optimizers import Updater
 
 
 class Trainer:
-    def __init__(
-        self, network: HierarchicalNetwork, batcher: Batcher, settings: TrainSettings, hardware: Hardware
-    ) -> None:
+    def __init__(self, network: nn.Module, batcher: Batcher, settings: TrainSettings, hardware: Hardware) -> None:
         self.network = network.to(hardware.device).train()
         self.batcher, self.settings, self.hardware = batcher, settings, hardware
         self.updater = Updater(network, settings, hardware)
-        self.objective: nn.Module = Objective(network, settings)
+        self.objective: nn.Module = (
+            Objective(network, settings) if isinstance(network, Generative) else OwnObjective(network, settings)
+        )
         if hardware.world > 1:
             self.objective = DistributedDataParallel(self.objective)
         # Negative log-likelihood and tokens since the last reading.
         self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
         # A process with no share of a step must still take part in averaging the gradients.
-        self._idle = batcher([Chain(["."], [(1, ".")])])
+        self._idle = batcher([Chain(["."], [(1, ".")] * (1 + settings.negatives))])
 
     def step(self, number: int, step: Step) -> None:
         last = max(step.passes)

@@ -30,6 +30,12 @@ def check(job: Job) -> None:
     _read(job)
 
 
+def require_answers(job: Job) -> None:
+    _, answers = _read(job).get("validation", ([], None))
+    if not answers:
+        raise InputError("A supervised system is fitted on a validation set with answers. Set data.validation to one.")
+
+
 def prepare_cloze(job: Job) -> Counts:
     sets = _read(job)
     for split, (cases, answers) in sets.items():

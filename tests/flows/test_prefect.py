@@ -33,7 +33,7 @@ def test_the_deployment_builds_everything_and_shows_it(served, built):
     assert contents(served.folder / "here", "evaluate") == contents(built, "evaluate")
     tasks = wait_for(
         lambda: (
-            len(found := served.find("task_runs", **run)) == 10
+            len(found := served.find("task_runs", **run)) == len(contents(built))
             and {task["state_name"] for task in found} == {"Completed"}
             and found
         )
@@ -88,7 +88,7 @@ def test_cancelling_checkpoints_and_leaves_no_process(served, store):
 def test_run_needs_no_server_and_a_second_run_does_no_work(store, tmp_path):
     before = set(store.glob("*/*/"))
     result = storycloze("run", "--store", store, *TINY_OPTIONS, cwd=users_folder(tmp_path))
-    assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 10
+    assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 11
     assert "pmi (headline)" in result.stdout
     assert result.stdout.endswith(f"{folder(store, 'report')}/report.html\n")
     assert set(store.glob("*/*/")) == before

@@ -30,18 +30,18 @@ def embed(network, tokens):
 def sentence_vector(network, tokens):
     """Equation 1."""
     h = embed(network, tokens)
-    for ahead, back in zip(network.sentence_encoder.forwards, network.sentence_encoder.backwards, strict=True):
+    for ahead, back in zip(network.encoder.sentence.forwards, network.encoder.sentence.backwards, strict=True):
         h = [torch.cat(both) for both in zip(lstm(ahead, h), lstm(back, h[::-1])[::-1], strict=True)]
-    return network.sentence_norm(sum(h) / len(h))
+    return network.encoder.norm(sum(h) / len(h))
 
 
 def document_states(network, context):
     """Equation 2."""
     s = [sentence_vector(network, sentence) for sentence in context]
-    o = stack(network.document_encoder.layers, s)
-    if network.shortcut:
-        o = [state + network.shortcut(vector) for state, vector in zip(o, s, strict=True)]
-    return o or [network.start]
+    o = stack(network.encoder.document.layers, s)
+    if network.encoder.shortcut:
+        o = [state + network.encoder.shortcut(vector) for state, vector in zip(o, s, strict=True)]
+    return o or [network.encoder.start]
 
 
 def log_probabilities(network, o, target, said=()):

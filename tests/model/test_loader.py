@@ -7,7 +7,7 @@ import pytest
 
 from common import files
 from common.errors import InputError
-from model.bpe import _sample, learn_pieces
+from model.bpe import learn_pieces, sample_targets
 from model.data import chains
 from model.data.chains import ChainStream, Source
 from model.data.loader import Loader
@@ -70,8 +70,8 @@ def test_sources_mix_by_size_times_weight(source):
 
 def test_the_bpe_sample_is_bounded_and_has_no_repeats(source):
     sources = [source("books", 6), source("wikipedia", 2, length=3)]
-    assert len(list(_sample(sources, 20, 0))) == 20
-    assert len(set(_sample(sources[:1], 10**6, 0))) == len(list(_sample(sources[:1], 10**6, 0))) == 72
+    assert len(list(sample_targets(sources, 20, 0))) == 20
+    assert len(set(sample_targets(sources[:1], 10**6, 0))) == len(list(sample_targets(sources[:1], 10**6, 0))) == 72
 
 
 def test_a_vocabulary_too_large_for_the_text():

@@ -105,7 +105,7 @@ def test_kill_9_then_the_same_bytes(job):
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(job, monkeypatch):
     own = job("a", "pretrain.checkpoint_steps=4")
-    after_step(monkeypatch, 8, lambda trainer: trainer.network.start.data.fill_(torch.nan))
+    after_step(monkeypatch, 8, lambda trainer: trainer.network.encoder.start.data.fill_(torch.nan))
     with pytest.raises(StageError, match=r"not finite.*step 4 is kept"):
         pretrain(own)
     assert all(weight.isfinite().all() for weight in load_checkpoint(f"{own.work}/checkpoints").network.values())

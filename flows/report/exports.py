@@ -1,0 +1,31 @@
+"""A table as Markdown and as LaTeX."""
+
+import re
+
+from flows.report.tables import Row
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "–": "--",
+    "<": "$<$",
+    ">": "$>$",
+}
+
+
+def _lines(rows: list[Row]) -> list[list[str]]:
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def as_markdown(rows: list[Row]) -> str:
+    header, *body = ([re.sub(r"[\\|<*_`\[]", r"\\\g<0>", cell) for cell in line] for line in _lines(rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
+
+
+def as_latex(rows: list[Row]) -> str:
+    def escaped(cell: str) -> str:
+        return re.sub(r"[\\~^–<>&%$#_{}]", lambda mark: _LATEX.get(mark[0], f"\\{mark[0]}"), cell)
+
+    header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in _lines(rows))
+    return "\n".join([rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", header, r"\hline", *body, r"\end{tabular}"])

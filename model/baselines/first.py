@@ -1,0 +1,11 @@
+"""The floor: always the first ending."""
+
+from common.tables import Case
+from model.evaluation.system import Scores, System
+
+
+class First(System):
+    sees_order = True
+
+    def score(self, cases: list[Case]) -> Scores:
+        return {"score": [(1.0, 0.0)] * len(cases)}

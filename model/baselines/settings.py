@@ -1,0 +1,36 @@
+"""The settings of the systems that are no variant of the main model. Nothing here imports their libraries."""
+
+from dataclasses import dataclass
+
+from common.settings import setting
+
+
+@dataclass(frozen=True)
+class TaggerSettings:
+    model: str = setting("en_core_web_sm", "The spaCy model that tags and parses: a name or a folder.")
+
+
+@dataclass(frozen=True)
+class VectorsSettings:
+    spacy_model: str = setting("", "A spaCy model to take word vectors from, if `data.vectors` is not given.")
+    words: int = setting(20_000, "The most words that get a vector.", least=2)
+    width: int = setting(100, "Width of learned vectors.", least=1)
+    sample_pairs: int = setting(100_000, "The most sentences to learn them from.", least=1)
+
+
+@dataclass(frozen=True)
+class ChainsSettings:
+    source: str = setting("stories", "The stage whose text events are counted on.", choices=("stories", "pairs"))
+    sample_pairs: int = setting(50_000, "The most sentences to parse.", least=1)
+
+
+@dataclass(frozen=True)
+class CnnSettings:
+    filters: int = setting(100, "Filters of width 3.", least=1)
+    passes: int = setting(6, "Passes over the validation set.", least=1)
+    seed: int = setting(0, "Seed of the weights and the order.", least=0)
+
+
+@dataclass(frozen=True)
+class LmSettings:
+    model: str = setting("openai-community/gpt2", "A Hugging Face causal language model: a name or a folder.")

@@ -1,0 +1,123 @@
+"""The `vectors` stage: word vectors from a GloVe text file, from a spaCy model, or learned from the pairs."""
+
+import io
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from common import files
+from common.errors import InputError
+from common.job import Counts, Job
+from common.tables import read_table, write_table
+from model.baselines.settings import VectorsSettings
+from model.data.chains import sample_chains, sources_in
+from model.tokenizer import words_of
+
+VECTORS_FILE = "vectors.parquet"
+WINDOW = 5
+Vectors = tuple[list[str], np.ndarray]
+
+
+def make_vectors(job: Job) -> Counts:
+    settings = job.section("vectors", VectorsSettings)
+    if "vectors" in job.data:
+        origin, (words, matrix) = "from a file", _read_glove(job.data["vectors"][0]["url"], settings.words)
+    elif settings.spacy_model:
+        origin, (words, matrix) = "from a spaCy model", _from_spacy(settings.spacy_model, settings.words)
+    else:
+        origin, (words, matrix) = "learned from the pairs, not GloVe", _learn(job, settings)
+    table = pa.table({"word": words, "vector": list(matrix.astype(np.float32))}, metadata={"origin": origin})
+    write_table(f"{job.output}/{VECTORS_FILE}", [table], table.schema)
+    return {"words": len(words), "width": matrix.shape[1]}
+
+
+def check(job: Job) -> None:
+    if "vectors" in job.data:
+        _read_glove(job.data["vectors"][0]["url"], 100)
+    elif name := job.section("vectors", VectorsSettings).spacy_model:
+        _from_spacy(name, 1)
+
+
+def _read_glove(url: str, count: int) -> Vectors:
+    words: list[str] = []
+    rows: list[np.ndarray] = []
+    with io.TextIOWrapper(files.open_binary(url), "utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(islice(file, count), 1):
+            cells = line.rstrip().split(" ")
+            # A word2vec file starts with its shape. A few of GloVe's words hold spaces.
+            if line.strip() and (number > 1 or len(cells) != 2):
+                width = len(rows[0]) if rows else len(cells) - 1
+                try:
+                    rows.append(np.array(cells[1:][-width:], np.float32).reshape(max(width, 1)))
+                except ValueError:
+                    raise InputError(
+                        f"{url}, line {number}: this is not a word and its vector. Give an unpacked GloVe text file."
+                    ) from None
+                words.append(" ".join(cells[:-width]))
+    if not rows:
+        raise InputError(f"{url} holds no word vectors. Give an unpacked GloVe text file.")
+    return words, np.stack(rows)
+
+
+def _from_spacy(name: str, count: int) -> Vectors:
+    import spacy
+
+    try:
+        vocabulary = spacy.load(name).vocab
+    except OSError:
+        raise InputError(
+            f"vectors.spacy_model: {name} is not installed. Run `python -m spacy download {name}`."
+        ) from None
+    words = list(
+        islice((word for key in vocabulary.vectors if (word := vocabulary.strings[key]) == word.lower()), count)
+    )
+    if not words:
+        raise InputError(
+            f"vectors.spacy_model: {name} has no word vectors. Choose one that has, such as en_core_web_lg."
+        )
+    return words, np.array([vocabulary.get_vector(word) for word in words])
+
+
+def _learn(job: Job, settings: VectorsSettings) -> Vectors:
+    """The singular vectors of words' positive pointwise mutual information with their neighbours."""
+    sentences = [
+        words_of(text)
+        for stage in ("stories", "pairs")
+        for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_pairs // 2)
+        for _, text in chain.targets
+    ]
+    words = [word for word, _ in Counter(word for own in sentences for word in own).most_common(settings.words)]
+    ids, gap = {word: number for number, word in enumerate(words)}, len(words)
+    text = np.array(
+        [number for own in sentences for number in [*(ids.get(word, gap) for word in own), *[gap] * WINDOW]]
+    )
+    counts = sum(
+        sparse.csr_array((np.ones(len(text) - far), (text[:-far], text[far:])), (gap + 1, gap + 1))[:gap, :gap]
+        for far in range(1, WINDOW + 1)
+    )
+    counts = sparse.coo_array(counts + counts.T)  # type: ignore[attr-defined]
+    totals = counts.sum(1)
+    smoothed = totals**0.75 / (totals**0.75).sum()
+    counts.data = np.log(counts.data / totals[counts.row] / smoothed[counts.col]).clip(min=0)
+    left, values, _ = randomized_svd(counts.tocsr(), min(settings.width, gap), random_state=0)
+    return words, left * np.sqrt(values)
+
+
+class WordVectors:
+    """Each of length 1."""
+
+    def __init__(self, folder: str) -> None:
+        table = read_table(f"{folder}/{VECTORS_FILE}")
+        matrix = np.stack(table["vector"].to_numpy())
+        matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(min=1e-9)
+        self._vectors = dict(zip(table["word"].to_pylist(), matrix, strict=True))
+        self.width, self.note = matrix.shape[1], f"word vectors {table.schema.metadata[b'origin'].decode()}"
+
+    def of(self, text: str) -> np.ndarray:
+        """A row for each known word, or one row of zeros."""
+        known = [self._vectors[word] for word in words_of(text) if word in self._vectors]
+        return np.array(known or [np.zeros(self.width)], np.float32)

@@ -1,0 +1,45 @@
+"""The system of a fine-tuned network."""
+
+from itertools import islice
+from typing import Any
+
+import torch
+
+from common.job import Job
+from common.tables import Case
+from model.data.chains import Chain
+from model.evaluation.explanations import explain
+from model.evaluation.generation import beam_search
+from model.evaluation.rules import by_rule
+from model.evaluation.scoring import likelihoods
+from model.evaluation.system import Scores, System
+from model.folder import load_model
+from model.hardware import Hardware
+from model.networks.base import Generative
+from model.networks.hierarchical import HierarchicalNetwork
+from model.settings import ComputeSettings, EvaluateSettings
+
+
+class Neural(System):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        network, tokenizer = load_model(job.inputs["finetune"])
+        self.batcher = network.batcher(tokenizer, Hardware.set_up(job.section("compute", ComputeSettings)).device)
+        self.network = network.to(self.batcher.device)
+
+    @torch.no_grad()
+    def score(self, cases: list[Case]) -> Scores:
+        if isinstance(self.network, Generative):
+            return by_rule(likelihoods(self.network, self.batcher, cases))
+        chains = [Chain(case.context, [(len(case.context), ending) for ending in case.endings]) for case in cases]
+        return {"score": self.network(self.batcher.send(self.batcher(chains))).view(-1, 2).tolist()}
+
+    def details(self, cases: list[Case]) -> dict[str, Any]:
+        network, settings = self.network, self.job.section("evaluate", EvaluateSettings)
+        if not isinstance(network, HierarchicalNetwork):
+            return {}
+        written = (beam_search(network, self.batcher, case.context, 1) for case in islice(cases, settings.generated))
+        return {
+            "generated": list(map(self.batcher.tokenizer.decode, written)),
+            "explained": [explain(network, self.batcher, case) for case in islice(cases, settings.explained)],
+        }

@@ -1,0 +1,69 @@
+"""What the one training loop needs of a network, and the two families that provide it."""
+
+from abc import abstractmethod
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from model.data.batches import Batch, Batcher
+from model.networks.output import Bonus, weighted_token_loss
+from model.settings import NetworkSettings
+from model.tokenizer import Tokenizer
+
+
+class Decoded(NamedTuple):
+    """One row for each real token of a batch's targets."""
+
+    features: Tensor  # what meets the embedding
+    tokens: Tensor
+    target: Tensor  # which target the token belongs to
+    place: Tensor  # its place in that target
+    token_scores: Tensor  # equation 6, before the softmax
+    target_scores: Tensor  # equation 7, before the softmax; one for each target
+    bonus: Bonus | None
+
+
+class Network(nn.Module):
+    # Whether it reads a chain as one sequence.
+    flat = False
+
+    def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.embedding = nn.Parameter(torch.randn(vocab_size, settings.embedding) * settings.embedding**-0.5)
+
+    @classmethod
+    def create(cls, settings: NetworkSettings, tokenizer: Tokenizer) -> Self:
+        return cls(settings, len(tokenizer))
+
+    def batcher(self, tokenizer: Tokenizer, device: torch.device) -> Batcher:
+        return Batcher(tokenizer, self.settings.max_tokens, device, flat=self.flat)
+
+    def embed(self, tokens: list[Tensor]) -> list[Tensor]:
+        # One look-up for all buckets: each look-up's gradient is a table as large as the embedding.
+        vectors = functional.embedding(torch.cat([part.flatten() for part in tokens]), self.embedding)
+        vectors = vectors * self.settings.embedding**0.5
+        vectors = functional.dropout(vectors, self.settings.embedding_dropout, self.training)
+        parts = vectors.split([part.numel() for part in tokens])
+        return [vector.view(*part.shape, -1) for vector, part in zip(parts, tokens, strict=True)]
+
+
+class Generative(Network):
+    """Called on a batch, it gives a Decoded."""
+
+    def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
+        super().__init__(settings, vocab_size)
+        self.bias = nn.Parameter(torch.zeros(vocab_size), requires_grad=settings.output_bias)
+
+    def token_loss(self, decoded: Decoded, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return weighted_token_loss(decoded.features, self.embedding, self.bias, decoded.tokens, weights, decoded.bonus)
+
+
+class Ranker(Network):
+    """Called on a batch, it gives each target a score."""
+
+    @abstractmethod
+    def loss(self, batch: Batch, negatives: int) -> Tensor:
+        """The mean over the batch's true targets, each of which is followed by so many false ones."""

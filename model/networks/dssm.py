@@ -1,0 +1,60 @@
+"""A deep structured semantic model: contexts and endings meet in one space, as bags of letter trigrams."""
+
+import zlib
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from model.data.batches import Batch
+from model.data.buckets import Bucket
+from model.networks.base import Ranker
+from model.settings import NetworkSettings
+from model.tokenizer import END, PAD, Tokenizer
+
+TRIGRAM_ROWS, WORD_TRIGRAMS = 2**14, 12
+SHARPNESS = 10
+
+
+def _trigrams(word: str) -> list[int]:
+    marked = f"#{word}#"
+    rows = [1 + zlib.crc32(marked[i : i + 3].encode()) % (TRIGRAM_ROWS - 1) for i in range(len(word))]
+    return (rows + [PAD] * WORD_TRIGRAMS)[:WORD_TRIGRAMS]
+
+
+class Dssm(Ranker):
+    trigrams: Tensor
+
+    def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
+        super().__init__(settings, TRIGRAM_ROWS)
+        self.register_buffer("trigrams", torch.zeros(vocab_size, WORD_TRIGRAMS, dtype=torch.long))
+        width, hidden = settings.embedding, settings.hidden
+        self.towers = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.Tanh(), nn.Linear(hidden, hidden))
+            for _ in ("context", "ending")
+        )
+
+    @classmethod
+    def create(cls, settings: NetworkSettings, tokenizer: Tokenizer) -> Self:
+        network, words = super().create(settings, tokenizer), tokenizer.pieces(list(range(END + 1, len(tokenizer))))
+        network.trigrams[END + 1 :] = torch.tensor(list(map(_trigrams, words)))
+        return network
+
+    def bags(self, buckets: list[Bucket]) -> Tensor:
+        rows = (self.trigrams[bucket.tokens.T].flatten(1) for bucket in buckets)
+        return torch.cat([functional.embedding_bag(own, self.embedding, mode="sum", padding_idx=PAD) for own in rows])
+
+    def vectors(self, batch: Batch) -> list[Tensor]:
+        """Of each target's context, and of the target."""
+        so_far = functional.pad(functional.embedding(batch.grid.T, self.bags(batch.contexts)).cumsum(1), (0, 0, 1, 0))
+        bags = so_far[batch.target_chain, batch.target_position], self.bags(batch.targets)[batch.target_order]
+        return [functional.normalize(tower(bag).float()) for tower, bag in zip(self.towers, bags, strict=True)]
+
+    def forward(self, batch: Batch) -> Tensor:
+        return torch.linalg.vecdot(*self.vectors(batch))
+
+    def loss(self, batch: Batch, negatives: int) -> Tensor:
+        """Every other ending in the batch is a false one."""
+        contexts, endings = self.vectors(batch)
+        return -(SHARPNESS * contexts @ endings.T).log_softmax(1).diagonal()[:: 1 + negatives].mean()

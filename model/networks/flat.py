@@ -1,0 +1,52 @@
+"""The paper's two baselines with no hierarchy. Both read a story as one sequence."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from model.data.batches import Batch
+from model.data.sequences import Sequences
+from model.networks.base import Decoded, Generative, Network
+from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.layers import Lstm
+from model.settings import NetworkSettings
+
+
+def _read(network: Network, lstm: Lstm, sequences: Sequences) -> Tensor:
+    """The state after each real token, bucket after bucket."""
+    embedded = network.embed([bucket.tokens for bucket in sequences.buckets])
+    return torch.cat([bucket.unpad(lstm(own)) for bucket, own in zip(sequences.buckets, embedded, strict=True)])
+
+
+class FlatEncoder(HierarchicalNetwork):
+    """The same decoder, given one LSTM's state at the end of the context."""
+
+    flat = True
+
+    def make_encoder(self) -> nn.Module:
+        settings = self.settings
+        return Lstm(settings.embedding, settings.hidden, settings.sentence_layers, settings.dropout)
+
+    def encode(self, batch: Batch) -> Tensor:
+        assert batch.sequences
+        return functional.embedding(batch.sequences.ends, _read(self, self.encoder, batch.sequences))
+
+    def attend(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
+        last = torch.arange(memory.shape[1], device=memory.device) == positions[:, None, None]
+        return last.to(memory.dtype).expand(-1, states.shape[1], -1)
+
+
+class LanguageModel(Generative):
+    flat = True
+
+    def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
+        super().__init__(settings, vocab_size)
+        self.lstm = Lstm(settings.embedding, settings.hidden, settings.decoder_layers, settings.dropout)
+        self.projection = nn.Linear(settings.hidden, settings.embedding, bias=False)
+
+    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
+        sequences = batch.sequences
+        assert sequences
+        features = self.projection(_read(self, self.lstm, sequences).index_select(0, sequences.before))
+        unweighted = features.new_zeros(len(features)), features.new_zeros(batch.pairs)
+        return Decoded(features, sequences.tokens, sequences.target, sequences.place, *unweighted, None)

@@ -1,0 +1,45 @@
+"""The `tune` stage: a pretrained language model goes through the one training loop, on ROCStories."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from common.job import Counts, Job
+from model.data.batches import Batch, Batcher
+from model.folder import save_weights
+from model.pretrained.loading import LmTokenizer, load_lm
+from model.settings import TrainSettings
+from model.training.stages import STORIES, train
+
+MAX_TOKENS = 128
+# A transformer's cost is in its tokens, so it can afford more buckets than an LSTM.
+BUCKET_COST = 60
+
+
+class Tuned(nn.Module):
+    def __init__(self, lm: Any) -> None:
+        super().__init__()
+        self.lm = lm
+
+    def loss(self, batch: Batch, negatives: int) -> Tensor:
+        sequences = batch.sequences
+        assert sequences
+        # Padding follows the text, where a causal model does not look.
+        logits = [
+            bucket.unpad(self.lm(bucket.tokens.T, use_cache=False).logits.transpose(0, 1))
+            for bucket in sequences.buckets
+        ]
+        return functional.cross_entropy(torch.cat(logits).index_select(0, sequences.before), sequences.tokens)
+
+
+def tune(job: Job) -> Counts | None:
+    network, tokenizer = Tuned(load_lm(job)), LmTokenizer(job)
+
+    def batcher_on(device: torch.device) -> Batcher:
+        return Batcher(tokenizer, MAX_TOKENS, device, BUCKET_COST if device.type == "cpu" else None, flat=True)  # type: ignore[arg-type]
+
+    if counts := train(job, network, batcher_on, job.section("tune", TrainSettings), job.inputs["stories"], STORIES):
+        save_weights(job.output, network.lm)
+    return counts

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+import torch
+
+from common.job import Job
+from common.tables import Case, read_answers, read_cases
+from model.pretrained.system import PretrainedLm
+from tests.helpers import folder
+
+
+def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
+    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+    stories = (["Tom ran.", "He fell."], ["Tom fell.", "He ran."], ["Sue baked a cake for her friend."])
+    cases = [Case("", story, ["It hurt.", f"Then he went home {'again ' * i}."]) for i, story in enumerate(stories)]
+
+    def total(story, ending):
+        before, after = system.tokenizer.tokens([story, f" {ending}"])
+        logits = system.lm(torch.tensor([[system.tokenizer.start, *before, *after]])).logits[0, len(before) : -1]
+        return logits.log_softmax(-1)[range(len(after)), after].sum().item()
+
+    scores = system.score(cases)
+    for case, sums, gains in zip(cases, scores["sum"], scores["pmi"], strict=True):
+        assert sums == pytest.approx([total(" ".join(case.context), ending) for ending in case.endings], abs=1e-3)
+        assert gains == pytest.approx(
+            [own - total("", text) for own, text in zip(sums, case.endings, strict=True)], abs=1e-3
+        )
+
+
+TASK = """
+task: local_cloze
+dataset_path: json
+dataset_kwargs: {{data_files: {{test: {folder}/cases.jsonl}}, cache_dir: {folder}/cache}}
+test_split: test
+output_type: multiple_choice
+doc_to_text: story
+doc_to_choice: endings
+doc_to_target: answer
+metric_list: [{{metric: acc, aggregation: mean, higher_is_better: true}}]
+"""
+
+
+def test_the_harness_gets_the_accuracy_of_the_sum_rule(built, tmp_path):
+    from lm_eval import simple_evaluate
+    from lm_eval.tasks import TaskManager
+
+    import flows.harness  # noqa: F401 (it registers the model)
+
+    cloze = str(folder(built, "cloze"))
+    rows = [
+        {"story": " ".join(case.context), "endings": case.endings, "answer": answer - 1}
+        for case, answer in zip(read_cases(cloze)["test"], read_answers(cloze, "test"), strict=True)
+    ]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "task.yaml").write_text(TASK.format(folder=tmp_path))
+    tasks = TaskManager(include_path=str(tmp_path), include_defaults=False)
+    found = simple_evaluate(
+        "storycloze", {"folder": str(folder(built, "finetune"))}, ["local_cloze"], task_manager=tasks
+    )
+    metrics = json.loads((folder(built, "evaluate") / "metrics.json").read_text())
+    (ours,) = (own["accuracy"] for own in metrics if (own["rule"], own["split"]) == ("sum", "test"))
+    assert found["results"]["local_cloze"]["acc,none"] == ours

@@ -1,0 +1,236 @@
+import csv
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from playwright.sync_api import sync_playwright
+
+from common.errors import InputError
+from flows.configuration.settings import load_settings
+from flows.configuration.systems import systems_in
+from flows.report.stage import _sampled_roles
+from tests.helpers import artifact, build, folder, pending, plan
+
+pytestmark = pytest.mark.xdist_group("study")
+SYSTEMS = list(systems_in(load_settings("demo", None, [])))
+SUPERVISED = {"bow", "embedding", "cnn", "uw-style", "uw-lm", "uw"}
+
+
+@pytest.fixture
+def store(studied, tmp_path):
+    return shutil.copytree(studied, tmp_path / "store")
+
+
+def predictions(store, stage="study", **options):
+    return pq.read_table(folder(store, stage, **options) / "predictions.parquet").to_pylist()
+
+
+def metrics(store, stage="study", **options):
+    return json.loads((folder(store, stage, **options) / "metrics.json").read_text())
+
+
+def rewrite(path, change):
+    with path.open() as file:
+        header, *rows = csv.reader(file)
+    with path.open("w") as file:
+        csv.writer(file).writerows([header, *map(change, rows)])
+
+
+def test_every_system_has_one_headline_that_follows_from_its_predictions(studied, sizes):
+    found, rows = metrics(studied, set=sizes), predictions(studied, set=sizes)
+    assert [own["system"] for own in found if own["headline"] and own["split"] == "test"] == SYSTEMS
+    assert {own["system"] for own in found if own["supervised"]} == SUPERVISED
+    for system in ("hlstm", "flat-lm", "pretrained-lm"):
+        assert [own["rule"] for own in found if own["system"] == system][:4] == ["pmi", "mean", "sum", "pmi-mean"]
+    for own in found:
+        answers = pq.read_table(folder(studied, "cloze") / f"{own['split']}.parquet")["answer"].to_pylist()
+        choices = [row["choice"] for row in rows if all(row[key] == own[key] for key in ("system", "rule", "split"))]
+        assert own["accuracy"] == sum(map(int.__eq__, choices, answers)) / own["n"]
+        assert own["ci_low"] <= own["accuracy"] <= own["ci_high"]
+
+
+def test_no_two_systems_are_the_same(studied, sizes):
+    scores = {name: [] for name in SYSTEMS}
+    for row in predictions(studied, set=sizes):
+        scores[row["system"]].append(row["score_1"])
+    assert len({tuple(own) for own in scores.values()}) == len(SYSTEMS)
+
+
+def test_variants_share_what_is_upstream(built):
+    graph = plan(built).graph
+    assert graph["finetune-hlstm-unweighted"].needs == ("pretrain", "stories")
+    assert graph["finetune-scratch-mean"].needs == ("pretrain-scratch", "stories")
+    assert graph["pretrain-scratch"].needs == ("bpe",)
+    assert graph["evaluate-uw"].needs == graph["evaluate-uw-lm"].needs
+
+
+def test_the_main_models_settings_leave_the_baselines_cached(studied, sizes):
+    changed = pending(studied, "study", set=[*sizes, "network.attention=false", "finetune.steps=7"])
+    assert [name for name in changed if "uw" in name or "bow" in name or "pretrained" in name] == []
+
+
+def test_flipped_test_labels_change_no_choice(store, data, sizes):
+    rewrite(data / "cloze/test.csv", lambda row: [*row[:-1], 3 - int(row[-1])])
+    ran = build(store, "study", data=data, set=sizes)
+    assert {name.partition("-")[0] for name in ran} == {"cloze", "evaluate", "study"}
+    assert predictions(store, data=data, set=sizes) == predictions(store, set=sizes)
+
+
+def test_swapped_endings_swap_every_choice(store, data, sizes):
+    for path in data.glob("cloze/*"):
+        rewrite(path, lambda row: [*row[:5], row[6], row[5], 3 - int(row[7])])
+    build(store, "study", data=data, set=sizes)
+    pairs = zip(predictions(store, data=data, set=sizes), predictions(store, set=sizes), strict=True)
+    assert {new["system"] for new, old in pairs if new["choice"] == old["choice"]} == {"first"}
+
+
+def test_a_system_of_endings_alone_ignores_a_swapped_story(studied, sizes):
+    swapped = [row for row in predictions(studied, set=sizes) if row["split"] == "test"]
+    moved = {row["system"] for row in swapped if row["choice"] != row["swapped_choice"]}
+    assert "pretrained-lm" in moved
+    assert moved.isdisjoint({"bow", "embedding", "cnn", "uw-style", "first"})
+
+
+def test_seeds_repeat_training_and_their_mean_is_reported(store, sizes):
+    chosen = [*sizes, "study.seeds=2", "study.systems=scratch,scratch-no-attention,first"]
+    ran = build(store, "study", set=chosen)
+    assert [name for name in ran if name.startswith("finetune")] == [
+        "finetune-scratch-seed-1",
+        "finetune-scratch-no-attention-seed-1",
+    ]
+    found = {own["system"]: own for own in metrics(store, set=chosen)}
+    assert {name: len(own["by_seed"]) for name, own in found.items()} == {
+        "scratch": 2,
+        "scratch-no-attention": 2,
+        "first": 1,
+    }
+    assert found["scratch"]["accuracy"] == pytest.approx(sum(found["scratch"]["by_seed"]) / 2)
+    (claim,) = json.loads((folder(store, "study", set=chosen) / "verdicts.json").read_text())
+    assert (claim["claim"], claim["verdict"]) == ("attention helps", "undecided")
+
+
+MEMORY = """
+from model.evaluation.system import System
+
+
+class Memory(System):
+    def fit(self, cases, answers):
+        self.right = {case.endings[answer - 1] for case, answer in zip(cases, answers)}
+
+    def score(self, cases):
+        return {"known": [[ending in self.right for ending in case.endings] for case in cases]}
+"""
+
+
+def test_a_users_own_system_and_variant_and_no_case_is_scored_by_a_fit_that_saw_it(store, tmp_path):
+    (tmp_path / "mine.py").write_text(MEMORY)
+    config = tmp_path / "mine.toml"
+    config.write_text(
+        'study.systems = ["memory", "wide"]\n'
+        f'[systems.memory]\nscorer = "{tmp_path}/mine.py:Memory"\nsupervised = true\n'
+        '[systems.wide]\nlike = "scratch"\nset.network.hidden = 24\n'
+    )
+    options = {"config": str(config), "set": ["evaluate.generated=0"]}
+    assert build(store, "study", **options) == [
+        "evaluate-memory",
+        "pretrain-wide",
+        "finetune-wide",
+        "evaluate-wide",
+        "study",
+    ]
+    assert {row["score_1"] + row["score_2"] for row in predictions(store, "evaluate-memory", **options)} == {0}
+    (tmp_path / "mine.py").write_text(MEMORY.replace("known", "seen"))
+    assert pending(store, "study", **options)["evaluate-memory"] == "code changed: mine.py"
+
+
+def test_an_absent_tagger_leaves_systems_out_unless_they_are_named(store, sizes):
+    absent = [*sizes, "tagger.model=absent_model", "report.systems=[]"]
+    build(store, set=absent)
+    assert {own["system"] for own in metrics(store, "report", set=absent)} & SUPERVISED == {"bow", "embedding", "uw-lm"}
+    assert "spacy download absent_model" in (folder(store, "report", set=absent) / "report.html").read_text()
+    with pytest.raises(InputError, match=r"evaluate-uw cannot run.*spacy download"):
+        plan(store, "study", set=[*absent, "study.systems=uw"])
+
+
+def test_with_a_model_from_elsewhere_the_default_report_needs_no_corpus(built):
+    stages = plan(built, set=["report.systems=[]"], use=[f"pretrain={folder(built, 'pretrain')}"]).stages
+    assert {"pairs", "evaluate-uw"} & {stage.name for stage in stages} == {"evaluate-uw"}
+
+
+def test_no_validation_answers(store, data):
+    rewrite(data / "cloze/validation.csv", lambda row: [*row[:-1], ""])
+    with pytest.raises(InputError, match="validation set with answers"):
+        build(store, "study", data=data, set=["study.systems=bow"])
+    build(store, data=data)
+    assert "needs at least 5 stories" in artifact(store, "evaluate-bow", data=data).manifest["counts"]["left_out"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("study.systems=scrach", "Did you mean scratch"),
+        ("systems.a.like=a", "circle"),
+        ("systems.a.set.network.hiden=3", "Did you mean set.network.hidden"),
+        ("systems.a.set.data.books=x", "only how it is trained"),
+        ("systems.a.needs=nothing", "no stage 'nothing'"),
+        ("systems.a.scorer=absent.py:A", "Cannot read the scorer absent.py"),
+        ("lm.model=/absent/model", "cannot load /absent/model"),
+    ],
+)
+def test_a_bad_declaration_is_refused_before_any_work(store, sizes, assignment, message):
+    with pytest.raises(InputError, match=message):
+        build(store, "study", set=[*sizes, assignment], events=(events := []))
+    assert events == []
+
+
+def test_other_data_is_not_called_the_sample():
+    assert _sampled_roles({"cloze": {"data": {"test": [{"digest": "0" * 64}]}}}) == []
+
+
+@pytest.fixture
+def browse():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        page, strays = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.on("pageerror", lambda error: strays.append(error))
+        page.on("request", lambda request: request.url.startswith("data:") or strays.append(request.url))
+
+        def browse(folder):
+            page.goto((folder / "report.html").as_uri())
+            return page
+
+        yield browse
+        assert strays == [page.url]
+
+
+def test_the_study_in_a_browser(studied, sizes, browse):
+    page = browse(folder(studied, "study", set=sizes))
+    assert "accuracy means nothing" in page.inner_text(".warning")
+    assert page.locator("#supervised tbody tr").count() == len(SUPERVISED)
+    assert page.locator("#story-use tbody tr").count() == len(SYSTEMS)
+    assert page.inner_text("#claims").count("undecided") == 7
+    assert "75.3 (2)" in page.inner_text("#unsupervised")
+    assert "| hlstm |" in page.locator("textarea").first.input_value()
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("img[alt*=margin]").count() == 1
+    page.fill("#search", "SUNRISE")
+    page.click("#cases summary")
+    assert page.inner_text("#found") == "1 of 10 cases"
+    assert all(text in page.inner_text("#cases") for text in ("Right: Kim was glad", "token weight", "hlstm writes"))
+    page.fill("#search", "")
+    page.select_option("#filter", "first")
+    assert page.inner_text("#found") == "5 of 10 cases"
+
+
+def test_story_text_stays_text_and_an_unlabelled_set_gets_no_accuracy(store, data, browse):
+    trap = "</script><img src=x onerror=alert(1)><!-- ran."
+    rewrite(data / "cloze/test.csv", lambda row: [trap, trap, *row[2:5], f"{trap} Yes.", row[6], ""])
+    (data / "cloze/test.csv").rename(data / "cloze/<img src=x> test.csv")
+    build(store, data=data)
+    assert {own["split"] for own in metrics(store, "report", data=data)} == {"validation"}
+    assert "test" in {row["split"] for row in predictions(store, "report", data=data)}
+    page = browse(folder(store, "report", data=data))
+    assert page.inner_text("#cases summary").startswith(trap)
+    assert "<img src=x> test.csv" in page.text_content("body")
