@@ -63,7 +63,8 @@ class Side:
     def __init__(self, steps: Callable[[], Step], batcher: Batcher, hardware: Hardware, warm_up: int) -> None:
         torch.manual_seed(0)
         self.steps = steps
-        self.trainer = Trainer(HierarchicalNetwork(NETWORK, len(batcher.tokenizer)), batcher, SETTINGS, hardware)
+        self.network = HierarchicalNetwork(NETWORK, len(batcher.tokenizer))
+        self.trainer = Trainer(self.network, batcher, SETTINGS, hardware)
         for number in range(warm_up):
             self.trainer.step(number, steps())
         self.pairs = self.flops = 0
@@ -77,7 +78,7 @@ class Side:
             self.waited += time.perf_counter() - asked
             self.trainer.step(self.pairs, step)
             self.pairs += step.pairs
-            self.flops += sum(useful_flops(self.trainer.network, batch) for batch in step.passes.values() if batch)
+            self.flops += sum(useful_flops(self.network, batch) for batch in step.passes.values() if batch)
         self.trainer.read_loss()
         self.seconds += time.perf_counter() - started
 

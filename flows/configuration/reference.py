@@ -2,7 +2,7 @@
 
 import json
 
-from flows.configuration.settings import FIELDS, PRESETS, SECTIONS, load_settings
+from flows.configuration.settings import FIELDS, PRESETS, SECTIONS, SYSTEM_FIELDS, load_settings
 
 INTRODUCTION = """# Settings
 
@@ -12,6 +12,11 @@ A preset gives every setting a value. `--config FILE` (TOML) goes over it, and `
 The columns `cpu` and `paper` show only where those presets differ from `demo`. A setting marked ° says how or
 where work runs, and is no part of a cache key.
 """
+SYSTEMS = """## systems.NAME
+
+| field | meaning |
+|---|---|
+| `set.section.name` | Its own value for a setting of how it is trained or scored. |"""
 
 
 def reference() -> str:
@@ -32,6 +37,7 @@ def reference() -> str:
                 ]
                 lines.append(f"| {' | '.join(cells)} |")
         lines.append("")
+    lines += [SYSTEMS, *(f"| `{name}` | {field.metadata['doc']} |" for name, field in SYSTEM_FIELDS.items()), ""]
     return "\n".join(lines)
 
 

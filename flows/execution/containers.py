@@ -76,13 +76,12 @@ def container_worker(job: Job, image: str) -> Iterator[Worker]:
 
 def _client(image: str) -> Any:
     try:
+        from docker.client import DockerClient
         from docker.errors import DockerException, ImageNotFound
-
-        import docker
     except ImportError:
         raise InputError("Training in Docker needs an extra. Install storycloze with [docker].") from None
     try:
-        client = docker.from_env()
+        client = DockerClient.from_env()
         client.images.get(image)
     except ImageNotFound:
         raise InputError(f"Docker has no image {image}. Build it with `make train-image`, or pull it.") from None

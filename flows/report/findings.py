@@ -105,7 +105,7 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
 
 def browsable_cases(outcomes: Outcomes) -> dict[str, Any]:
     """What the page's script needs."""
-    explained = next((own["explained"] for own in outcomes.details.values() if own.get("explained")), [])
+    explained: list[Any] = next((own["explained"] for own in outcomes.details.values() if own.get("explained")), [])
     return {
         "cases": outcomes.cases,
         "answers": outcomes.answers,

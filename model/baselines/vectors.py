@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -95,11 +96,11 @@ def _learn(job: Job, settings: VectorsSettings) -> Vectors:
     text = np.array(
         [number for own in sentences for number in [*(ids.get(word, gap) for word in own), *[gap] * WINDOW]]
     )
-    counts = sum(
+    counts: Any = sum(
         sparse.csr_array((np.ones(len(text) - far), (text[:-far], text[far:])), (gap + 1, gap + 1))[:gap, :gap]
         for far in range(1, WINDOW + 1)
     )
-    counts = sparse.coo_array(counts + counts.T)  # type: ignore[attr-defined]
+    counts = sparse.coo_array(counts + counts.T)
     totals = counts.sum(1)
     smoothed = totals**0.75 / (totals**0.75).sum()
     counts.data = np.log(counts.data / totals[counts.row] / smoothed[counts.col]).clip(min=0)

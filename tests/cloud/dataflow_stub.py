@@ -5,7 +5,7 @@ from urllib.parse import urlparse
 
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
-from apache_beam.portability.api.beam_runner_api_pb2 import Pipeline
+from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from common import files
@@ -13,7 +13,8 @@ from tests.servers import Handler
 
 
 def execute(job):
-    pipeline = Pipeline.FromString(files.read_bytes(job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]))
+    staged = files.read_bytes(job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"])
+    pipeline = beam_runner_api_pb2.Pipeline.FromString(staged)
     job["transforms"] = [transform.unique_name for transform in pipeline.components.transforms.values()]
     for environment in pipeline.components.environments.values():
         environment.Clear()

@@ -1,9 +1,11 @@
 import pytest
 
 from common.errors import InputError
+from flows.configuration.reference import reference
 from flows.configuration.request import Request
 from flows.configuration.settings import load_settings
 from flows.configuration.sources import Sources
+from tests.helpers import ROOT
 
 
 def test_set_beats_the_file_which_beats_the_preset(tmp_path):
@@ -80,3 +82,7 @@ def test_a_name_that_does_not_tell_the_split(data):
     with pytest.raises(InputError, match=r"b.csv does not say.*data.test"):
         found(data, "test")
     assert found(data, "test", f"data.test={data}/cloze/b.csv") == ["cloze/b.csv"]
+
+
+def test_the_documented_settings_are_the_codes():
+    assert (ROOT / "docs/settings.md").read_text("utf-8") == reference()

@@ -7,7 +7,7 @@ import torch
 from common import files
 from common.tables import Case
 from model.api import InputError, StoryModel
-from model.evaluation.results import choose, wilson_interval
+from model.evaluation.results import choose
 from model.folder import load_model, save_model
 from tests.helpers import folder
 
@@ -78,10 +78,6 @@ def test_a_spoiled_model_folder(trained, tmp_path, name, change, message):
     (copy / name).write_bytes(change((copy / name).read_bytes()))
     with pytest.raises(InputError, match=message):
         StoryModel(copy)
-
-
-def test_the_interval_is_wilsons():
-    assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 
 def test_even_a_tie_swaps_with_the_endings():

@@ -1,0 +1,49 @@
+"""What earlier releases stored must open. tests/fixtures holds a store of each format version; never remake one."""
+
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from common.tables import read_cases
+from flows.cache.garbage import find_garbage
+from flows.cache.store import Store
+from model.api import StoryModel
+from model.training.checkpoints import load_checkpoint
+from tests.helpers import ROOT, build, pending
+
+STAGES = ("segment-wikipedia", "segment-books", "cloze", "stories", "pairs", "bpe", "pretrain", "finetune", "evaluate")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Store(str(shutil.copytree(ROOT / "tests/fixtures/store-v1", tmp_path / "store")))
+
+
+def url(store, stage):
+    return next(store.history(stage)).url
+
+
+def test_every_artifact_is_whole_and_its_run_keeps_it(old):
+    assert [old.damage(artifact) for stage in STAGES for artifact in old.history(stage)] == [None] * len(STAGES)
+    assert find_garbage(old, STAGES) == []
+    assert "pairs.min_words: 4 -> 6" in pending(old.url, set=["pairs.min_words=6"])["pairs"]
+
+
+def test_the_model_scores_as_it_did(old):
+    cases = read_cases(url(old, "cloze"))["test"]
+    filters = [("split", "=", "test"), ("rule", "=", "pmi")]
+    stored = pq.read_table(f"{url(old, 'evaluate')}/predictions.parquet", filters=filters).to_pylist()
+    scores = StoryModel(url(old, "finetune")).score_many([(case.context, case.endings) for case in cases])
+    assert scores == [pytest.approx([row["score_1"], row["score_2"]], abs=1e-3) for row in stored]
+
+
+def test_its_artifacts_feed_new_stages(old, tmp_path):
+    use = [f"{stage}={url(old, stage)}" for stage in ("pairs", "bpe", "stories")]
+    assert build(tmp_path / "new", "finetune", use=use) == ["pretrain", "finetune"]
+
+
+def test_its_checkpoint_opens(old):
+    checkpoint = load_checkpoint(str(ROOT / "tests/fixtures/checkpoints-v1"))
+    assert (checkpoint.step, checkpoint.state["positions"].keys()) == (6, {"books", "wikipedia"})
+    StoryModel(url(old, "pretrain"))._network.load_state_dict(checkpoint.network)

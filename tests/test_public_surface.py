@@ -1,0 +1,28 @@
+"""What docs/api.md promises. Anything may be added; nothing here may change."""
+
+import inspect
+
+import typer
+
+from flows.cli import app
+from flows.configuration.settings import FIELDS, SYSTEM_FIELDS
+from flows.orchestration.pipeline import full_pipeline
+from model.api import StoryModel
+from model.evaluation.system import Case, System
+from tests.helpers import ROOT
+
+
+def surface():
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"command {name} {option}" for own in command.params for option in (*own.opts, *own.secondary_opts))
+    yield from (f"setting {key}" for key in [*FIELDS, *(f"systems.NAME.{name}" for name in SYSTEM_FIELDS)])
+    yield f"case {' '.join(Case._fields)}"
+    methods = [getattr(StoryModel, name) for name in ("__init__", "score", "score_many", "generate")]
+    for function in [full_pipeline.fn, *methods, System.__init__, System.fit, System.score]:
+        for place, own in enumerate(inspect.signature(function).parameters.values()):
+            default = "" if own.default is own.empty else f"={own.default!r}"
+            yield f"python {function.__qualname__} {'*' if own.kind is own.KEYWORD_ONLY else place} {own.name}{default}"
+
+
+def test_nothing_public_is_gone_or_changed():
+    assert set((ROOT / "tests/fixtures/public-surface.txt").read_text().splitlines()) <= set(surface())
