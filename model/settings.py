@@ -1,4 +1,4 @@
-"""The settings of the model half. Defaults are the `demo` preset. Nothing here imports torch."""
+"""The settings of the model half. Nothing here imports torch."""
 
 from dataclasses import dataclass
 

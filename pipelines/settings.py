@@ -1,4 +1,4 @@
-"""The settings of the text half. Defaults are the `demo` preset."""
+"""The settings of the text half."""
 
 from dataclasses import dataclass
 
