@@ -13,7 +13,7 @@ ARG PIP_FIND_LINKS
 COPY constraints.txt /opt/
 RUN python3 -m venv /opt/venv \
  && pip install --quiet --no-cache-dir --constraint /opt/constraints.txt \
-    torch numpy pyarrow fsspec sentencepiece safetensors tensorboard gcsfs s3fs
+    torch numpy pyarrow fsspec sentencepiece safetensors tensorboard transformers gcsfs s3fs
 
 # The code comes last, so that an edit installs nothing again.
 COPY common /opt/storycloze/common

@@ -207,6 +207,7 @@ def main() -> None:
     from common.errors import InputError, StageError, is_passing
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         app()
     except Exception as error:

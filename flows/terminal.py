@@ -30,7 +30,7 @@ class Terminal:
         text = TextColumn("{task.fields[text]}", markup=False, table_column=Column(ratio=1))
         live = self._console.is_terminal
         self._bars = Progress(
-            "{task.description:<18}",
+            "{task.description:<24}",
             BarColumn(16),
             text,
             console=self._console,
@@ -69,4 +69,4 @@ class Terminal:
 
     def _print(self, stage: str, message: str) -> None:
         self._printed[stage] = time.monotonic()
-        self._console.print(f"{stage:<18} {redact(message)}", soft_wrap=True)
+        self._console.print(f"{stage:<24} {redact(message)}", soft_wrap=True)

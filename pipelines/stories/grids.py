@@ -66,7 +66,7 @@ def _sheet(url: str, data: bytes) -> list[tuple[int, Any]]:
 
 def _text(url: str, data: bytes) -> list[tuple[int, Any]]:
     text = decode(data.removesuffix(b"\x1a"))
-    if text is None or "\x00" in text or re.match(r"\s*<[!?h]", text, re.IGNORECASE):
+    if text is None or text.count("\x00") > len(text) / 100 or re.match(r"\s*<[!?h]", text, re.IGNORECASE):
         raise InputError(f"{url} is not a table of stories: it starts {data[:40]!r}. Save it as CSV or .xlsx.")
     if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', text):
         return _objects(_json_values(url, text))

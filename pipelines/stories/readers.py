@@ -86,7 +86,7 @@ def cases_of(table: Table) -> list[Case]:
 
 def answers_of(table: Table, numbering: str = "auto") -> list[int] | None:
     """Each case's right ending as 1 or 2, or None if the file gives no answers."""
-    cells = [re.sub(r"[.,]0+$", "", table.cell(row, "answer")) for row in table.rows]
+    cells = [re.sub(r"(?i)(?<=\d)(?:[.,]0+)?(?:e\+?0+)?$", "", table.cell(row, "answer")) for row in table.rows]
     if not any(cells):
         return None
     if numbering == "auto":

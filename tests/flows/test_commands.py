@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -25,8 +26,12 @@ def test_status_and_path(built):
         assert storycloze("path", "finetune", "--store", built, *options).stdout == f"{folder(built, 'finetune')}\n"
 
 
-def test_sentences(data):
-    lines = storycloze("sentences", data / "books/the-ferry.txt", data / "wikipedia").stdout.splitlines()
+def test_sentences_even_in_an_ascii_locale(data):
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    lines = storycloze(
+        "sentences", data / "books/the-ferry.txt", data / "wikipedia", env=environment
+    ).stdout.splitlines()
+    assert any("°" in line for line in lines)
     assert lines[0] == "The ferry had not run for three days, and Nora was tired of looking at the river."
     assert "Adults weigh about 11 g and have a short, upright tail." in lines
 

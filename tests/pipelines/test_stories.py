@@ -65,6 +65,8 @@ SAVED = {
     "index column": lambda rows: delimited([[i - 1 if i else "", *row] for i, row in enumerate(rows)]),
     "columns reversed": lambda rows: delimited([row[::-1] for row in rows]),
     "header repeated": lambda rows: delimited([*rows[:2], rows[0], *rows[2:]]),
+    "a stray NUL": lambda rows: delimited(rows).replace("hen", "he\0n"),
+    "scientific numbers": lambda rows: delimited([[f"{c:.2E}" if c in (1, 2) else c for c in row] for row in rows]),
     "no header": lambda rows: delimited(rows[1:]),
     "xlsx": workbook,
     "Parquet": lambda rows: parquet(**{name: column for name, *column in zip(*rows, strict=True)}),
