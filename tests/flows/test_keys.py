@@ -85,7 +85,7 @@ def edit(tmp_path, monkeypatch):
 def test_comments_docstrings_layout_and_unrelated_code_change_nothing(built, edit):
     edit("model/networks/layers.py", "# A forget gate", "\n\n    # Any forget gate")
     edit("model/networks/layers.py", "Variational dropout", "Locked dropout")
-    edit("model/evaluation/generation.py", "-torch.inf", "-1e9")
+    edit("model/networks/dssm.py", "SHARPNESS = 10", "SHARPNESS = 5")
     edit("flows/cli.py", "4200", "4300")
     assert pending(built) == {}
 
@@ -128,7 +128,14 @@ def test_use_needs_no_raw_corpus_and_takes_a_bare_model_folder(built, data, tmp_
         folder(built, "pretrain"), tmp_path / "published", ignore=shutil.ignore_patterns("manifest*", "logs")
     )
     options = {"data": data, "use": [f"pretrain={model}"]}
-    assert build(tmp_path / "laptop", **options) == ["cloze", "stories", "finetune", "evaluate", "report"]
+    assert build(tmp_path / "laptop", **options) == [
+        "cloze",
+        "stories",
+        "finetune",
+        "evaluate",
+        "evaluate-bow",
+        "report",
+    ]
     weights = [
         own / "model.safetensors"
         for own in (folder(built, "finetune"), folder(tmp_path / "laptop", "finetune", **options))
