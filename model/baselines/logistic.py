@@ -1,6 +1,8 @@
 """Logistic regression on single endings, which the supervised systems share; and the simplest of them."""
 
 from abc import abstractmethod
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,17 +39,21 @@ class Logistic(System):
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         self.features = make_pipeline(*self.transformers(), "passthrough")
         matrix, right = self.features.fit_transform(self.describe(cases)), is_right(answers)
-        held = np.arange(len(right)) // 2 % HELD_OUT_EVERY == 0
+        parts = np.arange(len(right)) // 2 % HELD_OUT_EVERY
 
         def fitted(strength: float, rows: Any) -> LogisticRegression:
             return LogisticRegression(C=strength, solver="liblinear", random_state=0).fit(matrix[rows], right[rows])
 
+        @cache
         def held_out_loss(strength: float) -> float:
-            # The accuracy of so few cases is too coarse to choose by.
-            logits = fitted(strength, ~held).decision_function(matrix[held])
-            return np.logaddexp(0, np.where(right[held], -logits, logits)).sum()
+            # Accuracy, or one part alone, is too coarse to choose by.
+            logits = np.empty(len(right))
+            for held in (parts == part for part in set(parts)):
+                logits[held] = fitted(strength, ~held).decision_function(matrix[held])
+            return np.logaddexp(0, np.where(right, -logits, logits)).sum()
 
-        self.regression = fitted(min(STRENGTHS, key=held_out_loss), slice(None))
+        before_a_rise = (own for own, larger in pairwise(STRENGTHS) if held_out_loss(larger) > held_out_loss(own))
+        self.regression = fitted(next(before_a_rise, STRENGTHS[-1]), slice(None))
 
     def score(self, cases: list[Case]) -> Scores:
         return {
