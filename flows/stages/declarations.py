@@ -30,7 +30,7 @@ def _text_stages(settings: Settings, corpora: list[str]) -> list[Stage]:
             makes="wikipedia-*.parquet",
             sections=("segment", "beam"),
             data=("wikipedia",),
-            libraries=("pyarrow", "spacy"),
+            libraries=("pyarrow", "spacy", "lxml"),
             models=models,
             check="pipelines.wikipedia.stage.check",
         ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any, NamedTuple
 
 from common import files
@@ -18,6 +19,8 @@ class Slice(NamedTuple):
     size: int
     start: int
     end: int
+    # A dump's reader needs nothing from the start of the file, which spares each slice decompressing that.
+    of_dump: bool = False
 
 
 def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:
@@ -35,29 +38,23 @@ def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:
 
 
 def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
-    step = max(size, 1)
     if size > slice_bytes // COMPRESSION_RATIO:
         with damage_reported(url), files.open_binary(url) as file:
-            step = _step(url, file, size, slice_bytes) or step
-    count = -(-size // step) or 1
-    return [Slice(url, size, size * i // count, size * (i + 1) // count) for i in range(count)]
+            member = next(members(url, file, size), None) if file.seekable() else None
+            if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
+                count, of_dump = -(-size // step), member.layout == "mediawiki"
+                return [Slice(url, size, size * i // count, size * (i + 1) // count, of_dump) for i in range(count)]
+    return [Slice(url, size, 0, size)]
 
 
-def _step(url: str, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
+def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
     """The length of a slice, or None for a file that must be read from its start."""
-    if not file.seekable():
-        return None
-    raw = file.read(16)
-    file.seek(0)
-    member = next(members(url, file, size), None)
-    if (
-        member is None
-        or member.stream.name != url
-        or member.layout not in ("mediawiki", "wikiextractor", "jsonl", "text")
-    ):
+    if member.layout not in ("mediawiki", "wikiextractor", "jsonl", "text"):
         return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
         return None
+    file.seek(0)
+    raw = file.read(16)
     if BZ2_STREAM.match(raw):
         several = find_bz2_stream(file, 1, min(size, 16 * limits.MEGABYTE))
         return slice_bytes // COMPRESSION_RATIO if several else None
@@ -67,18 +64,20 @@ def _step(url: str, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
 @contextmanager
 def opened(piece: Slice) -> Iterator[Iterator[Member]]:
     with damage_reported(piece.url), files.open_binary(piece.url) as file:
-        whole = members(piece.url, file, piece.size)
-        yield whole if piece.end - piece.start == piece.size else iter([_part(next(whole), file, piece)])
+        if piece.end - piece.start == piece.size:
+            yield members(piece.url, file, piece.size)
+        elif piece.of_dump:
+            yield iter([Member("mediawiki", b"", _part(file, piece))])
+        else:
+            start_of_file = next(members(piece.url, file, piece.size))
+            yield iter([replace(start_of_file, stream=_part(file, piece))])
 
 
-def _part(start_of_file: Member, file: IO[bytes], piece: Slice) -> Member:
+def _part(file: IO[bytes], piece: Slice) -> Stream:
     file.seek(0)
-    stream: Stream
     if BZ2_STREAM.match(file.read(16)):
-        stream = bz2_slice(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
-    else:
-        stream = plain_slice(piece.url, file, piece.start, piece.end)
-    return Member(start_of_file.layout, start_of_file.head, stream)
+        return bz2_slice(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
+    return plain_slice(piece.url, file, piece.start, piece.end)
 
 
 def check_ending(url: str, size: int) -> None:

@@ -12,7 +12,10 @@ from pipelines.segmenting.documents import Splitter
 # spaCy's models take about 1 GB for each 100,000 characters.
 MODEL_CHARACTERS = 20_000
 
-_CANDIDATE = re.compile(r"""[.!?—](?:(?<!—)|(?=["']))["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))""")
+_AFTER_STOP = r"""["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
+_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'])){_AFTER_STOP}""")
+# `re` finds one character much faster than any of four, and most paragraphs have only this one.
+_FULL_STOP = re.compile(rf"\.{_AFTER_STOP}")
 _SPEECH_TAG = re.compile(
     r" (?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?(?:said|says|ask|cried|cries|replie|answer"
     r"|exclaim|shout|whisper|call|demand|inquire|mutter|murmur|repeat|yell|scream|snap|wonder|add|gasp)(?:e?d|s)?\b"
@@ -48,7 +51,7 @@ class FastSplitter:
 
     def __call__(self, text: str) -> list[str]:
         sentences, start = [], 0
-        for match in _CANDIDATE.finditer(text):
+        for match in (_CANDIDATE if "?" in text or "!" in text or "—" in text else _FULL_STOP).finditer(text):
             stop, end = match.span()
             # No abbreviation is as long as this, which settles half of all cases.
             if (end == stop + 1 and text[stop - 7 : stop].isalnum()) or self._is_boundary(text, start, match):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from xml.etree import ElementTree
+
+from lxml import etree
 
 from pipelines.reading.containers import Member
 from pipelines.reading.streams import records
@@ -17,28 +18,29 @@ _NAMESPACE = re.compile(
     r"(?: talk)?):"
 )
 _REDIRECT = re.compile(r"\s*#redirect", re.IGNORECASE)
-_DISAMBIGUATION = re.compile(r"\{\{(?:disambig(?:uation)?|dab|disamb|hndis|geodis)[|}]", re.IGNORECASE)
+_DISAMBIGUATION = re.compile(r"\{\{(?=[DdHhGg])(?i:disambig(?:uation)?|dab|disamb|hndis|geodis)[|}]")
 
 
 def read_dump(member: Member, funnel: Funnel) -> Iterator[Paragraphs]:
     dropped = funnel.dropped["documents"]
+    parser = etree.XMLParser(huge_tree=True, remove_comments=True, remove_pis=True)
     # Each page is parsed alone. No document type is ever read, so no entity is ever expanded.
     for record in records(member.stream, b"<page", b"</page>", dropped):
         try:
-            page = ElementTree.fromstring(record)
+            page = etree.fromstring(record, parser)
             revisions = page.findall("{*}revision/{*}text")
             text = (revisions[-1].text or "") if revisions else ""
             if reason := _why_not_an_article(page, text):
                 dropped[reason] += 1
             else:
                 yield prose(text, funnel)
-        except ElementTree.ParseError:
+        except etree.XMLSyntaxError:
             dropped["malformed XML"] += 1
         except TooDeepError:
             dropped["nested too deeply"] += 1
 
 
-def _why_not_an_article(page: ElementTree.Element, text: str) -> str | None:
+def _why_not_an_article(page: etree._Element, text: str) -> str | None:
     namespace = page.findtext("{*}ns")
     if namespace.strip() != "0" if namespace else _NAMESPACE.match(page.findtext("{*}title", "")):
         return "not an article"

@@ -44,13 +44,25 @@ _SPACE_BEFORE_STOP = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
 
 _MARKS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
 _TAG_OR_ENTITY = re.compile(r"<[/a-zA-Z!]|&#?\w{2,8};")
-# It starts with a small set of characters, which `re` finds quickly.
-_GAP = re.compile(r"""[(,;.)](?:(?<=\()[ "]*+[,;)]|(?<= [,;)])|(?<=[,;])[,;)]|(?<= \.)(?: [^.]|$)|(?<=^[,;)]))""")
+# Stranded punctuation. Each pattern starts with its own mark, since `re` finds one much faster than any of five.
+_GAPS = [
+    (mark, re.compile(re.escape(mark) + around).search)
+    for mark, around in {
+        ",": r"(?:[,;)]|(?<![^ ],))",
+        ";": r"(?:[,;)]|(?<![^ ];))",
+        ".": r"(?<= \.)(?: [^.]|$)",
+        "(": r'[ "]*+[,;)]',
+        ")": r"(?<![^ ]\))",
+    }.items()
+]
 
 
 def fault_in(text: str) -> str | None:
-    if HOLE in text or ASIDE in text or _GAP.search(text):
+    if HOLE in text or ASIDE in text:
         return "hole"
+    for mark, find_gap in _GAPS:
+        if mark in text and find_gap(text):
+            return "hole"
     if _has_markup(text):
         return "markup"
     return None if is_finished(text) else "fragment"
@@ -107,10 +119,13 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
             continue
         elif appendix_level:
             reason = "appendix"
-        elif tables or start in "|!" or line.lstrip(": ").startswith("{|"):
+        elif start in "{:" and line.lstrip(": ").startswith("{|"):
+            tables, reason = tables + 1, "table"
+        elif tables:
+            tables, reason = tables - (line[:2] == "|}"), "table"
+        elif start in "|!":
             # A row outside any table belongs to one that a template opened.
-            opens = line.lstrip(": ").startswith("{|") or (not tables and line.startswith("|-"))
-            tables, reason = max(0, tables + opens - line.startswith("|}")), "table"
+            tables, reason = int(line[:2] == "|-"), "table"
         elif start in "*#:;" or line.startswith("----"):
             reason = "list"
         elif start == HOLE and not line.strip(HOLE + " .,"):
