@@ -105,6 +105,7 @@ class Builder:
             self._pause(1)
         self._run.needs(stage.name, folder)
         with self._training if stage.trains else self._cores:
+            self._pause(0)  # The run may have been stopped while this stage waited for its turn.
             listen({"event": "started", "message": f"running ({reason})"})
             self.artifacts[stage.name] = self._make(stage, recipe, folder, listen)
         return True

@@ -20,7 +20,7 @@ def progress_text(event: dict[str, Any]) -> str:
     if unit == "bytes":
         amounts = f"{decimal(done)} of {decimal(total)}, {decimal(int(rate))}/s"
     else:
-        amounts = f"{done:,} of {total:,} {unit}, {rate:,.1f} {unit}/s"
+        amounts = f"{done:,} of {total:,} {unit}, {rate:{',.1f' if rate >= 1 else '.2g'}} {unit}/s"
     return ", ".join(filter(None, [amounts, f"{left} left", event["detail"]]))
 
 

@@ -54,3 +54,4 @@ def test_generate(built):
 def test_progress_gives_a_rate_and_the_time_left():
     event = {"done": 100, "total": 1000, "unit": "steps", "rate": 10, "detail": ""}
     assert progress_text(event) == "100 of 1,000 steps, 10.0 steps/s, 0:01:30 left"
+    assert progress_text({**event, "rate": 0.025}) == "100 of 1,000 steps, 0.025 steps/s, 10:00:00 left"
