@@ -9,6 +9,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from common import files
 from common.errors import DryRun, InputError, PassingError, StageError, is_passing
 from common.job import Counts, Job
 from flows.cache.recipes import Recipe
@@ -98,7 +99,10 @@ class Builder:
                 return False
             recipe = self.plan.recipe(stage, self.artifacts)
             if folder := self.store.claim(stage.name, recipe.key, self._run.name):
-                break
+                if not self.plan.status(stage, self.artifacts).artifact:
+                    break
+                files.remove(folder)  # Another run finished between the look and the claim.
+                continue
             if not waited:
                 listen(_note("another run is building this; waiting for it"))
             waited = True

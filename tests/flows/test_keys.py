@@ -8,6 +8,7 @@ import pytest
 from common.errors import InputError
 from flows import plan as planning
 from flows.cache import code, digests
+from flows.cache.store import Store
 from tests.helpers import ROOT, build, folder, pending
 
 AFTER_PAIRS = ["pairs", "bpe", "pretrain", "finetune", "evaluate", "report"]
@@ -158,3 +159,14 @@ def test_use_refuses_the_wrong_kind_damage_and_another_tokenizer(store):
 def test_wikipedia_alone_is_enough(store, data):
     shutil.rmtree(data / "books")
     assert build(store, "pretrain", data=data) == ["pairs", "bpe", "pretrain"]
+
+
+def test_a_stage_that_another_run_finishes_just_before_the_claim_is_not_built_again(tmp_path, monkeypatch):
+    def claim_too_late(*arguments):
+        monkeypatch.undo()
+        assert build(tmp_path, "cloze") == ["cloze"]
+        return Store.claim(*arguments)
+
+    monkeypatch.setattr(Store, "claim", claim_too_late)
+    assert build(tmp_path, "cloze") == []
+    assert len(list(tmp_path.glob("cloze/*"))) == 1
