@@ -13,6 +13,7 @@ from common import files
 from common.errors import InputError
 from common.settings import setting
 from model.baselines.settings import ChainsSettings, CnnSettings, LmSettings, TaggerSettings, VectorsSettings
+from model.pretrained.settings import TuneSettings
 from model.settings import (
     BpeSettings,
     ComputeSettings,
@@ -79,7 +80,7 @@ SECTIONS: dict[str, type] = {
     "chains": ChainsSettings,
     "cnn": CnnSettings,
     "lm": LmSettings,
-    "tune": TrainSettings,
+    "tune": TuneSettings,
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }

@@ -1,5 +1,6 @@
 """The `tune` stage: a pretrained language model goes through the one training loop, on ROCStories."""
 
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from common.job import Counts, Job
 from model.data.batches import Batch, Batcher
 from model.folder import save_weights
 from model.pretrained.loading import LmTokenizer, load_lm
-from model.settings import TrainSettings
+from model.pretrained.settings import TuneSettings
 from model.training.stages import STORIES, train
 
 MAX_TOKENS = 128
@@ -34,12 +35,21 @@ class Tuned(nn.Module):
         return functional.cross_entropy(torch.cat(logits).index_select(0, sequences.before), sequences.tokens)
 
 
+def _freeze(network: nn.Module, share: float) -> None:
+    """The backward pass then ends early, and the optimizer keeps less."""
+    weights = list(network.parameters())
+    totals = list(accumulate(weight.numel() for weight in weights))
+    for weight, total in zip(weights, totals, strict=True):
+        weight.requires_grad_(total > share * totals[-1])
+
+
 def tune(job: Job) -> Counts | None:
-    network, tokenizer = Tuned(load_lm(job)), LmTokenizer(job)
+    network, tokenizer, settings = Tuned(load_lm(job)), LmTokenizer(job), job.section("tune", TuneSettings)
+    _freeze(network, settings.frozen)
 
     def batcher_on(device: torch.device) -> Batcher:
         return Batcher(tokenizer, MAX_TOKENS, device, BUCKET_COST if device.type == "cpu" else None, flat=True)  # type: ignore[arg-type]
 
-    if counts := train(job, network, batcher_on, job.section("tune", TrainSettings), job.inputs["stories"], STORIES):
+    if counts := train(job, network, batcher_on, settings, job.inputs["stories"], STORIES):
         save_weights(job.output, network.lm)
     return counts
