@@ -11,6 +11,7 @@ DATA ?= data
 
 setup: .venv/installed
 
+# The tagger is optional: without it, a report says how to add the systems that need it.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
@@ -20,7 +21,7 @@ ifdef CONDA
 	find .venv/tagger -name 'en_core_web_sm*' -type d -prune -exec cp -R {} .venv/lib/python3*/site-packages \;
 	rm -r .venv/tagger
 else
-	$(BIN)/python -m spacy download en_core_web_sm
+	-$(BIN)/python -m spacy download en_core_web_sm
 endif
 	touch $@
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from common.text import plain
 from pipelines.books.paragraphs import paragraphs_of
+from pipelines.funnel import Funnel
 from pipelines.pairs.fingerprints import letters
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.markup import TooDeepError
 from pipelines.wikipedia.stage import WIKIPEDIA

@@ -20,9 +20,9 @@ from common import files
 from common.text import plain
 from flows.configuration.request import Request
 from flows.configuration.sources import SAMPLE, find_files
+from pipelines.funnel import Funnel
 from pipelines.preview import sentences_in
 from pipelines.reading.limits import MEGABYTE
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
 
 HEADER = b"""<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/">

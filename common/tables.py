@@ -27,6 +27,8 @@ CASES = pa.schema(
     }
 )
 SPLITS = ("validation", "test")
+# Beside the shards of pairs: how many pairs and chains each source has in each split.
+SIZES_FILE = "sizes.json"
 
 
 class Case(NamedTuple):

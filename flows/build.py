@@ -9,7 +9,6 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from common import files
 from common.errors import DryRun, InputError, PassingError, StageError, is_passing
 from common.job import Counts, Job
 from flows.cache.recipes import Recipe
@@ -98,11 +97,10 @@ class Builder:
                 listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
                 return False
             recipe = self.plan.recipe(stage, self.artifacts)
-            if folder := self.store.claim(stage.name, recipe.key, self._run.name):
-                if not self.plan.status(stage, self.artifacts).artifact:
-                    break
-                files.remove(folder)  # Another run finished between the look and the claim.
-                continue
+            if folder := self.store.claim(
+                stage.name, recipe.key, self._run.name, stage.name in self.plan.request.force
+            ):
+                break
             if not waited:
                 listen(_note("another run is building this; waiting for it"))
             waited = True
@@ -119,22 +117,22 @@ class Builder:
         job = self.plan.job(stage, self.artifacts, folder)
         counts = self._follow(self._trainer(job) if stage.trains else local_worker(job), listen)
         seconds = round(time.monotonic() - began, 1)
-        in_docker = stage.trains and self.plan.settings["compute.image"]
         manifest = {
             "stage": stage.name,
             "key": recipe.key,
             **asdict(recipe),
-            "runner": self.plan.settings["beam.runner"]
-            if "beam" in stage.sections
-            else "docker"
-            if in_docker
-            else "process",
+            "runner": self._runner(stage),
             "counts": counts,
             "timings": {"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
         }
         artifact = retrying(lambda: self.store.commit(folder, manifest), listen, self._pause)
         listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
         return artifact
+
+    def _runner(self, stage: Stage) -> str:
+        if "beam" in stage.sections:
+            return self.plan.settings["beam.runner"]
+        return "docker" if stage.trains and self.plan.settings["compute.image"] else "process"
 
     def _follow(self, starting: AbstractContextManager[Worker], listen: Listener) -> Counts:
         self._pause(0)

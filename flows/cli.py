@@ -24,12 +24,29 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 BEAM_OPTIONS = {"ignore_unknown_options": True}
+# The options that say which artifact is meant.
+LOOKUP = ("data", "preset", "config", "set", "store", "use")
 Stages = Annotated[list[str] | None, typer.Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)]
 Model = Annotated[str | None, typer.Option(metavar="DIR", help="A model folder. Default: the store's finetune.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from common.identity import library_version
+
+        print(f"storycloze {library_version('storycloze')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command(context_settings=BEAM_OPTIONS)
-@with_request
+@with_request()
 def run(request: Request, stages: Stages = None) -> None:
     """Build these stages and what they need."""
     from common.files import redact
@@ -46,7 +63,7 @@ def run(request: Request, stages: Stages = None) -> None:
 
 
 @app.command(context_settings=BEAM_OPTIONS)
-@with_request
+@with_request()
 def status(
     request: Request,
     stages: Stages = None,
@@ -68,8 +85,8 @@ def status(
 
 
 @app.command()
-@with_request
-def path(request: Request, stage: str) -> None:
+@with_request(*LOOKUP)
+def path(request: Request, stage: Annotated[str, typer.Argument(metavar="STAGE")]) -> None:
     """Print where a stage's artifact is."""
     from flows.lookup import artifact_url
 
@@ -77,12 +94,12 @@ def path(request: Request, stage: str) -> None:
 
 
 @app.command()
-@with_request
+@with_request("config", "set")
 def sentences(request: Request, files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> None:
-    """Print the sentences of corpus files, one a line, before any length filter."""
+    """Print the sentences of corpus files. One a line, before any length filter."""
     from flows.configuration.sources import find_files
+    from pipelines.funnel import Funnel
     from pipelines.preview import sentences_in
-    from pipelines.segmenting.funnel import Funnel
 
     splitter = request.settings()["segment.splitter"]
     for location in files:
@@ -95,10 +112,10 @@ def sentences(request: Request, files: Annotated[list[str], typer.Argument(metav
 
 
 @app.command()
-@with_request
+@with_request(*LOOKUP)
 def predict(
     request: Request,
-    file: str,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Four sentences and two endings in each row.")],
     model: Model = None,
     rule: Annotated[str, typer.Option(help="pmi, mean, sum or pmi-mean.")] = "pmi",
 ) -> None:
@@ -118,10 +135,10 @@ def predict(
 
 
 @app.command()
-@with_request
+@with_request(*LOOKUP)
 def generate(
     request: Request,
-    text: str,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The story so far.")],
     model: Model = None,
     sentences: Annotated[int, typer.Option(help="How many sentences to add.")] = 1,
     method: Annotated[str, typer.Option(help="greedy, beam or sample.")] = "greedy",
@@ -156,14 +173,14 @@ def fetch(
 
 @app.command()
 def serve(port: Annotated[int, typer.Option(help="The server's port on 127.0.0.1.")] = 4200) -> None:
-    """Start a Prefect server and worker, with the deployments registered."""
+    """Start a Prefect server and worker. The deployments are registered."""
     from flows.orchestration import serving
 
     serving.serve(port)
 
 
 @app.command()
-@with_request
+@with_request("store")
 def gc(
     request: Request,
     yes: Annotated[bool | None, typer.Option("--yes/--dry-run", help="Remove without asking, or only list.")] = None,
@@ -172,7 +189,7 @@ def gc(
         typer.Option(min=0, metavar="N", help="Count only the latest N distinct commands as recorded."),
     ] = None,
 ) -> None:
-    """List the artifacts that no recorded run needs, and remove them if told to."""
+    """List or remove the artifacts that no recorded run needs."""
     from flows.cache.garbage import find_garbage, remove_garbage
     from flows.cache.store import Store
 

@@ -29,27 +29,30 @@ _OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
     "only": (bool, False, "", "Refuse to build anything upstream of the named stages."),
     "use": (list[str], [], "STAGE=URL", "Take that artifact as the stage's output."),
 }
+Command = Callable[..., None]
 
 
-def with_request(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the shared options, and hands them to it as its first argument, a Request."""
-    shared = [
-        Parameter(
-            name,
-            Parameter.KEYWORD_ONLY,
-            default=default,
-            annotation=Annotated[kind, typer.Option(f"--{name}", metavar=metavar or None, help=text)],
-        )
-        for name, (kind, default, metavar, text) in _OPTIONS.items()
-    ]
+def with_request(*shown: str) -> Callable[[Command], Command]:
+    """Gives a command the shared options, and hands them to it as its first argument, a Request.
 
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        from flows.configuration.request import Request
+    It accepts them all, so that one set of options serves every command. Its help lists those shown, if any are named.
+    """
 
-        command(Request(**{name: arguments.pop(name) for name in _OPTIONS}), **arguments)
+    def parameter(name: str, kind: Any, default: Any, metavar: str, text: str) -> Parameter:
+        option = typer.Option(f"--{name}", metavar=metavar or None, help=text, hidden=name not in (shown or _OPTIONS))
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 
-    own = list(signature(command).parameters.values())[1:]
-    wrapper.__signature__ = signature(command).replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *shared]}
-    return wrapper
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            from flows.configuration.request import Request
+
+            command(Request(**{name: arguments.pop(name) for name in _OPTIONS}), **arguments)
+
+        _, *own = signature(command).parameters.values()
+        parameters = [*own, *(parameter(name, *declared) for name, declared in _OPTIONS.items())]
+        wrapper.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate

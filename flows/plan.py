@@ -14,7 +14,8 @@ from flows.cache.digests import digest_of
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
 from flows.configuration.request import Request
-from flows.configuration.settings import by_section, nearest, shaping
+from flows.configuration.sections import by_section, shaping
+from flows.configuration.settings import nearest
 from flows.configuration.sources import Sources
 from flows.stages.declarations import CORPORA
 from flows.stages.graph import system_graph

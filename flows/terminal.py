@@ -12,6 +12,7 @@ from rich.table import Column
 from common.files import redact
 
 PLAIN_SECONDS = 10
+NAME_WIDTH = 24
 
 
 def progress_text(event: dict[str, Any]) -> str:
@@ -30,7 +31,7 @@ class Terminal:
         text = TextColumn("{task.fields[text]}", markup=False, table_column=Column(ratio=1))
         live = self._console.is_terminal
         self._bars = Progress(
-            "{task.description:<24}",
+            "{task.description}",
             BarColumn(16),
             text,
             console=self._console,
@@ -60,7 +61,7 @@ class Terminal:
     def _advance(self, stage: str, event: dict[str, Any]) -> None:
         if not self._bars.disable:
             if stage not in self._tasks:
-                self._tasks[stage] = self._bars.add_task(stage, text="")
+                self._tasks[stage] = self._bars.add_task(stage.ljust(NAME_WIDTH), text="")
             self._bars.update(
                 self._tasks[stage], completed=event["done"], total=event["total"], text=progress_text(event)
             )
@@ -69,4 +70,4 @@ class Terminal:
 
     def _print(self, stage: str, message: str) -> None:
         self._printed[stage] = time.monotonic()
-        self._console.print(f"{stage:<24} {redact(message)}", soft_wrap=True)
+        self._console.print(f"{stage.ljust(NAME_WIDTH)} {redact(message)}", soft_wrap=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from common.text import plain
 from pipelines.books.stage import BOOKS
+from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.rows import columns
 from pipelines.reading.slices import Slice, opened
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 

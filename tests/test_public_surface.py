@@ -4,18 +4,32 @@ import inspect
 
 import typer
 
+from common.tables import PAIRS
 from flows.cli import app
-from flows.configuration.settings import FIELDS, SYSTEM_FIELDS
+from flows.configuration.request import Request
+from flows.configuration.sections import FIELDS, SYSTEM_FIELDS
+from flows.configuration.settings import PRESETS
 from flows.orchestration.pipeline import full_pipeline
+from flows.plan import Plan
 from model.api import StoryModel
+from model.evaluation.results import PREDICTIONS
+from model.evaluation.rules import RULES
 from model.evaluation.system import Case, System
 from tests.helpers import ROOT
 
 
 def surface():
-    for name, command in typer.main.get_command(app).commands.items():
+    root = typer.main.get_command(app)
+    for name, command in {"storycloze": root, **root.commands}.items():
         yield from (f"command {name} {option}" for own in command.params for option in (*own.opts, *own.secondary_opts))
     yield from (f"setting {key}" for key in [*FIELDS, *(f"systems.NAME.{name}" for name in SYSTEM_FIELDS)])
+    yield from (f"choice {key} {choice}" for key, field in FIELDS.items() for choice in field.metadata["choices"])
+    yield from (f"preset {path.stem}" for path in PRESETS.glob("*.toml"))
+    yield from (f"rule {rule}" for rule in RULES)
+    graph = Plan(Request()).graph
+    yield from (f"stage {name}" for name, stage in graph.items() if stage.role in (name, "evaluate"))
+    yield from (f"column pairs {column.name} {column.type}" for column in PAIRS)
+    yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
     yield f"case {' '.join(Case._fields)}"
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "score_many", "generate")]
     for function in [full_pipeline.fn, *methods, System.__init__, System.fit, System.score]:

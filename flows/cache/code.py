@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from common.errors import InputError
+from common.identity import ROOT
 
-ROOT = Path(__file__).parents[2]
 PACKAGES = ("common", "flows", "model", "pipelines")
 # These only place work on machines. As with the choice of runner, no output can depend on them.
 PLACEMENT = ("pipelines.beam.runners",)

@@ -98,11 +98,16 @@ class Store:
     def describe(self, folder: str) -> dict[str, dict[str, Any]]:
         return {name: self.digests.describe(f"{folder}/{name}", info) for name, info in _outputs(folder).items()}
 
-    def claim(self, stage: str, key: str, run: str) -> str | None:
-        """A folder to build in, an abandoned one if there is any. None while another run builds this key."""
+    def claim(self, stage: str, key: str, run: str, again: bool = False) -> str | None:
+        """A folder to build in, an abandoned one if there is any.
+
+        None while another run builds this key, or if one has just done so and it is not wanted again.
+        """
         newest = next(iter(self.attempts(stage, key)), None)
         if newest and not files.exists(f"{newest}/{MANIFEST}"):
             folder = newest
+        elif not again and self.find(stage, key):
+            return None
         else:
             folder = f"{self.url}/{stage}/{key}-{int(newest.rpartition('-')[2]) + 1 if newest else 1}"
         claims = len(files.listing(f"{folder}/{WORK}/claims"))

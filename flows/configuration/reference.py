@@ -2,7 +2,8 @@
 
 import json
 
-from flows.configuration.settings import FIELDS, PRESETS, SECTIONS, SYSTEM_FIELDS, load_settings
+from flows.configuration.sections import FIELDS, SECTIONS, SYSTEM_FIELDS
+from flows.configuration.settings import PRESETS, load_settings
 
 INTRODUCTION = """# Settings
 

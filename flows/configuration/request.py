@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 
 from common.errors import InputError
-from flows.configuration.settings import Settings, load_settings
+from flows.configuration.sections import Settings
+from flows.configuration.settings import load_settings
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
-from common.names import is_clutter
 from common.tables import SPLITS
-from flows.configuration.settings import Settings
+from flows.configuration.sections import Settings
+from pipelines.reading.clutter import is_clutter
 
 SAMPLE = str(Path(__file__).parent.parent / "sample")
 NONE = "none"

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from common.errors import InputError
-from flows.configuration.settings import FIELDS, SECTIONS, SYSTEM_KEY, Settings, SystemSettings, nearest
+from flows.configuration.sections import FIELDS, SECTIONS, SYSTEM_KEY, Settings, SystemSettings
+from flows.configuration.settings import nearest
 
 MAIN = "hlstm"
 NEURAL = {"scorer": "model.evaluation.neural.Neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}

@@ -7,6 +7,7 @@ from typing import Any
 
 from common import files
 from flows.cache.store import read_artifact
+from model.evaluation.results import METRICS_FILE
 
 VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
@@ -21,7 +22,7 @@ def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:
     """The tables that these artifacts can fill."""
     pages = [folders[name] for name in ("study", "report") if name in folders][:1]
     scored = pages or [folder for name, folder in folders.items() if name.startswith("evaluate")]
-    metrics = [metric for folder in scored for metric in files.read_json(f"{folder}/metrics.json")]
+    metrics = [metric for folder in scored for metric in files.read_json(f"{folder}/{METRICS_FILE}")]
     split = "test" if any(metric["split"] == "test" for metric in metrics) else "validation"
     brief = [
         own for own in metrics if own["system"] == metrics[0]["system"] or (own["headline"] and own["split"] == split)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from common import files
 from common.identity import library_version
-from flows.configuration.settings import Settings
+from flows.configuration.sections import Settings
 from flows.configuration.systems import System
 from flows.stages.stage import Graph, Stage
 from model.settings import ARCHITECTURES
@@ -141,7 +141,7 @@ def _baseline_stages(settings: Settings) -> list[Stage]:
 
 def evaluation(system: System, seed: int) -> Stage:
     declared, settings = system.declared, system.settings
-    own_file = ".py:" in declared.scorer
+    own_check = "model.evaluation.stage.check" if ".py:" in declared.scorer else None
     libraries = [*NETWORK, "pyarrow", *["scikit-learn"] * declared.supervised]
     libraries += [
         library for section, library in (("tagger", "spacy"), ("lm", "transformers")) if section in declared.reads
@@ -155,11 +155,7 @@ def evaluation(system: System, seed: int) -> Stage:
         libraries=tuple(libraries),
         models=tuple(settings[f"{section}.model"] for section in ("tagger", "lm") if section in declared.reads),
         code=(declared.scorer, *[ARCHITECTURES[settings["network.architecture"]]] * ("finetune" in declared.needs)),
-        check="model.pretrained.loading.check"
-        if "lm" in declared.reads
-        else "model.evaluation.stage.check"
-        if own_file
-        else None,
+        check="model.pretrained.loading.check" if "lm" in declared.reads else own_check,
         lacks=_lacks(declared.reads, settings),
         told={
             "system": {"name": system.name, "scorer": declared.scorer, "supervised": declared.supervised, "seed": seed}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 from common.errors import InputError
-from flows.configuration.settings import Settings, shaping
+from flows.configuration.sections import Settings, shaping
 from flows.configuration.systems import MAIN, System, systems_in
 from flows.stages.declarations import declared_stages, evaluation
 from flows.stages.stage import Graph, Stage

@@ -3,7 +3,8 @@
 from collections.abc import Container
 
 from common.errors import InputError
-from flows.configuration.settings import Settings, nearest
+from flows.configuration.sections import Settings
+from flows.configuration.settings import nearest
 from flows.configuration.systems import MAIN, System, systems_in
 from flows.stages.stage import Graph, Stage, closure
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from flows.configuration.settings import Settings
+from flows.configuration.sections import Settings
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,3 @@ class CnnSettings:
     filters: int = setting(100, "Filters of width 3.", least=1)
     passes: int = setting(6, "Passes over the validation set.", least=1)
     seed: int = setting(0, "Seed of the weights and the order.", least=0)
-
-
-@dataclass(frozen=True)
-class LmSettings:
-    model: str = setting("openai-community/gpt2", "A Hugging Face causal language model: a name or a folder.")

@@ -39,10 +39,8 @@ class StyleMatrix(TransformerMixin, BaseEstimator):
 
     def transform(self, endings: list[Counter[str]]) -> Any:
         matrix = self.vectorizer_.transform(endings).multiply(1 / self.largest_).tocsr()
-        matrix.indices, matrix.indptr = (
-            matrix.indices.astype(np.int32),
-            matrix.indptr.astype(np.int32),
-        )  # For liblinear.
+        # liblinear takes only 32-bit indices.
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
         return matrix
 
 

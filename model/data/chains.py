@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from common import files
+from common.tables import SIZES_FILE
 
 OPEN_SHARDS = 32
 BUFFER_ROW_GROUPS = 32
@@ -33,7 +34,7 @@ class Source:
 
 def sources_in(folder: str, split: str) -> list[Source]:
     """The sources that have pairs in one split of a `pairs` or `stories` artifact."""
-    sizes = files.read_json(f"{folder}/sizes.json").get(split, {})
+    sizes = files.read_json(f"{folder}/{SIZES_FILE}").get(split, {})
     shards = files.parquet_files(f"{folder}/{split}")
     return [
         Source(name, [url for url in shards if files.name_of(url).startswith(f"{name}-")], **size)

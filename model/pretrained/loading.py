@@ -8,7 +8,7 @@ import transformers
 
 from common.errors import InputError
 from common.job import Job
-from model.baselines.settings import LmSettings
+from model.pretrained.settings import LmSettings
 
 
 def _load(kind: Any, job: Job, **options: Any) -> Any:

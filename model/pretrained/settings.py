@@ -1,13 +1,23 @@
 """The settings of the pretrained language models. Nothing here imports transformers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from common.settings import setting
 from model.settings import TrainSettings
 
 
 @dataclass(frozen=True)
+class LmSettings:
+    model: str = setting("openai-community/gpt2", "A Hugging Face causal language model: a name or a folder.")
+
+
+@dataclass(frozen=True)
 class TuneSettings(TrainSettings):
-    frozen: float = setting(
-        0.0, "Share of the weights, from the input side, that stay as they are.", least=0, most=0.99
-    )
+    frozen: float = setting(0.0, "Share of the weights, from the input side, that stay fixed.", least=0, most=0.99)
+    # Its loss is plain and it has no held-out measure, so these are no settings here.
+    token_weights: str = field(default="sum", init=False)
+    sentence_weights: bool = field(default=False, init=False)
+    anchor: float = field(default=0.0, init=False)
+    negatives: int = field(default=0, init=False)
+    heldout_pairs: int = field(default=0, init=False)
+    heldout_steps: int = field(default=TrainSettings.heldout_steps, init=False)

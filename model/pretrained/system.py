@@ -8,12 +8,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from common.job import Job
 from common.tables import Case
-from model.baselines.settings import LmSettings
 from model.evaluation.rules import Likelihood, by_rule
 from model.evaluation.system import Scores, System
 from model.folder import load_weights
 from model.hardware import Hardware
 from model.pretrained.loading import LmTokenizer, load_lm
+from model.pretrained.settings import LmSettings
 from model.settings import ComputeSettings
 
 BATCH_CASES = 16

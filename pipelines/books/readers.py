@@ -9,13 +9,13 @@ from pipelines.books.epub import epub_text, html_text
 from pipelines.books.matter import story_of, without_headings, without_licence
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.books.treebank import is_tokenised
+from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.encoding import decode
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.rows import columns, rows
 from pipelines.reading.streams import lines
 from pipelines.segmenting.documents import Paragraphs
-from pipelines.segmenting.funnel import Funnel
 
 MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
 # In characters, for a row of a table with no titles to be a document and not a sentence.

@@ -8,11 +8,12 @@ import numpy as np
 from common import files
 from common.errors import InputError
 from common.job import Counts, Job
+from common.tables import SIZES_FILE
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
+from pipelines.funnel import Funnel
 from pipelines.pairs.chains import PairWriter, cut_chains
 from pipelines.pairs.fingerprints import SKETCH_BINS, letters, read_fingerprints, without_leaks
 from pipelines.pairs.verdicts import RECORD, Verdict, choose_heldout, find_duplicates, summarise
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.shards import read_segments
 from pipelines.settings import PairsSettings
 
@@ -40,7 +41,7 @@ def make_pairs(job: Job) -> Counts:
             f"The corpus leaves no training pairs with pairs.min_words = {settings.min_words} and "
             f"pairs.max_words = {settings.max_words} (dropped: {dropped}). Widen those limits, or give more text."
         )
-    files.write_json(f"{job.output}/sizes.json", counts["sizes"])
+    files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
     return counts
 
 

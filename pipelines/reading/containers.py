@@ -16,8 +16,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from common.errors import InputError
-from common.names import is_clutter
 from pipelines.reading import limits
+from pipelines.reading.clutter import is_clutter
 from pipelines.reading.streams import Stream, decompress, incomplete, read_chunks
 
 WRAPPINGS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {

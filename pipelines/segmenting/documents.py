@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from common.errors import InputError
+from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.segmenting.funnel import Funnel
 
 # Stands where words were lost. It is also what a decoder leaves for a byte that it cannot read.
 HOLE = "\ufffd"

@@ -6,10 +6,10 @@ from functools import partial
 from common.errors import InputError
 from common.job import Counts, Job
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
+from pipelines.funnel import Funnel
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, check_ending, opened, plan
 from pipelines.segmenting.documents import Corpus, Passages
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.shards import write_segments
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SegmentSettings

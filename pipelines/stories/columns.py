@@ -63,16 +63,16 @@ def by_header(url: str, rows: list[Row]) -> Table | None:
     return None
 
 
+def _sentences_in(cells: list[str]) -> int:
+    return sum(" " in cell and cell[-1] in ".!?\"'" for cell in cells)
+
+
 def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | None:
     """Without a header: the columns of sentences in order, an id before them and an answer after."""
     sample = rows[:1000]
     width = max(len(row.cells) for row in sample)
     columns = [[row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]] for i in range(width)]
-    sentences = [
-        i
-        for i, cells in enumerate(columns)
-        if 2 * sum(" " in cell and cell[-1] in ".!?\"'" for cell in cells) > len(sample) / 2
-    ]
+    sentences = [i for i, cells in enumerate(columns) if _sentences_in(cells) > len(sample) / 4]
     if len(sentences) != len(roles):
         return None
     found = dict(zip(roles, sentences, strict=True))
@@ -81,5 +81,5 @@ def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | Non
     if after := [i for i in range(sentences[-1] + 1, width) if columns[i]]:
         found["answer"] = after[0]
     # A title, or a header in words that are not known, holds no sentence.
-    first = next(i for i, row in enumerate(rows) if sum(" " in cell and cell[-1] in ".!?\"'" for cell in row.cells) > 1)
+    first = next(i for i, row in enumerate(rows) if _sentences_in(row.cells) > 1)
     return Table(url, rows[first:], found, [])

@@ -135,17 +135,13 @@ def _objects(values: Iterable[tuple[int, Any]]) -> list[tuple[int, Any]]:
     """Objects become rows under a header of their keys; a list in one fills numbered columns."""
     rows = [(number, _flat(value) if isinstance(value, dict) else value) for number, value in values]
     header = list(dict.fromkeys(key for _, value in rows if isinstance(value, dict) for key in value))
-    return [(0, header)] + [
-        (
-            number,
-            [value.get(key) for key in header]
-            if isinstance(value, dict)
-            else value
-            if isinstance(value, list)
-            else [value],
-        )
-        for number, value in rows
-    ]
+
+    def cells(value: Any) -> list[Any]:
+        if isinstance(value, dict):
+            return [value.get(key) for key in header]
+        return value if isinstance(value, list) else [value]
+
+    return [(0, header), *((number, cells(value)) for number, value in rows)]
 
 
 def _flat(value: dict[str, Any]) -> dict[str, Any]:

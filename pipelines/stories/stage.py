@@ -5,10 +5,11 @@ import numpy as np
 from common import files
 from common.errors import InputError
 from common.job import Counts, Job
+from common.tables import SIZES_FILE
+from pipelines.funnel import Funnel
 from pipelines.pairs.chains import PairWriter
 from pipelines.pairs.fingerprints import letters, read_fingerprints, run_fingerprints
 from pipelines.pairs.verdicts import choose_heldout
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import StoriesSettings
 from pipelines.stories.readers import read_stories
@@ -48,6 +49,6 @@ def prepare_stories(job: Job) -> Counts:
     for split, writer in writers.items():
         writer.write(f"{job.output}/{split}/{SOURCE}-00000.parquet")
     sizes = {split: {SOURCE: writer.size()} for split, writer in writers.items()}
-    files.write_json(f"{job.output}/sizes.json", sizes)
+    files.write_json(f"{job.output}/{SIZES_FILE}", sizes)
     funnel.kept["stories"] = len(kept)
     return {"sources": {SOURCE: funnel.counts()}, "sizes": sizes}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from lxml import etree
 
+from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import Paragraphs
-from pipelines.segmenting.funnel import Funnel
 from pipelines.wikipedia.markup import TooDeepError
 from pipelines.wikipedia.wikitext import prose
 

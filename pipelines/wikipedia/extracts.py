@@ -7,11 +7,11 @@ from itertools import takewhile
 from operator import itemgetter
 
 from common.text import plain
+from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.rows import rows
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
-from pipelines.segmenting.funnel import Funnel
 from pipelines.wikipedia.wikitext import APPENDICES
 
 # These tools leave two spaces, or a numbered stand-in, where they dropped a template or a formula.

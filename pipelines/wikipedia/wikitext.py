@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 from common.text import plain
+from pipelines.funnel import Funnel
 from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
-from pipelines.segmenting.funnel import Funnel
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
 from pipelines.wikipedia.templates import ASIDE
 

@@ -4,7 +4,6 @@ import pytest
 
 from common import files
 from common.errors import InputError, PassingError, is_passing
-from common.names import is_clutter
 from common.text import plain
 
 
@@ -31,12 +30,6 @@ def test_credentials_in_urls_are_hidden():
 def test_only_errors_that_may_pass_are_passing():
     assert all(map(is_passing, [ConnectionResetError(), TimeoutError(), OSError(errno.EIO, ""), PassingError()]))
     assert not any(map(is_passing, [FileNotFoundError(), OSError(errno.ENOSPC, ""), InputError(), ValueError()]))
-
-
-def test_clutter():
-    clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
-    assert all(map(is_clutter, clutter))
-    assert not any(map(is_clutter, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
 
 
 def test_plain_text():

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib import metadata
 
 import pyarrow.parquet as pq
 
@@ -55,3 +56,13 @@ def test_progress_gives_a_rate_and_the_time_left():
     event = {"done": 100, "total": 1000, "unit": "steps", "rate": 10, "detail": ""}
     assert progress_text(event) == "100 of 1,000 steps, 10.0 steps/s, 0:01:30 left"
     assert progress_text({**event, "rate": 0.025}) == "100 of 1,000 steps, 0.025 steps/s, 10:00:00 left"
+
+
+def test_a_commands_help_lists_only_the_options_that_bear_on_it(tmp_path):
+    text = storycloze("gc", "--help").stdout
+    assert ("--store" in text, "--runner" in text) == (True, False)
+    assert storycloze("gc", "--store", tmp_path, "--preset", "cpu").stderr == "Nothing to remove.\n"
+
+
+def test_version():
+    assert storycloze("--version").stdout == f"storycloze {metadata.version('storycloze')}\n"

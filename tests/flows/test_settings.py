@@ -20,6 +20,7 @@ def test_set_beats_the_file_which_beats_the_preset(tmp_path):
     ("assignment", "message"),
     [
         ("pairs.min_word=3", "Did you mean pairs.min_words"),
+        ("tune.negatives=1", "there is no setting tune.negatives"),
         ("pretrain.steps=many", "a whole number"),
         ("pretrain.steps=1.5", "a whole number"),
         ("pretrain.steps=true", "a whole number"),

@@ -11,7 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from common.errors import InputError, StageError
 from common.job import Job
-from flows.configuration.settings import by_section, load_settings
+from flows.configuration.sections import by_section
+from flows.configuration.settings import load_settings
 from flows.execution.jobs import follow, local_worker
 from model.data.loader import Step
 from model.hardware import Hardware, choose_device

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pipelines.books.matter import story_of
 from pipelines.books.paragraphs import paragraphs_of
-from pipelines.segmenting.funnel import Funnel
+from pipelines.funnel import Funnel
 
 PARAGRAPHS = [
     ['"I can\'t see the café," said Mr. Gray—and he was right.', "The fog (thick, yellow) had come down early."],

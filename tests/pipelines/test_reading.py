@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from pipelines.books.stage import BOOKS
+from pipelines.funnel import Funnel
 from pipelines.reading import limits, streams
+from pipelines.reading.clutter import is_clutter
 from pipelines.reading.slices import check_ending, opened, plan
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 from tests.helpers import dump, invented_sentences, page
@@ -187,3 +188,9 @@ def test_a_damaged_later_stream_is_not_taken_for_the_end(read, compress):
     assert read(compress(b"It is here.\n") + compress(b"It is too.\n")) == ["It is here.", "It is too."]
     with pytest.raises(InputError, match="incomplete or damaged"):
         read(compress(b"It is here.\n") + damaged)
+
+
+def test_clutter():
+    clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
+    assert all(map(is_clutter, clutter))
+    assert not any(map(is_clutter, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipelines.funnel import Funnel
 from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
 from pipelines.segmenting.documents import HOLE
-from pipelines.segmenting.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 from pipelines.wikipedia.templates import ASIDE, TEMPLATES, render

@@ -2,10 +2,13 @@ import json
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from common.job import Job
 from common.tables import Case, read_answers, read_cases
+from model.pretrained.loading import load_lm
 from model.pretrained.system import PretrainedLm
+from model.pretrained.tuning import tune
 from tests.helpers import folder
 
 
@@ -25,6 +28,15 @@ def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
         assert gains == pytest.approx(
             [own - total("", text) for own, text in zip(sums, case.endings, strict=True)], abs=1e-3
         )
+
+
+def test_tuning_changes_only_the_weights_that_are_not_frozen(built, tiny_lm, tmp_path):
+    settings = {"lm": {"model": str(tiny_lm)}, "tune": {"steps": 2, "batch_pairs": 10, "frozen": 0.95}}
+    job = Job("", str(tmp_path), settings, {"stories": str(folder(built, "stories"))})
+    tune(job)
+    before, after = dict(load_lm(job).named_parameters()), load_file(tmp_path / "model.safetensors")
+    changed = [not torch.equal(weight, after[name]) for name, weight in before.items()]
+    assert changed == [False] * 10 + [True] * 6  # The feed-forward layer and the final norm.
 
 
 TASK = """
