@@ -13,6 +13,7 @@ setup: .venv/installed
 
 # The tagger is optional: without it, a report says how to add the systems that need it.
 .venv/installed: pyproject.toml constraints.txt
+	@echo "Installing into .venv. The first time, this takes some minutes."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'

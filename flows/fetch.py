@@ -29,5 +29,5 @@ def fetch_wikipedia(data: str, date: str | None, count: int | None, mirror: str)
             )
         latest = done
 
-    with Terminal() as terminal:
+    with Terminal("fetch") as terminal:
         yield from download(parts, Path(files.absolute(data), "wikipedia"), report)

@@ -26,7 +26,8 @@ def progress_text(event: dict[str, Any]) -> str:
 
 
 class Terminal:
-    def __init__(self) -> None:
+    def __init__(self, meanwhile: str) -> None:
+        """On a terminal, a bar says what goes on until the first event."""
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         text = TextColumn("{task.fields[text]}", markup=False, table_column=Column(ratio=1))
         live = self._console.is_terminal
@@ -41,6 +42,7 @@ class Terminal:
         )
         self._tasks: dict[str, TaskID] = {}
         self._printed: dict[str, float] = {}
+        self._meanwhile = self._bars.add_task(meanwhile.ljust(NAME_WIDTH), total=None, text="")
 
     def __enter__(self) -> "Terminal":
         self._bars.start()
@@ -51,6 +53,7 @@ class Terminal:
             self._bars.stop()
 
     def show(self, stage: str, event: dict[str, Any]) -> None:
+        self._bars.update(self._meanwhile, visible=False)
         if event["event"] == "progress":
             self._advance(stage, event)
         elif event["event"] != "log":

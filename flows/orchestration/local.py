@@ -13,6 +13,7 @@ from flows.build import retrying
 from flows.configuration.request import Request
 from flows.orchestration.server import Server, connected, free_port
 from flows.plan import Plan
+from flows.terminal import Terminal
 
 DELIVERY_SECONDS = 10
 
@@ -22,19 +23,24 @@ def run_flow(request: Request) -> dict[str, str]:
     retrying(lambda: Plan(request), lambda event: None)  # A wrong path or setting should not wait for a server.
     # The terminal already shows all that matters; the server still gets every log line.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with ExitStack() as stack:
+        with Terminal("starting Prefect"):
+            flow = _connected_flow(stack)
+        return flow(**asdict(request))
+
+
+def _connected_flow(stack: ExitStack) -> Any:
     from prefect.settings import PREFECT_API_URL
 
-    with ExitStack() as stack:
-        server = None if PREFECT_API_URL.value() else stack.enter_context(closing(Server(free_port(), ui=False)))
-        from flows.orchestration.pipeline import full_pipeline
+    server = None if PREFECT_API_URL.value() else stack.enter_context(closing(Server(free_port(), ui=False)))
+    from flows.orchestration.pipeline import full_pipeline  # While the server starts.
 
-        if server:
-            stack.enter_context(connected(server))
-            stack.callback(_deliver_records)
-        else:
-            _check_server(PREFECT_API_URL.value())
-        flow: Any = full_pipeline
-        return flow(**asdict(request))
+    if server:
+        stack.enter_context(connected(server))
+        stack.callback(_deliver_records)
+    else:
+        _check_server(PREFECT_API_URL.value())
+    return full_pipeline
 
 
 def _check_server(api: str) -> None:

@@ -76,7 +76,7 @@ def full_pipeline(
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with (
         _without_credentials(),
-        Terminal() as terminal,
+        Terminal("checking the input") as terminal,
         started(request, _Tracker("checks", terminal).listen) as builder,
     ):
         run_stage = _stage_task(builder, terminal)

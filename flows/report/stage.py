@@ -28,13 +28,15 @@ def write_report(job: Job) -> Counts:
     left_out = _said(manifests, "left_out", job.settings["about"]) | job.settings["left_out"]
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
+    if sampled := _sampled_roles(manifests):
+        note(f"made from the bundled sample ({', '.join(sampled)}), so its accuracy means nothing")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters |= {"markdown": exports.as_markdown, "latex": exports.as_latex, "grouped": "{:,}".format}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = templates.get_template("report.html").render(
-        **_contents(job, outcomes, manifests), claims=claim_rows(claims), left_out=left_out
+        **_contents(job, outcomes, manifests), claims=claim_rows(claims), left_out=left_out, sampled=sampled
     )
     files.write_bytes(f"{job.output}/report.html", page.encode())
     return {"systems": len(outcomes.systems), "metrics": len(outcomes.metrics)}
@@ -46,7 +48,6 @@ def _contents(job: Job, outcomes: Outcomes, manifests: Manifests) -> dict[str, A
     logged = {name: f"{folder}/{LOGS}/curves.json" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(outcomes, manifests)
     return {
-        "sampled": _sampled_roles(manifests),
         "split": outcomes.split,
         "sizes": {metric["split"]: metric["n"] for metric in outcomes.metrics},
         "about": about,
