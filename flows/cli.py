@@ -193,6 +193,8 @@ def gc(
     from flows.cache.garbage import find_garbage, remove_garbage
     from flows.cache.store import Store
 
+    if request.names_a_run:
+        _warn("gc looks at the whole store, whatever the other options say.")
     store = Store(request.store)
     found = find_garbage(store, store.stages(), keep)
     for garbage in found:

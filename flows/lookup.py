@@ -11,10 +11,10 @@ from flows.plan import Plan
 
 
 def artifact_url(request: Request, stage: str, warn: Callable[[str], None]) -> str:
-    """The artifact for these options. Given none but the store, that of the latest run which had the stage."""
+    """The artifact for these options. If they name no run, that of the latest run which had the stage."""
     plan = Plan(replace(request, stages=[stage], force=()))
     status = plan.statuses()[-1]
-    if not (request.data or request.config or request.set or request.use) and request.preset == Request.preset:
+    if not request.names_a_run:
         for run in reversed(read_runs(plan.store.url).values()):
             artifact = stage in run["artifacts"] and read_artifact(
                 f"{plan.store.url}/{stage}/{run['artifacts'][stage]}"

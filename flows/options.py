@@ -14,7 +14,12 @@ _OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
         "DIR",
         "A folder or URL with wikipedia/, books/, rocstories/ and cloze/. Default: the bundled sample.",
     ),
-    "preset": (str, "demo", "NAME", "demo (minutes), cpu (an hour on two cores) or paper (for a GPU)."),
+    "preset": (
+        str | None,
+        None,
+        "NAME",
+        "demo (default; minutes), cpu (an hour on two cores) or paper (for a GPU).",
+    ),
     "config": (str | None, None, "FILE", "A TOML file of settings, over the preset."),
     "set": (list[str], [], "KEY=VALUE", "One setting, over both, such as pairs.min_words=6."),
     "store": (str, "artifacts", "URL", "Where artifacts live: a folder or any fsspec URL."),

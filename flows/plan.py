@@ -110,10 +110,13 @@ class Plan:
             shown = name in artifacts and [artifacts[name].manifest[part] for part in ("files", "settings", "counts")]
             inputs[name] = digest_of(shown) if shown else None
         told = {f"{section}.{key}": value for section, own in stage.told.items() for key, value in own.items()}
-        if "system.scorer" in told:
-            told["system.scorer"] = files.name_of(told["system.scorer"])  # Where a user's file lies changes nothing.
+        # Where a user's scorer or model lies changes nothing.
+        paths = [*filter(_is_model_folder, stage.models), *(name for name in stage.code if ".py:" in name)]
         return Recipe(
-            settings=shaping(stage.settings, stage.sections) | told,
+            settings={
+                key: files.name_of(files.absolute(value)) if value in paths else value
+                for key, value in (shaping(stage.settings, stage.sections) | told).items()
+            },
             inputs=inputs,
             data={
                 role: [
@@ -128,7 +131,7 @@ class Plan:
     def _models(self, stage: Stage) -> Iterator[tuple[str, str]]:
         """A model on a hub has only its name, which is a setting."""
         for name in stage.models:
-            if files.exists(f"{name}/meta.json") or files.exists(f"{name}/config.json"):
+            if _is_model_folder(name):
                 yield files.name_of(files.absolute(name)), digest_of(self.store.describe(files.absolute(name)))[:12]
             elif "/" not in name:
                 yield name, library_version(name)
@@ -196,6 +199,10 @@ class Plan:
         urls = [[file["url"] for own in data.values() for file in own][:1] for data in self.data.values()]
         wanted = [shaping(stage.settings, stage.sections) for stage in self.stages]
         return digest_of([sorted(self.targets), wanted, urls, sorted(self.request.use)])[:16]
+
+
+def _is_model_folder(name: str) -> bool:
+    return files.exists(f"{name}/meta.json") or files.exists(f"{name}/config.json")
 
 
 def _stage_and_url(use: str) -> tuple[str, str]:

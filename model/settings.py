@@ -66,7 +66,7 @@ class TrainSettings:
     )
     sentence_weights: bool = setting(False, "Learn weights over a chain's targets (equation 7).")
     anchor: float = setting(10.0, "Pull of learned weights towards uniform; 0 is the paper's loss.", least=0)
-    context_dropout: float = setting(
+    no_context_share: float = setting(
         0.0, "Share of chains whose last target is also trained with no context.", least=0, most=1
     )
     max_context: int = setting(20, "The most context sentences that a target sees.", least=1, most=20)

@@ -9,6 +9,7 @@ from flows.cli import app
 from flows.configuration.request import Request
 from flows.configuration.sections import FIELDS, SYSTEM_FIELDS
 from flows.configuration.settings import PRESETS
+from flows.harness import HarnessModel
 from flows.orchestration.pipeline import full_pipeline
 from flows.plan import Plan
 from model.api import StoryModel
@@ -32,7 +33,7 @@ def surface():
     yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
     yield f"case {' '.join(Case._fields)}"
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "score_many", "generate")]
-    for function in [full_pipeline.fn, *methods, System.__init__, System.fit, System.score]:
+    for function in [full_pipeline.fn, *methods, HarnessModel.__init__, System.__init__, System.fit, System.score]:
         for place, own in enumerate(inspect.signature(function).parameters.values()):
             default = "" if own.default is own.empty else f"={own.default!r}"
             yield f"python {function.__qualname__} {'*' if own.kind is own.KEYWORD_ONLY else place} {own.name}{default}"

@@ -18,6 +18,8 @@ def code_digests(*names: str) -> dict[str, str]:
     """A digest for each file behind these dotted names, or a user's `file.py:Class`."""
     digests: dict[str, str] = {}
     waiting = [name.rpartition(".")[0] for name in names if ".py:" not in name]
+    if outside := [name for name in waiting if not (ROOT / f"{name.replace('.', '/')}.py").is_file()]:
+        raise InputError(f"storycloze has no module {outside[0]!r}. Give a scorer of your own as file.py:Class.")
     for file in (Path(name.rpartition(":")[0]) for name in names if ".py:" in name):
         try:
             digests[file.name], imports = _read.__wrapped__(file)

@@ -13,7 +13,7 @@ from flows.configuration.settings import load_settings
 class Request:
     stages: Sequence[str] = ()
     data: str | None = None
-    preset: str = "demo"
+    preset: str | None = None
     config: str | None = None
     set: Sequence[str] = ()
     store: str = "artifacts"
@@ -28,17 +28,24 @@ class Request:
     def targets(self) -> list[str]:
         return list(self.stages or ["report"])
 
+    @property
+    def names_a_run(self) -> bool:
+        """Whether any option says which artifacts are meant, and not only where work runs."""
+        choosing = [assignment for assignment in self.set if not assignment.startswith(("compute.", "beam."))]
+        return bool(self.data or self.preset or self.config or self.use or choosing)
+
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Stage names come first on a command line. From the first unknown option on, the rest is Beam's."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
+        own = [f"--{field.name}" for field in fields(self) if field.name not in ("stages", "beam_options")]
         for argument in arguments[split:]:
             option = argument.partition("=")[0]
-            if meant := get_close_matches(option, [f"--{field.name}" for field in fields(self)], 1, 0.8):
+            if meant := get_close_matches(option, own, 1, 0.8):
                 raise InputError(f"There is no option {option}. Did you mean {meant[0]}?")
         return replace(self, stages=arguments[:split], beam_options=arguments[split:])
 
     def settings(self) -> Settings:
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
-        settings = load_settings(self.preset, self.config, assignments)
+        settings = load_settings(self.preset or "demo", self.config, assignments)
         return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}

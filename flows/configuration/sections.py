@@ -46,7 +46,7 @@ class SystemSettings:
     about: str = setting("", "Its description in the report.")
     published: str = setting("", "Its published accuracy, in percent, and where that stands.")
     like: str = setting("", "A system whose fields and settings it starts from.")
-    scorer: str = setting("", "Its class, as `module.Class` or `file.py:Class`; by default the fine-tuned network.")
+    scorer: str = setting("", "Its class, as `file.py:Class`; by default the fine-tuned network.")
     needs: tuple[str, ...] = setting((), "The stages whose folders its scorer reads.")
     reads: tuple[str, ...] = setting((), "The sections of settings that its scorer reads.")
     supervised: bool = setting(False, "It is fitted on the validation set's answers.")

@@ -41,7 +41,9 @@ def _read_toml(url: str) -> dict[str, Any]:
     from pipelines.reading.encoding import decode
 
     try:
-        return tomllib.loads(decode(files.read_bytes(url)) or "\0")
+        if (text := decode(files.read_bytes(url))) is None:
+            raise InputError(f"The settings file {url} is not text. Check --config.")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the settings file {url} ({type(error).__name__}). Check --config.") from None
     except tomllib.TOMLDecodeError as error:

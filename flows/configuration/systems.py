@@ -7,6 +7,9 @@ from flows.configuration.sections import FIELDS, SECTIONS, SYSTEM_KEY, Settings,
 from flows.configuration.settings import nearest
 
 MAIN = "hlstm"
+# Every system is also scored on the cases that this one gets wrong.
+ENDING_ONLY = "bow"
+DECLARING = {"about", "like", "scorer"}
 NEURAL = {"scorer": "model.evaluation.neural.Neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
 
 
@@ -23,7 +26,22 @@ def systems_in(settings: Settings) -> dict[str, System]:
     for key, value in settings.items():
         if match := SYSTEM_KEY.fullmatch(key):
             tables.setdefault(match["system"], {})[match["setting"] or match["field"]] = value
+    _check(tables)
     return {name: _system(name, _inherited(name, tables), settings) for name in tables}
+
+
+def _check(tables: dict[str, Settings]) -> None:
+    declared = [name for name, table in tables.items() if table.keys() & DECLARING]
+    if unknown := [name for name in tables if name not in declared]:
+        raise InputError(
+            f"There is no system {unknown[0]!r}. Did you mean {nearest(unknown[0], declared)}? "
+            f"To declare a new one, set systems.{unknown[0]}.about."
+        )
+    if own := sorted(tables[MAIN].keys() - {"about", "published"}):
+        raise InputError(
+            f"systems.{MAIN} cannot have its own {own[0]}: the main model's settings are the plain ones. "
+            "Set those, or declare a variant."
+        )
 
 
 def _inherited(name: str, tables: dict[str, Settings], heirs: tuple[str, ...] = ()) -> Settings:

@@ -50,12 +50,14 @@ def _register() -> None:
     with get_client(sync_client=True) as client:
         template = ProcessWorker.get_default_base_job_template()
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
+    # The flow prints its own progress, which Prefect's console would repeat.
+    environment = {FOLDER_VARIABLE: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
     for name, parameters in DEPLOYMENTS.items():
         deployment: Any = full_pipeline.to_deployment(
             name,
             parameters=parameters,
             work_pool_name=POOL,
-            job_variables={"env": {FOLDER_VARIABLE: os.getcwd()}},
+            job_variables={"env": environment},
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         deployment.apply()

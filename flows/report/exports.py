@@ -2,7 +2,7 @@
 
 import re
 
-from flows.report.tables import Row
+from flows.report.tables import Row, lines_of
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -14,12 +14,8 @@ _LATEX = {
 }
 
 
-def _lines(rows: list[Row]) -> list[list[str]]:
-    return [list(rows[0]), *(list(row.values()) for row in rows)]
-
-
 def as_markdown(rows: list[Row]) -> str:
-    header, *body = ([re.sub(r"[\\|<*_`\[]", r"\\\g<0>", cell) for cell in line] for line in _lines(rows))
+    header, *body = ([re.sub(r"[\\|<*_`\[]", r"\\\g<0>", cell) for cell in line] for line in lines_of(rows))
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
 
 
@@ -27,5 +23,5 @@ def as_latex(rows: list[Row]) -> str:
     def escaped(cell: str) -> str:
         return re.sub(r"[\\~^–<>&%$#_{}]", lambda mark: _LATEX.get(mark[0], f"\\{mark[0]}"), cell)
 
-    header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in _lines(rows))
+    header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in lines_of(rows))
     return "\n".join([rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", header, r"\hline", *body, r"\end{tabular}"])

@@ -1,14 +1,15 @@
 """The page's tables of accuracy, of how much each system uses the story, and of generated endings."""
 
+import re
 from typing import Any
 
 import numpy as np
 from sacrebleu import BLEU
 
+from flows.configuration.systems import ENDING_ONLY
 from flows.report.outcomes import Outcomes
 from flows.report.tables import Manifests, Row
 
-ENDING_ONLY = "bow"
 QUOTED = {
     "Lin et al. 2017 (supervised)": "67.0",
     "Mihaylov and Frank 2017 (supervised)": "72.4",
@@ -98,7 +99,7 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
             **outcomes.accuracy(outcomes.right(name)),
         }
         for name in outcomes.systems
-        if outcomes.answers and name.startswith("hlstm-d") and f"finetune-{name}" in manifests
+        if outcomes.answers and re.fullmatch(r"hlstm-d(-\d+)?", name) and f"finetune-{name}" in manifests
     ]
     return sorted(points, key=lambda point: point["negatives"])
 

@@ -17,7 +17,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
 }
 CURVES = {
-    "loss": "training loss (nats a piece)",
+    "loss": "training loss",
     "perplexity": "held-out perplexity",
     "bits_per_byte": "held-out bits per byte",
     "pairs_per_second": "pairs per second",
@@ -78,7 +78,8 @@ def negatives(points: list[dict[str, Any]]) -> str:
 @matplotlib.rc_context(STYLE)
 def curves(points: list[dict[str, float]]) -> str:
     figure = Figure(figsize=(11, 2.2), layout="constrained")
-    for axes, (name, title) in zip(figure.subplots(1, len(CURVES)), CURVES.items(), strict=True):
+    logged = {name: title for name, title in CURVES.items() if name in points[-1]}
+    for axes, (name, title) in zip(figure.subplots(1, len(logged)), logged.items(), strict=True):
         own = [point for point in points if name in point]
         axes.plot(
             [point["step"] for point in own],

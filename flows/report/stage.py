@@ -14,6 +14,7 @@ from flows.report.claims import judge_claims
 from flows.report.outcomes import Outcomes
 from flows.report.tables import VERDICTS_FILE, Manifests, claim_rows, funnels, read_manifests, result_rows
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
+from model.training.monitor import CURVES_FILE
 
 FOLDER = Path(__file__).parent
 
@@ -45,7 +46,7 @@ def write_report(job: Job) -> Counts:
 def _contents(job: Job, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
     about, published = job.settings["about"], job.settings["published"]
     headlines = [metric for metric in outcomes.metrics if metric["headline"] and metric["split"] == outcomes.split]
-    logged = {name: f"{folder}/{LOGS}/curves.json" for name, folder in job.inputs.items()}
+    logged = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(outcomes, manifests)
     return {
         "split": outcomes.split,

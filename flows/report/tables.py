@@ -95,7 +95,12 @@ def funnel_rows(manifests: Manifests) -> list[Row]:
     ]
 
 
+def lines_of(rows: list[Row]) -> list[list[str]]:
+    """The header, then each row's cells."""
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
 def as_text(rows: list[Row]) -> str:
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    lines = lines_of(rows)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

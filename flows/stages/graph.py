@@ -16,26 +16,25 @@ SEEDED = ("pretrain", "finetune", "tune", "cnn")
 def system_graph(settings: Settings, corpora: list[str]) -> Graph:
     """Everything but the reports. A shared stage is named for the first system that has it."""
     graph = declared_stages(settings, corpora)
+    del graph["tune"]  # The name goes to the stage that a system really needs, whose model may be its own.
     names = {_identity(stage): name for name, stage in graph.items()}
 
     def place(stage: Stage, own: Graph, suffix: str) -> str:
         needs = (need.partition("/") for need in stage.needs)
         stage = replace(stage, needs=tuple(place(own[name], own, suffix) + slash + file for name, slash, file in needs))
-        name = names.setdefault(_identity(stage), f"{stage.name}{suffix}")
+        name = names.setdefault(_identity(stage), stage.name + suffix * (stage.name in graph))
         return graph.setdefault(name, replace(stage, name=name)).name
 
     for seed, system in product(range(settings["study.seeds"]), systems_in(settings).values()):
         if seed and set(SEEDED).isdisjoint([*system.declared.needs, *system.declared.reads]):
             continue
-        is_main = (system.name, seed) == (MAIN, 0)
-        system = _repeat(system, seed, explained=is_main)
+        system = _repeat(system, seed, explained=(system.name, seed) == (MAIN, 0))
         own = declared_stages(system.settings, corpora)
         if unknown := [need for need in system.declared.needs if need not in own]:
             raise InputError(
                 f"systems.{system.name}.needs: there is no stage {unknown[0]!r}. Choose from {', '.join(own)}."
             )
-        suffix = f"-{system.name}" + f"-seed-{seed}" * bool(seed)
-        place(evaluation(system, seed), own, "" if is_main else suffix)
+        place(evaluation(system, seed), own, f"-{system.name}" + f"-seed-{seed}" * bool(seed))
     return graph
 
 

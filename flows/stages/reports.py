@@ -5,12 +5,10 @@ from collections.abc import Container
 from common.errors import InputError
 from flows.configuration.sections import Settings
 from flows.configuration.settings import nearest
-from flows.configuration.systems import MAIN, System, systems_in
+from flows.configuration.systems import ENDING_ONLY, MAIN, System, systems_in
 from flows.stages.stage import Graph, Stage, closure
 
 CHEAP = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
-# Every system is also scored on the cases that this one gets wrong.
-ENDING_ONLY = "evaluate-bow"
 
 
 def report_stages(settings: Settings, graph: Graph, given: Container[str]) -> Graph:
@@ -50,7 +48,7 @@ def _stage(name: str, lacking: dict[str, str], systems: dict[str, System], graph
         name,
         "flows.report.stage.write_report",
         makes="report.html",
-        needs=tuple(dict.fromkeys([*_evaluations(graph, shown), ENDING_ONLY, "cloze"])),
+        needs=tuple(dict.fromkeys([*_evaluations(graph, shown), f"evaluate-{ENDING_ONLY}", "cloze"])),
         libraries=("jinja2", "matplotlib", "sacrebleu", "scipy"),
         describes=True,
         told={

@@ -47,12 +47,10 @@ class NarrativeChains(System):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         settings, self.parser = job.section("chains", ChainsSettings), load_tagger(job)
-        chains = list(sample_chains(sources_in(job.inputs[settings.source], "train"), settings.sample_pairs))
-        stories = [[*chain.context, chain.targets[-1][1]] for chain in chains]
-        parsed, progress = (
-            self.parser.pipe(text for story in stories for text in story),
-            Progress(len(stories), "chains"),
-        )
+        sources = sources_in(job.inputs.get("pairs") or job.inputs["stories"], "train")
+        stories = [[*own.context, own.targets[-1][1]] for own in sample_chains(sources, settings.sample_sentences)]
+        parsed = self.parser.pipe(text for story in stories for text in story)
+        progress = Progress(len(stories), "chains")
         self.together: Counter[tuple[Event, Event]] = Counter()
         for story in stories:
             events, _ = protagonists_events([found for _ in story for found in mentions(next(parsed))])  # type: ignore[call-overload]

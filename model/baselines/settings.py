@@ -15,13 +15,12 @@ class VectorsSettings:
     spacy_model: str = setting("", "A spaCy model to take word vectors from, if `data.vectors` is not given.")
     words: int = setting(20_000, "The most words that get a vector.", least=2)
     width: int = setting(100, "Width of learned vectors.", least=1)
-    sample_pairs: int = setting(100_000, "The most sentences to learn them from.", least=1)
+    sample_sentences: int = setting(100_000, "The most sentences to learn them from.", least=1)
 
 
 @dataclass(frozen=True)
 class ChainsSettings:
-    source: str = setting("stories", "The stage whose text events are counted on.", choices=("stories", "pairs"))
-    sample_pairs: int = setting(50_000, "The most sentences to parse.", least=1)
+    sample_sentences: int = setting(50_000, "The most sentences to parse.", least=1)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ Vectors = tuple[list[str], np.ndarray]
 def make_vectors(job: Job) -> Counts:
     settings = job.section("vectors", VectorsSettings)
     if "vectors" in job.data:
-        origin, (words, matrix) = "from a file", _read_glove(job.data["vectors"][0]["url"], settings.words)
+        origin, (words, matrix) = "from a file", _read_glove(job, settings.words)
     elif settings.spacy_model:
         origin, (words, matrix) = "from a spaCy model", _from_spacy(settings.spacy_model, settings.words)
     else:
@@ -38,12 +38,15 @@ def make_vectors(job: Job) -> Counts:
 
 def check(job: Job) -> None:
     if "vectors" in job.data:
-        _read_glove(job.data["vectors"][0]["url"], 100)
+        _read_glove(job, 100)
     elif name := job.section("vectors", VectorsSettings).spacy_model:
         _from_spacy(name, 1)
 
 
-def _read_glove(url: str, count: int) -> Vectors:
+def _read_glove(job: Job, count: int) -> Vectors:
+    url, *others = (file["url"] for file in job.data["vectors"])
+    if others:
+        raise InputError(f"{url} and {others[0]} could each be the word vectors. Set data.vectors to one file.")
     words: list[str] = []
     rows: list[np.ndarray] = []
     with io.TextIOWrapper(files.open_binary(url), "utf-8-sig", errors="replace") as file:
@@ -88,7 +91,7 @@ def _learn(job: Job, settings: VectorsSettings) -> Vectors:
     sentences = [
         words_of(text)
         for stage in ("stories", "pairs")
-        for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_pairs // 2)
+        for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // 2)
         for _, text in chain.targets
     ]
     words = [word for word, _ in Counter(word for own in sentences for word in own).most_common(settings.words)]

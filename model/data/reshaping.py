@@ -13,7 +13,7 @@ def reshaped(chains: list[Chain], settings: TrainSettings, random: np.random.Gen
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
     chains = [
         Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])]) if dropped else chain
-        for chain, dropped in zip(chains, random.random(len(chains)) < settings.context_dropout, strict=True)
+        for chain, dropped in zip(chains, random.random(len(chains)) < settings.no_context_share, strict=True)
     ]
     chains = [part for chain in chains for part in _within(chain, settings.max_context)]
     return _with_negatives(chains, settings.negatives, random) if settings.negatives else chains

@@ -88,6 +88,8 @@ class TrainingLoop:
             }
             quality = self.heldout.measure(self.trainer.network) if measuring else {}
             self.monitor.record(self.step, {"loss": loss, **speed, **quality})
+            if measuring:
+                self.monitor.save()
 
     def _save(self) -> None:
         if self.leads:

@@ -27,8 +27,6 @@ class Monitor:
     def record(self, step: int, values: Point) -> None:
         self.points.append({"step": step, "time": time.time(), **values})
         self._latest |= values
-        if "perplexity" in values:
-            self.save()
 
     def advance(self) -> None:
         shown = (text.format(self._latest[name]) for name, text in _FORMATS.items() if name in self._latest)

@@ -23,7 +23,8 @@ def test_status_and_path(built):
     )
     assert rows[0] == {"stage": "segment-wikipedia", "state": "cached", "reason": "up to date"}
     assert rows[7] == {"stage": "finetune", "state": "pending", "reason": "finetune.steps: 6 -> 7"}
-    for options in (TINY_OPTIONS, []):
+    assert "has no finetune" in storycloze("path", "finetune", "--store", built, "--preset=demo", status=2).stderr
+    for options in (TINY_OPTIONS, [], ["--set=compute.device=cpu"]):
         assert storycloze("path", "finetune", "--store", built, *options).stdout == f"{folder(built, 'finetune')}\n"
 
 
@@ -61,7 +62,7 @@ def test_progress_gives_a_rate_and_the_time_left():
 def test_a_commands_help_lists_only_the_options_that_bear_on_it(tmp_path):
     text = storycloze("gc", "--help").stdout
     assert ("--store" in text, "--runner" in text) == (True, False)
-    assert storycloze("gc", "--store", tmp_path, "--preset", "cpu").stderr == "Nothing to remove.\n"
+    assert "the whole store" in storycloze("gc", "--store", tmp_path, "--preset", "cpu").stderr
 
 
 def test_version():

@@ -36,6 +36,11 @@ def test_a_bad_setting_is_explained(assignment, message):
         load_settings("demo", None, [assignment])
 
 
+def test_an_empty_settings_file_changes_nothing(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    assert load_settings("demo", str(tmp_path / "empty.toml"), []) == load_settings("demo", None, [])
+
+
 def test_the_paper_preset_turns_every_departure_off():
     paper = load_settings("paper", None, [])
     departures = [
@@ -46,7 +51,7 @@ def test_the_paper_preset_turns_every_departure_off():
         "bpe.use_stories",
     ]
     for stage in ("pretrain", "finetune"):
-        departures += [f"{stage}.{name}" for name in ("context_dropout", "weight_decay", "clip", "decay")]
+        departures += [f"{stage}.{name}" for name in ("no_context_share", "weight_decay", "clip", "decay")]
         assert paper[f"{stage}.optimizer"] == "adadelta"
     assert not any(paper[key] for key in departures)
 

@@ -52,6 +52,11 @@ def test_a_file_that_is_not_glove(tmp_path):
         vectors_from(tmp_path, "a 1 2\nb 1\n")
 
 
+def test_several_glove_files_are_refused(tmp_path):
+    with pytest.raises(InputError, match="50d and 300d could each be"):
+        make_vectors(Job("", str(tmp_path), data={"vectors": [{"url": "50d"}, {"url": "300d"}]}))
+
+
 def test_vectors_from_a_spacy_model(tmp_path):
     nlp = spacy.blank("en")
     nlp.vocab.set_vector("dog", np.array([3.0, 4.0]))

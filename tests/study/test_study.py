@@ -65,6 +65,22 @@ def test_variants_share_what_is_upstream(built):
     assert graph["evaluate-uw"].needs == graph["evaluate-uw-lm"].needs
 
 
+def test_tune_is_the_stage_that_the_tuned_system_needs(built):
+    graph = plan(built, preset="cpu").graph
+    assert graph["evaluate-pretrained-lm-tuned"].needs == ("tune", "cloze")
+    assert graph["tune"].models == ("HuggingFaceTB/SmolLM2-360M",)
+
+
+def test_a_moved_model_folder_changes_nothing(studied, sizes, tiny_lm, tmp_path):
+    moved = shutil.copytree(tiny_lm, tmp_path / tiny_lm.name)
+    assert pending(studied, "study", set=[*sizes, f"lm.model={moved}"]) == {}
+
+
+def test_training_with_no_perplexity_leaves_its_curves(studied, sizes):
+    for stage, steps in (("tune", 4), ("finetune-hlstm-d", 6)):
+        assert json.loads((folder(studied, stage, set=sizes) / "logs/curves.json").read_text())[-1]["step"] == steps
+
+
 def test_the_main_models_settings_leave_the_baselines_cached(studied, sizes):
     changed = pending(studied, "study", set=[*sizes, "network.attention=false", "finetune.steps=7"])
     assert [name for name in changed if "uw" in name or "bow" in name or "pretrained" in name] == []
@@ -173,7 +189,10 @@ def test_no_validation_answers(store, data):
         ("systems.a.like=a", "circle"),
         ("systems.a.set.network.hiden=3", "Did you mean set.network.hidden"),
         ("systems.a.set.data.books=x", "only how it is trained"),
-        ("systems.a.needs=nothing", "no stage 'nothing'"),
+        ("systems.first.needs=nothing", "no stage 'nothing'"),
+        ("systems.uw-ml.set.finetune.steps=5", "no system 'uw-ml'. Did you mean uw-lm"),
+        ("systems.hlstm.set.finetune.steps=5", "cannot have its own finetune.steps"),
+        ("systems.a.scorer=mine.Scorer", "no module 'mine'.*file.py:Class"),
         ("systems.a.scorer=absent.py:A", "Cannot read the scorer absent.py"),
         ("lm.model=/absent/model", "cannot load /absent/model"),
     ],
