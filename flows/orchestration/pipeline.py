@@ -42,7 +42,7 @@ Assignments = dict[str, Any] | list[str] | str | None
 def full_pipeline(
     stages: Many = None,
     data: str | None = None,
-    preset: str = "demo",
+    preset: str | None = None,
     config: str | None = None,
     set: Assignments = None,
     store: str = "artifacts",
