@@ -14,6 +14,8 @@ def _die_with_starter() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_die_with_starter, daemon=True).start()
+    # A script's background job ignores SIGINT, and so would the command. Prefect's worker stops itself with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
     signal.signal(signal.SIGTERM, lambda *_: child.terminate())
     status = child.wait()

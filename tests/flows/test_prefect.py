@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from flows.execution.processes import Process
 from tests.helpers import BIN, ENDLESS, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
 from tests.servers import assert_all_end, storycloze_serve
 
@@ -107,3 +108,12 @@ def test_ctrl_c_checkpoints_and_leaves_no_process(store):
     assert "Traceback" not in errors
     assert_all_end(family)
     assert list(store.glob("pretrain/*/work/checkpoints/*.safetensors"))
+
+
+def test_a_child_can_interrupt_itself_although_its_starter_is_a_background_job():
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        child = Process(["-c", "import signal; signal.raise_signal(signal.SIGINT)"])
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert list(child.lines())[-1] == "KeyboardInterrupt"
