@@ -82,11 +82,19 @@ class Prefect:
 
 
 @contextmanager
+def started(*arguments, **options):
+    """A running storycloze command. It is killed at the end, so that one that will not stop fails its test."""
+    with subprocess.Popen([BIN / "storycloze", *arguments], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
 def storycloze_serve(folder):
     port = free_port()
-    with subprocess.Popen(
-        [BIN / "storycloze", "serve", "--port", str(port)], cwd=folder, stdout=subprocess.PIPE, text=True
-    ) as process:
+    with started("serve", "--port", str(port), cwd=folder, stdout=subprocess.PIPE) as process:
         try:
             assert f"http://127.0.0.1:{port}" in process.stdout.readline()
             yield Prefect(folder, f"http://127.0.0.1:{port}/api")

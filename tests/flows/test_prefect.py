@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from flows.execution.processes import Process
-from tests.helpers import BIN, ENDLESS, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
-from tests.servers import assert_all_end, storycloze_serve
+from tests.helpers import ENDLESS, ROOT, TINY, TINY_OPTIONS, contents, folder, storycloze, wait_for
+from tests.servers import assert_all_end, started, storycloze_serve
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -97,9 +97,7 @@ def test_run_needs_no_server_and_a_second_run_does_no_work(store, tmp_path):
 
 def test_ctrl_c_checkpoints_and_leaves_no_process(store):
     options = [f"--set={assignment}" for assignment in LONG]
-    with subprocess.Popen(
-        [BIN / "storycloze", "run", "--store", store, *options], stderr=subprocess.PIPE, text=True
-    ) as process:
+    with started("run", "--store", store, *options, stderr=subprocess.PIPE) as process:
         training_processes(store)
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
