@@ -27,6 +27,8 @@ LOOKUP = ("data", "preset", "config", "set", "store", "use")
 Stages = Annotated[list[str] | None, typer.Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Model = Annotated[str | None, typer.Option(metavar="DIR", help="A model folder. Default: the store's plainest.")]
+SystemName = Annotated[str | None, typer.Option(metavar="NAME", help="A system, such as entailment or bow.")]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the Python file in a model's folder.")]
 RunName = Annotated[str | None, typer.Option("--run", metavar="NAME", help="A run's name or id, or `latest`.")]
 
 
@@ -183,15 +185,34 @@ def predict(
     request: Request,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A story and its endings in each row.")],
     model: Model = None,
+    system: SystemName = None,
     run: RunName = None,
-    rule: Annotated[str, typer.Option(help="pmi, mean, sum or pmi-mean, for a language model.")] = "pmi",
-    trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the Python file in a model's folder.")] = False,
+    rule: Annotated[str, typer.Option(help="The default is pmi, or the headline rule of a system with none.")] = "pmi",
+    trust_code: TrustCode = False,
 ) -> None:
     """Choose the endings of a file of cases, as CSV."""
     from flows.prediction import check_cases, write_choices
 
     most_endings = check_cases(file, _warn)
-    write_choices(file, most_endings, _load(request, model, run, trust_code), rule, sys.stdout)
+    chooser = _load(request, model, system, run, trust_code)
+    write_choices(file, most_endings, chooser, rule, sys.stdout)
+    if chooser.note:
+        _warn(f"note: {chooser.note}")
+
+
+@app.command()
+@with_request(*LOOKUP)
+def export(
+    request: Request,
+    system: Annotated[str, typer.Argument(metavar="SYSTEM")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    run: RunName = None,
+) -> None:
+    """Write a system to a folder of its own, with a model card."""
+    from flows.export import export_system
+
+    export_system(request, system, folder, run, _warn)
+    print(folder)
 
 
 @app.command()
@@ -200,19 +221,21 @@ def generate(
     request: Request,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The story so far.")],
     model: Model = None,
+    system: SystemName = None,
     run: RunName = None,
     sentences: Annotated[int, typer.Option(help="How many sentences to add.")] = 1,
     method: Annotated[str, typer.Option(help="greedy, beam or sample.")] = "greedy",
     beams: Annotated[int, typer.Option(help="The width of a beam search.")] = 5,
     temperature: Annotated[float, typer.Option(help="For sampling.")] = 1.0,
     seed: Annotated[int, typer.Option(help="For sampling.")] = 0,
+    no_repeat: Annotated[int, typer.Option(metavar="N", help="Repeat no run of N pieces; try 3. 0 allows any.")] = 0,
 ) -> None:
     """Continue a story."""
     from pipelines.preview import split_story
 
     story = split_story(text)
-    added = _load(request, model, run).generate(
-        story, sentences, method, beams=beams, temperature=temperature, seed=seed
+    added = _load(request, model, system, run).generate(
+        story, sentences, method, beams=beams, temperature=temperature, seed=seed, no_repeat=no_repeat
     )
     print("\n".join(added))
 
@@ -277,9 +300,19 @@ def gc(
         _warn("Nothing was removed. Add --yes to remove these.")
 
 
-def _load(request: Request, folder: str | None, run: str | None, trust_code: bool = False) -> "StoryModel":
+def _load(
+    request: Request, folder: str | None, system: str | None, run: str | None, trust_code: bool = False
+) -> "StoryModel":
+    from flows.finding import system_job
     from flows.lookup import model_url
 
+    if folder and system is not None:
+        raise typer.BadParameter("--model and --system each choose a model. Give only one.")
+    if system is not None:
+        job = system_job(request, system, run, trust_code, _warn)
+        from model.api import StoryModel
+
+        return StoryModel.of_job(job)
     url = model_url(request, folder, run, _warn)
     from model.api import StoryModel
 

@@ -25,10 +25,10 @@ def artifact_url(request: Request, stage: str, run: str | None, warn: Callable[[
         return _of_named_run(request, stage, run, warn)
     if not request.names_a_run:
         store = Store(request.store)
-        for record, url in _having(store, stage, read_runs(store.url)[::-1]):
+        for record, url in runs_having(store, stage, read_runs(store.url)[::-1]):
             warn(f"Taking the {stage} of the latest run, {record.label}. --run chooses another.")
             return url
-    return _of_options(request, stage)
+    return artifact_of_options(request, stage)
 
 
 def model_url(request: Request, folder: str | None, run: str | None, warn: Callable[[str], None]) -> str:
@@ -39,17 +39,17 @@ def model_url(request: Request, folder: str | None, run: str | None, warn: Calla
     if folder:
         return store.open(folder).url if read_artifact(files.absolute(folder)) else folder
     if run is None and not request.names_a_run and (variants := _variants(store)):
-        record, url = min(variants, key=lambda variant: _plainness(variant[0]))
+        record, url = min(variants, key=lambda variant: plainness(variant[0]))
         warn(f"Model: {url}, of the run {record.label}. {record.command_line}".strip())
         if len(variants) > 1:
             warn(f"It is the plainest of the store's {len(variants)}. `storycloze runs` lists them, and --run chooses.")
         return url
-    url = _of_options(request, MODEL) if run is None else _of_named_run(request, MODEL, run, warn)
+    url = artifact_of_options(request, MODEL) if run is None else _of_named_run(request, MODEL, run, warn)
     warn(f"Model: {url}")
     return url
 
 
-def _having(store: Store, stage: str, runs: list[Record]) -> Iterator[tuple[Record, str]]:
+def runs_having(store: Store, stage: str, runs: list[Record]) -> Iterator[tuple[Record, str]]:
     """The runs whose artifact of that stage is whole."""
     for run in runs:
         if stage in run.artifacts:
@@ -61,14 +61,17 @@ def _having(store: Store, stage: str, runs: list[Record]) -> Iterator[tuple[Reco
                 yield run, url
 
 
-def _of_named_run(request: Request, stage: str, name: str, warn: Callable[[str], None]) -> str:
+def named_runs(request: Request, name: str) -> list[Record]:
     if request.names_a_run:
         raise InputError("--run says which run is meant, so leave out --data, --preset, --config, --set and --use.")
-    store = Store(request.store)
-    runs = runs_called(store.url, name)
+    return runs_called(files.absolute(request.store), name)
+
+
+def _of_named_run(request: Request, stage: str, name: str, warn: Callable[[str], None]) -> str:
+    store, runs = Store(request.store), named_runs(request, name)
     # Only the latest that set out to make it: an earlier one of that name may have had other settings.
     meant = next((run for run in runs if stage in run.artifacts), runs[0])
-    for _, url in _having(store, stage, [meant]):
+    for _, url in runs_having(store, stage, [meant]):
         if meant is not runs[0]:
             warn(f"The latest run of that name has no {stage}, so this is that of {meant.short_id}.")
         return url
@@ -76,7 +79,7 @@ def _of_named_run(request: Request, stage: str, name: str, warn: Callable[[str],
     raise InputError(f"The {stage} of the run {name} ({meant.state}) {problem}. `storycloze runs` shows its command.")
 
 
-def _of_options(request: Request, stage: str) -> str:
+def artifact_of_options(request: Request, stage: str) -> str:
     plan = Plan(replace(request, stages=[stage], force=()))
     statuses = plan.statuses()
     if artifact := statuses[-1].artifact:
@@ -91,7 +94,7 @@ def _variants(store: Store) -> list[tuple[Record, str]]:
     """The latest model of each choice of data and settings, in the order in which they were first made."""
     runs = read_runs(store.url)
     variants = dict.fromkeys(_choice(run) for run in runs if MODEL in run.artifacts)
-    latest = {_choice(run): (run, url) for run, url in _having(store, MODEL, runs)}
+    latest = {_choice(run): (run, url) for run, url in runs_having(store, MODEL, runs)}
     return [latest[choice] for choice in variants if choice in latest]
 
 
@@ -114,7 +117,7 @@ def _model_settings(run: Record) -> dict[str, Any]:
     }
 
 
-def _plainness(run: Record) -> tuple[bool, bool, int, int]:
+def plainness(run: Record) -> tuple[bool, bool, int, int]:
     """Least for a user's own data, then for the largest preset, then for the fewest changes to it."""
     on_sample = not (run.data or run.borrowed or any(map(_is_place, run.changed)))
     unknown = not run.command_line

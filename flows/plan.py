@@ -22,6 +22,7 @@ from flows.reasons import why_pending
 from flows.stages.conflicts import RawFiles, refuse_conflicts
 from flows.stages.graph import graph_of
 from flows.stages.stage import Graph, Stage, Work, closure
+from model.pretrained.hub import hub_models
 
 Artifacts = dict[str, Artifact]
 # The parts of a manifest that a report shows.
@@ -38,7 +39,7 @@ class Plan:
     def __init__(self, request: Request) -> None:
         self.request, self.settings, self.targets = request, request.settings(), request.targets
         self.sources, given = Sources(request.data, self.settings), request.given()
-        self.graph = graph_of(experiment_from(self.settings, self.sources, given))
+        self.graph = graph_of(experiment_from(self.settings, self.sources, given, self.targets))
         _check_names([*self.targets, *request.force, *given], self.graph)
         self.stages = closure(self.graph, self.targets, given)
         built = [stage for stage in self.stages if stage.name not in given]
@@ -153,11 +154,13 @@ class Plan:
         return digests
 
     def _model_versions(self, stage: Stage) -> Iterator[tuple[str, str]]:
-        """A model on a hub has only its name, which is a setting."""
+        on_the_hub = {model.name: model for model in hub_models(stage.settings)}
         for name in stage.code.models:
             if _is_model_folder(name):
                 yield files.name_of(files.absolute(name)), digest_of(self.store.describe(files.absolute(name)))[:12]
-            elif "/" not in name:
+            elif name in on_the_hub:
+                yield name, on_the_hub[name].commit()
+            else:
                 yield name, library_version(name)
 
 

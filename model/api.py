@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 
 from common import files
 from common.errors import InputError
+from common.job import Job
 from common.tables import Case
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.judge import CHUNK_CASES
-from model.evaluation.loading import load_scorer
+from model.evaluation.loading import fitted_scorer, load_scorer
 from model.evaluation.neural import Neural
 from model.evaluation.results import CaseScores
 from model.evaluation.rules import HEADLINE_RULE
@@ -26,8 +28,20 @@ class StoryModel:
 
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
         """Loads the folder at a path or URL. One that holds a user's own class runs it only with `trust_code`."""
-        self._folder = files.absolute(os.fspath(folder))
-        self._scorer = load_scorer(self._folder, device, trust_code)
+        self._name = files.absolute(os.fspath(folder))
+        self._scorer = load_scorer(self._name, device, trust_code)
+
+    @classmethod
+    def of_job(cls, job: Job) -> Self:
+        """Internal: `flows.api.load_system` is the way to a system that has no one folder."""
+        model = cls.__new__(cls)
+        model._name, model._scorer = job.settings["system"]["name"], fitted_scorer(job)
+        return model
+
+    @property
+    def note(self) -> str:
+        """What a reader of its scores should know, such as that a long story was cut."""
+        return str(self._scorer.system.note)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:
         """Each ending's score after the story; higher is better. With no `pmi`, the default is its headline rule."""
@@ -51,19 +65,24 @@ class StoryModel:
         beams: int = 5,
         temperature: float = 1.0,
         seed: int = 0,
+        no_repeat: int = 0,
     ) -> list[str]:
-        """The story's next sentences, by the method `greedy`, `beam` or `sample`."""
+        """The story's next sentences, by the method `greedy`, `beam` or `sample`.
+
+        With `no_repeat` above 0, none repeats a run of that many pieces, of its own or of the story so far.
+        """
+        _require(no_repeat >= 0, "no_repeat must be 0, for no control, or the length of the runs that may not repeat.")
         _require(method in METHODS, f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
         _require(min(sentences, beams, temperature) > 0, "sentences, beams and temperature must be above 0.")
         system = self._scorer.system
         if not isinstance(system, Neural) or not isinstance(system.network, HierarchicalNetwork):
-            raise InputError(f"The model in {self._folder} only scores endings. An encoder-decoder can write them.")
+            raise InputError(f"The model {self._name} only scores endings. An encoder-decoder can write them.")
         told, random = _sentences(story), torch.Generator().manual_seed(seed)
         for _ in range(sentences):
             if method == "sample":
-                tokens = sample(system.network, system.batcher, told, temperature, random)
+                tokens = sample(system.network, system.batcher, told, temperature, random, no_repeat)
             else:
-                tokens = beam_search(system.network, system.batcher, told, beams if method == "beam" else 1)
+                tokens = beam_search(system.network, system.batcher, told, beams if method == "beam" else 1, no_repeat)
             told.append(system.batcher.tokenizer.decode(tokens))
         return told[-sentences:]
 

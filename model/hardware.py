@@ -48,7 +48,7 @@ class Hardware:
     def set_up(cls, compute: ComputeSettings, precision: str = "float32") -> "Hardware":
         """Joins the other processes if torchrun started this one."""
         device = choose_device(compute.device)
-        dtype = _compute_type(device, precision)
+        dtype = compute_type(device, precision)
         if compute.threads:
             torch.set_num_threads(compute.threads)
         # Denormal numbers, which saturated gates breed, are many times slower on a CPU.
@@ -107,7 +107,7 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
-def _compute_type(device: torch.device, precision: str) -> torch.dtype:
+def compute_type(device: torch.device, precision: str) -> torch.dtype:
     if precision == "float32":
         return torch.float32
     if device.type == "cuda":

@@ -12,6 +12,8 @@ os.environ.update(
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_HOME=tempfile.mkdtemp(prefix="prefect-"),
     HF_HUB_OFFLINE="1",
+    # So that no model which this machine has downloaded takes part.
+    HF_HUB_CACHE=os.devnull,
     HF_HUB_DISABLE_TELEMETRY="1",
     NO_GCE_CHECK="true",
     AWS_EC2_METADATA_DISABLED="true",

@@ -15,6 +15,8 @@ from flows.configuration.systems import System, systems_in
 class Experiment:
     settings: Settings
     systems: dict[str, System]
+    # The stages that are asked for.
+    targets: Collection[str]
     # The stages whose outputs `--use` gives.
     given: Collection[str]
     # The corpora that take part.
@@ -23,7 +25,9 @@ class Experiment:
     has_sets: bool
 
 
-def experiment_from(settings: Settings, sources: Sources, given: Collection[str]) -> Experiment:
+def experiment_from(
+    settings: Settings, sources: Sources, given: Collection[str], targets: Collection[str]
+) -> Experiment:
     systems = systems_in(settings)
     _check_corpora(settings)
     _check_sets(settings)
@@ -32,6 +36,7 @@ def experiment_from(settings: Settings, sources: Sources, given: Collection[str]
     return Experiment(
         settings=settings,
         systems=systems,
+        targets=targets,
         given=given,
         corpora=[name for name in rows_of(settings, "corpora") if _takes_part(name, settings, sources, given)],
         has_stories="stories" in given or sources.has("rocstories", "data.rocstories"),

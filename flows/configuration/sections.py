@@ -7,7 +7,7 @@ from typing import Any
 
 from common.settings import Setting, setting, settings_of
 from model.baselines.settings import ChainsSettings, CnnSettings, TaggerSettings, VectorsSettings
-from model.pretrained.settings import LmSettings, TuneSettings
+from model.pretrained.settings import LmSettings, NliSettings, TuneSettings
 from model.settings import BpeSettings, ComputeSettings, EvaluateSettings, NetworkSettings, TrainSettings
 from pipelines.settings import (
     BeamSettings,
@@ -78,6 +78,7 @@ SECTIONS: dict[str, type] = {
     "cnn": CnnSettings,
     "lm": LmSettings,
     "tune": TuneSettings,
+    "nli": NliSettings,
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }

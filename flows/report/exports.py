@@ -14,8 +14,12 @@ _LATEX = {
 }
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\|<*_`\[]", r"\\\g<0>", " ".join(text.splitlines()))
+
+
 def as_markdown(rows: list[Row]) -> str:
-    header, *body = ([re.sub(r"[\\|<*_`\[]", r"\\\g<0>", cell) for cell in line] for line in lines_of(rows))
+    header, *body = (list(map(markdown_text, line)) for line in lines_of(rows))
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
 
 

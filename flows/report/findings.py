@@ -11,15 +11,6 @@ from flows.configuration.systems import ENDING_ONLY
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
 from flows.report.tables import Manifests, Row
 
-QUOTED = {
-    "Lin et al. 2017 (supervised)": "67.0",
-    "Mihaylov and Frank 2017 (supervised)": "72.4",
-    "Cai et al. 2017 (supervised)": "74.7",
-    "Srinivasan et al. 2018 (supervised)": "76.5",
-    "Chaturvedi et al. 2017 (supervised)": "77.6",
-    "LexVec": "59.9",
-    "People": "100",
-}
 # BLEU-2 and BLEU-4 in the paper's Table 5.
 PUBLISHED_BLEU = {
     "scratch": "38.8, 33.8",

@@ -41,6 +41,10 @@ class Outcomes:
     def has_rule(self, system: str, rule: str) -> bool:
         return (system, rule) in self._predictions
 
+    def has_control(self, system: str) -> bool:
+        """Whether it also met each case with another's story."""
+        return self.column("swapped_choice", system)[0, 0] is not None
+
     def column(self, name: str, system: str, rule: str = "") -> np.ndarray:
         """[seeds, cases]; by default under the headline rule."""
         seeds = self._predictions[system, rule or self.headline[system]]

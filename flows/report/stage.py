@@ -1,6 +1,5 @@
 """The `report` and `study` stages: one self-contained page, and its figures as files."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from flows.report.tables import (
     funnels,
     read_manifests,
     result_rows,
+    sampled_roles,
 )
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.training.monitor import CURVES_FILE
@@ -39,7 +39,7 @@ def write_report(job: Job) -> Counts:
     left_out = _said(manifests, "left_out", job.settings["about"]) | job.settings["left_out"]
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
-    if sampled := _sampled_roles(manifests):
+    if sampled := sampled_roles(manifests):
         note(f"made from the bundled sample ({', '.join(sampled)}), so its accuracy means nothing")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"), autoescape=True, undefined=jinja2.StrictUndefined
@@ -68,7 +68,6 @@ def _contents(job: Job, results: Results, manifests: Manifests) -> dict[str, Any
         "intervals": plots.intervals(headlines, published, main.chance) if headlines and is_story_cloze else None,
         "unsupervised": findings.accuracy_rows(results, published, supervised=False),
         "supervised": findings.accuracy_rows(results, published, supervised=True),
-        "quoted": [{"system": name, "published": figure} for name, figure in findings.QUOTED.items()],
         "results": result_rows(results.metrics),
         "story_use": findings.story_use_rows(main) if is_story_cloze else [],
         "added_sets": [_added_set(results, outcomes, manifests) for outcomes in added],
@@ -108,15 +107,3 @@ def _said(manifests: Manifests, what: str, systems: Iterable[str]) -> dict[str, 
     evaluations = (manifest for stage, manifest in manifests.items() if stage.startswith("evaluate"))
     said = {manifest["settings"].get("system.name"): manifest["counts"].get(what) for manifest in evaluations}
     return {name: said[name] for name in systems if said.get(name)}
-
-
-def _sampled_roles(manifests: Manifests) -> list[str]:
-    """Known by content, so a copy of the sample is the sample too."""
-    sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in (FOLDER.parent / "sample").glob("*/*")}
-    roles = (
-        role
-        for manifest in manifests.values()
-        for role, raw_files in manifest["data"].items()
-        if any(file["digest"] in sample for file in raw_files)
-    )
-    return list(dict.fromkeys(roles))

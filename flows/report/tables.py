@@ -1,13 +1,16 @@
 """The report's tables as rows of text, for the page, the terminal and Prefect alike."""
 
+import hashlib
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from common import files
 from flows.cache.recipes import summary
 from flows.cache.store import read_artifact
+from flows.configuration.sources import SAMPLE
 from model.evaluation.results import METRICS_FILE
 
 VERDICTS_FILE = "verdicts.json"
@@ -20,6 +23,18 @@ FunnelStep = tuple[str, str, int]
 
 def read_manifests(folders: dict[str, str]) -> Manifests:
     return {name: artifact.manifest for name, folder in folders.items() if (artifact := read_artifact(folder))}
+
+
+def sampled_roles(manifests: Manifests) -> list[str]:
+    """Known by content, so a copy of the sample is the sample too."""
+    sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
+    roles = (
+        role
+        for manifest in manifests.values()
+        for role, raw_files in manifest["data"].items()
+        if any(file["digest"] in sample for file in raw_files)
+    )
+    return list(dict.fromkeys(roles))
 
 
 def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:

@@ -25,7 +25,7 @@ def graph_of(experiment: Experiment) -> Graph:
         for system in experiment.systems.values():
             if seed == 0:
                 merged.add(_stages_of(experiment, system, seed), suffix=f"-{system.name}")
-            elif not set(SEEDED).isdisjoint([*system.declared.needs, *system.declared.reads]):
+            elif _has_a_seed(system):
                 merged.add(_stages_of(experiment, _reseeded(system, seed), seed), suffix=f"-{system.name}-seed-{seed}")
     return merged.graph | report_stages(experiment, merged.graph)
 
@@ -49,10 +49,22 @@ def _stages_of(experiment: Experiment, system: System, seed: int) -> list[Stage]
     return closure(stages, ["evaluate"], given=())
 
 
+def _has_a_seed(system: System) -> bool:
+    declared = system.declared
+    return _has_seed_option(system) or not set(SEEDED).isdisjoint([*declared.needs, *declared.reads])
+
+
+def _has_seed_option(system: System) -> bool:
+    return isinstance(system.declared.options.get("seed"), int)
+
+
 def _reseeded(system: System, seed: int) -> System:
     seeds = {f"{section}.seed": system.settings[f"{section}.seed"] + seed for section in SEEDED}
     afresh = {f"{section}.continue_from": "" for section in TRAINED}
-    return replace(system, settings=system.settings | seeds | afresh)
+    options = dict(system.declared.options)
+    if _has_seed_option(system):
+        options["seed"] += seed
+    return System(system.name, replace(system.declared, options=options), system.settings | seeds | afresh)
 
 
 class _MergedStages:

@@ -80,6 +80,7 @@ def _finetune(settings: Settings, code: Code) -> Stage:
 
 def _vectors(settings: Settings) -> Stage:
     glove, spacy_model = settings["data.vectors"], settings["vectors.spacy_model"]
+    texts = ("pairs", "stories") if settings["vectors.use_pairs"] else ("stories",)
     return Stage(
         "vectors",
         Work.PLAIN,
@@ -91,7 +92,7 @@ def _vectors(settings: Settings) -> Stage:
         ),
         makes="vectors.parquet",
         settings=by_section(settings, ["vectors"]),
-        needs=() if glove or spacy_model else ("pairs", "stories"),
+        needs=() if glove or spacy_model else texts,
         files={"vectors": "data.vectors"} if glove else {},
     )
 

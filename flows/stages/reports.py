@@ -3,10 +3,12 @@
 from collections.abc import Container
 
 from common.errors import InputError
+from common.tables import TEXTS
 from flows.configuration.experiment import Experiment
 from flows.configuration.settings import built_in_settings, nearest
 from flows.configuration.systems import ENDING_ONLY, MAIN
 from flows.stages.stage import Code, Graph, Stage, Work, closure
+from model.pretrained.hub import PINNED, hub_models
 
 CHEAP = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
 NAME_IT = "name it in report.systems"
@@ -29,7 +31,19 @@ def report_stages(experiment: Experiment, graph: Graph) -> Graph:
 
 
 def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
-    return {system: _first_obstacle(_to_build(system, experiment, graph)) for system in experiment.systems}
+    reasons = {}
+    for system in experiment.systems:
+        stages = _to_build(system, experiment, graph)
+        reasons[system] = _first_obstacle(stages)
+        if not reasons[system] and "study" in experiment.targets:  # No other run should ask the network.
+            reasons[system] = _built_in_model_out_of_reach(stages)
+    return reasons
+
+
+def _built_in_model_out_of_reach(stages: list[Stage]) -> str:
+    """A model that the user has chosen is not passed over: the plan refuses it."""
+    models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
+    return models[0].why_out_of_reach() if models else ""
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
@@ -54,7 +68,7 @@ def _first_obstacle(stages: list[Stage]) -> str:
 
 
 def _texts_among(stages: list[Stage]) -> set[str]:
-    return {stage.role for stage in stages} & {"pairs", "stories"}
+    return {stage.role for stage in stages} & set(TEXTS)
 
 
 def _evaluations(graph: Graph, systems: Container[str]) -> list[str]:

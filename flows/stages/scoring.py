@@ -12,33 +12,34 @@ from flows.stages.stage import Code, Stage, Work
 
 NO_SETS = "There are no cases. Put a validation and a test set in cloze/ of --data, or set sets.NAME.path."
 # The sections of settings that name a model, and the library that runs it.
-MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers"}
+MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers", "nli": "transformers"}
+MODEL_CHECKS = {"lm": "model.pretrained.loading.check", "nli": "model.pretrained.inference.check"}
 
 
 def scoring_stages(system: System, seed: int, has_sets: bool) -> list[Stage]:
-    declared, code = system.declared, _code(system)
+    declared, code, told = system.declared, _code(system), _told(system, seed)
+    obstacle = _obstacle(system, code)
     evaluate = Stage(
         "evaluate",
         Work.SCORING,
         code,
         makes="predictions.parquet",
-        settings={**by_section(system.settings, declared.reads), "system": _told(system, seed)},
+        settings={**by_section(system.settings, declared.reads), "system": told},
         needs=(*declared.needs, "cloze"),
-        obstacle=_obstacle(system, code) or ("" if has_sets else NO_SETS),
+        obstacle=obstacle or ("" if has_sets else NO_SETS),
     )
     if not declared.fitted_on:
         return [evaluate]
     # It needs only the one set, so that no other can refit it.
     fitted_on = f"cloze/{declared.fitted_on}.parquet" if declared.supervised else declared.fitted_on
-    told = {name: value for name, value in _told(system, seed).items() if name != "sets"}
     fit = replace(
         evaluate,
         role="fit",
         code=replace(code, function="model.evaluation.stages.fit"),
         makes="*.json",
-        settings=evaluate.settings | {"system": told},
+        settings=evaluate.settings | {"system": {name: value for name, value in told.items() if name != "sets"}},
         needs=tuple(dict.fromkeys([*declared.needs, fitted_on])),
-        obstacle=_obstacle(system, code),
+        obstacle=obstacle,
     )
     return [fit, replace(evaluate, needs=("fit", *evaluate.needs))]
 
@@ -64,7 +65,7 @@ def _code(system: System) -> Code:
     if is_users(declared.scorer) or declared.options:
         check = "model.evaluation.scorers.check"
     else:
-        check = "model.pretrained.loading.check" if "lm" in with_models else ""
+        check = next(filter(None, map(MODEL_CHECKS.get, with_models)), "")
     return Code(
         "model.evaluation.stages.evaluate",
         check=check,

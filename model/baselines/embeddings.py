@@ -5,7 +5,7 @@ from sklearn.preprocessing import normalize
 
 from common.job import Job
 from common.tables import Case
-from model.baselines.logistic import Logistic, Standardised
+from model.baselines.logistic import Learned, Logistic, Standardised
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import Scores, System, endings_of
 
@@ -26,9 +26,10 @@ class WordSimilarity(System):
 
 class MeanVector(Standardised):
     def __init__(self, vectors: WordVectors) -> None:
+        super().__init__()
         self._vectors = vectors
 
-    def raw_rows(self, cases: list[Case]) -> np.ndarray:
+    def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         return self._vectors.means(endings_of(cases))
 
 

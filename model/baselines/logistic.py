@@ -34,15 +34,32 @@ class Features(ABC):
 
 
 class Standardised(Features):
+    """Dense features, scaled by the training cases. Those cases' rows are kept, since each fold needs them again."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, list[np.ndarray]] = {}
+
+    def learn_from_text(self) -> Learned:
+        """What `raw_rows` needs to know that comes from no case."""
+        return {}
+
     @abstractmethod
-    def raw_rows(self, cases: list[Case]) -> np.ndarray: ...
+    def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray: ...
 
     def learn(self, cases: list[Case]) -> Learned:
-        scaler = StandardScaler().fit(self.raw_rows(cases))
-        return {"mean": scaler.mean_, "spread": scaler.scale_}
+        learned = self.learn_from_text()
+        self._kept |= self._new_rows(cases, learned)
+        scaler = StandardScaler().fit([row for case in cases for row in self._kept[repr(case)]])
+        return learned | {"mean": scaler.mean_, "spread": scaler.scale_}
 
     def rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
-        return (self.raw_rows(cases) - learned["mean"]) / learned["spread"]
+        known = self._kept | self._new_rows(cases, learned)
+        return (np.array([row for case in cases for row in known[repr(case)]]) - learned["mean"]) / learned["spread"]
+
+    def _new_rows(self, cases: list[Case], learned: Learned) -> dict[str, list[np.ndarray]]:
+        if not (new := [case for case in cases if repr(case) not in self._kept]):
+            return {}
+        return dict(zip(map(repr, new), by_case(self.raw_rows(new, learned), new), strict=True))
 
 
 class Logistic(Learner):

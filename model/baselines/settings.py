@@ -16,11 +16,14 @@ class VectorsSettings:
     words: int = setting(20_000, "The most words that get a vector.", least=2)
     width: int = setting(100, "Width of learned vectors.", least=1, most=2**16)
     sample_sentences: int = setting(100_000, "The most sentences to learn them from.", least=2)
+    window: int = setting(5, "How far apart two words may be to count as neighbours.", least=1, most=100)
+    across_sentences: bool = setting(False, "Neighbours may stand in different sentences of a passage.")
+    use_pairs: bool = setting(True, "Learn from the pairs as well as the stories.")
 
 
 @dataclass(frozen=True)
 class ChainsSettings:
-    sample_sentences: int = setting(50_000, "The most sentences to parse.", least=1)
+    sample_sentences: int = setting(50_000, "The most sentences of training text to parse.", least=1)
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,20 @@ import numpy as np
 
 from common.job import Job
 from common.tables import Case
-from model.baselines.logistic import Logistic, Standardised
+from model.baselines.logistic import Learned, Logistic, Standardised
 from model.evaluation.neural import Neural
 
 
 class Likelihoods(Standardised):
     def __init__(self, job: Job) -> None:
+        super().__init__()
         self._model = Neural(job)
-        self._known: dict[str, list[tuple[float, ...]]] = {}
 
-    def raw_rows(self, cases: list[Case]) -> np.ndarray:
+    def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         """log p(ending | story), log p(ending), and their difference."""
-        new = [case for case in cases if repr(case) not in self._known]
-        scores = self._model.score(new)
-        for case, totals, gains in zip(new, scores["sum"], scores["pmi"], strict=True):
-            self._known[repr(case)] = [(total, total - gain, gain) for total, gain in zip(totals, gains, strict=True)]
-        return np.array([ending for case in cases for ending in self._known[repr(case)]])
+        scores = self._model.score(cases)
+        totals, gains = np.concatenate(scores["sum"]), np.concatenate(scores["pmi"])
+        return np.column_stack([totals, totals - gains, gains])
 
 
 class LanguageModelFeatures(Logistic):

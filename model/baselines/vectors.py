@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -22,7 +23,6 @@ from model.tokenizer import words_of
 VECTORS_FILE = "vectors.parquet"
 # What the folder is, as a model.
 SCORER = "model.baselines.embeddings.WordSimilarity"
-WINDOW = 5
 Vectors = tuple[list[str], np.ndarray]
 
 
@@ -33,7 +33,8 @@ def make_vectors(job: Job) -> Counts:
     elif settings.spacy_model:
         origin, (words, matrix) = "from a spaCy model", _from_spacy(settings.spacy_model, settings.words)
     else:
-        origin, (words, matrix) = "learned from the pairs, not GloVe", _learn(job, settings)
+        source = "pairs" if settings.use_pairs else "stories"
+        origin, (words, matrix) = f"learned from the {source}, not GloVe", _learn(job, settings)
     table = pa.table({"word": words, "vector": list(matrix.astype(np.float32))}, metadata={"origin": origin})
     write_table(f"{job.output}/{VECTORS_FILE}", [table], table.schema)
     describe_system(job.output, SCORER, {}, inputs={"vectors": "."})
@@ -90,24 +91,25 @@ def _from_spacy(name: str, count: int) -> Vectors:
     return words, np.array([vocabulary.get_vector(word) for word in words])
 
 
+def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
+    """Within each, words are neighbours."""
+    stages = ("stories", "pairs") if settings.use_pairs else ("stories",)
+    for stage in stages:
+        for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // len(stages)):
+            sentences = [text for _, text in chain.targets]
+            yield from [" ".join(sentences)] if settings.across_sentences else sentences
+
+
 def _learn(job: Job, settings: VectorsSettings) -> Vectors:
     """The singular vectors of words' positive pointwise mutual information with their neighbours."""
-    sentences = [
-        words_of(text)
-        for stage in ("stories", "pairs")
-        for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // 2)
-        for _, text in chain.targets
-    ]
-    words = [
-        word for word, _ in Counter(word for sentence in sentences for word in sentence).most_common(settings.words)
-    ]
+    texts = list(map(words_of, _texts(job, settings)))
+    words = [word for word, _ in Counter(word for text in texts for word in text).most_common(settings.words)]
     ids, gap = {word: number for number, word in enumerate(words)}, len(words)
-    text = np.array(
-        [number for sentence in sentences for number in [*(ids.get(word, gap) for word in sentence), *[gap] * WINDOW]]
-    )
+    between_texts = [gap] * settings.window
+    text = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *between_texts]])
     counts: Any = sum(
         sparse.csr_array((np.ones(len(text) - far), (text[:-far], text[far:])), (gap + 1, gap + 1))[:gap, :gap]
-        for far in range(1, WINDOW + 1)
+        for far in range(1, settings.window + 1)
     )
     counts = sparse.coo_array(counts + counts.T)
     totals = counts.sum(1)

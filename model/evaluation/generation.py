@@ -11,17 +11,18 @@ from model.tokenizer import END, START
 
 
 class _Decoder:
-    """Steps several continuations of one context."""
+    """Steps several continuations of one context. None repeats a run of `no_repeat` pieces, unless that is 0."""
 
-    def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str]) -> None:
-        self.network = network
+    def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str], no_repeat: int) -> None:
+        self.network, self.no_repeat = network, no_repeat
+        self.story = [tokens[:-1] for tokens in batcher.tokenizer.encode(context, batcher.max_tokens)]
         self.batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
         self.memory = network.encode(self.batch)
         self.carried: list[LstmState] | None = None
 
-    def step(self, tokens: list[int], parents: list[int]) -> Tensor:
-        """Log-probabilities [continuations, pieces], once each parent has been extended by its token."""
-        first = self.carried is None
+    def step(self, continuations: list[list[int]], parents: list[int]) -> Tensor:
+        """Log-probabilities [continuations, pieces]. Each is its parent of the last step, and one token more."""
+        first, tokens = self.carried is None, [continuation[-1] for continuation in continuations]
         carried = [(h[:, parents], c[:, parents]) for h, c in self.carried or []]
         embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
         states, self.carried = self.network.decoder.resume(embedded, carried)
@@ -29,17 +30,29 @@ class _Decoder:
         scores[:, :END] = -torch.inf  # The special pieces.
         if first:
             scores[:, END] = -torch.inf  # No empty sentence.
+        if self.no_repeat:
+            for row, continuation in zip(scores, continuations, strict=True):
+                row[self._repeating(continuation[1:])] = -torch.inf
         return scores.cpu()
+
+    def _repeating(self, written: list[int]) -> list[int]:
+        """The pieces that would end a run which the story or this sentence already has."""
+        length = self.no_repeat
+        runs = (text[i : i + length] for text in (*self.story, written) for i in range(len(text) - length + 1))
+        latest = written[max(0, len(written) - length + 1) :]
+        return [run[-1] for run in runs if run[:-1] == latest]
 
 
 @torch.no_grad()
-def beam_search(network: HierarchicalNetwork, batcher: Batcher, context: list[str], width: int) -> list[int]:
+def beam_search(
+    network: HierarchicalNetwork, batcher: Batcher, context: list[str], width: int, no_repeat: int = 0
+) -> list[int]:
     """The finished sentence with the best mean log-probability. A width of 1 is greedy."""
-    decoder = _Decoder(network, batcher, context)
+    decoder = _Decoder(network, batcher, context, no_repeat)
     beams, totals, parents = [[START]], [0.0], [0]
     finished: list[tuple[float, list[int]]] = []
     for length in range(1, batcher.max_tokens + 1):
-        scores = decoder.step([beam[-1] for beam in beams], parents) + torch.tensor(totals)[:, None]
+        scores = decoder.step(beams, parents) + torch.tensor(totals)[:, None]
         best = scores.flatten().topk(min(width - len(finished), scores.shape[1] - END - 1))
         previous, beams, totals, parents = beams, [], [], []
         for total, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
@@ -62,11 +75,12 @@ def sample(
     context: list[str],
     temperature: float,
     random: torch.Generator,
+    no_repeat: int = 0,
 ) -> list[int]:
-    decoder = _Decoder(network, batcher, context)
+    decoder = _Decoder(network, batcher, context, no_repeat)
     tokens = [START]
     while len(tokens) < batcher.max_tokens:
-        chances = (decoder.step(tokens[-1:], [0])[0] / temperature).softmax(-1)
+        chances = (decoder.step([tokens], [0])[0] / temperature).softmax(-1)
         token = int(torch.multinomial(chances, 1, generator=random))
         if token == END:
             break

@@ -10,23 +10,40 @@ from model import folder as networks
 from model.evaluation import saved
 from model.evaluation.scorers import Scorer
 from model.evaluation.stages import CROSS_VALIDATION_FILE
-from model.evaluation.system import Learner
 
 NEURAL = "model.evaluation.neural.Neural"
 
 
 def load_scorer(folder: str, device: str, trust_code: bool) -> Scorer:
     job = _job_for(folder, {"device": device})
-    code = _users_code(folder, job)
+    return fitted_scorer(with_code(job, copies_of_code(folder, job), trust_code))
+
+
+def with_code(job: Job, code: dict[str, str], trust_code: bool) -> Job:
+    """The job with these Python files of a user's, which nobody has named to be run."""
     if code and not trust_code:
         raise InputError(
-            f"{folder} needs its own Python code, in {' and '.join(code.values())}. If you trust that, "
+            f"The model needs its own Python code, in {' and '.join(code.values())}. If you trust that, "
             "add --trust-code, or trust_code=True."
         )
-    scorer = Scorer(replace(job, settings=job.settings | {"users_files": code}))
-    if isinstance(scorer.system, Learner):
-        saved.restore_learner(folder, scorer.system)
+    return replace(job, settings=job.settings | {"users_files": code})
+
+
+def fitted_scorer(job: Job) -> Scorer:
+    """With what its `fit` stage learned, if it has one."""
+    scorer = Scorer(job)
+    if "fit" in job.inputs:
+        require_learned(job.inputs["fit"])
+        saved.restore_learner(job.inputs["fit"], scorer.system)
     return scorer
+
+
+def require_learned(folder: str) -> None:
+    if files.exists(f"{folder}/{saved.SYSTEM_FILE}"):
+        return
+    if files.exists(f"{folder}/{CROSS_VALIDATION_FILE}"):
+        raise InputError(f"{folder} does not hold what its system learned. Make that a Learner: see docs/your-own.md.")
+    raise InputError(f"{folder} is empty: its system had too few stories with answers to be fitted on.")
 
 
 def _job_for(folder: str, compute: dict[str, str]) -> Job:
@@ -37,11 +54,11 @@ def _job_for(folder: str, compute: dict[str, str]) -> Job:
             f"{folder} does not exist. `storycloze path finetune-NAME`, or fit-NAME, prints a system's folder."
         )
     if files.exists(f"{folder}/{CROSS_VALIDATION_FILE}"):
-        raise InputError(f"{folder} does not hold what its system learned. Make that a Learner: see docs/your-own.md.")
+        require_learned(folder)
     return Job("", "", {"system": {"name": folder, "scorer": NEURAL}, "compute": compute}, {"finetune": folder})
 
 
-def _users_code(folder: str, job: Job) -> dict[str, str]:
+def copies_of_code(folder: str, job: Job) -> dict[str, str]:
     """The folder's copies of a user's files, by the names that those had."""
     classes = {job.settings["system"]["scorer"]: f"{folder}/{saved.CODE_FILE}"}
     for network in filter(None, map(job.inputs.get, ("pretrain", "finetune"))):

@@ -22,6 +22,8 @@ SYSTEM_FILE, VALUES_FILE, ARRAYS_FILE = "system.json", "learned.json", "learned.
 CODE_FILE = "scorer.py"
 # The stages whose outputs are models, and so are copied in. The others hold text or cases.
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
+# A setting that names a pretrained model starts so if the folder has its own copy of that.
+HERE = "{folder}/"
 
 Sections = dict[str, dict[str, Any]]
 
@@ -43,6 +45,11 @@ def read_description(folder: str, compute: dict[str, Any]) -> Job:
         inputs = {role: f"{folder}/{path}".removesuffix("/.") for role, path in description["inputs"].items()}
         if not settings["system"].keys() >= {"name", "scorer"}:
             raise ValueError("it names no system")
+        for values in settings.values():
+            if values.get("model", "").startswith(HERE):
+                values["model"] = values["model"].replace(HERE, f"{folder}/", 1)
+        if settings["system"].get("fitted_on"):
+            inputs["fit"] = folder
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(url, error) from None
     return Job("", "", settings, inputs)
@@ -51,19 +58,24 @@ def read_description(folder: str, compute: dict[str, Any]) -> Job:
 def save_learner(job: Job, learner: Learner) -> None:
     """Into the job's folder."""
     _save_learned(job.output, learner)
+    save_system(job, job.output)
+
+
+def save_system(job: Job, folder: str) -> None:
+    """All of the job's system but what it learned. The description is written last."""
     declared = dict(job.settings["system"])
     scorer = declared.pop("scorer")
     if is_users(scorer):
         source = files.read_bytes(job.users_files[file_of(without_folder(scorer))])
-        files.write_bytes(f"{job.output}/{CODE_FILE}", source)
+        files.write_bytes(f"{folder}/{CODE_FILE}", source)
     inputs = {role: f"inputs/{role}" for role in job.inputs if role in MODEL_INPUTS}
     for role, path in inputs.items():
         for name in files.listing(job.inputs[role]):
             if "/" not in name and name != "manifest.json":
-                files.write_bytes(f"{job.output}/{path}/{name}", files.read_bytes(f"{job.inputs[role]}/{name}"))
+                files.write_bytes(f"{folder}/{path}/{name}", files.read_bytes(f"{job.inputs[role]}/{name}"))
     # Where it ran, and where the user's files lay, are no part of it.
     sections = {name: values for name, values in job.settings.items() if name not in ("compute", "users_files")}
-    describe_system(job.output, scorer, sections, inputs, **declared)
+    describe_system(folder, scorer, sections, inputs, **declared)
 
 
 def _save_learned(folder: str, learner: Learner) -> None:

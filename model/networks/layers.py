@@ -50,7 +50,7 @@ class BiLstm(nn.Module):
         self.backwards = nn.ModuleList(_layer(width, hidden) for width in widths)
         self.dropout = dropout
 
-    def forward(self, states: Tensor, lengths: Tensor, keys: Tensor) -> Tensor:
+    def forward(self, states: Tensor, lengths: Tensor, keys: Tensor | None = None) -> Tensor:
         steps, sentences, _ = states.shape
         time = torch.arange(steps, device=states.device)[:, None]
         mirror = (lengths - 1 - time) % steps * sentences + torch.arange(sentences, device=states.device)

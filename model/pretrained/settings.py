@@ -1,4 +1,4 @@
-"""The settings of the pretrained language models. Nothing here imports transformers."""
+"""The settings of the pretrained models. Nothing here imports transformers."""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +8,20 @@ from model.settings import TrainSettings
 
 @dataclass(frozen=True)
 class LmSettings:
-    model: str = setting("openai-community/gpt2", "A Hugging Face causal language model: a name or a folder.")
+    model: str = setting(
+        "openai-community/gpt2", "A Hugging Face causal language model: a name, `name@revision` or a folder."
+    )
+
+
+@dataclass(frozen=True)
+class NliSettings:
+    model: str = setting(
+        "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
+        "A Hugging Face inference (NLI) model: a name, `name@revision` or a folder.",
+    )
+    precision: str = setting(
+        "auto", "`auto` runs DeBERTa-v3 in 16 bits on a GPU or a CPU with bfloat16.", choices=("auto", "float32")
+    )
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from model.evaluation.system import Scores, System
 from model.folder import load_weights
 from model.hardware import choose_device
 from model.networks.products import FastProducts
-from model.pretrained.loading import LmTokenizer, load_lm
-from model.pretrained.settings import LmSettings
+from model.pretrained.loading import LmTokenizer, lm_of, load_lm
 from model.settings import ComputeSettings
 
 BATCH_ENDINGS = 32
@@ -31,8 +30,7 @@ class PretrainedLm(System):
         self.lm.to(choose_device(job.section("compute", ComputeSettings).device)).eval()
         # As lm-evaluation-harness does, unless tuning has put the mark before every story.
         self._marks_start = self.tokenizer.marks_start or "tune" in job.inputs
-        name = job.section("lm", LmSettings).model.rstrip("/").rpartition("/")[2]
-        self.note = f"{name}, which may have met the sets on the web"
+        self.note = f"{lm_of(job).short_name}, which may have met the sets on the web"
         self._alone: dict[str, float] = {}
 
     def score(self, cases: list[Case]) -> Scores:

@@ -46,6 +46,25 @@ def test_a_model_that_has_learned_a_story_tells_it(trained, tmp_path):
     assert model.generate([]) == story[:1]
 
 
+@pytest.mark.parametrize("method", ["greedy", "beam", "sample"])
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_no_run_of_pieces_is_repeated(trained, tmp_path, monkeypatch, method, length):
+    network, tokenizer = load_model(str(trained))
+    story = tokenizer.encode(STORY, 99)
+    with torch.no_grad():
+        network.bias[story[0][:3]] += 20  # It would say nothing else.
+    save_model(str(tmp_path), network, tokenizer)
+    monkeypatch.setattr("model.tokenizer.Tokenizer.decode", lambda self, tokens: tokens)
+
+    def runs(tokens):
+        return [tuple(tokens[i : i + length]) for i in range(len(tokens) - length + 1)]
+
+    free, controlled = (runs(*StoryModel(tmp_path).generate(STORY, method=method, no_repeat=n)) for n in (0, length))
+    assert len(set(free)) < len(free)
+    assert len(set(controlled)) == len(controlled) > 0
+    assert set(controlled).isdisjoint(run for sentence in story for run in runs(sentence[:-1]))
+
+
 def test_sampling_follows_its_seed(trained):
     first, again, other = (StoryModel(trained).generate(STORY, method="sample", seed=seed) for seed in (1, 1, 2))
     assert first == again != other
@@ -58,6 +77,7 @@ def test_sampling_follows_its_seed(trained):
         (lambda model: model.score(STORY, ENDINGS, "best"), "Unknown rule"),
         (lambda model: model.score(STORY, []), "at least one ending"),
         (lambda model: model.generate(STORY, temperature=0), "above 0"),
+        (lambda model: model.generate(STORY, no_repeat=-1), "no_repeat must be"),
     ],
 )
 def test_bad_arguments(trained, call, message):

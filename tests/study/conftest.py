@@ -8,6 +8,7 @@ import pytest
 from flows.configuration.sources import SAMPLE
 from tests.helpers import build
 from tests.in_process import stages_in_process
+from tests.study.tiny_nli import save_tiny_nli
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -34,8 +35,15 @@ def tiny_lm(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def sizes(tiny_lm):
-    return [f"lm.model={tiny_lm}", "evaluate.generated=1", "systems.uw-lm.set.finetune.steps=3", "vectors.width=8"]
+def tiny_nli(tmp_path_factory):
+    return save_tiny_nli(tmp_path_factory.mktemp("tiny-nli"))
+
+
+@pytest.fixture(scope="session")
+def sizes(tiny_lm, tiny_nli, tmp_path_factory):
+    larger = save_tiny_nli(tmp_path_factory.mktemp("larger-nli"), num_hidden_layers=4)
+    models = [f"lm.model={tiny_lm}", f"nli.model={tiny_nli}", f"systems.entailment-large.set.nli.model={larger}"]
+    return [*models, "evaluate.generated=1", "systems.uw-lm.set.finetune.steps=3", "vectors.width=8"]
 
 
 @pytest.fixture(scope="module")

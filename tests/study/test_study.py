@@ -10,13 +10,14 @@ from common.errors import InputError
 from common.tables import read_cases
 from flows.configuration.settings import load_settings
 from flows.configuration.systems import systems_in
-from flows.report.stage import _sampled_roles
+from flows.report.tables import sampled_roles
 from model.api import StoryModel
 from tests.helpers import artifact, build, folder, pending, plan
 
 pytestmark = pytest.mark.xdist_group("study")
 SYSTEMS = list(systems_in(load_settings("demo", None, [])))
-SUPERVISED = {"bow", "embedding", "cnn", "uw-style", "uw-lm", "uw"}
+SUPERVISED = {"bow", "embedding", "cnn", "uw-style", "uw-lm", "uw", "entailment-tuned"}
+SUPERVISED |= {"cai", "mihaylov", "srinivasan", "chaturvedi", "lin"}
 
 
 @pytest.fixture
@@ -88,6 +89,11 @@ def test_variants_share_what_is_upstream(built):
     assert graph["finetune-scratch-mean"].needs == ("pretrain-scratch", "stories")
     assert graph["pretrain-scratch"].needs == ("bpe",)
     assert graph["fit-uw"].needs == graph["fit-uw-lm"].needs == ("finetune-uw-lm", "cloze/validation.parquet")
+
+
+def test_a_seed_among_a_systems_options_moves_on_with_each_repeat(built):
+    graph = plan(built, set=["study.seeds=2"]).graph
+    assert [graph[name].settings["system"]["options"]["seed"] for name in ("fit-cai", "fit-cai-seed-1")] == [0, 1]
 
 
 def test_tune_is_the_stage_that_the_tuned_system_needs(built):
@@ -256,7 +262,7 @@ def test_a_bad_declaration_is_refused_before_any_work(store, sizes, assignment, 
 
 
 def test_other_data_is_not_called_the_sample():
-    assert _sampled_roles({"cloze": {"data": {"test": [{"digest": "0" * 64}]}}}) == []
+    assert sampled_roles({"cloze": {"data": {"test": [{"digest": "0" * 64}]}}}) == []
 
 
 @pytest.fixture

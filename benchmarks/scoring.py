@@ -1,0 +1,97 @@
+"""Cases a second of `entailment`, beside a transformers loop and sentence-transformers' CrossEncoder."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from sentence_transformers import CrossEncoder
+
+from benchmarks.measuring import build, command_line, medians, record
+from common.tables import Case, read_set
+from flows.api import load_system
+from flows.configuration.request import Request
+from model.evaluation.system import by_case
+from model.pretrained.hub import HubModel
+from model.pretrained.inference import LABELS
+from model.pretrained.settings import NliSettings
+
+# CrossEncoder's own default.
+BATCH_PAIRS = 32
+# Given cases, each ending's score.
+Side = Callable[[list[Case]], list[list[float]]]
+
+
+def _pairs(cases: list[Case]) -> list[tuple[str, str]]:
+    return [(" ".join(case.context), ending) for case in cases for ending in case.endings]
+
+
+def _consistency(logits: np.ndarray, config: Any, cases: list[Case]) -> list[list[float]]:
+    by_label = {label.lower(): logits[:, column] for column, label in config.id2label.items()}
+    entailment, neutral, contradiction = (by_label[label] for label in LABELS)
+    return by_case((entailment + neutral) / 2 - contradiction, cases)
+
+
+def ours(folder: str) -> Side:
+    model = load_system("entailment", set=[f"nli.model={folder}"])
+    return lambda cases: model.score_many([(case.context, case.endings) for case in cases])
+
+
+def transformers_loop(folder: str, dtype: torch.dtype) -> Side:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=dtype).eval()
+
+    @torch.inference_mode()
+    def score(cases: list[Case]) -> list[list[float]]:
+        pairs = _pairs(cases)
+        batches = (pairs[start : start + BATCH_PAIRS] for start in range(0, len(pairs), BATCH_PAIRS))
+        logits = [model(**tokenizer(batch, padding=True, return_tensors="pt")).logits for batch in batches]
+        return _consistency(torch.cat(logits).float().numpy(), model.config, cases)
+
+    return score
+
+
+def cross_encoder(folder: str, dtype: torch.dtype) -> Side:
+    model = CrossEncoder(folder, device="cpu", model_kwargs={"dtype": dtype})
+    config = transformers.AutoConfig.from_pretrained(folder)
+    return lambda cases: _consistency(np.asarray(model.predict(_pairs(cases), batch_size=BATCH_PAIRS)), config, cases)
+
+
+def race(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
+    speeds, choices = {}, {}
+    for name, score in sides.items():
+        began = time.perf_counter()
+        choices[name] = np.array([np.argmax(scores) for scores in score(cases)])
+        speeds[name] = len(cases) / (time.perf_counter() - began)
+    ratios = {
+        f"fastest_peer_{precision}": speeds["ours"] / max(speeds[name] for name in sides if name.endswith(precision))
+        for precision in ("float32", "bfloat16")
+    }
+    same = {name: float((chosen == choices["transformers_float32"]).mean()) for name, chosen in choices.items()}
+    return {"cases_per_second": speeds, "same_choices": same, "ratios": ratios}
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    parser.add_argument("--model", default=NliSettings().model, help="as nli.model")
+    parser.add_argument("--cases", type=int, default=256, help="how many of the validation set's to score")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as store:
+        cloze = build(Request(stages=["cloze"], data=arguments.data, store=store))["cloze"]
+        cases = read_set(cloze, "validation")[: arguments.cases]
+    folder = str(HubModel("nli", arguments.model).folder())
+    sides = {"ours": ours(folder)}
+    for precision, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16)):
+        sides[f"transformers_{precision}"] = transformers_loop(folder, dtype)
+        sides[f"cross_encoder_{precision}"] = cross_encoder(folder, dtype)
+    race(sides, cases[:BATCH_PAIRS])  # Weights are read from disk when they are first used.
+    figures = medians([race(sides, cases) for _ in range(arguments.runs)])
+    libraries = ["torch", "transformers", "sentence-transformers"]
+    record(arguments.out, libraries, {**figures, "model": arguments.model, "cases": len(cases)})
+
+
+if __name__ == "__main__":
+    main()

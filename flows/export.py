@@ -1,0 +1,75 @@
+"""`storycloze export`: a system with all that it reads, in one folder that needs no store and no network."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from common import files
+from common.errors import InputError
+from common.job import Job
+from flows.configuration.request import Request
+from flows.finding import FoundSystem, find_system
+from flows.report.card import CARD_FILE, BaseModel, model_card
+from model.evaluation import saved
+from model.evaluation.loading import require_learned
+from model.pretrained.hub import HubModel, hub_models
+
+
+def export_system(request: Request, name: str, target: str, run: str | None, say: Callable[[str], None]) -> None:
+    folder = _empty_folder(target)
+    found = find_system(request, name, run, say, with_evaluation=True)
+    job = found.job({}, trust_code=True)  # A user's code is copied, and not run.
+    if texts := [role for role in job.inputs if role not in ("fit", *saved.MODEL_INPUTS)]:
+        raise InputError(f"{name} reads the {texts[0]} as it scores, and those are not exported. Make it a Learner.")
+    if "fit" in job.inputs:
+        require_learned(job.inputs["fit"])
+    if found.evaluation.name not in found.folders:
+        say(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".unfinished-") as unfinished:
+        _write(found, job, Path(unfinished))
+        # The description goes last, since it is what makes the folder a model.
+        for path in sorted(Path(unfinished).iterdir(), key=lambda path: path.name == saved.SYSTEM_FILE):
+            path.rename(folder / path.name)
+
+
+def _empty_folder(target: str) -> Path:
+    if not files.is_local(target):
+        raise InputError(f"{target} is not on this machine. Export to a local folder, and copy that.")
+    folder = Path(files.absolute(target))
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{target} is not an empty folder, and nothing is overwritten. Name a new one.")
+    return folder
+
+
+def _write(found: FoundSystem, job: Job, folder: Path) -> None:
+    bases = [_copy_hub_model(model, folder) for model in hub_models(job.settings)]
+    if "tagger" in job.settings:
+        bases.append(_copy_tagger(job.settings["tagger"]["model"], folder))
+    own_copies = {base.section: job.settings[base.section] | {"model": saved.HERE + base.place} for base in bases}
+    if "fit" in job.inputs:
+        for name in (saved.VALUES_FILE, saved.ARRAYS_FILE):
+            (folder / name).write_bytes(files.read_bytes(f"{job.inputs['fit']}/{name}"))
+    saved.save_system(replace(job, settings=job.settings | own_copies), str(folder))
+    (folder / CARD_FILE).write_text(model_card(found, bases, has_code=bool(job.users_files)), "utf-8")
+
+
+def _copy_hub_model(model: HubModel, folder: Path) -> BaseModel:
+    place = f"models/{model.section}/{model.short_name}"
+    (folder / place).mkdir(parents=True)
+    for path in model.files():
+        shutil.copyfile(path, folder / place / path.name)
+    if model.is_folder:
+        return BaseModel(model.section, place, model.short_name, "", model.licence())
+    return BaseModel(model.section, place, model.repository, model.commit(), model.licence())
+
+
+def _copy_tagger(name: str, folder: Path) -> BaseModel:
+    import spacy
+
+    tagger, place = spacy.load(name), "models/tagger"
+    shutil.copytree(str(tagger.path), folder / place)
+    meta = tagger.meta
+    return BaseModel("tagger", place, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", ""))

@@ -1,0 +1,127 @@
+"""Finds a system by its name: its settings and the artifacts that it reads, as some options or some run had them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from common import files
+from common.errors import InputError
+from common.job import Job
+from flows.cache.code import users_files
+from flows.cache.runs import Record, read_runs
+from flows.cache.store import Store
+from flows.configuration.experiment import Experiment
+from flows.configuration.request import DEFAULT_PRESET, Request
+from flows.configuration.sections import Settings, by_section, rows_of
+from flows.configuration.settings import load_settings, nearest
+from flows.configuration.sources import Sources
+from flows.configuration.systems import MAIN, System, systems_in
+from flows.lookup import artifact_of_options, named_runs, plainness, runs_having
+from flows.plan import Plan
+from flows.stages.graph import graph_of
+from flows.stages.stage import Graph, Stage, closure
+from model.evaluation.saved import MODEL_INPUTS
+
+
+@dataclass(frozen=True)
+class FoundSystem:
+    system: System
+    graph: Graph
+    # By stage, the whole artifacts among those that lead to its evaluation.
+    folders: dict[str, str]
+    # The run whose settings it has, if the user's options did not give them.
+    run: Record | None = None
+
+    @property
+    def evaluation(self) -> Stage:
+        return self.graph["evaluate" if self.system.name == MAIN else f"evaluate-{self.system.name}"]
+
+    @property
+    def needs(self) -> list[str]:
+        """The stages whose artifacts it scores with. Once it is fitted, it reads no text."""
+        upstream = [name for name in self.evaluation.upstream if name != "cloze"]
+        if self.system.declared.fitted_on:
+            return [name for name in upstream if self.graph[name].role in ("fit", *MODEL_INPUTS)]
+        return upstream
+
+    @property
+    def lineage(self) -> list[str]:
+        return [stage.name for stage in closure(self.graph, [self.evaluation.name], ())]
+
+    def job(self, compute: Settings, trust_code: bool) -> Job:
+        from model.evaluation.loading import copies_of_code, with_code  # It imports torch.
+
+        stage = self.evaluation
+        if stage.obstacle:
+            raise InputError(f"{self.system.name} cannot run. {stage.obstacle}")
+        inputs = {self.graph[name].role: self.folders[name] for name in self.needs}
+        job, code = Job("", "", stage.settings | compute, inputs), users_files(stage.code.classes)
+        if not self.run:  # The user's own options have named these files.
+            return with_code(job, code, trust_code=True)
+        copies = copies_of_code(inputs.get("fit", ""), job)
+        return with_code(job, code | {name: url for name, url in copies.items() if files.exists(url)}, trust_code)
+
+
+def system_job(request: Request, name: str, run: str | None, trust_code: bool, say: Callable[[str], None]) -> Job:
+    """For scoring, on the device that the request names."""
+    return find_system(request, name, run, say).job(by_section(request.settings(), ["compute"]), trust_code)
+
+
+def find_system(
+    request: Request, name: str, run: str | None, say: Callable[[str], None], with_evaluation: bool = False
+) -> FoundSystem:
+    """With no options and no run, it is that of the store's plainest run. One that reads no artifact needs none."""
+    store = Store(request.store)
+    if run is not None:
+        if found := _first_whole(name, store, named_runs(request, run), say):
+            return found
+        raise InputError(f"The run {run} left no whole system {name!r}. `storycloze runs` shows its command.")
+    declared = _declared(name, request.settings())
+    if declared and not declared.needs and not with_evaluation:
+        return declared
+    runs = [] if request.names_a_run else _best_first(read_runs(store.url), name)
+    if found := _first_whole(name, store, runs, say):
+        return found
+    if not declared:
+        meant = nearest(name, systems_in(request.settings()))
+        raise InputError(f"There is no system {name!r}. Did you mean {meant}? One of your own needs its --config.")
+    return _of_options(request, declared, with_evaluation)
+
+
+def _declared(name: str, settings: Settings) -> FoundSystem | None:
+    """With no artifact yet. The names of a system's stages do not depend on which data there is."""
+    systems = systems_in(settings)
+    if name not in systems:
+        return None
+    corpora = list(rows_of(settings, "corpora"))
+    experiment = Experiment(settings, systems, targets=(), given=(), corpora=corpora, has_stories=True, has_sets=True)
+    return FoundSystem(systems[name], graph_of(experiment), {})
+
+
+def _best_first(runs: list[Record], name: str) -> list[Record]:
+    """The plainest; of those, one that evaluated the system; of those, the latest."""
+    evaluation = "evaluate" if name == MAIN else f"evaluate-{name}"
+    return sorted(runs, key=lambda run: (plainness(run), evaluation not in run.artifacts, -run.started.timestamp()))
+
+
+def _first_whole(name: str, store: Store, runs: list[Record], say: Callable[[str], None]) -> FoundSystem | None:
+    for run in runs:
+        changed = {key: tuple(value) if isinstance(value, list) else value for key, value in run.changed.items()}
+        if not (found := _declared(name, load_settings(run.preset or DEFAULT_PRESET, None, []) | changed)):
+            continue
+        needed = set(found.needs or [found.evaluation.name])
+        if needed <= run.artifacts.keys():
+            folders = {stage: url for stage in found.lineage for _, url in runs_having(store, stage, [run])}
+            if needed <= folders.keys():
+                say(f"System: {name}, of the run {run.label}. {run.command_line}".strip())
+                return replace(found, folders=folders, run=run)
+    return None
+
+
+def _of_options(request: Request, declared: FoundSystem, with_evaluation: bool) -> FoundSystem:
+    is_evaluated = with_evaluation and Sources(request.data, request.settings()).has_sets()
+    stages = [declared.evaluation.name] if is_evaluated else declared.needs
+    statuses = Plan(replace(request, stages=stages, force=())).statuses() if stages else []
+    folders = {status.stage: status.artifact.url for status in statuses if status.artifact}
+    # This refuses one that is missing, with the reason and the cure.
+    folders |= {stage: artifact_of_options(request, stage) for stage in declared.needs if stage not in folders}
+    return replace(declared, folders=folders)

@@ -1,0 +1,100 @@
+"""The model card of an exported system."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from common.identity import library_version
+from flows.finding import FoundSystem
+from flows.report.exports import as_markdown, markdown_text
+from flows.report.findings import with_interval
+from flows.report.outcomes import Results, mean_accuracy
+from flows.report.tables import Manifests, Row, read_manifests, sampled_roles
+from flows.stages.stage import closure
+
+CARD_FILE = "README.md"
+LISTED_FILES = 20
+
+
+class BaseModel(NamedTuple):
+    """A model from elsewhere, of which the folder has a copy."""
+
+    section: str
+    place: str
+    name: str
+    version: str
+    licence: str
+
+
+def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> str:
+    manifests = read_manifests(found.folders)
+    training = [stage.name for stage in closure(found.graph, found.needs, ()) if stage.name != "cloze"]
+    evaluation = manifests.get(found.evaluation.name, {"counts": {}, "libraries": {}})
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters |= {"table": as_markdown, "text": markdown_text}
+    return templates.get_template("card.md").render(
+        name=found.system.name,
+        declared=found.system.declared,
+        note=evaluation["counts"].get("note", ""),
+        has_code=has_code,
+        figures=_figure_rows(found),
+        is_trained=bool(found.needs),
+        unknown_origin=[name for name in found.needs if name not in manifests],
+        training_files=_file_rows({name: manifests[name] for name in training if name in manifests}),
+        sets=_file_rows({"cloze": manifests["cloze"]} if "cloze" in manifests else {}),
+        sampled=sampled_roles(manifests),
+        adopted=[name for name, manifest in manifests.items() if manifest.get("adopted")],
+        bases=list(map(_base_row, bases)),
+        is_pretrained=any(base.section != "tagger" for base in bases),
+        libraries={name: library_version(name) for name in ("storycloze", *found.evaluation.code.libraries)},
+    )
+
+
+def _figure_rows(found: FoundSystem) -> list[Row]:
+    stages, name = ("cloze", found.evaluation.name), found.system.name
+    if not found.folders.keys() >= set(stages):
+        return []
+    results = Results({stage: found.folders[stage] for stage in stages}, [name])
+    rows = []
+    for metric in results.metrics:
+        outcomes, rule = results.sets[metric["split"]], metric["rule"]
+        swapped = outcomes.right(name, rule, "swapped_choice")
+        is_cross_validated = metric["split"] == found.system.declared.fitted_on
+        rows.append(
+            {
+                "set": f"{metric['split']}, cross-validated" if is_cross_validated else metric["split"],
+                "rule": f"{rule} (headline)" if metric["headline"] else rule,
+                "cases": f"{metric['n']:,}",
+                "accuracy": with_interval(metric),
+                "with another story": with_interval(mean_accuracy(swapped)) if outcomes.has_control(name) else "",
+            }
+        )
+    return rows
+
+
+def _file_rows(manifests: Manifests) -> list[Row]:
+    by_role = {role: found for manifest in manifests.values() for role, found in manifest["data"].items()}
+    rows = []
+    for role, found in by_role.items():
+        rows += [
+            {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"][:12]}
+            for file in found[:LISTED_FILES]
+        ]
+        if rest := found[LISTED_FILES:]:
+            size = sum(file["size"] for file in rest)
+            rows.append({"as": role, "file": f"and {len(rest):,} more", "bytes": f"{size:,}", "SHA-256": ""})
+    return rows
+
+
+def _base_row(base: BaseModel) -> Row:
+    return {
+        "model": base.name,
+        "revision": base.version or "not known",
+        "licence": base.licence or "not stated",
+        "copy": base.place,
+    }

@@ -1,0 +1,49 @@
+"""Mihaylov and Frank 2017: logistic regression on the mean word vectors of story and ending, and their likeness."""
+
+from itertools import product
+
+import numpy as np
+from sklearn.preprocessing import normalize
+from spacy.tokens import Doc
+
+from common.job import Job
+from common.tables import Case
+from model.baselines.logistic import Learned, Logistic, Standardised
+from model.baselines.tagging import load_tagger
+from model.baselines.vectors import WordVectors
+from model.evaluation.system import by_case, endings_of
+
+PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
+CLOSEST_WORDS = (1, 2, 3, 5)
+
+
+class Similarities(Standardised):
+    def __init__(self, job: Job, vectors: WordVectors) -> None:
+        super().__init__()
+        self._tagger, self._vectors = load_tagger(job, "parser", "lemmatizer"), vectors
+
+    def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
+        stories = self._tagger.pipe(" ".join(case.context) for case in cases)
+        endings = by_case(self._tagger.pipe(endings_of(cases)), cases)
+        pairs = zip(stories, endings, strict=True)
+        return np.array([self._row(story, ending) for story, its_endings in pairs for ending in its_endings])
+
+    def _row(self, story: Doc, ending: Doc) -> list[float]:
+        story_words, ending_words = self._vectors.of(story.text), self._vectors.of(ending.text)
+        story_mean, ending_mean = normalize([story_words.mean(0), ending_words.mean(0)])
+        to_story = np.sort(ending_words @ story_mean)
+        closest = [to_story[-count:].mean() for count in CLOSEST_WORDS]
+        aligned = (story_words @ ending_words.T).max(1).mean()
+        by_part = [first @ second for first, second in product(self._part_means(story), self._part_means(ending))]
+        return [*story_mean, *ending_mean, story_mean @ ending_mean, *closest, aligned, *by_part]
+
+    def _part_means(self, text: Doc) -> np.ndarray:
+        parts = [" ".join(word.text for word in text if word.pos_ == part) for part in PARTS_OF_SPEECH]
+        return normalize(self._vectors.means(parts))
+
+
+class Mihaylov(Logistic):
+    def __init__(self, job: Job) -> None:
+        vectors = WordVectors(job.inputs["vectors"])
+        super().__init__(job, [Similarities(job, vectors)])
+        self.note = vectors.note

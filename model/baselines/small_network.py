@@ -1,0 +1,55 @@
+"""A small network that is fitted on a set's answers. That takes seconds, so it needs no checkpointed loop."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from common.tables import Case
+from model.evaluation.system import Learner, Scores, by_case
+
+BATCH_CASES = 32
+
+
+class SmallNetwork(Learner):
+    passes: int
+    learning_rate: float
+    seed: int
+
+    @abstractmethod
+    def new_network(self) -> nn.Module:
+        """It takes a list of what `prepare` gives, and returns a logit for each ending."""
+
+    @abstractmethod
+    def prepare(self, case: Case) -> Any: ...
+
+    def fit(self, cases: list[Case], answers: list[int]) -> None:
+        torch.set_num_threads(1)
+        prepared, right = list(map(self.prepare, cases)), torch.tensor(answers) - 1
+        torch.manual_seed(self.seed)
+        network = self.new_network()
+        optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)
+        for _ in range(self.passes):
+            for batch in torch.randperm(len(cases)).split(BATCH_CASES):
+                logits = network([prepared[i] for i in batch]).flatten().split([len(cases[i].endings) for i in batch])
+                padded = pad_sequence(list(logits), batch_first=True, padding_value=-torch.inf)
+                optimizer.zero_grad()
+                functional.cross_entropy(padded, right[batch]).backward()
+                optimizer.step()
+        self.learned = {name: weight.numpy() for name, weight in network.state_dict().items()}
+
+    @torch.no_grad()
+    def score(self, cases: list[Case]) -> Scores:
+        network = self.new_network().eval()
+        network.load_state_dict({name: torch.tensor(weight) for name, weight in self.learned.items()})
+        return {"score": by_case(network(list(map(self.prepare, cases))).flatten().tolist(), cases)}
+
+
+class EachEnding(nn.Sequential):
+    """For cases that are prepared as one tensor, with a row for each ending."""
+
+    def forward(self, cases: list[Tensor]) -> Tensor:
+        return super().forward(torch.cat(cases))

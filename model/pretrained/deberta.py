@@ -1,0 +1,65 @@
+"""DeBERTa-v3's forward pass for short texts of one length, on the weights of a transformers model.
+
+transformers multiplies every token by all 512 relative positions, and copies those for each text of a batch. A story
+has about a hundred. This takes only the positions that occur, and needs no mask, since nothing is padded.
+"""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+
+def is_deberta_v3(config: Any) -> bool:
+    return (
+        config.model_type == "deberta-v2"
+        and config.relative_attention
+        and set(config.pos_att_type or ()) == {"c2p", "p2c"}
+        and getattr(config, "share_att_key", False)
+        and not getattr(config, "conv_kernel_size", 0)
+    )
+
+
+def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[Tensor]:
+    """The embeddings, and each layer's output: [texts, tokens, width]. The last has only the first token's."""
+    encoder = model.deberta.encoder
+    states = [model.deberta.embeddings(input_ids=tokens, token_type_ids=segments)]
+    table = encoder.get_rel_embedding()
+    distances = encoder.get_rel_pos(states[0])[0]
+    used, offsets = (distances + len(table) // 2).clamp(0, len(table) - 1).unique(return_inverse=True)
+    for layer in encoder.layer:
+        inputs, attended = states[-1], _attend(layer.attention.self, states[-1], table[used], offsets)
+        if layer is encoder.layer[-1]:
+            inputs, attended = inputs[:, :1], attended[:, :1]
+        mixed = layer.attention.output(attended, inputs)
+        states.append(layer.output(layer.intermediate(mixed), mixed))
+    return states
+
+
+def logits(model: Any, last_states: Tensor) -> Tensor:
+    """In float32, since 16 bits would give many endings the same score."""
+    return model.classifier.float()(model.pooler.float()(last_states.float()))
+
+
+def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) -> Tensor:
+    """`offsets[i, j]` is the row of `positions` for token i's distance from token j."""
+    (texts, length, _), heads = states.shape, attention.num_attention_heads
+
+    def by_head(rows: Tensor) -> Tensor:
+        return rows.view(-1, heads, attention.attention_head_size).transpose(0, 1)
+
+    def by_text(rows: Tensor) -> Tensor:
+        return rows.unflatten(1, (texts, length))
+
+    queries, keys = by_head(attention.query_proj(states)), by_head(attention.key_proj(states))
+    values = by_head(attention.value_proj(states))
+    to_positions = by_text(queries @ by_head(attention.key_proj(positions)).mT)
+    from_positions = by_text(keys @ by_head(attention.query_proj(positions)).mT)
+    index = offsets.expand(heads, texts, length, length)
+    bias = to_positions.gather(-1, index) + from_positions.gather(-1, index.mT).mT
+    # The scores are a sum of three terms.
+    scale = (3 * attention.attention_head_size) ** -0.5
+    attended = functional.scaled_dot_product_attention(
+        by_text(queries), by_text(keys), by_text(values), attn_mask=(bias * scale).contiguous(), scale=scale
+    )
+    return attended.permute(1, 2, 0, 3).reshape(texts, length, -1)

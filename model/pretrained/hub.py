@@ -1,0 +1,114 @@
+"""Where a pretrained model's files are: in a folder, or at one commit of the Hugging Face hub.
+
+A model is named as a folder, as `owner/name` or as `owner/name@revision`. huggingface_hub is imported only if needed.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.errors import InputError
+
+# The sections of settings whose `model` is such a one.
+HUB_SECTIONS = ("lm", "nli")
+# The commits that the documented figures were measured with.
+PINNED = {
+    "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
+    "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
+    "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli": "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
+}
+# Weights, tokenizer, model card and licence; no pickle and no code.
+WANTED_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
+ANSWER_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class HubModel:
+    # The section of settings whose `model` it is.
+    section: str
+    name: str
+
+    @property
+    def short_name(self) -> str:
+        return os.path.basename(os.path.abspath(self.name if self.is_folder else self.repository))
+
+    @property
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.name)
+
+    @property
+    def repository(self) -> str:
+        return self.name.partition("@")[0]
+
+    @property
+    def revision(self) -> str:
+        return self.name.partition("@")[2] or PINNED.get(self.name, "main")
+
+    def commit(self) -> str:
+        """A branch means the commit at which this machine has it, so a model does not change unasked."""
+        if self.revision == PINNED.get(self.repository):
+            return self.revision
+        return self._cached_commit() or self._download(self.revision, ["config.json"]).name
+
+    def folder(self) -> Path:
+        return Path(self.name) if self.is_folder else self._download(self.commit(), WANTED_FILES)
+
+    def files(self) -> list[Path]:
+        folder = self.folder()
+        return sorted(path for pattern in WANTED_FILES for path in folder.glob(pattern) if path.is_file())
+
+    def licence(self) -> str:
+        """As its card states it, if it does."""
+        from huggingface_hub import metadata_load
+
+        card = self.folder() / "README.md"
+        return str((metadata_load(card) or {}).get("license", "")) if card.exists() else ""
+
+    def why_out_of_reach(self) -> str:
+        """Empty if it is on this machine, or the hub answers for it. A download would try for half a minute."""
+        from huggingface_hub import model_info
+
+        if self.is_folder or self._cached_commit():
+            return ""
+        if self.name.startswith(("/", ".", "~")) or self.repository.count("/") > 1:
+            return f"{self.section}.model: cannot load {self.name}, since this machine has no such folder."
+        try:
+            model_info(self.repository, revision=self.revision, timeout=ANSWER_SECONDS)
+        except Exception as error:  # A failed connection's type is that of whichever HTTP library the client has.
+            return self._what_to_fetch(error)
+        return ""
+
+    def _cached_commit(self) -> str | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        with suppress(ValueError):  # It is no name of a repository.
+            config = try_to_load_from_cache(self.repository, "config.json", revision=self.revision)
+            if isinstance(config, str):
+                return Path(config).parent.name
+        return None
+
+    def _download(self, revision: str, wanted: list[str]) -> Path:
+        from huggingface_hub import snapshot_download
+
+        if reason := self.why_out_of_reach():
+            raise InputError(reason)
+        try:
+            folder = snapshot_download(self.repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*")
+        except Exception as error:
+            raise InputError(self._what_to_fetch(error)) from None
+        return Path(folder)
+
+    def _what_to_fetch(self, error: Exception) -> str:
+        return (
+            f"{self.section}.model: cannot load {self.name}, which is no folder here and could not be downloaded "
+            f"({type(error).__name__}). Check its name. With no network, run `hf download {self.repository} "
+            f"--revision {self.revision} --local-dir FOLDER` on another machine, and set {self.section}.model=FOLDER."
+        )
+
+
+def hub_models(sections: dict[str, dict[str, Any]]) -> list[HubModel]:
+    """Those that a job's settings name."""
+    return [HubModel(section, sections[section]["model"]) for section in HUB_SECTIONS if section in sections]

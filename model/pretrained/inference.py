@@ -1,0 +1,110 @@
+"""An inference (NLI) model reads each story as a premise, and each of its endings as a hypothesis."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from torch import Tensor
+
+from common.errors import InputError
+from common.job import Job
+from common.tables import Case
+from model.evaluation.system import endings_of
+from model.hardware import choose_device, compute_type
+from model.networks.products import FastProducts
+from model.pretrained import deberta
+from model.pretrained.hub import HubModel
+from model.pretrained.loading import load_part
+from model.pretrained.settings import NliSettings
+from model.settings import ComputeSettings
+
+LABELS = ("entailment", "neutral", "contradiction")
+MOST_TOKENS = 512
+BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+# The top two layers keep little more than the three labels, so an ending's state is taken from below them.
+LAYERS_ABOVE_STATE = 2
+
+
+class Readings(NamedTuple):
+    """A row for each ending."""
+
+    # In the order of LABELS.
+    logits: Tensor
+    # The mean hidden state of the ending's tokens.
+    states: Tensor
+
+
+def _nli_of(job: Job) -> HubModel:
+    return HubModel("nli", job.section("nli", NliSettings).model)
+
+
+def check(job: Job) -> None:
+    _label_columns(load_part(transformers.AutoConfig, _nli_of(job)), _nli_of(job).name)
+
+
+def _label_columns(config: Any, model: str) -> list[int]:
+    columns = {name.lower(): column for column, name in config.id2label.items()}
+    if not columns.keys() >= set(LABELS):
+        raise InputError(
+            f"nli.model: {model} has the labels {', '.join(columns)}. Choose an inference model, or name its labels "
+            f"{', '.join(LABELS)} under id2label in its config.json."
+        )
+    return [columns[label] for label in LABELS]
+
+
+class InferenceModel:
+    def __init__(self, job: Job) -> None:
+        model, precision = _nli_of(job), job.section("nli", NliSettings).precision
+        config = load_part(transformers.AutoConfig, model)
+        self._columns = _label_columns(config, model.name)
+        self._is_deberta = deberta.is_deberta_v3(config)
+        self._device = choose_device(job.section("compute", ComputeSettings).device)
+        dtype = compute_type(self._device, precision) if self._is_deberta else torch.float32
+        kind = transformers.AutoModelForSequenceClassification
+        self._network = load_part(kind, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+        self._tokenizer = load_part(transformers.AutoTokenizer, model, truncation_side="left")
+        self._most_tokens = min(MOST_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
+        self._name, self._has_cut = model.short_name, False
+
+    @property
+    def note(self) -> str:
+        cut = f"; where a story and its ending passed {self._most_tokens} tokens, the start was cut"
+        return f"{self._name}, which may have met the sets on the web{cut if self._has_cut else ''}"
+
+    @torch.no_grad()
+    def read(self, cases: list[Case]) -> Readings:
+        stories = [" ".join(case.context) for case in cases for _ in case.endings]
+        encoded = self._tokenizer(
+            stories, endings_of(cases), truncation=True, max_length=self._most_tokens, split_special_tokens=True
+        )
+        self._has_cut |= any(pair.overflowing for pair in encoded.encodings)
+        logits = torch.empty(len(stories), len(LABELS))
+        states = torch.empty(len(stories), self._network.config.hidden_size)
+        for batch in _batches(list(map(len, encoded.encodings)), BATCH_TOKENS.get(self._device.type, 1024)):
+            inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
+            # With the closing mark, so that even an empty ending has a state.
+            in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
+            with FastProducts():
+                batch_logits, layers = self._forward(inputs)
+            logits[batch] = batch_logits[:, self._columns].cpu()
+            hidden = layers[max(0, len(layers) - 1 - LAYERS_ABOVE_STATE)].float().cpu()
+            states[batch] = (hidden * in_ending[..., None]).sum(1) / in_ending.sum(1, keepdim=True)
+        return Readings(logits, states)
+
+    def _forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """The logits, and the states of the embeddings and of each layer."""
+        if self._is_deberta:
+            layers = deberta.hidden_states(self._network, inputs["input_ids"], inputs.get("token_type_ids"))
+            return deberta.logits(self._network, layers[-1]), layers
+        outputs = self._network(**inputs, output_hidden_states=True)
+        return outputs.logits, outputs.get("hidden_states") or outputs.decoder_hidden_states
+
+
+def _batches(lengths: list[int], most_tokens: int) -> Iterator[list[int]]:
+    """Of texts with one length, so that nothing is padded and no text's score depends on its neighbours."""
+    for length, group in groupby(sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__):
+        alike = torch.tensor(list(group))
+        count = min(len(alike), -(-len(alike) * length // most_tokens))
+        yield from (batch.tolist() for batch in alike.tensor_split(count))

@@ -1,0 +1,62 @@
+"""Models from the hub, in a cache that the tests fill themselves. The hub itself is out of reach."""
+
+import shutil
+
+import pytest
+
+from common.errors import InputError
+from flows.api import export_system, load_system
+from model.pretrained.hub import PINNED
+from model.pretrained.settings import NliSettings
+from tests.helpers import build, pending, plan
+
+DEFAULT = NliSettings().model
+FIRST, SECOND = "a" * 40, "b" * 40
+
+
+@pytest.fixture
+def download(tiny_nli, tmp_path, monkeypatch):
+    """As another tool would: the commit becomes the cache's main branch."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def download(name, commit):
+        repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
+        shutil.copytree(tiny_nli, repository / "snapshots" / commit)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs/main").write_text(commit)
+
+    return download
+
+
+def test_a_built_in_model_stays_at_its_commit(store, download, tmp_path):
+    download(DEFAULT, PINNED[DEFAULT])
+    build(store, "evaluate-entailment")
+    download(DEFAULT, SECOND)
+    assert pending(store, "evaluate-entailment") == {}
+    export_system("entailment", tmp_path / "model", store=store)
+    assert f"| {DEFAULT} | {PINNED[DEFAULT]} | cc0-1.0 |" in (tmp_path / "model/README.md").read_text()
+
+
+def test_another_models_commit_is_in_the_key(store, download):
+    branch, pinned = ["nli.model=owner/nli"], [f"nli.model=owner/nli@{FIRST}"]
+    download("owner/nli", FIRST)
+    for chosen in (branch, pinned):
+        assert build(store, "evaluate-entailment", set=chosen) == ["evaluate-entailment"]
+    download("owner/nli", SECOND)
+    assert pending(store, "evaluate-entailment", set=pinned) == {}
+    assert list(pending(store, "evaluate-entailment", set=branch)) == ["evaluate-entailment"]
+
+
+def test_with_no_network_the_message_says_what_to_fetch(store):
+    what_to_fetch = f"hf download {DEFAULT} --revision {PINNED[DEFAULT]} --local-dir FOLDER"
+    with pytest.raises(InputError, match=what_to_fetch):
+        load_system("entailment")
+    with pytest.raises(InputError, match=what_to_fetch):
+        build(store, "evaluate-entailment", events=(events := []))
+    assert events == []
+
+
+def test_with_no_network_a_study_leaves_out_the_built_in_models(built, tiny_lm):
+    left_out = plan(built, "study", set=[f"lm.model={tiny_lm}"]).graph["study"].settings["left_out"]
+    assert list(left_out) == ["entailment", "entailment-large", "entailment-tuned"]
+    assert all("hf download" in reason for reason in left_out.values())

@@ -1,0 +1,41 @@
+"""The supervised systems that read the story, on cases whose endings tell nothing alone."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from common.job import Job
+from common.tables import Case
+from model.baselines.cai import Cai
+from model.baselines.chaturvedi import Chaturvedi
+from model.baselines.content import SMOOTHING, ContentReader, count_in_order, ordered_pmi
+from model.baselines.lin import Lin
+from model.baselines.mihaylov import Mihaylov
+from model.baselines.srinivasan import Srinivasan
+from tests.helpers import folder
+from tests.study.test_baselines import GLOVE, vectors_from
+
+
+@pytest.mark.parametrize("kind", [Cai, Chaturvedi, Lin, Mihaylov, Srinivasan])
+def test_a_system_learns_that_an_ending_keeps_the_storys_mood(kind, built, tmp_path):
+    inputs = {stage: str(folder(built, stage)) for stage in ("stories", "finetune")}
+    system = kind(Job("", "", {}, inputs | vectors_from(tmp_path, GLOVE).inputs))
+    system.passes = 100
+    endings = ["Tom was happy.", "Tom was angry."]
+    answers = random.Random(0).choices([1, 2], k=64)
+    system.fit([Case("", ["It began.", endings[answer - 1]], endings) for answer in answers], answers)
+    unseen = [Case("", ["It rained.", ending], endings) for ending in endings]
+    assert list(map(np.argmax, system.score(unseen)["score"])) == [0, 1]
+
+
+def test_a_sentences_content():
+    ((_, ending),) = ContentReader(Job("", "")).of_cases([Case("", [], ["The dogs didn't love their bones."])])
+    assert (ending.events, ending.entities, ending.polarity) == (["not love"], ["dog", "bone"], "-")
+
+
+def test_pmi_counts_the_order():
+    counts = count_in_order([[["buy"], ["eat"]]] * 6 + [[["run"], ["fall"]]] * 6)
+    assert ordered_pmi(counts, "buy", "eat") == pytest.approx(math.log((6 + SMOOTHING) / (3 + SMOOTHING)))
+    assert ordered_pmi(counts, "buy", "fall") < 0 == ordered_pmi(counts, "eat", "buy")
