@@ -2,8 +2,10 @@
 
 import logging
 import os
+from dataclasses import replace
 from typing import Any
 
+from common.errors import InputError
 from flows import export
 from flows.configuration.request import Request
 from flows.finding import system_job
@@ -11,12 +13,18 @@ from model.api import StoryModel
 
 __all__ = ["export_system", "load_system"]
 
+OPTIONS = ("data", "preset", "config", "set", "store", "use")
 _log = logging.getLogger("storycloze")
 
 
-def load_system(name: str, *, run: str | None = None, trust_code: bool = False, **options: Any) -> StoryModel:
-    """As `predict --system`. The options are the command's: data, preset, config, set, store and use."""
-    return StoryModel.of_job(system_job(_request(options), name, run, trust_code, _log.info))
+def load_system(
+    name: str, *, device: str | None = None, run: str | None = None, trust_code: bool = False, **options: Any
+) -> StoryModel:
+    """As `predict --system`."""
+    request = _request(options)
+    if device:
+        request = replace(request, set=[*request.set, f"compute.device={device}"])
+    return StoryModel.of_job(system_job(request, name, run, trust_code, _log.warning))
 
 
 def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None = None, **options: Any) -> None:
@@ -25,5 +33,9 @@ def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None 
 
 
 def _request(options: dict[str, Any]) -> Request:
+    if unknown := sorted(options.keys() - set(OPTIONS)):
+        raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join(OPTIONS)}.")
+    if any(isinstance(options.get(name), str) for name in ("set", "use")):
+        raise InputError('Give `set` and `use` as lists, such as set=["nli.precision=float32"].')
     paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
     return Request(**(options | paths))

@@ -195,7 +195,8 @@ def predict(
 
     most_endings = check_cases(file, _warn)
     chooser = _load(request, model, system, run, trust_code)
-    write_choices(file, most_endings, chooser, rule, sys.stdout)
+    if ties := write_choices(file, most_endings, chooser, rule, sys.stdout):
+        _warn(f"note: {ties:,} of the choices were ties, which go to the ending that sorts last")
     if chooser.note:
         _warn(f"note: {chooser.note}")
 
@@ -204,7 +205,7 @@ def predict(
 @with_request(*LOOKUP)
 def export(
     request: Request,
-    system: Annotated[str, typer.Argument(metavar="SYSTEM")],
+    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="Its name, such as entailment or bow.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     run: RunName = None,
 ) -> None:

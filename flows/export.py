@@ -13,18 +13,20 @@ from flows.configuration.request import Request
 from flows.finding import FoundSystem, find_system
 from flows.report.card import CARD_FILE, BaseModel, model_card
 from model.evaluation import saved
-from model.evaluation.loading import require_learned
+from model.evaluation.loading import fitted_scorer, require_learned
 from model.pretrained.hub import HubModel, hub_models
 
 
 def export_system(request: Request, name: str, target: str, run: str | None, say: Callable[[str], None]) -> None:
     folder = _empty_folder(target)
     found = find_system(request, name, run, say, with_evaluation=True)
-    job = found.job({}, trust_code=True)  # A user's code is copied, and not run.
+    job = found.job({"compute": {"device": "cpu"}}, trust_code=True)  # A user's code is copied, and not run.
     if texts := [role for role in job.inputs if role not in ("fit", *saved.MODEL_INPUTS)]:
         raise InputError(f"{name} reads the {texts[0]} as it scores, and those are not exported. Make it a Learner.")
     if "fit" in job.inputs:
         require_learned(job.inputs["fit"])
+    if not job.users_files:
+        fitted_scorer(job)  # What cannot be loaded is refused now, and not by whoever gets the folder.
     if found.evaluation.name not in found.folders:
         say(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from common import files
 from common.errors import InputError
@@ -17,9 +18,11 @@ from flows.configuration.sources import Sources
 from flows.configuration.systems import MAIN, System, systems_in
 from flows.lookup import artifact_of_options, named_runs, plainness, runs_having
 from flows.plan import Plan
+from flows.report.tables import raw_files, read_manifests, sampled_roles
 from flows.stages.graph import graph_of
 from flows.stages.stage import Graph, Stage, closure
 from model.evaluation.saved import MODEL_INPUTS
+from model.pretrained.hub import hub_models
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class FoundSystem:
     def lineage(self) -> list[str]:
         return [stage.name for stage in closure(self.graph, [self.evaluation.name], ())]
 
+    def training_files(self) -> dict[str, list[dict[str, Any]]]:
+        """By role, the raw files that went into it, as far as its artifacts record them."""
+        stages = {stage.name for stage in closure(self.graph, self.needs, ())}
+        manifests = read_manifests({stage: url for stage, url in self.folders.items() if stage in stages})
+        sets = manifests.pop("cloze", {"data": {}})["data"]
+        return raw_files(manifests) | {name: sets[name] for name in sets if name == self.system.declared.fitted_on}
+
     def job(self, compute: Settings, trust_code: bool) -> Job:
         from model.evaluation.loading import copies_of_code, with_code  # It imports torch.
 
@@ -69,17 +79,34 @@ def system_job(request: Request, name: str, run: str | None, trust_code: bool, s
 def find_system(
     request: Request, name: str, run: str | None, say: Callable[[str], None], with_evaluation: bool = False
 ) -> FoundSystem:
+    """It says which it took, and what a user might not expect of that."""
+    found = _find(request, name, run, with_evaluation)
+    if found.run:
+        say(f"System: {name}, of the run {found.run.label}. {found.run.command_line}".strip())
+    elif found.needs:
+        say(f"System: {name}, from {' and '.join(found.folders[stage] for stage in found.needs)}")
+    if sampled := sampled_roles(found.training_files()):
+        say(f"warning: it was made from the bundled sample ({', '.join(sampled)}), so its choices mean nothing.")
+    asked, preset = request.settings(), load_settings(request.preset or DEFAULT_PRESET, None, [])
+    for model in hub_models(found.evaluation.settings):
+        key = f"{model.section}.model"
+        if asked[key] not in (preset[key], model.name):
+            say(f"warning: {name} has its own {key}, {model.name}. Only systems.{name}.set.{key} changes that.")
+    return found
+
+
+def _find(request: Request, name: str, run: str | None, with_evaluation: bool) -> FoundSystem:
     """With no options and no run, it is that of the store's plainest run. One that reads no artifact needs none."""
     store = Store(request.store)
     if run is not None:
-        if found := _first_whole(name, store, named_runs(request, run), say):
+        if found := _first_whole(name, store, named_runs(request, run)):
             return found
-        raise InputError(f"The run {run} left no whole system {name!r}. `storycloze runs` shows its command.")
+        raise InputError(f"The run {run} did not make {name!r}, or that is removed. `storycloze runs` lists the runs.")
     declared = _declared(name, request.settings())
     if declared and not declared.needs and not with_evaluation:
         return declared
     runs = [] if request.names_a_run else _best_first(read_runs(store.url), name)
-    if found := _first_whole(name, store, runs, say):
+    if found := _first_whole(name, store, runs):
         return found
     if not declared:
         meant = nearest(name, systems_in(request.settings()))
@@ -103,7 +130,7 @@ def _best_first(runs: list[Record], name: str) -> list[Record]:
     return sorted(runs, key=lambda run: (plainness(run), evaluation not in run.artifacts, -run.started.timestamp()))
 
 
-def _first_whole(name: str, store: Store, runs: list[Record], say: Callable[[str], None]) -> FoundSystem | None:
+def _first_whole(name: str, store: Store, runs: list[Record]) -> FoundSystem | None:
     for run in runs:
         changed = {key: tuple(value) if isinstance(value, list) else value for key, value in run.changed.items()}
         if not (found := _declared(name, load_settings(run.preset or DEFAULT_PRESET, None, []) | changed)):
@@ -112,7 +139,6 @@ def _first_whole(name: str, store: Store, runs: list[Record], say: Callable[[str
         if needed <= run.artifacts.keys():
             folders = {stage: url for stage in found.lineage for _, url in runs_having(store, stage, [run])}
             if needed <= folders.keys():
-                say(f"System: {name}, of the run {run.label}. {run.command_line}".strip())
                 return replace(found, folders=folders, run=run)
     return None
 

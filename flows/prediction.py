@@ -24,10 +24,12 @@ def check_cases(location: str, say: Callable[[str], None]) -> int:
     return most_endings
 
 
-def write_choices(location: str, most_endings: int, model: "StoryModel", rule: str, output: TextIO) -> None:
+def write_choices(location: str, most_endings: int, model: "StoryModel", rule: str, output: TextIO) -> int:
+    """Returns how many choices were ties."""
     # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
     writer = csv.writer(output, lineterminator="\n")
+    ties = 0
     parts = (cases for url in find_files(location, "Check the path.") for _, cases in tables_in_parts(url))
     for number, cases in enumerate(parts):
         scores = model.score_many([(case.context, case.endings) for case in cases], rule)
@@ -36,6 +38,8 @@ def write_choices(location: str, most_endings: int, model: "StoryModel", rule: s
         for case, case_scores in zip(cases, scores, strict=True):
             # A spreadsheet would run an id that looks like a formula.
             case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
+            ties += case_scores.count(max(case_scores)) > 1
             padding = [""] * (most_endings - len(case_scores))
             writer.writerow([case_id, choose(case, case_scores), *(f"{score:.4f}" for score in case_scores), *padding])
         output.flush()
+    return ties

@@ -14,7 +14,7 @@ from model.evaluation.generation import beam_search, sample
 from model.evaluation.judge import CHUNK_CASES
 from model.evaluation.loading import fitted_scorer, load_scorer
 from model.evaluation.neural import Neural
-from model.evaluation.results import CaseScores
+from model.evaluation.results import CaseScores, choose
 from model.evaluation.rules import HEADLINE_RULE
 from model.networks.hierarchical import HierarchicalNetwork
 
@@ -47,6 +47,10 @@ class StoryModel:
         """Each ending's score after the story; higher is better. With no `pmi`, the default is its headline rule."""
         return self.score_many([(story, endings)], rule)[0]
 
+    def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
+        """The best ending, counted from 1. Of equal ones it is the one that sorts last, as in an evaluation."""
+        return choose(Case("", [], list(endings)), self.score(story, endings, rule))
+
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
     ) -> list[list[float]]:
@@ -71,7 +75,7 @@ class StoryModel:
 
         With `no_repeat` above 0, none repeats a run of that many pieces, of its own or of the story so far.
         """
-        _require(no_repeat >= 0, "no_repeat must be 0, for no control, or the length of the runs that may not repeat.")
+        _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be a number of pieces, or 0.")
         _require(method in METHODS, f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
         _require(min(sentences, beams, temperature) > 0, "sentences, beams and temperature must be above 0.")
         system = self._scorer.system
@@ -104,4 +108,6 @@ def _sentences(sentences: Sequence[str]) -> list[str]:
         not isinstance(sentences, str),
         "Give the story as a list of sentences and its endings as a list, not as one string.",
     )
-    return list(sentences)
+    listed = list(sentences)
+    _require(all(isinstance(sentence, str) for sentence in listed), "Each sentence and each ending must be text.")
+    return listed

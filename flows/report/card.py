@@ -10,8 +10,8 @@ from flows.finding import FoundSystem
 from flows.report.exports import as_markdown, markdown_text
 from flows.report.findings import with_interval
 from flows.report.outcomes import Results, mean_accuracy
-from flows.report.tables import Manifests, Row, read_manifests, sampled_roles
-from flows.stages.stage import closure
+from flows.report.tables import RawFiles, Row, read_manifests, sampled_roles
+from model.pretrained.hub import CAVEATS
 
 CARD_FILE = "README.md"
 LISTED_FILES = 20
@@ -29,7 +29,8 @@ class BaseModel(NamedTuple):
 
 def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> str:
     manifests = read_manifests(found.folders)
-    training = [stage.name for stage in closure(found.graph, found.needs, ()) if stage.name != "cloze"]
+    training, figures = found.training_files(), _figure_rows(found)
+    sets = manifests["cloze"]["data"] if figures and "cloze" in manifests else {}
     evaluation = manifests.get(found.evaluation.name, {"counts": {}, "libraries": {}})
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -42,12 +43,13 @@ def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> st
         declared=found.system.declared,
         note=evaluation["counts"].get("note", ""),
         has_code=has_code,
-        figures=_figure_rows(found),
+        figures=figures,
         is_trained=bool(found.needs),
         unknown_origin=[name for name in found.needs if name not in manifests],
-        training_files=_file_rows({name: manifests[name] for name in training if name in manifests}),
-        sets=_file_rows({"cloze": manifests["cloze"]} if "cloze" in manifests else {}),
-        sampled=sampled_roles(manifests),
+        training_files=_file_rows(training),
+        sets=_file_rows(sets),
+        made_from_sample=sampled_roles(training),
+        evaluated_on_sample=sampled_roles(sets),
         adopted=[name for name, manifest in manifests.items() if manifest.get("adopted")],
         bases=list(map(_base_row, bases)),
         is_pretrained=any(base.section != "tagger" for base in bases),
@@ -71,18 +73,19 @@ def _figure_rows(found: FoundSystem) -> list[Row]:
                 "rule": f"{rule} (headline)" if metric["headline"] else rule,
                 "cases": f"{metric['n']:,}",
                 "accuracy": with_interval(metric),
-                "with another story": with_interval(mean_accuracy(swapped)) if outcomes.has_control(name) else "",
+                "with another story": with_interval(mean_accuracy(swapped))
+                if outcomes.has_control(name)
+                else "not tried",
             }
         )
     return rows
 
 
-def _file_rows(manifests: Manifests) -> list[Row]:
-    by_role = {role: found for manifest in manifests.values() for role, found in manifest["data"].items()}
+def _file_rows(by_role: RawFiles) -> list[Row]:
     rows = []
     for role, found in by_role.items():
         rows += [
-            {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"][:12]}
+            {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
             for file in found[:LISTED_FILES]
         ]
         if rest := found[LISTED_FILES:]:
@@ -95,6 +98,6 @@ def _base_row(base: BaseModel) -> Row:
     return {
         "model": base.name,
         "revision": base.version or "not known",
-        "licence": base.licence or "not stated",
+        "licence": "; ".join(filter(None, [base.licence or "not stated", CAVEATS.get(base.name)])),
         "copy": base.place,
     }

@@ -19,6 +19,7 @@ from flows.report.tables import (
     adoption_rows,
     claim_rows,
     funnels,
+    raw_files,
     read_manifests,
     result_rows,
     sampled_roles,
@@ -39,7 +40,7 @@ def write_report(job: Job) -> Counts:
     left_out = _said(manifests, "left_out", job.settings["about"]) | job.settings["left_out"]
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
-    if sampled := sampled_roles(manifests):
+    if sampled := sampled_roles(raw_files(manifests)):
         note(f"made from the bundled sample ({', '.join(sampled)}), so its accuracy means nothing")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"), autoescape=True, undefined=jinja2.StrictUndefined

@@ -16,6 +16,8 @@ from model.evaluation.results import METRICS_FILE
 VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
 Manifests = dict[str, dict[str, Any]]
+# By role, each file's name, size and digest.
+RawFiles = dict[str, list[dict[str, Any]]]
 UNITS = ("documents", "stories", "lines", "paragraphs", "sentences", "targets")
 # A unit, what became of some of them, and how many.
 FunnelStep = tuple[str, str, int]
@@ -25,16 +27,14 @@ def read_manifests(folders: dict[str, str]) -> Manifests:
     return {name: artifact.manifest for name, folder in folders.items() if (artifact := read_artifact(folder))}
 
 
-def sampled_roles(manifests: Manifests) -> list[str]:
+def raw_files(manifests: Manifests) -> RawFiles:
+    return {role: found for manifest in manifests.values() for role, found in manifest.get("data", {}).items()}
+
+
+def sampled_roles(by_role: RawFiles) -> list[str]:
     """Known by content, so a copy of the sample is the sample too."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
-    roles = (
-        role
-        for manifest in manifests.values()
-        for role, raw_files in manifest["data"].items()
-        if any(file["digest"] in sample for file in raw_files)
-    )
-    return list(dict.fromkeys(roles))
+    return [role for role, found in by_role.items() if any(file["digest"] in sample for file in found)]
 
 
 def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:

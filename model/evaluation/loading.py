@@ -51,10 +51,17 @@ def _job_for(folder: str, compute: dict[str, str]) -> Job:
         return saved.read_description(folder, compute)
     if not files.exists(folder):
         raise InputError(
-            f"{folder} does not exist. `storycloze path finetune-NAME`, or fit-NAME, prints a system's folder."
+            f"{folder} does not exist. A system is given by its name as --system NAME, or to flows.api.load_system."
         )
     if files.exists(f"{folder}/{CROSS_VALIDATION_FILE}"):
         require_learned(folder)
+    if files.exists(f"{folder}/tokenizer_config.json"):
+        raise InputError(
+            f"{folder} is a Hugging Face model. Give it as nli.model to the system entailment, "
+            "or as lm.model to pretrained-lm."
+        )
+    if files.exists(f"{folder}/{saved.VALUES_FILE}") or files.exists(f"{folder}/inputs"):
+        raise InputError(f"{folder} has no {saved.SYSTEM_FILE}. Copy the model folder again, whole.")
     return Job("", "", {"system": {"name": folder, "scorer": NEURAL}, "compute": compute}, {"finetune": folder})
 
 

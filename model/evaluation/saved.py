@@ -48,6 +48,8 @@ def read_description(folder: str, compute: dict[str, Any]) -> Job:
         for values in settings.values():
             if values.get("model", "").startswith(HERE):
                 values["model"] = values["model"].replace(HERE, f"{folder}/", 1)
+                if not files.exists(values["model"]):
+                    raise ValueError(f"{values['model']} is missing")
         if settings["system"].get("fitted_on"):
             inputs["fit"] = folder
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -4,6 +4,7 @@ A model is named as a folder, as `owner/name` or as `owner/name@revision`. huggi
 """
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ PINNED = {
     "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
     "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli": "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
 }
+# What their own cards leave unsaid.
+CAVEATS = {name: "trained on ANLI, whose data is for non-commercial use" for name in PINNED if "-anli" in name}
 # Weights, tokenizer, model card and licence; no pickle and no code.
 WANTED_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
 ANSWER_SECONDS = 10
@@ -92,9 +95,12 @@ class HubModel:
 
     def _download(self, revision: str, wanted: list[str]) -> Path:
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
         if reason := self.why_out_of_reach():
             raise InputError(reason)
+        if not sys.stderr.isatty():
+            disable_progress_bars()
         try:
             folder = snapshot_download(self.repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*")
         except Exception as error:
@@ -105,7 +111,8 @@ class HubModel:
         return (
             f"{self.section}.model: cannot load {self.name}, which is no folder here and could not be downloaded "
             f"({type(error).__name__}). Check its name. With no network, run `hf download {self.repository} "
-            f"--revision {self.revision} --local-dir FOLDER` on another machine, and set {self.section}.model=FOLDER."
+            f"--revision {self.revision} --local-dir FOLDER` on another machine, and give the system that folder: "
+            f"--set systems.NAME.set.{self.section}.model=FOLDER."
         )
 
 

@@ -1,6 +1,5 @@
 """Loads the parts of a Hugging Face model; and a causal model's tokenizer."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +15,6 @@ from model.pretrained.settings import LmSettings
 
 def load_part(kind: Any, model: HubModel, **options: Any) -> Any:
     """`kind` is one of transformers' Auto classes."""
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()
     folder = model.folder()
     # Only a download is slow enough to deserve a bar.
     transformers.logging.disable_progress_bar()

@@ -78,8 +78,22 @@ def test_the_card(studied, sizes, command, tmp_path):
     for text in (f"| test | score (headline) | 10 | {figure} |", "validation, cross-validated", "labels: supervised"):
         assert text in cards["entailment-tuned"]
     assert "| cc0-1.0 | models/nli/larger-nli" in cards["entailment-tuned"]
-    for text in ("Cloze labels: none", "| books | the-ferry.txt |", "no base model", "accuracy means nothing"):
+    for text in ("Cloze labels: none", "| books | the-ferry.txt |", "no base model", "Evaluated on the bundled"):
         assert text in cards["hlstm"]
+    assert "**Made from the bundled sample** (validation)" in cards["entailment-tuned"]
+    assert "test" not in next(line for line in cards["hlstm"].splitlines() if "Made from the bundled" in line)
+
+
+def test_what_a_user_might_not_expect_is_said(built, tiny_nli, command, tmp_path):
+    large = f"--set=systems.entailment-large.set.nli.model={tiny_nli}"
+    assert (
+        "has its own nli.model"
+        in command("predict", TEST_SET, "--system=entailment-large", large, "--set=nli.model=x").err
+    )
+    (tmp_path / "cases.json").write_text('{"story": "It ran.", "endings": ["Zzz.", "Qqq."]}')
+    printed = command("predict", tmp_path / "cases.json", "--system=bow", f"--store={built}", "--preset=demo")
+    assert all(text in printed.err for text in ("System: bow, from", "bundled sample", "1 of the choices were ties"))
+    assert load_system("bow", store=built, device="cpu").choose(["It ran."], ["Zzz.", "Qqq."]) == 1
 
 
 LONGEST = """
@@ -106,13 +120,19 @@ def test_a_users_code_is_exported_and_runs_only_if_named_or_trusted(store, tmp_p
     assert StoryModel(tmp_path / "exported", trust_code=True).score(["It ran."], ["A.", "Bee."]) == [2, 4]
 
 
-def test_refusals(built, tmp_path):
+def test_refusals(built, tiny_lm, tmp_path):
     with pytest.raises(InputError, match=r"no system 'entailmant'\. Did you mean entailment"):
         load_system("entailmant", store=built)
     with pytest.raises(InputError, match="Build it with `storycloze run fit-bow`"):
         export_system("bow", tmp_path / "exported", store=tmp_path / "absent")
-    with pytest.raises(InputError, match="left no whole system 'cnn'"):
+    with pytest.raises(InputError, match="did not make 'cnn'"):
         load_system("cnn", store=built, run="latest")
+    with pytest.raises(InputError, match="has the labels"):
+        export_system("entailment", tmp_path / "exported", set=[f"nli.model={tiny_lm}"])
+    with pytest.raises(InputError, match=r"Give it as nli\.model"):
+        StoryModel(tiny_lm)
+    with pytest.raises(InputError, match="as lists"):
+        load_system("first", set="nli.model=x")
     (tmp_path / "notes.txt").write_text("Mine.")
     with pytest.raises(InputError, match="not an empty folder"):
         export_system("first", tmp_path)

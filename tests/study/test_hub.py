@@ -34,7 +34,7 @@ def test_a_built_in_model_stays_at_its_commit(store, download, tmp_path):
     download(DEFAULT, SECOND)
     assert pending(store, "evaluate-entailment") == {}
     export_system("entailment", tmp_path / "model", store=store)
-    assert f"| {DEFAULT} | {PINNED[DEFAULT]} | cc0-1.0 |" in (tmp_path / "model/README.md").read_text()
+    assert f"| {DEFAULT} | {PINNED[DEFAULT]} | cc0-1.0; trained on ANLI" in (tmp_path / "model/README.md").read_text()
 
 
 def test_another_models_commit_is_in_the_key(store, download):

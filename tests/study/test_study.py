@@ -262,7 +262,7 @@ def test_a_bad_declaration_is_refused_before_any_work(store, sizes, assignment, 
 
 
 def test_other_data_is_not_called_the_sample():
-    assert sampled_roles({"cloze": {"data": {"test": [{"digest": "0" * 64}]}}}) == []
+    assert sampled_roles({"test": [{"digest": "0" * 64}]}) == []
 
 
 @pytest.fixture
