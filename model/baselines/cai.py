@@ -56,7 +56,7 @@ class Reader(nn.Module):
 
 
 class Cai(SmallNetwork):
-    passes, learning_rate = 6, 1e-3
+    passes, learning_rate = 8, 3e-3
 
     def __init__(self, job: Job, seed: int = 0) -> None:
         super().__init__(job)
