@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,10 @@ from common.errors import InputError
 from flows import export
 from flows.configuration.request import Request
 from flows.finding import system_job
+from flows.report import comparison
 from model.api import StoryModel
 
-__all__ = ["export_system", "load_system"]
+__all__ = ["compare", "export_system", "load_system"]
 
 OPTIONS = ("data", "preset", "config", "set", "store", "use")
 _log = logging.getLogger("storycloze")
@@ -30,6 +32,22 @@ def load_system(
 def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None = None, **options: Any) -> None:
     """As `storycloze export`."""
     export.export_system(_request(options), name, os.fspath(folder), run, _log.warning)
+
+
+def compare(
+    cases: str | os.PathLike[str],
+    entries: Sequence[str | os.PathLike[str]],
+    *,
+    html: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """What `storycloze compare --json` prints."""
+    if isinstance(entries, str):
+        raise InputError("Give the entries as a list, not as one string.")
+    given, page = [os.fspath(entry) for entry in entries], os.fspath(html) if html else None
+    outcomes = comparison.compare_and_write(_request(options), os.fspath(cases), given, page, trust_code, _log.warning)
+    return comparison.as_json(outcomes)
 
 
 def _request(options: dict[str, Any]) -> Request:

@@ -203,6 +203,25 @@ def predict(
 
 @app.command()
 @with_request(*LOOKUP)
+def compare(
+    request: Request,
+    cases: Annotated[str, typer.Argument(metavar="CASES", help="A file of cases with their answers.")],
+    entries: Annotated[
+        list[str], typer.Argument(metavar="ENTRY...", help="Files of predictions, model folders or systems.")
+    ],
+    as_json: AsJson = False,
+    html: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the report's page.")] = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Test whether one system beats another on the same cases."""
+    from flows.report import comparison
+
+    outcomes = comparison.compare_and_write(request, cases, entries, html, trust_code, _warn)
+    print(json.dumps(comparison.as_json(outcomes), indent=1) if as_json else comparison.as_report(outcomes))
+
+
+@app.command()
+@with_request(*LOOKUP)
 def export(
     request: Request,
     system: Annotated[str, typer.Argument(metavar="SYSTEM", help="Its name, such as entailment or bow.")],

@@ -14,7 +14,7 @@ from flows.cache.digests import digest_of, stamp_of
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
 from flows.configuration.experiment import experiment_from
-from flows.configuration.request import Request
+from flows.configuration.request import DEFAULT_PRESET, Request
 from flows.configuration.sections import shaping
 from flows.configuration.settings import nearest
 from flows.configuration.sources import Sources
@@ -77,6 +77,8 @@ class Plan:
         if model := self.continued.get(stage.name):
             inputs["continued"] = model.url
         settings = stage.settings | {"users_files": users_files(stage.code.classes)}
+        if stage.work is Work.REPORT:
+            settings["run"] = self._to_repeat(stage)
         return Job(stage.code.function, output, settings, inputs, self.raw_files[stage.name])
 
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
@@ -130,6 +132,20 @@ class Plan:
         stages = [(stage.name, shaping(stage.settings), users_files(stage.code.classes)) for stage in self.stages]
         borrowed = {name: (artifact.url, artifact.digest()) for name, artifact in self.borrowed.items()}
         return digest_of([sorted(self.targets), stages, urls, borrowed])[:16]
+
+    def _to_repeat(self, stage: Stage) -> dict[str, Any]:
+        """It is no part of the key: any other request with that key would give the same results."""
+        return {
+            "stage": stage.name,
+            "data": files.redact(self.request.data or ""),
+            "preset": self.request.preset or DEFAULT_PRESET,
+            "changed": self.request.changes(self.settings),
+            "used": list(map(files.redact, self.request.use)),
+            "borrowed": [
+                {"name": name, "size": artifact.size, "digest": artifact.digest()}
+                for name, artifact in self.borrowed.items()
+            ],
+        }
 
     def _reported(self, stage: Stage) -> list[str]:
         """For a report, every stage that leads to it."""

@@ -8,25 +8,19 @@ from common.errors import InputError
 from flows.cache.runs import LATEST
 from flows.configuration.machines import machine_count
 from flows.configuration.request import DEFAULT_PRESET
-from flows.configuration.settings import load_settings
 from flows.plan import Plan
 
 LONGEST_NAME = 100
 
 
 def run_details(plan: Plan, command: str) -> dict[str, Any]:
-    request, preset = plan.request, plan.request.preset or DEFAULT_PRESET
-    defaults = load_settings(preset, None, [])
+    request = plan.request
     return {
         "command_line": request.command_line(command),
         "given_name": _checked(request.name),
         "machines": machine_count(plan.settings),
-        "preset": preset,
-        "changed": {
-            key: files.redact(value) if isinstance(value, str) else value
-            for key, value in plan.settings.items()
-            if value != defaults.get(key) and not key.startswith(("beam.", "compute."))
-        },
+        "preset": request.preset or DEFAULT_PRESET,
+        "changed": request.changes(plan.settings),
         "data": files.redact(plan.sources.folder) if request.data else "",
         "borrowed": {name: _place(artifact.url, plan.store.url) for name, artifact in plan.borrowed.items()},
     }

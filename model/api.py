@@ -12,7 +12,7 @@ from common.job import Job
 from common.tables import Case
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.judge import CHUNK_CASES
-from model.evaluation.loading import fitted_scorer, load_scorer
+from model.evaluation.loading import fitted_scorer, folder_job
 from model.evaluation.neural import Neural
 from model.evaluation.results import CaseScores, choose
 from model.evaluation.rules import HEADLINE_RULE
@@ -29,7 +29,7 @@ class StoryModel:
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
         """Loads the folder at a path or URL. One that holds a user's own class runs it only with `trust_code`."""
         self._name = files.absolute(os.fspath(folder))
-        self._scorer = load_scorer(self._name, device, trust_code)
+        self._scorer = fitted_scorer(folder_job(self._name, device, trust_code))
 
     @classmethod
     def of_job(cls, job: Job) -> Self:

@@ -100,7 +100,7 @@ class TrainSettings:
 @dataclass(frozen=True)
 class EvaluateSettings:
     generated: int = setting(500, "Cases for which an ending is generated, for BLEU.", least=0)
-    explained: int = setting(2000, "Cases whose token weights and attention are kept for the report.", least=0)
+    explained: int = setting(10_000, "Cases of each set whose token weights and attention the report shows.", least=0)
 
 
 @dataclass(frozen=True)

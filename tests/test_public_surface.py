@@ -6,7 +6,7 @@ import typer
 
 from common.settings import settings_of
 from common.tables import PAIRS
-from flows.api import export_system, load_system
+from flows.api import compare, export_system, load_system
 from flows.cli import app
 from flows.configuration.request import Request
 from flows.configuration.sections import FIELDS, TABLES
@@ -38,7 +38,7 @@ def surface():
     yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
     yield f"case {' '.join(Case._fields)}"
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "choose", "score_many", "generate")]
-    by_name, system = [load_system, export_system], [System.__init__, System.fit, System.score]
+    by_name, system = [load_system, export_system, compare], [System.__init__, System.fit, System.score]
     for function in [full_pipeline.fn, *methods, *by_name, HarnessModel.__init__, *system]:
         for place, parameter in enumerate(inspect.signature(function).parameters.values()):
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"

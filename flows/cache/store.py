@@ -32,6 +32,10 @@ class Artifact:
     url: str
     manifest: dict[str, Any]
 
+    @property
+    def size(self) -> int:
+        return sum(entry["size"] for entry in self.manifest["files"].values())
+
     def digest(self, file: str = "") -> str:
         """Of one output, which need not be there, or of its whole content."""
         outputs = {name: entry["digest"] for name, entry in self.manifest["files"].items() if name not in NAMING_FILES}

@@ -74,6 +74,15 @@ class Request:
             urls[stage] = url
         return urls
 
+    def changes(self, settings: Settings) -> Settings:
+        """Those that differ from the preset's, but for where the work runs. Credentials are hidden."""
+        defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
+        return {
+            key: redact(value) if isinstance(value, str) else value
+            for key, value in settings.items()
+            if value != defaults.get(key) and not key.startswith(("beam.", "compute."))
+        }
+
     def settings(self) -> Settings:
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]

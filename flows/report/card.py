@@ -10,11 +10,10 @@ from flows.finding import FoundSystem
 from flows.report.exports import as_markdown, markdown_text
 from flows.report.findings import with_interval
 from flows.report.outcomes import Results, mean_accuracy
-from flows.report.tables import RawFiles, Row, read_manifests, sampled_roles
+from flows.report.tables import Row, input_rows, read_manifests, sampled_roles
 from model.pretrained.hub import CAVEATS
 
 CARD_FILE = "README.md"
-LISTED_FILES = 20
 
 
 class BaseModel(NamedTuple):
@@ -46,8 +45,8 @@ def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> st
         figures=figures,
         is_trained=bool(found.needs),
         unknown_origin=[name for name in found.needs if name not in manifests],
-        training_files=_file_rows(training),
-        sets=_file_rows(sets),
+        training_files=input_rows(training),
+        sets=input_rows(sets),
         made_from_sample=sampled_roles(training),
         evaluated_on_sample=sampled_roles(sets),
         adopted=[name for name, manifest in manifests.items() if manifest.get("adopted")],
@@ -78,19 +77,6 @@ def _figure_rows(found: FoundSystem) -> list[Row]:
                 else "not tried",
             }
         )
-    return rows
-
-
-def _file_rows(by_role: RawFiles) -> list[Row]:
-    rows = []
-    for role, found in by_role.items():
-        rows += [
-            {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
-            for file in found[:LISTED_FILES]
-        ]
-        if rest := found[LISTED_FILES:]:
-            size = sum(file["size"] for file in rest)
-            rows.append({"as": role, "file": f"and {len(rest):,} more", "bytes": f"{size:,}", "SHA-256": ""})
     return rows
 
 

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-from scipy import stats
-
 from flows.report.outcomes import Outcomes
+from flows.report.paired import LEVEL, holm, paired_p
 
-LEVEL = 0.05
 # For each claim, the pairs of systems of which it says that the first is better.
 CLAIMS = {
     "attention helps": [("scratch", "scratch-no-attention")],
@@ -18,30 +15,6 @@ CLAIMS = {
     "books help more than Wikipedia": [("hlstm-no-wikipedia", "hlstm-no-books")],
     "generative beats discriminative": [("scratch", "hlstm-d"), ("scratch", "ahlstm-d"), ("scratch", "cgan")],
 }
-
-
-def paired_p(first: np.ndarray, second: np.ndarray) -> float:
-    """From which cases each got right, [seeds, cases]: McNemar's exact test, for one seed.
-
-    With several, a difference must hold both across cases and across seeds, so this is the larger p of two t-tests.
-    """
-    differences = first.astype(float) - second
-    if len(differences) == 1:
-        wins, discordant = int((differences > 0).sum()), int(np.count_nonzero(differences))
-        return float(stats.binomtest(wins, discordant).pvalue) if discordant else 1.0
-    return max(_p_of_no_difference(differences.mean(0)), _p_of_no_difference(differences.mean(1)))
-
-
-def _p_of_no_difference(differences: np.ndarray) -> float:
-    if np.ptp(differences):
-        return float(stats.ttest_1samp(differences, 0).pvalue)
-    return 0.0 if differences.any() else 1.0
-
-
-def holm(p_values: list[float]) -> list[float]:
-    order = np.argsort(p_values, kind="stable")
-    raised = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
-    return raised.clip(max=1)[np.argsort(order)].tolist()
 
 
 def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from common.text import plain
 from flows.report.tables import Row, lines_of
 
 _LATEX = {
@@ -11,11 +12,14 @@ _LATEX = {
     "–": "--",
     "<": "$<$",
     ">": "$>$",
+    # After a line's end, these would be read as its arguments.
+    "[": "{[}",
+    "*": "{*}",
 }
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\|<*_`\[]", r"\\\g<0>", " ".join(text.splitlines()))
+    return re.sub(r"[\\|<*_`\[&~$]", r"\\\g<0>", " ".join(text.splitlines()))
 
 
 def as_markdown(rows: list[Row]) -> str:
@@ -25,7 +29,7 @@ def as_markdown(rows: list[Row]) -> str:
 
 def as_latex(rows: list[Row]) -> str:
     def escaped(cell: str) -> str:
-        return re.sub(r"[\\~^–<>&%$#_{}]", lambda mark: _LATEX.get(mark[0], f"\\{mark[0]}"), cell)
+        return re.sub(r"[\\~^–<>&%$#_{}\[*]", lambda mark: _LATEX.get(mark[0], f"\\{mark[0]}"), plain(cell))
 
     header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in lines_of(rows))
     return "\n".join([rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", header, r"\hline", *body, r"\end{tabular}"])

@@ -29,6 +29,12 @@ def with_interval(figure: dict[str, Any] | None) -> str:
     return "{:.1f} ({:.1f}–{:.1f})".format(*(100 * figure[key] for key in ("accuracy", "ci_low", "ci_high")))
 
 
+def published_accuracies(published: dict[str, str]) -> dict[str, float]:
+    """Each system's first figure, from 0 to 1."""
+    figures = {system: re.match(r"\d+(\.\d+)?", text) for system, text in published.items()}
+    return {system: float(figure[0]) / 100 for system, figure in figures.items() if figure}
+
+
 def accuracy_rows(results: Results, published: dict[str, str], supervised: bool) -> list[Row]:
     """On the two sets of the Story Cloze Test."""
     metrics = [metric for metric in results.metrics if metric["supervised"] == supervised and metric["split"] in SPLITS]
@@ -56,7 +62,7 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
         return []
     hard = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
     rows = []
-    for system in outcomes.systems:
+    for system in filter(outcomes.has_control, outcomes.systems):
         right, swapped = outcomes.right(system), outcomes.right(system, choice="swapped_choice")
         row = {
             "system": system,
@@ -100,21 +106,15 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
     return sorted(points, key=lambda point: point["negatives"])
 
 
-def browsable_sets(results: Results) -> list[dict[str, Any]]:
-    """What the page's script needs: the main set, and any that the user has added."""
+def written_and_explained(results: Results) -> dict[str, dict[str, Any]]:
+    """By set, for the browser of cases."""
     details = {system: results.details[system] for system in results.systems}
     generated = [[system, found["generated"]] for system, found in details.items() if found.get("generated")]
-    explained: list[Any] = next((found["explained"] for found in details.values() if found.get("explained")), [])
-    added = [outcomes for name, outcomes in results.sets.items() if name not in (*SPLITS, results.main.name)]
-    return [_browsable(results.main) | {"generated": generated, "explained": explained}, *map(_browsable, added)]
-
-
-def _browsable(outcomes: Outcomes) -> dict[str, Any]:
-    return {
-        "name": outcomes.name,
-        "cases": outcomes.cases,
-        "answers": outcomes.answers,
-        "choices": [[system, outcomes.column("choice", system)[0].tolist()] for system in outcomes.systems],
-        "generated": [],
-        "explained": [],
-    }
+    extras: dict[str, dict[str, Any]] = {name: {} for name in results.sets}
+    extras[results.main.name]["generated"] = generated
+    for found in details.values():
+        # The first release explained only the main set.
+        for name, explained in found.get("explained_sets", {results.main.name: found.get("explained")}).items():
+            if explained:
+                extras[name].setdefault("explained", explained)
+    return extras

@@ -1,18 +1,18 @@
 """Every system's predictions, set against the answers."""
 
-from itertools import groupby
-from operator import itemgetter
+from functools import cached_property
+from itertools import product
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from common import files
 from common.tables import Case, main_set, read_answers, read_cases
+from flows.report.paired import Comparison, compare_all
 from model.evaluation.results import DETAILS_FILE, METRICS_FILE, PREDICTIONS, accuracy, read_predictions
-
-Prediction = dict[str, Any]
 
 
 class Outcomes:
@@ -23,9 +23,12 @@ class Outcomes:
         # Each system's headline rule.
         self.headline: dict[str, str] = {}
         # By system and rule, the predictions of each seed.
-        self._predictions: dict[tuple[str, str], list[list[Prediction]]] = {}
+        self._predictions: dict[tuple[str, str], list[pa.Table]] = {}
+        # Whether each system saw cloze labels, where that is known.
+        self.supervised: dict[str, bool] = {}
 
-    def add(self, system: str, rule: str, predictions: list[Prediction]) -> None:
+    def add(self, system: str, rule: str, predictions: pa.Table) -> None:
+        """A row for each case, in order, with its `choice`, `scores` and `swapped_choice`."""
         self.headline.setdefault(system, rule)
         self._predictions.setdefault((system, rule), []).append(predictions)
 
@@ -43,15 +46,33 @@ class Outcomes:
 
     def has_control(self, system: str) -> bool:
         """Whether it also met each case with another's story."""
-        return self.column("swapped_choice", system)[0, 0] is not None
+        return not self._first_seed(system)["swapped_choice"].null_count
+
+    def scores(self, system: str) -> list[list[float] | None]:
+        return self._first_seed(system)["scores"].to_pylist()
+
+    def _first_seed(self, system: str) -> pa.Table:
+        return self._predictions[system, self.headline[system]][0]
 
     def column(self, name: str, system: str, rule: str = "") -> np.ndarray:
         """[seeds, cases]; by default under the headline rule."""
         seeds = self._predictions[system, rule or self.headline[system]]
-        return np.array([[prediction[name] for prediction in predictions] for predictions in seeds])
+        return np.array([predictions[name].to_numpy() for predictions in seeds])
 
     def right(self, system: str, rule: str = "", choice: str = "choice") -> np.ndarray:
-        return self.column(choice, system, rule) == self.answers
+        return self.column(choice, system, rule) == np.array(self.answers)
+
+    def figure(self, system: str, choice: str = "choice") -> dict[str, Any]:
+        """Under its headline rule."""
+        return mean_accuracy(self.right(system, choice=choice))
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return compare_all({system: self.right(system) for system in self.systems}) if self.answers else []
+
+    def comparison(self, a: str, b: str) -> Comparison:
+        found = next(pair for pair in self.comparisons if {pair.a, pair.b} == {a, b})
+        return found if found.a == a else found.reversed()
 
 
 class Results:
@@ -70,8 +91,10 @@ class Results:
         for folder in evaluations:
             if not len(table := read_predictions(folder)):
                 continue
-            for (system, rule, name), rows in groupby(table.to_pylist(), itemgetter("system", "rule", "split")):
-                self.sets[name].add(system, rule, list(rows))
+            system = table["system"][0].as_py()
+            for name, rule in product(table["split"].unique().to_pylist(), table["rule"].unique().to_pylist()):
+                rows = table.filter(pc.and_(pc.equal(table["split"], name), pc.equal(table["rule"], rule)))
+                self.sets[name].add(system, rule, rows)
             if system not in self.details:
                 self.details[system] = files.read_json(f"{folder}/{DETAILS_FILE}")
             if system in shown:
@@ -79,6 +102,8 @@ class Results:
         self.predictions = pa.concat_tables(shown_tables)
         self.systems = [name for name in shown if name in self.details]
         self.metrics = self._over_seeds(evaluations)
+        for metric in self.metrics:
+            self.sets[metric["split"]].supervised[metric["system"]] = metric["supervised"]
 
     def _over_seeds(self, evaluations: list[str]) -> list[dict[str, Any]]:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))

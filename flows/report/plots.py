@@ -2,13 +2,12 @@
 
 import base64
 import io
-import re
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-BLUE, ORANGE, GREY = "#2563a8", "#c2571a", "#777777"
+BLUE = "#2563a8"
 STYLE: dict[Any, Any] = {
     "svg.hashsalt": "storycloze",  # The same figure then gives the same bytes.
     "svg.fonttype": "none",
@@ -29,37 +28,6 @@ def _data_url(figure: Figure) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-
-
-@matplotlib.rc_context(STYLE)
-def intervals(metrics: list[dict[str, Any]], published: dict[str, str], chance: float) -> str:
-    """A panel without cloze labels, and one with."""
-    groups = {
-        title: group
-        for title, supervised in (("No cloze labels", False), ("Supervised", True))
-        if (group := [metric for metric in metrics if metric["supervised"] == supervised])
-    }
-    figure = Figure(figsize=(9, 1.3 + 0.22 * len(metrics)), layout="constrained")
-    heights = list(map(len, groups.values()))
-    panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for axes, (title, group) in zip(panels, groups.items(), strict=True):
-        names, places = [metric["system"] for metric in group], range(len(group))
-        low, point, high = ([100 * metric[name] for metric in group] for name in ("ci_low", "accuracy", "ci_high"))
-        axes.hlines(places, low, high, BLUE)
-        axes.plot(point, places, "o", color=BLUE, markersize=5, label="this run")
-        if published:
-            quoted = [re.match(r"\d+(\.\d+)?", published.get(name, "")) for name in names]
-            axes.plot(
-                [float(match[0] if match else "nan") for match in quoted], places, "x", color=ORANGE, label="published"
-            )
-        axes.axvline(100 * chance, color=GREY, linestyle=":", label="chance")
-        axes.set_yticks(places, names)
-        axes.set_ylim(len(group) - 0.5, -0.5)
-        axes.set_title(title, loc="left", fontsize=9, fontweight="bold")
-        axes.grid(axis="y", color="#eeeeee")
-    panels[-1].set_xlabel(f"{metrics[0]['split']} accuracy (%), with its 95% interval")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
-    return _data_url(figure)
 
 
 @matplotlib.rc_context(STYLE)

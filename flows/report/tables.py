@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from common import files
+from flows.cache.digests import digest_of
 from flows.cache.recipes import summary
 from flows.cache.store import read_artifact
 from flows.configuration.sources import SAMPLE
@@ -19,6 +20,7 @@ Manifests = dict[str, dict[str, Any]]
 # By role, each file's name, size and digest.
 RawFiles = dict[str, list[dict[str, Any]]]
 UNITS = ("documents", "stories", "lines", "paragraphs", "sentences", "targets")
+LISTED_FILES = 100
 # A unit, what became of some of them, and how many.
 FunnelStep = tuple[str, str, int]
 
@@ -60,6 +62,10 @@ def _in_brief(metrics: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
+def p_value(p: float) -> str:
+    return f"{p:.3f}" if p >= 0.001 else "< 0.001"
+
+
 def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
     return [
         {
@@ -67,7 +73,7 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
             "verdict": "" if number else claim["verdict"],
             "comparison": " over ".join(comparison["systems"]),
             "points": f"{100 * comparison['difference']:+.1f}",
-            "corrected p": f"{comparison['p']:.3f}" if comparison["p"] >= 0.001 else "< 0.001",
+            "corrected p": p_value(comparison["p"]),
             "points, the paper's rule": f"{100 * comparison['under_mean']:+.1f}",
         }
         for claim in claims
@@ -119,6 +125,20 @@ def funnel_rows(manifests: Manifests) -> list[Row]:
         for source, steps in funnels(manifests).items()
         for unit, outcome, count in steps
     ]
+
+
+def input_rows(by_role: RawFiles) -> list[Row]:
+    rows = []
+    for role, found in by_role.items():
+        rows += [input_row(role, file) for file in found[:LISTED_FILES]]
+        if rest := found[LISTED_FILES:]:
+            size, digest = sum(file["size"] for file in rest), digest_of(sorted(file["digest"] for file in rest))
+            rows.append(input_row(role, {"name": f"and {len(rest):,} more, together", "size": size, "digest": digest}))
+    return rows
+
+
+def input_row(role: str, file: dict[str, Any]) -> Row:
+    return {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
 
 
 def adoption_rows(manifests: Manifests) -> list[Row]:

@@ -14,9 +14,9 @@ from model.evaluation.stages import CROSS_VALIDATION_FILE
 NEURAL = "model.evaluation.neural.Neural"
 
 
-def load_scorer(folder: str, device: str, trust_code: bool) -> Scorer:
+def folder_job(folder: str, device: str, trust_code: bool) -> Job:
     job = _job_for(folder, {"device": device})
-    return fitted_scorer(with_code(job, copies_of_code(folder, job), trust_code))
+    return with_code(job, copies_of_code(folder, job), trust_code)
 
 
 def with_code(job: Job, code: dict[str, str], trust_code: bool) -> Job:

@@ -39,7 +39,10 @@ class Neural(System):
         if not isinstance(network, HierarchicalNetwork):
             return {}
         written = (beam_search(network, self.batcher, case.context, 1) for case in islice(cases, settings.generated))
-        return {
-            "generated": list(map(self.batcher.tokenizer.decode, written)),
-            "explained": [explain(network, self.batcher, case) for case in islice(cases, settings.explained)],
-        }
+        return {"generated": list(map(self.batcher.tokenizer.decode, written))}
+
+    def explanations(self, cases: list[Case]) -> list[Any]:
+        if not isinstance(self.network, HierarchicalNetwork):
+            return []
+        count = self.job.section("evaluate", EvaluateSettings).explained
+        return [explain(self.network, self.batcher, case) for case in cases[:count]]

@@ -69,7 +69,9 @@ def evaluate(job: Job) -> Counts:
         else:
             scores[name] = judge.scores(cases, swap=name in swapped)
     judge.fit_now()
-    files.write_json(f"{job.output}/{DETAILS_FILE}", scorer.details(sets[leading]) if leading in sets else {})
+    details = scorer.details(sets[leading]) if leading in sets else {}
+    details["explained_sets"] = {name: scorer.system.explanations(cases) for name, cases in sets.items()}
+    files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
     write_results(job.output, cloze, declared, scores)
     sizes = {name: len(cases) for name, cases in sets.items()}
     return {"cases": sizes, "skipped": skipped, "note": str(scorer.system.note)}

@@ -36,6 +36,10 @@ class System(ABC):
         """Whatever else the report can show of these cases."""
         return {}
 
+    def explanations(self, cases: list[Case]) -> list[Any]:
+        """Internal: for the first of a set's cases, what `model.evaluation.explanations.explain` gives."""
+        return []
+
 
 class Learner(System):
     """A system that keeps all that it learns in `learned`. That is stored, so it is fitted once and can be loaded."""

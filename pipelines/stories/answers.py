@@ -19,8 +19,8 @@ class Answers(NamedTuple):
 
 
 def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
-    """`setting` names the one that `numbering` came from."""
-    cells = [_without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
+    """`setting` names the one that `numbering` came from, if any."""
+    cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
     if all(cell in _UNKNOWN for cell in cells):
         return Answers(None)
     if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
@@ -53,11 +53,13 @@ def _places(table: Table, cells: list[str], spellings: list[list[str]], setting:
     for row, cell, allowed in zip(table.rows, cells, spellings, strict=True):
         if cell not in allowed:
             problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
-            raise table.refusal(row, f"{problem}. Correct it, or set {setting}")
+            raise table.refusal(
+                row, f"{problem}. Correct it, or set {setting}" if setting else f"{problem}. Correct it"
+            )
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
 
 
-def _without_zero_fraction(cell: str) -> str:
+def without_zero_fraction(cell: str) -> str:
     """A spreadsheet may save 1 as 1.0 or 1.00E+00."""
     number = re.fullmatch(r"(?i)(-?\d+)(?:[.,]0+)?(?:e\+?0+)?", cell)
     return number[1] if number else cell

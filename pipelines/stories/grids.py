@@ -45,14 +45,14 @@ def read_grid(url: str) -> list[Row]:
     return list(stream_grid(url))
 
 
-def stream_grid(url: str) -> Iterator[Row]:
-    """The same, in bounded memory."""
+def stream_grid(url: str, holds_prose: bool = True) -> Iterator[Row]:
+    """The same, in bounded memory. Where there is no prose, any comma is a separator, however narrow the table."""
     with damage_reported(url):
         head = Stream(url, unpacked_chunks(url)).peek()
         if head.startswith(PARQUET):
             numbered = _objects(lambda: _parquet_values(url))
         else:
-            numbered = _sheet(url) if head.startswith(ZIP) else _text(url)
+            numbered = _sheet(url) if head.startswith(ZIP) else _text(url, holds_prose)
         rows = (Row(number, list(map(_cell, cells))) for number, cells in numbered)
         filled = (row for row in rows if any(row.cells))
         if not (first := next(filled, None)):
@@ -94,10 +94,14 @@ def _sheet(url: str) -> RawRows:
     return enumerate(longest.values, 1)
 
 
-def _text(url: str) -> RawRows:
+def _text(url: str, holds_prose: bool) -> RawRows:
     start = next(text_blocks(url), "")
     if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start):
         return _objects(lambda: json_values(url))
+    if not holds_prose:
+        first_line = start.lstrip().partition("\n")[0]
+        separator = max(SEPARATORS + " ", key=lambda mark: (mark in first_line and mark != " ", first_line.count(mark)))
+        return _split(url, separator, quoted=separator != "\t" or _is_quoted(url, separator))
     separator = max(SEPARATORS, key=lambda separator: _regularity(start, separator))
     if not _regularity(start, separator):
         lines = (part for line in text_lines(url) for part in line.splitlines())

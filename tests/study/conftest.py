@@ -51,3 +51,31 @@ def studied(built, sizes, in_process, tmp_path_factory):
     store = shutil.copytree(built, Path(tmp_path_factory.mktemp("studied"), "store"))
     build(store, "study", set=sizes)
     return store
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def browse(browser):
+    """Opens a page, which must raise no error and ask for no other file."""
+    page, strays, opened = browser.new_page(), [], set()
+    page.on("pageerror", lambda error: strays.append(error))
+    page.on("request", lambda request: request.url.startswith("data:") or strays.append(request.url))
+
+    def browse(path, address=""):
+        opened.add(path.as_uri())
+        page.goto("about:blank")
+        page.goto(path.as_uri() + address)
+        return page
+
+    yield browse
+    page.close()
+    assert set(strays) == opened

@@ -6,6 +6,8 @@ from safetensors.torch import load_file
 
 from common.job import Job
 from common.tables import Case, read_answers, read_cases
+from flows.api import compare
+from flows.configuration.sources import SAMPLE
 from model.pretrained.loading import load_lm
 from model.pretrained.system import PretrainedLm
 from model.pretrained.tuning import tune
@@ -65,8 +67,9 @@ metric_list: [{{metric: acc, aggregation: mean, higher_is_better: true}}]
 """
 
 
-def test_the_harness_gets_the_accuracy_of_the_sum_rule(built, tmp_path):
+def test_the_harness_gets_the_accuracy_of_the_sum_rule_and_compare_reads_its_samples(built, tmp_path):
     from lm_eval import simple_evaluate
+    from lm_eval.loggers import EvaluationTracker
     from lm_eval.tasks import TaskManager
 
     import flows.harness  # noqa: F401 (it registers the model)
@@ -79,9 +82,15 @@ def test_the_harness_gets_the_accuracy_of_the_sum_rule(built, tmp_path):
     (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (tmp_path / "task.yaml").write_text(TASK.format(folder=tmp_path))
     tasks = TaskManager(include_path=str(tmp_path), include_defaults=False)
-    found = simple_evaluate(
-        "storycloze", {"folder": str(folder(built, "finetune"))}, ["local_cloze"], task_manager=tasks
-    )
+    model = {"folder": str(folder(built, "finetune"))}
+    tracker = EvaluationTracker(output_path=str(tmp_path / "logged"))
+    found = simple_evaluate("storycloze", model, ["local_cloze"], task_manager=tasks, evaluation_tracker=tracker)
     metrics = json.loads((folder(built, "evaluate") / "metrics.json").read_text())
     (ours,) = (metric["accuracy"] for metric in metrics if (metric["rule"], metric["split"]) == ("sum", "test"))
     assert found["results"]["local_cloze"]["acc,none"] == ours
+
+    samples = found.pop("samples")
+    tracker.save_results_aggregated(found, samples)
+    tracker.save_results_samples("local_cloze", samples["local_cloze"])
+    compared = compare(f"{SAMPLE}/cloze/test.csv", list(tmp_path.rglob("samples_*.jsonl")))
+    assert [system["accuracy"] for system in compared["systems"]] == [ours]

@@ -4,7 +4,6 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from playwright.sync_api import sync_playwright
 
 from common.errors import InputError
 from common.tables import read_cases
@@ -139,11 +138,11 @@ def test_flipped_test_labels_and_a_further_set_change_no_choice(store, data, siz
     ending_counts = {(row["system"], row["id"], len(row["scores"])) for row in rows if row["split"] == "mixed"}
     assert ending_counts == {(system, str(n + 1), 2 + n % 3) for system in SYSTEMS for n in range(10)}
 
-    page = browse(folder(store, "study", **options))
+    page = browse(folder(store, "study", **options) / "report.html")
     assert page.locator("#set-mixed tbody tr").count() == len(SYSTEMS)
     page.select_option("#set", "mixed")
     page.locator("#cases summary").nth(2).click()
-    assert "Wrong: Nobody came." in page.inner_text("#cases")
+    assert all(text in page.inner_text("#cases") for text in ("Wrong: Nobody came.", "score 4", "token weight"))
 
 
 def test_swapped_endings_swap_every_choice(store, data, sizes):
@@ -265,25 +264,8 @@ def test_other_data_is_not_called_the_sample():
     assert sampled_roles({"test": [{"digest": "0" * 64}]}) == []
 
 
-@pytest.fixture
-def browse():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        page, strays = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("pageerror", lambda error: strays.append(error))
-        page.on("request", lambda request: request.url.startswith("data:") or strays.append(request.url))
-
-        def browse(folder):
-            page.goto((folder / "report.html").as_uri())
-            return page
-
-        yield browse
-        assert strays == [page.url]
-
-
 def test_the_study_in_a_browser(studied, sizes, browse):
-    page = browse(folder(studied, "study", set=sizes))
+    page = browse(folder(studied, "study", set=sizes) / "report.html")
     assert "accuracy means nothing" in page.inner_text(".warning")
     assert page.locator("#supervised tbody tr").count() == len(SUPERVISED)
     assert page.locator("#story-use tbody tr").count() == len(SYSTEMS)
@@ -297,8 +279,12 @@ def test_the_study_in_a_browser(studied, sizes, browse):
     assert page.inner_text("#found") == "1 of 10 cases"
     assert all(text in page.inner_text("#cases") for text in ("Right: Kim was glad", "token weight", "hlstm writes"))
     page.fill("#search", "")
-    page.select_option("#filter", "first")
+    page.select_option("#system", "first")
+    page.select_option("#filter", "wrong")
     assert page.inner_text("#found") == "5 of 10 cases"
+    assert page.locator(".finding").count() == 2
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_story_text_stays_text_and_an_unlabelled_set_gets_no_accuracy(store, data, browse):
@@ -308,6 +294,6 @@ def test_story_text_stays_text_and_an_unlabelled_set_gets_no_accuracy(store, dat
     build(store, data=data)
     assert {metric["split"] for metric in metrics(store, "report", data=data)} == {"validation"}
     assert "test" in {row["split"] for row in predictions(store, "report", data=data)}
-    page = browse(folder(store, "report", data=data))
+    page = browse(folder(store, "report", data=data) / "report.html")
     assert page.inner_text("#cases summary").startswith(trap)
     assert "<img src=x> test.csv" in page.text_content("body")

@@ -1,73 +1,107 @@
-// The list of cases. Story text only ever enters the page as text nodes.
-const sets = JSON.parse(document.getElementById("data").textContent);
-const [setChoice, search, filter, list, found, more] =
-  ["set", "search", "filter", "cases", "found", "more"].map(id => document.getElementById(id));
-// Of the set that is shown.
-let cases, answers, choices, generated, explained, texts;
-const PAGE = 10;
-let shown = PAGE;
+// The list of cases: its search, filters and orders.
+const PAGE = 20;
+// A test is given a case's choices by the system and by the other, its answer, and every system's choices.
+const FILTERS = [
+  { name: "", text: "all cases", test: () => true },
+  { name: "wrong", text: "where it is wrong", needsAnswers: true, test: (own, _, answer) => own !== answer },
+  { name: "right", text: "where it is right", needsAnswers: true, test: (own, _, answer) => own === answer },
+  { name: "disagree", text: "where the two disagree", needsOther: true, test: (own, other) => own !== other },
+  {
+    name: "only", text: "where it is right and the other wrong", needsAnswers: true, needsOther: true,
+    test: (own, other, answer) => own === answer && other !== answer,
+  },
+  { name: "none", text: "where every system is wrong", needsAnswers: true, test: (_, __, answer, all) => !all().includes(answer) },
+];
+const ORDERS = [
+  { name: "", text: "as in the file" },
+  { name: "narrowest", text: "its narrowest margin first", sign: 1 },
+  { name: "widest", text: "its widest margin first", sign: -1 },
+];
+// By list, how many of its cases are shown. Cases keep their elements, so one that is open stays open.
+const shownCounts = new Map(), caseElements = new Map();
+let listKey;
 
-function element(tag, children, properties = {}) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...[children].flat());
-  return made;
+// Between spaces, so that only whole words match.
+function wordsOf(text) {
+  return ` ${(text.normalize("NFKC").toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).join(" ")} `;
 }
 
-function shaded(value, strength) {
-  const cell = element("td", value.toFixed(2));
-  cell.style.background = `rgba(${strength < 0 ? "194, 87, 26" : "37, 99, 168"}, ${Math.min(Math.abs(strength), 1) / 2})`;
-  return cell;
+// Each word or "quoted phrase" must occur. A case whose id is just the query is the only match.
+function searched(set, query) {
+  const indices = [...set.cases.keys()];
+  const withId = indices.filter(index => set.cases[index][0].toLowerCase() === query.toLowerCase());
+  if (!query || withId.length) return query ? withId : indices;
+  const terms = query.match(/"[^"]+"|\S+/g).map(wordsOf).filter(term => term.trim());
+  set.words ??= set.cases.map(parts => wordsOf(parts.flat().join(" ")));
+  return terms.length ? indices.filter(index => terms.every(term => set.words[index].includes(term))) : [];
 }
 
-// A piece is [text, weight, gain, attention on each sentence].
-function pieceTable(context, pieces) {
-  const row = (title, cell) => element("tr", [element("th", title), ...pieces.map(cell)]);
-  const rows = [
-    row("", ([text]) => element("td", element("b", text.replace("▁", "")))),
-    row("token weight", ([, weight]) => shaded(weight, weight - 1)),
-    row("gain from the story (nats)", ([, , gain]) => shaded(gain, gain / 4)),
-    ...context.map((sentence, i) => row(sentence, piece => shaded(piece[3 + i], piece[3 + i]))),
-  ];
-  return element("div", element("table", rows), { className: "scroll" });
+// What the address asks for, of what this set has.
+function chosenList() {
+  const set = named(data.sets, state.set), system = named(set.systems, state.system);
+  const others = set.systems.filter(each => each !== system);
+  const filters = FILTERS.filter(each => (set.answers || !each.needsAnswers) && (others.length || !each.needsOther));
+  const orders = system?.scores[0] ? ORDERS : ORDERS.slice(0, 1);
+  const filter = named(system ? filters : FILTERS.slice(0, 1), state.filter), order = named(orders, state.sort);
+  return { set, system, others, other: named(others, state.other), filters, filter, orders, order };
 }
 
-function caseDetails(index) {
-  const [id, context, endings] = cases[index];
-  const details = element("details", element("summary", context.join(" ")));
-  endings.forEach((ending, i) => {
-    const mark = answers ? (answers[index] === i + 1 ? "Right: " : "Wrong: ") : `Ending ${i + 1}: `;
-    const choosers = choices.filter(([, chosen]) => chosen[index] === i + 1).map(([name]) => name);
-    details.append(element("p", [element("b", mark), ending]));
-    details.append(element("p", `Chosen by ${choosers.join(", ") || "none"}.`, { className: "aside" }));
-    if (explained[index]) details.append(pieceTable(context, explained[index][i]));
+function matching({ set, system, other, filter, order }) {
+  if (state.case) return [...set.cases.keys()].filter(index => set.cases[index][0] === state.case);
+  const matches = searched(set, (state.search ?? "").trim()).filter(index => {
+    const everyChoice = () => set.systems.map(each => each.choices[index]);
+    return filter.test(system?.choices[index], other?.choices[index], set.answers?.[index], everyChoice);
   });
-  const written = generated.filter(([, texts]) => index < texts.length);
-  details.append(element("ul", written.map(([name, texts]) => element("li", `${name} writes: ${texts[index]}`))));
-  details.append(element("p", `Case ${id}`, { className: "aside" }));
+  if (!order.sign) return matches;
+  const margins = new Map(matches.map(index => [index, order.sign * marginOf(system, index)]));
+  return matches.sort((first, second) => margins.get(first) - margins.get(second));
+}
+
+function showControls({ set, system, others, other, filters, filter, orders, order }) {
+  offerNames(byId("set"), data.sets, set);
+  offerNames(byId("system"), set.systems, system);
+  offerNames(byId("other"), filter.needsOther ? others : [], other);
+  offer(byId("filter"), filters.map(({ name, text }) => [name, text]), filter.name);
+  offer(byId("sort"), orders.map(({ name, text }) => [name, text]), order.name);
+  if (byId("search").value !== (state.search ?? "")) byId("search").value = state.search ?? "";
+  byId("filter-link").href = addressOf({ at: "browser", case: "" });
+  byId("filter-link").textContent = state.case ? "Show all cases" : "Link to this list";
+}
+
+function shownCase({ set, system, other, filter }, index) {
+  const key = JSON.stringify([set.name, index]);
+  if (!caseElements.has(key)) caseElements.set(key, caseElement(set, index));
+  const details = caseElements.get(key), outlined = [system, filter.needsOther && other].filter(Boolean);
+  details.querySelector("summary small").textContent = caseOutline(set, index, outlined);
+  details.open ||= Boolean(state.case);
   return details;
 }
 
-function show() {
-  const wanted = search.value.trim().toLowerCase();
-  const erring = choices.find(([name]) => name === filter.value)?.[1];
-  const matches = [...cases.keys()].filter(i => texts[i].includes(wanted) && (!erring || erring[i] !== answers[i]));
-  list.replaceChildren(...matches.slice(0, shown).map(caseDetails));
-  found.textContent = `${matches.length.toLocaleString("en")} of ${cases.length.toLocaleString("en")} cases`;
-  more.hidden = matches.length <= shown;
+function showCases() {
+  const list = chosenList(), matches = matching(list);
+  listKey = JSON.stringify(["set", "search", "system", "filter", "other", "sort", "case"].map(name => state[name] ?? ""));
+  const count = shownCounts.get(listKey) ?? PAGE;
+  showControls(list);
+  byId("cases").replaceChildren(...matches.slice(0, count).map(index => shownCase(list, index)));
+  byId("found").textContent = `${grouped(matches.length)} of ${grouped(list.set.cases.length)} cases`;
+  byId("more").hidden = matches.length <= count;
 }
 
-function showSet() {
-  ({ cases, answers, choices, generated, explained } = sets[setChoice.selectedIndex]);
-  texts = cases.map(parts => parts.flat().join(" ").toLowerCase());
-  const erring = (answers ? choices : []).map(([name]) => new Option(`${name} is wrong`, name));
-  filter.replaceChildren(new Option("all cases", ""), ...erring);
-  shown = PAGE;
-  show();
+for (const id of ["set", "system", "filter", "other", "sort"]) {
+  byId(id).onchange = () => choose({ at: "browser", case: "", [id]: byId(id).value });
 }
-
-setChoice.append(...sets.map(({ name }) => new Option(name)));
-setChoice.hidden = sets.length === 1;
-setChoice.onchange = showSet;
-search.oninput = filter.onchange = () => { shown = PAGE; show(); };
-more.onclick = () => { shown += 2 * PAGE; show(); };
-showSet();
+// One spell of typing is one step for Back.
+let isTyping = false;
+byId("search").oninput = () => {
+  choose({ at: "browser", case: "", search: byId("search").value }, { replace: isTyping });
+  isTyping = true;
+};
+byId("search").onblur = () => { isTyping = false; };
+addEventListener("popstate", byId("search").onblur);
+byId("more").onclick = () => {
+  const count = byId("cases").children.length;
+  shownCounts.set(listKey, count + PAGE);
+  showCases();
+  byId("cases").children[count].querySelector("summary").focus();
+};
+views.push(showCases);

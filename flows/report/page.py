@@ -1,0 +1,66 @@
+"""The one self-contained page, which a report, a study and a comparison each fill out."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from flows.report import exports, leads
+from flows.report.outcomes import Outcomes
+from flows.report.paired import LEVEL, POWER
+from flows.report.tables import p_value
+
+# The browser parses so many cases' explanations at a time, once one of them is shown.
+EXPLAINED_CHUNK = 500
+LARGEST_SCORE = 1e30
+
+
+def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str, Any]], **contents: Any) -> bytes:
+    """The first set leads. `extras` has, by set, any endings that were `generated` and any cases `explained`."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters |= {"markdown": exports.as_markdown, "latex": exports.as_latex, "p_value": p_value}
+    templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
+    templates.globals |= {"groups_of": leads.groups_of, "between_groups": leads.between_groups}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    data = {
+        "level": LEVEL,
+        "power": POWER,
+        "explainedChunk": EXPLAINED_CHUNK,
+        "sets": [_browsable(outcomes, extras.get(outcomes.name, {})) for outcomes in sets],
+    }
+    explained = [extras.get(outcomes.name, {}).get("explained", []) for outcomes in sets]
+    return templates.get_template(template).render(main=sets[0], data=data, explained=explained, **contents).encode()
+
+
+def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
+    """What the page's script needs of one set."""
+    return {
+        "name": outcomes.name,
+        "cases": outcomes.cases,
+        "answers": outcomes.answers,
+        "systems": [_choices(outcomes, system) for system in outcomes.systems],
+        "comparisons": [comparison._asdict() for comparison in outcomes.comparisons],
+        "generated": extras.get("generated", []),
+    }
+
+
+def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
+    choices = outcomes.column("choice", system)
+    return {
+        "name": system,
+        "rule": outcomes.headline[system],
+        "seeds": len(choices),
+        "accuracy": outcomes.figure(system)["accuracy"] if outcomes.answers else None,
+        "choices": choices[0].tolist(),
+        "scores": [scores and list(map(_brief, scores)) for scores in outcomes.scores(system)],
+    }
+
+
+def _brief(score: float) -> float:
+    """Five digits, which keeps the page small. JSON has no infinity."""
+    return float(f"{score:.5g}") if math.isfinite(score) else math.copysign(LARGEST_SCORE, score)

@@ -1,0 +1,57 @@
+// What the reader has chosen lives in the address, so that it has a link and Back works.
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = id => document.getElementById(id);
+let state = {};
+const views = [];
+
+// Users' text only ever enters the page through this, as text nodes.
+function element(tag, children = [], properties = {}) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...[children].flat());
+  return made;
+}
+
+function scrolling(content) {
+  return element("div", content, { className: "scroll", tabIndex: 0 });
+}
+
+const grouped = number => number.toLocaleString("en", { maximumFractionDigits: 1 });
+const named = (items, name, fallback = 0) => items.find(item => item.name === name) ?? items[fallback] ?? items[0];
+
+// Options are [value, text]. A menu with nothing to choose is hidden.
+function offer(select, options, chosen) {
+  const listed = JSON.stringify(options);
+  if (select.dataset.listed !== listed) select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+  select.dataset.listed = listed;
+  select.value = chosen;
+  select.parentElement.hidden = options.length < 2;
+}
+
+function offerNames(select, items, chosen) {
+  offer(select, items.map(({ name }) => [name, name]), chosen?.name);
+}
+
+// `at` is the section that a link to this address scrolls to.
+function addressOf(changes) {
+  return `#${new URLSearchParams(Object.entries({ ...state, ...changes }).filter(([, value]) => value))}`;
+}
+
+function choose(changes, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"]({ isSeen: true }, "", addressOf(changes));
+  readAddress();
+}
+
+// An address with no "=" is a section's, and keeps what was chosen before it.
+function readAddress() {
+  const isSection = location.hash && !location.hash.includes("=");
+  state = isSection ? (history.state?.chosen ?? state) : Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  views.forEach(show => show());
+  // The browser itself restores the place of an address that has been seen.
+  if (!isSection && !history.state?.isSeen) byId(state.at)?.scrollIntoView();
+  history.replaceState({ isSeen: true, chosen: state }, "");
+}
+
+function followAddress() {
+  addEventListener("popstate", readAddress);
+  readAddress();
+}

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from common.errors import InputError
+from flows.api import compare
+from flows.configuration.sources import SAMPLE
+from tests.helpers import folder, storycloze
+
+TEST_SET = f"{SAMPLE}/cloze/test.csv"
+
+
+@pytest.fixture
+def hundred(tmp_path, monkeypatch):
+    """Cases, and three files that are wrong on the first 10, 30 and 33 of them."""
+    monkeypatch.chdir(tmp_path)
+    cases = [{"id": f"c{n}", "story": "It ran.", "endings": ["Yes.", "No."], "label": n % 2} for n in range(100)]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    for name, wrong in (("good", 10), ("fair", 30), ("poor", 33)):
+        rows = [f"c{n},{1 + (n + (n < wrong)) % 2}" for n in reversed(range(100))]
+        Path(f"{name}.csv").write_text("\n".join(["id,choice", *rows]))
+    return ["cases.jsonl", "good.csv", "fair.csv", "poor.csv"]
+
+
+def test_files_are_compared_with_no_store(hundred, command):
+    found = json.loads(storycloze("compare", *hundred, "--json").stdout)
+    assert found == compare(hundred[0], hundred[1:])
+    assert [(row["name"], row["n"], row["accuracy"], row["supervised"]) for row in found["systems"]] == [
+        ("good", 100, 0.9, None),
+        ("fair", 100, 0.7, None),
+        ("poor", 100, 0.67, None),
+    ]
+    assert [(row["a"], row["b"], row["difference"], row["p"]) for row in found["comparisons"]] == [
+        ("good", "fair", pytest.approx(0.2), pytest.approx(2 * 2 / 2**20)),
+        ("good", "poor", pytest.approx(0.23), pytest.approx(3 * 2 / 2**23)),
+        ("fair", "poor", pytest.approx(0.03), pytest.approx(2 / 2**3)),
+    ]
+    printed = command("compare", *hundred).out
+    assert all(text in printed for text in ("90.0 (82.6–94.5)", "good is better", "these cases could show 6.6 points"))
+    assert sorted(path.name for path in Path().iterdir()) == sorted(hundred)
+
+
+def test_a_missing_id_exits_2_and_is_named(hundred):
+    Path("fair.csv").write_text(Path("fair.csv").read_text().replace("c17,", "c170,"))
+    message = storycloze("compare", *hundred, "--html=page.html", status=2).stderr
+    assert "fair.csv has no row for the id 'c17'; it has the id 'c170', which no case has" in message
+    assert not Path("page.html").exists()
+
+
+def test_a_system_its_folder_and_its_predictions_agree(built, command, tmp_path):
+    (tmp_path / "predicted.csv").write_text(command("predict", TEST_SET, "--system=bow", f"--store={built}").out)
+    stored = folder(built, "evaluate-bow") / "predictions.parquet"
+    found = compare(TEST_SET, ["bow", folder(built, "fit-bow"), tmp_path / "predicted.csv", stored], store=built)
+    assert [row["supervised"] for row in found["systems"]] == [True, True, None, True]
+    assert len({row["name"] for row in found["systems"]}) == 4
+    assert [(row["only_a"], row["only_b"], row["p"]) for row in found["comparisons"]] == [(0, 0, 1)] * 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["cases.jsonl", "good.csv", "absent.csv"], "absent.csv does not exist"),
+        (["cases.jsonl", "good.csv", "frist"], "Did you mean first"),
+        (["absent.csv", "good.csv"], "absent.csv is no file"),
+        (["good.csv", "cases.jsonl"], "cannot tell the story from its endings"),
+        (["cases.jsonl", "good.csv", "--html=./good.csv"], "would overwrite"),
+        (["unlabelled.json", "first"], "has no answers"),
+    ],
+)
+def test_refusals(hundred, command, arguments, message):
+    Path("unlabelled.json").write_text('{"story": "It ran.", "endings": ["Yes.", "No."]}')
+    with pytest.raises(InputError, match=message):
+        command("compare", *arguments)
