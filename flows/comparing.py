@@ -52,7 +52,7 @@ def compare(
     entries = []
     for text in given:
         if _is_file(text):
-            entries += _entries_of_file(text, cases)
+            entries += _entries_of_file(text, cases, answers)
         else:
             job = _job_of(text, request, trust_code, say)
             declared = job.settings["system"]
@@ -88,9 +88,9 @@ def _labelled_cases(location: str, request: Request, say: Say) -> tuple[list[Cas
     return cases, answers
 
 
-def _entries_of_file(url: str, cases: list[Case]) -> list[Entry]:
+def _entries_of_file(url: str, cases: list[Case], answers: list[int]) -> list[Entry]:
     stem = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem
-    by_system, supervised = read_predictions(url, cases), {}
+    by_system, supervised = read_predictions(url, cases, answers), {}
     # Our own predictions have their metrics beside them.
     if "" not in by_system and files.exists(metrics := url.removesuffix(files.name_of(url)) + METRICS_FILE):
         supervised = {metric["system"]: metric["supervised"] for metric in files.read_json(metrics)}

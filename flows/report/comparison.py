@@ -46,9 +46,9 @@ def as_report(outcomes: Outcomes) -> str:
     legend = f"In percent of {len(outcomes.cases):,} cases, with 95% intervals."
     if comparisons := outcomes.comparisons:
         parts.append(as_text(list(map(_comparison_row, comparisons))))
-        legend += f" p is McNemar's exact test, with Holm's correction for {len(comparisons):,} comparison(s)."
+        legend += " p is McNemar's exact test, with Holm's correction for the number of pairs."
     if any(comparison.detectable for comparison in comparisons):
-        legend += f"\n`could show` is the least true difference that would be significant {POWER:.0%} of the time."
+        legend += f"\nA true lead of that size would be significant {POWER:.0%} of the time on this many cases."
     return "\n\n".join([*parts, legend])
 
 
@@ -67,7 +67,7 @@ def _comparison_row(comparison: Comparison) -> Row:
     if comparison.is_significant:
         verdict = f"{comparison.a if comparison.difference > 0 else comparison.b} is better"
     elif comparison.detectable:
-        verdict = f"not significant; these cases could show {100 * comparison.detectable:.1f} points"
+        verdict = f"not significant; it takes a lead of {100 * comparison.detectable:.1f} to show"
     else:
         verdict = "not significant; the cases are too few to show any difference"
     figures = (100 * share for share in (comparison.difference, comparison.ci_low, comparison.ci_high))

@@ -7,7 +7,7 @@ from flows.report.outcomes import Outcomes
 from flows.report.paired import Comparison
 
 # By whether a system saw cloze labels. Of another tool's predictions that is not known.
-KINDS = {False: "No cloze labels", True: "Supervised", None: "Cloze labels not known"}
+KINDS = {False: "No cloze labels", True: "Supervised", None: "Predictions from files"}
 
 
 class Standing(NamedTuple):

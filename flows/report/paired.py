@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from functools import cache
 from itertools import combinations
+from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def compare_all(right: Mapping[str, np.ndarray]) -> list[Comparison]:
     comparisons = []
     for (a, b), p, p_uncorrected in zip(pairs, holm(uncorrected), uncorrected, strict=True):
         differences = right[a].astype(float) - right[b]
-        only_a, only_b = (float((differences == sign).sum(1).mean()) for sign in (1, -1))
+        only_a, only_b = (mean((differences == sign).sum(1).tolist()) for sign in (1, -1))
         cases = differences.shape[1]
         detectable = None if p < LEVEL else detectable_difference(cases, round(only_a + only_b), LEVEL / len(pairs))
         interval = _interval(differences.mean(0))

@@ -6,7 +6,8 @@ from dataclasses import replace
 from common.errors import InputError
 from common.tables import Case
 from common.text import story_key
-from pipelines.predictions.records import Predictions, highest, loose_id, rows_by_case, scores_in
+from pipelines.predictions.records import Predictions, highest, loose_id, on_ties, rows_by_case, scores_in
+from pipelines.stories.answers import without_zero_fraction
 from pipelines.stories.columns import Table
 from pipelines.stories.grids import Row
 
@@ -20,7 +21,7 @@ def is_harness_log(header: list[str]) -> bool:
     return "doc_id" in header and any(name.startswith("filtered_resps") for name in header)
 
 
-def read_samples(url: str, header: list[str], rows: list[Row], cases: list[Case]) -> Predictions:
+def read_samples(url: str, header: list[str], rows: list[Row], cases: list[Case], answers: list[int]) -> Predictions:
     table = Table(url, rows, {name: index for index, name in enumerate(header)}, header)
     if not (score_columns := list(filter(_SCORE.fullmatch, header))):
         raise InputError(f"{url} has no log-likelihoods. Give the samples of a multiple_choice task.")
@@ -32,7 +33,17 @@ def read_samples(url: str, header: list[str], rows: list[Row], cases: list[Case]
     _require_same_endings(table, rows, cases)
     scores = [scores_in(table, row, case, score_columns) for row, case in zip(rows, cases, strict=True)]
     remark = f"the harness's samples were matched by {matched_by}, and chosen by log-likelihood, as for `acc`"
-    return Predictions(list(map(highest, scores)), scores, remarks=(remark,))
+    choices = list(map(highest, scores))
+    return Predictions(choices, scores, remarks=(remark, *on_ties(scores), *_on_answers(table, rows, choices, answers)))
+
+
+def _on_answers(table: Table, rows: list[Row], choices: list[int], answers: list[int]) -> list[str]:
+    """The harness has marked each choice by answers of its own."""
+    marks = [without_zero_fraction(table.cell(row, "acc")) for row in rows]
+    judged = zip(marks, choices, answers, strict=True)
+    if differing := sum(mark in ("0", "1") and int(mark) != (choice == answer) for mark, choice, answer in judged):
+        return [f"warning: its own `acc` disagrees with the cases' answers on {differing:,} cases"]
+    return []
 
 
 def _column_of_ids(table: Table, cases: list[Case]) -> str | None:

@@ -1,5 +1,7 @@
 """A system's predictions, and how a file's rows are matched to the cases by id."""
 
+import math
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -57,13 +59,16 @@ def _named(ids: list[str]) -> str:
 
 
 def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[float]:
-    """One for each of the case's endings, from the first of these columns."""
-    cells = [table.cell(row, role) for role in roles[: len(case.endings)]]
+    """One for each of the case's endings: from the first of these columns, or from a list in the only one."""
+    if len(roles) == 1:
+        cells = re.findall(r"[^\s,\[\]()]+", table.cell(row, roles[0]))
+    else:
+        cells = [table.cell(row, role).replace(",", ".") for role in roles[: len(case.endings)]]
     try:
-        scores = [float(cell.replace(",", ".")) for cell in cells]
+        scores = list(map(float, cells))
     except ValueError:
         scores = []
-    if len(scores) < len(case.endings) or any(score != score for score in scores):
+    if len(scores) != len(case.endings) or any(map(math.isnan, scores)):
         raise table.refusal(row, f"the case {case.id!r} has {len(case.endings)} endings, and its scores are {cells}")
     return scores
 
@@ -71,3 +76,8 @@ def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[floa
 def highest(scores: list[float]) -> int:
     """A tie goes to the first, as in most tools."""
     return scores.index(max(scores)) + 1
+
+
+def on_ties(scores: list[list[float]]) -> list[str]:
+    ties = sum(row.count(max(row)) > 1 for row in scores)
+    return [f"{ties:,} of {len(scores):,} cases are ties, which went to the first ending"] if ties else []

@@ -19,7 +19,7 @@ class Answers(NamedTuple):
 
 
 def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
-    """`setting` names the one that `numbering` came from, if any."""
+    """`setting` names the one that `numbering` came from."""
     cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
     if all(cell in _UNKNOWN for cell in cells):
         return Answers(None)
@@ -53,9 +53,7 @@ def _places(table: Table, cells: list[str], spellings: list[list[str]], setting:
     for row, cell, allowed in zip(table.rows, cells, spellings, strict=True):
         if cell not in allowed:
             problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
-            raise table.refusal(
-                row, f"{problem}. Correct it, or set {setting}" if setting else f"{problem}. Correct it"
-            )
+            raise table.refusal(row, f"{problem}. Correct it, or set {setting}")
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
 
 

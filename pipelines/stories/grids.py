@@ -52,7 +52,7 @@ def stream_grid(url: str, holds_prose: bool = True) -> Iterator[Row]:
         if head.startswith(PARQUET):
             numbered = _objects(lambda: _parquet_values(url))
         else:
-            numbered = _sheet(url) if head.startswith(ZIP) else _text(url, holds_prose)
+            numbered = _sheet(url, holds_prose) if head.startswith(ZIP) else _text(url, holds_prose)
         rows = (Row(number, list(map(_cell, cells))) for number, cells in numbered)
         filled = (row for row in rows if any(row.cells))
         if not (first := next(filled, None)):
@@ -82,14 +82,16 @@ def _parquet_values(url: str) -> RawRows:
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
 
-def _sheet(url: str) -> RawRows:
-    """The workbook's longest sheet."""
+def _sheet(url: str, holds_prose: bool) -> RawRows:
+    """The workbook's longest sheet. Among sheets of predictions, which are all as long, there is no telling."""
     import openpyxl
 
     file = _held(url)
     if "xl/workbook.xml" not in zipfile.ZipFile(file).namelist():
         raise InputError(f"{url} is an archive, not a table of stories. Unpack it, or save it as CSV or .xlsx.")
     sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    if not holds_prose and len(names := [sheet.title for sheet in sheets if any(map(any, sheet.values))]) > 1:
+        raise InputError(f"{url} has the sheets {', '.join(names)}. Save each that is meant as a file of its own.")
     longest = sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
     return enumerate(longest.values, 1)
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import openpyxl
 import pytest
 
 from common.errors import InputError
@@ -36,7 +37,7 @@ SCORES = [[-1, -2], [-5, -4, -3], [-9.5, -9]]
 def read(tmp_path):
     def read(content, cases=CASES):
         (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_predictions(str(tmp_path / "file"), cases)[""]
+        return read_predictions(str(tmp_path / "file"), cases, CHOICES)[""]
 
     return read
 
@@ -55,6 +56,8 @@ def read(tmp_path):
         ",id,label,predicted_label\n0,007,1,0\n1,-b,1,2\n2,é3,1,1\n",
         "id,output\n007,He fell.\n-b,She left.\né3,He won.\n",
         "id,label,score_1,score_2,score_3\n007,2,0.9,0.1,\n-b,2,-inf,1,2\né3,2,1,1e3,\n",
+        'id,scores\n007,"[0.9, 0.1]"\n-b,[0.  0.2 0.8]\né3,"[-2, -1]"\n',
+        "id,label,preds\n007,2,1\n-b,2,3\né3,2,2\n",
         "id;p0;p1;p2\n007;0,9;0,1;\n-b;0;0,2;0,8\né3;0,4;0,6;\n",
         "id,choice,score_1,score_2,score_3\n007,1,0,0,\n-b,3,0,0,0\né3,2,0,0,\n",
         json.dumps({"é3": 2, "007": 1, "-b": 3}, indent=1),
@@ -75,6 +78,24 @@ def test_a_guess_is_said(read):
         "its choices were taken to count from 0",
         "these columns were read: id, pred; and these were not: gold",
     )
+    assert "2 of 3 cases are ties" in read("id,p1,p2,p3\n007,0,0,\n-b,1,1,0\né3,0,1,").remarks[1]
+    assert "in 1 cases its choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
+    logged = lines(*(sample(place, SCORES[place]) | {"acc": 0.0} for place in range(3)))
+    assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
+
+
+def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
+    rows = [["model", "id", "pred"], *([name, case.id, 1 + (name == "b")] for name in "ab" for case in CASES)]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path := str(tmp_path / "file.xlsx"))
+    found = read_predictions(path, CASES, CHOICES)
+    assert {name: predictions.choices for name, predictions in found.items()} == {"a": [1] * 3, "b": [2] * 3}
+    book.create_sheet("gold").append(rows[0])
+    book.save(path)
+    with pytest.raises(InputError, match="has the sheets Sheet, gold"):
+        read_predictions(path, CASES, CHOICES)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +105,10 @@ def test_a_guess_is_said(read):
         ("id,choice\n007,1\n-b,3\né3,2\n007,1", "repeats the id '007'"),
         ("id,choice\n007,1\n-b,3\né3,2\nx,1\ny,1", "has the ids 'x', 'y', which no case has"),
         ("id,choice\n007,1\n-b,3\n,2", "line 4: it has no id"),
-        ("id,choice\n007,3\n-b,3\né3,2", "line 2: the answer is '3', but answers are read as 1/2"),
-        ("id,choice\n007,1\n-b,\né3,2", "line 3: it has no answer"),
-        ("id,choice\n007,\n-b,\né3,", "it has no choice"),
+        ("id,choice\n007,3\n-b,3\né3,2", "line 2: its choice is '3'. It must be .* from 1 to 2"),
+        ("id,choice\n007,2\n-b,3\né3,0", "line 2: .* since line 4 has a 0"),
+        ("id,label,bert\n007,1,2\n-b,3,1\né3,2,2", "label holds the right answers, and none of bert"),
+        ("id,choice\n007,1\n-b,\né3,2", "line 3: its choice is ''"),
         ("id,choice", "has no row for the ids '007'"),
         ("id,score_1,score_2\n007,1,2\n-b,1,2\né3,1,2", "line 3: the case '-b' has 3 endings"),
         ("id,p1,p2,p3\n007,nan,2\n-b,1,2,3\né3,1,2", "line 2: the case '007'"),

@@ -45,7 +45,7 @@ def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     assert "good leads fair by 25.0 points, which is significant (p < 0.001)" in findings
     page.select_option("#pair-a", TRAP)
     assert all(text in page.inner_text("#pair") for text in ("-2.0 points", "Not significant", "would show a true"))
-    page.click("#pair a:has-text('only fair is right on 2')")
+    page.click("#pair a:has-text('wrong on 2')")
     page.wait_for_function("() => byId('found').textContent == '2 of 100 cases'")
     assert shown_ids(page) == ["c-3", "c-4"]
 
@@ -73,6 +73,11 @@ def test_a_filter_and_a_case_have_links_and_back_works(compared, browse):
     for found in ("35 of 100 cases", "35 of 100 cases", "100 of 100 cases"):
         page.go_back()
         assert page.inner_text("#found") == found
+    page.go_forward()
+    page.click("nav >> text=Cases")
+    assert "filter=disagree" in page.url
+    page.go_back()
+    page.go_back()
     assert page.input_value("#sort") == page.input_value("#filter") == ""
     assert shown_ids(browse(compared, filtered))[:2] == ["c-39", "c-38"]
     page = browse(compared, one_case)

@@ -22,7 +22,7 @@ function pairParagraphs(set, a, b) {
   if (!set.answers) return [element("p", "This set has no answers.")];
   if (a === b) return [element("p", set.systems.length > 1 ? "Choose two different systems." : "There is only one system.")];
   const pair = comparisonOf(set, a.name, b.name);
-  const onlyRight = (right, wrong, count) => element("a", `only ${right.name} is right on ${grouped(count)}`, {
+  const onlyRight = (right, wrong, count) => element("a", `${right.name} is right and ${wrong.name} wrong on ${grouped(count)}`, {
     href: addressOf({ at: "browser", set: set.name, system: right.name, other: wrong.name, filter: "only", search: "", case: "" }),
   });
   return [
@@ -33,7 +33,7 @@ function pairParagraphs(set, a, b) {
     ]),
     element("p", [...verdictOf(pair), ` Corrected p ${pValue(pair.p)}; uncorrected, p ${pValue(pair.p_uncorrected)}.`]),
     element("p", [
-      `Of ${grouped(set.cases.length)} cases, `, onlyRight(a, b, pair.only_a), " and ", onlyRight(b, a, pair.only_b),
+      `Of ${grouped(set.cases.length)} cases, `, onlyRight(a, b, pair.only_a), "; ", onlyRight(b, a, pair.only_b),
       Math.max(a.seeds, b.seeds) > 1 ? ", as a mean over seeds." : ".",
     ]),
   ];

@@ -52,6 +52,15 @@ function readAddress() {
 }
 
 function followAddress() {
+  for (const link of document.querySelectorAll("nav a")) {
+    link.onclick = event => {
+      const heading = Object.assign(byId(link.hash.slice(1)), { tabIndex: -1 });
+      event.preventDefault();
+      choose({ at: heading.id });
+      heading.focus({ preventScroll: true });
+      heading.scrollIntoView();
+    };
+  }
   addEventListener("popstate", readAddress);
   readAddress();
 }

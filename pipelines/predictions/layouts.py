@@ -1,0 +1,89 @@
+"""Finds which cells of a file of predictions are ids, choices and scores, and whose they are."""
+
+import re
+from dataclasses import replace
+
+from common.errors import InputError
+from common.tables import Case
+from pipelines.predictions.records import loose_id
+from pipelines.stories.columns import Table
+from pipelines.stories.grids import Row
+
+# Matched against a header cell in lower case, with only its letters and digits. The first listed is preferred.
+_IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
+_CHOICES = (
+    r"(model)?(preds?|predictions?|predicted)(labels?|choice|ending|answer|index|idx|class)?|ypred|yhat",
+    r"choice|chosen(ending)?|guess|output|response|model(answer|choice|output)",
+)
+# Beside a choice or scores, such a column holds the right answers.
+_LABELS = (r"answer(rightending)?|label|ending",)
+_SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
+# Of our own predictions.parquet, beside `system`.
+OUR_LABELS = ("rule", "split", "seed")
+WANTED_COLUMNS = (
+    "a column `id`, since rows are never matched by their order, and a column `choice` or `prediction`, or `score_1`, "
+    "`score_2` and so on. From pandas, save JSON with orient='records'"
+)
+
+
+def table_of(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
+    """Its roles are `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
+    return _with_header(url, first, rows) or _without_header(url, first, rows, cases)
+
+
+def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells]
+
+    def place(*patterns: str) -> int | None:
+        return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+
+    matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
+    numbered = sorted((int(match[1]), i) for i, match in matches.items() if match)
+    # Our own files have a list of them all, beside the first two.
+    scores = [i for _, i in numbered if "[" in header.cells[i]] or [i for _, i in numbered]
+    if len(scores) < 2:
+        lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
+        scores = [i for i in lists if i == place(_SCORES)]
+    choice = place(*_CHOICES)
+    label = place(*_LABELS) if choice is None and not scores else None
+    found = {"id": place(*_IDS), "choice": choice, "label": label, "swapped": place("swappedchoice")}
+    found |= {"system": place("system", "model"), **{f"score {number}": i for number, i in enumerate(scores, 1)}}
+    columns = {role: i for role, i in found.items() if i is not None}
+    if "id" not in columns or columns.keys().isdisjoint({"choice", "label", "score 1"}):
+        return None
+    return Table(url, [row for row in rows if row.cells != header.cells], columns, header.cells)
+
+
+def _without_header(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
+    """Two columns, or a JSON object from ids to choices."""
+    ids, columns = {loose_id(case.id) for case in cases}, {"id": 0, "choice": 1}
+    starts_with_id = loose_id(first.cells[0]) in ids
+    if starts_with_id and first.number == 0 and len(rows) == 1:
+        return Table(url, [Row(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, [])
+    if len(first.cells) == 2 and first.cells[0] and any(loose_id(row.cells[0]) in ids for row in (first, *rows)):
+        has_header = not starts_with_id and not first.cells[1].isdecimal() and len(first.cells[1]) > 1
+        return Table(url, rows if has_header else [first, *rows], columns, [])
+    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {WANTED_COLUMNS}.")
+
+
+def by_system(table: Table, cases: list[Case]) -> dict[str, Table]:
+    """Of our own predictions.parquet, each system's headline rule and first seed, on the set that has these ids."""
+    labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
+    if labels.keys() < set(OUR_LABELS):
+        labels = {}
+    table = replace(table, columns=table.columns | labels)
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in table.rows:
+        groups.setdefault(tuple(table.cell(row, role) for role in ("system", *OUR_LABELS)), []).append(row)
+    if len(groups) < 2 and not labels:
+        return {"": table}
+    ids = {case.id for case in cases}
+    by_set = {split: {table.cell(row, "id") for row in rows} for (_, _, split, _), rows in groups.items()}
+    if len(alike := [name for name, found in by_set.items() if found == ids]) > 1:
+        raise InputError(f"{table.url}: the sets {' and '.join(alike)} have the same ids. Keep only one set's rows.")
+    nearest = min(by_set, key=lambda name: len(by_set[name] ^ ids), default="")
+    tables: dict[str, Table] = {}
+    for (system, _, split, _), rows in groups.items():
+        if split == nearest:
+            tables.setdefault(system, replace(table, rows=rows))
+    return tables or {"": table}
