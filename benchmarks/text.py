@@ -65,6 +65,11 @@ class Bench:
         """A multistream dump that holds the real pages so many times."""
         return self._write(str(copies), self._streams * copies)
 
+    def as_one_stream(self, dump: Path) -> Path:
+        path = dump.with_name(f"single-{dump.name}")
+        path.write_bytes(bz2.compress(bz2.decompress(dump.read_bytes())))
+        return path
+
     def books(self, copies: int) -> Path:
         """The real books, each copy with its letters swapped, so that none is a duplicate."""
         folder, alphabet = Path(tempfile.mkdtemp(dir=self.scratch)), string.ascii_lowercase.encode()
@@ -110,7 +115,7 @@ def side(measure: Callable[[Path], Cost], dump: Path, tiny: Path, megabytes: flo
     }
 
 
-def race(bench: Bench, dump: Path, megabytes: float, beside: Path | None) -> dict[str, Any]:
+def race(bench: Bench, dump: Path, single_stream: Path, megabytes: float, beside: Path | None) -> dict[str, Any]:
     """Each side once, and the ratios between them."""
     measures: dict[str, Callable[[Path], Cost]] = {
         "storycloze": bench.ours,
@@ -120,6 +125,8 @@ def race(bench: Bench, dump: Path, megabytes: float, beside: Path | None) -> dic
     if beside:
         measures["beside"] = partial(bench.ours, checkout=beside)
     sides = {name: side(measure, dump, bench.tiny, megabytes) for name, measure in measures.items()}
+    for name in ("storycloze", "two_workers"):
+        sides[f"{name}_single_stream"] = side(measures[name], single_stream, bench.tiny, megabytes)
     ours, peers = sides["storycloze"], sides["fastest_peers"]
     ratios = {
         "usual_recipe": sides["usual_recipe"]["cpu_seconds"] / ours["cpu_seconds"],
@@ -127,6 +134,9 @@ def race(bench: Bench, dump: Path, megabytes: float, beside: Path | None) -> dic
         "fastest_peers_with_start_up": peers["cpu_seconds_with_start_up"] / ours["cpu_seconds_with_start_up"],
         "times_decompression": ours["cpu_seconds"] / sides["decompression"]["cpu_seconds"],
         "two_workers": ours["wall_seconds"] / sides["two_workers"]["wall_seconds"],
+        "two_workers_single_stream": (
+            sides["storycloze_single_stream"]["wall_seconds"] / sides["two_workers_single_stream"]["wall_seconds"]
+        ),
     }
     return {**sides, "ratios": ratios}
 
@@ -183,9 +193,10 @@ def main() -> None:
         bench = Bench(arguments.data, Path(scratch))
         copies = int(arguments.megabytes * MEGABYTE // bench.copy_bytes) + 1
         dump, megabytes = bench.dump(copies), copies * bench.copy_bytes / 1e6
+        single_stream = bench.as_one_stream(dump)
         figures = {
             "xml_megabytes": megabytes,
-            **medians([race(bench, dump, megabytes, arguments.beside) for _ in range(arguments.runs)]),
+            **medians([race(bench, dump, single_stream, megabytes, arguments.beside) for _ in range(arguments.runs)]),
             "ten_times_the_input": scaling(bench, max(1, copies // 4)),
             "quality": cleanliness(bench, gold, arguments.sheet),
         }

@@ -264,16 +264,23 @@ def generate(
 def fetch(
     corpus: Annotated[str, typer.Argument(metavar="wikipedia")],
     data: Annotated[str, typer.Option(metavar="DIR", help="The dump goes into its wikipedia/ folder.")] = "data",
-    date: Annotated[str | None, typer.Option(metavar="YYYYMMDD", help="Default: the newest complete dump.")] = None,
+    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete one.")] = None,
     parts: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N parts.")] = None,
     mirror: Annotated[str, typer.Option(metavar="URL")] = "https://dumps.wikimedia.org",
+    source: Annotated[
+        str | None, typer.Option(metavar="KIND", help="exports (monthly; the default) or dumps (the older kind).")
+    ] = None,
+    contact: Annotated[
+        str, typer.Option(envvar="STORYCLOZE_CONTACT", metavar="TEXT", help="Your e-mail or URL, for Wikimedia.")
+    ] = "",
 ) -> None:
     """Download a dump of the English Wikipedia. The same command resumes."""
     from flows.fetch import fetch_wikipedia
+    from pipelines.wikipedia.mirror import Mirror
 
     if corpus != "wikipedia":
         raise typer.BadParameter("only wikipedia can be fetched; docs/data.md says where to get the rest.")
-    for file in fetch_wikipedia(data, date, parts, mirror):
+    for file in fetch_wikipedia(data, Mirror(mirror, contact), date, source, parts):
         print(file)
 
 

@@ -1,5 +1,6 @@
 """`storycloze fetch wikipedia`."""
 
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,13 +8,18 @@ from pathlib import Path
 from common import files
 from common.errors import InputError
 from flows.terminal import Terminal
-from pipelines.wikipedia.fetching import download, list_parts
+from pipelines.wikipedia.fetching import download
+from pipelines.wikipedia.mirror import Mirror
+from pipelines.wikipedia.releases import Part, list_parts
 
 
-def fetch_wikipedia(data: str, date: str | None, count: int | None, mirror: str) -> Iterator[Path]:
+def fetch_wikipedia(
+    data: str, mirror: Mirror, date: str | None, source: str | None, count: int | None
+) -> Iterator[Path]:
     if not files.is_local(data):
         raise InputError(f"--data {data}: fetch needs a local folder. Copy it to the bucket afterwards.")
-    parts = list_parts(mirror, date)[:count]
+    parts = list_parts(mirror, date, source, count)
+    folder = Path(files.absolute(data), "wikipedia")
     total, began = sum(part.size for part in parts), time.monotonic()
     latest = downloaded = 0
 
@@ -31,4 +37,13 @@ def fetch_wikipedia(data: str, date: str | None, count: int | None, mirror: str)
         latest = done
 
     with Terminal("fetch") as terminal:
-        yield from download(parts, Path(files.absolute(data), "wikipedia"), report)
+        for notice in _notices(mirror, parts[0], folder):
+            terminal.show("fetch", {"event": "note", "message": notice})
+        yield from download(mirror, parts, folder, report)
+
+
+def _notices(mirror: Mirror, first: Part, folder: Path) -> Iterator[str]:
+    yield f"from {files.redact(mirror.url_of(first.path.removesuffix(first.name)))}"
+    release = re.split(r"-p(?:ages|\d)", first.name)[0]
+    if others := [path.name for path in folder.glob("enwiki-*") if not path.name.startswith(release)]:
+        yield f"warning: {folder} also holds {others[0]}, of another release. Remove one of them before you run"

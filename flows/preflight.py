@@ -10,7 +10,7 @@ from flows.cache.code import users_files
 from flows.cache.recipes import summary
 from flows.configuration.machines import expects_gpu
 from flows.configuration.sections import by_section
-from flows.configuration.sources import SAMPLE
+from flows.configuration.sources import SAMPLE, paperwork_notice
 from flows.plan import Plan, Status
 from flows.reasons import ADOPT_HINT, ADOPTABLE
 from flows.stages.stage import Stage, Work, settings_up_to
@@ -47,6 +47,9 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
             f"and results made with it mean nothing. Give --data, or set data.{sampled[0]} to your own or to none."
         )
     pending = {status.stage for status in statuses if not status.artifact}
+    for role, passed_over in plan.sources.paperwork.items():
+        if passed_over and f"segment-{role}" in pending:
+            yield paperwork_notice(sorted(passed_over))
     if "pairs" in pending and plan.raw_files.get("cloze") == {}:
         yield "there is no set of cases, so nothing is kept out of the training text"
     if "bpe" in pending and plan.settings["bpe.use_stories"] and "stories" not in plan.graph["bpe"].needs:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from common.errors import InputError
 from flows.configuration.sections import Settings, rows_of
 from flows.configuration.settings import nearest
-from flows.configuration.sources import find_files
-from pipelines.funnel import Funnel, dropped_documents, what_was_dropped
+from flows.configuration.sources import find_files, paperwork_notice
+from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
 from pipelines.preview import declared_corpus, sentences_in
 from pipelines.segmenting.documents import Corpus
 from pipelines.settings import CorpusSettings
@@ -17,7 +17,7 @@ def sentences_of(
 ) -> Iterator[str]:
     corpus = _corpus(corpus_name, settings) if corpus_name else None
     for location in locations:
-        for url, info in find_files(location, "Check the path.").items():
+        for url, info in find_files(location, "Check the path.", lambda url: warn(paperwork_notice([url]))).items():
             funnel = Funnel()
             yield from sentences_in(url, info["size"] or 0, settings["segment.splitter"], funnel, corpus)
             for guess in funnel.rows_taken_for:
@@ -26,6 +26,8 @@ def sentences_of(
                 warn(f"{url} gave no sentences (dropped: {what_was_dropped(funnel.counts())}).")
             elif dropped := dropped_documents(funnel.counts()):
                 warn(f"{url}: kept {funnel.kept['documents']:,} documents, and dropped {dropped}.")
+            for warning in loss_warnings(funnel.losses) if funnel.kept else ():
+                warn(f"{warning} (dropped: {what_was_dropped(funnel.counts())}).")
 
 
 def _corpus(name: str, settings: Settings) -> Corpus:

@@ -7,7 +7,7 @@ from common.text import plain
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.rows import TABLE_LAYOUTS, has_columns
+from pipelines.reading.rows import TABLE_LAYOUTS, first_values
 from pipelines.reading.slices import Slice, opened
 from pipelines.segmenting.documents import Corpus
 from pipelines.segmenting.splitters import load_splitter
@@ -39,5 +39,7 @@ def split_story(text: str) -> list[str]:
 
 def _corpus_like(member: Member) -> Corpus:
     if member.layout in TABLE_LAYOUTS:
-        return WIKIPEDIA if has_columns(member, "url", "title") else BOOKS
+        url, title = first_values(member, "url", "title")
+        is_from_elsewhere = url is None or ("." in url and "wiki" not in url)
+        return BOOKS if title is None or is_from_elsewhere else WIKIPEDIA
     return WIKIPEDIA if member.layout in WIKIPEDIA.readers else BOOKS

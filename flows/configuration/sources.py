@@ -2,6 +2,8 @@
 
 import glob
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from common.errors import InputError
 from common.parallel import side_by_side
 from common.tables import SPLITS
 from flows.configuration.sections import Settings, rows_of
-from pipelines.reading.clutter import is_clutter
+from pipelines.reading.clutter import is_paperwork, is_system_file
 
 SAMPLE = str(Path(__file__).parent.parent / "sample")
 NONE = "none"
@@ -25,6 +27,8 @@ class Sources:
     def __init__(self, folder: str | None, settings: Settings) -> None:
         self.folder, self._settings = files.absolute(folder or SAMPLE), settings
         self._set_paths = {name: row["path"] for name, row in rows_of(settings, "sets").items()}
+        # By role, the files that were passed over.
+        self.paperwork: defaultdict[str, set[str]] = defaultdict(set)
 
     def has(self, role: str, key: str) -> bool:
         """Whether an optional role is meant to be there."""
@@ -42,8 +46,10 @@ class Sources:
     def _find(self, role: str, key: str) -> Found:
         optional = "" if key in ("data.rocstories", "data.vectors") else f" ({key}={NONE} runs without it)"
         if path := self._settings.get(key):
-            return find_files(path, f"Check {key}{optional}.")
-        return find_files(f"{self.folder}/{role}", f"Put the {role} files there, check --data, or set {key}{optional}.")
+            cure = f"Check {key}{optional}."
+        else:
+            path, cure = f"{self.folder}/{role}", f"Put the {role} files there, check --data, or set {key}{optional}."
+        return find_files(path, cure, self.paperwork[role].add)
 
     def _set_file(self, name: str, key: str) -> Found:
         if self._set_paths[name] == NONE:
@@ -85,15 +91,23 @@ def _split_of(url: str) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def find_files(location: str, cure: str) -> Found:
-    """The files of a path, folder, glob or URL."""
+def find_files(location: str, cure: str, pass_over: Callable[[str], None] = lambda url: None) -> Found:
+    """The files of a path, folder, glob or URL. `pass_over` is told of each README or licence among them."""
     try:
         found = _expand(files.absolute(location))
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or location} does not exist or cannot be reached. {cure}") from None
+    for url, info in list(found.items()):
+        if url != files.absolute(location) and is_paperwork(url, info["size"] or 0):
+            pass_over(url)
+            del found[url]
     if not found:
         raise InputError(f"{location} is empty: it holds no files. {cure}")
     return found
+
+
+def paperwork_notice(urls: Iterable[str]) -> str:
+    return f"taken for a README or a licence, and not read: {', '.join(urls)}. If it is a book, rename it"
 
 
 def _expand(location: str) -> Found:
@@ -101,23 +115,23 @@ def _expand(location: str) -> Found:
     prefix = "" if files.is_local(location) or "://" in path else location.removesuffix(path)
     is_web = location.startswith(("http://", "https://"))
     if glob.has_magic(path.partition("?")[0] if is_web else path) and not filesystem.exists(path):
-        matches = [prefix + name for name in sorted(filesystem.glob(path)) if not is_clutter(files.name_of(name))]
+        matches = [prefix + name for name in sorted(filesystem.glob(path)) if not is_system_file(files.name_of(name))]
         expanded = side_by_side(_expand, matches, files.readers_for(location))
         return {url: info for found in expanded for url, info in found.items()}
     info = files.info(location)
     # A web server answers for a folder with a page of links.
     if is_web and info.get("mimetype") == "text/html" and not Path(files.name_of(path)).suffix:
         links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
-        inside = [link for link in sorted(links) if link != path and not is_clutter(files.name_of(link))]
+        inside = [link for link in sorted(links) if link != path and not is_system_file(files.name_of(link))]
         return {url: info for link in inside for url, info in _expand(link).items()}
     if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that a broken link is named.
-        names = sorted(child.name for child in Path(path).iterdir())
-        inside = [f"{path}/{name}" for name in names if not is_clutter(name) and not is_clutter(f"{name}/")]
+        names = sorted(f"{child.name}/" if child.is_dir() else child.name for child in Path(path).iterdir())
+        inside = [f"{path}/{name.rstrip('/')}" for name in names if not is_system_file(name)]
         return {url: info for child in inside for url, info in _expand(child).items()}
     if info["type"] == "directory":
         return {
             f"{location}/{name}": listed
             for name, listed in files.listing(location).items()
-            if not is_clutter(name) and name[-1:] not in "/"
+            if not is_system_file(name) and name[-1:] not in "/"
         }
     return {location: info}

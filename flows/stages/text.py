@@ -9,7 +9,7 @@ from flows.stages.obstacles import absent
 from flows.stages.stage import Code, Stage, Work
 
 FINGERPRINTS = "cloze/fingerprints.txt"
-READING = ("pyarrow", "charset-normalizer", "ftfy", "spacy")
+READING = ("pyarrow", "charset-normalizer", "ftfy", "pyspellchecker", "spacy")
 # For each kind of corpus, the module with its `segment` and its `check`, and their libraries.
 KINDS = {
     "wikipedia": ("pipelines.wikipedia.stage", ("pyarrow", "spacy", "lxml")),

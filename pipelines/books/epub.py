@@ -1,63 +1,69 @@
-"""The text of EPUB 2 and 3 books and of HTML pages, a paragraph a line."""
+"""The text of an EPUB 2 or 3 book, in reading order."""
 
 import posixpath
-import re
 import zipfile
 from typing import IO
 from urllib.parse import unquote
 
-from lxml import etree, html
+from lxml import etree
 
-from pipelines.reading.encoding import decode
+from common.errors import InputError
+from pipelines.books.html import NOT_STORY_TYPES, html_text
+from pipelines.funnel import Funnel
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import incomplete
 
-_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_BLOCKS = ("p", "div", "blockquote", "li", "tr", "pre", "hr", "section", *_HEADINGS)
-_NOT_STORY = (
-    "//head|//script|//style|//nav|//table|//figure|//aside"
-    "|//*[contains(@class, 'caption') or contains(@class, 'pagenum')]"
-)
-_PARAGRAPH_END = "\ue001"
+_ENCRYPTION = "META-INF/encryption.xml"
 
 
-def html_text(data: bytes) -> str:
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True)
-    source = re.sub(r"<(title|script|a)\b[^<>]*/>", "", decode(data) or "")  # HTML would leave these open.
-    page = etree.fromstring(source.encode() or b" ", parser)
-    if page is None:
-        return ""
-    for element in page.xpath(_NOT_STORY):
-        if element.getparent() is not None:
-            element.drop_tree()
-    for element in page.iter("br"):
-        element.tail = f" {element.tail or ''}"
-    for element in page.iter(*_BLOCKS):
-        mark = "# " if element.tag in (*_HEADINGS, "hr") else ""
-        element.text = _PARAGRAPH_END + mark + (element.text or "")
-        element.tail = _PARAGRAPH_END + (element.tail or "")
-    return "\n\n".join(" ".join(block.split()) for block in page.text_content().split(_PARAGRAPH_END))
-
-
-def epub_text(name: str, file: IO[bytes]) -> str | None:
-    """The chapters in reading order, or None if they are past the limit on a book's size."""
-    parser = etree.XMLParser(resolve_entities=False, no_network=True)
+def epub_text(name: str, file: IO[bytes], funnel: Funnel) -> str | None:
+    """None if its chapters are past the limit on a book's size."""
     with zipfile.ZipFile(file) as book:
-
-        def parse(path: str) -> etree._Element:
-            return etree.fromstring(book.open(path).read(MAX_BOOK_BYTES), parser)
-
         try:
-            package_path = parse("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
-            package = parse(package_path)
-            paths = {item.get("id"): unquote(item.get("href")) for item in package.iterfind(".//{*}item")}
-            folder = posixpath.dirname(package_path)
-            chapters = [
-                book.getinfo(posixpath.normpath(posixpath.join(folder, paths[item.get("idref")])))
-                for item in package.iterfind(".//{*}itemref")
-            ]
+            paths, encrypted = _story_paths(book), _encrypted_paths(book)
         except (KeyError, AttributeError, TypeError, etree.XMLSyntaxError) as error:
             raise incomplete(name, f"its table of contents cannot be read ({error})") from None
+        if encrypted.intersection(paths):
+            raise InputError(f"{name} is locked by DRM, and cannot be read. Move it out of the corpus.")
+        # A book that was made on Windows or a Mac may spell a name in another case.
+        entries = {entry.filename.lower(): entry for entry in book.infolist()}
+        chapters = [entries[path.lower()] for path in paths if path.lower() in entries]
+        if missing := len(paths) - len(chapters):
+            funnel.dropped["documents"]["missing part of an EPUB"] += missing
         if sum(chapter.file_size for chapter in chapters) > MAX_BOOK_BYTES:
             return None
         return "\n\n#\n\n".join(html_text(book.read(chapter)) for chapter in chapters)
+
+
+def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
+    parser = etree.XMLParser(resolve_entities=False, no_network=True)
+    return etree.fromstring(book.open(path).read(MAX_BOOK_BYTES), parser)
+
+
+def _story_paths(book: zipfile.ZipFile) -> list[str]:
+    """The spine, less what is outside the reading order and what EPUB 2's guide calls matter."""
+    package_path = _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
+    package = _parse(book, package_path)
+
+    def path_of(element: etree._Element) -> str:
+        return posixpath.normpath(posixpath.join(posixpath.dirname(package_path), unquote(element.get("href", ""))))
+
+    items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
+    references = list(package.iterfind(".//{*}reference"))
+    # A reference with a "#" is to a part of a file, and equals no path.
+    matter = {path_of(reference) for reference in references if reference.get("type") in NOT_STORY_TYPES}
+    matter -= {path_of(reference).partition("#")[0] for reference in references if reference.get("type") == "text"}
+    spine = list(package.iterfind(".//{*}itemref"))
+    paths = []
+    for entry in [entry for entry in spine if entry.get("linear") != "no"] or spine:
+        if (item := items.get(entry.get("idref"))) is None:
+            paths.append("")  # It is counted as missing.
+        elif "nav" not in item.get("properties", "").split() and not item.get("media-type", "").startswith("image/"):
+            paths.append(path_of(item))
+    return [path for path in paths if path not in matter] or paths
+
+
+def _encrypted_paths(book: zipfile.ZipFile) -> set[str]:
+    if _ENCRYPTION not in book.namelist():
+        return set()
+    return {unquote(entry.get("URI", "")) for entry in _parse(book, _ENCRYPTION).iterfind(".//{*}CipherReference")}

@@ -1,27 +1,15 @@
-"""Tells a book's story from its licence, front matter and headings."""
+"""Tells a book's story from its front matter, back matter and headings."""
 
 import re
 from collections import Counter
 
+from pipelines.books.notices import without_notices
 from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
 
-_START = re.compile(
-    r"^\W{0,9}(?:START OF (?:THE|THIS) PROJECT GUTENBERG|END\W{0,3}THE SMALL PRINT).*(?:\n.{1,70}\*\*\*)?",
-    re.I | re.M,
-)
-_END = re.compile(r"^\W{0,9}END OF (?:THE |THIS )?PROJECT GUTENBERG|^\W{0,9}THE FULL PROJECT GUTENBERG", re.I | re.M)
-_NOTICE_PHRASES = (
-    "project gutenberg|smashwords|all rights reserved|isbn|http|www.|©|this ebook|this e-book|this etext|this e-text"
-    "|is a work of fiction|no part of this book|no part of this publication|resemblance to actual"
-    "|thank you for downloading|respecting the hard work"
-).split("|")
-_NOTICE_STARTS = tuple(
-    "copyright|produced by|published by|first published|printed in|cover art|cover design|transcriber's note".split("|")
-)
 _NUMBER = r"(?:\d+|[ivxlc]+|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)(?:-\w+)?)"
 _HEADING = re.compile(
     rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])"
-    r"|(?:prologue|epilogue|the end)\W*$|\d{{1,3}}\.?$",
+    r"|(?:prologue|epilogue|the end)\W*$|\d{1,3}\.?$",
     re.IGNORECASE,
 )
 _NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")
@@ -34,14 +22,6 @@ _BACK_MATTER = re.compile(
 HEADING_CHARACTERS = 120
 # Front and back matter are looked for this far from a book's ends, as a share or in characters.
 MATTER_SHARE, MATTER_CHARACTERS = 0.05, 3000
-
-
-def without_licence(text: str, dropped: Counter[str]) -> str:
-    """What lies between Project Gutenberg's marks, if the text has them."""
-    start = match.end() if (match := _START.search(text, 0, 50_000)) else 0
-    end = match.start() if (match := _END.search(text, max(start, len(text) - 100_000))) else len(text)
-    dropped["licence"] += sum(bool(line.strip()) for line in (text[:start] + text[end:]).splitlines())
-    return text[start:end]
 
 
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
@@ -58,9 +38,11 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
 
 
 def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    reasons = list(map(_why_not_prose, paragraphs))
-    dropped.update(filter(None, reasons))
-    return [BREAK if reason else paragraph for paragraph, reason in zip(paragraphs, reasons, strict=True)]
+    """And without notices."""
+    paragraphs = without_notices(paragraphs, dropped)
+    kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
+    dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
+    return kept
 
 
 def _within(paragraphs: Paragraphs, characters: float) -> int:
@@ -73,21 +55,18 @@ def _within(paragraphs: Paragraphs, characters: float) -> int:
 def _opens_story(paragraphs: Paragraphs) -> bool:
     """A first chapter's heading with prose after it, unlike its twin in the table of contents."""
     heading, *following = paragraphs
-    is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _why_not_prose(heading)
-    return bool(is_first) and not all(map(_why_not_prose, following))
+    is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
+    return bool(is_first) and any(without_headings(following, Counter()))
 
 
-def _why_not_prose(paragraph: str) -> str | None:
-    lower = paragraph.lower()
-    if lower.startswith(_NOTICE_STARTS) or any(map(lower.__contains__, _NOTICE_PHRASES)):
-        return "notice"
-    if lower == paragraph.upper():  # No letters: a row of stars, a page number.
-        return "heading"
+def _is_heading(paragraph: str) -> bool:
+    if paragraph.lower() == paragraph.upper():  # No letters: a row of stars, a page number.
+        return True
     if paragraph[0] in "\"'":
-        return None
+        return False
     short = len(paragraph) < HEADING_CHARACTERS
     if paragraph.isupper() or (short and (_HEADING.match(paragraph) or _NUMERAL.match(paragraph))):
-        return "heading"
+        return True
     if is_finished(paragraph) or paragraph[-1] in ",;\"'":
-        return None
-    return "heading" if short or ". " not in paragraph or paragraph[-1].isdigit() else None
+        return False
+    return short or ". " not in paragraph or paragraph[-1].isdigit()

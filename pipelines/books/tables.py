@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
-from pipelines.books.epub import html_text
-from pipelines.books.matter import story_of, without_headings, without_licence
-from pipelines.books.paragraphs import paragraphs_of
-from pipelines.books.readers import MAX_PSEUDO_LINES, excerpt, pseudo_documents
+from pipelines.books.html import html_text
+from pipelines.books.matter import story_of, without_headings
+from pipelines.books.readers import MAX_PSEUDO_LINES, excerpt, pseudo_documents, read_paragraphs
 from pipelines.funnel import Funnel
 from pipelines.reading.rows import Row, Table
 from pipelines.segmenting.documents import Document
@@ -28,13 +27,14 @@ def read_table(table: Table, rows_are: str, funnel: Funnel) -> Iterator[Document
         return (_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
     if column := _shared_column(table.sample):
         return _documents_by(column, table, funnel)
-    return pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice, funnel)
+    texts = pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice)
+    return (excerpt(text, funnel) for text in texts)
 
 
 def _document(row: Row, funnel: Funnel) -> Document:
     """A review or a news item is no book: its one paragraph is its prose, even with no last stop or with a link."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
-    paragraphs = paragraphs_of(without_licence(text, funnel.dropped["lines"]))
+    paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2:
         return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
     title, body = paragraphs[:-1], paragraphs[-1:]
@@ -69,7 +69,7 @@ def _documents_by(column: str, table: Table, funnel: Funnel) -> Iterator[Documen
     for name, group in groupby(table.rows, lambda row: row.names.get(column)):
         while rows := list(islice(group, MAX_PSEUDO_LINES)):
             if follows_owned_row:
-                yield excerpt([row.text for row in rows], funnel, name)
+                yield excerpt("\n".join(row.text for row in rows), funnel, name)
             last_row = rows[-1]
         if not (follows_owned_row := last_row.owned):
             return

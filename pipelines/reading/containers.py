@@ -29,6 +29,12 @@ WRAPPINGS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): lambda file: codecs.EncodedFile(file, "utf-8", "utf-16"),
 }
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
+WORD_PROCESSORS = {"office": "a Word or other office document", "rtf": "an RTF document"}
+# Members by which a zip is one of Microsoft's or of OpenDocument's.
+_OFFICE_PARTS = {"[Content_Types].xml", "word/document.xml", "META-INF/manifest.xml"}
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+# CirrusSearch's rows, or Wikimedia Enterprise's.
+_WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
 # Columns' names: several with no space after the separator, or `text` alone. A heading and a tab are no such line.
 _PLAIN_HEADER = re.compile(
     rb'"?[\w :-]{0,40}"?(?:[,;]"?[A-Za-z_][\w -]{0,40}"?)+|[a-z_\d]{1,40}(?:\t[a-z_\d]{1,40})+|"?text"?'
@@ -61,6 +67,10 @@ def layout_of(head: bytes) -> str:
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if head.startswith(PARQUET):
         return "parquet"
+    if head.startswith(_OLD_OFFICE):
+        return "office"
+    if start.startswith(b"{\\rtf"):
+        return "rtf"
     if start.startswith(b"<"):
         if b"<mediawiki" in start[:4096] or start.startswith(b"<page") or b"<page>" in start[:4096]:
             return "mediawiki"
@@ -73,7 +83,8 @@ def layout_of(head: bytes) -> str:
     first_lines = start.splitlines()[:TITLE_LINES]
     # A comment or a code fence above JSON Lines is then refused, and the rows are not taken for prose.
     if re.match(rb'\{\s*"', start) or any(re.match(rb'\{"[\w ]+":', line) for line in first_lines):
-        return "jsonl"
+        is_cirrus = b'"source_text":' in start and b'"namespace":' in start
+        return "wiki rows" if is_cirrus or _WIKI_ROWS.search(start) else "jsonl"
     if header_of(head) is not None:
         return "csv"
     return "binary" if start.startswith(b"%PDF") or head.count(b"\x00") > len(head) // 1000 else "text"
@@ -144,7 +155,7 @@ def _unwrap(stream: Stream, file: IO[bytes] | None, budget: Budget, depth: int) 
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=io.BufferedReader(stream, limits.MEGABYTE), mode="r|") as tar:
             for entry in tar:
-                if entry.isfile() and not is_clutter(entry.name):
+                if entry.isfile() and not is_clutter(entry.name, entry.size):
                     yield from inner(f"{name}:{entry.name}", tar.extractfile(entry))
     elif head.startswith(ZIP):
         file = file or _from_archive(stream)
@@ -152,10 +163,13 @@ def _unwrap(stream: Stream, file: IO[bytes] | None, budget: Budget, depth: int) 
             if "META-INF/container.xml" in archive.namelist():
                 yield Member("epub", head, stream, file)
                 return
+            if _OFFICE_PARTS.intersection(archive.namelist()):
+                yield Member("office", head, stream, file)
+                return
             for item in sorted(archive.infolist(), key=lambda item: item.filename):
                 if item.flag_bits & 1:
                     raise InputError(f"{name} is protected by a password. Unpack it first.")
-                if not item.is_dir() and not is_clutter(item.filename):
+                if not item.is_dir() and not is_clutter(item.filename, item.file_size):
                     yield from inner(f"{name}:{item.filename}", archive.open(item))
     else:
         layout = layout_of(head)

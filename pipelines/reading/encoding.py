@@ -3,16 +3,12 @@
 import charset_normalizer
 
 
-def _best_reading(data: bytes) -> charset_normalizer.CharsetMatch | None:
-    return charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=1).best()
-
-
 def decode(data: bytes) -> str | None:
     """None if the bytes are not text."""
-    best = _best_reading(data)
+    best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=1).best()
     return None if best is None else str(best)
 
 
-def encoding_of(data: bytes) -> str:
-    best = _best_reading(data)
-    return "utf_8" if best is None else best.encoding
+def decode_leniently(data: bytes) -> str:
+    """For a part of a file that is known to be text: a bad byte costs only its sentence."""
+    return decode(data) or data.decode(errors="replace")

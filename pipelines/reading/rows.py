@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from common.errors import InputError
 from pipelines.reading.containers import Member, header_of, held
-from pipelines.reading.encoding import encoding_of
-from pipelines.reading.limits import MAX_RECORD_BYTES
+from pipelines.reading.encoding import decode_leniently
+from pipelines.reading.limits import MAX_RECORD_BYTES, MEGABYTE
 from pipelines.reading.streams import HEAD_BYTES, Stream, lines
 
 TABLE_LAYOUTS = ("parquet", "jsonl", "json", "csv")
@@ -52,18 +52,21 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
 
     if member.layout == "jsonl":
         start = Stream(member.stream.name, iter([_whole_lines(member.head)]))
-        sample = list(rows_of(_json_lines(start, Counter())))
-        return Table(sample, rows_of(_json_lines(member.stream, dropped)), member.stream.first)
+        sample = list(rows_of(json_lines(start, Counter())))
+        return Table(sample, rows_of(json_lines(member.stream, dropped)), member.stream.first)
     rows = rows_of({"parquet": _parquet_records, "json": _json_array, "csv": _csv_records}[member.layout](member))
     sample = list(_first_rows(rows))
     return Table(sample, chain(sample, rows), is_first_slice=True)
 
 
-def has_columns(member: Member, *names: str) -> bool:
-    """As far as the file's start shows. It reads no row."""
+def first_values(member: Member, *names: str) -> list[str | None]:
+    """Of these columns of text, as far as the file's start shows. The member can still be read from its start."""
     if member.layout == "parquet":
-        return set(names) <= set(pq.read_schema(member.file).names)
-    return all(re.search(rb'"%s" ?:' % name.encode(), member.head) for name in names)
+        rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
+        first = rows.to_pylist()[0] if rows else {}
+        return [str(first[name]) if name in first else None for name in names]
+    matches = (re.search(rb'"%s" ?: ?"?([^"]*)' % name.encode(), member.head) for name in names)
+    return [match[1].decode(errors="replace") if match else None for match in matches]
 
 
 def _whole_lines(head: bytes) -> bytes:
@@ -95,16 +98,16 @@ def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
         raise InputError(
             f"{file_name}: a row's `{column}` is {str(text)[:80]}, not prose. Set corpora.{corpus}.column."
         )
-    return _encodable(text or "")
+    return encodable(text or "")
 
 
 def _names_in(record: dict[str, Any]) -> dict[str, str]:
     ranks = {column: match.lastindex or 0 for column in record if (match := _NAMING.fullmatch(column.lower()))}
     in_order = sorted(ranks, key=ranks.__getitem__)
-    return {column: _encodable(str(record[column])) for column in in_order if record[column] not in (None, "")}
+    return {column: encodable(str(record[column])) for column in in_order if record[column] not in (None, "")}
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
@@ -118,7 +121,7 @@ def _parquet_records(member: Member) -> Records:
             yield from ((True, record) for record in batch.to_pylist())
 
 
-def _json_lines(stream: Stream, dropped: Counter[str]) -> Records:
+def json_lines(stream: Stream, dropped: Counter[str]) -> Records:
     for owned, line in lines(stream, dropped):
         if line.strip():
             try:
@@ -138,11 +141,18 @@ def _json_array(member: Member) -> Records:
     return ((True, record) for record in records)
 
 
+def _decoded_lines(stream: Stream) -> Iterator[str]:
+    """A block at a time, since a file may show its encoding only far in."""
+    file = io.BufferedReader(stream)
+    while block := file.read(MEGABYTE) + file.readline(MAX_RECORD_BYTES):
+        yield from io.StringIO(decode_leniently(block), newline="")
+
+
 def _csv_records(member: Member) -> Records:
     csv.field_size_limit(MAX_RECORD_BYTES)
     title_lines, separator = header_of(member.head) or (0, ",")
-    text = io.TextIOWrapper(io.BufferedReader(member.stream), encoding_of(_whole_lines(member.head)), "replace", "")
-    reader = csv.reader(islice(text, title_lines, None), delimiter=separator, skipinitialspace=True, strict=True)
+    text = islice(_decoded_lines(member.stream), title_lines, None)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = filter(any, reader)
         columns = [name.strip('\ufeff "') for name in next(rows, [])]

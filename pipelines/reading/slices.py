@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import IO, Any, NamedTuple
 
 from common import files
 from common.parallel import side_by_side
 from pipelines.reading import limits
+from pipelines.reading.bz2_blocks import END_MARK, block_slice
 from pipelines.reading.containers import WRAPPINGS, Budget, Member, damage_reported, members
 from pipelines.reading.streams import BZ2_STREAM, Stream, bz2_slice, find_bz2_stream, incomplete, plain_slice
 
 COMPRESSION_RATIO = 4
-_BZ2_END = f"{0x177245385090:048b}"
+_BZ2_END = f"{END_MARK:048b}"
 
 
 class Slice(NamedTuple):
@@ -22,6 +24,8 @@ class Slice(NamedTuple):
     end: int
     # A dump's reader needs nothing from the start of the file, which spares each slice decompressing that.
     of_dump: bool = False
+    # The file is bz2, with too few streams to be cut between those.
+    by_blocks: bool = False
     # Its file's place in the order of `by_content`.
     file_number: int = 0
 
@@ -52,22 +56,29 @@ def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
             member = next(members(url, file, size), None) if file.seekable() else None
             if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
                 count, of_dump = -(-size // step), member.layout == "mediawiki"
-                return [Slice(url, size, size * i // count, size * (i + 1) // count, of_dump) for i in range(count)]
+                cuts, by_blocks = [size * i // count for i in range(count + 1)], _has_long_streams(file, size)
+                return [Slice(url, size, start, end, of_dump, by_blocks) for start, end in pairwise(cuts)]
     return [Slice(url, size, 0, size)]
 
 
 def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
     """The length of a slice, or None for a file that must be read from its start."""
-    if member.layout not in ("mediawiki", "wikiextractor", "jsonl", "text"):
+    if member.layout not in ("mediawiki", "wikiextractor", "wiki rows", "jsonl", "text"):
         return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
         return None
     file.seek(0)
     raw = file.read(16)
     if BZ2_STREAM.match(raw):
-        several = find_bz2_stream(file, 1, min(size, 16 * limits.MEGABYTE))
-        return slice_bytes // COMPRESSION_RATIO if several else None
+        return slice_bytes // COMPRESSION_RATIO
     return None if any(raw.startswith(marks) for marks in WRAPPINGS) else slice_bytes
+
+
+def _has_long_streams(file: IO[bytes], size: int) -> bool:
+    """A multistream dump starts one every hundred pages. Others may have just a short one at each end."""
+    file.seek(0)
+    middle = size // 3, min(size * 2 // 3, size // 3 + 4 * limits.MEGABYTE)
+    return bool(BZ2_STREAM.match(file.read(16))) and find_bz2_stream(file, *middle) is None
 
 
 @contextmanager
@@ -85,7 +96,8 @@ def opened(piece: Slice) -> Iterator[Iterator[Member]]:
 def _part(file: IO[bytes], piece: Slice) -> Stream:
     file.seek(0)
     if BZ2_STREAM.match(file.read(16)):
-        return bz2_slice(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
+        read = block_slice if piece.by_blocks else bz2_slice
+        return read(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
     return plain_slice(piece.url, file, piece.start, piece.end)
 
 

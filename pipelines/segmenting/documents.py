@@ -1,5 +1,6 @@
 """What readers hand on, and how it becomes passages of whole, clean sentences."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from common.errors import InputError
 from pipelines.funnel import Funnel
-from pipelines.reading.containers import Member
+from pipelines.reading.containers import WORD_PROCESSORS, Member
 from pipelines.reading.rows import TABLE_LAYOUTS, Table, open_table
 from pipelines.settings import CorpusSettings
 
@@ -15,6 +16,8 @@ from pipelines.settings import CorpusSettings
 HOLE = "\ufffd"
 # Stands between paragraphs where something was left out.
 BREAK = ""
+# Follows a stop that ends no sentence, as in the name "Yahoo! Japan", until the sentences are split.
+UNBROKEN = "\ue002"
 
 _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 
@@ -51,6 +54,11 @@ class Corpus:
         if member.layout in TABLE_LAYOUTS:
             table = open_table(member, self.name, self.settings.column, funnel.dropped["documents"])
             return self.read_table(table, self.settings.rows, funnel)
+        if member.layout in WORD_PROCESSORS:
+            raise InputError(
+                f"{member.stream.name} is {WORD_PROCESSORS[member.layout]}, which is not read. Save it as plain text "
+                "or EPUB, as `pandoc FILE -o FILE.epub` does, or move it out of the corpus."
+            )
         if member.layout not in self.readers:
             start = member.head[:60].decode(errors="replace").strip()
             raise InputError(
@@ -61,12 +69,19 @@ class Corpus:
 
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[tuple[str | None, Passages]]:
         """The name and the passages of each that has any prose."""
+        read_before, kept = funnel.characters_read, 0
         for paragraphs, name in self.open(member, funnel):
             if passages := self.passages(paragraphs, split, funnel):
                 funnel.kept.update(documents=1, sentences=sum(map(len, passages)))
+                kept += sum(sum(map(len, passage)) + len(passage) for passage in passages)
                 yield name, passages
             else:
                 funnel.dropped["documents"]["no prose"] += 1
+        held = funnel.characters_read - read_before
+        if held or (
+            member.stream.first and member.stream.owned == math.inf
+        ):  # A slice of a file may well own no prose.
+            funnel.weigh(member.stream.name, held, kept)
 
     def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
         """Runs of sentences that really were consecutive: a passage ends wherever text was left out."""
@@ -74,10 +89,14 @@ class Corpus:
         for paragraph in paragraphs:
             if paragraph == BREAK:
                 passages.append([])
-            elif not self.fault_in(paragraph):
-                passages[-1] += split(paragraph)
+                continue
+            sentences = split(paragraph)
+            if UNBROKEN in paragraph:
+                paragraph, *sentences = (text.replace(UNBROKEN, "") for text in (paragraph, *sentences))
+            if not self.fault_in(paragraph):
+                passages[-1] += sentences
             else:
-                for sentence in split(paragraph):
+                for sentence in sentences:
                     if fault := self.fault_in(sentence):
                         funnel.dropped["sentences"][fault] += 1
                         passages.append([])

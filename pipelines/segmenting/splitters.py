@@ -13,15 +13,25 @@ from pipelines.segmenting.documents import Splitter
 # spaCy's models take about 1 GB for each 100,000 characters.
 MODEL_CHARACTERS = 20_000
 
-_AFTER_STOP = r"""["')\]»]{0,4}+(?= ["'(\[«—]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
-_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'])){_AFTER_STOP}""")
+_AFTER_STOP = r"""["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
+_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'”’])){_AFTER_STOP}""")
 # `re` finds one character much faster than any of four, and most paragraphs have only this one.
 _FULL_STOP = re.compile(rf"\.{_AFTER_STOP}")
+# Without their -e, -s or -ed.
+_SPEECH_VERBS = """said say ask cri repli answer exclaim shout whisper call demand inquir enquir mutter murmur repeat
+yell scream snap snapp wonder add gasp protest insist object retort plead begg urg warn declar announc explain continu
+interrupt suggest observ remark respond rejoin admit admitt agre argu complain groan moan growl hiss roar bellow shriek
+screech squeal wail sob sobb stammer stutter mumbl grumbl snarl bark blurt breath sigh laugh chuckl giggl sneer scoff
+teas scold command order queri question echo counter persist pursu ventur offer prompt implor entreat ejaculat thunder
+holler whin whimper sputter splutter pant chid mus crow cheer boom interject went.on broke.in put.in burst.out told
+began thought spat howl yelp bawl""".split()
+# A tag's pronoun would be in lower case.
 _SPEECH_TAG = re.compile(
-    r" (?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?(?:said|says|ask|cried|cries|replie|answer"
-    r"|exclaim|shout|whisper|call|demand|inquire|mutter|murmur|repeat|yell|scream|snap|wonder|add|gasp)(?:e?d|s)?\b"
+    r" (?!(?:He|She|It|They|We) )(?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?"
+    rf"(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b"
 )
 _LABEL = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
+_YEAR = re.compile(r" \([^()]{0,40}\d{4}\)")
 _DOTTED = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
 _TITLES = frozenset(
     "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
@@ -32,6 +42,13 @@ _ABBREVIATIONS = frozenset(
     "approx etc sr esq dept univ ave blvd rd al est incl esp ca fl pp vol vols ed eds trans".split()
 )
 _BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
+# After one of these a single letter is a label, and no initial.
+_BEFORE_LETTERS = frozenset(
+    "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
+    "series division model level".split()
+)
+_BEFORE_THE_PRONOUN = frozenset("than as and am was did do have had will would shall can could said".split())
+_INITIAL = re.compile(r"[A-Z]\.")
 
 
 class _Word(Enum):
@@ -39,6 +56,7 @@ class _Word(Enum):
     TITLE = auto()
     ABBREVIATION = auto()
     NUMBERING = auto()
+    LETTER = auto()
 
 
 class FastSplitter:
@@ -54,7 +72,7 @@ class FastSplitter:
         for match in (_CANDIDATE if "?" in text or "!" in text or "—" in text else _FULL_STOP).finditer(text):
             stop, end = match.span()
             # No abbreviation is as long as this, which settles half of all cases.
-            if (end == stop + 1 and text[stop - 7 : stop].isalnum()) or self._is_boundary(text, start, match):
+            if (text[end - 1] == "." and text[stop - 7 : stop].isalnum()) or self._is_boundary(text, start, match):
                 sentences.append(text[start:end])
                 start = end + 1
         sentences.append(text[start:])
@@ -63,9 +81,10 @@ class FastSplitter:
     def _is_boundary(self, text: str, start: int, match: re.Match[str]) -> bool:
         stop, end = match.span()
         if text[stop] != ".":
-            return end == stop + 1 or not _SPEECH_TAG.match(text, end)
-        if end > stop + 1:
-            return True
+            # A year in brackets belongs to the title before it, and a tag to its speech.
+            return not (_YEAR if end == stop + 1 else _SPEECH_TAG).match(text, end)
+        if end > stop + 1:  # A speech that trails off may have a tag too.
+            return not (text[stop - 1] == "." and _SPEECH_TAG.match(text, end))
         if end - start <= 6 and _LABEL.fullmatch(text, start, end):
             return False
         floor = max(start, stop - 24)
@@ -75,8 +94,20 @@ class FastSplitter:
         following = match[1]
         if kind is _Word.NUMBERING:
             return not following[0].isdigit()
+        if kind is _Word.LETTER and self._is_label(text[floor:stop], following):
+            return True
         opens = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
-        return kind is _Word.ABBREVIATION and opens
+        return kind is not _Word.TITLE and opens
+
+    def _is_label(self, text: str, following: str) -> bool:
+        """Whether its last letter is no initial. Few names start with I, which is mostly a numeral or the pronoun."""
+        word, letter = text[:-2].rpartition(" ")[2], text[-1]
+        if _INITIAL.match(following):
+            return False
+        if word.lower() in _BEFORE_LETTERS:
+            return True
+        is_numeral = word.istitle() and word.isalpha() and not following.endswith(",")
+        return letter == "I" and (is_numeral or word in _BEFORE_THE_PRONOUN)
 
     def _classify(self, word: str) -> _Word:
         """What the word before a full stop is."""
@@ -86,6 +117,8 @@ class FastSplitter:
             return _Word.TITLE
         if lower in _BEFORE_NUMBERS:
             return _Word.NUMBERING
+        if len(word) == 1 and word.isupper():
+            return _Word.LETTER
         is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
         known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
         is_pause = word.endswith("..")

@@ -12,7 +12,7 @@ from common.events import note
 from common.job import FILE_NAMES, Counts, Job
 from common.parallel import for_each
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
-from pipelines.funnel import Funnel, dropped_documents, what_was_dropped
+from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, by_content, check_ending, opened, plan
 from pipelines.segmenting.documents import Corpus
@@ -50,6 +50,11 @@ def segment(job: Job, of_its_kind: Corpus) -> Counts:
     ]
     work = partial(_segment_item, corpus, settings.splitter, job.output)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
+    names = _file_names(by_content(found))
+    if losses := counts.pop("losses", None):
+        counts["losses"] = {_named(place, names): loss for place, loss in losses.items()}
+    for warning in loss_warnings(counts.get("losses", {})):
+        note(warning)
     for guess, count in counts.get("rows_taken_for", {}).items():
         note(f"took the rows of {count:,} file(s) for {guess}; corpora.{corpus.name}.rows can say otherwise")
     if not counts["kept"]:
@@ -59,8 +64,14 @@ def segment(job: Job, of_its_kind: Corpus) -> Counts:
         )
     if dropped := dropped_documents(counts):
         note(f"kept {counts['kept']['documents']:,} documents, and dropped {dropped}")
-    files.write_json(f"{job.output}/{FILE_NAMES}", _file_names(by_content(found)))
+    files.write_json(f"{job.output}/{FILE_NAMES}", names)
     return counts
+
+
+def _named(place: str, names: list[dict[str, str]]) -> str:
+    """From a file's number, and any member's name after a colon."""
+    number, colon, member = place.partition(":")
+    return names[int(number)]["name"] + colon + member
 
 
 def _file_names(found: list[dict[str, Any]]) -> list[dict[str, str]]:
@@ -82,6 +93,8 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
                 within_archive = member.stream.name.removeprefix(piece.url).encode(errors="replace").decode()
                 for name, passages in corpus.documents(member, load_splitter(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, piece.file_number, within_archive)
+                if loss := funnel.losses.pop(member.stream.name, None):  # No path may shape a receipt.
+                    funnel.losses[f"{piece.file_number}{within_archive}"] = loss
 
     segments = (segment for piece in item.payload for segment in segments_in(piece))
     return Receipt(write_segments(f"{output}/{item.name}", segments), funnel.counts())

@@ -30,20 +30,30 @@ def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
             page = etree.fromstring(record, parser)
             revisions = page.findall("{*}revision/{*}text")
             text = (revisions[-1].text or "") if revisions else ""
-            if reason := _why_not_an_article(page, text):
+            if reason := _why_not_an_article(page):
                 dropped[reason] += 1
             else:
-                yield Document(prose(text, funnel), page.findtext("{*}title"))
+                yield from article(text, page.findtext("{*}title"), funnel)
         except etree.XMLSyntaxError:
             dropped["malformed XML"] += 1
-        except TooDeepError:
-            dropped["nested too deeply"] += 1
 
 
-def _why_not_an_article(page: etree._Element, text: str) -> str | None:
+def _why_not_an_article(page: etree._Element) -> str | None:
     namespace = page.findtext("{*}ns")
     if namespace.strip() != "0" if namespace else _NAMESPACE.match(page.findtext("{*}title", "")):
         return "not an article"
-    if page.find("{*}redirect") is not None or _REDIRECT.match(text):
-        return "redirect"
-    return "disambiguation" if _DISAMBIGUATION.search(text) else None
+    return None if page.find("{*}redirect") is None else "redirect"
+
+
+def article(wikitext: str, title: str | None, funnel: Funnel) -> Iterator[Document]:
+    """Of a page in the articles' namespace: its document, if it is one."""
+    dropped = funnel.dropped["documents"]
+    if _REDIRECT.match(wikitext):
+        dropped["redirect"] += 1
+    elif _DISAMBIGUATION.search(wikitext):
+        dropped["disambiguation"] += 1
+    else:
+        try:
+            yield Document(prose(wikitext, funnel), title)
+        except TooDeepError:
+            dropped["nested too deeply"] += 1

@@ -69,5 +69,9 @@ def expand_templates(text: str) -> str:
         parts.append(inside)
         for following in after_closings:
             start = starts.pop() if starts else len(parts)
-            parts[start:] = render("".join(parts[start + 1 :])) if start < len(parts) else HOLE, following
+            rendered = render("".join(parts[start + 1 :])) if start < len(parts) else HOLE
+            # A fraction is set apart from the whole number before it.
+            if "/" in rendered and rendered[0].isdigit() and start and parts[start - 1][-1:].isdigit():
+                rendered = f" {rendered}"
+            parts[start:] = rendered, following
     return "".join(parts)

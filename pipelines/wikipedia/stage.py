@@ -5,11 +5,12 @@ from pipelines.segmenting import stage
 from pipelines.segmenting.documents import Corpus
 from pipelines.wikipedia.dumps import read_dump
 from pipelines.wikipedia.extracts import read_documents, read_table
+from pipelines.wikipedia.wiki_rows import read_wiki_rows
 from pipelines.wikipedia.wikitext import fault_in
 
 WIKIPEDIA = Corpus(
     "wikipedia",
-    {"mediawiki": read_dump, "wikiextractor": read_documents},
+    {"mediawiki": read_dump, "wikiextractor": read_documents, "wiki rows": read_wiki_rows},
     read_table,
     fault_in,
     expected="a MediaWiki dump or an extract of one",

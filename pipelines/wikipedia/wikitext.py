@@ -7,7 +7,9 @@ from collections import Counter
 from common.text import plain
 from pipelines.funnel import Funnel
 from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
+from pipelines.segmenting.note_marks import without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
+from pipelines.wikipedia.punctuation import with_punctuation_guarded
 from pipelines.wikipedia.templates import ASIDE
 
 APPENDICES = frozenset(
@@ -28,6 +30,8 @@ _EMPHASIS = re.compile(r"''(?:'''|')?")
 _BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>", re.IGNORECASE)
 _SWITCH = re.compile(r"__[A-Za-z]{3,20}__")
 _POWER = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
+_FRACTION = re.compile(r"<sup>(\d{1,4})</sup>(?:[/⁄]|&frasl;)<sub>(\d{1,4})</sub>")
+_RAISED_NOTE = re.compile(r'<sup>(?<=[.!?,;"]<sup>)[^<>]{1,12}</sup>')
 _LINE_BREAK = re.compile(r"</?br\b[^<>]*+>", re.IGNORECASE)
 _INLINE_TAG = re.compile(
     r"</?(?:[bisuq]|em|strong|small|big|su[bp]|span|font|code|tt|var|kbd|samp|abbr|cite|dfn|del|ins|mark|bdi|wbr|time"
@@ -131,7 +135,7 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
         elif start == HOLE and not line.strip(HOLE + " .,"):
             reason = "template"
         else:
-            kept.append(line)
+            kept.append(with_punctuation_guarded(line))
             continue
         dropped[reason] += 1
         if not kept or kept[-1] != "*":
@@ -142,11 +146,20 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
 def _inline(text: str) -> str:
     text = "".join(_LINK.split(text))
     text = _EMPHASIS.sub("", "".join(_EXTERNAL_LINK.split(text)))
-    return _INLINE_TAG.sub("", _LINE_BREAK.sub(" ", _POWER.sub("^", text)))
+    if "<sup>" in text:
+        text = _POWER.sub("^", _FRACTION.sub(_fraction, _RAISED_NOTE.sub("", text)))
+    return _INLINE_TAG.sub("", _LINE_BREAK.sub(" ", text))
+
+
+def _fraction(match: re.Match[str]) -> str:
+    follows_number = match.string[match.start() - 1 : match.start()].isdigit()
+    return f"{' ' if follows_number else ''}{match[1]}/{match[2]}"
 
 
 def _tidy(line: str) -> str:
     line = plain(html.unescape(line) if "&" in line else line)
+    if "[" in line:
+        line = without_note_marks(line)
     if ASIDE in line:
         line = _BRACKETED_ASIDE.sub(_without_asides, line)
     if HOLE in line:

@@ -3,11 +3,14 @@
 import hashlib
 import json
 import random
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from common.errors import InputError, StageError
-from pipelines.wikipedia import fetching
+from pipelines.wikipedia import fetching, releases
+from pipelines.wikipedia.mirror import Mirror
 from tests.helpers import storycloze
 from tests.servers import Handler, serving
 
@@ -24,7 +27,7 @@ def status(state):
     return json.dumps({"jobs": {"articlesmultistreamdump": {"status": state, "files": listed}}}).encode()
 
 
-class Mirror(Handler):
+class Site(Handler):
     def do_GET(self):
         mirror = self.server
         mirror.requests.append((self.path.rpartition("/")[2], self.headers["Range"], self.headers["User-Agent"]))
@@ -40,22 +43,62 @@ class Mirror(Handler):
 
 @pytest.fixture
 def mirror(monkeypatch):
-    monkeypatch.setattr(fetching, "RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("pipelines.wikipedia.mirror.RETRY_SECONDS", (0, 0, 0))
     pages = {
         "/enwiki/": b'<a href="20260101/">a</a><a href="20260201/">b</a><a href="latest/">c</a>',
         "/enwiki/20260101/dumpstatus.json": status("done"),
         "/enwiki/20260201/dumpstatus.json": status("in-progress"),
         **{f"/enwiki/20260101/{name}": data for name, data in PARTS.items()},
     }
-    with serving(Mirror, pages=pages, requests=[], refusals=[], drop_after=None, ranges=True) as server:
+    with serving(Site, pages=pages, requests=[], refusals=[], drop_after=None, ranges=True) as server:
         yield server
 
 
-def fetch(mirror, folder):
-    return list(fetching.download(fetching.list_parts(mirror.url, "20260101")[:1], folder, lambda done: None))
+def fetch(mirror, folder, date="20260101"):
+    site = Mirror(mirror.url)
+    return list(fetching.download(site, releases.list_parts(site, date, count=1), folder, lambda done: None))
 
 
-def test_the_command_takes_the_first_parts_of_the_newest_complete_dump(mirror, tmp_path):
+@pytest.fixture
+def exported(mirror):
+    """Last month's export is complete, and this month's has no checksums yet."""
+    this_month = datetime.now(UTC).replace(day=1)
+    for month in (this_month, this_month - timedelta(1)):
+        date = f"{month:%Y-%m}-01"
+        folder = f"/other/mediawiki_content_current/enwiki/{date}/xml/bzip2"
+        parts = {f"enwiki-{date}-p{n}p{n + 1}.xml.bz2": random.Random(n).randbytes(3000) for n in (100, 20, 3)}
+        mirror.pages |= {f"{folder}/{name}": data for name, data in parts.items()}
+    marks = zip(("  ", " *", "  ./"), parts.items(), strict=True)
+    lines = [f"{hashlib.sha256(data).hexdigest()}{mark}{name}\n" for mark, (name, data) in marks]
+    mirror.pages[f"{folder}/SHA256SUMS"] = "".join(lines).encode()
+    return folder, date, dict(reversed(parts.items()))
+
+
+def test_the_default_is_the_newest_complete_export(mirror, exported, tmp_path):
+    _, _, parts = exported
+    mirror.drop_after, options = 2000, ["--mirror", mirror.url, "--data", tmp_path]
+    result = storycloze("fetch", "wikipedia", *options, "--contact", "me@example.org")
+    assert [(path.name, path.read_bytes()) for path in map(Path, result.stdout.split())] == list(parts.items())
+    assert all("(me@example.org; " in agent for _, _, agent in mirror.requests)
+    result = storycloze("fetch", "wikipedia", *options, "--source=dumps", "--parts=1")
+    assert result.stdout.strip().endswith(FIRST)
+    assert "of another release" in result.stderr
+
+
+def test_an_export_is_checked_against_its_sha256sums(mirror, exported, tmp_path):
+    folder, date, parts = exported
+    for spelling in (date, date[:7], date.replace("-", "")):
+        assert [path.name for path in fetch(mirror, tmp_path / spelling, spelling)] == list(parts)[:1]
+    mirror.pages[f"{folder}/{next(iter(parts))}"] = bytes(3000)
+    with pytest.raises(StageError, match="SHA-256"):
+        fetch(mirror, tmp_path / "altered", date)
+    mirror.pages[f"{folder}/SHA256SUMS"] += b"a" * 64 + b"  ../escape.xml.bz2"
+    with pytest.raises(InputError, match="escape"):
+        fetch(mirror, tmp_path / "altered", date)
+    assert not list((tmp_path / "altered").iterdir())
+
+
+def test_the_command_takes_the_first_parts_of_the_newest_dump_where_there_is_no_export(mirror, tmp_path):
     mirror.drop_after = 4000
     result = storycloze("fetch", "wikipedia", "--mirror", mirror.url, "--data", tmp_path, "--parts", 2)
     assert result.stdout.split() == [f"{tmp_path}/wikipedia/{name}" for name in (FIRST, SECOND)]
@@ -96,4 +139,4 @@ def test_a_wrong_checksum_leaves_no_file(mirror, tmp_path):
 )
 def test_a_date_with_no_dump(mirror, date, message):
     with pytest.raises(InputError, match=message):
-        fetching.list_parts(mirror.url, date)
+        releases.list_parts(Mirror(mirror.url), date)

@@ -28,6 +28,15 @@ SENTENCES = invented_sentences(random.Random(0), 60)
 DUMP = dump(*map(page, SENTENCES))
 ROWS = "".join(json.dumps({"id": "1", "url": "u", "title": "T", "text": text}) + "\n" for text in SENTENCES).encode()
 EXTRACT = "".join(f'<doc id="1" title="T">\nT\n\nEarly life.\n{text}\n</doc>\n' for text in SENTENCES).encode()
+WIKITEXTS = [(0, f"{text}<ref>A note.</ref>") for text in SENTENCES] + [(1, "A talk page."), (0, "#REDIRECT [[T]]")]
+CIRRUS = "".join(
+    f'{{"index": {{"_id": "1"}}}}\n{json.dumps({"namespace": space, "text": "Plain.", "source_text": text})}\n'
+    for space, text in WIKITEXTS
+).encode()
+ENTERPRISE = "".join(
+    json.dumps({"name": "T", "namespace": {"identifier": space}, "article_body": {"wikitext": text}}) + "\n"
+    for space, text in WIKITEXTS
+).encode()
 
 
 def tar(**members):
@@ -65,6 +74,8 @@ FORMS = {
     "zip": zipped(a=DUMP, **{"__MACOSX/._a": b"\0"}),
     "WikiExtractor": EXTRACT,
     "JSON Lines": ROWS,
+    "CirrusSearch": CIRRUS,
+    "Enterprise": ENTERPRISE,
     "Parquet": parquet(
         url=["u"] * 60, title=["T"] * 60, text=[f"{text}\n\nReferences\n\nA note is here." for text in SENTENCES]
     ),
@@ -96,7 +107,10 @@ def documents(corpus, path, slice_bytes):
 
 @settings(max_examples=30)
 @given(
-    st.sampled_from([DUMP, ROWS, EXTRACT]), st.sampled_from([0, 97, 700]), st.integers(150, 2000), st.integers(7, 500)
+    st.sampled_from([DUMP, ROWS, EXTRACT, CIRRUS]),
+    st.sampled_from([0, 97, 700]),
+    st.integers(150, 2000),
+    st.integers(7, 500),
 )
 def test_slicing_changes_nothing(tmp_path_factory, content, stream_bytes, slice_bytes, chunk):
     path = tmp_path_factory.mktemp("sliced") / "corpus"
@@ -106,6 +120,40 @@ def test_slicing_changes_nothing(tmp_path_factory, content, stream_bytes, slice_
         found, items = documents(WIKIPEDIA, path, slice_bytes)
     assert items > 1
     assert found == [[[sentence]] for sentence in SENTENCES]
+
+
+@pytest.fixture(scope="module")
+def long_stream():
+    """Sentences, and a bz2 dump of them in several blocks."""
+    sentences = invented_sentences(random.Random(2), 5000)
+    return sentences, bz2.compress(dump(*map(page, sentences)), compresslevel=1)
+
+
+@pytest.mark.parametrize("slice_bytes", [9_000, 100_000])
+@pytest.mark.parametrize("after", [b"", bz2.compress(b"\n")], ids=["alone", "with a short stream"])
+def test_one_long_bz2_stream_is_shared_by_its_blocks(tmp_path, monkeypatch, long_stream, slice_bytes, after):
+    sentences, packed = long_stream
+    monkeypatch.setattr("pipelines.reading.bz2_blocks.CHUNK", 5003)
+    (tmp_path / "dump").write_bytes(packed + after)
+    found, items = documents(WIKIPEDIA, tmp_path / "dump", slice_bytes)
+    assert items > 1
+    assert found == [[[sentence]] for sentence in sentences]
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.95])
+def test_a_damaged_or_cut_block_is_not_passed_over(tmp_path, long_stream, share):
+    _, packed = long_stream
+    place = int(share * len(packed))
+    for damaged in (packed[:place], packed[:place] + bytes(9) + packed[place + 9 :]):
+        (tmp_path / "dump").write_bytes(damaged)
+        with pytest.raises(InputError, match="incomplete or damaged"):
+            documents(WIKIPEDIA, tmp_path / "dump", 40_000)
+
+
+def test_a_books_row_with_a_url_is_no_article(read):
+    row = {"title": "Fog", "url": "http://example.org/1", "text": "It came down\nearly. They waited."}
+    assert read(json.dumps(row)) == read(parquet(**{name: [value] for name, value in row.items()}))
+    assert read(json.dumps(row)) == ["It came down early.", "They waited."]
 
 
 @pytest.mark.parametrize("as_json", [False, True])
@@ -199,6 +247,8 @@ def test_clutter():
     clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
     assert all(map(is_clutter, clutter))
     assert not any(map(is_clutter, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
+    assert not any(map(is_clutter, ["the-index.txt", "License.txt", "README.epub", ".45 Calibre.txt"]))
+    assert not is_clutter("readme.txt", size=300_000)
 
 
 def test_a_slice_that_ends_between_pages_does_not_decompress_the_next_stream():

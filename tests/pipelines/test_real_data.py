@@ -17,7 +17,9 @@ pytestmark = needs_real_data
 MENDED = """convert-lost nihongo-subject-lost ipa-brace-in-lead quote-template-lost table-leaks bullets-lost thumb-leaks
 ref-leaks unclosed-tags-slow redirect-blank-doc multistream-zero-articles truncated-bz2 adjacent-quotes
 abbreviation-approx e088-max-length hard-wraps-crlf pretokenised-bookcorpus licence-boilerplate duplicate-books
-spm-long-lines spm-memory""".split()
+spm-long-lines spm-memory italic-possessive-ship fraction-glued-frac speech-tag-protested ends-in-numeral-i bang-in-name
+note-mark-ends-paragraph double-spaced-wraps awww-is-not-a-url notice-takes-whole-book line-end-hyphen-compound
+line-end-hyphen-word""".split()
 
 
 def sentences(path):
@@ -42,6 +44,12 @@ def test_reported_faults(read):
         "unclosed-tags-slow": 2,
     }
     assert {name: len(found[name]) for name in counts} == counts
+
+
+def test_small_files():
+    expected = json.loads((REAL / "small-files/expected.json").read_text())
+    wanted = {name: file["sentences"] for name, file in expected.items() if "sentences" in file}
+    assert {name: sentences(REAL / "small-files" / name) for name in wanted} == wanted
 
 
 def test_a_multistream_dump_equals_its_single_stream_twin():

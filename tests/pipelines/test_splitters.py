@@ -19,6 +19,13 @@ from pipelines.segmenting.splitters import load_splitter
         "He said no.|Then he left (at 3.30 p.m.).|1999 was better.",
         "Well... perhaps.|So did I.|We both did.",
         '"But I—"|She had gone.',
+        '"Not again!" Ann grumbled.|"Is it?" Mr. Lee gently insisted.|"Run!"|Ann ran.',
+        "It shut in World War I.|Trade fell under Charles I.|Prices rose, said I. M. Pei.|Take vitamin C.|Rest helps.",
+        '"If only..." Ann said.|"It is late."|Ann said no more.',
+        "A book by the writer I. Asimov and John F. Kennedy sold.|Ann is older than I.|Tom is not.",
+        '"Oh!"|He observed the sky.',
+        "“It is late.”|‘So it is.’|They left.",
+        "She was in Help! (1965) and other films.",
     ],
 )
 def test_boundaries(text):

@@ -39,7 +39,7 @@ def passages(wikitext, funnel=None):
         ("Ode ({{IPA-fr|od|lang}})", "Ode"),
         ("[[Goat|goat]]s, [[sheep]] and [[:Category:Hens|hens]]", "goats, sheep and hens"),
         ("[https://example.org/a the list]", "the list"),
-        ("'''''bold''''' and ''Ode'''s", "bold and Odes"),
+        ("'''''bold''''' and ''Ode'''s", "bold and Ode's"),
         ("a<ref name=x/><REF group=n>{{cite web|url=//x}} <b>p. 4</b></REF>{{sfn|A|1}}{{cn|date=May}}", "a"),
         ("a<!-- <ref> {{ -->", "a"),
         ("5&nbsp;km &amp; <span style='x'>more</span>", "5 km & more"),
@@ -143,3 +143,20 @@ def test_no_jumble_of_markup_crashes_or_leaks(parts):
 )
 def test_every_template_takes_any_arguments(arguments):
     assert all(isinstance(render("|".join([name, *arguments])), str) for name in TEMPLATES)
+
+
+@pytest.mark.parametrize(
+    ("wikitext", "expected"),
+    [
+        ("The ''Heron'''s crew met the ''Swan'''s mate.", "The Heron's crew met the Swan's mate."),
+        ("'''Ode''' was the ''Times''' best town.", "Ode was the Times' best town."),
+        ("''A '''big''' ship'' sank.", "A big ship sank."),
+        ("It took 3{{sfrac|3|4}} days, or {{frac|1|2}} a week.", "It took 3 3/4 days, or 1/2 a week."),
+        ("It took 3<sup>3</sup>/<sub>4</sub> days.", "It took 3 3/4 days."),
+        ("He was in ''Why Me? A Life'' and [[Go! Team|the Go! Team]].", "He was in Why Me? A Life and the Go! Team."),
+        ("He ran [[Whee!]] Inc. and wrote ''Stop!'' It sold.", "He ran Whee! Inc. and wrote Stop!|It sold."),
+        ("It fell.<sup>12</sup> It rose.[3] It stayed.", "It fell.|It rose.|It stayed."),
+    ],
+)
+def test_punctuation_that_only_the_markup_explains(read, wikitext, expected):
+    assert read(dump(page(wikitext))) == expected.split("|")

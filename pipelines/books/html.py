@@ -1,0 +1,105 @@
+"""The story in an HTML page or an EPUB's chapter, with a blank line between paragraphs."""
+
+import re
+
+from lxml import etree, html
+
+from pipelines.books.english import english_words
+from pipelines.reading.encoding import decode
+
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "tr", "pre", "hr", "section", "article", *_HEADINGS)
+# `rt`, `rp` and `rtc` hold a ruby's reading.
+_NOT_STORY_TAGS = {"head", "script", "style", "nav", "table", "figure", "aside", "svg", "rt", "rp", "rtc"}
+# Of the EPUB Structural Semantics Vocabulary, of EPUB 2's guide, and of DPUB-ARIA's roles without their `doc-`.
+NOT_STORY_TYPES = frozenset(
+    """noteref annoref backlink biblioref pagebreak footnote footnotes endnote endnotes rearnote rearnotes note notes
+    annotation marginalia sidebar pullquote bridgehead toc landmarks page-list pagelist loi lot index glossary
+    bibliography cover titlepage halftitlepage title-page copyright-page imprint imprimatur colophon credits
+    other-credits contributors acknowledgments acknowledgements dedication errata seriespage revision-history
+    pageheader pagefooter""".split()
+)
+# A prologue or an epilogue is story, wherever a publisher files it.
+_MATTER_TYPES, _STORY_TYPES = {"frontmatter", "backmatter"}, {"prologue", "epilogue", "chapter", "bodymatter"}
+# For books that mark these things only by a class.
+_NOT_STORY_CLASS = re.compile(
+    r"caption|page-?(?:num|no\b)|\b(?:fnanchor|(?:foot|end)?note-?ref|footnotes?|endnotes?|sidenote|tnote|colophon)\b",
+    re.I,
+)
+_NOTE_MARK = re.compile(r"[\[({]?(?:\d{1,3}|[*†‡§]{1,3})[\])}]?|\[[a-zA-Z]\]")
+_INITIAL = re.compile(r"[\"'“‘]?[A-Z]")
+_AFTER_INITIAL = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
+_SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
+_PARAGRAPH_END = "\ue001"
+
+
+def html_text(data: bytes) -> str:
+    # XHTML's `<span/>` would stay open in HTML, and take the text after it along.
+    source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decode(data) or "")
+    page = etree.fromstring(source.encode() or b" ", html.HTMLParser(encoding="utf-8", remove_comments=True))
+    if page is None:
+        return ""
+    for image in page.iter("img"):
+        if _INITIAL.fullmatch(alt := image.get("alt", "").strip()):  # A drop cap.
+            image.tail = alt + (image.tail or "")
+    for element in [element for element in page.iterdescendants("*") if _is_not_story(element)]:
+        _drop(element)
+    for element in page.iter("br"):
+        element.tail = f" {element.tail or ''}"
+    for element in page.iter(*_BLOCKS):
+        mark = "# " if element.tag in (*_HEADINGS, "hr") else ""
+        element.text = _PARAGRAPH_END + mark + (element.text or "")
+        element.tail = _PARAGRAPH_END + (element.tail or "")
+    return "\n\n".join(_with_initials_joined(page.text_content().split(_PARAGRAPH_END)))
+
+
+def _types_of(element: html.HtmlElement) -> set[str]:
+    return {name.removeprefix("doc-") for name in f"{element.get('epub:type', '')} {element.get('role', '')}".split()}
+
+
+def _is_not_story(element: html.HtmlElement) -> bool:
+    if element.tag in _NOT_STORY_TAGS or _is_note_mark(element):
+        return True
+    types = _types_of(element)
+    if types & _MATTER_TYPES:
+        return not any(_types_of(part) & _STORY_TYPES for part in element.iter("*"))
+    if types & NOT_STORY_TYPES or "hidden" in element.attrib:
+        return True
+    return bool(_NOT_STORY_CLASS.search(element.get("class", "")))
+
+
+def _is_note_mark(element: html.HtmlElement) -> bool:
+    """EPUB 2 has no word for one: it is only a number or a sign, and is a link or is raised."""
+    if element.tag not in ("a", "sup") or not _NOTE_MARK.fullmatch(text := element.text_content().strip()):
+        return False
+    previous = element.getprevious()
+    before = (element.getparent().text if previous is None else previous.tail or previous.text_content()) or ""
+    if element.tag == "a":
+        is_word_of_the_sentence = text.isdecimal() and before[-1:].isspace() and element.find("sup") is None
+        return "#" in element.get("href", "") and not is_word_of_the_sentence
+    is_power = re.search(r"(?:\d|\b[a-zA-Z]{1,2})$", before[-3:])
+    return not is_power
+
+
+def _drop(element: html.HtmlElement) -> None:
+    """The space around a page number may be all that parts two words."""
+    text = element.text_content()
+    if element.tag not in ("rt", "rp") and (text != text.strip() or element.tag in _BLOCKS):
+        element.tail = f" {element.tail or ''}"
+    element.drop_tree()
+
+
+def _with_initials_joined(blocks: list[str]) -> list[str]:
+    """A drop cap may stand in a block of its own, before its paragraph."""
+    paragraphs: list[str] = []
+    for block in filter(None, (" ".join(block.split()) for block in blocks)):
+        initial = paragraphs[-1] if paragraphs and _INITIAL.fullmatch(paragraphs[-1]) else ""
+        if not (rest := initial and _AFTER_INITIAL.match(block)):
+            paragraphs.append(block)
+        elif (initial[-1] + rest[0]).lower() in english_words() or rest[0].lower() not in english_words():
+            paragraphs[-1] += block
+        elif initial[-1] in "AI":  # It is a word by itself.
+            paragraphs[-1] += f" {block}"
+        else:
+            paragraphs.append(block)
+    return paragraphs

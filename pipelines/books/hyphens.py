@@ -1,0 +1,45 @@
+"""Joins wrapped lines. A hyphen at a line's end either broke a word, or is a compound's own."""
+
+import re
+from functools import cached_property
+from string import punctuation
+
+from pipelines.books.english import english_words
+
+SOFT_HYPHEN = "\u00ad"
+HYPHENS = f"-‐{SOFT_HYPHEN}"
+_LONGEST_PART = 40
+_LAST_PART = re.compile(rf"([^\W\d_]+)([{HYPHENS}])$")
+_FIRST_PART = re.compile(r"[^\W\d_]+")
+
+
+class LineJoiner:
+    def __init__(self, book: str) -> None:
+        self._book = book
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return {word.strip(f"{punctuation}“”‘’—") for word in set(self._book.lower().split())}
+
+    def join(self, lines: list[str]) -> str:
+        if not any(line[-1] in HYPHENS for line in lines[:-1]):
+            return " ".join(lines)
+        return "".join([*map(self._with_its_joint, lines, lines[1:]), lines[-1]])
+
+    def _with_its_joint(self, line: str, following: str) -> str:
+        last, first = _LAST_PART.search(line[-_LONGEST_PART:]), _FIRST_PART.match(following)
+        if not last or not first:
+            is_range = line[-1] == "-" and line[-2:-1].isalnum() and following[0].isalnum()
+            return line if is_range else f"{line} "
+        if following.startswith(("and ", "or ")) and last[1].lower() + first[0] not in english_words():
+            return f"{line} "  # As in "pre- and post-war".
+        return line[:-1] if last[2] == SOFT_HYPHEN or self._is_one_word(last[1].lower(), first[0]) else line
+
+    def _is_one_word(self, start: str, rest: str) -> bool:
+        """The book's own spelling counts first, since it may write "to-day" or have names that no list has."""
+        is_name, rest = rest.istitle(), rest.lower()
+        if f"{start}-{rest}" in self._words:
+            return False
+        if start + rest in self._words or start + rest in english_words():
+            return True
+        return not is_name and not (start in english_words() and rest in english_words())

@@ -1,0 +1,84 @@
+"""A site with Wikimedia's dumps: one connection at a time, and patience when it is busy."""
+
+import http.client
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from common.errors import InputError, StageError
+from common.identity import library_version
+
+Result = TypeVar("Result")
+
+RETRY_SECONDS = (1, 2, 5, 15, 60)
+TIMEOUT_SECONDS = 60
+NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+_UNKNOWN_METHOD = (http.HTTPStatus.METHOD_NOT_ALLOWED, http.HTTPStatus.NOT_IMPLEMENTED)
+
+
+@dataclass(frozen=True)
+class Mirror:
+    url: str
+    # Wikimedia refuses clients that do not say what they are, and asks how to reach who runs them.
+    contact: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.url.startswith(("http://", "https://")):
+            raise InputError("Give --mirror as an http or https URL.")
+        if not (self.contact.isascii() and self.contact.isprintable()):
+            raise InputError("Give --contact as an e-mail address or a URL, in ASCII and on one line.")
+
+    def url_of(self, path: str) -> str:
+        return f"{self.url.rstrip('/')}/{path}"
+
+    def open(self, path: str, start: int = 0, method: str = "GET") -> Any:
+        about = "; ".join(filter(None, [self.contact, "downloads article dumps for NLP research"]))
+        headers = {"User-Agent": f"storycloze/{library_version('storycloze')} ({about})"}
+        if start:
+            headers["Range"] = f"bytes={start}-"
+        request = urllib.request.Request(self.url_of(path), headers=headers, method=method)
+        return urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
+
+    def read(self, path: str) -> str:
+        return self.persisting(path, lambda: self.open(path).read()).decode(errors="replace")
+
+    def size_of(self, path: str) -> int:
+        def ask() -> str | None:
+            try:
+                response = self.open(path, method="HEAD")
+            except urllib.error.HTTPError as error:
+                if error.code not in _UNKNOWN_METHOD:
+                    raise
+                response = self.open(path)
+            with response:
+                return response.headers["Content-Length"]
+
+        if not (length := self.persisting(path, ask)):
+            raise StageError(f"{self.url_of(path)} does not say how large it is. Choose another --mirror.")
+        return int(length)
+
+    def persisting(self, path: str, attempt: Callable[[], Result]) -> Result:
+        tries = stop_after_attempt(len(RETRY_SECONDS))
+        try:
+            return Retrying(retry=retry_if_exception(_may_pass), stop=tries, wait=_pause, reraise=True)(attempt)
+        except NETWORK_ERRORS as error:
+            if getattr(error, "code", None) == 404:
+                raise FileNotFoundError(f"{self.url_of(path)} is not there.") from None
+            raise StageError(f"Cannot download {self.url_of(path)}: {error}. The same command resumes.") from None
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code >= 500 or error.code == 429
+    return isinstance(error, NETWORK_ERRORS)
+
+
+def _pause(state: RetryCallState) -> float:
+    """As long as the server asks for, if it does."""
+    error = state.outcome and state.outcome.exception()
+    asked = getattr(error, "headers", {}).get("Retry-After", "")
+    return int(asked) if asked.isdecimal() else RETRY_SECONDS[state.attempt_number - 1]
