@@ -14,6 +14,8 @@ KEY_LENGTH = 12
 SHOWN_CHANGES = 4
 # What stands among the libraries in place of a model folder's version.
 _FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
+# Defaults of earlier releases that shape no result, and so need not keep their work from being adopted.
+_FORMER_DEFAULTS = {"evaluate.explained": 2000}
 
 
 def _minor(versions: dict[str, str]) -> dict[str, str]:
@@ -82,7 +84,8 @@ def _input_change(name: str, old: Recipe, digest: str | None) -> str:
 def _as_of_today(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """Another release's settings, less those that have left the key, and with the defaults of those added since."""
     added = {key: built_in_settings().get(key, declared.default) for key in new if (declared := setting_for(key))}
-    return added | {key: value for key, value in old.items() if not is_operational(key)}
+    outdated = {key for key, former in _FORMER_DEFAULTS.items() if old.get(key) == former != new.get(key)}
+    return added | {key: value for key, value in old.items() if not is_operational(key) and key not in outdated}
 
 
 def changed_values(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -137,7 +137,7 @@ def test_imported_code_reruns_and_the_old_result_is_offered(built, edit):
 
 
 def test_the_book_cleaner_is_not_wikipedias_code_and_the_template_is_the_reports(built, edit):
-    edit("flows/report/templates/report.html", "<h1>", "<h1>A ")
+    edit("flows/report/templates/page.html", "<h1>", "<h1>A ")
     assert list(pending(built)) == ["report"]
     edit("pipelines/books/matter.py", "= 120", "= 99")
     assert list(pending(built)) == ["segment-books", *AFTER_PAIRS]
