@@ -1,12 +1,15 @@
 """What earlier releases stored must open. tests/fixtures holds a store of each format version; never remake one."""
 
+import json
 import shutil
 
 import pyarrow.parquet as pq
 import pytest
 
 from common.tables import read_cases
+from flows.api import load_system
 from flows.cache.garbage import find_garbage
+from flows.cache.runs import read_runs
 from flows.cache.store import Store
 from model.api import StoryModel
 from model.training.checkpoints import load_checkpoint
@@ -47,3 +50,26 @@ def test_its_checkpoint_opens(old):
     checkpoint = load_checkpoint(str(ROOT / "tests/fixtures/checkpoints-v1"))
     assert (checkpoint.step, checkpoint.state["positions"].keys()) == (6, {"books", "wikipedia"})
     StoryModel(url(old, "pretrain"))._scorer.system.network.load_state_dict(checkpoint.network)
+
+
+@pytest.mark.parametrize("system", ["hlstm", "bow", "lexvec", "srinivasan", "entailment-tuned"])
+def test_an_exported_system_scores_as_it_did(system):
+    exported = ROOT / "tests/fixtures/exported-v1"
+    stored = json.loads((exported / "scores.json").read_text())
+    scores = StoryModel(exported / system).score(**stored["case"])
+    assert scores == pytest.approx(stored["scores"][system], rel=1e-2)
+
+
+def test_a_store_with_a_fitted_system_and_a_named_run_opens(tmp_path):
+    store = Store(str(shutil.copytree(ROOT / "tests/fixtures/store-v1-with-fit", tmp_path / "store")))
+    (run,) = read_runs(store.url)
+    assert (run.given_name, run.state, run.preset) == ("kept", "finished", "demo")
+    assert {store.damage(artifact) for stage in run.artifacts for artifact in store.history(stage)} == {None}
+    cases = read_cases(url(store, "cloze"))["test"]
+    for system in ("bow", "lexvec"):
+        stored = pq.read_table(
+            f"{url(store, f'evaluate-{system}')}/predictions.parquet", filters=[("split", "=", "test")]
+        )
+        model = load_system(system, store=store.url, run="kept")
+        scores = model.score_many([(case.context, case.endings) for case in cases])
+        assert scores == [pytest.approx(row, abs=1e-5) for row in stored["scores"].to_pylist()]
