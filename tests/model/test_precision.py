@@ -83,7 +83,7 @@ def test_generation_is_close_to_float32s(tokenizer, name, hardware):
     batcher, story = replace(batcher, max_tokens=6), stories(1)[0].context
 
     def next_pieces():
-        decoder = _Decoder(network, batcher, story)
+        decoder = _Decoder(network, batcher, story, no_repeat=0)
         return torch.cat([decoder.step([2], [0]), decoder.step([300, 301], [0, 0])])
 
     exact = next_pieces()
