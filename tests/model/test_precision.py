@@ -84,7 +84,7 @@ def test_generation_is_close_to_float32s(tokenizer, name, hardware):
 
     def next_pieces():
         decoder = _Decoder(network, batcher, story, no_repeat=0)
-        return torch.cat([decoder.step([2], [0]), decoder.step([300, 301], [0, 0])])
+        return torch.cat([decoder.step([[2]], [0]), decoder.step([[2, 300], [2, 301]], [0, 0])])
 
     exact = next_pieces()
     with hardware.autocast():

@@ -46,10 +46,11 @@ def sizes(tiny_lm, tiny_nli, tmp_path_factory):
     return [*models, "evaluate.generated=1", "systems.uw-lm.set.finetune.steps=3", "vectors.width=8"]
 
 
-@pytest.fixture(scope="module")
-def studied(built, sizes, in_process, tmp_path_factory):
+@pytest.fixture(scope="session")
+def studied(built, sizes, tmp_path_factory):
     store = shutil.copytree(built, Path(tmp_path_factory.mktemp("studied"), "store"))
-    build(store, "study", set=sizes)
+    with stages_in_process():
+        build(store, "study", set=sizes)
     return store
 
 
