@@ -44,7 +44,7 @@ class Sources:
         return self._set_file(role, key) if is_set else self._find(role, key)
 
     def _find(self, role: str, key: str) -> Found:
-        optional = "" if key in ("data.rocstories", "data.vectors") else f" ({key}={NONE} runs without it)"
+        optional = "" if key == "data.vectors" else f" ({key}={NONE} runs without it)"
         if path := self._settings.get(key):
             cure = f"Check {key}{optional}."
         else:

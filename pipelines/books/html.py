@@ -5,12 +5,14 @@ import re
 from lxml import etree, html
 
 from pipelines.books.english import english_words
+from pipelines.books.hyphens import LineJoiner
+from pipelines.books.layout import blocks_of
 from pipelines.reading.encoding import decode
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "tr", "pre", "hr", "section", "article", *_HEADINGS)
+_BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
 # `rt`, `rp` and `rtc` hold a ruby's reading.
-_NOT_STORY_TAGS = {"head", "script", "style", "nav", "table", "figure", "aside", "svg", "rt", "rp", "rtc"}
+_NOT_STORY_TAGS = {"head", "script", "style", "nav", "figure", "aside", "svg", "rt", "rp", "rtc"}
 # Of the EPUB Structural Semantics Vocabulary, of EPUB 2's guide, and of DPUB-ARIA's roles without their `doc-`.
 NOT_STORY_TYPES = frozenset(
     """noteref annoref backlink biblioref pagebreak footnote footnotes endnote endnotes rearnote rearnotes note notes
@@ -30,7 +32,10 @@ _NOTE_MARK = re.compile(r"[\[({]?(?:\d{1,3}|[*†‡§]{1,3})[\])}]?|\[[a-zA-Z]\
 _INITIAL = re.compile(r"[\"'“‘]?[A-Z]")
 _AFTER_INITIAL = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
 _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
-_PARAGRAPH_END = "\ue001"
+_PARAGRAPH_END, _LINE_END = "\ue001", "\ue003"
+_PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
+# A table with a longer cell lays out the page, and holds no figures.
+LONGEST_CELL = 400
 
 
 def html_text(data: bytes) -> str:
@@ -44,13 +49,27 @@ def html_text(data: bytes) -> str:
             image.tail = alt + (image.tail or "")
     for element in [element for element in page.iterdescendants("*") if _is_not_story(element)]:
         _drop(element)
+    return "\n\n".join(_with_initials_joined(_blocks_in(page)))
+
+
+def _blocks_in(page: html.HtmlElement) -> list[str]:
     for element in page.iter("br"):
-        element.tail = f" {element.tail or ''}"
+        is_in_heading = next(element.iterancestors(*_HEADINGS), None) is not None
+        element.tail = (" " if is_in_heading else _LINE_END) + (element.tail or "")
+    for element in page.findall(".//pre"):
+        blocks = blocks_of(element.text_content())
+        element.clear(keep_tail=True)
+        element.text = _PARAGRAPH_END.join(map(_LINE_END.join, blocks))
     for element in page.iter(*_BLOCKS):
         mark = "# " if element.tag in (*_HEADINGS, "hr") else ""
         element.text = _PARAGRAPH_END + mark + (element.text or "")
         element.tail = _PARAGRAPH_END + (element.tail or "")
-    return "\n\n".join(_with_initials_joined(page.text_content().split(_PARAGRAPH_END)))
+    text = page.text_content()
+    joiner = LineJoiner(text.replace(_LINE_END, " ").replace(_PARAGRAPH_END, " "))
+    return [
+        joiner.join([line.strip() for line in block.split(_LINE_END) if line.strip()])
+        for block in _PARAGRAPH_GAP.split(text)
+    ]
 
 
 def _types_of(element: html.HtmlElement) -> set[str]:
@@ -59,6 +78,8 @@ def _types_of(element: html.HtmlElement) -> set[str]:
 
 def _is_not_story(element: html.HtmlElement) -> bool:
     if element.tag in _NOT_STORY_TAGS or _is_note_mark(element):
+        return True
+    if element.tag == "table" and all(len(cell.text_content()) <= LONGEST_CELL for cell in element.iter("td")):
         return True
     types = _types_of(element)
     if types & _MATTER_TYPES:

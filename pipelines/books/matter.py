@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 
 from pipelines.books.notices import without_notices
 from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
@@ -19,7 +20,14 @@ _OPENING = re.compile(
 _BACK_MATTER = re.compile(
     r"[# ]*(?:about the author|acknowledge?ments|(?:also|other (?:books|titles)) by\b.*)\W*$", re.I
 )
+_FRONT_MATTER = re.compile(
+    r"\b(?:prefa|foreword|introduct|notes?\b|contents|dedicat|acknowledg|reader|advertis|praise|about\b|synopsis)", re.I
+)
+# A sentence ends within it, and its last word is no title's.
+_BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
 HEADING_CHARACTERS = 120
+# Prose before the first chapter is a dedication or a motto if it is shorter.
+OPENING_CHARACTERS = 400
 # Front and back matter are looked for this far from a book's ends, as a share or in characters.
 MATTER_SHARE, MATTER_CHARACTERS = 0.05, 3000
 
@@ -28,6 +36,7 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """A whole book's paragraphs, from its first chapter to its last."""
     reach = max(MATTER_CHARACTERS, MATTER_SHARE * sum(map(len, paragraphs)))
     start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
+    start -= _untitled_opening(paragraphs[:start])
     tail = range(
         max(len(paragraphs) - _within(paragraphs[::-1], reach), len(paragraphs) // 2 + 1, start),
         len(paragraphs),
@@ -59,6 +68,14 @@ def _opens_story(paragraphs: Paragraphs) -> bool:
     return bool(is_first) and any(without_headings(following, Counter()))
 
 
+def _untitled_opening(front: Paragraphs) -> int:
+    """How many of the last paragraphs before the first chapter are story: a prologue, under no heading that says so."""
+    prose = list(takewhile(lambda paragraph: is_finished(paragraph) and not _is_heading(paragraph), reversed(front)))
+    titles = [paragraph for paragraph in front if len(paragraph) < HEADING_CHARACTERS // 2]
+    is_long = sum(map(len, without_notices(prose, Counter()))) >= OPENING_CHARACTERS
+    return len(prose) if is_long and not any(map(_FRONT_MATTER.search, titles)) else 0
+
+
 def _is_heading(paragraph: str) -> bool:
     if paragraph.lower() == paragraph.upper():  # No letters: a row of stars, a page number.
         return True
@@ -69,4 +86,6 @@ def _is_heading(paragraph: str) -> bool:
         return True
     if is_finished(paragraph) or paragraph[-1] in ",;\"'":
         return False
-    return short or ". " not in paragraph or paragraph[-1].isdigit()
+    if short:
+        return not _BROKEN_OFF.search(paragraph)
+    return ". " not in paragraph or paragraph[-1].isdigit()

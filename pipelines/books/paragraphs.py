@@ -5,6 +5,7 @@ import re
 from common.text import plain
 from pipelines.books.hyphens import LineJoiner
 from pipelines.books.layout import blocks_of
+from pipelines.books.lines import PAGE_TURN
 from pipelines.books.treebank import is_tokenised, untokenise
 from pipelines.reading.mojibake import mend
 from pipelines.segmenting.note_marks import without_note_marks
@@ -13,7 +14,10 @@ _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
 )
 _MARKDOWN_LINK = re.compile(r"!\[[^\[\]]*+\]\([^()]*+\)|\[([^\[\]]*+)\]\([^()]*+\)")
-_EMPHASIS = re.compile(r"\\(?=[^\w\s])|[_*]++")
+_MARKDOWN_NOTE = re.compile(r"^\[\^[\w-]++\]:.*+(?:\n[ \t]++\S.*+)*+|\[\^[\w-]++\]", re.MULTILINE)
+_MARKDOWN_QUOTATION = re.compile(r"^(?:> ?)++", re.MULTILINE)
+# The group is a name such as a file's, whose underscores are no emphasis.
+_EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
 _PAUSE = re.compile(r" ?\.(?: ?\.){2,}+")
 
@@ -22,7 +26,21 @@ def paragraphs_of(text: str) -> list[str]:
     if is_tokenised(text):
         return [tidy(line) for line in untokenise(text).splitlines() if line.strip()]
     joiner = LineJoiner(text)
-    return [tidy(joiner.join(block)) for block in blocks_of(_INSERT.sub("", text))]
+    return [tidy(joiner.join(block)) for block in blocks_of(_without_inserts(text))]
+
+
+def _without_inserts(text: str) -> str:
+    if "[^" in text:
+        text = _MARKDOWN_NOTE.sub("", text)
+    if ">" in text:
+        text = _MARKDOWN_QUOTATION.sub("", text)
+    return _INSERT.sub(_gap_left_by, text)
+
+
+def _gap_left_by(insert: re.Match[str]) -> str:
+    """One on lines of its own may stand in mid-sentence, as the turn of a page does."""
+    neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
+    return "" if neighbours.strip("\r\n") else PAGE_TURN
 
 
 def tidy(paragraph: str) -> str:
@@ -30,11 +48,11 @@ def tidy(paragraph: str) -> str:
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
-        text = plain(_EMPHASIS.sub("", text)) or "*"
+        text = plain(_EMPHASIS.sub(r"\1", text)) or "*"
     if "--" in text or "—" in text or "–" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)
-    return _PAUSE.sub("...", text).strip() if ". ." in text or ".." in text else text.removeprefix("> ")
+    return _PAUSE.sub("...", text).strip() if ". ." in text or ".." in text else text
 
 
 def _dash(match: re.Match[str]) -> str:

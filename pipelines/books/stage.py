@@ -15,7 +15,7 @@ def fault_in(text: str) -> str | None:
 
 BOOKS = Corpus(
     "books",
-    {"text": read_text, "epub": read_epub, "html": read_html, "binary": read_binary},
+    {"text": read_text, "epub": read_epub, "html": read_html, "binary": read_binary, "xml": read_binary},
     read_table,
     fault_in,
     expected="a book or a corpus of books",

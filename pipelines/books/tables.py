@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
 from pipelines.books.html import html_text
+from pipelines.books.lines import lines_of
 from pipelines.books.matter import story_of, without_headings
 from pipelines.books.readers import MAX_PSEUDO_LINES, excerpt, pseudo_documents, read_paragraphs
 from pipelines.funnel import Funnel
@@ -15,6 +16,7 @@ from pipelines.segmenting.documents import Document
 _SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
 # A splitter's mistakes leave several sentences in some rows of a corpus of sentences, but in far fewer than these.
 SEVERAL_SENTENCES_SHARE = 1 / 3
+WIDEST_LINE = 135
 _HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
 
@@ -45,6 +47,8 @@ def _guess(sample: list[Row]) -> tuple[str, str]:
     """What the rows are, and the evidence."""
     texts = [row.text for row in sample if row.text.strip()]
     several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
+    if _are_wrapped_lines(texts):
+        return "sentences", "they are wrapped lines, so they are joined"
     if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
         return "documents", "they hold several sentences"
     if column := _shared_column(sample):
@@ -52,6 +56,16 @@ def _guess(sample: list[Row]) -> tuple[str, str]:
     if sample[0].names:
         return "documents", f"each has its own `{next(iter(sample[0].names))}`"
     return "sentences", "they have no ids and hold one each, so they are joined"
+
+
+def _are_wrapped_lines(texts: list[str]) -> bool:
+    """Many nearly fill one width, and run on in the next. Text that is all lower-case shows nothing."""
+    width = max(map(len, texts), default=0)
+    if width > WIDEST_LINE or all(map(str.islower, texts)):
+        return False
+    lines = lines_of("\n".join(texts))
+    wrapped = sum(line.runs_on_from(before) and len(before.text) > 0.8 * width for before, line in pairwise(lines))
+    return wrapped > len(lines) / 4
 
 
 def _shared_column(sample: list[Row]) -> str | None:

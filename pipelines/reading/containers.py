@@ -78,6 +78,8 @@ def layout_of(head: bytes) -> str:
             return "wikiextractor"
         if any(tag in start[:4096].lower() for tag in (b"<html", b"<!doctype html")):
             return "html"
+        if start.startswith(b"<?xml"):
+            return "xml"
     if re.match(rb'\[\s*\{\s*"', start):
         return "json"
     first_lines = start.splitlines()[:TITLE_LINES]

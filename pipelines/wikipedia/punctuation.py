@@ -12,6 +12,9 @@ _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?:[^']|'(?!')){1,60}+\1")
 _STOP_WITHIN = re.compile(r"[!?](?= )")
 # "Oklahoma! (1943)" and "Yahoo! Inc." go on.
 _STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
+# An encyclopaedia hardly exclaims, so "Yahoo! Japan" is a name even with no markup, unless a sentence plainly opens.
+_OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
+_EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
 
 
 def with_punctuation_guarded(line: str) -> str:
@@ -20,6 +23,8 @@ def with_punctuation_guarded(line: str) -> str:
     if "!" in line or "?" in line:
         line = _NAME.sub(lambda name: _STOP_WITHIN.sub(rf"\g<0>{UNBROKEN}", name[0]), line)
         line = _STOP_AT_END.sub(rf"\g<0>{UNBROKEN}", line)
+    if "!" in line:
+        line = _EXCLAIMING_NAME.sub(rf"\g<0>{UNBROKEN}", line)
     return line
 
 

@@ -38,6 +38,8 @@ _UNITS = {
         "/sqmi": "per sq mi",
     },
 }
+# With these, the page shows only the conversion, or only a unit.
+_SHOWS_NO_INPUT = ("out", "number", "unit")
 _SCALES = {"e3": "thousand", "e6": "million", "e9": "billion", "e12": "trillion"}
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
@@ -49,7 +51,7 @@ def grouped(number: str) -> str:
 def convert(arguments: Arguments) -> str:
     """The measurement as its author gave it, without the conversion."""
     value, unit, *rest = arguments.positional
-    if not _NUMBER.fullmatch(value[:40]):
+    if not _NUMBER.fullmatch(value[:40]) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
         raise ValueError(value)
     text = grouped(value).replace("+", " ")
     for _ in range(8):

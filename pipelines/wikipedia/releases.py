@@ -40,8 +40,12 @@ def list_parts(mirror: Mirror, date: str | None, source: str | None = None, coun
     for name in [source] if source else order:
         if parts := next(listers[name](mirror, day, count), None):
             return parts
+    if not date:
+        raise InputError(
+            f"{mirror.url} has no complete dump. --mirror names the folder that holds {EXPORTS}/ or {DUMPS}/."
+        )
     raise InputError(
-        f"{mirror.url} has no complete dump{f' of {date}' if date else ''}. Only the last few months are kept: "
+        f"{mirror.url} has no complete dump of {date}. Only the last few months are kept: "
         f"{mirror.url_of(EXPORTS)}/ lists them."
     )
 

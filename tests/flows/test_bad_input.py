@@ -28,7 +28,7 @@ def empty(folder):
             "a.xml.bz2 is not a MediaWiki dump.*429",
         ),
         (lambda data: empty(data / "books"), "books is empty.*data.books=none"),
-        (lambda data: shutil.rmtree(data / "rocstories"), "rocstories does not exist"),
+        (lambda data: shutil.rmtree(data / "rocstories"), "rocstories does not exist.*data.rocstories=none"),
         (
             lambda data: (data / "rocstories/b.csv").write_text("id,s1,s2,s3,s4,s5\n1,One.,Two."),
             "b.csv, line 2: there is no sentence 3",

@@ -1,5 +1,6 @@
 """However a book's lines are laid out, and whatever notices it holds, it gives its story."""
 
+import json
 import random
 import textwrap
 from collections import Counter
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flows.configuration.sources import SAMPLE
+from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel, loss_warnings
 from pipelines.reading import limits
 from tests.helpers import REAL, ROOT, build, invented_sentences, needs_real_data
@@ -56,6 +58,80 @@ def test_a_rewrapped_real_book_gives_the_same_sentences(read, layout, number):
     blocks = path.read_text("utf-8-sig", "replace").split("\n\n")
     paragraphs = [" ".join(block.split()) for block in blocks[len(blocks) // 4 : len(blocks) // 2] if block.strip()]
     assert share_in_common(read(laid_out(paragraphs, **layout)), read("\n\n".join(paragraphs))) >= 0.98
+
+
+PAGE_TURNS = [
+    "\n\n- {} -\n\n",
+    "\n{}\nTHE FERRY\n",
+    "\n\n{}\n\n\fThe Ferry\n\n",
+    "\n\nTHE FERRY      {}\n\n",
+    "\n\nPage {} of 90\n\n",
+    "\n\n[Pg {}]\n\n",
+    "\n\f",
+    "\n\n[Illustration: Plate {}]\n\n",
+]
+
+
+@pytest.mark.parametrize("turn", PAGE_TURNS)
+@pytest.mark.parametrize(("indent", "gap"), [("", 1), ("   ", 0)])
+def test_page_numbers_and_running_heads_cost_no_sentence(read, turn, indent, gap):
+    paragraphs = paragraphs_in(ROOT / SAMPLE / "books/the-ferry.txt")
+    lines = laid_out(paragraphs, 50, indent, "", 0, gap, "\n", True).split("\n")
+    pages = ["\n".join(lines[start : start + 9]) for start in range(0, len(lines), 9)]
+    paged = "".join(page + turn.format(number) for number, page in enumerate(pages, 1))
+    assert read(paged) == read("\n".join(lines))
+
+
+def test_numbered_sections_are_no_pages():
+    sections = "".join(f"{number}\n\nIt rained on day {number}, and\nthen it snowed.\n\n" for number in (1, 2, 3))
+    assert paragraphs_of(sections)[::2] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("first_chapter", ["1", "Chapter One"])
+def test_an_opening_with_no_title_is_story_and_a_preface_is_not(read, first_chapter):
+    opening = invented_sentences(random.Random(0), 12)
+    book = f"THE FERRY\n\nFor my mother.\n\n{{}}\n\n{' '.join(opening)}\n\n{first_chapter}\n\nIt rained."
+    assert read(book.format("* * *")) == [*opening, "It rained."]
+    assert read(book.format("PREFACE")) == read(book.format("Contents.")) == ["It rained."]
+
+
+def test_a_short_paragraph_that_breaks_off_keeps_its_sentences(read):
+    book = "Mrs. Gray goes to town\n\nHe turned the key. Behind the door stood\n\nShe ran."
+    assert read(book) == ["He turned the key.", "Behind the door stood", "She ran."]
+
+
+def test_markdowns_quotations_and_footnotes(read):
+    book = "It came.[^a] She read it.\n\n> Come at once, and tell\n> no one.\n>\n> Burn this.\n\n[^a]: By\n  post."
+    assert read(book) == ["It came.", "She read it.", "Come at once, and tell no one.", "Burn this."]
+
+
+def test_an_underscore_within_a_name_stays(read):
+    assert read("He was _un_happy with _my_ old_story.txt.") == ["He was unhappy with my old_story.txt."]
+
+
+def test_rows_that_are_wrapped_lines_are_joined(read):
+    book = laid_out(paragraphs_in(ROOT / SAMPLE / "books/the-ferry.txt")[3:], 70, "", "", 0, 1, "\n", False)
+    rows = [json.dumps({"id": number, "text": line}) for number, line in enumerate(book.splitlines())]
+    assert read("\n".join(rows)) == read(book)
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<table><tr><td>Home</td><td><p>{}</p></td></tr></table>", "<pre>ONE\n\n{}</pre>", "ONE<br>\n<br>{}"],
+)
+def test_a_page_that_is_laid_out_by_a_table_or_by_line_ends(read, page):
+    story = invented_sentences(random.Random(0), 12)
+    figures = "<table><tr><td>It is a cell.</td></tr></table>"
+    found = read(f"<html>{page.format(' '.join(story))}<p>It had no infor-<br>mation.</p>{figures}</html>")
+    assert found == [*story, "It had no information."]
+
+
+def test_other_xml_is_no_prose_and_is_named(read):
+    funnel = Funnel()
+    assert (
+        read('<?xml version="1.0"?>\n<FictionBook><p>It rained. It snowed. It froze.</p></FictionBook>', funnel) == []
+    )
+    assert loss_warnings(funnel.losses)[0].endswith("gave no sentences")
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ def test_words_and_numbers_survive(markup, text):
         "{{never heard of|7}}",
         "<math>x^2</math>",
         "{{convert|km}}",
+        "{{convert|5|mi|km|disp=output only}}",
         "{{IPAc-en|a}}",
         "[[File:Sign.svg|9px]]",
         "{{open",
@@ -155,6 +156,10 @@ def test_every_template_takes_any_arguments(arguments):
         ("It took 3<sup>3</sup>/<sub>4</sub> days.", "It took 3 3/4 days."),
         ("He was in ''Why Me? A Life'' and [[Go! Team|the Go! Team]].", "He was in Why Me? A Life and the Go! Team."),
         ("He ran [[Whee!]] Inc. and wrote ''Stop!'' It sold.", "He ran Whee! Inc. and wrote Stop!|It sold."),
+        (
+            "It sold Whee! Asia to [[Zap!]] Radio and Zap! It grew.",
+            "It sold Whee! Asia to Zap! Radio and Zap!|It grew.",
+        ),
         ("It fell.<sup>12</sup> It rose.[3] It stayed.", "It fell.|It rose.|It stayed."),
     ],
 )
