@@ -67,10 +67,10 @@ class PretrainedLm(System):
         stories, copies, cache = torch.tensor(contexts, device=self.lm.device), len(endings) // len(contexts), None
         wanted = pad_sequence(list(map(torch.tensor, endings)), batch_first=True, padding_value=-1).to(self.lm.device)
         if stories.shape[1] > 1:
-            cache = self.lm.base_model(stories[:, :-1], use_cache=True).past_key_values
+            cache = self.lm.base_model(stories[:, :-1], use_cache=True).cache
             cache.reorder_cache(torch.arange(len(stories), device=stories.device).repeat_interleave(copies))
         given = torch.cat([stories[:, -1:].repeat_interleave(copies, 0), wanted[:, :-1].clamp(min=0)], 1)
-        logits = self.lm(given, past_key_values=cache).logits
+        logits = self.lm(given, cache=cache).logits
         losses = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), wanted.flatten(), ignore_index=-1, reduction="none"
         )
