@@ -6,6 +6,7 @@ from dataclasses import replace
 from common.errors import InputError
 from common.tables import Case
 from pipelines.predictions.records import loose_id
+from pipelines.reading.containers import TITLE_LINES
 from pipelines.stories.columns import Table
 from pipelines.stories.grids import Row
 
@@ -28,7 +29,10 @@ WANTED_COLUMNS = (
 
 def table_of(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
     """Its roles are `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
-    return _with_header(url, first, rows) or _without_header(url, first, rows, cases)
+    for place, header in enumerate([first, *rows[:TITLE_LINES]]):
+        if table := _with_header(url, header, rows[place:]):
+            return table
+    return _without_header(url, first, rows, cases)
 
 
 def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:

@@ -65,7 +65,7 @@ def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[floa
     else:
         cells = [table.cell(row, role).replace(",", ".") for role in roles[: len(case.endings)]]
     try:
-        scores = list(map(float, cells))
+        scores = [float(cell.replace("\N{MINUS SIGN}", "-")) for cell in cells]
     except ValueError:
         scores = []
     if len(scores) != len(case.endings) or any(map(math.isnan, scores)):

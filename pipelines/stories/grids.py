@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from common import files
 from common.errors import InputError
 from common.text import plain
-from pipelines.reading.containers import PARQUET, ZIP, damage_reported
+from pipelines.reading.containers import PARQUET, TITLE_LINES, ZIP, damage_reported
 from pipelines.reading.limits import MAX_HELD_BYTES, MEGABYTE
 from pipelines.reading.mojibake import mend
 from pipelines.reading.streams import Stream
@@ -26,6 +26,8 @@ SAMPLE_ROWS = 30
 _WHOLE_TEXT_COLUMN = re.compile(
     r"story|text|context|ctx|query|prompt|premise|question|(?:ending|choice|option)s?[ _]?[\da]?", re.IGNORECASE
 )
+# It tells a header from a title above it.
+_ID_COLUMN = re.compile(rf'id"? ?[{SEPARATORS}]|[{SEPARATORS}] ?"?\w*id"?$', re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -98,11 +100,13 @@ def _sheet(url: str, holds_prose: bool) -> RawRows:
 
 def _text(url: str, holds_prose: bool) -> RawRows:
     start = next(text_blocks(url), "")
-    if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start):
+    first_lines = start.lstrip().splitlines()[: TITLE_LINES + 1]
+    # A comment above JSON Lines is then named as the fault.
+    if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start) or any(re.match(r'\{"[\w ]+":', line) for line in first_lines):
         return _objects(lambda: json_values(url))
     if not holds_prose:
-        first_line = start.lstrip().partition("\n")[0]
-        separator = max(SEPARATORS + " ", key=lambda mark: (mark in first_line and mark != " ", first_line.count(mark)))
+        header = next(filter(_ID_COLUMN.search, first_lines), "".join(first_lines[:1]))
+        separator = max(SEPARATORS + " ", key=lambda mark: (mark in header and mark != " ", header.count(mark)))
         return _split(url, separator, quoted=separator != "\t" or _is_quoted(url, separator))
     separator = max(SEPARATORS, key=lambda separator: _regularity(start, separator))
     if not _regularity(start, separator):

@@ -60,6 +60,8 @@ def read(tmp_path):
         "id,label,preds\n007,2,1\n-b,2,3\né3,2,2\n",
         "id;p0;p1;p2\n007;0,9;0,1;\n-b;0;0,2;0,8\né3;0,4;0,6;\n",
         "id,choice,score_1,score_2,score_3\n007,1,0,0,\n-b,3,0,0,0\né3,2,0,0,\n",
+        "Run 4, of May;\n\nid;choice\n007;1\n-b;3\né3;2\n",
+        "sep=,\n# From my model\nid,score_1,score_2,score_3\n007,\u22121,\u22122,\n-b,0,1,2\né3,1,2,\n",
         json.dumps({"é3": 2, "007": 1, "-b": 3}, indent=1),
         json.dumps([{"id": case.id, "choice": choice} for case, choice in zip(CASES, CHOICES, strict=True)]),
         lines(*({"id": case.id, "scores": scores} for case, scores in zip(CASES, SCORES, strict=True))),
@@ -126,3 +128,8 @@ def test_a_bad_file_is_explained(read, content, message):
 def test_cases_that_repeat_an_id_cannot_be_matched(read):
     with pytest.raises(InputError, match="they repeat the id '007'"):
         read("id,choice\n007,1", [CASES[0], CASES[0]])
+
+
+def test_a_comment_above_json_lines_is_named_as_the_fault(read):
+    with pytest.raises(InputError, match=r"is not valid JSON.*line 1"):
+        read("// From my model\n" + lines({"id": "007", "choice": 1}))
