@@ -25,8 +25,9 @@ os.environ.update(
 os.environ.pop("PREFECT_API_URL", None)
 # Each of several hundred processes would compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# A script's background job ignores SIGINT, and so would the commands that tests interrupt.
+# A script's background job ignores SIGINT and `nohup` SIGHUP, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
