@@ -1,7 +1,9 @@
 """The code that shapes a stage's output: the static import closure of its function, less what is incidental."""
 
 import ast
+import gc
 import hashlib
+import threading
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,7 @@ from common.user_code import file_of, is_users
 from flows.cache import incidental
 
 PACKAGES = ("common", "flows", "model", "pipelines")
+_PARSING = threading.Lock()
 
 
 def users_files(classes: tuple[str, ...]) -> dict[str, str]:
@@ -59,11 +62,23 @@ def _digest(text: str) -> str:
 @cache
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
     """Its digest, and which of our modules it imports. A user's code may make any use of its messages."""
-    tree = incidental.without_docstrings(ast.parse(source))
+    tree = incidental.without_docstrings(_parse(source))
     if ours:
         tree = incidental.without_messages(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]
     return _digest(repr(_shape(tree))), imports
+
+
+def _parse(source: bytes) -> ast.Module:
+    """A collection lets other threads run, and Python 3.11's parser raises SystemError if one of them parses too."""
+    with _PARSING:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def imported(nodes: list[ast.AST]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """What reruns a stage, and what does not."""
 
+import ast
+import gc
 import os
 import shutil
 
@@ -216,3 +218,18 @@ def test_a_model_that_is_trained_further_needs_nothing_that_made_it(store):
     assert {"event": "note", "message": "resuming from the checkpoint of step 6"} in events
     assert list(contents(store, "finetune", set=further)) == ["cloze", "stories", "finetune"]
     assert list(pending(store, "finetune", set=further[1:])) == ["finetune"]
+
+
+def test_code_is_read_while_something_else_parses():
+    """As Prefect's threads may, whenever a collection lets them run."""
+
+    def parse(*_):
+        ast.parse("1")
+
+    source = "".join(f"name_{number} = [{number}]\n" for number in range(2000)).encode()
+    gc.callbacks.append(parse)
+    try:
+        assert code._read(source, ours=True) == code._read(source + b"# A comment.\n", ours=True)
+    finally:
+        gc.callbacks.remove(parse)
+    assert gc.isenabled()
