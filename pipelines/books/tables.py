@@ -46,9 +46,9 @@ def _document(row: Row, funnel: Funnel) -> Document:
 def _guess(sample: list[Row]) -> tuple[str, str]:
     """What the rows are, and the evidence."""
     texts = [row.text for row in sample if row.text.strip()]
-    several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
     if _are_wrapped_lines(texts):
         return "sentences", "they are wrapped lines, so they are joined"
+    several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
     if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
         return "documents", "they hold several sentences"
     if column := _shared_column(sample):

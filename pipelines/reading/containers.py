@@ -42,6 +42,8 @@ _PLAIN_HEADER = re.compile(
 # So many lines may stand above a table's header, as a spreadsheet's title does. It must then have a telling name.
 TITLE_LINES = 8
 _TELLING_COLUMNS = {b"id", b"text"}
+# How a row of JSON Lines starts.
+JSON_LINE = r'\{"[\w ]+":'
 _DAMAGE = (
     EOFError,
     zlib.error,
@@ -84,7 +86,7 @@ def layout_of(head: bytes) -> str:
         return "json"
     first_lines = start.splitlines()[:TITLE_LINES]
     # A comment or a code fence above JSON Lines is then refused, and the rows are not taken for prose.
-    if re.match(rb'\{\s*"', start) or any(re.match(rb'\{"[\w ]+":', line) for line in first_lines):
+    if re.match(rb'\{\s*"', start) or any(re.match(JSON_LINE.encode(), line) for line in first_lines):
         is_cirrus = b'"source_text":' in start and b'"namespace":' in start
         return "wiki rows" if is_cirrus or _WIKI_ROWS.search(start) else "jsonl"
     if header_of(head) is not None:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from common import files
 from common.errors import InputError
 from common.text import plain
-from pipelines.reading.containers import PARQUET, TITLE_LINES, ZIP, damage_reported
+from pipelines.reading.containers import JSON_LINE, PARQUET, TITLE_LINES, ZIP, damage_reported
 from pipelines.reading.limits import MAX_HELD_BYTES, MEGABYTE
 from pipelines.reading.mojibake import mend
 from pipelines.reading.streams import Stream
@@ -102,7 +102,7 @@ def _text(url: str, holds_prose: bool) -> RawRows:
     start = next(text_blocks(url), "")
     first_lines = start.lstrip().splitlines()[: TITLE_LINES + 1]
     # A comment above JSON Lines is then named as the fault.
-    if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start) or any(re.match(r'\{"[\w ]+":', line) for line in first_lines):
+    if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start) or any(re.match(JSON_LINE, line) for line in first_lines):
         return _objects(lambda: json_values(url))
     if not holds_prose:
         header = next(filter(_ID_COLUMN.search, first_lines), "".join(first_lines[:1]))
