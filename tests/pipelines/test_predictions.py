@@ -49,7 +49,8 @@ def read(tmp_path):
         "\ufeffID; Prediction\r\n7;1.0\r\n'-b;3.0\r\n\r\né3;2.0\r\n",
         "id\tpred\n007\t0\n-b\t2\né3\t1".encode("utf-16"),
         "id,pred\n007,A\n-b,C\né3,b".encode("cp1252"),
-        gzip.compress("007 1\n-b 3\né3 2\n".encode()),
+        # The bytes are the test's id, which every worker must see alike.
+        gzip.compress("007 1\n-b 3\né3 2\n".encode(), mtime=0),
         "007,1\n-b,3\né3,2\n",
         "case,my model\n007,1\n-b,3\né3,2\n",
         "InputStoryid,AnswerRightEnding\n007,1\n-b,3\né3,2\n",
