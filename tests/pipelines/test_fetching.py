@@ -140,3 +140,9 @@ def test_a_wrong_checksum_leaves_no_file(mirror, tmp_path):
 def test_a_date_with_no_dump(mirror, date, message):
     with pytest.raises(InputError, match=message):
         releases.list_parts(Mirror(mirror.url), date)
+
+
+def test_a_mirror_with_no_release_is_told_what_it_must_hold(mirror):
+    mirror.pages.clear()
+    with pytest.raises(InputError, match="--mirror names the folder that holds"):
+        releases.list_parts(Mirror(mirror.url), None)
