@@ -11,7 +11,8 @@ import transformers
 from sentence_transformers import CrossEncoder
 
 from benchmarks.measuring import build, command_line, medians, record
-from common.tables import Case, read_set
+from common.cases import Case
+from common.tables import read_set
 from flows.api import load_system
 from flows.configuration.request import Request
 from model.evaluation.system import by_case

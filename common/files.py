@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -58,12 +57,6 @@ def absolute(url: str) -> str:
 
 def name_of(url: str) -> str:
     return url.partition("?")[0].rstrip("/").rpartition("/")[2] if "://" in url else os.path.basename(url)
-
-
-def redact(text: str) -> str:
-    """Hides the passwords and signed queries of any URLs in the text."""
-    text = re.sub(r"(?<=://)[^/\s]+@", "***@", text)
-    return re.sub(r"(://[^\s?]+\?)[^\s'\"]+", r"\1***", text)
 
 
 def open_binary(url: str) -> BinaryIO:

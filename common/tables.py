@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import files
+from common.cases import Case
 
 PAIRS = pa.schema(
     {
@@ -33,14 +34,6 @@ SPLITS = ("validation", "test")
 TEXTS = ("pairs", "stories")
 # Beside the shards of pairs: how many pairs and chains each source has in each split.
 SIZES_FILE = "sizes.json"
-
-
-class Case(NamedTuple):
-    """A story with two or more endings. The answer travels apart, so that no scorer can see it."""
-
-    id: str
-    context: list[str]
-    endings: list[str]
 
 
 def write_table(url: str, row_groups: Iterable[pa.Table], schema: pa.Schema, **options: Any) -> None:
@@ -75,8 +68,16 @@ def read_cases(cloze: str) -> dict[str, list[Case]]:
     return {name: read_set(cloze, name) for name in set_names(cloze)}
 
 
+def write_set(cloze: str, name: str, cases: list[Case], answers: list[int] | None) -> None:
+    """A part such as the lead-in has a column only if some case has that part."""
+    columns = dict(zip(Case._fields, zip(*cases, strict=True), strict=True))
+    parts = [pa.field(part, pa.string()) for part in Case._field_defaults if any(columns[part])]
+    table = pa.table({**columns, "answer": answers or pa.nulls(len(cases))}, schema=pa.schema([*CASES, *parts]))
+    write_table(f"{cloze}/{name}.parquet", [table], table.schema)
+
+
 def read_set(cloze: str, name: str) -> list[Case]:
-    return [Case(**row) for row in read_table(f"{cloze}/{name}.parquet", list(Case._fields)).to_pylist()]
+    return [Case(**row) for row in read_table(f"{cloze}/{name}.parquet").drop_columns("answer").to_pylist()]
 
 
 def read_answers(cloze: str, name: str) -> list[int] | None:

@@ -1,4 +1,4 @@
-"""The one spelling of punctuation in which all text reaches the tokenizer."""
+"""The one spelling in which text reaches a tokenizer, is matched with other text, or is printed."""
 
 import re
 
@@ -9,6 +9,7 @@ _PLAIN = {
     "…": "...",
     "―": "—",
 }
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FANCY = re.compile(f"[{''.join(_PLAIN)}]")
 
 
@@ -24,3 +25,8 @@ def plain(text: str) -> str:
 def story_key(sentences: list[str]) -> str:
     """The same for a story in any case, spacing and punctuation."""
     return "".join(filter(str.isalnum, "".join(sentences).lower()))
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that no text can command a terminal. Line feeds stay."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -8,15 +8,17 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
-from common.job import EXTRAS, WORK
+from common.job import EXTRAS, FILE_NAMES, WORK
 from common.parallel import for_each
+from common.tables import read_table
 from flows.build import Builder, retrying, started
-from flows.cache.earlier import EarlierWork, earlier_work
+from flows.cache.earlier import EarlierWork, earlier_work, has_faulty_work, predates_word_runs
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import ADOPTED, MANIFEST, RECIPE
 from flows.configuration.request import Request
 from flows.plan import Plan
 from flows.stages.stage import Stage, Work
+from pipelines.file_names import names_by_corpus
 
 
 def adopt(request: Request, say: Callable[[str, str], None]) -> None:
@@ -44,7 +46,11 @@ def _settle(builder: Builder, stage: Stage) -> str:
         return "made again, since the first release kept nothing of what a system learned"
     recipe = plan.recipe(stage, builder.artifacts)
     if not (earlier := earlier_work(plan.store, stage, recipe)):
+        if not stage.trains and has_faulty_work(plan.store, stage, recipe) and builder.build(stage, _ignore):
+            return "made again, since the code that made it could give wrong results"
         return f"pending ({reason})"
+    if predates_word_runs(earlier.recipe) and (leaks := _count_leaks(earlier.folder, builder.artifacts["cloze"].url)):
+        return f"pending ({leaks:,} passages of its text hold held-out cases, so `run` makes it again)"
     # No `run` goes on with a half-made copy of an artifact, which would mix its files with new ones.
     basis = "" if earlier.checkpoint_step else f"a copy of {files.name_of(earlier.folder)}"
     if plan.store.owner(earlier.folder) or not (folder := builder.claim(stage, recipe, basis)):
@@ -53,6 +59,8 @@ def _settle(builder: Builder, stage: Stage) -> str:
     if earlier.checkpoint_step:
         _take_checkpoint(earlier, recipe, folder)
         return f"adopted the checkpoint of step {earlier.checkpoint_step}, from which `run` goes on ({changes})"
+    if stage.role == "pairs" and not files.exists(f"{earlier.folder}/{FILE_NAMES}"):
+        files.write_json(f"{folder}/{FILE_NAMES}", names_by_corpus(plan.job(stage, builder.artifacts, folder)))
     builder.keep(stage, plan.store.commit(folder, _take_artifact(earlier, recipe, folder) | {"run": builder.run.name}))
     return f"adopted {files.name_of(earlier.folder)} ({changes})"
 
@@ -63,6 +71,20 @@ def _predates_fit_stages(plan: Plan, stage: Stage) -> bool:
         return False
     evaluations = list(plan.store.history(f"evaluate{stage.suffix}"))
     return bool(evaluations) and not any("fit" in artifact.manifest["inputs"] for artifact in evaluations)
+
+
+def _count_leaks(folder: str, cloze: str) -> int:
+    from pipelines.pairs.leaks import leak_finder
+
+    finder, leaks = leak_finder(cloze), 0
+    for shard in files.parquet_files(f"{folder}/train"):
+        table = read_table(shard, ["doc_id", "chain", "context", "target"])
+        # A chain's last pair holds all of it.
+        keys = list(zip(table["doc_id"].to_pylist(), table["chain"].to_pylist(), strict=True))
+        last_rows = list({key: row for row, key in enumerate(keys)}.values())
+        pairs = table.take(last_rows).to_pylist() if last_rows else []
+        leaks += sum(bool(finder.leaks_in([*pair["context"], pair["target"]])) for pair in pairs)
+    return leaks
 
 
 def _take_artifact(earlier: EarlierWork, recipe: Recipe, folder: str) -> dict[str, Any]:

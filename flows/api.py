@@ -7,7 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from common.errors import InputError
+from common.redaction import redact
+from common.text import printable
 from flows import export
+from flows.comparing import CompareOptions
 from flows.configuration.request import Request
 from flows.finding import system_job
 from flows.report import comparison
@@ -16,7 +19,6 @@ from model.api import StoryModel
 __all__ = ["compare", "export_system", "load_system"]
 
 OPTIONS = ("data", "preset", "config", "set", "store", "use")
-_log = logging.getLogger("storycloze")
 
 
 def load_system(
@@ -26,18 +28,21 @@ def load_system(
     request = _request(options)
     if device:
         request = replace(request, set=[*request.set, f"compute.device={device}"])
-    return StoryModel.of_job(system_job(request, name, run, trust_code, _log.warning))
+    return StoryModel.of_job(system_job(request, name, run, trust_code, _warn))
 
 
 def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None = None, **options: Any) -> None:
     """As `storycloze export`."""
-    export.export_system(_request(options), name, os.fspath(folder), run, _log.warning)
+    export.export_system(_request(options), name, os.fspath(folder), run, _warn)
 
 
 def compare(
     cases: str | os.PathLike[str],
     entries: Sequence[str | os.PathLike[str]],
     *,
+    answers: str | os.PathLike[str] | None = None,
+    rule: str | None = None,
+    choice_base: int | None = None,
     html: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
     **options: Any,
@@ -45,8 +50,12 @@ def compare(
     """What `storycloze compare --json` prints."""
     if isinstance(entries, str):
         raise InputError("Give the entries as a list, not as one string.")
-    given, page = [os.fspath(entry) for entry in entries], os.fspath(html) if html else None
-    outcomes = comparison.compare_and_write(_request(options), os.fspath(cases), given, page, trust_code, _log.warning)
+    answers_url, page = (os.fspath(path) if path else None for path in (answers, html))
+    given, own = (
+        [os.fspath(entry) for entry in entries],
+        CompareOptions(answers_url, rule, choice_base, page, trust_code),
+    )
+    outcomes = comparison.compare_and_write(_request(options), os.fspath(cases), given, own, _warn)
     return comparison.as_json(outcomes)
 
 
@@ -57,3 +66,7 @@ def _request(options: dict[str, Any]) -> Request:
         raise InputError('Give `set` and `use` as lists, such as set=["nli.precision=float32"].')
     paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
     return Request(**(options | paths))
+
+
+def _warn(message: str) -> None:
+    logging.getLogger("storycloze").warning(printable(redact(message)))

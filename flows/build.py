@@ -4,13 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from common import files
 from common.errors import DryRun, InputError, PassingError, StageError, is_passing, is_refusal, refusal
-from common.job import Counts
+from common.job import FILE_NAMES, NAMING_FILES, Counts
+from common.parallel import for_each
+from common.redaction import redacted
 from flows.cache.recipes import Recipe
 from flows.cache.runs import FINISHED, Run, read_run
 from flows.cache.store import ADOPTED, RECIPE, Artifact, read_artifact
@@ -25,6 +27,7 @@ from flows.plan import Artifacts, Plan
 from flows.preflight import hardware_check, input_check, notices, pending_stages
 from flows.recording import run_details
 from flows.stages.stage import Stage, Work
+from pipelines.file_names import current_names, rename_files
 
 Result = TypeVar("Result")
 Listener = Callable[[Event], None]
@@ -123,7 +126,7 @@ class Builder:
         while True:
             _, artifact, reason = self.plan.status(stage, self.artifacts)
             if artifact:
-                self.keep(stage, artifact)
+                self.keep(stage, self._with_current_names(stage, artifact))
                 listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
                 return False
             inputs = Inputs(self.plan, stage, self.artifacts)
@@ -140,6 +143,22 @@ class Builder:
             listen({"event": "started", "message": f"running ({reason if claimed else 'with the other machines'})"})
             self.keep(stage, self._make(stage, inputs, folder, listen))
         return True
+
+    def _with_current_names(self, stage: Stage, artifact: Artifact) -> Artifact:
+        """After a corpus file was renamed, a copy that has the new name. No work is done again."""
+        if stage.name in self.plan.used or FILE_NAMES not in artifact.manifest["files"]:
+            return artifact
+        job = self.plan.job(stage, self.artifacts, "")
+        if files.read_json(f"{artifact.url}/{FILE_NAMES}") == current_names(job):
+            return artifact
+        recipe, basis = self.plan.recipe(stage, self.artifacts), f"a copy of {files.name_of(artifact.url)}"
+        if not (folder := self.store.claim(stage.name, recipe.key, self.run.name, again=True, basis=basis)):
+            return artifact  # Another run is making that copy.
+        self.run.needs(stage.name, folder)
+        unchanged = [name for name in artifact.manifest["files"] if name not in NAMING_FILES]
+        for_each(lambda name: files.copy(f"{artifact.url}/{name}", f"{folder}/{name}"), unchanged)
+        rename_files(replace(job, output=folder), artifact.url)
+        return self.store.commit(folder, artifact.manifest | {"data": recipe.data, "run": self.run.name})
 
     def _folder_to_join(self, stage: Stage, recipe: Recipe) -> str | None:
         """Of the launchers on several machines, one holds the claim, and the others train in its folder."""
@@ -164,8 +183,9 @@ class Builder:
             **asdict(recipe),
             **adopted,
             "run": self.run.name,
+            "sample": self.plan.sources.is_sample,
             "runner": self._runner(stage),
-            "counts": counts,
+            "counts": redacted(counts),
             "timings": {"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
         }
         artifact = retrying(lambda: self._commit(folder, manifest), listen, self._pause)

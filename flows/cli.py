@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from common.redaction import redact
+from common.text import printable
 from flows.options import with_request
 
 if TYPE_CHECKING:
@@ -55,7 +57,6 @@ def run(
     untracked: Annotated[bool, typer.Option("--untracked", help="The same stages and keys, with no Prefect.")] = False,
 ) -> None:
     """Build these stages and what they need."""
-    from common.files import redact
     from flows.report.tables import as_text, summary_tables
 
     request = request.with_arguments(stages or [])
@@ -70,8 +71,9 @@ def run(
     for name, rows in summary_tables(folders).items():
         if name != "funnel":
             print(as_text(rows), end="\n\n")
-    for name in filter(folders.get, request.targets):
-        print(f"{name}: {redact(folders[name])}{'/report.html' if name in ('report', 'study') else ''}")
+    # A run on part of the data may end short of the report.
+    for name in list(filter(folders.get, request.targets)) or ([] if request.stages else list(folders)[-1:]):
+        _show(f"{name}: {redact(folders[name])}{'/report.html' if name in ('report', 'study') else ''}")
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -85,14 +87,14 @@ def status(
     from flows.plan import Plan
 
     rows = [
-        {"stage": stage, "state": "cached" if artifact else "pending", "reason": reason}
+        {"stage": stage, "state": "cached" if artifact else "pending", "reason": redact(reason)}
         for stage, artifact, reason in Plan(request.with_arguments(stages or [])).statuses()
     ]
     width = max(len(row["stage"]) for row in rows)
     if as_json:
         print(json.dumps(rows, indent=1))
     else:
-        print("\n".join("{stage:<{width}}  {state:<8} {reason}".format(**row, width=width) for row in rows))
+        _show("\n".join("{stage:<{width}}  {state:<8} {reason}".format(**row, width=width) for row in rows))
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -149,7 +151,7 @@ def diff(
     from common.files import absolute
     from flows.history import differences
 
-    print(differences(absolute(request.store), first, second))
+    _show(differences(absolute(request.store), first, second))
 
 
 @app.command(context_settings=BEAM_OPTIONS)
@@ -160,7 +162,7 @@ def adopt(request: Request, stages: Stages = None) -> None:
     from flows.terminal import NAME_WIDTH
 
     def say(stage: str, outcome: str) -> None:
-        print(stage.ljust(NAME_WIDTH), outcome, flush=True)
+        _show(f"{stage.ljust(NAME_WIDTH)} {redact(outcome)}")
 
     adoption.adopt(request.with_arguments(stages or []), say)
 
@@ -176,7 +178,7 @@ def sentences(
     from flows.previewing import sentences_of
 
     for sentence in sentences_of(files, corpus, request.settings(), _warn):
-        print(sentence)
+        print(printable(sentence))
 
 
 @app.command()
@@ -195,10 +197,8 @@ def predict(
 
     most_endings = check_cases(file, _warn)
     chooser = _load(request, model, system, run, trust_code)
-    if ties := write_choices(file, most_endings, chooser, rule, sys.stdout):
-        _warn(f"note: {ties:,} of the choices were ties, which go to the ending that sorts last")
-    if chooser.note:
-        _warn(f"note: {chooser.note}")
+    for remark in write_choices(file, most_endings, chooser, rule, sys.stdout):
+        _warn(f"note: {remark}")
 
 
 @app.command()
@@ -209,14 +209,21 @@ def compare(
     entries: Annotated[
         list[str], typer.Argument(metavar="ENTRY...", help="Files of predictions, model folders or systems.")
     ],
+    answers: Annotated[str | None, typer.Option(metavar="FILE", help="The cases' answers, one on each line.")] = None,
+    rule: Annotated[str | None, typer.Option(help="Such as sum or acc_norm. Default: each entry's own.")] = None,
+    choice_base: Annotated[
+        int | None, typer.Option(metavar="0|1", help="The first ending's number, where a file does not show it.")
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the report's page.")] = None,
     trust_code: TrustCode = False,
 ) -> None:
     """Test whether one system beats another on the same cases."""
+    from flows.comparing import CompareOptions
     from flows.report import comparison
 
-    outcomes = comparison.compare_and_write(request, cases, entries, html, trust_code, _warn)
+    options = CompareOptions(answers, rule, choice_base, html, trust_code)
+    outcomes = comparison.compare_and_write(request, cases, entries, options, _warn)
     print(json.dumps(comparison.as_json(outcomes), indent=1) if as_json else comparison.as_report(outcomes))
 
 
@@ -257,7 +264,7 @@ def generate(
     added = _load(request, model, system, run).generate(
         story, sentences, method, beams=beams, temperature=temperature, seed=seed, no_repeat=no_repeat
     )
-    print("\n".join(added))
+    _show("\n".join(added))
 
 
 @app.command()
@@ -317,7 +324,7 @@ def gc(
     found = find_garbage(store, store.stages(), keep, forgotten)
     for garbage in found:
         spared = f" (leaving your {', '.join(garbage.spared)})" if garbage.spared else ""
-        print(f"{garbage.size / 1e6:10,.1f} MB  {garbage.reason}{spared}  {garbage.folder}")
+        _show(f"{garbage.size / 1e6:10,.1f} MB  {garbage.reason}{spared}  {garbage.folder}")
     if not found:
         _warn("Nothing to remove.")
     elif yes or (yes is None and sys.stdin.isatty() and typer.confirm("Remove these?", err=True)):
@@ -346,10 +353,12 @@ def _load(
     return StoryModel(url, request.settings()["compute.device"], trust_code=trust_code)
 
 
-def _warn(message: str) -> None:
-    from common.files import redact
+def _show(text: str) -> None:
+    print(printable(text), flush=True)
 
-    print(redact(message), file=sys.stderr)
+
+def _warn(message: str) -> None:
+    print(printable(redact(message)), file=sys.stderr)
 
 
 def main() -> None:

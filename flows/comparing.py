@@ -2,29 +2,50 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from common import files
+from common.cases import ACC, NO_CHOICE, Case, choose, is_tie
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
-from common.text import plain
+from common.redaction import redact
+from common.text import plain, printable
 from flows.configuration.request import Request
+from flows.configuration.sources import answers_beside
 from flows.configuration.systems import systems_in
 from flows.finding import system_job
 from flows.lookup import model_url
 from flows.report.outcomes import Outcomes
-from model.evaluation.results import METRICS_FILE, PREDICTIONS, choose
+from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
+from model.evaluation.rules import has_rule, scores_under
 from pipelines.predictions.reading import read_predictions
 from pipelines.predictions.records import Predictions
-from pipelines.stories.answers import answers_of
-from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
+from pipelines.settings import SetSettings
+from pipelines.stories.sets import read_case_set
 
 Say = Callable[[str], None]
+
+
+class CompareOptions(NamedTuple):
+    # A file of the cases' answers.
+    answers: str | None = None
+    # For each entry that has this rule. By default an entry has its own headline rule.
+    rule: str | None = None
+    # The number of the first ending, for a file that does not show it.
+    choice_base: int | None = None
+    html: str | None = None
+    trust_code: bool = False
+
+
+class Scored(NamedTuple):
+    predictions: Predictions
+    supervised: bool | None = None
+    contaminated: bool = False
 
 
 class Entry(NamedTuple):
@@ -32,8 +53,7 @@ class Entry(NamedTuple):
     # As the user gave it.
     given: str
     # Called once every entry has been found sound, since a model may take long.
-    predict: Callable[[], Predictions]
-    supervised: bool | None = None
+    score: Callable[[], Scored]
 
 
 class Compared(NamedTuple):
@@ -42,62 +62,89 @@ class Compared(NamedTuple):
     notes: dict[str, str]
 
 
-def compare(
-    request: Request, location: str, given: Sequence[str], say: Say, trust_code: bool, with_control: bool
-) -> Compared:
-    """`with_control` has each model also meet every case with another's story."""
+def compare(request: Request, location: str, given: Sequence[str], options: CompareOptions, say: Say) -> Compared:
     if not given:
         raise InputError("Give at least one entry: a file of predictions, a model folder or a system.")
-    cases, answers = _labelled_cases(location, request, say)
+    if options.choice_base not in (None, 0, 1):
+        raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
+    cases, answers = _labelled_cases(location, options.answers, request, say)
     entries = []
     for text in given:
         if _is_file(text):
-            entries += _entries_of_file(text, cases, answers)
+            entries += _entries_of_file(text, cases, answers, options)
         else:
-            job = _job_of(text, request, trust_code, say)
-            declared = job.settings["system"]
-            predict = partial(_predictions_of_model, job, cases, with_control, say)
-            entries.append(Entry(files.name_of(text.rstrip("/")), text, predict, declared.get("supervised", False)))
+            job = _job_of(text, request, options.trust_code, say)
+            entries.append(Entry(files.name_of(text.rstrip("/")), text, partial(_score, job, cases, options, say)))
     names = _distinct_names(entries)
-    outcomes, notes = Outcomes(plain(files.name_of(location)), cases, answers, names), {}
+    outcomes, notes = Outcomes(_one_line(files.name_of(location)), cases, answers, names), {}
     for name, entry in zip(names, entries, strict=True):
-        predictions = entry.predict()
-        outcomes.add(name, "", _as_table(predictions))
-        if entry.supervised is not None:
-            outcomes.supervised[name] = entry.supervised
-        if predictions.remarks:
-            notes[name] = "; ".join(predictions.remarks)
+        predictions, supervised, contaminated = entry.score()
+        outcomes.add(name, _one_line(predictions.rule), _as_table(predictions))
+        if supervised is not None:
+            outcomes.supervised[name] = supervised
+        if contaminated:
+            outcomes.contaminated.add(name)
+        if remarks := [*predictions.remarks, *_remarks(predictions, cases, options.rule)]:
+            notes[name] = redact("; ".join(remarks))
             say(f"{name}: {notes[name]}")
+    if options.rule and not any(_is_rule(rule, options.rule) for rule in outcomes.headline.values()):
+        raise InputError(f"No entry has the rule {options.rule!r}. A language model has pmi, sum, acc_norm and others.")
     return Compared(outcomes, notes)
+
+
+def _is_rule(rule: str, wanted: str) -> bool:
+    return rule == wanted or {rule, wanted} == {ACC, "sum"}
+
+
+def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | None) -> list[str]:
+    remarks = []
+    if wanted_rule and not _is_rule(predictions.rule, wanted_rule):
+        remarks.append(f"it has no rule {wanted_rule}, so it keeps its own")
+    if blanks := predictions.choices.count(NO_CHOICE):
+        remarks.append(f"it gave no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
+    if ties := sum(is_tie(case, row) for case, row in zip(cases, predictions.scores or [], strict=False) if row):
+        remarks.append(f"{ties:,} of {len(cases):,} cases are ties, in which an ending's place earns nothing")
+    return remarks
 
 
 def _is_file(location: str) -> bool:
     return files.exists(location) and files.info(location)["type"] != "directory"
 
 
-def _labelled_cases(location: str, request: Request, say: Say) -> tuple[list[Case], list[int]]:
+def _labelled_cases(location: str, answers_url: str | None, request: Request, say: Say) -> tuple[list[Case], list[int]]:
     if not _is_file(location):
         raise InputError(f"{location} is no file. Give the file of cases first, and then the entries.")
-    table = cloze_table(location)
-    cases = cases_of(table)
-    answers, remark = answers_of(table, cases, request.settings()["cloze.answers"])
-    if not answers:
-        raise InputError(f"{location} has no answers, so no accuracy can be compared. `predict` gives choices alone.")
-    if remarks := list(filter(None, [*how_it_was_read(table), remark])):
-        say(f"{location}: {'; '.join(remarks)}")
-    return cases, answers
+    if answers_url and not _is_file(answers_url):
+        raise InputError(f"--answers {answers_url} is no file. Check the path.")
+    declared = SetSettings(answers=request.settings()["cloze.answers"])
+    found = read_case_set(location, answers_url or answers_beside(location), declared, "cloze.answers")
+    if not found.answers:
+        raise InputError(
+            f"{location} has no answers, so no accuracy can be compared. If they are in a file of their own, give "
+            "that as --answers. `predict` gives choices alone."
+        )
+    if found.remarks:
+        say(f"{location}: {'; '.join(found.remarks)}")
+    return found.cases, found.answers
 
 
-def _entries_of_file(url: str, cases: list[Case], answers: list[int]) -> list[Entry]:
-    stem = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem
-    by_system, supervised = read_predictions(url, cases, answers), {}
-    # Our own predictions have their metrics beside them.
-    if "" not in by_system and files.exists(metrics := url.removesuffix(files.name_of(url)) + METRICS_FILE):
-        supervised = {metric["system"]: metric["supervised"] for metric in files.read_json(metrics)}
-    return [
-        Entry(system or stem, url, partial(by_system.__getitem__, system), supervised.get(system))
-        for system in by_system
-    ]
+def _entries_of_file(url: str, cases: list[Case], answers: list[int], options: CompareOptions) -> list[Entry]:
+    stem, metrics = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem, _metrics_beside(url)
+    entries = []
+    for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
+        known = metrics.get(system, {})
+        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False))
+        entries.append(Entry(system or stem, url, scored))
+    return entries
+
+
+def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
+    """By system, if these are a stage's own predictions. Any other file of that name is someone else's."""
+    if files.name_of(url) == PREDICTIONS_FILE:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            metrics = files.read_json(url.removesuffix(PREDICTIONS_FILE) + METRICS_FILE)
+            return {metric["system"]: metric for metric in metrics if isinstance(metric["supervised"], bool)}
+    return {}
 
 
 def _job_of(text: str, request: Request, trust_code: bool, say: Say) -> Job:
@@ -112,24 +159,31 @@ def _job_of(text: str, request: Request, trust_code: bool, say: Say) -> Job:
     return system_job(request, text, None, trust_code, say)
 
 
-def _predictions_of_model(job: Job, cases: list[Case], with_control: bool, say: Say) -> Predictions:
+def _score(job: Job, cases: list[Case], options: CompareOptions, say: Say) -> Scored:
+    """For the page, a model also meets every case with another's story."""
     from model.api import StoryModel
     from model.evaluation.judge import swap_contexts
 
     declared = job.settings["system"]
-    again = ", and again with other stories" if with_control else ""
+    again = ", and again with other stories" if options.html else ""
     say(f"Scoring {len(cases):,} cases with {declared['name']}{again}.")
     model = StoryModel.of_job(job)
-
-    def scores_of(shown: list[Case]) -> list[list[float]]:
-        return model.score_many([(case.context, case.endings) for case in shown])
-
-    scores = scores_of(cases)
-    swapped = list(map(choose, cases, scores_of(swap_contexts(cases)))) if with_control else None
+    found = model.score_cases(cases)
+    rule = options.rule if options.rule and has_rule(found[0], options.rule) else next(iter(found[0]))
+    scores = list(map(partial(scores_under, rule), cases, found))
     remarks = [model.note] if model.note else []
     if declared.get("supervised"):
         remarks.append(f"it was fitted on the {declared['fitted_on']} set, so on those cases its figure is too high")
-    return Predictions(list(map(choose, cases, scores)), scores, swapped, tuple(remarks))
+    swapped = None
+    if options.html:
+        swapped_scores = map(partial(scores_under, rule), cases, model.score_cases(swap_contexts(cases)))
+        swapped = list(map(choose, cases, swapped_scores))
+    predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
+    return Scored(predictions, declared.get("supervised", False), model.contaminated)
+
+
+def _one_line(text: str) -> str:
+    return printable(plain(text))
 
 
 def _distinct_names(entries: list[Entry]) -> list[str]:
@@ -137,9 +191,9 @@ def _distinct_names(entries: list[Entry]) -> list[str]:
     shared = Counter(entry.name for entry in entries)
     names, seen = [], Counter[str]()
     for entry in entries:
-        name = plain(files.redact(entry.given) if shared[entry.name] > 1 else entry.name)
-        if entry.name not in name:
-            name = f"{name}: {plain(entry.name)}"
+        name = _one_line(redact(entry.given) if shared[entry.name] > 1 else entry.name)
+        if _one_line(entry.name) not in name:
+            name = f"{name}: {_one_line(entry.name)}"
         seen[name] += 1
         names.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
     return names

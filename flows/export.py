@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 from common import files
 from common.errors import InputError
 from common.job import Job
+from common.redaction import has_redactions, redacted
 from flows.configuration.request import Request
 from flows.finding import FoundSystem, find_system
 from flows.report.card import CARD_FILE, BaseModel, model_card
 from model.evaluation import saved
+from model.evaluation.checksums import write_checksums
 from model.evaluation.loading import fitted_scorer, require_learned
 from model.pretrained.hub import HubModel, hub_models
 
@@ -27,8 +29,11 @@ def export_system(request: Request, name: str, target: str, run: str | None, say
         require_learned(job.inputs["fit"])
     if not job.users_files:
         fitted_scorer(job)  # What cannot be loaded is refused now, and not by whoever gets the folder.
-    if found.evaluation.name not in found.folders:
+    if not found.has_figures:
         say(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
+    options = job.settings["system"].get("options")
+    if has_redactions(redacted(options)):
+        say("The credentials in its options are not exported. Have the scorer read them from the environment.")
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".unfinished-") as unfinished:
         _write(found, job, Path(unfinished))
@@ -55,6 +60,7 @@ def _write(found: FoundSystem, job: Job, folder: Path) -> None:
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE):
             (folder / name).write_bytes(files.read_bytes(f"{job.inputs['fit']}/{name}"))
     saved.save_system(replace(job, settings=job.settings | own_copies), str(folder))
+    write_checksums(str(folder))  # The card is left out, since its owner may add to it.
     (folder / CARD_FILE).write_text(model_card(found, bases, has_code=bool(job.users_files)), "utf-8")
 
 
@@ -64,8 +70,8 @@ def _copy_hub_model(model: HubModel, folder: Path) -> BaseModel:
     for path in model.files():
         shutil.copyfile(path, folder / place / path.name)
     if model.is_folder:
-        return BaseModel(model.section, place, model.short_name, "", model.licence())
-    return BaseModel(model.section, place, model.repository, model.commit(), model.licence())
+        return BaseModel(model.section, place, model.short_name, "", model.licence(), model.is_contaminated())
+    return BaseModel(model.section, place, model.repository, model.commit(), model.licence(), model.is_contaminated())
 
 
 def _copy_tagger(name: str, folder: Path) -> BaseModel:

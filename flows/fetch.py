@@ -7,6 +7,7 @@ from pathlib import Path
 
 from common import files
 from common.errors import InputError
+from common.redaction import redact
 from flows.terminal import Terminal
 from pipelines.wikipedia.fetching import download
 from pipelines.wikipedia.mirror import Mirror
@@ -43,7 +44,7 @@ def fetch_wikipedia(
 
 
 def _notices(mirror: Mirror, first: Part, folder: Path) -> Iterator[str]:
-    yield f"from {files.redact(mirror.url_of(first.path.removesuffix(first.name)))}"
+    yield f"from {redact(mirror.url_of(first.path.removesuffix(first.name)))}"
     release = re.split(r"-p(?:ages|\d)", first.name)[0]
     if others := [path.name for path in folder.glob("enwiki-*") if not path.name.startswith(release)]:
         yield f"warning: {folder} also holds {others[0]}, of another release. Remove one of them before you run"

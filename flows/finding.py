@@ -6,10 +6,14 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.identity import minor_version
 from common.job import Job
-from flows.cache.code import users_files
+from common.user_code import is_users
+from flows.cache.code import code_digests, users_files
+from flows.cache.earlier import is_faulty
+from flows.cache.recipes import Recipe
 from flows.cache.runs import Record, read_runs
-from flows.cache.store import Store
+from flows.cache.store import Store, read_artifact
 from flows.configuration.experiment import Experiment
 from flows.configuration.request import DEFAULT_PRESET, Request
 from flows.configuration.sections import Settings, by_section, rows_of
@@ -17,12 +21,12 @@ from flows.configuration.settings import load_settings, nearest
 from flows.configuration.sources import Sources
 from flows.configuration.systems import MAIN, System, systems_in
 from flows.lookup import artifact_of_options, named_runs, plainness, runs_having
-from flows.plan import Plan
+from flows.plan import Plan, model_versions
 from flows.report.tables import raw_files, read_manifests, sampled_roles
 from flows.stages.graph import graph_of
-from flows.stages.stage import Graph, Stage, closure
+from flows.stages.stage import Graph, Stage, Work, closure
 from model.evaluation.saved import MODEL_INPUTS
-from model.pretrained.hub import hub_models
+from model.pretrained.hub import HUB_SECTIONS, PINNED, hub_models
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,19 @@ class FoundSystem:
     def lineage(self) -> list[str]:
         return [stage.name for stage in closure(self.graph, [self.evaluation.name], ())]
 
+    def recipes(self) -> list[Recipe]:
+        """Of its own `fit` and `evaluate` artifacts."""
+        stages = [name for name in self.folders if self.graph[name].work is Work.SCORING]
+        return [
+            Recipe.of(manifest) for manifest in read_manifests({name: self.folders[name] for name in stages}).values()
+        ]
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether it was evaluated, and not by code that is known to be wrong."""
+        manifest = read_manifests(self.folders).get(self.evaluation.name)
+        return bool(manifest and "cloze" in self.folders and not is_faulty("evaluate", Recipe.of(manifest)))
+
     def training_files(self) -> dict[str, list[dict[str, Any]]]:
         """By role, the raw files that went into it, as far as its artifacts record them."""
         stages = {stage.name for stage in closure(self.graph, self.needs, ())}
@@ -64,11 +81,26 @@ class FoundSystem:
         if stage.obstacle:
             raise InputError(f"{self.system.name} cannot run. {stage.obstacle}")
         inputs = {self.graph[name].role: self.folders[name] for name in self.needs}
-        job, code = Job("", "", stage.settings | compute, inputs), users_files(stage.code.classes)
-        if not self.run:  # The user's own options have named these files.
-            return with_code(job, code, trust_code=True)
-        copies = copies_of_code(inputs.get("fit", ""), job)
-        return with_code(job, code | {name: url for name, url in copies.items() if files.exists(url)}, trust_code)
+        job = Job("", "", stage.settings | compute, inputs)
+        if not self.run:  # The user's own options have named these files, and its keys hold them.
+            return with_code(job, users_files(stage.code.classes), trust_code=True)
+        results = inputs.get("fit") or self.folders.get(stage.name, "")
+        code = copies_of_code(results, job)
+        if not all(map(files.exists, code.values())):
+            code = self._unchanged_code(results)
+        return with_code(job, code, trust_code)
+
+    def _unchanged_code(self, results: str) -> dict[str, str]:
+        """For results that have no copy of a user's code: the files themselves, if they are still what made those."""
+        classes, artifact = self.evaluation.code.classes, read_artifact(results) if results else None
+        recorded, now = artifact.manifest["code"] if artifact else {}, code_digests(*filter(is_users, classes))
+        paths = users_files(classes)
+        if changed := [path for name, path in paths.items() if artifact and recorded.get(name) != now[name]]:
+            raise InputError(
+                f"{changed[0]} is not the file that the run used, and the store has no copy of that. "
+                f"Run {self.evaluation.name} again."
+            )
+        return paths
 
 
 def system_job(request: Request, name: str, run: str | None, trust_code: bool, say: Callable[[str], None]) -> Job:
@@ -81,6 +113,8 @@ def find_system(
 ) -> FoundSystem:
     """It says which it took, and what a user might not expect of that."""
     found = _find(request, name, run, with_evaluation)
+    if found.run:
+        _require_same_models(found, Store(request.store))
     if found.run:
         say(f"System: {name}, of the run {found.run.label}. {found.run.command_line}".strip())
     elif found.needs:
@@ -133,18 +167,41 @@ def _best_first(runs: list[Record], name: str) -> list[Record]:
 def _first_whole(name: str, store: Store, runs: list[Record]) -> FoundSystem | None:
     for run in runs:
         changed = {key: tuple(value) if isinstance(value, list) else value for key, value in run.changed.items()}
-        if not (found := _declared(name, load_settings(run.preset or DEFAULT_PRESET, None, []) | changed)):
+        settings = load_settings(run.preset or DEFAULT_PRESET, None, []) | changed
+        if not (found := _declared(name, settings)):
             continue
         needed = set(found.needs or [found.evaluation.name])
         if needed <= run.artifacts.keys():
             folders = {stage: url for stage in found.lineage for _, url in runs_having(store, stage, [run])}
             if needed <= folders.keys():
-                return replace(found, folders=folders, run=run)
+                found = replace(found, folders=folders, run=run)
+                return replace(_declared(name, settings | _built_in_models(found)) or found, folders=folders, run=run)
     return None
 
 
+def _built_in_models(found: FoundSystem) -> Settings:
+    """Those that its artifacts were made with. A run's record leaves out defaults, and those may change."""
+    recorded = {key: value for recipe in found.recipes() for key, value in recipe.settings.items()}
+    keys = (f"{section}.model" for section in HUB_SECTIONS)
+    return {f"systems.{found.system.name}.set.{key}": recorded[key] for key in keys if recorded.get(key) in PINNED}
+
+
+def _require_same_models(found: FoundSystem, store: Store) -> None:
+    for recipe in found.recipes():
+        now = dict(model_versions(found.evaluation, store))
+        if changed := [
+            name
+            for name, version in now.items()
+            if minor_version(recipe.libraries.get(name, version)) != minor_version(version)
+        ]:
+            raise InputError(
+                f"The model {changed[0]} has changed since {found.system.name} was made with it. "
+                f"Run {found.evaluation.name} again."
+            )
+
+
 def _of_options(request: Request, declared: FoundSystem, with_evaluation: bool) -> FoundSystem:
-    is_evaluated = with_evaluation and Sources(request.data, request.settings()).has_sets()
+    is_evaluated = with_evaluation and Sources(request, request.settings()).has_sets()
     stages = [declared.evaluation.name] if is_evaluated else declared.needs
     statuses = Plan(replace(request, stages=stages, force=())).statuses() if stages else []
     folders = {status.stage: status.artifact.url for status in statuses if status.artifact}

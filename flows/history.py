@@ -11,7 +11,7 @@ from flows.cache.runs import LATEST, Record, read_runs
 from flows.cache.store import MANIFEST
 from flows.configuration.sections import setting_for
 from flows.configuration.settings import load_settings, nearest
-from flows.report.tables import Row, as_text
+from flows.report.tables import Row, as_text, system_label
 from model.evaluation.results import METRICS_FILE
 
 
@@ -118,7 +118,7 @@ def _metric_rows(old: _Results, new: _Results) -> list[Row]:
         before, now = (results.metrics.get(key) for results in (old, new))
         rows.append(
             {
-                "system": metric["system"] + (" (supervised)" if metric["supervised"] else ""),
+                "system": system_label(metric),
                 "rule": metric["rule"],
                 "split": metric["split"],
                 titles[0]: _accuracy(before),

@@ -12,7 +12,7 @@ _OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
         str | None,
         None,
         "DIR",
-        "A folder or URL with wikipedia/, books/, rocstories/ and cloze/. Default: the bundled sample.",
+        "A folder or URL with wikipedia/, books/, rocstories/ and cloze/. With no data at all, the bundled sample.",
     ),
     "preset": (
         str | None,
@@ -68,7 +68,7 @@ def with_request(*shown: str) -> Callable[[Command], Command]:
 
 def _last_config(given: list[str]) -> str | None:
     """Other tools lay such files over each other, so a user may expect that."""
-    from common.files import redact
+    from common.redaction import redact
 
     if passed_over := ", ".join(map(redact, given[:-1])):
         typer.echo(f"Only the last --config is read, so these were not: {passed_over}", err=True)

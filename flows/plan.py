@@ -1,12 +1,13 @@
 """A request worked out against a store: the stages that it needs, each one's key and job, and which are cached."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from common import files
 from common.errors import InputError
 from common.identity import library_version
 from common.job import RESUME, Job
+from common.redaction import redact, redacted
 from common.user_code import is_users
 from flows.borrowing import check_used, continued_model, used_artifact
 from flows.cache.code import code_digests, users_files
@@ -15,7 +16,7 @@ from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
 from flows.configuration.experiment import experiment_from
 from flows.configuration.request import DEFAULT_PRESET, Request
-from flows.configuration.sections import shaping
+from flows.configuration.sections import Settings, shaping
 from flows.configuration.settings import nearest
 from flows.configuration.sources import Sources
 from flows.reasons import why_pending
@@ -25,8 +26,8 @@ from flows.stages.stage import Graph, Stage, Work, closure
 from model.pretrained.hub import hub_models
 
 Artifacts = dict[str, Artifact]
-# The parts of a manifest that a report shows.
-_REPORTED = ("files", "settings", "counts", "adopted")
+# The parts of a manifest that a report shows, beside its outputs.
+_REPORTED = ("settings", "counts", "adopted")
 
 
 class Status(NamedTuple):
@@ -38,9 +39,13 @@ class Status(NamedTuple):
 class Plan:
     def __init__(self, request: Request) -> None:
         self.request, self.settings, self.targets = request, request.settings(), request.targets
-        self.sources, given = Sources(request.data, self.settings), request.given()
+        self.sources, given = Sources(request, self.settings), request.given()
         self.graph = graph_of(experiment_from(self.settings, self.sources, given, self.targets))
         _check_names([*self.targets, *request.force, *given], self.graph)
+        # Why the default run ends short of the main model's result, if it does.
+        self.shortfall: list[str] = []
+        if not request.stages and not self.sources.folder:
+            self.targets, self.shortfall = _reachable_targets(self.graph, given, self.sources.has_sets())
         self.stages = closure(self.graph, self.targets, given)
         built = [stage for stage in self.stages if stage.name not in given]
         _check_buildable(built, request.force)
@@ -78,7 +83,7 @@ class Plan:
             inputs["continued"] = model.url
         settings = stage.settings | {"users_files": users_files(stage.code.classes)}
         if stage.work is Work.REPORT:
-            settings["run"] = self._to_repeat(stage)
+            settings = redacted(settings) | {"run": self._to_repeat(stage)}
         return Job(stage.code.function, output, settings, inputs, self.raw_files[stage.name])
 
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
@@ -88,11 +93,12 @@ class Plan:
         settings = shaping(stage.settings)
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
         return Recipe(
-            settings=settings,
+            settings=_without_secrets(settings),
             inputs=self._input_digests(stage, artifacts),
             data={role: list(map(_without_place, found)) for role, found in self.raw_files[stage.name].items()},
             code=code_digests(code.function, *code.classes),
-            libraries={name: library_version(name) for name in code.libraries} | dict(self._model_versions(stage)),
+            libraries={name: library_version(name) for name in code.libraries}
+            | dict(model_versions(stage, self.store)),
         )
 
     def status(self, stage: Stage, artifacts: Artifacts) -> Status:
@@ -137,10 +143,10 @@ class Plan:
         """It is no part of the key: any other request with that key would give the same results."""
         return {
             "stage": stage.name,
-            "data": files.redact(self.request.data or ""),
+            "data": redact(self.request.data or ""),
             "preset": self.request.preset or DEFAULT_PRESET,
             "changed": self.request.changes(self.settings),
-            "used": list(map(files.redact, self.request.use)),
+            "used": list(map(redact, self.request.use)),
             "borrowed": [
                 {"name": name, "size": artifact.size, "digest": artifact.digest()}
                 for name, artifact in self.borrowed.items()
@@ -163,21 +169,29 @@ class Plan:
             digests[self._known_as(stage, name) + slash + file] = artifact.digest(file) if artifact else None
         for name in self._reported(stage):
             artifact = artifacts.get(name)
-            digests[name] = digest_of([artifact.manifest.get(part) for part in _REPORTED]) if artifact else None
+            digests[name] = digest_of([artifact.digest(), *map(artifact.manifest.get, _REPORTED)]) if artifact else None
         if model := self.continued.get(stage.name):
             # A checkpoint's name holds its digest.
             digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
         return digests
 
-    def _model_versions(self, stage: Stage) -> Iterator[tuple[str, str]]:
-        on_the_hub = {model.name: model for model in hub_models(stage.settings)}
-        for name in stage.code.models:
-            if _is_model_folder(name):
-                yield files.name_of(files.absolute(name)), digest_of(self.store.describe(files.absolute(name)))[:12]
-            elif name in on_the_hub:
-                yield name, on_the_hub[name].commit()
-            else:
-                yield name, library_version(name)
+
+def model_versions(stage: Stage, store: Store) -> Iterator[tuple[str, str]]:
+    """Of each pretrained model that it loads: its name, and its version, commit or digest."""
+    on_the_hub = {model.name: model for model in hub_models(stage.settings)}
+    for name in stage.code.models:
+        if _is_model_folder(name):
+            yield files.name_of(files.absolute(name)), digest_of(store.describe(files.absolute(name)))[:12]
+        elif name in on_the_hub:
+            yield name, on_the_hub[name].commit()
+        else:
+            yield name, library_version(name)
+
+
+def _without_secrets(settings: Settings) -> Settings:
+    """A digest stands for them in the key, since a URL's query may also say what is meant."""
+    shown = redacted(settings)
+    return shown if shown == settings else shown | {"redacted values": digest_of(settings)[:8]}
 
 
 def _without_place(file: dict[str, Any]) -> dict[str, Any]:
@@ -186,6 +200,17 @@ def _without_place(file: dict[str, Any]) -> dict[str, Any]:
 
 def _is_model_folder(name: str) -> bool:
     return files.exists(f"{name}/meta.json") or files.exists(f"{name}/config.json")
+
+
+def _reachable_targets(graph: Graph, given: Collection[str], has_sets: bool) -> tuple[list[str], list[str]]:
+    """For a run on part of the data: the stages that can be built, and what the others lack."""
+
+    def obstacles(name: str) -> list[str]:
+        return [stage.obstacle for stage in closure(graph, [name], given) if stage.obstacle and stage.name not in given]
+
+    lacking = list(dict.fromkeys(obstacles("evaluate")))
+    way = [stage.name for stage in closure(graph, ["evaluate"], given) if lacking and not obstacles(stage.name)]
+    return [*way, "report"] if has_sets or "cloze" in given else way, lacking
 
 
 def _check_names(names: Sequence[str], graph: Graph) -> None:

@@ -10,7 +10,7 @@ from flows.cache.code import users_files
 from flows.cache.recipes import summary
 from flows.configuration.machines import expects_gpu
 from flows.configuration.sections import by_section
-from flows.configuration.sources import SAMPLE, paperwork_notice
+from flows.configuration.sources import paperwork_notice
 from flows.plan import Plan, Status
 from flows.reasons import ADOPT_HINT, ADOPTABLE
 from flows.stages.stage import Stage, Work, settings_up_to
@@ -39,17 +39,15 @@ def _fits_a_target(plan: Plan, name: str) -> bool:
 
 def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
     """What a user should know before the work starts."""
-    urls = {role: found[0]["url"] for roles in plan.raw_files.values() for role, found in roles.items()}
-    sampled = [role for role, url in urls.items() if url.startswith(f"{SAMPLE}/")]
-    if sampled and (len(sampled) < len(urls) or plan.borrowed):
-        yield (
-            f"warning: no {' or '.join(sampled)} data was given, so the bundled sample stands in. It is a few pages, "
-            f"and results made with it mean nothing. Give --data, or set data.{sampled[0]} to your own or to none."
-        )
+    for lack in plan.shortfall:
+        yield f"this run goes only as far as your data allows. {lack}"
     pending = {status.stage for status in statuses if not status.artifact}
     for role, passed_over in plan.sources.paperwork.items():
         if passed_over and f"segment-{role}" in pending:
             yield paperwork_notice(sorted(passed_over))
+    for role, stores in plan.sources.stores.items():
+        if stores and f"segment-{role}" in pending:
+            yield f"a store lies within {role}, and is not read: {', '.join(sorted(stores))}"
     if "pairs" in pending and plan.raw_files.get("cloze") == {}:
         yield "there is no set of cases, so nothing is kept out of the training text"
     if "bpe" in pending and plan.settings["bpe.use_stories"] and "stories" not in plan.graph["bpe"].needs:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from common import files
+from common.redaction import redact
 from flows.cache.earlier import EarlierWork, earlier_work
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
@@ -45,5 +45,5 @@ def _adoption_offer(stage: Stage, recipe: Recipe, earlier: EarlierWork) -> str:
         return f"{ADOPTABLE} since its checkpoint of step {earlier.checkpoint_step}: {changes}; {ADOPT_HINT}"
     offer = f"{ADOPTABLE}: {changes}; {ADOPT_HINT}"
     if stage.work in (Work.TRAINING, Work.BEAM):
-        return f"{offer}, or add --use {shlex.quote(f'{stage.name}={files.redact(earlier.folder)}')}"
+        return f"{offer}, or add --use {shlex.quote(f'{stage.name}={redact(earlier.folder)}')}"
     return offer

@@ -5,6 +5,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.redaction import redact
 from flows.cache.runs import LATEST
 from flows.configuration.machines import machine_count
 from flows.configuration.request import DEFAULT_PRESET
@@ -21,7 +22,7 @@ def run_details(plan: Plan, command: str) -> dict[str, Any]:
         "machines": machine_count(plan.settings),
         "preset": request.preset or DEFAULT_PRESET,
         "changed": request.changes(plan.settings),
-        "data": files.redact(plan.sources.folder) if request.data else "",
+        "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
         "borrowed": {name: _place(artifact.url, plan.store.url) for name, artifact in plan.borrowed.items()},
     }
 
@@ -37,4 +38,4 @@ def _checked(name: str | None) -> str:
 def _place(url: str, store: str) -> str:
     """Within the store it is relative, so that the store can be moved."""
     url, store = (os.path.realpath(path) if files.is_local(path) else path for path in (url, store))
-    return files.redact(url.removeprefix(f"{store}/"))
+    return redact(url.removeprefix(f"{store}/"))

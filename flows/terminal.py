@@ -11,7 +11,8 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from common.files import redact
+from common.redaction import redact
+from common.text import printable
 
 PLAIN_SECONDS = 10
 NAME_WIDTH = 24
@@ -91,4 +92,4 @@ class Terminal:
     def _print(self, stage: str, message: str) -> None:
         self._printed[stage] = time.monotonic()
         with suppress(OSError):  # A closed terminal is no fault of the stage.
-            self._console.print(f"{stage.ljust(NAME_WIDTH)} {redact(message)}", soft_wrap=True)
+            self._console.print(f"{stage.ljust(NAME_WIDTH)} {printable(redact(message))}", soft_wrap=True)

@@ -7,15 +7,16 @@ from typing import Self
 import torch
 
 from common import files
+from common.cases import Case, choose
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
+from common.redaction import MASK, has_redactions, redact
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.judge import CHUNK_CASES
 from model.evaluation.loading import fitted_scorer, folder_job
 from model.evaluation.neural import Neural
-from model.evaluation.results import CaseScores, choose
-from model.evaluation.rules import HEADLINE_RULE
+from model.evaluation.results import CONTAMINATED, CaseScores, truncation_note
+from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
 from model.networks.hierarchical import HierarchicalNetwork
 
 __all__ = ["InputError", "StoryModel"]
@@ -28,28 +29,43 @@ class StoryModel:
 
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
         """Loads the folder at a path or URL. One that holds a user's own class runs it only with `trust_code`."""
-        self._name = files.absolute(os.fspath(folder))
-        self._scorer = fitted_scorer(folder_job(self._name, device, trust_code))
+        url = files.absolute(os.fspath(folder))
+        self._load(url, folder_job(url, device, trust_code))
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
         """Internal: `flows.api.load_system` is the way to a system that has no one folder."""
         model = cls.__new__(cls)
-        model._name, model._scorer = job.settings["system"]["name"], fitted_scorer(job)
+        model._load(job.settings["system"]["name"], job)
         return model
+
+    def _load(self, name: str, job: Job) -> None:
+        self._name, self._scorer = name, fitted_scorer(job)
+        self._scored = self._truncated = 0
+        self._lacks_secrets = has_redactions(job.settings["system"].get("options"))
 
     @property
     def note(self) -> str:
-        """What a reader of its scores should know, such as that a long story was cut."""
-        return str(self._scorer.system.note)
+        """What a reader of its scores should know, such as how many of the cases so far were cut."""
+        cut = truncation_note(self._truncated, self._scored) if self._truncated else ""
+        secrets = f"the credentials in its options were not stored, and stand as {MASK}" if self._lacks_secrets else ""
+        own = redact(str(self._scorer.system.note))
+        label = CONTAMINATED if self.contaminated and CONTAMINATED not in own else ""
+        return "; ".join(filter(None, [own, label, cut, secrets]))
+
+    @property
+    def contaminated(self) -> bool:
+        """Whether it is known to have been trained on text of the Story Cloze Test."""
+        return bool(self._scorer.system.contaminated)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:
         """Each ending's score after the story; higher is better. With no `pmi`, the default is its headline rule."""
         return self.score_many([(story, endings)], rule)[0]
 
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
-        """The best ending, counted from 1. Of equal ones it is the one that sorts last, as in an evaluation."""
-        return choose(Case("", [], list(endings)), self.score(story, endings, rule))
+        """The best ending, counted from 1. A tie is broken at random, seeded by the text, as in an evaluation."""
+        scores = self.score(story, endings, rule)
+        return choose(Case("", list(story), list(endings)), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
@@ -57,8 +73,16 @@ class StoryModel:
         """As `score`, in batches, for many (story, endings)."""
         checked = [Case("", _sentences(story), _sentences(endings)) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
-        chunks = (checked[start : start + CHUNK_CASES] for start in range(0, len(checked), CHUNK_CASES))
-        return [_under(rule, scores) for chunk in chunks for scores in self._scorer.score(chunk)]
+        found = zip(checked, self.score_cases(checked), strict=True)
+        return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
+
+    def score_cases(self, cases: list[Case]) -> list[CaseScores]:
+        """Internal: under every rule, for cases with all their parts."""
+        chunks = (cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES))
+        scores = [by_rule for chunk in chunks for by_rule in self._scorer.score(chunk)]
+        self._scored += len(cases)
+        self._truncated += self._scorer.count_truncated(cases)
+        return scores
 
     def generate(
         self,
@@ -89,13 +113,6 @@ class StoryModel:
                 tokens = beam_search(system.network, system.batcher, told, beams if method == "beam" else 1, no_repeat)
             told.append(system.batcher.tokenizer.decode(tokens))
         return told[-sentences:]
-
-
-def _under(rule: str, scores: CaseScores) -> list[float]:
-    if rule == HEADLINE_RULE and rule not in scores:
-        return next(iter(scores.values()))
-    _require(rule in scores, f"Unknown rule {rule!r}. Choose one of: {', '.join(scores)}.")
-    return scores[rule]
 
 
 def _require(condition: bool, message: str) -> None:

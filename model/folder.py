@@ -83,6 +83,8 @@ def save_model(folder: str, network: Network, tokenizer: Tokenizer) -> None:
     save_weights(folder, network)
     if isinstance(network, UsersNetwork):
         files.write_bytes(f"{folder}/{CODE_FILE}", network.code.source)
+        for name, source in network.code.modules.items():
+            files.write_bytes(f"{folder}/{name}", source)
     files.write_bytes(f"{folder}/{TOKENIZER_FILE}", tokenizer.proto)
     files.write_json(f"{folder}/{CONFIG_FILE}", config)
 

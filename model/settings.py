@@ -51,7 +51,7 @@ class NetworkSettings:
     )
     embedding_dropout: float = setting(0.1, "Dropout on embeddings.", least=0, most=0.99)
     dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", least=0, most=0.99)
-    max_tokens: int = setting(128, "Pieces kept of a sentence, which bounds a batch's memory.", least=2, most=10**5)
+    max_tokens: int = setting(128, "The most pieces of a sentence in training and generating.", least=2, most=10**5)
     options: dict[str, Any] = setting({}, "Keyword arguments for a network of your own.")
 
 

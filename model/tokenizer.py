@@ -10,6 +10,8 @@ from sentencepiece import SentencePieceProcessor
 from common.text import plain
 
 PAD, UNKNOWN, START, END = range(4)
+# As `max_tokens`, it keeps every sentence whole.
+NO_LIMIT = 2**31
 TOKENIZER_FILE = "tokenizer.model"
 SPECIAL_WORDS = "<pad>\n<unk>\n<s>\n</s>\n"
 _WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|\w+|\S")

@@ -19,6 +19,9 @@ class CorpusSettings:
 @dataclass(frozen=True)
 class SetSettings:
     path: str = setting("", "Its file, or `none`.", operational=True)
+    answers_path: str = setting(
+        "", "A file with an answer on each line; by default any `FILE-labels.lst`.", operational=True
+    )
     hold_out: bool = setting(False, "Keep its stories out of the training text, which is then made again.")
     answers: str = setting("auto", "Whether its answers count from 0 or from 1, or are text.", choices=NUMBERINGS)
     story_columns: tuple[str, ...] = setting((), "The columns of its story, in order, if their names do not tell.")
@@ -37,7 +40,7 @@ class PairsSettings:
     min_words: int = setting(4, "Shorter sentences are no targets, but still serve as context.", least=1)
     max_words: int = setting(60, "Likewise for longer sentences.", least=1)
     max_context: int = setting(20, "The most sentences in a context.", least=1, most=20)
-    heldout: float = setting(0.01, "Share of each source's documents held out.", least=0, most=0.5)
+    heldout: float = setting(0.01, "Share of each source's text held out.", least=0, most=0.5)
     similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", least=0.3, most=1)
     seed: int = setting(0, "Seed of the chains' offsets and of the held-out choice.", least=0)
 

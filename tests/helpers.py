@@ -9,6 +9,7 @@ import pytest
 
 from flows.build import started
 from flows.configuration.request import Request
+from flows.configuration.sources import SAMPLE_NAME
 from flows.plan import Plan
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +37,7 @@ ENDLESS = ["pretrain.steps=1000000", "pretrain.checkpoint_steps=1000000", "pretr
 TINY_OPTIONS = [f"--set={assignment}" for assignment in TINY]
 
 
-def request(store, *stages, set=(), data=None, **options):
+def request(store, *stages, set=(), data=SAMPLE_NAME, **options):
     return Request(stages=stages, data=data and str(data), set=[*TINY, *set], store=str(store), **options)
 
 

@@ -36,7 +36,7 @@ def surface():
     yield from (f"stage {name}" for name, stage in graph.items() if stage.role in (name, "evaluate"))
     yield from (f"column pairs {column.name} {column.type}" for column in PAIRS)
     yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
-    yield f"case {' '.join(Case._fields)}"
+    yield from (f"case {place} {name}" for place, name in enumerate(Case._fields))
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "choose", "score_many", "generate")]
     by_name, system = [load_system, export_system, compare], [System.__init__, System.fit, System.score]
     for function in [full_pipeline.fn, *methods, *by_name, HarnessModel.__init__, *system]:

@@ -3,14 +3,17 @@
 import ast
 import gc
 import hashlib
+import os
+import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 from common.errors import InputError
 from common.identity import ROOT
-from common.user_code import file_of, is_users
+from common.user_code import MODULES, file_of, is_users
 from flows.cache import incidental
 
 PACKAGES = ("common", "flows", "model", "pipelines")
@@ -18,17 +21,55 @@ _PARSING = threading.Lock()
 
 
 def users_files(classes: tuple[str, ...]) -> dict[str, str]:
-    """Of those that are a user's `file.py:Class`: where each file is, by its name."""
+    """Of those that are a user's `file.py:Class`: where each file is, and each module that it imports, by name."""
     paths: dict[str, str] = {}
-    for path in (Path(file_of(name)).expanduser().absolute() for name in classes if is_users(name)):
-        if paths.setdefault(path.name, str(path)) != str(path):
-            raise InputError(f"One system has two files called {path.name}: {paths[path.name]} and {path}. Rename one.")
+    for file in (Path(file_of(name)).expanduser().absolute() for name in classes if is_users(name)):
+        for name, path in {file.name: file, **_users_modules(file)}.items():
+            if paths.setdefault(name, str(path)) != str(path):
+                raise InputError(f"One system has two files called {path.name}: {paths[name]} and {path}. Rename one.")
     return paths
 
 
+def _users_modules(file: Path) -> dict[str, Path]:
+    """Those that it imports from beside it, the current folder or PYTHONPATH, and that are no installed package."""
+    folders = [file.parent, *(Path(entry).absolute() for entry in ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
+    roots = [root for root in dict.fromkeys(folders) if root == file.parent or not any(root.glob("*.dist-info"))]
+    found: dict[str, Path] = {}
+    waiting = _imports_of(file, package="")
+    while waiting:
+        name = waiting.pop()
+        if name.partition(".")[0] in (*PACKAGES, *sys.stdlib_module_names):
+            continue
+        stem = name.replace(".", "/")
+        places = ((relative, root / relative) for root in roots for relative in (f"{stem}/__init__.py", f"{stem}.py"))
+        relative, path = next((place for place in places if place[1].is_file() and place[1] != file), ("", None))
+        if path and MODULES + relative not in found:
+            found[MODULES + relative] = path
+            waiting += _imports_of(path, package=relative.rpartition("/")[0].replace("/", "."))
+    return found
+
+
+def _imports_of(path: Path, package: str) -> list[str]:
+    """With the packages above each. A file that cannot be read is refused once its digest is wanted."""
+    try:
+        names = _imported_names(path.read_bytes(), package)
+    except (OSError, SyntaxError, ImportError):
+        return []
+    return [name.rsplit(".", depth)[0] for name in names for depth in range(name.count(".") + 1)]
+
+
+@cache
+def _imported_names(source: bytes, package: str) -> list[str]:
+    nodes = list(ast.walk(_parse(source)))
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.level:
+            node.module = resolve_name("." * node.level + (node.module or ""), package)
+    return list(imported(nodes))
+
+
 def is_ours(file: str) -> bool:
-    """Of a name that `code_digests` gave. A user's file is known by its name alone."""
-    return "/" in file
+    """Of a name that `code_digests` gave."""
+    return file.partition("/")[0] in PACKAGES
 
 
 def code_digests(*names: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from common import files
 from common.parallel import side_by_side
 
 FORMAT_VERSION = 1
+_START_OF_FILE = re.compile(rb'{\s*"format_version": \d+,\s*"files"')
 # What local disks, S3, GCS, web servers and the Hugging Face hub change when a file does.
 _STAMPS = (
     "mtime",
@@ -47,11 +49,14 @@ class Digests:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self._changed = False
+        self._changed, self._is_ours = False, True
         # By a digest of the URL, which may hold credentials: the file's stamp, digest and size.
         self._known: dict[str, list[Any]] = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
-            saved = files.read_json(url)
+            content = files.read_bytes(url)
+            # A store may be a folder in which its user keeps a file of this name.
+            self._is_ours = not content or bool(_START_OF_FILE.match(content))
+            saved = json.loads(content)
             self._known = saved["files"] if saved["format_version"] == FORMAT_VERSION else {}
 
     def describe(self, found: dict[str, dict[str, Any]], vouched: Vouched | None = None) -> dict[str, dict[str, Any]]:
@@ -68,7 +73,7 @@ class Digests:
         return {url: {"size": size, "digest": digest} for url, (_, digest, size) in entries.items()}
 
     def save(self) -> None:
-        if self._changed:
+        if self._changed and self._is_ours:
             self._changed = False
             with suppress(OSError):
                 files.write_json(self.url, {"format_version": FORMAT_VERSION, "files": dict(self._known)})

@@ -14,9 +14,29 @@ from common.job import RESUME, WORK
 from flows.cache.recipes import Recipe
 from flows.cache.store import BASIS, MANIFEST, RECIPE, Store
 from flows.stages.stage import Stage, Work
+from flows.stages.text import FINGERPRINTS
 
 _CHECKPOINT = re.compile(rf"(?:{RESUME}|{WORK}/checkpoints)/step-(\d+)-\w+\.safetensors")
 MOST_ACCUMULATION = 64
+# Their losses were mis-scaled.
+_FAULTY_RANKERS: dict[str, tuple[str, ...]] = {
+    "model/networks/discriminators.py": ("785d90dddf2de239",),
+    "model/networks/dssm.py": ("11e30e9dc2107d81",),
+}
+# By role and file, the digests of released code whose output is known to be wrong.
+FAULTY_CODE: dict[str, dict[str, tuple[str, ...]]] = {
+    "pretrain": _FAULTY_RANKERS,
+    "finetune": _FAULTY_RANKERS,
+    # It took a lead-in or a question for a sentence of the story.
+    "cloze": {"pipelines/pairs/fingerprints.py": ("042b3de861f7240c", "eec644879c1c76b7")},
+    # They cut long text, and broke ties by spelling.
+    "fit": {
+        "model/evaluation/neural.py": ("cf5b3642c18efc50",),
+        "model/baselines/cnn.py": ("a98a524e5c33e88c",),
+        "model/baselines/cai.py": ("69d16bc9f877ad59",),
+    },
+    "evaluate": {"model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
+}
 
 
 class EarlierWork(NamedTuple):
@@ -40,7 +60,7 @@ def _finished_earlier(store: Store, stage: Stage, recipe: Recipe) -> EarlierWork
     found = [
         EarlierWork(artifact.url, old)
         for artifact in newest_first
-        if _can_stand_for(old := Recipe.of(artifact.manifest), recipe) and not store.damage(artifact)
+        if _can_stand_for(old := Recipe.of(artifact.manifest), recipe, stage.role) and not store.damage(artifact)
     ]
     return _closest(found, recipe)
 
@@ -54,15 +74,35 @@ def _half_trained_earlier(store: Store, stage: Stage, recipe: Recipe) -> Earlier
     found = [
         EarlierWork(folder, old, steps[folder])
         for folder in sorted(steps, key=steps.__getitem__, reverse=True)
-        if steps[folder] > reached and (old := _recipe_of(folder, stage, recipe)) and _can_stand_for(old, recipe)
+        if steps[folder] > reached
+        and (old := _recipe_of(folder, stage, recipe))
+        and _can_stand_for(old, recipe, stage.role)
     ]
     return _closest(found, recipe)
 
 
-def _can_stand_for(old: Recipe, recipe: Recipe) -> bool:
-    """Never what the first release's rankers made, whose losses were mis-scaled."""
-    faulty = any(old.code.get(file) == digest for file, digest in _first_release()["faulty"].items())
-    return old.key != recipe.key and not recipe.wanted_changes(old) and not faulty
+def is_faulty(role: str, recipe: Recipe) -> bool:
+    """Whether such a stage's output is known to be wrong, if this code made it."""
+    return any(recipe.code.get(file) in digests for file, digests in FAULTY_CODE.get(role, {}).items())
+
+
+def has_faulty_work(store: Store, stage: Stage, recipe: Recipe) -> bool:
+    """Whether the store has this stage with the same settings and files, from code that is known to be wrong."""
+    earlier = (Recipe.of(artifact.manifest) for artifact in store.history(stage.name))
+    return any(
+        is_faulty(stage.role, old) and not recipe.wanted_changes(replace(old, inputs=recipe.inputs)) for old in earlier
+    )
+
+
+def predates_word_runs(recipe: Recipe) -> bool:
+    """Whether held-out cases were found in its text only by whole sentences."""
+    return FINGERPRINTS in recipe.inputs and "pipelines/pairs/leaks.py" not in recipe.code
+
+
+def _can_stand_for(old: Recipe, recipe: Recipe, role: str) -> bool:
+    if predates_word_runs(old):  # `adopt` searches its text for today's held-out cases.
+        old = replace(old, inputs=old.inputs | {FINGERPRINTS: recipe.inputs[FINGERPRINTS]})
+    return old.key != recipe.key and not recipe.wanted_changes(old) and not is_faulty(role, old)
 
 
 def _closest(found: list[EarlierWork], recipe: Recipe) -> EarlierWork | None:

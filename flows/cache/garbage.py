@@ -16,7 +16,7 @@ _WRITTEN = re.compile(
     r"""(
     (train/|heldout/)?[\w-]+-\d{5,}(-\d{4,})?\.parquet | (validation|test|vectors|predictions|documents)\.parquet
     | (sizes|metrics|details|verdicts|files|cross-validation)\.json | fingerprints\.txt | report\.html
-    | learned\.(json|safetensors) | scorer\.py | inputs/\w+/[\w.]+
+    | learned\.(json|safetensors) | scorer\.py | inputs/\w+/[\w.]+ | (best/|inputs/\w+/)?modules/[\w/]+\.py
     | (best/)?(model\.safetensors|tokenizer\.model|config\.json|system\.json|network\.py) | best/heldout\.json
     | logs/(curves\.json|events\.out\.tfevents\.0\.storycloze)
     | (resume|work/checkpoints)/step-\d+-[0-9a-f]+\.safetensors

@@ -23,6 +23,8 @@ class Experiment:
     corpora: list[str]
     has_stories: bool
     has_sets: bool
+    # Without one, a run has only the files that settings name, and goes as far as those allow.
+    has_data_folder: bool = True
 
 
 def experiment_from(
@@ -41,6 +43,7 @@ def experiment_from(
         corpora=[name for name in rows_of(settings, "corpora") if _takes_part(name, settings, sources, given)],
         has_stories="stories" in given or sources.has("rocstories", "data.rocstories"),
         has_sets="cloze" in given or sources.has_sets(),
+        has_data_folder=bool(sources.folder),
     )
 
 

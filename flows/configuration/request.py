@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from difflib import get_close_matches
+from typing import Any
 
 from common.errors import InputError
-from common.files import redact
+from common.redaction import redact, redacted
 from flows.configuration.sections import Settings
 from flows.configuration.settings import load_settings
 
@@ -77,11 +78,12 @@ class Request:
     def changes(self, settings: Settings) -> Settings:
         """Those that differ from the preset's, but for where the work runs. Credentials are hidden."""
         defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
-        return {
-            key: redact(value) if isinstance(value, str) else value
-            for key, value in settings.items()
-            if value != defaults.get(key) and not key.startswith(("beam.", "compute."))
-        }
+        changed = {key: value for key, value in settings.items() if value != defaults.get(key)}
+        return redacted({key: value for key, value in changed.items() if not key.startswith(("beam.", "compute."))})
+
+    def flow_parameters(self) -> dict[str, Any]:
+        """As Prefect records them, with no credentials."""
+        return redacted(asdict(self))
 
     def settings(self) -> Settings:
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}

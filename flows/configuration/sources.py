@@ -1,9 +1,12 @@
 """Finds the raw files that the settings name, or else those in the folder of `--data`."""
 
 import glob
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,58 +14,103 @@ from common import files
 from common.errors import InputError
 from common.parallel import side_by_side
 from common.tables import SPLITS
+from flows.configuration.request import Request
 from flows.configuration.sections import Settings, rows_of
 from pipelines.reading.clutter import is_paperwork, is_system_file
 
 SAMPLE = str(Path(__file__).parent.parent / "sample")
+# As `--data`, it asks for the sample beside files of the user's.
+SAMPLE_NAME = "builtin:sample"
 NONE = "none"
+# As aNLI, SocialIQA and PIQA name the answers to `dev.jsonl`.
+ANSWERS_SUFFIX = "-labels.lst"
+# A run's record or a file of an artifact, after the store that holds it.
+_IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
 
 # What the store says of each file, by URL.
 Found = dict[str, dict[str, Any]]
 
 
+def is_data_setting(key: str) -> bool:
+    """Whether it says where a corpus, the stories or a set is."""
+    return (key.startswith("data.") and key != "data.vectors") or bool(
+        re.fullmatch(r"(corpora|sets)\.[^.]+\.path", key)
+    )
+
+
+def data_folder(request: Request, settings: Settings) -> str:
+    """That of `--data`. The sample serves only a run with nothing of the user's, so any other then has none."""
+    if request.data:
+        return SAMPLE if request.data == SAMPLE_NAME else files.absolute(request.data)
+    has_files = any(value not in ("", NONE) for key, value in settings.items() if is_data_setting(key))
+    continued = [value for key, value in settings.items() if key.endswith(".continue_from") and value]
+    return SAMPLE if not has_files and all(map(_is_from_sample, [*request.given().values(), *continued])) else ""
+
+
+def _is_from_sample(artifact: str) -> bool:
+    # Training's best weights lie within its artifact.
+    for folder in (files.absolute(artifact), posixpath.dirname(files.absolute(artifact))):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return files.read_json(f"{folder}/manifest.json")["sample"]
+    return False
+
+
 class Sources:
     """A role is a corpus, a set, `rocstories` or `vectors`. Its key is the setting that says where its files are."""
 
-    def __init__(self, folder: str | None, settings: Settings) -> None:
-        self.folder, self._settings = files.absolute(folder or SAMPLE), settings
-        self._set_paths = {name: row["path"] for name, row in rows_of(settings, "sets").items()}
-        # By role, the files that were passed over.
+    def __init__(self, request: Request, settings: Settings) -> None:
+        self.folder, self._settings = data_folder(request, settings), settings
+        self._store, self._sets = files.absolute(request.store), rows_of(settings, "sets")
+        self._set_paths = {name: row["path"] for name, row in self._sets.items()}
+        # By role, the files and stores that were passed over.
         self.paperwork: defaultdict[str, set[str]] = defaultdict(set)
+        self.stores: defaultdict[str, set[str]] = defaultdict(set)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.folder == SAMPLE
 
     def has(self, role: str, key: str) -> bool:
         """Whether an optional role is meant to be there."""
         path = self._settings.get(key)
-        return path != NONE and bool(path or files.exists(f"{self.folder}/{role}"))
+        return path != NONE and bool(path or (self.folder and files.exists(f"{self.folder}/{role}")))
 
     def has_sets(self) -> bool:
         paths = self._set_paths.values()
         return any(path not in ("", NONE) for path in paths) or ("" in paths and self._has_cloze_folder())
 
     def files(self, role: str, key: str) -> Found:
+        """A set's file of cases comes before any of answers."""
         is_set = key.startswith("sets.") or key in (f"data.{split}" for split in SPLITS)
-        return self._set_file(role, key) if is_set else self._find(role, key)
+        return self._set_files(role, key) if is_set else self._find(role, key)
 
     def _find(self, role: str, key: str) -> Found:
         optional = "" if key == "data.vectors" else f" ({key}={NONE} runs without it)"
         if path := self._settings.get(key):
             cure = f"Check {key}{optional}."
-        else:
+        elif self.folder:
             path, cure = f"{self.folder}/{role}", f"Put the {role} files there, check --data, or set {key}{optional}."
-        return find_files(path, cure, self.paperwork[role].add)
+        else:
+            raise InputError(f"No {role} files were given. Give --data, or set {key}.")
+        return find_files(path, cure, self.paperwork[role].add, self._store, self.stores[role].add)
 
-    def _set_file(self, name: str, key: str) -> Found:
+    def _set_files(self, name: str, key: str) -> Found:
         if self._set_paths[name] == NONE:
             return {}
         found = self._find(name, key) if self._set_paths[name] else self._in_cloze_folder(name)
+        found = {url: info for url, info in found.items() if not is_answers_file(url)} or found
         if len(found) > 1:
             names = " and ".join(map(files.name_of, list(found)[:5]))
             raise InputError(f"{names} could each be the {name} set. Set {key} to one of them.")
+        if found and (answers := self._sets[name]["answers_path"] or answers_beside(*found)):
+            found |= find_files(answers, f"Check sets.{name}.answers_path.")
+            if len(found) != 2:
+                raise InputError(f"sets.{name}.answers_path must be one file, and not that of the cases.")
         return found
 
     def _has_cloze_folder(self) -> bool:
         """The sample's does not count once the user has named the validation or the test set."""
-        if self.folder == SAMPLE and not self._settings["data.cloze"] and any(map(self._set_paths.get, SPLITS)):
+        if self.is_sample and not self._settings["data.cloze"] and any(map(self._set_paths.get, SPLITS)):
             return False
         return self.has("cloze", "data.cloze")
 
@@ -70,7 +118,11 @@ class Sources:
         if not self._has_cloze_folder():
             return {}
         taken = {files.absolute(path) for path in self._set_paths.values() if path}
-        unnamed = {url: info for url, info in self._find("cloze", "data.cloze").items() if url not in taken}
+        unnamed = {
+            url: info
+            for url, info in self._find("cloze", "data.cloze").items()
+            if url not in taken and not is_answers_file(url)
+        }
         found = {url: info for url, info in unnamed.items() if _split_of(url) == split}
         if not found and (unknown := [url for url in unnamed if not _split_of(url)]):
             raise InputError(
@@ -91,14 +143,43 @@ def _split_of(url: str) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def find_files(location: str, cure: str, pass_over: Callable[[str], None] = lambda url: None) -> Found:
-    """The files of a path, folder, glob or URL. `pass_over` is told of each README or licence among them."""
+def is_answers_file(url: str) -> bool:
+    return files.name_of(url).endswith(ANSWERS_SUFFIX)
+
+
+def answers_beside(url: str) -> str | None:
+    """A URL with a query is signed for that one file."""
+    if "?" in url and not files.is_local(url):
+        return None
+    answers = posixpath.splitext(url.removesuffix(".gz"))[0] + ANSWERS_SUFFIX
+    with suppress(OSError):
+        return answers if files.exists(answers) else None
+    return None
+
+
+def find_files(
+    location: str,
+    cure: str,
+    pass_over: Callable[[str], None] = lambda url: None,
+    store: str = "",
+    pass_over_store: Callable[[str], None] = lambda url: None,
+) -> Found:
+    """The files of a path, folder, glob or URL, but for READMEs and licences, and for any store within it."""
+    root = files.absolute(location)
+    if root == store:
+        raise InputError(f"{location} is also the store. Choose another --store.")
     try:
-        found = _expand(files.absolute(location))
+        found = _expand(root, "" if _is_within(root, store) else store)
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or location} does not exist or cannot be reached. {cure}") from None
+    candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, found) if match}
+    for other in {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}:
+        if other and not _is_within(root, other):
+            if _is_within(other, root) or any(_is_within(url, other) for url in found):
+                pass_over_store(other)
+            found = {url: info for url, info in found.items() if not _is_within(url, other)}
     for url, info in list(found.items()):
-        if url != files.absolute(location) and is_paperwork(url, info["size"] or 0):
+        if url != root and is_paperwork(url, info["size"] or 0):
             pass_over(url)
             del found[url]
     if not found:
@@ -110,13 +191,20 @@ def paperwork_notice(urls: Iterable[str]) -> str:
     return f"taken for a README or a licence, and not read: {', '.join(urls)}. If it is a book, rename it"
 
 
-def _expand(location: str) -> Found:
+def _is_within(url: str, folder: str) -> bool:
+    return bool(folder) and f"{url}/".startswith(f"{folder}/")
+
+
+def _expand(location: str, store: str = "") -> Found:
+    """The store is not entered, since its files come and go while a run goes on."""
+    if _is_within(location, store):
+        return {}
     filesystem, path = files.locate(location)
     prefix = "" if files.is_local(location) or "://" in path else location.removesuffix(path)
     is_web = location.startswith(("http://", "https://"))
     if glob.has_magic(path.partition("?")[0] if is_web else path) and not filesystem.exists(path):
         matches = [prefix + name for name in sorted(filesystem.glob(path)) if not is_system_file(files.name_of(name))]
-        expanded = side_by_side(_expand, matches, files.readers_for(location))
+        expanded = side_by_side(partial(_expand, store=store), matches, files.readers_for(location))
         return {url: info for found in expanded for url, info in found.items()}
     info = files.info(location)
     # A web server answers for a folder with a page of links.
@@ -127,7 +215,7 @@ def _expand(location: str) -> Found:
     if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that a broken link is named.
         names = sorted(f"{child.name}/" if child.is_dir() else child.name for child in Path(path).iterdir())
         inside = [f"{path}/{name.rstrip('/')}" for name in names if not is_system_file(name)]
-        return {url: info for child in inside for url, info in _expand(child).items()}
+        return {url: info for child in inside for url, info in _expand(child, store).items()}
     if info["type"] == "directory":
         return {
             f"{location}/{name}": listed

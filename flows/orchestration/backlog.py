@@ -4,7 +4,6 @@ Such a run's record waits beside Prefect's database, and goes in when `run` or `
 """
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ def add_to_backlog(builder: Builder) -> None:
     """Once it has been closed."""
     record = builder.run.record
     run = {
-        "parameters": asdict(builder.plan.request),
+        "parameters": builder.plan.request.flow_parameters(),
         # Prefect takes no time but its own, so the name tells the true one.
         "name": f"{record.label} of {record.started:%Y-%m-%d %H.%M.%S} UTC",
         "outcome": record.outcome,

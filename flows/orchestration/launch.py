@@ -67,3 +67,5 @@ class Launch(ExitStack):
 
 # What the flow takes up, in place of a launch of its own.
 HEAD_START: ContextVar[Launch | None] = ContextVar("head_start", default=None)
+# Of a flow that this process calls: the request with its credentials, which the parameters lack.
+LOCAL_REQUEST: ContextVar[Request | None] = ContextVar("local_request", default=None)

@@ -4,20 +4,19 @@ import os
 import re
 import time
 from contextlib import closing
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 from common.errors import InputError
-from common.files import redact
 from common.imports import import_quickly
+from common.redaction import redact
 from flows.build import retrying
 from flows.configuration.request import Request
 from flows.execution.forks import warm_up
 from flows.orchestration.backlog import add_to_backlog, deliver_backlog
-from flows.orchestration.launch import HEAD_START, Launch
+from flows.orchestration.launch import HEAD_START, LOCAL_REQUEST, Launch
 from flows.orchestration.server import Server, connected, free_port, prefect_home
 from flows.plan import Plan
 from flows.preflight import pending_stages
@@ -38,7 +37,11 @@ def run_flow(request: Request) -> dict[str, str]:
     if api := _users_server():
         warm_up(pending)
         _check_server(api)
-        return _flow()(**asdict(request))
+        LOCAL_REQUEST.set(request)
+        try:
+            return _flow()(**request.flow_parameters())
+        finally:
+            LOCAL_REQUEST.set(None)
     if pending:
         return _run_with_temporary_server(request)
     with Launch(request) as launch:
@@ -68,7 +71,7 @@ def _run_flow_of(launch: Launch, server: Server) -> dict[str, str]:
         deliver_backlog()
         HEAD_START.set(launch)
         try:
-            return flow(**asdict(launch.builder.plan.request))
+            return flow(**launch.builder.plan.request.flow_parameters())
         finally:
             HEAD_START.set(None)
             _deliver_records()

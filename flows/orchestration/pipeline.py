@@ -25,10 +25,10 @@ from prefect.runtime import flow_run
 from prefect.states import Completed
 
 from common.errors import InputError, StageError
-from common.files import redact
+from common.redaction import redact
 from flows.configuration.request import Request
 from flows.execution.jobs import Event
-from flows.orchestration.launch import CHECKS, HEAD_START, Launch
+from flows.orchestration.launch import CHECKS, HEAD_START, LOCAL_REQUEST, Launch
 from flows.orchestration.server import FOLDER_VARIABLE
 from flows.report.tables import summary_tables
 from flows.terminal import progress_text
@@ -77,7 +77,7 @@ def full_pipeline(
         name=name,
     )
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
-    with _without_credentials(), HEAD_START.get() or Launch(request) as launch:
+    with _without_credentials(), HEAD_START.get() or Launch(LOCAL_REQUEST.get() or request) as launch:
         launch.hand_over(UUID(flow_run.id), _Tracker(CHECKS).listen)
         builder = launch.builder
         futures: dict[str, PrefectFuture] = {}

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jinja2
 
 from common.identity import library_version
+from common.redaction import redact
 from flows.finding import FoundSystem
 from flows.report.exports import as_markdown, markdown_text
 from flows.report.findings import with_interval
 from flows.report.outcomes import Results, mean_accuracy
 from flows.report.tables import Row, input_rows, read_manifests, sampled_roles
-from model.pretrained.hub import CAVEATS
 
 CARD_FILE = "README.md"
 
@@ -24,13 +24,14 @@ class BaseModel(NamedTuple):
     name: str
     version: str
     licence: str
+    contaminated: bool = False
 
 
 def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> str:
     manifests = read_manifests(found.folders)
     training, figures = found.training_files(), _figure_rows(found)
     sets = manifests["cloze"]["data"] if figures and "cloze" in manifests else {}
-    evaluation = manifests.get(found.evaluation.name, {"counts": {}, "libraries": {}})
+    evaluation = manifests.get(found.evaluation.name, {"counts": {}})
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -40,8 +41,10 @@ def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> st
     return templates.get_template("card.md").render(
         name=found.system.name,
         declared=found.system.declared,
+        about=redact(found.system.declared.about),
         note=evaluation["counts"].get("note", ""),
         has_code=has_code,
+        contaminated=[base.name for base in bases if base.contaminated],
         figures=figures,
         is_trained=bool(found.needs),
         unknown_origin=[name for name in found.needs if name not in manifests],
@@ -58,7 +61,7 @@ def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> st
 
 def _figure_rows(found: FoundSystem) -> list[Row]:
     stages, name = ("cloze", found.evaluation.name), found.system.name
-    if not found.folders.keys() >= set(stages):
+    if not found.has_figures:
         return []
     results = Results({stage: found.folders[stage] for stage in stages}, [name])
     rows = []
@@ -84,6 +87,6 @@ def _base_row(base: BaseModel) -> Row:
     return {
         "model": base.name,
         "revision": base.version or "not known",
-        "licence": "; ".join(filter(None, [base.licence or "not stated", CAVEATS.get(base.name)])),
+        "licence": base.licence or "not stated",
         "copy": base.place,
     }

@@ -39,6 +39,7 @@ def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
 
     found = {
         pair: {"systems": pair, "difference": difference(*pair), "under_mean": difference(*pair, "mean"), "p": p}
+        | {"rules": [outcomes.headline[system] for system in pair]}
         for pair, p in zip(pairs, corrected, strict=True)
     }
     return [

@@ -47,6 +47,7 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
         rows.append(
             {
                 "system": system,
+                "rule": (test or validation or {})["rule"],
                 "test": with_interval(test),
                 "published (table)": published.get(system, ""),
                 "test, the paper's rule": with_interval(by_mean.get(system)),
@@ -66,6 +67,7 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
         right, swapped = outcomes.right(system), outcomes.right(system, choice="swapped_choice")
         row = {
             "system": system,
+            "rule": outcomes.headline[system],
             "own story": with_interval(mean_accuracy(right)),
             "another story": with_interval(mean_accuracy(swapped)),
             "gain": f"{100 * (right.mean() - swapped.mean()):+.1f}",
@@ -80,7 +82,7 @@ def bleu_rows(results: Results) -> list[Row]:
     cases, answers = results.main.cases, results.main.answers
     if not answers:
         return []
-    right = [case.endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
+    right = [case.joined().endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
     rows = []
     for system in results.systems:
         if written := results.details[system].get("generated"):

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from common import files
-from common.tables import Case, main_set, read_answers, read_cases
+from common.cases import NO_CHOICE, Case, right_choices
+from common.tables import main_set, read_answers, read_cases
 from flows.report.paired import Comparison, compare_all
-from model.evaluation.results import DETAILS_FILE, METRICS_FILE, PREDICTIONS, accuracy, read_predictions
+from model.evaluation.results import CONTAMINATED, DETAILS_FILE, METRICS_FILE, PREDICTIONS, accuracy, read_predictions
 
 
 class Outcomes:
@@ -26,6 +27,7 @@ class Outcomes:
         self._predictions: dict[tuple[str, str], list[pa.Table]] = {}
         # Whether each system saw cloze labels, where that is known.
         self.supervised: dict[str, bool] = {}
+        self.contaminated: set[str] = set()
 
     def add(self, system: str, rule: str, predictions: pa.Table) -> None:
         """A row for each case, in order, with its `choice`, `scores` and `swapped_choice`."""
@@ -40,6 +42,10 @@ class Outcomes:
     @property
     def chance(self) -> float:
         return fmean(1 / len(case.endings) for case in self.cases)
+
+    def label(self, system: str) -> str:
+        """Its name, as it stands beside a figure."""
+        return f"{system} ({CONTAMINATED})" if system in self.contaminated else system
 
     def has_rule(self, system: str, rule: str) -> bool:
         return (system, rule) in self._predictions
@@ -60,7 +66,17 @@ class Outcomes:
         return np.array([predictions[name].to_numpy() for predictions in seeds])
 
     def right(self, system: str, rule: str = "", choice: str = "choice") -> np.ndarray:
-        return self.column(choice, system, rule) == np.array(self.answers)
+        # A set with no control has no swapped choices.
+        choices = np.nan_to_num(self.column(choice, system, rule), nan=NO_CHOICE).astype(int)
+        return self._is_right[np.arange(len(self.cases)), choices]
+
+    @cached_property
+    def _is_right(self) -> np.ndarray:
+        """[cases, choices]"""
+        table = np.zeros((len(self.cases), 1 + max(len(case.endings) for case in self.cases)), bool)
+        for row, case, answer in zip(table, self.cases, self.answers or [], strict=True):
+            row[right_choices(case, answer)] = True
+        return table
 
     def figure(self, system: str, choice: str = "choice") -> dict[str, Any]:
         """Under its headline rule."""
@@ -104,6 +120,8 @@ class Results:
         self.metrics = self._over_seeds(evaluations)
         for metric in self.metrics:
             self.sets[metric["split"]].supervised[metric["system"]] = metric["supervised"]
+            if metric.get("contaminated"):
+                self.sets[metric["split"]].contaminated.add(metric["system"])
 
     def _over_seeds(self, evaluations: list[str]) -> list[dict[str, Any]]:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from common.cases import Case
 from flows.report import exports, leads
 from flows.report.outcomes import Outcomes
 from flows.report.paired import LEVEL, POWER
@@ -41,7 +42,7 @@ def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
     """What the page's script needs of one set."""
     return {
         "name": outcomes.name,
-        "cases": outcomes.cases,
+        "cases": [[case.id, case.context, case.endings] for case in map(Case.joined, outcomes.cases)],
         "answers": outcomes.answers,
         "systems": [_choices(outcomes, system) for system in outcomes.systems],
         "comparisons": [comparison._asdict() for comparison in outcomes.comparisons],

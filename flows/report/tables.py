@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from common import files
+from common.text import printable
 from flows.cache.digests import digest_of
 from flows.cache.recipes import summary
 from flows.cache.store import read_artifact
 from flows.configuration.sources import SAMPLE
-from model.evaluation.results import METRICS_FILE
+from model.evaluation.results import CONTAMINATED, METRICS_FILE
 
 VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
@@ -72,6 +73,7 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
             "claim": "" if number else claim["claim"],
             "verdict": "" if number else claim["verdict"],
             "comparison": " over ".join(comparison["systems"]),
+            "rule": " and ".join(dict.fromkeys(comparison.get("rules", []))),
             "points": f"{100 * comparison['difference']:+.1f}",
             "corrected p": p_value(comparison["p"]),
             "points, the paper's rule": f"{100 * comparison['under_mean']:+.1f}",
@@ -81,13 +83,18 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
     ]
 
 
+def system_label(metric: dict[str, Any]) -> str:
+    labels = ["supervised"] * metric["supervised"] + [CONTAMINATED] * metric.get("contaminated", False)
+    return f"{metric['system']} ({'; '.join(labels)})" if labels else metric["system"]
+
+
 def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
     return [
         {
-            "system": f"{metric['system']} (supervised)" if metric["supervised"] else metric["system"],
+            "system": system_label(metric),
             "rule": f"{metric['rule']} (headline)" if metric["headline"] else metric["rule"],
             "split": metric["split"],
-            "n": f"{metric['n']:,}",
+            "n": f"{metric['n']:,}" + (f" ({metric['truncated']:,} cut)" if metric.get("truncated") else ""),
             "accuracy": f"{metric['accuracy']:.1%}",
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
@@ -161,6 +168,6 @@ def lines_of(rows: list[Row]) -> list[list[str]]:
 
 
 def as_text(rows: list[Row]) -> str:
-    lines = lines_of(rows)
+    lines = [list(map(printable, line)) for line in lines_of(rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

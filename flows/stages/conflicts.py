@@ -3,6 +3,7 @@
 from typing import Any
 
 from common.errors import InputError
+from common.redaction import redacted
 from common.user_code import is_users
 from flows.stages.stage import Graph, Stage, closure
 
@@ -50,6 +51,11 @@ def _check_negatives(stage: Stage, architecture: str) -> None:
 
 
 def _check_options(stage: Stage, network: dict[str, Any]) -> None:
+    if redacted(network["options"]) != network["options"]:
+        raise InputError(
+            f"{stage.name}: network.options hold a credential, and they are stored with the model. "
+            "Have the network read it from the environment."
+        )
     if network["options"] and not is_users(network["architecture"]):
         raise InputError(
             f"{stage.name}: network.options are for a network of your own, and {network['architecture']} takes none. "

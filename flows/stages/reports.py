@@ -47,8 +47,10 @@ def _built_in_model_out_of_reach(stages: list[Stage]) -> str:
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
-    reasons = {MAIN: ""}
-    main_texts = _texts_among(_to_build(MAIN, experiment, graph))
+    main_stages = _to_build(MAIN, experiment, graph)
+    # A folder of data that cannot give the main model is a mistake, which the plan refuses.
+    reasons = {MAIN: "" if experiment.has_data_folder else _first_obstacle(main_stages)}
+    main_texts = _texts_among(main_stages)
     for system in CHEAP[1:]:
         stages = _to_build(system, experiment, graph)
         reasons[system] = _first_obstacle(stages)

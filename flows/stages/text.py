@@ -23,7 +23,7 @@ SPLITTER_MODELS = {"fast": (), "sentencizer": (), "senter": ("en_core_web_sm",)}
 def text_stages(experiment: Experiment) -> list[Stage]:
     settings = experiment.settings
     segments = [_segment(corpus, settings) for corpus in rows_of(settings, "corpora")]
-    stages = [*segments, _cloze(settings), _stories(settings), _pairs(experiment)]
+    stages = [*segments, _cloze(settings), _stories(experiment), _pairs(experiment)]
     return [replace(stage, obstacle=stage.obstacle or _lacking_libraries(stage)) for stage in stages]
 
 
@@ -59,7 +59,9 @@ def _cloze(settings: Settings) -> Stage:
     )
 
 
-def _stories(settings: Settings) -> Stage:
+def _stories(experiment: Experiment) -> Stage:
+    settings, is_absent = experiment.settings, not (experiment.has_stories or experiment.has_data_folder)
+    no_stories = "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories."
     return Stage(
         "stories",
         Work.PLAIN,
@@ -72,13 +74,13 @@ def _stories(settings: Settings) -> Stage:
         settings=by_section(settings, ["stories"]),
         needs=(FINGERPRINTS,),
         files={"rocstories": "data.rocstories"},
-        obstacle=_if_turned_off("data.rocstories", settings),
+        obstacle=_if_turned_off("data.rocstories", settings) or (no_stories if is_absent else ""),
     )
 
 
 def _pairs(experiment: Experiment) -> Stage:
     no_corpus = (
-        "There is no corpus: --data has no wikipedia/ or books/ folder. Check --data, set corpora.NAME.path, "
+        "There is no corpus: --data gives no wikipedia/ or books/ folder. Check --data, set corpora.NAME.path, "
         "or start from a pretrained model with --use pretrain=URL."
     )
     return Stage(

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
 from model.networks.layers import BiLstm
 
 HIDDEN, DROPOUT = 64, 0.3
-MOST_WORDS, MOST_SENTENCES = 40, 20
 
 
 class Embedded(NamedTuple):
@@ -67,9 +66,9 @@ class Cai(SmallNetwork):
         return Reader(self._vectors.width)
 
     def prepare(self, case: Case) -> Embedded:
-        story = case.context[-MOST_SENTENCES:] or [""]
+        story = case.context or [""]
         return Embedded(list(map(self._embedded, story)), list(map(self._embedded, case.endings)))
 
     def _embedded(self, sentence: str) -> Tensor:
         # The vectors have length 1, and an LSTM expects entries of about that size.
-        return torch.from_numpy(self._vectors.of(sentence)[:MOST_WORDS]) * self._vectors.width**0.5 / 2
+        return torch.from_numpy(self._vectors.of(sentence)) * self._vectors.width**0.5 / 2

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.content import Content, ContentReader, count_in_order, ordered_pmi, polarity_of
 from model.baselines.logistic import Learned, Logistic, Standardised, TfIdf
 from model.baselines.vectors import WordVectors

@@ -3,14 +3,23 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.settings import CnnSettings
-from model.baselines.small_network import EachEnding, SmallNetwork
+from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
 
-WORDS, DROPOUT = 24, 0.5
+DROPOUT = 0.5
+# With so much padding after an ending, more changes nothing.
+PADDING = 2
+
+
+class _EachPaddedEnding(nn.Sequential):
+    def forward(self, cases: list[list[Tensor]]) -> Tensor:
+        endings = pad_sequence([ending for case in cases for ending in case], batch_first=True)
+        return super().forward(functional.pad(endings.transpose(1, 2), (0, PADDING)))
 
 
 class Cnn(SmallNetwork):
@@ -23,7 +32,7 @@ class Cnn(SmallNetwork):
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
-        return EachEnding(
+        return _EachPaddedEnding(
             nn.Conv1d(self._vectors.width, self._filters, 3, padding=1),
             nn.ReLU(),
             nn.AdaptiveMaxPool1d(1),
@@ -32,7 +41,5 @@ class Cnn(SmallNetwork):
             nn.Linear(self._filters, 1),
         )
 
-    def prepare(self, case: Case) -> Tensor:
-        """[endings, width, words]"""
-        matrices = (torch.from_numpy(self._vectors.of(ending)).T for ending in case.endings)
-        return torch.stack([functional.pad(matrix, (0, WORDS - matrix.shape[1])) for matrix in matrices])
+    def prepare(self, case: Case) -> list[Tensor]:
+        return [torch.from_numpy(self._vectors.of(ending)) for ending in case.endings]

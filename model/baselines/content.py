@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from spacy.tokens import Doc, Token
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
 from model.data.chains import sample_chains, sources_in

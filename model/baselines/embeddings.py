@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.logistic import Learned, Logistic, Standardised
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import Scores, System, endings_of

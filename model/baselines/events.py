@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from spacy.tokens import Doc
 
+from common.cases import Case
 from common.events import Progress
 from common.job import Job
-from common.tables import Case
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import Learner, Scores

@@ -1,6 +1,6 @@
 """The floor: always the first ending."""
 
-from common.tables import Case
+from common.cases import Case
 from model.evaluation.system import Scores, System
 
 

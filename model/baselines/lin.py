@@ -4,8 +4,8 @@ from statistics import fmean
 
 import numpy as np
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.content import Content, ContentReader, count_in_order, ordered_pmi
 from model.baselines.logistic import Learned, Logistic, Standardised
 

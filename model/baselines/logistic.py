@@ -11,8 +11,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
 
@@ -70,8 +70,10 @@ class Logistic(Learner):
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         self.learned = {name: value for part in self.features for name, value in part.learn(cases).items()}
         ending_counts = [len(case.endings) for case in cases]
-        ending_numbers = np.concatenate([np.arange(1, count + 1) for count in ending_counts])
-        is_right = ending_numbers == np.repeat(answers, ending_counts)
+        right_texts = [case.endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
+        is_right = np.array(
+            [ending == right for case, right in zip(cases, right_texts, strict=True) for ending in case.endings]
+        )
         parts = np.repeat(np.arange(len(cases)) % HELD_OUT_EVERY, ending_counts)
         regression = _best_regression(self._matrix(cases), is_right, parts)
         self.learned |= {"weights": regression.coef_[0], "bias": regression.intercept_}

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from spacy.tokens import Doc
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.logistic import Learned, Logistic, Standardised
 from model.baselines.tagging import load_tagger
 from model.baselines.vectors import WordVectors

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from common.tables import Case
-from model.evaluation.system import Learner, Scores, by_case
+from common.cases import Case
+from model.evaluation.system import Learner, Scores, batches_of, by_case
 
 BATCH_CASES = 32
 
@@ -45,7 +45,8 @@ class SmallNetwork(Learner):
     def score(self, cases: list[Case]) -> Scores:
         network = self.new_network().eval()
         network.load_state_dict({name: torch.tensor(weight) for name, weight in self.learned.items()})
-        return {"score": by_case(network(list(map(self.prepare, cases))).flatten().tolist(), cases)}
+        logits = [network(list(map(self.prepare, batch))).flatten() for batch in batches_of(cases)]
+        return {"score": by_case(torch.cat(logits).tolist(), cases)}
 
 
 class EachEnding(nn.Sequential):

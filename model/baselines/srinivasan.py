@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
 from model.baselines.small_network import EachEnding, SmallNetwork
 from model.data.chains import Chain
 from model.folder import load_model
@@ -23,7 +23,7 @@ class Srinivasan(SmallNetwork):
         network, tokenizer = load_model(job.inputs["finetune"], job.users_files)
         if not isinstance(network, HierarchicalNetwork) or not isinstance(network.encoder, HierarchicalEncoder):
             raise InputError("srinivasan needs sentence vectors: give it the network.architecture hierarchical.")
-        self._network, self._batcher = network, network.batcher(tokenizer, torch.device("cpu"))
+        self._network, self._batcher = network, network.scoring_batcher(tokenizer, torch.device("cpu"))
         self._width, self.seed = 2 * self._network.settings.sentence_hidden, seed
         self.note = f"sentence vectors {self._width} wide from this study's skip-thought, not the original's 4,800"
 

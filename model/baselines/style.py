@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer
 from spacy.tokens import Doc
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.logistic import Features, Learned, Logistic
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import endings_of

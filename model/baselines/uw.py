@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.logistic import Learned, Logistic, Standardised
 from model.evaluation.neural import Neural
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from common.tables import Case
+from common.cases import Case
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.networks.hierarchical import HierarchicalNetwork

@@ -51,13 +51,13 @@ def beam_search(
     decoder = _Decoder(network, batcher, context, no_repeat)
     beams, totals, parents = [[START]], [0.0], [0]
     finished: list[tuple[float, list[int]]] = []
-    for length in range(1, batcher.max_tokens + 1):
+    for length in range(1, network.settings.max_tokens + 1):
         scores = decoder.step(beams, parents) + torch.tensor(totals)[:, None]
         best = scores.flatten().topk(min(width - len(finished), scores.shape[1] - END - 1))
         previous, beams, totals, parents = beams, [], [], []
         for total, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
             parent, token = divmod(index, scores.shape[1])
-            if token == END or length == batcher.max_tokens:
+            if token == END or length == network.settings.max_tokens:
                 finished.append((total / length, previous[parent][1:]))
             else:
                 beams.append([*previous[parent], token])
@@ -79,7 +79,7 @@ def sample(
 ) -> list[int]:
     decoder = _Decoder(network, batcher, context, no_repeat)
     tokens = [START]
-    while len(tokens) < batcher.max_tokens:
+    while len(tokens) < network.settings.max_tokens:
         chances = (decoder.step([tokens], [0])[0] / temperature).softmax(-1)
         token = int(torch.multinomial(chances, 1, generator=random))
         if token == END:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import count
 
 from common import files
+from common.cases import Case
 from common.events import Progress, note
-from common.tables import Case
 from model.evaluation.results import CaseScores, SetScores
 from model.evaluation.scorers import Scorer
 
@@ -19,7 +19,12 @@ def swap_contexts(cases: list[Case]) -> list[Case]:
     """Each case gets another's story."""
     order = random.Random(0).sample(range(len(cases)), len(cases))
     donors = dict(zip(order, order[1:] + order[:1], strict=True))
-    return [case._replace(context=cases[donors[i]].context) for i, case in enumerate(cases)]
+    return [_with_story_of(case, cases[donors[i]]) for i, case in enumerate(cases)]
+
+
+def _with_story_of(case: Case, donor: Case) -> Case:
+    """A case may have no story but its lead-in."""
+    return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
 
 
 class Judge:
@@ -44,9 +49,9 @@ class Judge:
 
     def cross_validated(self, cases: list[Case], answers: list[int]) -> SetScores:
         """Each case is judged by a fit that never saw its story."""
-        stories = sorted({tuple(case.context) for case in cases})
+        stories = sorted({case.story_id for case in cases})
         fold_of_story = {story: number % FOLDS for number, story in enumerate(stories)}
-        folds = [fold_of_story[tuple(case.context)] for case in cases]
+        folds = [fold_of_story[case.story_id] for case in cases]
         real: dict[int, CaseScores] = {}
         swapped: dict[int, CaseScores] = {}
         for held_out in range(FOLDS):

@@ -5,9 +5,10 @@ from dataclasses import replace
 from common import files
 from common.errors import InputError
 from common.job import Job
-from common.user_code import file_of, is_users
+from common.user_code import MODULES, file_of, is_users, without_folder
 from model import folder as networks
 from model.evaluation import saved
+from model.evaluation.checksums import require_intact
 from model.evaluation.scorers import Scorer
 from model.evaluation.stages import CROSS_VALIDATION_FILE
 
@@ -16,7 +17,9 @@ NEURAL = "model.evaluation.neural.Neural"
 
 def folder_job(folder: str, device: str, trust_code: bool) -> Job:
     job = _job_for(folder, {"device": device})
-    return with_code(job, copies_of_code(folder, job), trust_code)
+    code = copies_of_code(folder, job)
+    require_intact(folder)
+    return with_code(job, code, trust_code)
 
 
 def with_code(job: Job, code: dict[str, str], trust_code: bool) -> Job:
@@ -67,7 +70,13 @@ def _job_for(folder: str, compute: dict[str, str]) -> Job:
 
 def copies_of_code(folder: str, job: Job) -> dict[str, str]:
     """The folder's copies of a user's files, by the names that those had."""
-    classes = {job.settings["system"]["scorer"]: f"{folder}/{saved.CODE_FILE}"}
+    classes = {job.settings["system"]["scorer"]: (folder, saved.CODE_FILE)}
     for network in filter(None, map(job.inputs.get, ("pretrain", "finetune"))):
-        classes[networks.architecture_of(network)] = f"{network}/{networks.CODE_FILE}"
-    return {file_of(name): url for name, url in classes.items() if is_users(name)}
+        classes[networks.architecture_of(network)] = network, networks.CODE_FILE
+    copies = {}
+    for class_name, (place, file) in classes.items():
+        if is_users(class_name):
+            copies[file_of(without_folder(class_name))] = f"{place}/{file}"
+            modules = (MODULES + name for name in files.listing(f"{place}/{MODULES}") if name.endswith(".py"))
+            copies |= {name: f"{place}/{name}" for name in modules}
+    return copies

@@ -1,7 +1,7 @@
 """Scores to choices, choices to accuracies, and the files that record them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import zip_longest
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from common import files
-from common.tables import Case, read_answers, read_set, read_table, write_table
+from common.cases import Case, choose, is_tie, right_choices
+from common.tables import read_answers, read_set, read_table, write_table
 
 METRICS_FILE, PREDICTIONS_FILE, DETAILS_FILE = "metrics.json", "predictions.parquet", "details.json"
+CONTAMINATED = "trained on text of this benchmark"
 PREDICTIONS = pa.schema(
     {
         "system": pa.string(),
@@ -40,9 +42,8 @@ class SetScores(NamedTuple):
     with_another_story: list[CaseScores]
 
 
-def choose(case: Case, scores: Sequence[float]) -> int:
-    """Counted from 1. A tie goes by the endings' text, so that the choice never depends on their order."""
-    return max(range(len(scores)), key=lambda place: (scores[place], case.endings[place])) + 1
+def truncation_note(truncated: int, cases: int) -> str:
+    return f"{truncated:,} of {cases:,} cases were too long for the model and were cut, keeping the story's end"
 
 
 def accuracy(right: float, n: int) -> dict[str, Any]:
@@ -53,7 +54,9 @@ def accuracy(right: float, n: int) -> dict[str, Any]:
     return {"n": n, "accuracy": right / n, "ci_low": low, "ci_high": high}
 
 
-def write_results(folder: str, cloze: str, system: dict[str, Any], scores: dict[str, SetScores]) -> None:
+def write_results(
+    folder: str, cloze: str, system: dict[str, Any], scores: dict[str, SetScores], truncated: dict[str, int]
+) -> None:
     """Predictions go by set, then by rule, then in the order of the cases."""
     metrics, predictions = [], []
     for name, set_scores in scores.items():
@@ -63,9 +66,12 @@ def write_results(folder: str, cloze: str, system: dict[str, Any], scores: dict[
             rows = list(_prediction_rows(cases, set_scores, rule))
             predictions += [{**row, **labels, "seed": system["seed"]} for row in rows]
             if answers:
-                right = sum(row["choice"] == answer for row, answer in zip(rows, answers, strict=True))
-                figure = accuracy(right, len(answers))
-                metrics.append({**labels, **figure, "supervised": system["supervised"], "headline": rule == rules[0]})
+                marked = zip(rows, map(right_choices, cases, answers), strict=True)
+                right = sum(row["choice"] in right_ones for row, right_ones in marked)
+                metric = labels | accuracy(right, len(answers))
+                metric |= {"supervised": system["supervised"], "headline": rule == rules[0]}
+                metric["ties"] = sum(is_tie(case, row["scores"]) for case, row in zip(cases, rows, strict=True))
+                metrics.append(metric | {"truncated": truncated[name], "contaminated": system["contaminated"]})
     write_table(f"{folder}/{PREDICTIONS_FILE}", [pa.Table.from_pylist(predictions, PREDICTIONS)], PREDICTIONS)
     files.write_json(f"{folder}/{METRICS_FILE}", metrics)
 

@@ -1,18 +1,26 @@
-"""The four ways to turn a language model's log-probabilities into an ending's score."""
+"""The ways to turn a language model's log-probabilities into an ending's score."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
+
+from common.cases import ACC_NORM, HARNESS_RULES, Case, join_text, per_character
+from common.errors import InputError
 
 RULES = ("pmi", "mean", "sum", "pmi-mean")
 HEADLINE_RULE = "pmi"
 
 
 class Likelihood(NamedTuple):
-    """An ending's log-probability after its story and after an empty context."""
+    """An ending's log-probability with its story and without."""
 
     conditional: float
     unconditional: float
     tokens: int
+
+    def plus(self, other: "Likelihood") -> "Likelihood":
+        return Likelihood(
+            self.conditional + other.conditional, self.unconditional + other.unconditional, self.tokens + other.tokens
+        )
 
     def scores(self) -> dict[str, float]:
         gain = self.conditional - self.unconditional
@@ -24,6 +32,41 @@ class Likelihood(NamedTuple):
         }
 
 
-def by_rule(cases: Iterable[list[Likelihood]]) -> dict[str, list[list[float]]]:
-    scores = [[ending.scores() for ending in endings] for endings in cases]
+def language_model_scores(
+    cases: list[Case], likelihoods_of: Callable[[list[Case]], Iterable[list[Likelihood]]]
+) -> dict[str, list[list[float]]]:
+    """By rule. Where text follows the endings, the likelihood of that text after each ending counts too."""
+    continued = [continuation for case in cases for continuation in continuations(case)]
+    of_following = iter(likelihoods_of(continued) if continued else ())
+    scores = []
+    for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
+        if case.following:
+            endings = [ending.plus(*next(of_following)) for ending in endings]
+        scores.append([ending.scores() for ending in endings])
     return {rule: [[ending[rule] for ending in endings] for endings in scores] for rule in RULES}
+
+
+def continuations(case: Case) -> list[Case]:
+    """For each ending, a case whose story has that ending and goes on with the text that follows, if any does."""
+    story = case.joined().context
+    endings = case.endings if case.following else []
+    return [Case(case.id, [*story, join_text(case.lead_in, ending)], [case.following]) for ending in endings]
+
+
+def has_rule(rules: Collection[str], rule: str) -> bool:
+    return rule in rules or (rule in HARNESS_RULES and "sum" in rules)
+
+
+def resolve_rule(wanted: str, rules: Collection[str]) -> str:
+    """To a system with no `pmi`, that default means its headline rule, which is the first."""
+    if has_rule(rules, wanted):
+        return wanted
+    if wanted != HEADLINE_RULE:
+        raise InputError(f"Unknown rule {wanted!r}. Choose one of: {', '.join(rules)}.")
+    return next(iter(rules))
+
+
+def scores_under(rule: str, case: Case, by_rule: Mapping[str, list[float]]) -> list[float]:
+    if rule in by_rule:
+        return by_rule[rule]
+    return per_character(case.endings, by_rule["sum"]) if rule == ACC_NORM else by_rule["sum"]

@@ -13,7 +13,8 @@ from safetensors import SafetensorError
 from common import files
 from common.errors import InputError, check_version
 from common.job import Job
-from common.user_code import file_of, is_users, without_folder
+from common.redaction import redact, redacted
+from common.user_code import MODULES, file_of, is_users, read_modules, without_folder
 from model.evaluation.system import Learner
 
 FORMAT_VERSION = 1
@@ -32,7 +33,7 @@ def describe_system(folder: str, scorer: str, sections: Sections, inputs: dict[s
     """`inputs` are paths within the folder."""
     system = {"name": scorer.rpartition(".")[2], **declared, "scorer": without_folder(scorer)}
     description = {"format_version": FORMAT_VERSION, "settings": {**sections, "system": system}, "inputs": inputs}
-    files.write_json(f"{folder}/{SYSTEM_FILE}", description)
+    files.write_json(f"{folder}/{SYSTEM_FILE}", redacted(description))
 
 
 def read_description(folder: str, compute: dict[str, Any]) -> Job:
@@ -67,17 +68,23 @@ def save_system(job: Job, folder: str) -> None:
     """All of the job's system but what it learned. The description is written last."""
     declared = dict(job.settings["system"])
     scorer = declared.pop("scorer")
-    if is_users(scorer):
-        source = files.read_bytes(job.users_files[file_of(without_folder(scorer))])
-        files.write_bytes(f"{folder}/{CODE_FILE}", source)
+    save_code(job, folder)
     inputs = {role: f"inputs/{role}" for role in job.inputs if role in MODEL_INPUTS}
     for role, path in inputs.items():
         for name in files.listing(job.inputs[role]):
-            if "/" not in name and name != "manifest.json":
+            if name.startswith(MODULES) or ("/" not in name and name != "manifest.json"):
                 files.write_bytes(f"{folder}/{path}/{name}", files.read_bytes(f"{job.inputs[role]}/{name}"))
     # Where it ran, and where the user's files lay, are no part of it.
     sections = {name: values for name, values in job.settings.items() if name not in ("compute", "users_files")}
     describe_system(folder, scorer, sections, inputs, **declared)
+
+
+def save_code(job: Job, folder: str) -> None:
+    """A copy of a user's scorer and its modules, as they are when they make a result."""
+    if is_users(scorer := job.settings["system"]["scorer"]):
+        source = files.read_bytes(job.users_files[file_of(without_folder(scorer))])
+        for name, content in {CODE_FILE: source, **read_modules(job.users_files)}.items():
+            files.write_bytes(f"{folder}/{name}", content)
 
 
 def _save_learned(folder: str, learner: Learner) -> None:
@@ -92,7 +99,9 @@ def _save_learned(folder: str, learner: Learner) -> None:
                 "or of numbers, texts, lists and plain dictionaries with text keys; a Counter or a tuple is neither"
             )
     files.write_bytes(f"{folder}/{ARRAYS_FILE}", safetensors.numpy.save(arrays))
-    files.write_bytes(f"{folder}/{VALUES_FILE}", json.dumps({"note": str(learner.note), "learned": values}).encode())
+    files.write_bytes(
+        f"{folder}/{VALUES_FILE}", json.dumps({"note": redact(str(learner.note)), "learned": values}).encode()
+    )
 
 
 def _survives_json(value: Any) -> bool:

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
+from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.tables import TEXTS, Case
+from common.redaction import redacted
+from common.tables import TEXTS
 from common.user_code import faults_explained, file_of, is_users, load_users_class, without_folder
 from model.evaluation.results import CaseScores
 from model.evaluation.system import Learner, System
@@ -26,7 +28,7 @@ class Scorer:
         kind = _class_of(job)
         with self.faults_explained():
             self.system = kind(job, **self._declared.get("options", {}))
-            self._sees_order = self.system.sees_order
+            self._sees_order, self._sees_parts = self.system.sees_order, self.system.sees_parts
 
     @contextmanager
     def faults_explained(self, cases: list[Case] | None = None) -> Iterator[None]:
@@ -44,29 +46,37 @@ class Scorer:
         orders = list(map(self._order, cases))
         shown_answers = [order.index(answer - 1) + 1 for order, answer in zip(orders, answers, strict=True)]
         with self.faults_explained(cases):
-            self.system.fit(list(map(_reordered, cases, orders)), shown_answers)
+            self.system.fit(list(map(self._shown, cases, orders)), shown_answers)
 
     def score(self, cases: list[Case]) -> list[CaseScores]:
         """In the order of each case's endings."""
         orders = list(map(self._order, cases))
         with self.faults_explained(cases):
-            returned = self.system.score(list(map(_reordered, cases, orders)))
+            returned = self.system.score(list(map(self._shown, cases, orders)))
         by_rule = self._checked(returned, cases)
         return [
             {rule: [score for _, score in sorted(zip(order, by_rule[rule][i], strict=True))] for rule in self._rules}
             for i, order in enumerate(orders)
         ]
 
+    def count_truncated(self, cases: list[Case]) -> int:
+        with self.faults_explained():
+            return sum(bool(self.system.truncates(self._shown(case, self._order(case)))) for case in cases)
+
     def details(self, cases: list[Case]) -> dict[str, Any]:
         with self.faults_explained():
-            details = dict(self.system.details(cases))
+            details = dict(self.system.details([case.joined() for case in cases]))
             json.dumps(details, allow_nan=False)  # What cannot be written is the system's fault.
-        return details
+        return redacted(details)
 
     def _order(self, case: Case) -> list[int]:
         """The places of its endings, as the system is shown them."""
         places = range(len(case.endings))
         return list(places) if self._sees_order else sorted(places, key=case.endings.__getitem__)
+
+    def _shown(self, case: Case, order: list[int]) -> Case:
+        reordered = case._replace(endings=[case.endings[place] for place in order])
+        return reordered if self._sees_parts else reordered.joined()
 
     def _checked(self, scores: Any, cases: list[Case]) -> dict[str, list[list[float]]]:
         if not isinstance(scores, Mapping) or not scores or not all(isinstance(rule, str) for rule in scores):
@@ -100,10 +110,6 @@ class Scorer:
             f" The case {case.id} has {len(case.endings)} endings. If this system knows only two, "
             f"list the sets that have two in systems.{self._declared['name']}.sets."
         )
-
-
-def _reordered(case: Case, order: list[int]) -> Case:
-    return case._replace(endings=[case.endings[place] for place in order])
 
 
 def _numbers(row: Any) -> list[float]:

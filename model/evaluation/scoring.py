@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from common.tables import Case
+from common.cases import Case
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.evaluation.rules import Likelihood
+from model.evaluation.system import batches_of
 from model.networks.base import Generative
-
-BATCH_CASES = 64
 
 
 def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
-    for start in range(0, len(cases), BATCH_CASES):
-        yield from _batch_likelihoods(network, batcher, cases[start : start + BATCH_CASES])
+    for batch in batches_of([case.joined() for case in cases]):
+        yield from _batch_likelihoods(network, batcher, batch)
 
 
 @torch.no_grad()

@@ -3,14 +3,14 @@
 import json
 
 from common import files
+from common.cases import Case
 from common.events import note
 from common.job import Counts, Job
-from common.tables import TEXTS, Case, main_set, read_answers, read_cases, read_set, set_names
-from common.text import story_key
+from common.tables import TEXTS, main_set, read_answers, read_cases, read_set, set_names
 from model.data.chains import sample_chains, sources_in
 from model.evaluation.judge import FOLDS, Judge
-from model.evaluation.results import DETAILS_FILE, SetScores, write_results
-from model.evaluation.saved import restore_learner, save_learner
+from model.evaluation.results import DETAILS_FILE, SetScores, truncation_note, write_results
+from model.evaluation.saved import restore_learner, save_code, save_learner
 from model.evaluation.scorers import Scorer
 from model.evaluation.system import Learner
 from model.settings import ComputeSettings
@@ -46,7 +46,7 @@ def _fit_on_text(scorer: Scorer, folder: str) -> None:
 def evaluate(job: Job) -> Counts:
     declared, cloze = job.settings["system"], job.inputs["cloze"]
     if reason := _why_it_cannot_be_fitted(job):
-        write_results(job.output, cloze, declared, {})
+        write_results(job.output, cloze, declared, {}, {})
         return {"left_out": reason}
     every_set, fitted_on = read_cases(cloze), declared.get("fitted_on")
     leading, skipped = main_set(every_set), _skipped_sets(job, every_set)
@@ -72,9 +72,14 @@ def evaluate(job: Job) -> Counts:
     details = scorer.details(sets[leading]) if leading in sets else {}
     details["explained_sets"] = {name: scorer.system.explanations(cases) for name, cases in sets.items()}
     files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
-    write_results(job.output, cloze, declared, scores)
+    truncated = {name: scorer.count_truncated(cases) for name, cases in sets.items()}
+    write_results(job.output, cloze, declared | {"contaminated": bool(scorer.system.contaminated)}, scores, truncated)
+    save_code(job, job.output)
     sizes = {name: len(cases) for name, cases in sets.items()}
-    return {"cases": sizes, "skipped": skipped, "note": str(scorer.system.note)}
+    cuts = [f"in {name}, {truncation_note(count, sizes[name])}" for name, count in truncated.items() if count]
+    for message in cuts:
+        note(message)
+    return {"cases": sizes, "skipped": skipped, "note": "; ".join(filter(None, [str(scorer.system.note), *cuts]))}
 
 
 def _scorer(job: Job) -> Scorer:
@@ -94,7 +99,7 @@ def _labelled_cases(job: Job) -> tuple[list[Case], list[int]]:
 
 def _why_it_cannot_be_fitted(job: Job) -> str:
     declared = job.settings["system"]
-    if declared["supervised"] and len({tuple(case.context) for case in _labelled_cases(job)[0]}) < FOLDS:
+    if declared["supervised"] and len({case.story_id for case in _labelled_cases(job)[0]}) < FOLDS:
         return f"It is fitted on the {declared['fitted_on']} set, which needs at least {FOLDS} stories with answers."
     return ""
 
@@ -103,11 +108,11 @@ def _skipped_sets(job: Job, sets: dict[str, list[Case]]) -> dict[str, str]:
     """Those that the system must not score, each with the reason."""
     declared, skipped = job.settings["system"], {}
     fitted_on = declared["fitted_on"] if declared["supervised"] else None
-    seen = {story_key(case.context) for case in sets[fitted_on]} if fitted_on else set()
+    seen = {case.story_id for case in sets[fitted_on]} if fitted_on else set()
     for name, cases in sets.items():
         if name not in declared.get("sets", sets):
             skipped[name] = f"It is not among systems.{declared['name']}.sets."
-        elif name != fitted_on and (shared := seen & {story_key(case.context) for case in cases}):
+        elif name != fitted_on and (shared := seen & {case.story_id for case in cases}):
             skipped[name] = f"It was fitted on {fitted_on}, which has {len(shared):,} of these stories."
             note(f"{name} is not scored. {skipped[name]}")
     return skipped

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 
 __all__ = ["Case", "Learner", "Scores", "System"]
+
+BATCH_CASES, BATCH_CHARACTERS = 64, 60_000
 
 Value = TypeVar("Value")
 # By rule, for each case, a score for each of its endings. Higher is better, and the first rule is the headline.
@@ -20,6 +22,10 @@ class System(ABC):
     note = ""
     # Unless this is set, a case's endings come sorted, so that no choice can depend on their order.
     sees_order = False
+    # Unless this is set, a case's question comes in its context, and its lead-in and following text in each ending.
+    sees_parts = False
+    # Whether it is known to have been trained on text of the Story Cloze Test.
+    contaminated = False
 
     def __init__(self, job: Job) -> None:
         """`job.inputs` has the folder of each stage that it needs. Its declared `options` come as keywords."""
@@ -31,6 +37,10 @@ class System(ABC):
 
     @abstractmethod
     def score(self, cases: list[Case]) -> Scores: ...
+
+    def truncates(self, case: Case) -> bool:
+        """Whether the case is too long for it to read whole. Such cases are counted in its results."""
+        return False
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
         """Whatever else the report can show of these cases."""
@@ -62,3 +72,18 @@ def by_case(values: Iterable[Value], cases: list[Case]) -> list[list[Value]]:
     """From a value for each of `endings_of`."""
     remaining = iter(values)
     return [list(islice(remaining, len(case.endings))) for case in cases]
+
+
+def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
+    """Long cases come in smaller batches, since nothing of them is cut."""
+    batch: list[Case] = []
+    longest = 0
+    for case in cases:
+        size = sum(map(len, [*case.context, *case.endings]))
+        if batch and (len(batch) == BATCH_CASES or (len(batch) + 1) * max(longest, size) > BATCH_CHARACTERS):
+            yield batch
+            batch, longest = [], 0
+        batch.append(case)
+        longest = max(longest, size)
+    if batch:
+        yield batch

@@ -1,6 +1,7 @@
 """What the one training loop needs of a network, and the parts that the built-in ones share."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
@@ -11,7 +12,7 @@ from model.data.batches import Batch, Batcher, Bucket
 from model.networks.noise import draw, dropout
 from model.networks.output import Bonus, weighted_token_loss
 from model.settings import NetworkSettings
-from model.tokenizer import Tokenizer
+from model.tokenizer import NO_LIMIT, Tokenizer
 
 
 class Decoded(NamedTuple):
@@ -54,6 +55,10 @@ class Network(nn.Module):
             with_all_targets=self.with_all_targets,
             with_mentions=self.settings.repeat_bonus,
         )
+
+    def scoring_batcher(self, tokenizer: Tokenizer, device: torch.device) -> Batcher:
+        """Only training cuts a sentence, to bound its memory."""
+        return replace(self.batcher(tokenizer, device), max_tokens=NO_LIMIT)
 
 
 class Generative(Network):

@@ -4,6 +4,7 @@ A model is named as a folder, as `owner/name` or as `owner/name@revision`. huggi
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,11 +19,13 @@ HUB_SECTIONS = ("lm", "nli")
 PINNED = {
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
     "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
+    "cross-encoder/nli-deberta-v3-base": "6c749ce3425cd33b46d187e45b92bbf96ee12ec7",
+    "cross-encoder/nli-deberta-v3-large": "bab4bc7178836f731dcfd18c06ca9def0a137712",
     "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
     "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli": "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
 }
-# What their own cards leave unsaid.
-CAVEATS = {name: "trained on ANLI, whose data is for non-commercial use" for name in PINNED if "-anli" in name}
+# ANLI's third round took contexts from the Story Cloze Test (Nie et al. 2020, section 2.5).
+_ANLI = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
 # Weights, tokenizer, model card and licence; no pickle and no code.
 WANTED_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
 ANSWER_SECONDS = 10
@@ -64,11 +67,25 @@ class HubModel:
         return sorted(path for pattern in WANTED_FILES for path in folder.glob(pattern) if path.is_file())
 
     def licence(self) -> str:
-        """As its card states it, if it does."""
+        """As its card states it, and what the card may leave unsaid."""
+        stated = str(self._card().get("license", ""))
+        anli = "trained on ANLI, whose data is for non-commercial use" if self.is_contaminated() else ""
+        return "; ".join(filter(None, [stated or "not stated", anli]))
+
+    def is_contaminated(self) -> bool:
+        """Whether its name or its card says that it was trained on ANLI."""
+        return bool(_ANLI.search(f"{self.short_name} {self._card().get('datasets')} {self._card().get('base_model')}"))
+
+    def provenance(self) -> str:
+        if self.is_contaminated():
+            return f"{self.short_name}, trained on text of this benchmark: ANLI has stories of the Story Cloze Test"
+        return f"{self.short_name}, pretrained on web text"
+
+    def _card(self) -> dict[str, Any]:
         from huggingface_hub import metadata_load
 
         card = self.folder() / "README.md"
-        return str((metadata_load(card) or {}).get("license", "")) if card.exists() else ""
+        return (metadata_load(card) or {}) if card.exists() else {}
 
     def why_out_of_reach(self) -> str:
         """Empty if it is on this machine, or the hub answers for it. A download would try for half a minute."""

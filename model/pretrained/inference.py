@@ -8,10 +8,10 @@ import torch
 import transformers
 from torch import Tensor
 
+from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
-from model.evaluation.system import endings_of
+from model.evaluation.rules import continuations
 from model.hardware import choose_device, compute_type
 from model.networks.products import FastProducts
 from model.pretrained import deberta
@@ -66,22 +66,22 @@ class InferenceModel:
         self._network = load_part(kind, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
         self._tokenizer = load_part(transformers.AutoTokenizer, model, truncation_side="left")
         self._most_tokens = min(MOST_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
-        self._name, self._has_cut = model.short_name, False
+        self.note, self.contaminated = model.provenance(), model.is_contaminated()
 
-    @property
-    def note(self) -> str:
-        cut = f"; where a story and its ending passed {self._most_tokens} tokens, the start was cut"
-        return f"{self._name}, which may have met the sets on the web{cut if self._has_cut else ''}"
+    def truncates(self, case: Case) -> bool:
+        return any(pair.overflowing for pair in self._encoded([case]).encodings)
+
+    def _encoded(self, cases: list[Case]) -> Any:
+        premises, hypotheses = map(list, zip(*(pair for case in cases for pair in _pairs(case)), strict=True))
+        return self._tokenizer(
+            premises, hypotheses, truncation=True, max_length=self._most_tokens, split_special_tokens=True
+        )
 
     @torch.no_grad()
     def read(self, cases: list[Case]) -> Readings:
-        stories = [" ".join(case.context) for case in cases for _ in case.endings]
-        encoded = self._tokenizer(
-            stories, endings_of(cases), truncation=True, max_length=self._most_tokens, split_special_tokens=True
-        )
-        self._has_cut |= any(pair.overflowing for pair in encoded.encodings)
-        logits = torch.empty(len(stories), len(LABELS))
-        states = torch.empty(len(stories), self._network.config.hidden_size)
+        encoded = self._encoded(cases)
+        logits = torch.empty(len(encoded.encodings), len(LABELS))
+        states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
         for batch in _batches(list(map(len, encoded.encodings)), BATCH_TOKENS.get(self._device.type, 1024)):
             inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
             # With the closing mark, so that even an empty ending has a state.
@@ -100,6 +100,12 @@ class InferenceModel:
             return deberta.logits(self._network, layers[-1]), layers
         outputs = self._network(**inputs, output_hidden_states=True)
         return outputs.logits, outputs.get("hidden_states") or outputs.decoder_hidden_states
+
+
+def _pairs(case: Case) -> Iterator[tuple[str, str]]:
+    """A premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
+    for each in continuations(case) or [case.joined()]:
+        yield from ((" ".join(each.context) or case.lead_in, hypothesis) for hypothesis in each.endings)
 
 
 def _batches(lengths: list[int], most_tokens: int) -> Iterator[list[int]]:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.logistic import Learned, Logistic, Standardised
-from model.evaluation.system import Scores
 from model.pretrained.inference import InferenceModel
 
 
@@ -19,12 +18,12 @@ class EndingStates(Standardised):
 
 
 class TunedEntailment(Logistic):
+    sees_parts = True
+
     def __init__(self, job: Job) -> None:
         self._model = InferenceModel(job)
         super().__init__(job, [EndingStates(self._model)])
-        self.note = self._model.note
+        self.note, self.contaminated = self._model.note, self._model.contaminated
 
-    def score(self, cases: list[Case]) -> Scores:
-        scores = super().score(cases)
-        self.note = self._model.note
-        return scores
+    def truncates(self, case: Case) -> bool:
+        return self._model.truncates(case)

@@ -16,7 +16,7 @@ class LmSettings:
 @dataclass(frozen=True)
 class NliSettings:
     model: str = setting(
-        "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
+        "cross-encoder/nli-deberta-v3-base",
         "A Hugging Face inference (NLI) model: a name, `name@revision` or a folder.",
     )
     precision: str = setting(

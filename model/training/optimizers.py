@@ -25,15 +25,17 @@ class Updater:
         self.scaler = torch.amp.GradScaler(hardware.device.type, init_scale=1024, enabled=hardware.needs_loss_scaling())
 
     def update(self, step: int) -> None:
-        if self.scaler.is_enabled():
-            self._unscale()
+        overflowed = self._unscale() if self.scaler.is_enabled() else None
         self._add_penalties()
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = self.settings.learning_rate * rate_factor(step, self.settings)
-            optimizer.step()
+            if overflowed is None:
+                optimizer.step()
+            else:
+                _step_unless(overflowed, optimizer)
             optimizer.zero_grad()
 
     def abandon_step(self) -> None:
@@ -42,8 +44,8 @@ class Updater:
             optimizer.zero_grad()
             optimizer.state.clear()
 
-    def _unscale(self) -> None:
-        """Gradients that overflowed count as zero. To skip the step instead, the host would wait for the device."""
+    def _unscale(self) -> Tensor:
+        """Returns whether any gradient overflowed, as a tensor, so that the host does not wait for the device."""
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         self.scaler.update()
@@ -51,6 +53,7 @@ class Updater:
         overflowed = ~nn.utils.get_total_norm(gradients).isfinite()
         for gradient in gradients:
             gradient.masked_fill_(overflowed, 0)
+        return overflowed
 
     @torch.no_grad()
     def _add_penalties(self) -> None:
@@ -75,6 +78,28 @@ class Updater:
             saved[int(number)]["state"].setdefault(int(index), {})[name] = value
         for optimizer, state in zip(self.optimizers, saved, strict=True):
             optimizer.load_state_dict(state)
+
+
+@torch.no_grad()
+def _step_unless(overflowed: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    """A fused optimizer skips a step by itself, as it does for GradScaler. Any other's step is undone on the device."""
+    if optimizer.defaults.get("fused"):
+        optimizer.found_inf = overflowed.float()  # type: ignore[attr-defined]
+        optimizer.step()
+        return
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    before = {
+        weight: {name: value.clone() for name, value in _moved_by(optimizer, weight).items()} for weight in weights
+    }
+    optimizer.step()
+    for weight in weights:
+        for name, value in _moved_by(optimizer, weight).items():
+            value.copy_(torch.where(overflowed, before[weight].get(name, 0), value))
+
+
+def _moved_by(optimizer: torch.optim.Optimizer, weight: Tensor) -> dict[str, Tensor]:
+    """Adadelta's count of steps is on the host, and shapes nothing."""
+    return {"weight": weight} | {name: value for name, value in optimizer.state[weight].items() if name != "step"}
 
 
 def _optimizers(

@@ -1,5 +1,6 @@
 """The `pretrain` and `finetune` stages."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import torch
@@ -7,7 +8,8 @@ import torch
 from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
-from model.data.chains import Source, sample_chains, sources_in
+from model.data.batches import Batcher
+from model.data.chains import Chain, Source, sample_chains, sources_in
 from model.folder import load_model, load_tokenizer, new_network, save_model
 from model.hardware import Hardware
 from model.networks.base import Network
@@ -80,6 +82,13 @@ def _mention_idle_weights(job: Job, sources: list[Source]) -> None:
             note(f"warning: {name} has the weight {weight}, but the pairs hold none of it")
 
 
+def _mention_long_sentences(sample: Iterable[Chain], batcher: Batcher) -> None:
+    sentences = list({sentence for chain in sample for sentence in chain.sentences})
+    lengths = map(len, batcher.tokenizer.encode(sentences, batcher.max_tokens + 1))
+    if cut := sum(length > batcher.max_tokens for length in lengths):
+        note(f"training cuts sentences at {batcher.max_tokens} tokens: {cut:,} in a sample of {len(sentences):,}")
+
+
 def train(job: Job, trainee: Trainee) -> Counts:
     """Every process gets the counts, once the model is written."""
     settings, weights = trainee.settings, weighted_sources(job, trainee, "train")
@@ -89,7 +98,9 @@ def train(job: Job, trainee: Trainee) -> Counts:
         require_shared_folder(hardware, job.work)
         batcher = trainee.batcher_on(hardware.device)
         heldout_sources = [source for source, _ in weighted_sources(job, trainee, "heldout")]
-        heldout = Heldout(sample_chains(heldout_sources, settings.heldout_pairs), batcher)
+        heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
+        _mention_long_sentences(heldout_chains or sample_chains([source for source, _ in weights], 1000), batcher)
+        heldout = Heldout(heldout_chains, batcher)
         trainer = Trainer(trainee.network, batcher, settings, hardware)
         counts = TrainingLoop(job, trainee, trainer, weights, heldout).run()
     return {

@@ -6,6 +6,7 @@ The summaries wait on the launcher's disk. It holds a few bytes for each documen
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +21,14 @@ from pipelines.pairs.verdicts import (
     Verdict,
     brief_keys,
     find_duplicates,
-    heldout_count,
     heldout_ranks,
     sketch_keys,
 )
 from pipelines.settings import PairsSettings
 
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
+# A document this short is about one chain of sentences, and is never divided between the splits.
+SHORT_LETTERS = 1000
 BLOCK_BYTES = 2**22
 
 
@@ -63,11 +65,16 @@ def verdicts_url(work: str) -> str:
     return f"{work}/verdicts/all"
 
 
-def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> np.ndarray:
-    """Given each shard's number of documents, writes a byte for each document, in that order.
+class Judgement(NamedTuple):
+    # For each duplicate in order, the id of the document that stays in its place.
+    originals: np.ndarray
+    # By the id of a document that trains, the share of it, from its end, that is held out.
+    heldout_ends: dict[str, float]
 
-    Returns, for each duplicate in that order, the id of the document that stays in its place.
-    """
+
+def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> Judgement:
+    """Given each shard's number of documents, writes a byte for each document, in that order."""
+    heldout_ends: dict[str, float] = {}
     with closing(_Spool(RECORD)) as records, closing(_Spool(SKETCH)) as sketches:
         summaries = side_by_side(files.read_bytes, (summary_url(work, shard) for shard in documents))
         for count, summary in zip(documents.values(), summaries, strict=True):
@@ -77,9 +84,11 @@ def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> np.n
         for source in sorted(set(map(source_of, documents))):
             kept = np.repeat([source_of(shard) == source for shard in documents], list(documents.values()))
             kept &= verdicts == Verdict.TRAIN.value
-            verdicts[_heldout(records, kept, settings)] = Verdict.HELDOUT
+            whole, ends = _heldout(records, kept, settings)
+            verdicts[whole] = Verdict.HELDOUT
+            heldout_ends |= ends
     files.write_bytes(verdicts_url(work), verdicts.tobytes())
-    return originals
+    return Judgement(originals, heldout_ends)
 
 
 def _duplicates(records: _Spool, sketches: _Spool, similarity: float) -> tuple[np.ndarray, np.ndarray]:
@@ -106,12 +115,29 @@ def _shares_a_key(rows: _Spool, keys_of: Callable[[np.ndarray], np.ndarray]) -> 
     return shares
 
 
-def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> np.ndarray:
-    """The indices of those that `choose_heldout` would choose among the kept."""
-    indices, ranks = np.empty(0, np.intp), np.empty(0, np.uint64)
+def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tuple[list[int], dict[str, float]]:
+    """The indices of the documents that are held out whole, and the share of any whose end is.
+
+    Documents are drawn for as long as they fit the share of the text. One book may be far more than that, so where
+    whole documents do not come near it, the end of a document makes it up.
+    """
+    drawn, indices, room = np.empty(0, RECORD), np.empty(0, np.intp), 0.0
     for place, block in records.blocks():
+        room += settings.heldout * int(block["letters"][kept[place]].sum())
+        drawn = np.append(drawn, block[kept[place]])
         indices = np.append(indices, place.start + np.flatnonzero(kept[place]))
-        ranks = np.append(ranks, heldout_ranks(block["id"][kept[place]], settings.seed))
-        first = np.argsort(ranks)[:MAX_HELDOUT_DOCUMENTS]
-        indices, ranks = indices[first], ranks[first]
-    return indices[: heldout_count(int(kept.sum()), settings.heldout)]
+        first = np.argsort(heldout_ranks(drawn["id"], settings.seed))[:MAX_HELDOUT_DOCUMENTS]
+        drawn, indices = drawn[first], indices[first]
+    wanted, whole, too_long = room, [], []
+    for index, doc_id, size in zip(indices.tolist(), drawn["id"].tolist(), drawn["letters"].tolist(), strict=True):
+        if size <= room:
+            whole.append(index)
+            room -= size
+        else:
+            too_long.append((index, doc_id, size))
+    if room <= wanted / 2 or not too_long or len(drawn) == MAX_HELDOUT_DOCUMENTS:
+        return whole, {}
+    index, doc_id, size = too_long[0]
+    if size > SHORT_LETTERS:
+        return whole, {f"{doc_id:016x}": room / size}
+    return [*whole, index] if too_long[1:] else whole, {}

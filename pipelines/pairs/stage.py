@@ -1,5 +1,6 @@
 """The `pairs` stage: one Beam job fingerprints the documents, and a second writes the pairs of those kept."""
 
+import math
 import zlib
 from functools import partial
 from itertools import accumulate, pairwise
@@ -12,11 +13,12 @@ from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
 from pipelines.funnel import Funnel, what_was_dropped
 from pipelines.pairs.chains import PairWriter, cut_chains
-from pipelines.pairs.fingerprints import KnownRuns, letters
+from pipelines.pairs.fingerprints import letters
 from pipelines.pairs.judging import judge, summary_url, verdicts_url
+from pipelines.pairs.leaks import LeakFinder, leak_finder
 from pipelines.pairs.tracing import DUPLICATE, NEAR_DUPLICATE, ShardFates, write_documents
 from pipelines.pairs.verdicts import Verdict, summarise
-from pipelines.segmenting.shards import Segment, read_segments
+from pipelines.segmenting.shards import Segment, document_id, read_segments, text_of
 from pipelines.settings import PairsSettings
 
 SPLIT_OF = {Verdict.TRAIN: "train", Verdict.HELDOUT: "heldout"}
@@ -35,12 +37,13 @@ def make_pairs(job: Job) -> Counts:
     ]
     fingerprinted = run_work(job, "Fingerprint documents", partial(_fingerprint, job.work), items)
     documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
-    originals = judge(job.work, documents, settings)
+    originals, heldout_ends = judge(job.work, documents, settings)
     spans = pairwise(accumulate(documents.values(), initial=0))
     judged = [item._replace(payload=(item.payload, *span)) for item, span in zip(items, spans, strict=True)]
-    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings)
+    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, judged))
     _require_pairs(counts, settings)
+    _mention_heldout(counts, settings, bool(heldout_ends))
     write_documents(job, list(documents), originals)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
     return counts
@@ -58,6 +61,15 @@ def _require_pairs(counts: Counts, settings: PairsSettings) -> None:
         note(f"warning: {source} leaves no training pairs (dropped: {what_was_dropped(counts['sources'][source])})")
 
 
+def _mention_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> None:
+    train, heldout = (sum(size["pairs"] for size in counts["sizes"][split].values()) for split in SPLIT_OF.values())
+    if heldout:
+        ends = ", with the end of a document that was too long to be held out whole" if has_ends else ""
+        note(f"held out {heldout:,} of {train + heldout:,} pairs ({heldout / (train + heldout):.1%}){ends}")
+    elif settings.heldout:
+        note(f"nothing is held out, since pairs.heldout = {settings.heldout} of this text is too little for a pair")
+
+
 def _fingerprint(work: str, item: WorkItem) -> Receipt:
     segments = read_segments(item.payload)
     records, sketches = summarise(
@@ -68,20 +80,32 @@ def _fingerprint(work: str, item: WorkItem) -> Receipt:
     return Receipt([url], {"documents": len(records)})
 
 
-def _write_pairs(output: str, work: str, cloze: str, settings: PairsSettings, item: WorkItem) -> Receipt:
+def _write_pairs(
+    output: str, work: str, cloze: str, settings: PairsSettings, heldout_ends: dict[str, float], item: WorkItem
+) -> Receipt:
     url, first_document, end = item.payload
-    shard = _ShardOfPairs(item.name, settings, KnownRuns.read(cloze))
+    shard = _ShardOfPairs(item.name, settings, leak_finder(cloze))
     verdicts = map(Verdict, files.read_bytes(verdicts_url(work), first_document, end))
     for segment, verdict in zip(read_segments(url), verdicts, strict=True):
         if verdict in SPLIT_OF:
-            shard.keep(segment, SPLIT_OF[verdict])
+            shard.keep(segment, SPLIT_OF[verdict], heldout_ends.get(segment.doc_id, 0))
         else:
             shard.drop(segment, REASON_OF[verdict])
     return shard.write(output, work)
 
 
+def _cut_off_end(stretches: list[list[str]], sentences: int) -> tuple[list[list[str]], list[list[str]]]:
+    """What comes before the last so many sentences, and those."""
+    start, end, left = [], [], sum(map(len, stretches)) - sentences
+    for stretch in stretches:
+        start.append(stretch[:left])
+        end.append(stretch[left:])
+        left = max(0, left - len(stretch))
+    return list(filter(None, start)), list(filter(None, end))
+
+
 class _ShardOfPairs:
-    def __init__(self, name: str, settings: PairsSettings, held_out_cases: KnownRuns) -> None:
+    def __init__(self, name: str, settings: PairsSettings, held_out_cases: LeakFinder) -> None:
         self._name, self._source, self._settings, self._held_out_cases = name, source_of(name), settings, held_out_cases
         self._funnel, self._fates = Funnel(), ShardFates()
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
@@ -91,14 +115,22 @@ class _ShardOfPairs:
         self._funnel.dropped["sentences"][reason] += sum(map(len, segment.passages))
         self._fates.add(segment, reason=reason)
 
-    def keep(self, segment: Segment, split: str) -> None:
-        stretches = [part for passage in segment.passages for part in self._held_out_cases.without_leaks(passage)]
+    def keep(self, segment: Segment, split: str, heldout_end: float) -> None:
+        stretches = self._held_out_cases.without_leaks(segment.passages)
         if not stretches:
             self.drop(segment, LEAK)
             return
         sentences = sum(map(len, stretches))
         self._funnel.dropped["sentences"][LEAK] += sum(map(len, segment.passages)) - sentences
         self._funnel.kept["sentences"] += sentences
+        start, end = _cut_off_end(stretches, math.ceil(heldout_end * sentences))
+        if start and end:  # The end is a document of its own, so that none is in both splits.
+            self._add(segment, start, split)
+            self._add(segment._replace(doc_id=document_id(text_of(end)), passages=end), end, "heldout")
+        else:
+            self._add(segment, stretches, split)
+
+    def _add(self, segment: Segment, stretches: list[list[str]], split: str) -> None:
         writer = self._writers[split]
         pairs_before = writer.pairs
         for number, chain in enumerate(self._chains(segment.doc_id, stretches)):

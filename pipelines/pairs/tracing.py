@@ -16,6 +16,7 @@ from common import files
 from common.job import DOCUMENTS, FILE_NAMES, Job
 from common.parallel import side_by_side
 from common.tables import read_table, source_of, write_table
+from pipelines.file_names import names_by_corpus
 from pipelines.segmenting.shards import Segment
 
 FATES = pa.schema(
@@ -70,7 +71,9 @@ def _fates_url(work: str, shard: str) -> str:
 
 def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
     """By way of the launcher's disk, since Wikipedia has seven million. `originals` is what `judge` returned."""
-    file_tables = {source: _file_table(job.inputs[f"segment-{source}"]) for source in set(map(source_of, shards))}
+    names = names_by_corpus(job)
+    files.write_json(f"{job.output}/{FILE_NAMES}", names)
+    file_tables = {source: pa.Table.from_pylist(names[source], FILES) for source in names}
     original_ids = (f"{doc_id:016x}" for doc_id in originals)
     fates = side_by_side(read_table, (_fates_url(job.work, shard) for shard in shards))
     traces = (
@@ -82,12 +85,6 @@ def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
             while group := list(islice(traces, ROW_GROUP_SHARDS)):
                 writer.write_table(pa.concat_tables(group))
         files.copy(local.name, f"{job.output}/{DOCUMENTS}")
-
-
-def _file_table(segments: str) -> pa.Table:
-    """The first release's segments have no list of files."""
-    url = f"{segments}/{FILE_NAMES}"
-    return pa.Table.from_pylist(files.read_json(url) if files.exists(url) else [], FILES)
 
 
 def _traces(fates: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:

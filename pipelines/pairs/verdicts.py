@@ -91,11 +91,11 @@ def _outranked(
 
 
 def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Indices of the held-out documents."""
-    return np.argsort(heldout_ranks(ids, seed))[: heldout_count(len(ids), share)]
+    """Indices of the held-out ones, among documents of about one length."""
+    return np.argsort(heldout_ranks(ids, seed))[: _heldout_count(len(ids), share)]
 
 
-def heldout_count(documents: int, share: float) -> int:
+def _heldout_count(documents: int, share: float) -> int:
     """At least one, if any are wanted and another is left to train on."""
     if not share or documents < 2:
         return 0

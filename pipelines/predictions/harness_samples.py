@@ -1,70 +1,159 @@
-"""The samples that lm-evaluation-harness logs of a multiple-choice task, with --log_samples."""
+"""The samples that lm-evaluation-harness logs of a multiple-choice task, with --log_samples.
 
+A sample is matched with a case by its story and its endings. Its ids only say which case to try first.
+"""
+
+import math
 import re
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
+from common.cases import ACC, ACC_NORM, Case, is_tie, per_character, right_choices
 from common.errors import InputError
-from common.tables import Case
 from common.text import story_key
-from pipelines.predictions.records import Predictions, highest, loose_id, on_ties, rows_by_case, scores_in
-from pipelines.stories.answers import without_zero_fraction
-from pipelines.stories.columns import Table
-from pipelines.stories.grids import Row
+from pipelines.predictions.records import Predictions, choices_by_score, loose_id
+from pipelines.stories.grids import cell_text, flattened
+from pipelines.stories.parts import without_wikihow_marks
+from pipelines.stories.texts import json_values
 
-_SCORE = re.compile(r"filtered_resps\[\d+\]\[0\]")
-# Older releases log a request as a list.
-_CONTINUATION = re.compile(r"arguments(\.gen_args_\d+\.arg_1|\[\d+\]\[1\])")
-_ID = re.compile(r"doc\.(\w*id|ind|idx)", re.IGNORECASE)
-
-
-def is_harness_log(header: list[str]) -> bool:
-    return "doc_id" in header and any(name.startswith("filtered_resps") for name in header)
+_ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
+# So many samples are searched for any case's story, to learn whether the log has stories at all.
+PROBED_SAMPLES = 5
 
 
-def read_samples(url: str, header: list[str], rows: list[Row], cases: list[Case], answers: list[int]) -> Predictions:
-    table = Table(url, rows, {name: index for index, name in enumerate(header)}, header)
-    if not (score_columns := list(filter(_SCORE.fullmatch, header))):
-        raise InputError(f"{url} has no log-likelihoods. Give the samples of a multiple_choice task.")
-    if id_column := _column_of_ids(table, cases):
-        ids, matched_by = [case.id for case in cases], f"`{id_column}`"
-    else:
-        id_column, ids, matched_by = "doc_id", list(map(str, range(len(cases)))), "`doc_id`, a case's place from 0"
-    rows = rows_by_case(replace(table, columns={"id": table.columns[id_column]}), ids)
-    _require_same_endings(table, rows, cases)
-    scores = [scores_in(table, row, case, score_columns) for row, case in zip(rows, cases, strict=True)]
-    remark = f"the harness's samples were matched by {matched_by}, and chosen by log-likelihood, as for `acc`"
-    choices = list(map(highest, scores))
-    return Predictions(choices, scores, remarks=(remark, *on_ties(scores), *_on_answers(table, rows, choices, answers)))
+class Sample(NamedTuple):
+    line: int
+    place: Any
+    ids: list[str]
+    # All its document's and its prompt's letters and digits.
+    text: str
+    continuations: list[str]
+    log_likelihoods: list[float]
+    # By rule, whether the harness took its choice for right.
+    marks: dict[str, Any]
 
 
-def _on_answers(table: Table, rows: list[Row], choices: list[int], answers: list[int]) -> list[str]:
-    """The harness has marked each choice by answers of its own."""
-    marks = [without_zero_fraction(table.cell(row, "acc")) for row in rows]
-    judged = zip(marks, choices, answers, strict=True)
-    if differing := sum(mark in ("0", "1") and int(mark) != (choice == answer) for mark, choice, answer in judged):
-        return [f"warning: its own `acc` disagrees with the cases' answers on {differing:,} cases"]
-    return []
+def is_harness_log(url: str) -> bool:
+    with suppress(InputError):  # It is no JSON.
+        for _, first in islice(json_values(url), 1):
+            return isinstance(first, dict) and first.keys() >= {"doc_id", "filtered_resps"}
+    return False
 
 
-def _column_of_ids(table: Table, cases: list[Case]) -> str | None:
-    """One that holds the cases' own ids, unless those repeat or only number them."""
-    ids = {loose_id(case.id) for case in cases}
-    if len(ids) < len(cases) or all(case.id == str(number) for number, case in enumerate(cases, 1)):
-        return None
-    for name in filter(_ID.fullmatch, table.header):
-        if sum(loose_id(table.cell(row, name)) in ids for row in table.rows) > len(table.rows) / 2:
-            return name
-    return None
+def read_samples(url: str, cases: list[Case], answers: list[int], wanted_rule: str) -> Predictions:
+    rule = wanted_rule if wanted_rule in (ACC_NORM, "sum") else ACC
+    samples = [_sample(url, line, value) for line, value in islice(json_values(url), len(cases) + 1)]
+    matcher = _Matcher(url, cases, samples)
+    scores: list[list[float] | None] = []
+    disagreements = 0
+    for case, answer, (sample, order) in zip(cases, answers, matcher.samples_by_case(), strict=True):
+        row = [sample.log_likelihoods[place] for place in order]
+        if rule == ACC_NORM:
+            # The harness puts one space between a context and a choice, and counts only the choice.
+            asked = [sample.continuations[place].removeprefix(" ") for place in order if sample.continuations]
+            row = per_character(asked or case.endings, row)
+        scores.append(row)
+        mark, is_right = sample.marks.get(rule), row.index(max(row)) + 1 in right_choices(case, answer)
+        disagreements += mark in (0, 1) and not is_tie(case, row) and mark != is_right
+    remarks = [f"the harness's samples were matched by {matcher.matched_by}"]
+    if disagreements:
+        remarks.append(f"warning: its own `{rule}` disagrees with the cases' answers on {disagreements:,} cases")
+    return Predictions(choices_by_score(cases, scores), rule, scores, remarks=tuple(remarks))
 
 
-def _require_same_endings(table: Table, rows: list[Row], cases: list[Case]) -> None:
-    """A task may tidy some endings or ask for letters, but mostly other text means another set or order."""
-    columns = list(filter(_CONTINUATION.fullmatch, table.header))
-    different = []
-    for row, case in zip(rows, cases, strict=True):
-        asked, ending = story_key([table.cell(row, name) for name in columns[:1]]), story_key(case.endings[:1])
-        if len(asked) > 1 and ending not in asked:
-            different.append((row, case))
-    if len(different) > len(cases) / 2:
-        row, case = different[0]
-        raise table.refusal(row, f"its endings are not those of the case {case.id!r}. Give the task's own cases")
+def _sample(url: str, line: int, value: Any) -> Sample:
+    try:
+        log_likelihoods = [float(total) for total, _ in value["filtered_resps"]]
+        # Older releases log the requests as lists.
+        arguments = value.get("arguments") or []
+        if isinstance(arguments, dict):
+            arguments = [[request["arg_0"], request["arg_1"]] for request in arguments.values()]
+        document = flattened(value.get("doc") or {})
+        texts = [*document.values(), *(context for context, _ in arguments[:1])]
+        continuations = [str(continuation) for _, continuation in arguments]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        log_likelihoods = []
+    if not log_likelihoods or any(map(math.isnan, log_likelihoods)):
+        raise InputError(f"{url}, line {line}: it has no log-likelihoods. Give the samples of a multiple_choice task.")
+    ids = [loose_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
+    marks = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
+    text = " ".join(map(_key, [*texts, *continuations]))
+    return Sample(line, value.get("doc_id"), ids, text, continuations, log_likelihoods, marks)
+
+
+def _key(text: Any) -> str:
+    """A task may tidy a text's marks, case and punctuation."""
+    return story_key([without_wikihow_marks(cell_text(text))])
+
+
+class _Matcher:
+    def __init__(self, url: str, cases: list[Case], samples: list[Sample]) -> None:
+        self._url, self._cases, self._samples = url, cases, samples
+        self._stories = [list(map(_key, [*case.context, case.question, case.following])) for case in cases]
+        self._endings = [list(map(_key, case.endings)) for case in cases]
+        self._by_id: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_endings: defaultdict[frozenset[str], list[int]] = defaultdict(list)
+        for place, case in enumerate(cases):
+            self._by_id[loose_id(case.id)].append(place)
+            self._by_endings[frozenset(self._endings[place])].append(place)
+        probed = samples[:PROBED_SAMPLES]
+        self._has_stories = any(self._has_story(sample, place) for sample in probed for place in range(len(cases)))
+        self._has_text = self._has_stories or any(len(text) > 2 for sample in probed for text in sample.continuations)
+
+    @property
+    def matched_by(self) -> str:
+        return "their text" if self._has_text else "their ids or places, since they hold no text"
+
+    def samples_by_case(self) -> list[tuple[Sample, list[int]]]:
+        """Each with the places that it gives the case's endings."""
+        matched: dict[int, tuple[Sample, list[int]]] = {}
+        for sample in self._samples:
+            free = (place for place in self._candidates(sample) if place not in matched)
+            if not (match := next(self._fitting(sample, free), None)):
+                raise InputError(
+                    f"{self._url}, line {sample.line}: its story and endings are not those of any case, or of one "
+                    "that an earlier line has. Give the task's own cases, and each one sample."
+                )
+            matched[match[0]] = sample, match[1]
+        if missing := [case for place, case in enumerate(self._cases) if place not in matched]:
+            raise InputError(
+                f"{self._url} has no sample for {len(missing):,} cases, such as the id {missing[0].id!r}. "
+                "Run the task with no --limit."
+            )
+        return [matched[place] for place in range(len(self._cases))]
+
+    def _candidates(self, sample: Sample) -> Iterator[int]:
+        by_id = [place for case_id in sample.ids for place in self._by_id.get(case_id, ())]
+        by_place = [sample.place] if sample.place in range(len(self._cases)) else []
+        # The ids of cases that had none only number them, and say nothing of a document's own.
+        is_numbered = all(self._cases[place].id == str(place + 1) for place in by_id)
+        claimed = [*by_place, *by_id] if is_numbered else [*by_id, *by_place]
+        if not self._has_text:
+            return iter(claimed[:1])
+        alike = self._by_endings.get(frozenset(map(_key, sample.continuations))) or range(len(self._cases))
+        # Cases may differ only in their lead-in, as a cause and an effect do. A task may word that otherwise.
+        with_lead_in = (place for place in chain(claimed, alike) if _key(self._cases[place].lead_in) in sample.text)
+        return chain(with_lead_in, claimed, alike)
+
+    def _fitting(self, sample: Sample, places: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
+        for place in places:
+            if (not self._has_stories or self._has_story(sample, place)) and (order := self._order(sample, place)):
+                yield place, order
+
+    def _has_story(self, sample: Sample, place: int) -> bool:
+        return all(part in sample.text for part in self._stories[place])
+
+    def _order(self, sample: Sample, place: int) -> list[int]:
+        """Empty unless it has the case's endings. A task that asks for letters has them in its prompt."""
+        endings = self._endings[place]
+        # With `acc_mutual_info`, every ending is asked again after no story.
+        if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):
+            return []
+        asked = list(map(_key, sample.continuations[: len(endings)]))
+        if asked != endings and sorted(asked) == sorted(endings):
+            return list(map(asked.index, endings))
+        is_in_text = not self._has_text or all(ending in sample.text for ending in endings)
+        return list(range(len(endings))) if is_in_text else []

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
+from common.cases import HARNESS_RULES, Case
 from common.errors import InputError
-from common.tables import Case
 from pipelines.predictions.records import loose_id
 from pipelines.reading.containers import TITLE_LINES
 from pipelines.stories.columns import Table
@@ -23,7 +23,7 @@ _SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?
 OUR_LABELS = ("rule", "split", "seed")
 WANTED_COLUMNS = (
     "a column `id`, since rows are never matched by their order, and a column `choice` or `prediction`, or `score_1`, "
-    "`score_2` and so on. From pandas, save JSON with orient='records'"
+    "`score_2` and so on"
 )
 
 
@@ -70,11 +70,11 @@ def _without_header(url: str, first: Row, rows: list[Row], cases: list[Case]) ->
     raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {WANTED_COLUMNS}.")
 
 
-def by_system(table: Table, cases: list[Case]) -> dict[str, Table]:
-    """Of our own predictions.parquet, each system's headline rule and first seed, on the set that has these ids."""
+def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
+    """Each system's rows under the wanted rule, or else its first; of the first seed and the set with these ids."""
     labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
     if labels.keys() < set(OUR_LABELS):
-        labels = {}
+        labels = {name: index for name, index in labels.items() if name == "rule"}
     table = replace(table, columns=table.columns | labels)
     groups: dict[tuple[str, ...], list[Row]] = {}
     for row in table.rows:
@@ -87,7 +87,8 @@ def by_system(table: Table, cases: list[Case]) -> dict[str, Table]:
         raise InputError(f"{table.url}: the sets {' and '.join(alike)} have the same ids. Keep only one set's rows.")
     nearest = min(by_set, key=lambda name: len(by_set[name] ^ ids), default="")
     tables: dict[str, Table] = {}
-    for (system, _, split, _), rows in groups.items():
+    wanted = (wanted_rule, "sum") if wanted_rule in HARNESS_RULES else (wanted_rule,)
+    for (system, _, split, _), rows in sorted(groups.items(), key=lambda group: group[0][1] not in wanted):
         if split == nearest:
             tables.setdefault(system, replace(table, rows=rows))
-    return tables or {"": table}
+    return {system: tables[system] for system, *_ in groups if system in tables} or {"": table}

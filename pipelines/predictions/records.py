@@ -5,52 +5,65 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from common.cases import NO_CHOICE, Case, choose
 from common.errors import InputError
-from common.tables import Case
+from common.text import printable
 from pipelines.stories.answers import without_zero_fraction
 from pipelines.stories.columns import Table
 from pipelines.stories.grids import Row
 
 NAMED_IDS = 5
+# How tools write that there is no value, in lower case.
+BLANKS = ("", "none", "null", "nan", "na", "n/a", "<na>")
 
 
 class Predictions(NamedTuple):
     """In the order of the cases. Choices count from 1."""
 
     choices: list[int]
-    scores: list[list[float]] | None = None
+    # The rule by which they were chosen.
+    rule: str
+    scores: list[list[float] | None] | None = None
     # With another case's story.
     swapped_choices: list[int] | None = None
     # What the reader should know, such as what a column was taken for.
     remarks: tuple[str, ...] = ()
 
 
+def choices_by_score(cases: list[Case], scores: list[list[float] | None]) -> list[int]:
+    return [choose(case, row) if row else NO_CHOICE for case, row in zip(cases, scores, strict=True)]
+
+
 def loose_id(text: str) -> str:
     """A spreadsheet may give 007 back as 7 or 7.0. A leading quote keeps an id from being a formula."""
-    text = without_zero_fraction(text.removeprefix("'"))
+    text = without_zero_fraction(printable(text).removeprefix("'"))
     return text.lstrip("0") or "0" if text.isdecimal() else text
 
 
 def rows_by_case(table: Table, ids: list[str]) -> list[Row]:
-    """The table's row for each of these ids, which are the cases'."""
-    if repeated := [case_id for case_id, count in Counter(ids).items() if count > 1]:
-        raise InputError(f"{table.url} cannot be matched to the cases, since they repeat {_named(repeated)}.")
-    known, by_loose_id = set(ids), {loose_id(case_id): case_id for case_id in ids}
+    """The table's row for each of these ids, which are the cases'. Cases that share an id take its rows in order."""
+    wanted, by_loose_id = Counter(ids), {loose_id(case_id): case_id for case_id in ids}
     rows: dict[str, list[Row]] = {}
     for row in table.rows:
         if not (cell := table.cell(row, "id")):
             raise table.refusal(row, "it has no id. Complete that row or delete it")
-        rows.setdefault(cell if cell in known else by_loose_id.get(loose_id(cell), cell), []).append(row)
+        rows.setdefault(cell if cell in wanted else by_loose_id.get(loose_id(cell), cell), []).append(row)
     faults = {
-        "has no row for {}": [case_id for case_id in ids if case_id not in rows],
-        "repeats {}": [case_id for case_id, found in rows.items() if len(found) > 1],
-        "has {}, which no case has": [case_id for case_id in rows if case_id not in known],
+        "has no row for {}": [case_id for case_id in wanted if case_id not in rows],
+        "has fewer rows than there are cases with {}": [key for key in rows if len(rows[key]) < wanted[key]],
+        "repeats {}": [case_id for case_id in rows if len(rows[case_id]) > max(1, wanted[case_id])],
+        "has {}, which no case has": [case_id for case_id in rows if case_id not in wanted],
     }
     if problems := [fault.format(_named(found)) for fault, found in faults.items() if found]:
         raise InputError(
             f"{table.url} {'; it '.join(problems)}. Give each case one row. Cases that have no ids are numbered from 1."
         )
-    return [rows[case_id][0] for case_id in ids]
+    remaining = {case_id: iter(found) for case_id, found in rows.items()}
+    matched = [next(remaining[case_id]) for case_id in ids]
+    if len(wanted) < len(ids) and matched != table.rows:
+        shared = _named([case_id for case_id, count in wanted.items() if count > 1])
+        raise InputError(f"{table.url}: several cases have {shared}, so its rows must be in the order of the cases.")
+    return matched
 
 
 def _named(ids: list[str]) -> str:
@@ -58,12 +71,17 @@ def _named(ids: list[str]) -> str:
     return f"the {'ids' if ids[1:] else 'id'} {', '.join(repr(case_id[:80]) for case_id in ids[:NAMED_IDS])}{more}"
 
 
-def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[float]:
-    """One for each of the case's endings: from the first of these columns, or from a list in the only one."""
+def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[float] | None:
+    """One for each of the case's endings: from the first of these columns, or from a list in the only one.
+
+    None if all are blank.
+    """
     if len(roles) == 1:
         cells = re.findall(r"[^\s,\[\]()]+", table.cell(row, roles[0]))
     else:
         cells = [table.cell(row, role).replace(",", ".") for role in roles[: len(case.endings)]]
+    if all(cell.lower() in BLANKS for cell in cells):
+        return None
     try:
         scores = [float(cell.replace("\N{MINUS SIGN}", "-")) for cell in cells]
     except ValueError:
@@ -71,13 +89,3 @@ def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[floa
     if len(scores) != len(case.endings) or any(map(math.isnan, scores)):
         raise table.refusal(row, f"the case {case.id!r} has {len(case.endings)} endings, and its scores are {cells}")
     return scores
-
-
-def highest(scores: list[float]) -> int:
-    """A tie goes to the first, as in most tools."""
-    return scores.index(max(scores)) + 1
-
-
-def on_ties(scores: list[list[float]]) -> list[str]:
-    ties = sum(row.count(max(row)) > 1 for row in scores)
-    return [f"{ties:,} of {len(scores):,} cases are ties, which went to the first ending"] if ties else []

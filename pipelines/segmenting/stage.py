@@ -1,6 +1,5 @@
 """The `segment-NAME` stage of any corpus: slices of files in, shards of sentences out."""
 
-import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,9 +11,10 @@ from common.events import note
 from common.job import FILE_NAMES, Counts, Job
 from common.parallel import for_each
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
+from pipelines.file_names import file_names
 from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
 from pipelines.reading.limits import MEGABYTE
-from pipelines.reading.slices import Slice, by_content, check_ending, opened, plan
+from pipelines.reading.slices import Slice, check_ending, opened, plan
 from pipelines.segmenting.documents import Corpus
 from pipelines.segmenting.shards import Segment, document_id, text_of, write_segments
 from pipelines.segmenting.splitters import load_splitter
@@ -50,7 +50,7 @@ def segment(job: Job, of_its_kind: Corpus) -> Counts:
     ]
     work = partial(_segment_item, corpus, settings.splitter, job.output)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
-    names = _file_names(by_content(found))
+    names = file_names(found)
     if losses := counts.pop("losses", None):
         counts["losses"] = {_named(place, names): loss for place, loss in losses.items()}
     for warning in loss_warnings(counts.get("losses", {})):
@@ -72,16 +72,6 @@ def _named(place: str, names: list[dict[str, str]]) -> str:
     """From a file's number, and any member's name after a colon."""
     number, colon, member = place.partition(":")
     return names[int(number)]["name"] + colon + member
-
-
-def _file_names(found: list[dict[str, Any]]) -> list[dict[str, str]]:
-    """Below the folder that holds them all, and without a URL's query, which may be a credential."""
-    paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
-    folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
-    return [
-        {"name": posixpath.relpath(path, folder).encode(errors="replace").decode(), "sha256": file["digest"]}
-        for path, file in zip(paths, found, strict=True)
-    ]
 
 
 def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) -> Receipt:

@@ -4,9 +4,10 @@ import re
 from string import ascii_lowercase
 from typing import NamedTuple
 
+from common.cases import Case
 from common.errors import InputError
-from common.tables import Case
 from pipelines.stories.columns import Table
+from pipelines.stories.grids import read_grid
 
 _UNKNOWN = ("", "-1")
 
@@ -18,6 +19,19 @@ class Answers(NamedTuple):
     remark: str = ""
 
 
+def table_of_answers(url: str, cases: Table) -> Table:
+    """A file of its own, with an answer on each line in the order of the cases."""
+    rows = read_grid(url, holds_prose=False)
+    if len(rows) == len(cases.rows) + 1 and len(rows[0].cells[0]) > 1 and not rows[0].cells[0][0].isdigit():
+        del rows[0]  # A header.
+    if len(rows) != len(cases.rows) or any(any(row.cells[1:]) for row in rows):
+        raise InputError(
+            f"{url} has {len(rows):,} lines, and {cases.url} has {len(cases.rows):,} cases. "
+            "A file of answers needs a line for each case, in order, with only its answer."
+        )
+    return Table(url, rows, {"answer": 0}, [], cases.layout)
+
+
 def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
     """`setting` names the one that `numbering` came from."""
     cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
@@ -26,6 +40,10 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
     if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
         raise table.refusal(missing[0], "it has no answer, and other rows have. Complete that row or delete it")
 
+    if table.numbered["key"] and numbering == "auto":
+        keys = [[table.cell(row, role) for role in table.numbered["key"]] for row in table.rows]
+        if sum(map(list.__contains__, keys, cells)) > len(cells) / 2:
+            return Answers(_places(table, cells, keys, setting))
     texts = [table.cell(row, "answer") for row in table.rows]
     are_endings = all(text in case.endings for text, case in zip(texts, cases, strict=True))
     by_text = [case.endings for case in cases]
@@ -39,7 +57,7 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
             )
         first = _first_number(table, cases, cells, setting) if numbering == "auto" else int(numbering[0])
         by_number = [[str(first + place) for place in range(len(case.endings))] for case in cases]
-        was_guessed = numbering == "auto" and not _has_official_header(table)
+        was_guessed = numbering == "auto" and first != _published_first(table)
         remark = f"its answers were taken to count from {first}, which {setting} can change" if was_guessed else ""
         return Answers(_places(table, cells, by_number, setting), remark)
     if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
@@ -63,17 +81,20 @@ def without_zero_fraction(cell: str) -> str:
     return number[1] if number else cell
 
 
-def _has_official_header(table: Table) -> bool:
-    """That of the Story Cloze Test, whose answers count from 1."""
-    return bool(table.header) and "right" in table.header[table.columns["answer"]].lower()
+def _published_first(table: Table) -> int | None:
+    """The number of the first ending, in a set that is known. The Story Cloze Test is known by its answers' column."""
+    is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
+    return 1 if is_story_cloze else table.layout.first_answer
 
 
 def _first_number(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
     """Only a count from 0 has a 0, and only one from 1 reaches the number of endings."""
     zeros = cells.count("0")
     lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
-    if zeros or lasts or _has_official_header(table):
+    if zeros or lasts:
         return 0 if zeros > lasts else 1
+    if (published := _published_first(table)) is not None:
+        return published
     if set(cells) == {"1"}:
         raise InputError(
             f"{table.url}: every answer is 1, which may mean the first ending or the second. "

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
+from common.cases import Case
 from common.errors import InputError
-from common.tables import Case
-from common.text import plain
+from common.text import plain, printable
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
-from pipelines.stories.columns import CLOZE, Table, by_content, by_header, listed_name, require_columns
+from pipelines.stories.columns import CLOZE, Table, as_codah, by_content, by_header, listed_name, require_columns
 from pipelines.stories.grids import Row, read_grid, stream_grid
+from pipelines.stories.parts import CONNECTIVES, WIKIHOW_START, with_connective, with_lead_in, without_wikihow_marks
 
 PART_ROWS = 2048
 LEAST_ENDINGS, MOST_ENDINGS = 2, 100
@@ -46,7 +47,7 @@ def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
 
 def _cloze_table(url: str, rows: list[Row], declared: SetSettings) -> Table:
     named = [*declared.story_columns, *declared.ending_columns, declared.answer_column]
-    table = by_header(url, rows, set(named) - {""}) or by_content(url, rows, CLOZE)
+    table = by_header(url, rows, set(named) - {""}) or by_content(url, rows, CLOZE) or as_codah(url, rows)
     if not table:
         raise InputError(
             f"{url}: cannot tell the story from its endings in {', '.join(rows[0].cells)[:200]}. "
@@ -71,7 +72,8 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
 
     story, endings = places(declared.story_columns), places(declared.ending_columns)
     answer = places([declared.answer_column] if declared.answer_column else [])
-    replaced = {*(("sentence", *STORY_ROLES) if story else ()), *(("ending", "endings") if endings else ())}
+    replaced = {"sentence", "topic", "lead-in", *STORY_ROLES} if story else set()
+    replaced |= {"ending", "endings", "key"} if endings else set()
     columns = {
         role: index
         for role, index in table.columns.items()
@@ -96,19 +98,41 @@ def _whole_context_roles(table: Table) -> list[str]:
 def cases_of(table: Table, first: int = 1) -> list[Case]:
     """Cases without an id are numbered."""
     return [
-        Case(table.cell(row, "id") or str(number), _context(table, row), _endings(table, row))
+        _case(table, row, printable(table.cell(row, "id")) or str(number))
         for number, row in enumerate(table.rows, first)
     ]
 
 
-def _context(table: Table, row: Row) -> list[str]:
-    sentences = table.filled(row, "sentence", least=0)
+def _case(table: Table, row: Row, case_id: str) -> Case:
+    sentences, endings = table.filled(row, "sentence", least=0), _endings(table, row)
     roles = [role for role in _whole_context_roles(table) if role == "question" or not sentences]
-    for text in filter(None, (table.cell(row, role) for role in roles)):
-        sentences += _listed(text) or load_splitter("fast")(text)
-    if not sentences:
+    texts = list(filter(None, (table.cell(row, role) for role in roles)))
+    if not sentences and not texts:
         raise table.refusal(row, "there is no story. Complete that row or delete it")
-    return sentences
+    asks = len(sentences) + len(texts) > 1 and texts and (table.cell(row, "question") or texts[-1] in CONNECTIVES)
+    question = texts.pop() if asks else ""
+    is_hellaswag = table.layout.name == "HellaSwag"
+    if texts and (is_hellaswag or texts[0].startswith(WIKIHOW_START)):
+        texts = [plain(without_wikihow_marks(text)) for text in texts]
+        endings = list(map(without_wikihow_marks, endings))
+    for text in texts:
+        sentences += _listed(text) or load_splitter("fast")(text)
+
+    case = Case(case_id, sentences, endings, following=table.cell(row, "following"))
+    if question.lower() in CONNECTIVES:
+        return with_connective(case, question)
+    if lead_in := table.cell(row, "lead-in"):
+        case = case._replace(question=question, lead_in=lead_in)
+    else:
+        case = with_lead_in(case._replace(question=question), table.layout.has_lead_ins)
+    return _with_topic(case, table.cell(row, "topic")) if is_hellaswag else case
+
+
+def _with_topic(case: Case, topic: str) -> Case:
+    """HellaSwag's activity label opens the story. Its lead-ins start a sentence, but are in lower case."""
+    first, *later = case.context or [""]
+    lead_in = case.lead_in.capitalize() if case.lead_in[:1].islower() else case.lead_in
+    return case._replace(context=[f"{topic}: {first}".strip(), *later] if topic else case.context, lead_in=lead_in)
 
 
 def _endings(table: Table, row: Row) -> list[str]:
@@ -133,10 +157,21 @@ def _listed(cell: str) -> list[str]:
     return []
 
 
-def how_it_was_read(table: Table) -> list[str]:
+def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
     """What a user should know of a file whose columns are not simply numbered, or are not all used."""
-    if not table.header:
-        return ["it has no header, so each row was taken for four sentences and then two endings"]
+    remarks = [f"it was read in the layout of {table.layout.name}"] if table.layout.name else []
+    if table.header:
+        remarks += _on_columns(table)
+    elif not remarks:
+        remarks.append("it has no header, so each row was taken for four sentences and then two endings")
+    if any(case.lead_in in CONNECTIVES.values() for case in cases):
+        remarks.append("`cause` was read as `because`, and `effect` as `therefore`")
+    elif any(case.lead_in for case in cases):
+        remarks.append("where a story stops in mid-sentence, each ending was taken to finish that sentence")
+    return remarks
+
+
+def _on_columns(table: Table) -> list[str]:
     has_sentences = bool(table.numbered["sentence"])
     running = [role for role in _whole_context_roles(table) if role == "question" or not has_sentences]
     passed_over = set(STORY_ROLES) - set(running)
@@ -144,7 +179,7 @@ def how_it_was_read(table: Table) -> list[str]:
     read = {names[index] for role, index in table.columns.items() if role not in passed_over}
     unread = [name for name in dict.fromkeys(names) if name and name not in read]
     remarks = []
-    if running:
+    if running and not table.layout.name:
         columns = " and then ".join(dict.fromkeys(f"`{names[table.columns[role]]}`" for role in running))
         remarks.append(f"the text of {columns} was split into the story's sentences")
     if unread:

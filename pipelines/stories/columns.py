@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
 
 from common.errors import InputError
 from pipelines.stories.grids import SAMPLE_ROWS, Row
+from pipelines.stories.layouts import CODAH, Layout, layout_of
 
 CONTEXT = tuple(f"sentence {n}" for n in range(1, 5))
 STORY = (*CONTEXT, "sentence 5")
@@ -18,20 +19,22 @@ CLOZE = (*CONTEXT, "ending 1", "ending 2")
 # Of two columns with one role, the one whose name is listed first is read.
 _NAMES = {
     r"(?:input)?(?:sentences?|sent|context|story|query|s)(\d{1,3})": "sentence",
-    r"choices?(?:text)?(\d{1,3}|[a-j])(?:text)?": "ending",
-    r"(?:(?:randomfifth)?sentencequiz|quiz|endings?|end|options?|candidates?|answer|sol|hyp)(\d{1,3})": "ending",
+    r"(?:question)?choices?(?:text)?(\d{1,3}|[a-j])(?:text)?": "ending",
+    r"(?:question)?choices(?=.*label)(?:label)?(\d{1,3})(?:label)?": "key",
+    r"(?:(?:randomfifth)?sentencequiz|quiz|endings?|end|options?|answer|sol|hyp)(\d{1,3})": "ending",
+    r"(?:candidates?|candidateanswers)(\d{1,3})": "ending",
     r"(?:ending|option|answer)([a-j])": "ending",
     r"([a-e])": "ending",
     r"choices": "endings",
-    r"endings|options|candidates": "endings",
+    r"endings|options|candidates|candidateanswers": "endings",
     r"passage|article": "passage",
     r"query": "context",
     r"context|ctx|premise|prompt|goal|input": "context",
     r"story|text": "story",
     r"question": "question",
-    r"(?:answer)?rightending|gold|label|target|(?:answer|correct)(?:key|index|idx|answer|ending)?": "answer",
+    r"(?:answer)?rightending|gold(?:label)?|label|target|(?:answer|correct)(?:key|index|idx|answer|ending)?": "answer",
     r"(?:input)?storyid": "id",
-    r"(?:input|case|example|q|u)?id": "id",
+    r"(?:input|case|example|question|q|u)?id": "id",
     r"ind|idx": "id",
 }
 
@@ -43,6 +46,7 @@ class Table:
     # The index of each role's column, and the header's own words for it. Numbered roles count from 1.
     columns: dict[str, int]
     header: list[str]
+    layout: Layout = field(default_factory=Layout)
 
     def cell(self, row: Row, role: str) -> str:
         index = self.columns.get(role, len(row.cells))
@@ -50,10 +54,13 @@ class Table:
 
     @cached_property
     def numbered(self) -> dict[str, tuple[str, ...]]:
-        """For each kind of numbered column, their roles in order. `text` is a part of a story that a setting names."""
+        """For each kind of numbered column, their roles in order.
+
+        `text` is a part of a story that a setting names, and `key` is what the answers call an ending, as in ARC.
+        """
         return {
             kind: tuple(takewhile(self.columns.__contains__, (f"{kind} {number}" for number in count(1))))
-            for kind in ("sentence", "text", "ending")
+            for kind in ("sentence", "text", "ending", "key")
         }
 
     def filled(self, row: Row, kind: str, least: int) -> list[str]:
@@ -73,9 +80,15 @@ class Table:
         return InputError(f"{self.url}, line {row.number}: {problem}.")
 
 
-def _match(cell: str) -> tuple[int, str, int | None] | None:
+def bare_name(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell[:60].lower())
+
+
+def _match(cell: str, layout: Layout) -> tuple[int, str, int | None] | None:
     """The name's place in the list, its role, and its number. Letters count from 1."""
-    name = re.sub(r"[\W_]", "", cell[:60].lower())
+    name = bare_name(cell)
+    if role := layout.columns.get(name):
+        return -1, role, None
     for rank, (pattern, role) in enumerate(_NAMES.items()):
         if match := re.fullmatch(pattern, name):
             if not match.lastindex:
@@ -84,8 +97,8 @@ def _match(cell: str) -> tuple[int, str, int | None] | None:
     return None
 
 
-def _is_header(row: Row) -> bool:
-    roles = [match[1] for match in map(_match, row.cells) if match]
+def _is_header(row: Row, layout: Layout) -> bool:
+    roles = [match[1] for cell in row.cells if (match := _match(cell, layout))]
     return "story" in roles or len(roles) >= 3 or (len(roles) == 2 and "endings" in roles)
 
 
@@ -97,15 +110,16 @@ def listed_name(cell: str) -> str:
 def by_header(url: str, rows: list[Row], named: Collection[str] = ()) -> Table | None:
     """The user may have named some of its columns."""
     for index, header in enumerate(rows[:SAMPLE_ROWS]):
-        if _is_header(header) or any(listed_name(cell) in named for cell in header.cells):
+        layout = layout_of(set(map(bare_name, header.cells)))
+        if _is_header(header, layout) or any(listed_name(cell) in named for cell in header.cells):
             # Files joined end to end repeat their header.
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
-            return Table(url, body, _columns(url, header, body), header.cells)
+            return Table(url, body, _columns(url, header, body, layout), header.cells, layout)
     return None
 
 
-def _columns(url: str, header: Row, body: list[Row]) -> dict[str, int]:
-    matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell))}
+def _columns(url: str, header: Row, body: list[Row], layout: Layout) -> dict[str, int]:
+    matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell, layout))}
     # Endings of two families, such as `endings` and `choices`, are never mixed.
     family = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
     matches = {index: match for index, match in matches.items() if match[1] != "ending" or match[0] == family}
@@ -156,6 +170,16 @@ def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | Non
     # A title, or a header in words that are not known, holds no sentence.
     first = next(i for i, row in enumerate(rows) if _sentences_in(row.cells) > 1)
     return Table(url, rows[first:], found, [])
+
+
+def as_codah(url: str, rows: list[Row]) -> Table | None:
+    """Without a header: letters for its categories, a prompt, four endings and an answer from 0."""
+    shape = re.compile(r"[a-z, ]{0,12}\t(?:[^\t]+\t){5}[0-3]\t*")
+    sample = rows[:1000]
+    if sum(bool(shape.fullmatch("\t".join(row.cells))) for row in sample) <= len(sample) / 2:
+        return None
+    roles = ("context", "ending 1", "ending 2", "ending 3", "ending 4", "answer")
+    return Table(url, rows, {role: index for index, role in enumerate(roles, 1)}, [], CODAH)
 
 
 def require_columns(table: Table, roles: tuple[str, ...], wanted: str) -> None:

@@ -6,7 +6,6 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
@@ -15,10 +14,11 @@ from common import files
 from common.errors import InputError
 from common.text import plain
 from pipelines.reading.containers import JSON_LINE, PARQUET, TITLE_LINES, ZIP, damage_reported
-from pipelines.reading.limits import MAX_HELD_BYTES, MEGABYTE
+from pipelines.reading.limits import MAX_HELD_BYTES, MAX_HELD_CELLS, MAX_HELD_ROWS, MEGABYTE
 from pipelines.reading.mojibake import mend
 from pipelines.reading.streams import Stream
-from pipelines.stories.texts import json_values, text_blocks, text_lines, unpacked_chunks
+from pipelines.stories.data_frames import json_rows
+from pipelines.stories.texts import text_blocks, text_lines, unpacked_chunks
 
 SEPARATORS = "\t,;|"
 SAMPLE_ROWS = 30
@@ -28,6 +28,7 @@ _WHOLE_TEXT_COLUMN = re.compile(
 )
 # It tells a header from a title above it.
 _ID_COLUMN = re.compile(rf'id"? ?[{SEPARATORS}]|[{SEPARATORS}] ?"?\w*id"?$', re.IGNORECASE)
+_COPA_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*+>\s*)*+<copa-corpus")
 
 
 class Row(NamedTuple):
@@ -39,12 +40,34 @@ class Row(NamedTuple):
 RawRows = Iterator[tuple[int, Any]]
 
 
-def read_grid(url: str) -> list[Row]:
+def read_grid(url: str, holds_prose: bool = True) -> list[Row]:
     """Every row that is not empty, of a file that is small enough to be held."""
+    require_small_file(url)
+    rows: list[Row] = []
+    size = cells = 0
+    # A workbook or a Parquet file may hold far more than its bytes show, and JSON many rows on one line.
+    for row in stream_grid(url, holds_prose):
+        rows.append(row)
+        size, cells = size + sum(map(len, row.cells)), cells + len(row.cells)
+        _require_within_limits(url, size, len(rows), cells)
+    return rows
+
+
+def require_small_file(url: str) -> None:
+    """Unpacking is quick, so a file that is too large is refused before any of it is parsed."""
     with damage_reported(url):
-        if any(size > MAX_HELD_BYTES for size in accumulate(map(len, unpacked_chunks(url)))):
-            raise _too_large(url)
-    return list(stream_grid(url))
+        size = lines = 0
+        for chunk in unpacked_chunks(url):
+            size, lines = size + len(chunk), lines + chunk.count(b"\n")
+            _require_within_limits(url, size, lines)
+
+
+def _require_within_limits(url: str, size: int = 0, rows: int = 0, cells: int = 0) -> None:
+    if size > MAX_HELD_BYTES:
+        raise _too_large(url)
+    if rows > MAX_HELD_ROWS or cells > MAX_HELD_CELLS:
+        limit = f"{MAX_HELD_ROWS:,} rows" if rows > MAX_HELD_ROWS else f"{MAX_HELD_CELLS:,} cells"
+        raise InputError(f"{url} has over {limit}, the limit for a table. Split it.")
 
 
 def stream_grid(url: str, holds_prose: bool = True) -> Iterator[Row]:
@@ -53,9 +76,11 @@ def stream_grid(url: str, holds_prose: bool = True) -> Iterator[Row]:
         head = Stream(url, unpacked_chunks(url)).peek()
         if head.startswith(PARQUET):
             numbered = _objects(lambda: _parquet_values(url))
+        elif _COPA_XML.match(head):
+            numbered = _objects(lambda: _xml_items(url))
         else:
             numbered = _sheet(url, holds_prose) if head.startswith(ZIP) else _text(url, holds_prose)
-        rows = (Row(number, list(map(_cell, cells))) for number, cells in numbered)
+        rows = (Row(number, list(map(cell_text, cells))) for number, cells in numbered)
         filled = (row for row in rows if any(row.cells))
         if not (first := next(filled, None)):
             raise InputError(f"{url} is empty. Download or save it again.")
@@ -64,7 +89,7 @@ def stream_grid(url: str, holds_prose: bool = True) -> Iterator[Row]:
 
 
 def _too_large(url: str) -> InputError:
-    return InputError(f"{url} is over {MAX_HELD_BYTES // MEGABYTE} MB, the limit for a story file. Split it.")
+    return InputError(f"{url} is over {MAX_HELD_BYTES // MEGABYTE} MB, the limit for a table. Split it.")
 
 
 def _held(url: str) -> io.BytesIO:
@@ -73,8 +98,8 @@ def _held(url: str) -> io.BytesIO:
     return io.BytesIO(data)
 
 
-def _cell(value: Any) -> str:
-    return "" if value is None or value != value else plain(mend(str(value)))
+def cell_text(value: Any) -> str:
+    return "" if value is None or value == "" or value != value else plain(mend(str(value)))
 
 
 def _parquet_values(url: str) -> RawRows:
@@ -84,12 +109,26 @@ def _parquet_values(url: str) -> RawRows:
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
 
+def _xml_items(url: str) -> RawRows:
+    """Each item's attributes, and the texts of its children."""
+    from lxml import etree
+
+    try:
+        root = etree.parse(_held(url), etree.XMLParser(resolve_entities=False)).getroot()
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{url} is not valid XML: {error.msg}. Download it again.") from None
+    for item in root.iter("item"):
+        yield item.sourceline, {**item.attrib, **{child.tag: child.text for child in item.iterchildren("*")}}
+
+
 def _sheet(url: str, holds_prose: bool) -> RawRows:
     """The workbook's longest sheet. Among sheets of predictions, which are all as long, there is no telling."""
     import openpyxl
 
     file = _held(url)
-    if "xl/workbook.xml" not in zipfile.ZipFile(file).namelist():
+    archive = zipfile.ZipFile(file)
+    _require_within_limits(url, sum(member.file_size for member in archive.infolist()))
+    if "xl/workbook.xml" not in archive.namelist():
         raise InputError(f"{url} is an archive, not a table of stories. Unpack it, or save it as CSV or .xlsx.")
     sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
     if not holds_prose and len(names := [sheet.title for sheet in sheets if any(map(any, sheet.values))]) > 1:
@@ -103,7 +142,7 @@ def _text(url: str, holds_prose: bool) -> RawRows:
     first_lines = start.lstrip().splitlines()[: TITLE_LINES + 1]
     # A comment above JSON Lines is then named as the fault.
     if re.match(r'\s*(?:\{\s*"|\[\s*["{\[])', start) or any(re.match(JSON_LINE, line) for line in first_lines):
-        return _objects(lambda: json_values(url))
+        return _objects(lambda: json_rows(url))
     if not holds_prose:
         header = next(filter(_ID_COLUMN.search, first_lines), "".join(first_lines[:1]))
         separator = max(SEPARATORS + " ", key=lambda mark: (mark in header and mark != " ", header.count(mark)))
@@ -165,22 +204,22 @@ def _has_whole_text_column(cells: list[str]) -> bool:
 
 def _objects(read: Callable[[], RawRows]) -> RawRows:
     """Objects become rows under a header of their keys; a list in one fills numbered columns."""
-    header = list(dict.fromkeys(key for _, value in read() if isinstance(value, dict) for key in _flat(value)))
+    header = list(dict.fromkeys(key for _, value in read() if isinstance(value, dict) for key in flattened(value)))
     yield 0, header
     for number, value in read():
         if isinstance(value, dict):
-            yield number, list(map(_flat(value).get, header))
+            yield number, list(map(flattened(value).get, header))
         else:
             yield number, value if isinstance(value, list) else [value]
 
 
-def _flat(value: dict[str, Any]) -> dict[str, Any]:
+def flattened(value: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, item in value.items():
         if isinstance(item, list):
-            flat |= _flat({f"{key}[{index}]": part for index, part in enumerate(item)})
+            flat |= flattened({f"{key}[{index}]": part for index, part in enumerate(item)})
         elif isinstance(item, dict):
-            flat |= _flat({f"{key}.{name}": part for name, part in item.items()})
+            flat |= flattened({f"{key}.{name}": part for name, part in item.items()})
         else:
             flat[key] = item
     return flat

@@ -8,7 +8,8 @@ from common.job import Counts, Job
 from common.tables import SIZES_FILE
 from pipelines.funnel import Funnel
 from pipelines.pairs.chains import PairWriter
-from pipelines.pairs.fingerprints import KnownRuns, letters
+from pipelines.pairs.fingerprints import letters
+from pipelines.pairs.leaks import leak_finder
 from pipelines.pairs.verdicts import choose_heldout
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import StoriesSettings
@@ -27,7 +28,7 @@ def check(job: Job) -> None:
 
 def prepare_stories(job: Job) -> Counts:
     settings, funnel = job.section("stories", StoriesSettings), Funnel()
-    held_out_cases = KnownRuns.read(job.inputs["cloze"])
+    held_out_cases = leak_finder(job.inputs["cloze"])
     kept: dict[str, list[str]] = {}
     for story in sorted(_read(job)):
         doc_id = document_id(letters("".join(story)).decode())

@@ -4,6 +4,7 @@ import pytest
 
 from common import files
 from common.errors import InputError, PassingError, is_passing
+from common.redaction import redact
 from common.text import plain
 
 
@@ -24,7 +25,7 @@ def test_an_unknown_protocol_is_bad_input():
 
 
 def test_credentials_in_urls_are_hidden():
-    assert files.redact("at https://me:p@ss@host/a?sig=1 now") == "at https://***@host/a?*** now"
+    assert redact("at https://me:p@ss@host/a?sig=1 now") == "at https://***@host/a?*** now"
 
 
 def test_only_errors_that_may_pass_are_passing():

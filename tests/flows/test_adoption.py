@@ -162,3 +162,22 @@ def test_adopted_work_serves_a_new_corpus_and_a_new_set(command, tmp_path, data)
         ("wikipedia", None),
         ("more", "the-ferry.txt"),
     }
+
+
+def test_results_that_are_known_to_be_wrong_are_made_again_and_put_on_no_card(command, tmp_path):
+    store = copy_of("store-v1-with-fit", tmp_path)
+    assert "has no figures" in command("export", "bow", tmp_path / "bow", "--store", store, "--run=kept").err
+    store = copy_of("store-v1", tmp_path / "other")
+    found = outcomes(command("adopt", "evaluate", "--store", store, *TINY_OPTIONS))
+    assert [stage for stage in found if found[stage].startswith("made again")] == ["cloze", "evaluate"]
+
+
+def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, data):
+    store = copy_of("store-v1", tmp_path)
+    pair = max(pq.read_table(next(store.glob("pairs/*/train"))).to_pylist(), key=lambda row: row["position"])
+    (tmp_path / "mine.jsonl").write_text(json.dumps({"story": pair["context"][:2], "endings": ["Yes.", "No."]}))
+    mine = [f"sets.mine.path={tmp_path}/mine.jsonl", "sets.mine.hold_out=true"]
+    build(store, "cloze", set=mine)
+    found = outcomes(command("adopt", "pairs", "stories", "--data", data, "--store", store, *set_options(*mine)))
+    assert found["stories"].startswith("adopted")
+    assert "passages of its text hold held-out cases" in found["pairs"]

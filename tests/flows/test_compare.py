@@ -57,6 +57,37 @@ def test_a_system_its_folder_and_its_predictions_agree(built, command, tmp_path)
     assert [(row["only_a"], row["only_b"], row["p"]) for row in found["comparisons"]] == [(0, 0, 1)] * 6
 
 
+def test_blanks_repeated_endings_and_control_characters(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cases = [{"id": f"\x1b[2J{n}", "story": "It ran.", "endings": ["Yes.", "No.", "Yes."]} for n in range(4)]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    Path("key.txt").write_text("3\n3\n3\n3\n")
+    Path("metrics.json").write_text('{"accuracy": 0.5}')
+    rows = [
+        {"model": name, "id": case["id"], "pred": choice}
+        for name in ("a\x1b]0;x\x07", "b")
+        for case, choice in zip(cases, [1, 3, 2, None], strict=True)
+    ]
+    Path("mine.json").write_text(json.dumps(rows))
+    found = compare("cases.jsonl", ["mine.json"], answers="key.txt")["systems"]
+    assert [(row["accuracy"], row["unanswered"], row["rule"]) for row in found] == [(0.5, 1, "given choices")] * 2
+    for _ in range(2):  # Its own page is replaced.
+        printed = command("compare", "cases.jsonl", "mine.json", "--answers=key.txt", "--html=page.html")
+    assert "no answer in 1 of 4 cases" in printed.err
+    predicted = command("predict", "cases.jsonl", "--system=first")
+    assert "".join([*printed, *predicted]).replace("\n", "").isprintable()
+    Path("own.csv").write_text(predicted.out)
+    assert compare("cases.jsonl", ["own.csv"], answers="key.txt")["systems"][0]["accuracy"] == 1
+
+
+def test_a_verdict_names_its_rule(built, command):
+    entries = [TEST_SET, folder(built, "finetune"), folder(built, "fit-bow")]
+    for options, rule in (([], "pmi"), (["--rule=sum"], "sum")):
+        printed = command("compare", *entries, *options).out
+        assert f"({rule})" in printed
+        assert "(score)" in printed
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -65,6 +96,8 @@ def test_a_system_its_folder_and_its_predictions_agree(built, command, tmp_path)
         (["absent.csv", "good.csv"], "absent.csv is no file"),
         (["good.csv", "cases.jsonl"], "cannot tell the story from its endings"),
         (["cases.jsonl", "good.csv", "--html=./good.csv"], "would overwrite"),
+        (["cases.jsonl", "--html", "fair.csv", "good.csv"], "would overwrite a file that is no page"),
+        (["cases.jsonl", "good.csv", "--rule=pmi"], "No entry has the rule 'pmi'"),
         (["unlabelled.json", "first"], "has no answers"),
     ],
 )

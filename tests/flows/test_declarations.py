@@ -59,8 +59,12 @@ def test_a_corpus_alone_trains_a_model_and_no_pair_crosses_a_document(news, tmp_
 
     (news / "a").rename(news / "c")
     assert pending(store, "pretrain", **options) == {}
-    assert build(store, "pretrain", force=["segment-news", "pairs"], **options) == ["segment-news", "pairs"]
-    assert documents(store, **options)["n0"]["file"] == "c/part.jsonl"
+    assert build(store, "pretrain", **options) == []
+    assert documents(store, **options) == {
+        name: row | {"file": row["file"].replace("a/", "c/")} for name, row in traced.items()
+    }
+    build(store, "pretrain", **options)
+    assert len(list(store.glob("pairs/*"))) == 2
 
 
 def test_each_corpus_has_its_weight_even_if_one_name_starts_another(store, news):
@@ -128,7 +132,8 @@ def test_a_set_that_is_held_out_leaves_the_training_text_however_short_its_stori
     options = {"set": [quiz, f"corpora.news.path={news}", "sets.quiz.hold_out=true"]}
     build(store, "pairs", **options)
     assert [name for name, row in documents(store, **options).items() if row["reason"] == "cloze leak"] == [
-        f"n{number}" for number in range(6)
+        f"n{number}"
+        for number in (*range(6), 59)  # The last gave the wrong endings.
     ]
 
 

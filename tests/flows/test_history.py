@@ -6,7 +6,7 @@ import pytest
 
 from common.errors import InputError
 from flows.configuration.sources import SAMPLE
-from tests.helpers import QUICK, ROOT, build, folder, replace_in, set_options
+from tests.helpers import QUICK, ROOT, build, replace_in, set_options
 from tests.in_process import stages_in_process, stopping_after
 
 CASES = f"{SAMPLE}/cloze/test.csv"
@@ -94,21 +94,3 @@ def test_the_first_releases_runs_are_listed_compared_and_found(command):
     assert (old["name"], old["state"]) == ("3db072", "ended")
     assert "settings: the same" in command("diff", "3db072", "latest", *store).out
     assert command("path", "finetune", "--run=3db072", *store).out.endswith("finetune/3d047d98943f-1\n")
-
-
-def test_the_sample_is_announced_where_it_fills_a_role_of_a_real_run(store, data, in_process):
-    def warnings(**options):
-        events = []
-        build(store, events=events, **options)
-        return [event["message"] for event in events if "sample stands in" in event["message"]]
-
-    assert warnings() == warnings(data=data) == []
-    replace_in(data / "cloze/test.csv", " the ", " a ")
-    replace_in(data / "cloze/validation.csv", " the ", " a ")
-    options = {"set": [f"data.cloze={data}/cloze"]}
-    (warning,) = warnings(**options)
-    assert "no wikipedia or books or rocstories data was given" in warning
-    assert (
-        "sample</strong> (wikipedia, books, rocstories)"
-        in (folder(store, "report", **options) / "report.html").read_text()
-    )

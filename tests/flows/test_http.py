@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 
 from flows.configuration.sources import SAMPLE
-from tests.helpers import TINY_OPTIONS, build, contents, storycloze
+from tests.helpers import build, contents, storycloze
 from tests.servers import Handler, serving
 
 
@@ -32,7 +32,7 @@ def test_no_credential_reaches_the_store_or_the_terminal(site, store):
     events = []
     build(store, set=[f"data.test={signed}"], force=["cloze", "report"], events=events)
     failed = storycloze(
-        "run", "--store", store, *TINY_OPTIONS, "--set", f"data.test={signed.replace('test.', 'no.')}", status=2
+        "run", "cloze", "--store", store, "--set", f"data.test={signed.replace('test.', 'no.')}", status=2
     )
     assert "no.csv" in failed.stderr
     assert "hunter2" not in f"{events}{failed.stderr}"

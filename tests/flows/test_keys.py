@@ -120,7 +120,7 @@ def test_messages_help_texts_and_monitoring_change_nothing(built, edit):
     [
         ("model/training/loop.py", "if not math.isfinite(loss) or", "if loss > 9 or", "pretrain"),
         ("model/training/objective.py", 'scheme == "mean"', 'scheme == "sum"', "pretrain"),
-        ("model/settings.py", 'setting(128, "Pieces kept', 'setting(64, "Pieces kept', "bpe"),
+        ("model/settings.py", 'setting(128, "The most pieces', 'setting(64, "The most pieces', "bpe"),
         ("pipelines/books/matter.py", "front or back matter", "matter", "segment-books"),
     ],
 )

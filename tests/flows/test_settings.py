@@ -70,7 +70,7 @@ def test_unknown_options_go_to_beam():
 
 
 def found(data, role, *assignments):
-    sources = Sources(str(data), load_settings("demo", None, assignments))
+    sources = Sources(Request(data=str(data)), load_settings("demo", None, assignments))
     return [url.removeprefix(f"{data}/") for url in sources.files(role, f"data.{role}")]
 
 

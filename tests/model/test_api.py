@@ -5,9 +5,7 @@ import pytest
 import torch
 
 from common import files
-from common.tables import Case
 from model.api import InputError, StoryModel
-from model.evaluation.results import choose
 from model.folder import load_model, save_model
 from tests.helpers import folder
 
@@ -103,7 +101,7 @@ def test_bad_arguments(trained, call, message):
     ],
 )
 def test_a_spoiled_model_folder(trained, tmp_path, name, change, message):
-    copy = shutil.copytree(trained, tmp_path / "model")
+    copy = shutil.copytree(trained, tmp_path / "model", ignore=shutil.ignore_patterns("manifest.json"))
     (copy / name).write_bytes(change((copy / name).read_bytes()))
     with pytest.raises(InputError, match=message):
         StoryModel(copy)
@@ -116,5 +114,17 @@ def test_damage_to_the_best_weights_is_noticed(trained, tmp_path):
         StoryModel(weights.parent)
 
 
-def test_even_a_tie_swaps_with_the_endings():
-    assert choose(Case("", STORY, ENDINGS), [0, 0]) != choose(Case("", STORY, ENDINGS[::-1]), [0, 0])
+def test_endings_that_differ_only_past_the_training_limit_are_told_apart(trained):
+    start = "Tom walked on and on, " * 60
+    model = StoryModel(trained)
+    first, second = model.score(STORY, [f"{start}and won.", f"{start}and then he lost it all."], "sum")
+    assert first != second
+    assert model.score([f"{start}and won."], ENDINGS) != model.score([f"{start}and lost."], ENDINGS)
+    assert "cut" not in model.note
+
+
+def test_a_weight_that_differs_from_the_manifests_is_refused(trained, tmp_path):
+    weights = shutil.copytree(trained, tmp_path / "model") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged or was edited"):
+        StoryModel(weights.parent)

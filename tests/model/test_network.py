@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.tables import Case
+from common.cases import Case
 from model.data import batches
 from model.data.chains import Chain
 from model.evaluation.scoring import likelihoods

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from benchmarks.synchronisations import count_synchronisations
-from common.tables import Case
+from common.cases import Case
 from model.evaluation.explanations import explain
 from model.evaluation.generation import _Decoder, beam_search, sample
 from model.evaluation.scoring import likelihoods
@@ -103,13 +103,24 @@ def test_float16_holds_a_vocabulary_larger_than_its_largest_number():
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "adadelta", "muon"])
-def test_gradients_that_overflow_change_no_weight_and_lower_the_scale(tokenizer, optimizer):
+def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimizer):
     trainer = trainer_of("hierarchical", tokenizer, FLOAT16, optimizer=optimizer)
-    scaler, before = trainer.updater.scaler, [weight.clone() for weight in trainer.updater.weights]
+    trainer.step(0, step_for(trainer))  # With momentum, even a gradient of zero would move the weights.
+
+    def weights_and_state():
+        moments = [
+            value for name, value in trainer.updater.state().items() if (optimizer, name[-4:]) != ("adadelta", "step")
+        ]
+        return [value.clone() for value in (*trainer.updater.weights, *moments)]
+
+    scaler, before = trainer.updater.scaler, weights_and_state()
     scaler.load_state_dict(scaler.state_dict() | {"scale": 2.0**40})
-    trainer.step(0, step_for(trainer))
-    assert all(map(torch.equal, trainer.updater.weights, before))
+    trainer.step(1, step_for(trainer))
+    assert all(map(torch.equal, weights_and_state(), before))
     assert scaler.get_scale() == 2.0**39
+    scaler.load_state_dict(scaler.state_dict() | {"scale": 1024.0})
+    trainer.step(2, step_for(trainer))
+    assert not torch.equal(weights_and_state()[0], before[0])
 
 
 @mixed

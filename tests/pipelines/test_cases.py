@@ -82,7 +82,7 @@ def read(tmp_path):
         table = cloze_table(str(tmp_path / "file"), SetSettings(**columns))
         cases = cases_of(table)
         answers = answers_of(table, cases, numbering)
-        return cases, answers.numbers, "; ".join([*how_it_was_read(table), answers.remark])
+        return cases, answers.numbers, "; ".join([*how_it_was_read(table, cases), answers.remark])
 
     return read
 
@@ -90,7 +90,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_cases(read, layout):
     cases, answers, _ = read(LAYOUTS[layout])
-    assert [(case.context, case.endings, answer) for case, answer in zip(cases, answers, strict=True)] == CASES
+    assert [(case.joined().context, case.endings, answer) for case, answer in zip(cases, answers, strict=True)] == CASES
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_columns_of_any_name_can_be_named(read, saved):
         lambda story, ends, n: {"obs": story[:1], "text": "No.", "more": " ".join(story[1:]), "next": ends, "y": n}
     )
     cases, answers, remarks = read(content, story_columns=("obs", "more"), ending_columns=("next",), answer_column="y")
-    assert [(case.context, case.endings, answer) for case, answer in zip(cases, answers, strict=True)] == CASES
+    assert [(case.joined().context, case.endings, answer) for case, answer in zip(cases, answers, strict=True)] == CASES
     assert "not read: text" in remarks
     with pytest.raises(InputError, match="has no column nxt: its header is obs, text, more, next, y"):
         read(content, story_columns=("obs",), ending_columns=("nxt",))

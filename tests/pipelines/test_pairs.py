@@ -11,16 +11,16 @@ from common import files
 from common.errors import InputError
 from pipelines.pairs import judging
 from pipelines.pairs.chains import cut_chains
-from pipelines.pairs.fingerprints import KnownRuns, letters
-from pipelines.pairs.verdicts import Verdict, choose_heldout, find_duplicates, summarise
+from pipelines.pairs.fingerprints import letters
+from pipelines.pairs.verdicts import Verdict, find_duplicates, summarise
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
 
 RANDOM = random.Random(0)
 BOOKS = [invented_sentences(RANDOM, 120) for _ in range(6)]
-LEAK = ["Kim wanted to see the sunrise.", "She got up while it was still dark.", "She hiked to the top of the hill."]
-SETTINGS = ["data.wikipedia=none", "pairs.heldout=0.3", "pairs.min_words=9", "segment.slice_megabytes=0.04"]
+LEAK = ["Kim wanted to see the sunrise.", "She got up while it was still dark.", "She hiked to the top."]
+SETTINGS = ["data.wikipedia=none", "pairs.heldout=0.4", "pairs.min_words=9", "segment.slice_megabytes=0.04"]
 
 
 @pytest.fixture(scope="module")
@@ -112,12 +112,6 @@ def test_chains_hold_each_sentence_once(count, length, offset):
     assert all(0 < len(chain) <= length for chain in chains)
 
 
-def test_a_leak_is_known_in_another_spelling_and_one_common_sentence_is_none():
-    known = KnownRuns([LEAK])
-    assert known.without_leaks([sentence.lower().replace(".", " .") for sentence in LEAK]) == []
-    assert known.without_leaks([LEAK[0], *BOOKS[0]]) == [[LEAK[0], *BOOKS[0]]]
-
-
 def verdicts_of(texts):
     return find_duplicates(*summarise(enumerate(letters("".join(text)) for text in texts)), 0.6)[0].tolist()
 
@@ -133,11 +127,19 @@ def test_an_abridgement_is_a_near_duplicate():
     assert verdicts_of(texts) == [Verdict.NEAR_DUPLICATE, Verdict.TRAIN, Verdict.TRAIN]
 
 
-@pytest.mark.parametrize(
-    ("documents", "share", "heldout"), [(0, 0.1, 0), (1, 0.5, 0), (2, 0.01, 1), (9, 0, 0), (300, 0.1, 30)]
-)
-def test_how_many_are_held_out(documents, share, heldout):
-    assert len(choose_heldout(np.arange(documents, dtype=np.uint64), share, 0)) == heldout
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
+def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_path, in_process, capsys, share):
+    for number in range(4):
+        (tmp_path / f"{number}.txt").write_text(" ".join(invented_sentences(random.Random(number), 300)))
+    options = {"data": None, "set": [f"data.books={tmp_path}/*.txt", f"pairs.heldout={share}"]}
+    build(tmp_path / "store", "pairs", **options)
+    pairs = folder(tmp_path / "store", "pairs", **options)
+    train, heldout = (pq.read_table(pairs / split).to_pylist() for split in ("train", "heldout"))
+    assert len(heldout) / 1200 == pytest.approx(share, rel=0.2)
+    assert f"held out {len(heldout)} of 1,200 pairs" in capsys.readouterr().out
+    assert {text for row in train for text in (*row["context"], row["target"])}.isdisjoint(
+        row["target"] for row in heldout
+    )
 
 
 @pytest.mark.parametrize("shards", [1, 7])
@@ -151,7 +153,7 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     parts = {f"books-{number:05}-0000": documents[number::shards] for number in range(shards)}
     for name, part in parts.items():
         files.write_bytes(judging.summary_url(tmp_path, name), b"".join(map(np.ndarray.tobytes, summarise(part))))
-    judged_originals = judging.judge(
+    judged_originals, _ = judging.judge(
         tmp_path, {name: len(part) for name, part in parts.items()}, PairsSettings(heldout=0.2)
     )
 
@@ -159,7 +161,9 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     expected, originals = find_duplicates(records, sketches, PairsSettings().similarity)
     assert judged_originals.tolist() == originals[expected != Verdict.TRAIN].tolist()
     assert set(judged_originals) <= set(records["id"][expected == Verdict.TRAIN])
-    kept = np.flatnonzero(expected == Verdict.TRAIN)
-    expected[kept[choose_heldout(records["id"][kept], 0.2, 0)]] = Verdict.HELDOUT
-    assert np.bincount(expected).tolist() == [65, 16, 7, 12]
-    assert files.read_bytes(judging.verdicts_url(tmp_path)) == expected.tobytes()
+    verdicts = np.frombuffer(files.read_bytes(judging.verdicts_url(tmp_path)), np.uint8)
+    assert np.where(verdicts == Verdict.HELDOUT, Verdict.TRAIN, verdicts).tolist() == expected.tolist()
+    kept, heldout = (
+        records["letters"][chosen].sum() for chosen in (expected == Verdict.TRAIN, verdicts == Verdict.HELDOUT)
+    )
+    assert heldout / kept == pytest.approx(0.2, abs=0.01)

@@ -4,10 +4,11 @@ import gzip
 import json
 
 import openpyxl
+import pandas as pd
 import pytest
 
+from common.cases import NO_CHOICE, Case, choose
 from common.errors import InputError
-from common.tables import Case
 from pipelines.predictions.reading import read_predictions
 
 CASES = [
@@ -30,14 +31,17 @@ def sample(place, scores, **doc):
     return {"doc_id": place, "doc": doc, "target": "0", "arguments": arguments, "filtered_resps": responses, "acc": 1}
 
 
+FRAME = pd.DataFrame({"id": [case.id for case in CASES], "pred": CHOICES})
 SCORES = [[-1, -2], [-5, -4, -3], [-9.5, -9]]
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, cases=CASES):
+    def read(content, cases=CASES, **options):
         (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_predictions(str(tmp_path / "file"), cases, CHOICES)[""]
+        return read_predictions(
+            str(tmp_path / "file"), cases, CHOICES if cases == CASES else [1] * len(cases), **options
+        )[""]
 
     return read
 
@@ -67,6 +71,9 @@ def read(tmp_path):
         json.dumps([{"id": case.id, "choice": choice} for case, choice in zip(CASES, CHOICES, strict=True)]),
         lines(*({"id": case.id, "scores": scores} for case, scores in zip(CASES, SCORES, strict=True))),
         lines(*(sample(place, SCORES[place]) for place in (2, 0, 1))),
+        lines(*(sample(place, SCORES[place]) | {"doc_id": (place + 1) % 3} for place in range(3))),
+        *(FRAME.to_json(orient=orient) for orient in ("columns", "index", "split", "table")),
+        FRAME.set_index("id").to_json(),
         lines(*(sample(place, SCORES[place], story_id=CASES[place].id) | {"doc_id": 9} for place in range(3))),
     ],
 )
@@ -74,14 +81,69 @@ def test_a_layout(read, content):
     assert read(content).choices == CHOICES
 
 
+@pytest.mark.parametrize(
+    ("content", "choices"),
+    [
+        ("id,pred,p1,p2,p3\n007,1,0,1,\n-b,2,0,0,1\né3,1,0,1,", [2, 3, 2]),
+        ("id,pred,p1,p2,p3\n007,1,1,0,\n-b,2,0,1,0\né3,1,1,0,", [1, 2, 1]),
+        ("id,pred,gold\n007,1,0\n-b,2,2\né3,1,1", [2, 3, 2]),
+        ("id,pred,gold\n007,1,1\n-b,2,3\né3,1,2", [1, 2, 1]),
+    ],
+)
+def test_the_first_number_is_taken_from_the_evidence(read, content, choices):
+    assert read(content).choices == choices
+
+
+def test_the_first_number_may_be_given(read):
+    assert [read("007,1\n-b,2\né3,1", choice_base=base).choices for base in (0, 1)] == [[2, 3, 2], [1, 2, 1]]
+
+
+@pytest.mark.parametrize("blank", ["", "None", "nan", "-1"])
+def test_a_blank_is_no_answer(read, blank):
+    assert read(f"id,choice\n007,{blank}\n-b,3\né3,2").choices == [NO_CHOICE, 3, 2]
+    assert read("id,p1,p2,p3\n007,,,\n-b,0,0,1\né3,0,1,").choices == [NO_CHOICE, 3, 2]
+
+
+def test_ties_are_broken_as_everywhere_even_if_an_argmax_gave_them_to_the_first(read):
+    cases = [Case(str(number), [f"Story {number}."], ["Yes.", "No."]) for number in range(20)]
+    expected = [choose(case, [0, 0]) for case in cases]
+    assert read(lines(*({"id": case.id, "scores": [0, 0]} for case in cases)), cases).choices == expected
+    assert read(lines(*({"id": case.id, "scores": [0, 0], "pred": 0} for case in cases)), cases).choices == expected
+
+
+def test_samples_of_cases_with_the_same_endings_are_told_apart_by_their_stories(read):
+    cases = [
+        Case(str(number), [story], ["Yes.", "No."]) for number, story in enumerate(["Ice melts.", "Fish fly.", "Go."])
+    ]
+
+    def logged(doc_id, story, totals):
+        arguments = [[story, f" {ending}"] for ending in totals]
+        return {
+            "doc_id": doc_id,
+            "arguments": arguments,
+            "filtered_resps": [[total, False] for total in totals.values()],
+        }
+
+    samples = [
+        logged(0, "Fish fly.", {"Yes.": -9, "No.": -1}),
+        logged(1, "Ice melts.", {"No.": -9, "Yes.": -1}),
+        logged(2, "Go.", {"Yes.": -7, "No.": -6}),
+    ]
+    assert (read(lines(*samples), cases).choices, read(lines(*samples), cases).rule) == ([1, 2, 2], "acc")
+    assert read(lines(*samples), cases, rule="acc_norm").choices == [1, 2, 1]
+
+
+def test_a_file_that_unpacks_to_too_much_is_refused(read):
+    with pytest.raises(InputError, match="has over 2,000,000 rows"):
+        read(gzip.compress(b"id,choice\n" + b"007,1\n" * 3_000_000, 1))
+
+
 def test_a_guess_is_said(read):
     assert read("id,choice\n007,1\n-b,3\né3,2").remarks == ()
-    assert read("id,choice\n007,1\n-b,1\né3,1").remarks == ("its choices were taken to count from 1",)
     assert read("id,gold,pred\n007,0,0\n-b,0,1\né3,0,1").remarks == (
-        "its choices were taken to count from 0",
+        "its choices count from 0, since line 2 has a 0",
         "these columns were read: id, pred; and these were not: gold",
     )
-    assert "2 of 3 cases are ties" in read("id,p1,p2,p3\n007,0,0,\n-b,1,1,0\né3,0,1,").remarks[1]
     assert "in 1 cases its choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
     logged = lines(*(sample(place, SCORES[place]) | {"acc": 0.0} for place in range(3)))
     assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
@@ -111,13 +173,15 @@ def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
         ("id,choice\n007,3\n-b,3\né3,2", "line 2: its choice is '3'. It must be .* from 1 to 2"),
         ("id,choice\n007,2\n-b,3\né3,0", "line 2: .* since line 4 has a 0"),
         ("id,label,bert\n007,1,2\n-b,3,1\né3,2,2", "label holds the right answers, and none of bert"),
-        ("id,choice\n007,1\n-b,\né3,2", "line 3: its choice is ''"),
+        ("id,choice\n007,1\n-b,maybe\né3,2", "line 3: its choice is 'maybe'"),
+        ("id,choice\n007,1\n-b,2\né3,1", "nothing shows whether its choices count from 0 or from 1"),
         ("id,choice", "has no row for the ids '007'"),
         ("id,score_1,score_2\n007,1,2\n-b,1,2\né3,1,2", "line 3: the case '-b' has 3 endings"),
         ("id,p1,p2,p3\n007,nan,2\n-b,1,2,3\né3,1,2", "line 2: the case '007'"),
         ("choice\n1\n3\n2", "It needs a column `id`"),
-        (lines(sample(0, [1, 2]), sample(1, [1, 2, 3])), "has no row for the id '2'"),
-        (lines(*(sample(i, [1, 2, 3]) | {"doc_id": (i + 1) % 3} for i in range(3))), "endings are not those of"),
+        (lines(sample(0, [1, 2]), sample(1, [1, 2, 3])), "has no sample for 1 cases, such as the id 'é3'"),
+        (lines(*(sample(i, SCORES[i]) for i in range(3))).replace("He won", "He hid"), "line 3: .* not those of any"),
+        (lines(*(sample(i, SCORES[i]) for i in (0, 1, 2, 0))), "line 4: .* an earlier line has"),
         (lines({"doc_id": 0, "filtered_resps": ["He fell."]}), "no log-likelihoods"),
     ],
 )
@@ -126,9 +190,13 @@ def test_a_bad_file_is_explained(read, content, message):
         read(content)
 
 
-def test_cases_that_repeat_an_id_cannot_be_matched(read):
-    with pytest.raises(InputError, match="they repeat the id '007'"):
-        read("id,choice\n007,1", [CASES[0], CASES[0]])
+def test_cases_that_share_an_id_take_its_rows_in_order(read):
+    cases = [CASES[0], CASES[1], CASES[2]._replace(id="007")]
+    assert read("id,choice\n007,1\n-b,3\n007,2", cases).choices == CHOICES
+    with pytest.raises(InputError, match="several cases have the id '007', so its rows must be in the order"):
+        read("id,choice\n007,2\n007,1\n-b,3", cases)
+    with pytest.raises(InputError, match="fewer rows than there are cases with the id '007'"):
+        read("id,choice\n007,1\n-b,3", cases)
 
 
 def test_a_comment_above_json_lines_is_named_as_the_fault(read):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from common.cases import join_text
 from common.text import plain
 from pipelines.pairs.verdicts import Verdict
 from pipelines.preview import sentences_in
@@ -71,14 +72,18 @@ def test_other_editions_are_near_duplicates(edition):
 
 
 def test_every_story_layout():
+    from lm_eval.tasks.hellaswag.utils import preprocess
+
     for path in (REAL / "layouts/stories").iterdir():
         if path.name.startswith("roc"):
             assert {len(story) for story in read_stories(str(path))} == {5}, path
         elif path.name.startswith("hellaswag"):
             rows, table = [json.loads(line) for line in path.open()], cloze_table(str(path))
             assert answers_of(table) == [row["label"] + 1 for row in rows]
-            expected = [(str(row["ind"]), plain(row["ctx"]), list(map(plain, row["endings"]))) for row in rows]
-            assert [(case.id, " ".join(case.context), case.endings) for case in cases_of(table)] == expected
+            for row, case in zip(rows, cases_of(table), strict=True):
+                theirs = [preprocess(f"{row['activity_label']}: {row['ctx']}"), *map(preprocess, row["endings"])]
+                ours = [join_text(*case.context, case.lead_in), *case.endings]
+                assert [plain(text).lower() for text in ours] == [plain(text).lower() for text in theirs]
         else:
             table = cloze_table(str(path))
             assert len(cases_of(table)) >= 10

@@ -25,6 +25,12 @@ from pipelines.segmenting.splitters import load_splitter
         "A book by the writer I. Asimov and John F. Kennedy sold.|Ann is older than I.|Tom is not.",
         '"Oh!"|He observed the sky.',
         "“It is late.”|‘So it is.’|They left.",
+        "the dog ran off.|we looked all day.|did it come back?|it did, at 5 p.m. on friday.|dr. lee had it.",
+        "See Smith, Op. Cit., for the rest.|It is short.",
+        "He lived on Main St.|His sister lived on St. John's Road.",
+        "The crown passed to Henry V.|Henry was young.",
+        "They drove down from the col.|Snow fell.",
+        "She went to Mass.|Tom stayed in, since he was ill.|Ann sat.|Al ate a fig.|Bo said no.|5 people left.",
         "She was in Help! (1965) and other films.",
     ],
 )

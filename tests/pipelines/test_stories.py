@@ -7,6 +7,7 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
+from common.cases import Case
 from common.errors import InputError
 from pipelines.stories import cases, texts
 from pipelines.stories.answers import answers_of as answers_in
@@ -95,7 +96,7 @@ def save(tmp_path):
 def test_however_a_table_was_saved(save, way):
     assert read_stories(save(SAVED[way](STORY_TABLE))) == STORIES
     table = cloze_table(save(SAVED[way](CLOZE_TABLE)))
-    assert cases_of(table) == [(row[0], row[1:5], row[5:7]) for row in CLOZE_TABLE[1:]]
+    assert cases_of(table) == [Case(row[0], row[1:5], row[5:7]) for row in CLOZE_TABLE[1:]]
     assert answers_of(table) == [1, 2]
 
 
@@ -202,7 +203,9 @@ def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved)
     (tmp_path / "cases").write_bytes(saved())
     parts = [part for _, part in cases.tables_in_parts(str(tmp_path / "cases"))]
     cleaned = [[cell.replace("’", "'") for cell in row[:6]] for row in MANY[1:]]
-    assert [case for part in parts for case in part] == [(str(n), row[:4], row[4:]) for n, row in enumerate(cleaned, 1)]
+    assert [case for part in parts for case in part] == [
+        Case(str(n), row[:4], row[4:]) for n, row in enumerate(cleaned, 1)
+    ]
     assert max(map(len, parts)) <= 40
 
 

@@ -5,9 +5,9 @@ import pytest
 import spacy
 import torch
 
+from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
 from model.baselines.cnn import Cnn
 from model.baselines.embeddings import MeanEmbedding, WordSimilarity
 from model.baselines.events import mentions, protagonists_events

@@ -2,9 +2,9 @@ import pytest
 import torch
 import transformers
 
+from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.tables import Case
 from model.pretrained.entailment import Entailment
 from model.pretrained.inference import InferenceModel
 from model.pretrained.new_head import TunedEntailment
@@ -61,15 +61,24 @@ def test_cuda_scores_as_a_cpu_does(tiny_nli, precision, tolerance):
     assert on_gpu == [pytest.approx(scores, abs=tolerance) for scores in on_cpu]
 
 
-def test_a_long_story_loses_its_start_and_says_so(tiny_nli):
+def test_a_long_story_loses_its_start_and_is_known_to(tiny_nli):
     system = Entailment(job_for(tiny_nli))
-    system.score(CASES)
-    assert "may have met the sets on the web" in system.note
-    assert "cut" not in system.note
-    stories = [[opening, *["It rained all day."] * 200] for opening in ("Tom ran.", "Sue sang a song.")]
-    first, second = system.score([Case("", story, ["It hurt.", ""]) for story in stories])["consistency"]
+    long = [
+        Case("", [opening, *["It rained all day."] * 200], ["It hurt.", ""]) for opening in ("Tom ran.", "Sue sang.")
+    ]
+    first, second = system.score(long)["consistency"]
     assert first == pytest.approx(second)
-    assert "passed 512 tokens, the start was cut" in system.note
+    assert list(map(system.truncates, [*long, *CASES])) == [True, True, False, False, False]
+
+
+def test_following_text_is_the_hypothesis_and_a_lead_in_starts_one(tiny_nli):
+    system = Entailment(job_for(tiny_nli))
+    parts = [
+        Case("", ["Tom ran."], ["He fell."], following="It hurt."),
+        Case("", ["Tom ran."], ["fell."], lead_in="He"),
+    ]
+    plain = [Case("", ["Tom ran.", "He fell."], ["It hurt."]), Case("", ["Tom ran."], ["He fell."])]
+    assert system.score(parts) == system.score(plain)
 
 
 def test_a_mark_in_a_story_is_only_text(tiny_nli):

@@ -54,7 +54,7 @@ def test_with_no_options_a_system_has_the_settings_of_its_run(studied, sizes, co
     printed = command("predict", TEST_SET, "--system=pretrained-lm-tuned", f"--store={studied}")
     assert choices_in(printed) == [row["choice"] for row in evaluated(studied, "pretrained-lm-tuned", set=sizes)]
     assert "System: pretrained-lm-tuned, of the run" in printed.err
-    assert "may have met the sets on the web" in printed.err
+    assert "pretrained on web text" in printed.err
 
 
 def test_a_system_that_needs_no_training_needs_no_store(tiny_nli, command, tmp_path, monkeypatch):

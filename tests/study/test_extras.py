@@ -4,8 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case, read_answers, read_cases
+from common.tables import read_answers, read_cases
 from flows.api import compare
 from flows.configuration.sources import SAMPLE
 from model.pretrained.loading import load_lm
@@ -32,6 +33,37 @@ def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
         assert gains == pytest.approx(
             [told - total("", text) for told, text in zip(sums, case.endings, strict=True)], abs=1e-3
         )
+
+
+def test_a_language_model_reads_all_that_fits_and_every_token_of_an_ending(tiny_lm):
+    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+
+    def sums(sentences, endings=("It hurt.", "He won.")):
+        cases = [Case("", [first, *["Tom ran."] * sentences], list(endings)) for first in ("Al sat.", "Jo won.")]
+        return system.score(cases)["sum"], system.truncates(cases[0])
+
+    per_sentence = len(system.tokenizer.tokens([" Tom ran."])[0])
+    (first, second), is_cut = sums(990 // per_sentence)
+    assert (first != second, is_cut) == (True, False)
+    (first, second), is_cut = sums(1100 // per_sentence)
+    assert (first, is_cut) == (pytest.approx(second), True)
+    long = "Tom ran. " * (2100 // per_sentence)
+    ((shorter, longer), _), is_cut = sums(1, [f"{long}It", f"{long}It hurt."])
+    assert (longer < shorter, is_cut) == (True, True)
+
+
+def test_a_language_model_reads_the_parts_of_a_case(tiny_lm):
+    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+
+    def total(prompt, ending):
+        return system.score([Case("", [prompt], [ending])])["sum"][0][0]
+
+    scores = system.score([Case("", ["Tom ran."], ["fell."], question="Then?", lead_in="He")])
+    assert scores["pmi"] == [
+        [pytest.approx(total("Tom ran. Then? He", "fell.") - total("Then? He", "fell."), abs=1e-3)]
+    ]
+    scores = system.score([Case("", ["Tom ran."], ["He fell."], following="It hurt.")])
+    assert scores["sum"] == [[pytest.approx(total("Tom ran.", "He fell. It hurt."), abs=1e-3)]]
 
 
 def test_tuning_changes_only_the_weights_that_are_not_frozen(built, tiny_lm, tmp_path):
@@ -63,7 +95,7 @@ output_type: multiple_choice
 doc_to_text: story
 doc_to_choice: endings
 doc_to_target: answer
-metric_list: [{{metric: acc, aggregation: mean, higher_is_better: true}}]
+metric_list: [{{metric: acc}}, {{metric: acc_norm}}]
 """
 
 
@@ -92,5 +124,9 @@ def test_the_harness_gets_the_accuracy_of_the_sum_rule_and_compare_reads_its_sam
     samples = found.pop("samples")
     tracker.save_results_aggregated(found, samples)
     tracker.save_results_samples("local_cloze", samples["local_cloze"])
-    compared = compare(f"{SAMPLE}/cloze/test.csv", list(tmp_path.rglob("samples_*.jsonl")))
-    assert [system["accuracy"] for system in compared["systems"]] == [ours]
+    entries = [*tmp_path.rglob("samples_*.jsonl"), model["folder"], folder(built, "evaluate") / "predictions.parquet"]
+    for rule in ("acc", "acc_norm"):
+        compared = compare(f"{SAMPLE}/cloze/test.csv", entries, rule=rule)
+        theirs = found["results"]["local_cloze"][f"{rule},none"]
+        assert [system["accuracy"] for system in compared["systems"]] == [theirs] * 3
+        assert compared["comparisons"][0]["rule_a"] == rule

@@ -5,10 +5,12 @@ import shutil
 import pytest
 
 from common.errors import InputError
-from flows.api import export_system, load_system
+from flows.api import compare, export_system, load_system
+from flows.configuration.sources import SAMPLE
 from model.pretrained.hub import PINNED
 from model.pretrained.settings import NliSettings
-from tests.helpers import build, pending, plan
+from tests.helpers import build, folder, pending, plan, replace_in, set_options
+from tests.study.tiny_nli import save_tiny_nli
 
 DEFAULT = NliSettings().model
 FIRST, SECOND = "a" * 40, "b" * 40
@@ -34,7 +36,31 @@ def test_a_built_in_model_stays_at_its_commit(store, download, tmp_path):
     download(DEFAULT, SECOND)
     assert pending(store, "evaluate-entailment") == {}
     export_system("entailment", tmp_path / "model", store=store)
-    assert f"| {DEFAULT} | {PINNED[DEFAULT]} | cc0-1.0; trained on ANLI" in (tmp_path / "model/README.md").read_text()
+    assert f"| {DEFAULT} | {PINNED[DEFAULT]} | cc0-1.0 |" in (tmp_path / "model/README.md").read_text()
+    assert not load_system("entailment").contaminated
+
+
+def test_a_model_that_has_met_the_benchmark_is_labelled_and_a_run_keeps_its_own(store, download, command, tmp_path):
+    anli = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    download(anli, PINNED[anli])
+    chosen = [f"nli.model={anli}", "report.systems=entailment"]
+    printed = command("run", "--untracked", "--store", store, "--name=old", *set_options(*chosen)).out
+    assert "entailment (trained on text of this benchmark)" in printed
+    assert "trained on text of this benchmark" in (folder(store, "report", set=chosen) / "report.html").read_text()
+    # As a release with that default would have recorded the run.
+    replace_in(max(store.glob("runs/*.json")), f'"nli.model": "{anli}"', '"pairs.seed": 0')
+    export_system("entailment", tmp_path / "model", store=store, run="old")
+    assert f"| {anli} | {PINNED[anli]} | cc0-1.0; trained on ANLI" in (tmp_path / "model/README.md").read_text()
+    (system,) = compare(f"{SAMPLE}/cloze/test.csv", [tmp_path / "model"])["systems"]
+    assert (system["contaminated"], system["rule"]) == (True, "consistency")
+
+
+def test_a_model_that_changed_since_its_evaluation_is_not_exported_with_those_figures(store, tiny_nli, tmp_path):
+    model = shutil.copytree(tiny_nli, tmp_path / "nli")
+    build(store, "evaluate-entailment", set=[f"nli.model={model}"])
+    save_tiny_nli(model, num_hidden_layers=2)
+    with pytest.raises(InputError, match="The model nli has changed"):
+        export_system("entailment", tmp_path / "model", store=store)
 
 
 def test_another_models_commit_is_in_the_key(store, download):

@@ -42,7 +42,10 @@ def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     page = browse(compared)
     findings = page.inner_text("#findings")
     assert "good picks the right ending in 90.0%" in findings
-    assert "good leads fair by 25.0 points, which is significant (p < 0.001)" in findings
+    assert (
+        "good leads fair by 25.0 points, which is significant (p < 0.001; rule: highest score and given choices)"
+        in findings
+    )
     page.select_option("#pair-a", TRAP)
     assert all(text in page.inner_text("#pair") for text in ("-2.0 points", "Not significant", "would show a true"))
     page.click("#pair a:has-text('wrong on 2')")
@@ -81,7 +84,16 @@ def test_a_filter_and_a_case_have_links_and_back_works(compared, browse):
     assert page.input_value("#sort") == page.input_value("#filter") == ""
     assert shown_ids(browse(compared, filtered))[:2] == ["c-39", "c-38"]
     page = browse(compared, one_case)
-    assert page.inner_text("#cases .scores tbody tr").split() == ["good", "1,", "right", "40", "0", "40"]
+    assert page.inner_text("#cases .scores tbody tr").split() == [
+        "good",
+        "1,",
+        "right",
+        "40",
+        "0",
+        "40",
+        "highest",
+        "score",
+    ]
     assert page.evaluate("scrollY") > 0
 
 
@@ -129,7 +141,7 @@ def test_a_report_gives_its_findings_and_the_command_that_repeats_it(store, brow
     assert all(text in without_labels for text in ("No cloze labels: the best of 2", "Given another case's story"))
     assert all(text in supervised for text in ("Supervised: the only system", "bow picks"))
 
-    _, _, stage, _, preset, *rest = shlex.split(page.inner_text("#command").replace("\\\n", ""))
+    _, _, stage, _, _, _, preset, *rest = shlex.split(page.inner_text("#command").replace("\\\n", ""))
     assert (stage, preset, set(rest[::2])) == ("report", "demo", {"--set"})
     assert pending(store, stage, set=rest[1::2]) == {}
     repeated = load_settings(preset, None, rest[1::2])
@@ -146,3 +158,12 @@ def test_a_report_gives_its_findings_and_the_command_that_repeats_it(store, brow
     page.select_option("#set", "validation")
     page.locator("#cases summary").last.click()
     assert "attention on sentence 4" in page.inner_text("#cases")
+
+
+def test_no_answer_is_wrong_and_a_copy_of_the_right_ending_is_right(browse, tmp_path):
+    case = {"story": "It ran.", "endings": ["Yes.", "No.", "Yes."], "label": 3}
+    (tmp_path / "cases.json").write_text(json.dumps([case] * 3))
+    (tmp_path / "mine.csv").write_text("id,choice\n1,1\n2,\n3,3")
+    compare(tmp_path / "cases.json", [tmp_path / "mine.csv"], html=tmp_path / "page.html")
+    page = browse(tmp_path / "page.html", "#filter=wrong")
+    assert page.locator("#cases summary small").all_inner_texts() == ["Case 2 · mine chose nothing, wrong"]

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
+from common.cases import Case
 from common.job import Job
-from common.tables import Case
 from model.baselines.cai import Cai
 from model.baselines.chaturvedi import Chaturvedi
 from model.baselines.content import SMOOTHING, ContentReader, count_in_order, ordered_pmi

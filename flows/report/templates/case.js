@@ -7,24 +7,30 @@ function explanationOf(set, index) {
   return parsedChunks.get(id)[index % data.explainedChunk];
 }
 
-// Undefined for a system that gave no scores.
+// Undefined for a system that gave no scores or no answer.
 function marginOf(system, index) {
   const scores = system.scores[index], chosen = system.choices[index] - 1;
-  return scores ? scores[chosen] - Math.max(...scores.filter((_, place) => place !== chosen)) : undefined;
+  return scores && chosen >= 0 ? scores[chosen] - Math.max(...scores.filter((_, place) => place !== chosen)) : undefined;
 }
 
 const brief = number => (number === undefined ? "" : String(Number(number.toPrecision(4))));
 
+// By its text, since a case may list the right ending twice. The choice 0 is no answer.
+function isRight(set, index, choice) {
+  const [, , endings] = set.cases[index];
+  return endings[choice - 1] === endings[set.answers[index] - 1];
+}
+
 function choiceText(set, system, index) {
-  const choice = system.choices[index];
-  return set.answers ? `${choice}, ${choice === set.answers[index] ? "right" : "wrong"}` : `${choice}`;
+  const choice = system.choices[index], shown = `${choice || "nothing"}`;
+  return set.answers ? `${shown}, ${isRight(set, index, choice) ? "right" : "wrong"}` : shown;
 }
 
 function scoreTable(set, index) {
   const [, , endings] = set.cases[index];
   const titles = ["system", "chose", ...endings.map((_, place) => `score ${place + 1}`), "margin", "rule"];
   const rows = set.systems.map(system => {
-    const isWrong = set.answers && system.choices[index] !== set.answers[index];
+    const isWrong = set.answers && !isRight(set, index, system.choices[index]);
     const scores = endings.map((_, place) => brief(system.scores[index]?.[place]));
     return element("tr", [
       element("th", system.name, { scope: "row" }),
@@ -63,7 +69,7 @@ function explanationParts(set, index) {
 
 function caseElement(set, index) {
   const [id, context, endings] = set.cases[index];
-  const mark = place => (set.answers ? (set.answers[index] === place + 1 ? "Right: " : "Wrong: ") : "");
+  const mark = place => (set.answers ? (isRight(set, index, place + 1) ? "Right: " : "Wrong: ") : "");
   const written = set.generated.filter(([, texts]) => index < texts.length);
   const link = `#${new URLSearchParams({ at: "browser", set: set.name, case: id })}`;
   return element("details", [

@@ -1,16 +1,16 @@
 // The list of cases: its search, filters and orders.
 const PAGE = 20;
-// A test is given a case's choices by the system and by the other, its answer, and every system's choices.
+// A test is given a case's choices by the system and by the other, what marks a choice, and every system's choices.
 const FILTERS = [
   { name: "", text: "all cases", test: () => true },
-  { name: "wrong", text: "where it is wrong", needsAnswers: true, test: (own, _, answer) => own !== answer },
-  { name: "right", text: "where it is right", needsAnswers: true, test: (own, _, answer) => own === answer },
+  { name: "wrong", text: "where it is wrong", needsAnswers: true, test: (own, _, right) => !right(own) },
+  { name: "right", text: "where it is right", needsAnswers: true, test: (own, _, right) => right(own) },
   { name: "disagree", text: "where the two disagree", needsOther: true, test: (own, other) => own !== other },
   {
     name: "only", text: "where it is right and the other wrong", needsAnswers: true, needsOther: true,
-    test: (own, other, answer) => own === answer && other !== answer,
+    test: (own, other, right) => right(own) && !right(other),
   },
-  { name: "none", text: "where every system is wrong", needsAnswers: true, test: (_, __, answer, all) => !all().includes(answer) },
+  { name: "none", text: "where every system is wrong", needsAnswers: true, test: (_, __, right, all) => !all().some(right) },
 ];
 const ORDERS = [
   { name: "", text: "as in the file" },
@@ -41,7 +41,7 @@ function chosenList() {
   const set = named(data.sets, state.set), system = named(set.systems, state.system);
   const others = set.systems.filter(each => each !== system);
   const filters = FILTERS.filter(each => (set.answers || !each.needsAnswers) && (others.length || !each.needsOther));
-  const orders = system?.scores[0] ? ORDERS : ORDERS.slice(0, 1);
+  const orders = system?.scores.some(Boolean) ? ORDERS : ORDERS.slice(0, 1);
   const filter = named(system ? filters : FILTERS.slice(0, 1), state.filter), order = named(orders, state.sort);
   return { set, system, others, other: named(others, state.other), filters, filter, orders, order };
 }
@@ -50,10 +50,10 @@ function matching({ set, system, other, filter, order }) {
   if (state.case) return [...set.cases.keys()].filter(index => set.cases[index][0] === state.case);
   const matches = searched(set, (state.search ?? "").trim()).filter(index => {
     const everyChoice = () => set.systems.map(each => each.choices[index]);
-    return filter.test(system?.choices[index], other?.choices[index], set.answers?.[index], everyChoice);
+    return filter.test(system?.choices[index], other?.choices[index], choice => isRight(set, index, choice), everyChoice);
   });
   if (!order.sign) return matches;
-  const margins = new Map(matches.map(index => [index, order.sign * marginOf(system, index)]));
+  const margins = new Map(matches.map(index => [index, order.sign * (marginOf(system, index) ?? 0)]));
   return matches.sort((first, second) => margins.get(first) - margins.get(second));
 }
 

@@ -27,7 +27,7 @@ function pairParagraphs(set, a, b) {
   });
   return [
     element("p", [
-      `${a.name} scores ${points(a.accuracy)}% and ${b.name} ${points(b.accuracy)}%: a difference of `,
+      `${a.name} scores ${points(a.accuracy)}% (rule: ${a.rule}) and ${b.name} ${points(b.accuracy)}% (${b.rule}): a difference of `,
       element("b", `${signed(pair.difference)} points`),
       ` (95% interval ${signed(pair.ci_low)} to ${signed(pair.ci_high)}).`,
     ]),

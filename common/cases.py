@@ -1,0 +1,74 @@
+"""A case, and the rules that every command shares for choosing an ending and for marking that choice."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from common.text import story_key
+
+# The choice of a system that gave none. Endings count from 1.
+NO_CHOICE = 0
+# The rules of lm-evaluation-harness. Both follow from the rule `sum`.
+ACC, ACC_NORM = HARNESS_RULES = "acc", "acc_norm"
+
+
+class Case(NamedTuple):
+    """A story with two or more endings. The answer travels apart, so that no scorer can see it."""
+
+    id: str
+    context: list[str]
+    endings: list[str]
+    # A question about the story, which each ending answers.
+    question: str = ""
+    # The start of the sentence that each ending finishes.
+    lead_in: str = ""
+    # The text that comes after the ending.
+    following: str = ""
+
+    def joined(self) -> "Case":
+        """The case as only a story and whole endings, with the other parts joined to those."""
+        endings = [join_text(self.lead_in, ending, self.following) for ending in self.endings]
+        return Case(self.id, [*self.context, self.question] if self.question else self.context, endings)
+
+    @property
+    def story_id(self) -> str:
+        """The same for cases that share a story. A case may be no more than a lead-in."""
+        return story_key(self.context or [self.lead_in])
+
+
+def join_text(*parts: str) -> str:
+    return " ".join(filter(None, map(str.strip, parts)))
+
+
+def best_endings(case: Case, scores: Sequence[float]) -> list[str]:
+    """The distinct endings that have the highest score. More than one is a tie."""
+    highest = max(scores)
+    return list(dict.fromkeys(ending for ending, score in zip(case.endings, scores, strict=True) if score == highest))
+
+
+def is_tie(case: Case, scores: Sequence[float]) -> bool:
+    return len(best_endings(case, scores)) > 1
+
+
+def choose(case: Case, scores: Sequence[float]) -> int:
+    """The best ending, counted from 1.
+
+    A tie is broken at random, seeded by the case's text. So it favours no place and no spelling, and always repeats.
+    """
+
+    def draw(ending: str) -> bytes:
+        text = "\n".join([*case.context, case.question, case.lead_in, case.following, *sorted(best), ending])
+        return hashlib.sha256(text.encode(errors="replace")).digest()
+
+    best = best_endings(case, scores)
+    return case.endings.index(max(best, key=draw) if best[1:] else best[0]) + 1
+
+
+def right_choices(case: Case, answer: int) -> list[int]:
+    """Every place of the right ending's text, since a case may list that more than once."""
+    return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
+
+
+def per_character(endings: Sequence[str], log_likelihoods: Sequence[float]) -> list[float]:
+    """The scores behind lm-evaluation-harness's `acc_norm`. Its `acc` takes the log-likelihoods as they are."""
+    return [total / max(len(ending), 1) for ending, total in zip(endings, log_likelihoods, strict=True)]

@@ -1,0 +1,48 @@
+"""The digests by which a model folder is known to be as it was written."""
+
+import hashlib
+import re
+from contextlib import suppress
+
+from common import files
+from common.errors import InputError
+
+# In the format of `sha256sum`.
+CHECKSUMS_FILE = "SHA256SUMS"
+
+
+def write_checksums(folder: str) -> None:
+    lines = [f"{_sha256(f'{folder}/{name}')}  {name}\n" for name in files.listing(folder)]
+    files.write_bytes(f"{folder}/{CHECKSUMS_FILE}", "".join(lines).encode())
+
+
+def require_intact(folder: str) -> None:
+    for name, digest in _recorded_digests(folder).items():
+        url = f"{folder}/{name}"
+        if not files.exists(url):
+            raise InputError(f"{folder} is damaged: it has no {name}. Copy the model folder again, whole.")
+        if _sha256(url) != digest:
+            raise InputError(
+                f"{url} is damaged or was edited: its digest is not the recorded one. "
+                "Copy the model folder again, whole."
+            )
+
+
+def _recorded_digests(folder: str) -> dict[str, str]:
+    """An exported folder has a file of them, and a stage's folder has its manifest."""
+    if files.exists(url := f"{folder}/{CHECKSUMS_FILE}"):
+        lines = [
+            re.fullmatch(r"([0-9a-f]{64}) [ *](.+)", line)
+            for line in files.read_bytes(url).decode(errors="replace").splitlines()
+        ]
+        if not lines or not all(lines):
+            raise InputError(f"{url} is damaged. Copy the model folder again, whole.")
+        return {line[2]: line[1] for line in lines if line}
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return {name: entry["digest"] for name, entry in files.read_json(f"{folder}/manifest.json")["files"].items()}
+    return {}
+
+
+def _sha256(url: str) -> str:
+    with files.open_binary(url) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -1,0 +1,69 @@
+"""The names of a corpus's files, as `files.json` and `documents.parquet` have them. A name is in no cache key."""
+
+import posixpath
+import tempfile
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from common import files
+from common.job import DOCUMENTS, FILE_NAMES, Job
+
+# Each file's name and SHA-256 digest, in the order of the digests.
+FileNames = list[dict[str, str]]
+
+
+def file_names(found: list[dict[str, Any]]) -> FileNames:
+    """Below the folder that holds them all, and without a URL's query, which may be a credential."""
+    found = sorted(found, key=lambda file: file["digest"])
+    paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
+    folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+    return [
+        {"name": posixpath.relpath(path, folder).encode(errors="replace").decode(), "sha256": file["digest"]}
+        for path, file in zip(paths, found, strict=True)
+    ]
+
+
+def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
+    """The first release's segments have no list of files."""
+    return {
+        stage.removeprefix("segment-"): files.read_json(url) if files.exists(url := f"{folder}/{FILE_NAMES}") else []
+        for stage, folder in sorted(pairs_job.inputs.items())
+        if stage.startswith("segment-")
+    }
+
+
+def current_names(job: Job) -> FileNames | dict[str, FileNames]:
+    """What the `files.json` of a `segment` or `pairs` job would hold now."""
+    return file_names(*job.data.values()) if job.data else names_by_corpus(job)
+
+
+def rename_files(job: Job, earlier: str) -> None:
+    """Writes the job's naming files from those of an artifact that read the same files under other names."""
+    old, new = files.read_json(f"{earlier}/{FILE_NAMES}"), current_names(job)
+    files.write_json(f"{job.output}/{FILE_NAMES}", new)
+    if isinstance(new, list):
+        return
+    renamed: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    for corpus, names in new.items():
+        for before, now in zip(old[corpus], names, strict=False):
+            renamed.setdefault((corpus, before["sha256"]), []).append((before["name"], now["name"]))
+
+    def new_name(row: dict[str, str]) -> str:
+        """A member of an archive has its own name after the file's."""
+        pairs = [
+            pair for pair in renamed.get((row["source"], row["file_sha256"]), []) if row["file"].startswith(pair[0])
+        ]
+        before, now = max(pairs, key=lambda pair: len(pair[0]), default=("", ""))
+        return row["file"] and now + row["file"].removeprefix(before)
+
+    with files.open_binary(f"{earlier}/{DOCUMENTS}") as file, tempfile.NamedTemporaryFile() as local:
+        documents = pq.ParquetFile(file)
+        with pq.ParquetWriter(local.name, documents.schema_arrow, compression="zstd", write_statistics=False) as writer:
+            for table in map(documents.read_row_group, range(documents.num_row_groups)):
+                column = pa.array(
+                    map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string()
+                )
+                writer.write_table(table.set_column(table.column_names.index("file"), "file", column))
+        files.copy(local.name, f"{job.output}/{DOCUMENTS}")

@@ -1,0 +1,149 @@
+"""Finds the held-out cases in training text, by runs of normalised words, wherever that text's sentences end."""
+
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain, pairwise
+
+from common import files
+from common.cases import Case, join_text
+from common.tables import read_cases
+
+# The held-out cases as normalised words, with their endings sorted and no answers.
+FINGERPRINTS_FILE = "fingerprints.txt"
+# A run of so many of a case's words is a leak, as in the GPT-3 paper's study of contamination.
+NGRAM_WORDS = 13
+# So are two of its sentences: in a row if they have this many words together, or else within WINDOW_WORDS.
+ADJACENT_WORDS, WINDOW_WORDS = 6, 100
+# Anything shorter is common speech. Runs are looked up by their first so many words.
+SHORTEST_RUN = 4
+# Around a leak, this many more sentences go too: they may be the rest of the story, reworded.
+MARGIN_SENTENCES = 2
+
+Words = tuple[str, ...]
+# Where something starts and ends.
+Span = tuple[int, int]
+
+_APOSTROPHE = re.compile(r" ?n['’]t\b| ?['’](?=(?:s|m|d|re|ve|ll)\b)")
+_ACCENT = re.compile("[\u0300-\u036f\u00ad]")
+_WORD = re.compile(r"[^\W_]+")
+_ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
+
+
+def normalised_words(text: str) -> list[str]:
+    """In lower case, with no accents or punctuation, and with each contraction as one word."""
+    text = text.lower()
+    if "'" in text or "’" in text:
+        text = _APOSTROPHE.sub(lambda match: match[0].strip().replace("'", "").replace("’", ""), text)
+    if text.isascii():
+        return text.encode().translate(_ASCII_WORDS).decode().split()
+    return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+
+
+def fingerprints_of(cases: Iterable[Case]) -> str:
+    """A JSON line for each case: the sentences before its endings, the endings, and the text after them."""
+
+    def normalised(texts: Iterable[str]) -> list[str]:
+        return list(filter(None, (" ".join(normalised_words(text)) for text in texts)))
+
+    lines = set()
+    for case in cases:
+        # HellaSwag puts a label and a colon before the first sentence.
+        story = [part for sentence in (*case.context, case.question) for part in sentence.split(": ")]
+        # The text that a case came from may lack its lead-in, as it does COPA's "because".
+        endings = [*case.endings, *(join_text(case.lead_in, ending) for ending in case.endings)]
+        lines.add(json.dumps([normalised(story), sorted(set(normalised(endings))), normalised([case.following])]))
+    return "\n".join(sorted(lines))
+
+
+def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
+    files.write_bytes(f"{cloze}/{FINGERPRINTS_FILE}", fingerprints_of(cases).encode())
+
+
+def leak_finder(cloze: str) -> "LeakFinder":
+    fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
+    if fingerprints and not fingerprints.startswith("["):
+        # Earlier releases stored only hashes of sentences, which do not tell which sets were held out.
+        fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
+    return _cached_finder(fingerprints)
+
+
+class LeakFinder:
+    def __init__(self, fingerprints: str) -> None:
+        # Runs are kept as hashes, since a large set has millions. By a run's first words, its possible lengths.
+        self._lengths: defaultdict[int, Sequence[int]] = defaultdict(tuple)
+        self._leaks: set[int] = set()
+        # By a sentence that is no leak by itself, the cases that have it.
+        self._cases: defaultdict[int, set[int]] = defaultdict(set)
+        for number, line in enumerate(fingerprints.splitlines()):
+            story, endings, following = ([tuple(text.split()) for text in part] for part in json.loads(line))
+            for sentence in (*story, *endings, *following):
+                if SHORTEST_RUN <= len(sentence) < NGRAM_WORDS:
+                    self._cases[self._register(sentence)].add(number)
+            runs = {run for ending in endings or [()] for run in _telling_runs([*story, ending, *following])}
+            self._leaks.update(map(self._register, runs))
+
+    def _register(self, run: Words) -> int:
+        start = hash(run[:SHORTEST_RUN])
+        if len(run) not in self._lengths[start]:
+            self._lengths[start] = (*self._lengths[start], len(run))
+        return hash(run)
+
+    def leaks_in(self, sentences: Sequence[str]) -> list[Span]:
+        """The sentences of each leak."""
+        if not self._lengths:
+            return []
+        by_sentence = list(map(normalised_words, sentences))
+        ends = list(accumulate(map(len, by_sentence)))
+        spans = self._leaked_words(tuple(chain.from_iterable(by_sentence)))
+        return [(bisect_right(ends, start), bisect_right(ends, end - 1) + 1) for start, end in spans]
+
+    def _leaked_words(self, words: Words) -> Iterator[Span]:
+        starts = map(hash, zip(*(words[i:] for i in range(SHORTEST_RUN)), strict=False))
+        # By case, the latest of its sentences to have been seen, and where.
+        latest: dict[int, tuple[int, Span]] = {}
+        for start, lengths in enumerate(map(self._lengths.get, starts)):
+            for length in lengths or ():
+                run, end = hash(words[start : start + length]), min(start + length, len(words))
+                if run in self._leaks:
+                    yield start, end
+                for case in self._cases.get(run, ()):
+                    other, (other_start, other_end) = latest.get(case, (run, (0, 0)))
+                    if other != run and other_end <= start <= other_end + WINDOW_WORDS:
+                        yield other_start, end
+                    latest[case] = run, (start, end)
+
+    def without_leaks(self, passages: list[list[str]]) -> list[list[str]]:
+        """The stretches of a document's passages that are left once every leak is cut out."""
+        leaks = self.leaks_in(list(chain.from_iterable(passages)))
+        if not leaks:
+            return passages
+        cut = {place for start, end in leaks for place in range(start - MARGIN_SENTENCES, end + MARGIN_SENTENCES)}
+        stretches: list[list[str]] = []
+        for passage, first in zip(passages, accumulate(map(len, passages), initial=0), strict=False):
+            stretches.append([])
+            for place, sentence in enumerate(passage, first):
+                if place in cut:
+                    stretches.append([])
+                else:
+                    stretches[-1].append(sentence)
+        return list(filter(None, stretches))
+
+
+# A worker takes many work items.
+_cached_finder = lru_cache(maxsize=1)(LeakFinder)
+
+
+def _telling_runs(sentences: list[Words]) -> Iterator[Words]:
+    """The runs that give away a story with one of its endings."""
+    words = tuple(chain.from_iterable(sentences))
+    if SHORTEST_RUN <= len(words) < NGRAM_WORDS:
+        yield words
+    yield from (words[start : start + NGRAM_WORDS] for start in range(len(words) - NGRAM_WORDS + 1))
+    yield from (
+        pair for first, second in pairwise(sentences) if ADJACENT_WORDS <= len(pair := first + second) < NGRAM_WORDS
+    )

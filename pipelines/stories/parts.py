@@ -1,0 +1,47 @@
+"""Takes a case's text apart: its story, its question and the lead-in that each ending finishes.
+
+HellaSwag and COPA get the very strings of lm-evaluation-harness's tasks, extra spaces included, so that a language
+model's figures can be set beside published ones.
+"""
+
+import re
+
+from common.cases import Case
+from pipelines.segmenting.documents import is_finished
+
+# COPA's `question` is one of these words.
+CONNECTIVES = {"cause": "because", "effect": "therefore"}
+# HellaSwag's stories from WikiHow start so.
+WIKIHOW_START = "[header]"
+_LAST_STOP = re.compile(r"""(.*[.!?]["')]?) (.+)""")
+
+
+def without_wikihow_marks(text: str) -> str:
+    return re.sub(r"\[[^\]]{0,200}\]", "", text.replace(" [title]", ". ")).replace("  ", " ")
+
+
+def with_connective(case: Case, question: str) -> Case:
+    """The story loses its last stop, and each ending goes on from the connective in lower case."""
+    *earlier, last = case.context
+    return case._replace(
+        context=[*earlier, last.removesuffix(".")],
+        lead_in=CONNECTIVES[question.lower()],
+        endings=[f" {ending[0].lower()}{ending[1:]}" for ending in case.endings],
+    )
+
+
+def with_lead_in(case: Case, is_expected: bool) -> Case:
+    """If the case stops in mid-sentence, the start of that sentence becomes its lead-in."""
+    *earlier, last = [*case.context, case.question] if case.question else case.context
+    if is_finished(last) or not (is_expected or _goes_on(earlier, last, case.endings)):
+        return case
+    if split := _LAST_STOP.fullmatch(last):
+        earlier, last = [*earlier, split[1]], split[2]
+    question = " ".join(earlier[len(case.context) :])
+    return case._replace(context=earlier[: len(case.context)], question=question, lead_in=last)
+
+
+def _goes_on(earlier: list[str], last: str, endings: list[str]) -> bool:
+    """Whether the endings finish the last sentence. A text with no capitals and no stops gives no sign of that."""
+    has_signs = not last.islower() or any(map(is_finished, [*earlier, *endings]))
+    return has_signs and sum(not ending.lstrip()[:1].isupper() for ending in endings) > len(endings) / 2

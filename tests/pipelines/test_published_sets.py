@@ -1,0 +1,106 @@
+"""Model-written cases in the layouts in which well-known sets are published."""
+
+import json
+
+import pytest
+
+from common.cases import Case
+from common.errors import InputError
+from common.tables import read_answers, read_set
+from pipelines.settings import SetSettings
+from pipelines.stories.sets import read_case_set
+from tests.helpers import build, folder
+
+FOUR = ["waves.", "sinks.", "sings.", "melts."]
+COPA = {"premise": "The path was wet.", "choice1": "It rained.", "choice2": "I slipped.", "idx": 7}
+ANLI = {"story_id": "7", "obs1": "Al baked.", "obs2": "Smoke rose.", "hyp1": "He forgot it.", "hyp2": "He ate it."}
+BECAUSE = Case("7", ["The path was wet"], [" it rained.", " i slipped."], lead_in="because")
+SAIL = {"ind": 7, "activity_label": "Sailing", "endings": FOUR, "label": 1}
+QUESTION = Case("7", ["Al ran.", "He sat."], FOUR[:3], question="What next?")
+SETS = {
+    "COPA": (COPA | {"question": "cause", "label": 0}, BECAUSE, 1),
+    "COPA's effect": (COPA | {"question": "effect", "label": 1}, BECAUSE._replace(lead_in="therefore"), 2),
+    "COPA's XML": (
+        '<?xml version="1.0"?><copa-corpus version="1.0"><item id="7" asks-for="cause" most-plausible-alternative="1">'
+        "<p>The path was wet.</p><a1>It rained.</a1><a2>I slipped.</a2></item></copa-corpus>",
+        BECAUSE,
+        1,
+    ),
+    "aNLI": (
+        ANLI | {"label": 1},
+        Case("7", ["Al baked."], ["He forgot it.", "He ate it."], following="Smoke rose."),
+        1,
+    ),
+    "HellaSwag": (
+        SAIL | {"ctx_a": "A boat leaves.", "ctx_b": "the man", "ctx": "A boat leaves. the man"},
+        Case("7", ["Sailing: A boat leaves."], FOUR, lead_in="The man"),
+        2,
+    ),
+    "HellaSwag's marks": (
+        SAIL | {"ctx_a": "[header] How to sail [title] Get a boat.", "ctx_b": "", "endings": ["[step] Go.", "Stay."]},
+        Case("7", ["Sailing: How to sail.", "Get a boat."], [" Go.", "Stay."]),
+        2,
+    ),
+    "SWAG": (
+        "video-id,startphrase,sent1,sent2,gold-source,ending0,ending1,ending2,ending3,label\n"
+        f"v,A boat leaves. Someone,A boat leaves.,Someone,gold,{','.join(FOUR)},1",
+        Case("1", ["A boat leaves."], FOUR, lead_in="Someone"),
+        2,
+    ),
+    "CODAH": (
+        "\t".join(["o", "A boat leaves. The man", *FOUR, "1"]),
+        Case("1", ["A boat leaves."], FOUR, lead_in="The man"),
+        2,
+    ),
+    "SocialIQA": (
+        {"id": 7, "context": "Al ran. He sat.", "question": "What next?", "label": "1"}
+        | dict(zip(["answerA", "answerB", "answerC"], FOUR, strict=False)),
+        QUESTION,
+        1,
+    ),
+    "Possible Stories": (
+        {
+            "question_id": 7,
+            "document": "Al ran. He sat.",
+            "question": "What next?",
+            "options": FOUR[:3],
+            "gold_label": 1,
+        },
+        QUESTION,
+        2,
+    ),
+}
+
+
+def read(path, *rows):
+    path.write_text("\n".join(row if isinstance(row, str) else json.dumps(row) for row in rows))
+    return read_case_set(str(path), None, SetSettings(), "sets.x.answers")
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_a_set_loads_as_published(tmp_path, name):
+    row, case, answer = SETS[name]
+    found = read(tmp_path / "file", row)
+    assert (found.cases, found.answers) == ([case], [answer])
+
+
+def test_an_answer_is_one_of_its_own_rows_keys(tmp_path):
+    def row(keys, answer):
+        choices = [{"text": text, "label": key} for text, key in zip(FOUR, keys, strict=True)]
+        return {"question": {"stem": "What does ice do?", "choices": choices}, "answerKey": answer}
+
+    assert read(tmp_path / "file", row("ABCD", "D"), row("1234", "1"), row("ABCD", "B")).answers == [4, 1, 2]
+
+
+def test_answers_in_a_file_of_their_own_and_every_part_reach_the_artifact(tmp_path, in_process):
+    read(tmp_path / "dev.jsonl", ANLI, ANLI)
+    (tmp_path / "dev-labels.lst").write_text("2\n1\n")
+    (tmp_path / "other.txt").write_text("1\r\n2")
+    named = f"sets.anli.path={tmp_path}/dev.jsonl"
+    for settings, answers in (([named], [2, 1]), ([named, f"sets.anli.answers_path={tmp_path}/other.txt"], [1, 2])):
+        build(tmp_path / "store", "cloze", set=settings)
+        cloze = str(folder(tmp_path / "store", "cloze", set=settings))
+        assert (read_set(cloze, "anli"), read_answers(cloze, "anli")) == ([SETS["aNLI"][1]] * 2, answers)
+    (tmp_path / "dev-labels.lst").write_text("2\n")
+    with pytest.raises(InputError, match=r"dev-labels\.lst has 1 lines, and .* has 2 cases"):
+        build(tmp_path / "store", "cloze", set=[named])
