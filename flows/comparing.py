@@ -21,7 +21,8 @@ from flows.configuration.systems import systems_in
 from flows.finding import system_job
 from flows.lookup import model_url
 from flows.report.outcomes import Outcomes
-from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
+from model.evaluation.cross_validation import CASES_FILE, fitted_places, read_cross_validation
+from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE, SetScores
 from model.evaluation.rules import has_rule, scores_under
 from pipelines.predictions.reading import read_predictions
 from pipelines.predictions.records import Predictions
@@ -168,18 +169,30 @@ def _score(job: Job, cases: list[Case], options: CompareOptions, say: Say) -> Sc
     again = ", and again with other stories" if options.html else ""
     say(f"Scoring {len(cases):,} cases with {declared['name']}{again}.")
     model = StoryModel.of_job(job)
-    found = model.score_cases(cases)
-    rule = options.rule if options.rule and has_rule(found[0], options.rule) else next(iter(found[0]))
-    scores = list(map(partial(scores_under, rule), cases, found))
+    found = SetScores(model.score_cases(cases), [])
     remarks = [model.note] if model.note else []
-    if declared.get("supervised"):
-        remarks.append(f"it was fitted on the {declared['fitted_on']} set, so on those cases its figure is too high")
-    swapped = None
     if options.html:
-        swapped_scores = map(partial(scores_under, rule), cases, model.score_cases(swap_contexts(cases)))
-        swapped = list(map(choose, cases, swapped_scores))
+        found = found._replace(with_another_story=model.score_cases(swap_contexts(cases)))
+    if declared.get("supervised"):
+        remarks += _use_cross_validation(job, cases, found)
+    rules = found.with_its_story[0]
+    rule = options.rule if options.rule and has_rule(rules, options.rule) else next(iter(rules))
+    scores, swapped_scores = (list(map(partial(scores_under, rule), cases, each)) for each in found)
+    swapped = list(map(choose, cases, swapped_scores)) or None
     predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
     return Scored(predictions, declared.get("supervised", False), model.contaminated)
+
+
+def _use_cross_validation(job: Job, cases: list[Case], found: SetScores) -> list[str]:
+    """Replaces the scores of the cases that the system was fitted on, and returns a remark if there are any."""
+    folder, fitted_on = job.inputs["fit"], job.settings["system"]["fitted_on"]
+    if not files.exists(f"{folder}/{CASES_FILE}"):
+        return [f"it was fitted on the {fitted_on} set, by a release that did not record which cases those were"]
+    places = fitted_places(folder, cases)
+    for own, cross_validated in zip(found, read_cross_validation(folder), strict=True):
+        for place in places if own else ():
+            own[place] = cross_validated[places[place]]
+    return [f"it was fitted on {len(places):,} of these cases, whose scores are cross-validated"] if places else []
 
 
 def _one_line(text: str) -> str:

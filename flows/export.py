@@ -13,7 +13,7 @@ from common.redaction import has_redactions, redacted
 from flows.configuration.request import Request
 from flows.finding import FoundSystem, find_system
 from flows.report.card import CARD_FILE, BaseModel, model_card
-from model.evaluation import saved
+from model.evaluation import cross_validation, saved
 from model.evaluation.checksums import write_checksums
 from model.evaluation.loading import fitted_scorer, require_learned
 from model.pretrained.hub import HubModel, hub_models
@@ -57,8 +57,9 @@ def _write(found: FoundSystem, job: Job, folder: Path) -> None:
         bases.append(_copy_tagger(job.settings["tagger"]["model"], folder))
     own_copies = {base.section: job.settings[base.section] | {"model": saved.HERE + base.place} for base in bases}
     if "fit" in job.inputs:
-        for name in (saved.VALUES_FILE, saved.ARRAYS_FILE):
-            (folder / name).write_bytes(files.read_bytes(f"{job.inputs['fit']}/{name}"))
+        for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
+            if files.exists(url := f"{job.inputs['fit']}/{name}"):
+                (folder / name).write_bytes(files.read_bytes(url))
     saved.save_system(replace(job, settings=job.settings | own_copies), str(folder))
     write_checksums(str(folder))  # The card is left out, since its owner may add to it.
     (folder / CARD_FILE).write_text(model_card(found, bases, has_code=bool(job.users_files)), "utf-8")

@@ -15,7 +15,7 @@ from model.evaluation.results import METRICS_FILE
 _WRITTEN = re.compile(
     r"""(
     (train/|heldout/)?[\w-]+-\d{5,}(-\d{4,})?\.parquet | (validation|test|vectors|predictions|documents)\.parquet
-    | (sizes|metrics|details|verdicts|files|cross-validation)\.json | fingerprints\.txt | report\.html
+    | (sizes|metrics|details|verdicts|files|cross-validation|fitted-cases)\.json | fingerprints\.txt | report\.html
     | learned\.(json|safetensors) | scorer\.py | inputs/\w+/[\w.]+ | (best/|inputs/\w+/)?modules/[\w/]+\.py
     | (best/)?(model\.safetensors|tokenizer\.model|config\.json|system\.json|network\.py) | best/heldout\.json
     | logs/(curves\.json|events\.out\.tfevents\.0\.storycloze)

@@ -7,10 +7,9 @@ from common.errors import InputError
 from common.job import Job
 from common.user_code import MODULES, file_of, is_users, without_folder
 from model import folder as networks
-from model.evaluation import saved
+from model.evaluation import cross_validation, saved
 from model.evaluation.checksums import require_intact
 from model.evaluation.scorers import Scorer
-from model.evaluation.stages import CROSS_VALIDATION_FILE
 
 NEURAL = "model.evaluation.neural.Neural"
 
@@ -44,7 +43,7 @@ def fitted_scorer(job: Job) -> Scorer:
 def require_learned(folder: str) -> None:
     if files.exists(f"{folder}/{saved.SYSTEM_FILE}"):
         return
-    if files.exists(f"{folder}/{CROSS_VALIDATION_FILE}"):
+    if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
         raise InputError(f"{folder} does not hold what its system learned. Make that a Learner: see docs/your-own.md.")
     raise InputError(f"{folder} is empty: its system had too few stories with answers to be fitted on.")
 
@@ -56,7 +55,7 @@ def _job_for(folder: str, compute: dict[str, str]) -> Job:
         raise InputError(
             f"{folder} does not exist. A system is given by its name as --system NAME, or to flows.api.load_system."
         )
-    if files.exists(f"{folder}/{CROSS_VALIDATION_FILE}"):
+    if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
         require_learned(folder)
     if files.exists(f"{folder}/tokenizer_config.json"):
         raise InputError(

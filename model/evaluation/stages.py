@@ -8,14 +8,13 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import TEXTS, main_set, read_answers, read_cases, read_set, set_names
 from model.data.chains import sample_chains, sources_in
+from model.evaluation.cross_validation import read_cross_validation, save_cross_validation
 from model.evaluation.judge import FOLDS, Judge
 from model.evaluation.results import DETAILS_FILE, SetScores, truncation_note, write_results
 from model.evaluation.saved import restore_learner, save_code, save_learner
 from model.evaluation.scorers import Scorer
 from model.evaluation.system import Learner
 from model.settings import ComputeSettings
-
-CROSS_VALIDATION_FILE = "cross-validation.json"
 
 
 def fit(job: Job) -> Counts:
@@ -27,7 +26,7 @@ def fit(job: Job) -> Counts:
     else:
         cases, answers = _labelled_cases(job)
         scores = Judge(scorer, job.work, 2 * len(cases)).cross_validated(cases, answers)
-        files.write_bytes(f"{job.output}/{CROSS_VALIDATION_FILE}", json.dumps(scores).encode())
+        save_cross_validation(job.output, cases, scores)
         if not isinstance(scorer.system, Learner):
             note("it is no Learner, so only its cross-validation is stored, and each evaluation fits it again")
             return {"fitted_on": fitted_on}
@@ -64,7 +63,7 @@ def evaluate(job: Job) -> Counts:
     scores = {}
     for name, cases in sets.items():
         if name == fitted_on:
-            real, with_another_story = files.read_json(f"{job.inputs['fit']}/{CROSS_VALIDATION_FILE}")
+            real, with_another_story = read_cross_validation(job.inputs["fit"])
             scores[name] = SetScores(real, with_another_story if name in swapped else [])
         else:
             scores[name] = judge.scores(cases, swap=name in swapped)

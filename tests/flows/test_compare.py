@@ -80,6 +80,17 @@ def test_blanks_repeated_endings_and_control_characters(tmp_path, command, monke
     assert compare("cases.jsonl", ["own.csv"], answers="key.txt")["systems"][0]["accuracy"] == 1
 
 
+def test_a_supervised_system_is_cross_validated_on_the_cases_that_it_was_fitted_on(built, command, data, tmp_path):
+    command("export", "bow", tmp_path / "bow", f"--store={built}")
+    entries = [tmp_path / "bow", folder(built, "evaluate-bow") / "predictions.parquet"]
+    found = compare(data / "cloze/validation.csv", entries, html=tmp_path / "page.html")
+    assert [(row["only_a"], row["only_b"]) for row in found["comparisons"]] == [(0, 0)]
+    header, first, *_ = (data / "cloze/validation.csv").read_text().splitlines()
+    (tmp_path / "altered.csv").write_text(f"{header}\n{first[:-3]} again.{first[-2:]}")
+    with pytest.raises(InputError, match="was fitted on the stories of 1 of these cases"):
+        compare(tmp_path / "altered.csv", entries[:1])
+
+
 def test_a_verdict_names_its_rule(built, command):
     entries = [TEST_SET, folder(built, "finetune"), folder(built, "fit-bow")]
     for options, rule in (([], "pmi"), (["--rule=sum"], "sum")):
