@@ -14,7 +14,14 @@ from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
 from pipelines.stories.columns import CLOZE, Table, as_codah, by_content, by_header, listed_name, require_columns
 from pipelines.stories.grids import Row, read_grid, stream_grid
-from pipelines.stories.parts import CONNECTIVES, WIKIHOW_START, with_connective, with_lead_in, without_wikihow_marks
+from pipelines.stories.parts import (
+    CONNECTIVES,
+    WIKIHOW_START,
+    connective_for,
+    with_connective,
+    with_lead_in,
+    without_wikihow_marks,
+)
 
 PART_ROWS = 2048
 LEAST_ENDINGS, MOST_ENDINGS = 2, 100
@@ -109,7 +116,7 @@ def _case(table: Table, row: Row, case_id: str) -> Case:
     texts = list(filter(None, (table.cell(row, role) for role in roles)))
     if not sentences and not texts:
         raise table.refusal(row, "there is no story. Complete that row or delete it")
-    asks = len(sentences) + len(texts) > 1 and texts and (table.cell(row, "question") or texts[-1] in CONNECTIVES)
+    asks = len(sentences) + len(texts) > 1 and texts and (table.cell(row, "question") or connective_for(texts[-1]))
     question = texts.pop() if asks else ""
     is_hellaswag = table.layout.name == "HellaSwag"
     if texts and (is_hellaswag or texts[0].startswith(WIKIHOW_START)):
@@ -119,8 +126,8 @@ def _case(table: Table, row: Row, case_id: str) -> Case:
         sentences += _listed(text) or load_splitter("fast")(text)
 
     case = Case(case_id, sentences, endings, following=table.cell(row, "following"))
-    if question.lower() in CONNECTIVES:
-        return with_connective(case, question)
+    if connective := connective_for(question):
+        return with_connective(case, connective)
     if lead_in := table.cell(row, "lead-in"):
         case = case._replace(question=question, lead_in=lead_in)
     else:

@@ -5,8 +5,10 @@ model's figures can be set beside published ones.
 """
 
 import re
+import unicodedata
 
 from common.cases import Case
+from common.text import story_key
 from pipelines.segmenting.documents import is_finished
 
 # COPA's `question` is one of these words.
@@ -20,12 +22,17 @@ def without_wikihow_marks(text: str) -> str:
     return re.sub(r"\[[^\]]{0,200}\]", "", text.replace(" [title]", ". ")).replace("  ", " ")
 
 
-def with_connective(case: Case, question: str) -> Case:
+def connective_for(question: str) -> str:
+    """Empty for a real question."""
+    return CONNECTIVES.get(story_key([unicodedata.normalize("NFKC", question[:20])]), "")
+
+
+def with_connective(case: Case, connective: str) -> Case:
     """The story loses its last stop, and each ending goes on from the connective in lower case."""
     *earlier, last = case.context
     return case._replace(
         context=[*earlier, last.removesuffix(".")],
-        lead_in=CONNECTIVES[question.lower()],
+        lead_in=connective,
         endings=[f" {ending[0].lower()}{ending[1:]}" for ending in case.endings],
     )
 

@@ -19,7 +19,7 @@ SAIL = {"ind": 7, "activity_label": "Sailing", "endings": FOUR, "label": 1}
 QUESTION = Case("7", ["Al ran.", "He sat."], FOUR[:3], question="What next?")
 SETS = {
     "COPA": (COPA | {"question": "cause", "label": 0}, BECAUSE, 1),
-    "COPA's effect": (COPA | {"question": "effect", "label": 1}, BECAUSE._replace(lead_in="therefore"), 2),
+    "COPA's effect": (COPA | {"question": "Effect?", "label": 1}, BECAUSE._replace(lead_in="therefore"), 2),
     "COPA's XML": (
         '<?xml version="1.0"?><copa-corpus version="1.0"><item id="7" asks-for="cause" most-plausible-alternative="1">'
         "<p>The path was wet.</p><a1>It rained.</a1><a2>I slipped.</a2></item></copa-corpus>",
