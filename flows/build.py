@@ -13,6 +13,7 @@ from common.errors import DryRun, InputError, PassingError, StageError, is_passi
 from common.job import FILE_NAMES, NAMING_FILES, Counts
 from common.parallel import for_each
 from common.redaction import redacted
+from flows.cache.data_files import changed_data_files, data_digests, keep_data_files
 from flows.cache.recipes import Recipe
 from flows.cache.runs import FINISHED, Run, read_run
 from flows.cache.store import ADOPTED, RECIPE, Artifact, read_artifact
@@ -116,7 +117,9 @@ class Builder:
         self.artifacts[stage.name] = artifact
 
     def claim(self, stage: Stage, recipe: Recipe, basis: str) -> str | None:
-        folder = self.store.claim(stage.name, recipe.key, self.run.name, stage.name in self.plan.request.force, basis)
+        found = self.store.find(stage.name, recipe.key) if stage.work is Work.SCORING else None
+        again = stage.name in self.plan.request.force or bool(found and changed_data_files(found, stage, self.store))
+        folder = self.store.claim(stage.name, recipe.key, self.run.name, again, basis)
         if folder:
             self.run.needs(stage.name, folder)
         return folder
@@ -173,6 +176,7 @@ class Builder:
         adopted = {"adopted": files.read_json(url)} if files.exists(url := f"{folder}/{ADOPTED}") else {}
         if stage.trains:
             files.write_json(f"{folder}/{RECIPE}", asdict(recipe))
+        data_before = data_digests(stage, self.store)
         worker = training_worker if stage.trains else local_worker
         counts = self._follow(worker(job, start=starter_for(stage)), listen)
         inputs.require_unchanged(folder)
@@ -183,6 +187,7 @@ class Builder:
             **asdict(recipe),
             **adopted,
             "run": self.run.name,
+            "data_files": keep_data_files(stage, self.store, data_before, folder),
             "sample": self.plan.sources.is_sample,
             "runner": self._runner(stage),
             "counts": redacted(counts),

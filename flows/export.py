@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from common import files
 from common.errors import InputError
 from common.job import Job
 from common.redaction import has_redactions, redacted
+from flows.cache.data_files import OPTION, data_files
 from flows.configuration.request import Request
 from flows.finding import FoundSystem, find_system
 from flows.report.card import CARD_FILE, BaseModel, model_card
@@ -34,6 +36,8 @@ def export_system(request: Request, name: str, target: str, run: str | None, say
     options = job.settings["system"].get("options")
     if has_redactions(redacted(options)):
         say("The credentials in its options are not exported. Have the scorer read them from the environment.")
+    if copied := _data_file_names(found):
+        say(f"The folder has a copy of its data files: {', '.join(copied)}.")
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".unfinished-") as unfinished:
         _write(found, job, Path(unfinished))
@@ -60,9 +64,26 @@ def _write(found: FoundSystem, job: Job, folder: Path) -> None:
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
             if files.exists(url := f"{job.inputs['fit']}/{name}"):
                 (folder / name).write_bytes(files.read_bytes(url))
+    own_copies["system"] = _with_own_data_files(found, job.settings["system"], folder)
     saved.save_system(replace(job, settings=job.settings | own_copies), str(folder))
     write_checksums(str(folder))  # The card is left out, since its owner may add to it.
     (folder / CARD_FILE).write_text(model_card(found, bases, has_code=bool(job.users_files)), "utf-8")
+
+
+def _data_file_names(found: FoundSystem) -> list[str]:
+    return list(found.results.manifest.get("data_files", {}) if found.results else data_files(found.evaluation))
+
+
+def _with_own_data_files(found: FoundSystem, system: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Copies a scorer's data files, and gives the system with options that name the copies."""
+    paths, options = data_files(found.evaluation), dict(system.get("options", {}))
+    for name in _data_file_names(found):
+        place, source = name, f"{found.results.url}/{name}" if found.results else paths[name]
+        if name.startswith(OPTION):
+            place, source = f"{name}/{files.name_of(paths[name])}", paths[name]
+            options[name.removeprefix(OPTION)] = saved.HERE + place
+        files.write_bytes(str(folder / place), files.read_bytes(source))
+    return system | {"options": options} if options else system
 
 
 def _copy_hub_model(model: HubModel, folder: Path) -> BaseModel:

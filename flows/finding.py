@@ -10,10 +10,11 @@ from common.identity import minor_version
 from common.job import Job
 from common.user_code import is_users
 from flows.cache.code import code_digests, users_files
+from flows.cache.data_files import OPTION, changed_data_files
 from flows.cache.earlier import is_faulty
 from flows.cache.recipes import Recipe
 from flows.cache.runs import Record, read_runs
-from flows.cache.store import Store, read_artifact
+from flows.cache.store import Artifact, Store, read_artifact
 from flows.configuration.experiment import Experiment
 from flows.configuration.request import DEFAULT_PRESET, Request
 from flows.configuration.sections import Settings, by_section, rows_of
@@ -62,6 +63,12 @@ class FoundSystem:
         ]
 
     @property
+    def results(self) -> Artifact | None:
+        """Its `fit` or else its `evaluate` artifact, which has a copy of any code of the user's."""
+        stages = [name for name in self.lineage if name in self.folders and self.graph[name].work is Work.SCORING]
+        return read_artifact(self.folders[stages[0]]) if stages else None
+
+    @property
     def has_figures(self) -> bool:
         """Whether it was evaluated, and not by code that is known to be wrong."""
         manifest = read_manifests(self.folders).get(self.evaluation.name)
@@ -84,15 +91,14 @@ class FoundSystem:
         job = Job("", "", stage.settings | compute, inputs)
         if not self.run:  # The user's own options have named these files, and its keys hold them.
             return with_code(job, users_files(stage.code.classes), trust_code=True)
-        results = inputs.get("fit") or self.folders.get(stage.name, "")
-        code = copies_of_code(results, job)
+        code = copies_of_code(self.results.url if self.results else "", job)
         if not all(map(files.exists, code.values())):
-            code = self._unchanged_code(results)
+            code = self._unchanged_code()
         return with_code(job, code, trust_code)
 
-    def _unchanged_code(self, results: str) -> dict[str, str]:
+    def _unchanged_code(self) -> dict[str, str]:
         """For results that have no copy of a user's code: the files themselves, if they are still what made those."""
-        classes, artifact = self.evaluation.code.classes, read_artifact(results) if results else None
+        classes, artifact = self.evaluation.code.classes, self.results
         recorded, now = artifact.manifest["code"] if artifact else {}, code_digests(*filter(is_users, classes))
         paths = users_files(classes)
         if changed := [path for name, path in paths.items() if artifact and recorded.get(name) != now[name]]:
@@ -114,7 +120,7 @@ def find_system(
     """It says which it took, and what a user might not expect of that."""
     found = _find(request, name, run, with_evaluation)
     if found.run:
-        _require_same_models(found, Store(request.store))
+        _require_same_files(found, Store(request.store))
     if found.run:
         say(f"System: {name}, of the run {found.run.label}. {found.run.command_line}".strip())
     elif found.needs:
@@ -186,7 +192,14 @@ def _built_in_models(found: FoundSystem) -> Settings:
     return {f"systems.{found.system.name}.set.{key}": recorded[key] for key in keys if recorded.get(key) in PINNED}
 
 
-def _require_same_models(found: FoundSystem, store: Store) -> None:
+def _require_same_files(found: FoundSystem, store: Store) -> None:
+    """Of the models and the options' files, of which its artifacts hold no copy."""
+    changed = changed_data_files(found.results, found.evaluation, store) if found.results else []
+    if options := [name for name in changed if name.startswith(OPTION)]:
+        raise InputError(
+            f"The file of {options[0]} is not the one that {found.system.name} was made with. "
+            f"Work in the run's folder, or run {found.evaluation.name} again."
+        )
     for recipe in found.recipes():
         now = dict(model_versions(found.evaluation, store))
         if changed := [

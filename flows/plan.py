@@ -11,6 +11,7 @@ from common.redaction import redact, redacted
 from common.user_code import is_users
 from flows.borrowing import check_used, continued_model, used_artifact
 from flows.cache.code import code_digests, users_files
+from flows.cache.data_files import changed_data_files
 from flows.cache.digests import digest_of, stamp_of
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
@@ -110,6 +111,8 @@ class Plan:
         if stage.name in self.request.force:
             return Status(stage.name, None, "forced")
         if not waiting and (artifact := self.store.find(stage.name, recipe.key)):
+            if changed := changed_data_files(artifact, stage, self.store):
+                return Status(stage.name, None, f"the file of {changed[0]} changed")
             return Status(stage.name, artifact, "up to date")
         reasons = [why_pending(self.store, stage, recipe)]
         if waiting:

@@ -47,7 +47,7 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
             yield paperwork_notice(sorted(passed_over))
     for role, stores in plan.sources.stores.items():
         if stores and f"segment-{role}" in pending:
-            yield f"a store lies within {role}, and is not read: {', '.join(sorted(stores))}"
+            yield f"taken for a store or a model, and not read as {role}: {', '.join(sorted(stores))}"
     if "pairs" in pending and plan.raw_files.get("cloze") == {}:
         yield "there is no set of cases, so nothing is kept out of the training text"
     if "bpe" in pending and plan.settings["bpe.use_stories"] and "stories" not in plan.graph["bpe"].needs:

@@ -32,7 +32,12 @@ def users_files(classes: tuple[str, ...]) -> dict[str, str]:
 
 def _users_modules(file: Path) -> dict[str, Path]:
     """Those that it imports from beside it, the current folder or PYTHONPATH, and that are no installed package."""
-    folders = [file.parent, *(Path(entry).absolute() for entry in ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
+    added = [] if b"sys.path" not in _source_of(file) else [*_folders_named_in(file)]
+    folders = [
+        file.parent,
+        *added,
+        *(Path(entry).absolute() for entry in ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]),
+    ]
     roots = [root for root in dict.fromkeys(folders) if root == file.parent or not any(root.glob("*.dist-info"))]
     found: dict[str, Path] = {}
     waiting = _imports_of(file, package="")
@@ -47,6 +52,28 @@ def _users_modules(file: Path) -> dict[str, Path]:
             found[MODULES + relative] = path
             waiting += _imports_of(path, package=relative.rpartition("/")[0].replace("/", "."))
     return found
+
+
+def _source_of(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def texts_in(path: Path) -> set[str]:
+    """The short string constants of a user's file, any of which may name a file or a folder."""
+    try:
+        nodes = ast.walk(_parse(_source_of(path)))
+    except SyntaxError:
+        return set()
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return {text for text in texts if 0 < len(text) < 200 and text.isprintable()}
+
+
+def _folders_named_in(file: Path) -> Iterator[Path]:
+    """Those that it may add to `sys.path`."""
+    for text in sorted(texts_in(file)):
+        places = (file.parent / text.lstrip("/"), file.parent.parent / text.lstrip("/"), Path(text))
+        yield from (place.resolve() for place in places if place.is_dir())
+    yield file.parent.parent
 
 
 def _imports_of(path: Path, package: str) -> list[str]:

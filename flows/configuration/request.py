@@ -83,6 +83,7 @@ class Request:
 
     def flow_parameters(self) -> dict[str, Any]:
         """As Prefect records them, with no credentials."""
+        self.settings()  # It makes their secrets known.
         return redacted(asdict(self))
 
     def settings(self) -> Settings:

@@ -11,6 +11,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.redaction import remember_secrets
 from common.settings import settings_of
 from flows.configuration.sections import FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, canonical, setting_for
 from pipelines.reading.encoding import decode
@@ -34,6 +35,7 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
         _assign(settings, key, _parsed(key, text), "--set")
     if settings["pairs.min_words"] > settings["pairs.max_words"]:
         raise InputError("pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them.")
+    remember_secrets(settings)
     return settings
 
 

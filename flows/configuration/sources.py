@@ -24,6 +24,7 @@ SAMPLE_NAME = "builtin:sample"
 NONE = "none"
 # As aNLI, SocialIQA and PIQA name the answers to `dev.jsonl`.
 ANSWERS_SUFFIX = "-labels.lst"
+_MODEL_FILES = ("system.json", "model.safetensors")
 # A run's record or a file of an artifact, after the store that holds it.
 _IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
 
@@ -164,7 +165,7 @@ def find_files(
     store: str = "",
     pass_over_store: Callable[[str], None] = lambda url: None,
 ) -> Found:
-    """The files of a path, folder, glob or URL, but for READMEs and licences, and for any store within it."""
+    """The files of a path, folder, glob or URL, but for READMEs and licences, and for stores and models within it."""
     root = files.absolute(location)
     if root == store:
         raise InputError(f"{location} is also the store. Choose another --store.")
@@ -173,9 +174,11 @@ def find_files(
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or location} does not exist or cannot be reached. {cure}") from None
     candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, found) if match}
-    for other in {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}:
+    stores = {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}
+    models = {posixpath.dirname(url) for url in found if files.name_of(url) in _MODEL_FILES}
+    for other in sorted(stores | models):
         if other and not _is_within(root, other):
-            if _is_within(other, root) or any(_is_within(url, other) for url in found):
+            if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in found):
                 pass_over_store(other)
             found = {url: info for url, info in found.items() if not _is_within(url, other)}
     for url, info in list(found.items()):

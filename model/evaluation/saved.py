@@ -23,7 +23,7 @@ SYSTEM_FILE, VALUES_FILE, ARRAYS_FILE = "system.json", "learned.json", "learned.
 CODE_FILE = "scorer.py"
 # The stages whose outputs are models, and so are copied in. The others hold text or cases.
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
-# A setting that names a pretrained model starts so if the folder has its own copy of that.
+# A setting that names a pretrained model or a file starts so if the folder has its own copy of that.
 HERE = "{folder}/"
 
 Sections = dict[str, dict[str, Any]]
@@ -51,6 +51,9 @@ def read_description(folder: str, compute: dict[str, Any]) -> Job:
                 values["model"] = values["model"].replace(HERE, f"{folder}/", 1)
                 if not files.exists(values["model"]):
                     raise ValueError(f"{values['model']} is missing")
+        for name, value in (options := settings["system"].get("options", {})).items():
+            if isinstance(value, str) and value.startswith(HERE):
+                options[name] = value.replace(HERE, f"{folder}/", 1)
         if settings["system"].get("fitted_on"):
             inputs["fit"] = folder
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -11,7 +11,7 @@ from typing import Any
 from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from common.redaction import redacted
+from common.redaction import redacted, remember_secrets
 from common.tables import TEXTS
 from common.user_code import faults_explained, file_of, is_users, load_users_class, without_folder
 from model.evaluation.results import CaseScores
@@ -25,6 +25,7 @@ class Scorer:
         self._declared = job.settings["system"]
         self._file = job.users_files.get(file_of(without_folder(self._declared["scorer"])))
         self._rules: list[str] = []
+        remember_secrets(self._declared)
         kind = _class_of(job)
         with self.faults_explained():
             self.system = kind(job, **self._declared.get("options", {}))

@@ -27,8 +27,8 @@ from pipelines.pairs.verdicts import (
 from pipelines.settings import PairsSettings
 
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
-# A document this short is about one chain of sentences, and is never divided between the splits.
-SHORT_LETTERS = 1000
+# A document this short is a few sentences, and is never divided. It may exceed the share by so many times.
+SHORT_LETTERS, MOST_EXCESS = 300, 3
 BLOCK_BYTES = 2**22
 
 
@@ -140,4 +140,4 @@ def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tupl
     index, doc_id, size = too_long[0]
     if size > SHORT_LETTERS:
         return whole, {f"{doc_id:016x}": room / size}
-    return [*whole, index] if too_long[1:] else whole, {}
+    return [*whole, index] if too_long[1:] and size <= MOST_EXCESS * wanted else whole, {}

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 
 from common import files
 from common.cases import Case, join_text
@@ -17,7 +17,7 @@ from common.tables import read_cases
 FINGERPRINTS_FILE = "fingerprints.txt"
 # A run of so many of a case's words is a leak, as in the GPT-3 paper's study of contamination.
 NGRAM_WORDS = 13
-# So are two of its sentences: in a row if they have this many words together, or else within WINDOW_WORDS.
+# So are its sentences: several in a row if they have this many words together, or else two within WINDOW_WORDS.
 ADJACENT_WORDS, WINDOW_WORDS = 6, 100
 # Anything shorter is common speech. Runs are looked up by their first so many words.
 SHORTEST_RUN = 4
@@ -29,6 +29,9 @@ Words = tuple[str, ...]
 Span = tuple[int, int]
 
 _APOSTROPHE = re.compile(r" ?n['’]t\b| ?['’](?=(?:s|m|d|re|ve|ll)\b)")
+_TREEBANK_SPLIT = re.compile(
+    r"(?<=\bcan) (?=not\b)|(?<=\b(?:gon|wan)) (?=na\b)|(?<=\bgot) (?=ta\b)|(?<=\b(?:gim|lem)) (?=me\b)"
+)
 _ACCENT = re.compile("[\u0300-\u036f\u00ad]")
 _WORD = re.compile(r"[^\W_]+")
 _ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
@@ -37,6 +40,8 @@ _ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range
 def normalised_words(text: str) -> list[str]:
     """In lower case, with no accents or punctuation, and with each contraction as one word."""
     text = text.lower()
+    if "n n" in text or "t ta" in text or "m me" in text:
+        text = _TREEBANK_SPLIT.sub("", text)
     if "'" in text or "’" in text:
         text = _APOSTROPHE.sub(lambda match: match[0].strip().replace("'", "").replace("’", ""), text)
     if text.isascii():
@@ -144,6 +149,7 @@ def _telling_runs(sentences: list[Words]) -> Iterator[Words]:
     if SHORTEST_RUN <= len(words) < NGRAM_WORDS:
         yield words
     yield from (words[start : start + NGRAM_WORDS] for start in range(len(words) - NGRAM_WORDS + 1))
-    yield from (
-        pair for first, second in pairwise(sentences) if ADJACENT_WORDS <= len(pair := first + second) < NGRAM_WORDS
-    )
+    for first in range(len(sentences)):
+        _, *runs = accumulate(sentences[first : first + ADJACENT_WORDS])
+        if (run := next((run for run in runs if len(run) >= ADJACENT_WORDS), ())) and len(run) < NGRAM_WORDS:
+            yield run

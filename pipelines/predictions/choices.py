@@ -88,9 +88,9 @@ class ChoiceColumn:
             yield Base(1, "")
         for index, name in enumerate(table.header):
             cells = [without_zero_fraction("".join(row.cells[index : index + 1])) for row in table.rows]
-            for base in (0, 1):
-                if index not in table.columns.values() and cells == [str(answer - 1 + base) for answer in answers]:
-                    yield Base(base, f"the answers in its column {name} do")
+            # Answers that count from 1 prove nothing, since an argmax may stand beside them.
+            if index not in table.columns.values() and cells == [str(answer - 1) for answer in answers]:
+                yield Base(0, f"the answers in its column {name} do")
         if any(len(cell) == 1 and cell.isalpha() for cell in self._cells):
             yield Base(1, "others are letters, as in ARC")
 

@@ -30,6 +30,7 @@ class Sample(NamedTuple):
     ids: list[str]
     # All its document's and its prompt's letters and digits.
     text: str
+    prompt: str
     continuations: list[str]
     log_likelihoods: list[float]
     # By rule, whether the harness took its choice for right.
@@ -72,7 +73,7 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         if isinstance(arguments, dict):
             arguments = [[request["arg_0"], request["arg_1"]] for request in arguments.values()]
         document = flattened(value.get("doc") or {})
-        texts = [*document.values(), *(context for context, _ in arguments[:1])]
+        prompt = str(arguments[0][0]) if arguments else ""
         continuations = [str(continuation) for _, continuation in arguments]
     except (KeyError, TypeError, ValueError, AttributeError):
         log_likelihoods = []
@@ -80,13 +81,20 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         raise InputError(f"{url}, line {line}: it has no log-likelihoods. Give the samples of a multiple_choice task.")
     ids = [loose_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
     marks = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
-    text = " ".join(map(_key, [*texts, *continuations]))
-    return Sample(line, value.get("doc_id"), ids, text, continuations, log_likelihoods, marks)
+    text = " ".join(map(_key, [*document.values(), prompt, *continuations]))
+    return Sample(line, value.get("doc_id"), ids, text, prompt, continuations, log_likelihoods, marks)
 
 
 def _key(text: Any) -> str:
     """A task may tidy a text's marks, case and punctuation."""
     return story_key([without_wikihow_marks(cell_text(text))])
+
+
+def _option(continuation: str, prompt: str) -> str:
+    """For a letter, the text that the prompt's last line with that letter offers."""
+    letter = re.fullmatch(r"\s*\(?(\w)\)?", continuation)
+    offered = re.findall(rf"(?m)^\s*\(?{letter[1]}[.):]\s(.*)", prompt) if letter else []
+    return offered[-1] if offered else continuation
 
 
 class _Matcher:
@@ -96,7 +104,9 @@ class _Matcher:
         self._endings = [list(map(_key, case.endings)) for case in cases]
         self._by_id: defaultdict[str, list[int]] = defaultdict(list)
         self._by_endings: defaultdict[frozenset[str], list[int]] = defaultdict(list)
+        self._by_prompt: defaultdict[str, list[int]] = defaultdict(list)
         for place, case in enumerate(cases):
+            self._by_prompt["".join(self._stories[place]) + _key(case.lead_in)].append(place)
             self._by_id[loose_id(case.id)].append(place)
             self._by_endings[frozenset(self._endings[place])].append(place)
         probed = samples[:PROBED_SAMPLES]
@@ -136,7 +146,8 @@ class _Matcher:
         alike = self._by_endings.get(frozenset(map(_key, sample.continuations))) or range(len(self._cases))
         # Cases may differ only in their lead-in, as a cause and an effect do. A task may word that otherwise.
         with_lead_in = (place for place in chain(claimed, alike) if _key(self._cases[place].lead_in) in sample.text)
-        return chain(with_lead_in, claimed, alike)
+        exact = self._by_prompt.get(_key(sample.prompt), [])
+        return chain(filter(exact.__contains__, claimed), exact, with_lead_in, claimed, alike)
 
     def _fitting(self, sample: Sample, places: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
         for place in places:
@@ -152,7 +163,7 @@ class _Matcher:
         # With `acc_mutual_info`, every ending is asked again after no story.
         if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):
             return []
-        asked = list(map(_key, sample.continuations[: len(endings)]))
+        asked = [_key(_option(text, sample.prompt)) for text in sample.continuations[: len(endings)]]
         if asked != endings and sorted(asked) == sorted(endings):
             return list(map(asked.index, endings))
         is_in_text = not self._has_text or all(ending in sample.text for ending in endings)

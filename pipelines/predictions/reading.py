@@ -34,6 +34,8 @@ def read_predictions(
         if system.has_numbers and not base:
             bases = [other.base for other in systems.values()]
             base = shared_base(url, bases) if choice_base is None else Base(choice_base, "--choice-base says so")
+        elif base and choice_base not in (None, base.number):
+            base = base._replace(evidence=f"{base.evidence or 'one is the last number'}, whatever --choice-base says")
         predictions[name] = system.predictions(base or Base(1, ""), rule)
     return predictions
 

@@ -42,6 +42,9 @@ def loose_id(text: str) -> str:
 
 def rows_by_case(table: Table, ids: list[str]) -> list[Row]:
     """The table's row for each of these ids, which are the cases'. Cases that share an id take its rows in order."""
+    places = list(map(str, range(len(ids) + 1)))
+    if ids == places[1:] and {loose_id(table.cell(row, "id")) for row in table.rows} == set(places[:-1]):
+        ids = places[:-1]  # Cases that are only numbered, which pandas and most programs do from 0.
     wanted, by_loose_id = Counter(ids), {loose_id(case_id): case_id for case_id in ids}
     rows: dict[str, list[Row]] = {}
     for row in table.rows:

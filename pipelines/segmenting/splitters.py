@@ -59,7 +59,7 @@ _BEFORE_LIT = re.compile(r"(?:[(,;] ?|^)lit$")
 # After one of these a single letter is a label, and no initial.
 _BEFORE_LETTERS = frozenset(
     "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
-    "series division model level".split()
+    "series division model level an".split()
 )
 _BEFORE_THE_PRONOUN = frozenset("than as and am was did do have had will would shall can could said".split())
 _MONARCHS = frozenset("Henry Charles George Louis Edward Philip Pius Leo Alfonso Ferdinand Afonso Malcolm".split())

@@ -15,7 +15,9 @@ from pipelines.segmenting.documents import is_finished
 CONNECTIVES = {"cause": "because", "effect": "therefore"}
 # HellaSwag's stories from WikiHow start so.
 WIKIHOW_START = "[header]"
-_LAST_STOP = re.compile(r"""(.*[.!?]["')]?) (.+)""")
+# The splitter leaves a lead-in in lower case with the sentence before it.
+_LAST_STOP = re.compile(r"""(.*[.!?]["')]?) ([a-z].*)""")
+_QUESTION_WORD = re.compile(r"(?:what|why|how|who|whom|whose|which)\b", re.IGNORECASE)
 
 
 def without_wikihow_marks(text: str) -> str:
@@ -40,7 +42,9 @@ def with_connective(case: Case, connective: str) -> Case:
 def with_lead_in(case: Case, is_expected: bool) -> Case:
     """If the case stops in mid-sentence, the start of that sentence becomes its lead-in."""
     *earlier, last = [*case.context, case.question] if case.question else case.context
-    if is_finished(last) or not (is_expected or _goes_on(earlier, last, case.endings)):
+    if is_finished(last) or (case.question and _QUESTION_WORD.match(last)):
+        return case
+    if not (is_expected or _goes_on(earlier, last, case.endings)):
         return case
     if split := _LAST_STOP.fullmatch(last):
         earlier, last = [*earlier, split[1]], split[2]

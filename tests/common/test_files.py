@@ -25,7 +25,7 @@ def test_an_unknown_protocol_is_bad_input():
 
 
 def test_credentials_in_urls_are_hidden():
-    assert redact("at https://me:p@ss@host/a?sig=1 now") == "at https://***@host/a?*** now"
+    assert redact("at https://me:p@ss@host/a?sig=1 now") == "at https://***@host/a?sig=*** now"
 
 
 def test_only_errors_that_may_pass_are_passing():

@@ -1,6 +1,6 @@
 import pytest
 
-from common.redaction import redact, redacted
+from common.redaction import redact, redacted, remember_secrets
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,9 @@ from common.redaction import redact, redacted
         "https://me:ab/hunter2+x@host/a",
         "s3://bucket/a?X-Amz-Signature=hunter2",
         "systems.x.options.api_key=hunter2",
-        "systems.x.options.password = two words hunter2",
+        "--set=systems.x.options.OPENAI_KEY=sk-hunter2",
+        "systems.x.options.api_keys=['a', 'hunter2']",
+        "https://host/?model=big&k=hunter2",
         "systems.x.options={url='http://hunter2@host', token = 'a hunter2'}",
         'systems.x.options={"client_secret": "hunter2"}',
         "--hf_token=hunter2",
@@ -22,7 +24,15 @@ def test_a_credential_is_hidden(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["network.max_tokens=64", "options.eos_token='</s>'", "http://host:80/m@main", "The secret: he knew?"]
+    "text",
+    [
+        "network.max_tokens=64",
+        "options.sort_key=length",
+        "http://host/?model=big&v=2",
+        "options.eos_token='</s>'",
+        "http://host:80/m@main",
+        "The secret: he knew?",
+    ],
 )
 def test_other_text_stays(text):
     assert redact(text) == text
@@ -31,3 +41,8 @@ def test_other_text_stays(text):
 def test_credentials_are_hidden_at_any_depth():
     options = {"urls": ["http://a:b@host"], "headers": {"Authorization": "Bearer x"}, "k": 3, "pad_token": "<pad>"}
     assert redacted(options) == options | {"urls": ["http://***@host"], "headers": {"Authorization": "***"}}
+
+
+def test_a_known_secret_is_hidden_wherever_it_is_quoted():
+    remember_secrets({"options": {"password": "open sesame 17", "url": "http://me:a1b2c3d4@host"}})
+    assert redact("401: open sesame 17 and a1b2c3d4 were refused") == "401: *** and *** were refused"

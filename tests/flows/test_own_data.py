@@ -51,6 +51,7 @@ def test_only_a_model_from_the_sample_goes_on_with_the_sample(built, tmp_path):
 def test_a_corpus_does_not_read_a_store_within_it(built, data, monkeypatch, path):
     monkeypatch.chdir(data / "books")
     shutil.copytree(built, "older")
+    shutil.copytree(folder(built, "finetune"), "my-model")
     options = {"data": None, "set": [f"corpora.mine.path={path}"]}
     assert build("artifacts", "segment-mine", "cloze", **options) == ["segment-mine", "cloze"]
     assert pending("artifacts", "segment-mine", **options) == {}

@@ -63,6 +63,40 @@ def test_an_export_has_the_code_that_was_evaluated(store, tmp_path, monkeypatch,
         scores(tmp_path / "first")
 
 
+READER = """
+import sys
+from pathlib import Path
+from model.evaluation.system import System
+sys.path.insert(0, str(Path(__file__).parent / "helpers"))
+from value import SIGN
+class Mine(System):
+    def __init__(self, job, factor, log, key_file):
+        self.scale = SIGN * int(Path(factor).read_text()) * int(Path(__file__).with_name("scale.txt").read_text())
+        with open(log, "a") as file:
+            file.write("loaded")
+    def score(self, cases):
+        return {"s": [[self.scale * len(ending) for ending in case.endings] for case in cases]}
+"""
+
+
+def test_a_scorers_data_files_are_followed_and_exported(store, tmp_path, in_process):
+    settings = [*MINE, "systems.mine.options={factor = 'two.txt', log = 'log.txt', key_file = 'log.key'}"]
+    for name, text in {"mine.py": READER, "two.txt": "2", "scale.txt": "1", "log.txt": "", "log.key": "x"}.items():
+        Path(name).write_text(text)
+    assert [build(store, "evaluate-mine", set=settings) for _ in range(2)] == [["evaluate-mine"], []]
+    for name, text in {"scale.txt": "5", "helpers/value.py": "SIGN = -1", "two.txt": "3"}.items():
+        Path(name).write_text(text)
+        if name == "two.txt":
+            with pytest.raises(InputError, match=r"The file of options\.factor is not the one"):
+                export_system("mine", tmp_path / "exported", store=store)
+        assert build(store, "evaluate-mine", set=settings) == ["evaluate-mine"]
+    export_system("mine", tmp_path / "exported", store=store)
+    for name in ("two.txt", "scale.txt", "helpers/value.py"):
+        Path(name).unlink()
+    assert scores(tmp_path / "exported") == [-30, -60]
+    assert not list((tmp_path / "exported").rglob("log.*"))
+
+
 def test_a_networks_modules_are_in_its_key_and_its_folder(store, tmp_path, in_process):
     Path("net.py").write_text(NETWORK)
     Path("sizes.py").write_text("WIDTH = 4")

@@ -38,6 +38,14 @@ def test_one_sentence_of_a_case_is_common_speech(text):
     assert kept(text) == [*AROUND[:20], *text, *AROUND[20:]]
 
 
+def test_short_sentences_and_treebank_spelling():
+    case = Case(
+        "", ["Al cannot swim.", "He is gonna learn.", "Nobody spoke.", "They ate.", "All left."], ["Yes.", "No."]
+    )
+    for text in (["al can not swim .", "he is gon na learn ."], ["Nobody spoke, they ate; all left."]):
+        assert kept(text, case) == AROUND[:18] + AROUND[22:]
+
+
 def test_a_lead_in_and_following_text_are_part_of_the_case():
     case = Case(
         "", ["A potter sits down."], ["shapes the clay.", "flies."], lead_in="She", following="A jug appears at last."

@@ -87,7 +87,6 @@ def test_a_layout(read, content):
         ("id,pred,p1,p2,p3\n007,1,0,1,\n-b,2,0,0,1\né3,1,0,1,", [2, 3, 2]),
         ("id,pred,p1,p2,p3\n007,1,1,0,\n-b,2,0,1,0\né3,1,1,0,", [1, 2, 1]),
         ("id,pred,gold\n007,1,0\n-b,2,2\né3,1,1", [2, 3, 2]),
-        ("id,pred,gold\n007,1,1\n-b,2,3\né3,1,2", [1, 2, 1]),
     ],
 )
 def test_the_first_number_is_taken_from_the_evidence(read, content, choices):
@@ -133,6 +132,22 @@ def test_samples_of_cases_with_the_same_endings_are_told_apart_by_their_stories(
     assert read(lines(*samples), cases, rule="acc_norm").choices == [1, 2, 1]
 
 
+def test_samples_that_ask_for_letters_or_whose_stories_start_alike(read):
+    cases = [Case("1", ["Al ran."], ["Yes.", "No."]), Case("2", ["Al ran.", "He fell."], ["Yes.", "No."])]
+
+    def logged(place, prompt, asked):
+        return {"doc_id": place, "arguments": [[prompt, text] for text in asked], "filtered_resps": [[-1, 0], [-2, 0]]}
+
+    samples = logged(0, "Al ran. He fell.", [" No.", " Yes."]), logged(1, "Al ran.", [" Yes.", " No."])
+    assert read(lines(*samples), cases).choices == [1, 2]
+    assert read(lines(logged(0, "Al ran.\nA. No.\nB. Yes.\nAnswer:", [" A", " B"])), cases[:1]).choices == [2]
+
+
+def test_cases_with_no_ids_may_be_numbered_from_0(read):
+    cases = [case._replace(id=str(number)) for number, case in enumerate(CASES, 1)]
+    assert read(FRAME[["pred"]].to_json(), cases).choices == CHOICES
+
+
 def test_a_file_that_unpacks_to_too_much_is_refused(read):
     with pytest.raises(InputError, match="has over 2,000,000 rows"):
         read(gzip.compress(b"id,choice\n" + b"007,1\n" * 3_000_000, 1))
@@ -175,6 +190,7 @@ def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
         ("id,label,bert\n007,1,2\n-b,3,1\né3,2,2", "label holds the right answers, and none of bert"),
         ("id,choice\n007,1\n-b,maybe\né3,2", "line 3: its choice is 'maybe'"),
         ("id,choice\n007,1\n-b,2\né3,1", "nothing shows whether its choices count from 0 or from 1"),
+        ("id,pred,gold\n007,1,1\n-b,2,3\né3,1,2", "nothing shows whether"),
         ("id,choice", "has no row for the ids '007'"),
         ("id,score_1,score_2\n007,1,2\n-b,1,2\né3,1,2", "line 3: the case '-b' has 3 endings"),
         ("id,p1,p2,p3\n007,nan,2\n-b,1,2,3\né3,1,2", "line 2: the case '007'"),

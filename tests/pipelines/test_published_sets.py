@@ -52,6 +52,12 @@ SETS = {
         Case("1", ["A boat leaves."], FOUR, lead_in="The man"),
         2,
     ),
+    "CODAH's title": ("\t".join(["o", "Dr. Lee", *FOUR, "1"]), Case("1", [], FOUR, lead_in="Dr. Lee"), 2),
+    "a question with no mark": (
+        {"id": 7, "context": "Al ran. He sat.", "question": "what next", "choices": FOUR[:3], "label": 0},
+        QUESTION._replace(question="what next"),
+        1,
+    ),
     "SocialIQA": (
         {"id": 7, "context": "Al ran. He sat.", "question": "What next?", "label": "1"}
         | dict(zip(["answerA", "answerB", "answerC"], FOUR, strict=False)),

@@ -29,6 +29,7 @@ from pipelines.segmenting.splitters import load_splitter
         "See Smith, Op. Cit., for the rest.|It is short.",
         "He lived on Main St.|His sister lived on St. John's Road.",
         "The crown passed to Henry V.|Henry was young.",
+        "I got an A.|Mom was proud.",
         "They drove down from the col.|Snow fell.",
         "She went to Mass.|Tom stayed in, since he was ill.|Ann sat.|Al ate a fig.|Bo said no.|5 people left.",
         "She was in Help! (1965) and other films.",
