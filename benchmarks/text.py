@@ -19,7 +19,8 @@ from benchmarks.measuring import Cost, command_line, cost_of_children, medians, 
 from common import files
 from common.identity import ROOT
 from common.text import plain
-from flows.configuration.sources import SAMPLE, find_files
+from flows.configuration.file_search import find_files
+from flows.configuration.sources import SAMPLE
 from pipelines.funnel import Funnel
 from pipelines.preview import sentences_in
 from pipelines.reading.limits import MEGABYTE

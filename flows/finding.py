@@ -9,12 +9,13 @@ from common.errors import InputError
 from common.identity import minor_version
 from common.job import Job
 from common.user_code import is_users
-from flows.cache.code import code_digests, users_files
+from flows.cache.code import code_digests
 from flows.cache.data_files import OPTION, changed_data_files
 from flows.cache.earlier import is_faulty
 from flows.cache.recipes import Recipe
 from flows.cache.runs import Record, read_runs
 from flows.cache.store import Artifact, Store, read_artifact
+from flows.cache.users_code import users_files
 from flows.configuration.experiment import Experiment
 from flows.configuration.request import DEFAULT_PRESET, Request
 from flows.configuration.sections import Settings, by_section, rows_of

@@ -10,11 +10,12 @@ from common.job import RESUME, Job
 from common.redaction import redact, redacted
 from common.user_code import is_users
 from flows.borrowing import check_used, continued_model, used_artifact
-from flows.cache.code import code_digests, users_files
+from flows.cache.code import code_digests
 from flows.cache.data_files import changed_data_files
 from flows.cache.digests import digest_of, stamp_of
 from flows.cache.recipes import Recipe, summary
 from flows.cache.store import Artifact, Store
+from flows.cache.users_code import users_files
 from flows.configuration.experiment import experiment_from
 from flows.configuration.request import DEFAULT_PRESET, Request
 from flows.configuration.sections import Settings, shaping

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
 from common.cases import choose, is_tie
-from flows.configuration.sources import find_files, is_answers_file
+from flows.configuration.file_search import find_files
+from flows.configuration.sources import is_answers_file
 from model.evaluation.rules import resolve_rule, scores_under
 from pipelines.stories.cases import how_it_was_read, tables_in_parts
 

@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 from common.errors import InputError
 from common.job import Job
 from common.user_code import is_users
-from flows.cache.code import users_files
 from flows.cache.recipes import summary
+from flows.cache.users_code import users_files
+from flows.configuration.file_search import paperwork_notice
 from flows.configuration.machines import expects_gpu
 from flows.configuration.sections import by_section
-from flows.configuration.sources import paperwork_notice
 from flows.plan import Plan, Status
 from flows.reasons import ADOPT_HINT, ADOPTABLE
 from flows.stages.stage import Stage, Work, settings_up_to

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from common.errors import InputError
+from flows.configuration.file_search import find_files, paperwork_notice
 from flows.configuration.sections import Settings, rows_of
 from flows.configuration.settings import nearest
-from flows.configuration.sources import find_files, paperwork_notice
 from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
 from pipelines.preview import declared_corpus, sentences_in
 from pipelines.segmenting.documents import Corpus

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from flows.cache.code import code_digests, imported
+from flows.cache.code import code_digests
+from flows.cache.syntax import imported
 from tests.helpers import ROOT
 
 FORBIDDEN = {

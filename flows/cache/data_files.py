@@ -11,8 +11,8 @@ from typing import Any
 
 from common import files
 from common.user_code import file_of, is_users
-from flows.cache.code import texts_in
 from flows.cache.store import Artifact, Store
+from flows.cache.users_code import texts_in
 from flows.stages.stage import Stage
 
 # The name of a file that an option gives is this, and then the option's. Any other's is its path from the code.

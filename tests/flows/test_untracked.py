@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from flows.cache.code import PACKAGES
+from flows.cache.syntax import PACKAGES
 from tests.helpers import ROOT, TINY_OPTIONS, artifact, folder, use_options
 
 pytestmark = pytest.mark.xdist_group("bare")
