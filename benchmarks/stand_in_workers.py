@@ -66,11 +66,11 @@ def _random_documents(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return records, random.integers(2**32, size=(LONG, SKETCH_BINS), dtype="<u4")
 
 
-def _write_pairs(output: str, work: str, cloze: str, settings: object, item: WorkItem) -> Receipt:
+def _write_pairs(output: str, work: str, cloze: str, settings: object, heldout_ends: object, item: WorkItem) -> Receipt:
     verdicts = files.read_bytes(verdicts_url(work), *item.payload[1:])
     counts = {
         "verdicts": {verdict.name.lower(): verdicts.count(verdict) for verdict in Verdict},
-        "sizes": {"train": {"wikipedia": {"pairs": 1}}},
+        "sizes": {split: {"wikipedia": {"pairs": 1}} for split in pairs.SPLIT_OF.values()},
     }
     fates = ShardFates()
     for number, verdict in enumerate(map(Verdict, verdicts)):
