@@ -1,6 +1,7 @@
 """File access by path or URL, through fsspec."""
 
 import base64
+import hashlib
 import json
 import os
 import shutil
@@ -88,6 +89,11 @@ def exists(url: str) -> bool:
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
     filesystem, path = locate(url)
     return filesystem.cat_file(path, start=start, end=end)
+
+
+def sha256(url: str) -> str:
+    with open_binary(url) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def write_bytes(url: str, data: bytes) -> None:

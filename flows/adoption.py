@@ -74,17 +74,12 @@ def _predates_fit_stages(plan: Plan, stage: Stage) -> bool:
 
 
 def _count_leaks(folder: str, cloze: str) -> int:
+    from model.data.chains import chains_of
     from pipelines.pairs.leaks import leak_finder
 
-    finder, leaks = leak_finder(cloze), 0
-    for shard in files.parquet_files(f"{folder}/train"):
-        table = read_table(shard, ["doc_id", "chain", "context", "target"])
-        # A chain's last pair holds all of it.
-        keys = list(zip(table["doc_id"].to_pylist(), table["chain"].to_pylist(), strict=True))
-        last_rows = list({key: row for row, key in enumerate(keys)}.values())
-        pairs = table.take(last_rows).to_pylist() if last_rows else []
-        leaks += sum(bool(finder.leaks_in([*pair["context"], pair["target"]])) for pair in pairs)
-    return leaks
+    finder, shards = leak_finder(cloze), map(read_table, files.parquet_files(f"{folder}/train"))
+    chains = (chain for shard in shards for chain in chains_of(shard))
+    return sum(bool(finder.leaks_in([*chain.context, chain.targets[-1][1]])) for chain in chains)
 
 
 def _take_artifact(earlier: EarlierWork, recipe: Recipe, folder: str) -> dict[str, Any]:

@@ -51,10 +51,8 @@ def compare(
     if isinstance(entries, str):
         raise InputError("Give the entries as a list, not as one string.")
     answers_url, page = (os.fspath(path) if path else None for path in (answers, html))
-    given, own = (
-        [os.fspath(entry) for entry in entries],
-        CompareOptions(answers_url, rule, choice_base, page, trust_code),
-    )
+    given = [os.fspath(entry) for entry in entries]
+    own = CompareOptions(answers_url, rule, choice_base, page, trust_code)
     outcomes = comparison.compare_and_write(_request(options), os.fspath(cases), given, own, _warn)
     return comparison.as_json(outcomes)
 

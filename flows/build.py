@@ -116,9 +116,9 @@ class Builder:
         self.run.needs(stage.name, artifact.url)
         self.artifacts[stage.name] = artifact
 
-    def claim(self, stage: Stage, recipe: Recipe, basis: str) -> str | None:
+    def claim(self, stage: Stage, recipe: Recipe, basis: str, again: bool = False) -> str | None:
         found = self.store.find(stage.name, recipe.key) if stage.work is Work.SCORING else None
-        again = stage.name in self.plan.request.force or bool(found and changed_data_files(found, stage, self.store))
+        again |= stage.name in self.plan.request.force or bool(found and changed_data_files(found, stage, self.store))
         folder = self.store.claim(stage.name, recipe.key, self.run.name, again, basis)
         if folder:
             self.run.needs(stage.name, folder)
@@ -155,9 +155,8 @@ class Builder:
         if files.read_json(f"{artifact.url}/{FILE_NAMES}") == current_names(job):
             return artifact
         recipe, basis = self.plan.recipe(stage, self.artifacts), f"a copy of {files.name_of(artifact.url)}"
-        if not (folder := self.store.claim(stage.name, recipe.key, self.run.name, again=True, basis=basis)):
+        if not (folder := self.claim(stage, recipe, basis, again=True)):
             return artifact  # Another run is making that copy.
-        self.run.needs(stage.name, folder)
         unchanged = [name for name in artifact.manifest["files"] if name not in NAMING_FILES]
         for_each(lambda name: files.copy(f"{artifact.url}/{name}", f"{folder}/{name}"), unchanged)
         rename_files(replace(job, output=folder), artifact.url)

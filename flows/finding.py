@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from common import files
@@ -56,24 +57,25 @@ class FoundSystem:
     def lineage(self) -> list[str]:
         return [stage.name for stage in closure(self.graph, [self.evaluation.name], ())]
 
+    @cached_property
+    def _scoring_artifacts(self) -> dict[str, Artifact]:
+        """By stage, its own `fit` and `evaluate` artifacts, in that order."""
+        stages = [name for name in self.lineage if name in self.folders and self.graph[name].work is Work.SCORING]
+        return {name: artifact for name in stages if (artifact := read_artifact(self.folders[name]))}
+
     def recipes(self) -> list[Recipe]:
-        """Of its own `fit` and `evaluate` artifacts."""
-        stages = [name for name in self.folders if self.graph[name].work is Work.SCORING]
-        return [
-            Recipe.of(manifest) for manifest in read_manifests({name: self.folders[name] for name in stages}).values()
-        ]
+        return [Recipe.of(artifact.manifest) for artifact in self._scoring_artifacts.values()]
 
     @property
     def results(self) -> Artifact | None:
         """Its `fit` or else its `evaluate` artifact, which has a copy of any code of the user's."""
-        stages = [name for name in self.lineage if name in self.folders and self.graph[name].work is Work.SCORING]
-        return read_artifact(self.folders[stages[0]]) if stages else None
+        return next(iter(self._scoring_artifacts.values()), None)
 
     @property
     def has_figures(self) -> bool:
         """Whether it was evaluated, and not by code that is known to be wrong."""
-        manifest = read_manifests(self.folders).get(self.evaluation.name)
-        return bool(manifest and "cloze" in self.folders and not is_faulty("evaluate", Recipe.of(manifest)))
+        artifact = self._scoring_artifacts.get(self.evaluation.name)
+        return bool(artifact and "cloze" in self.folders and not is_faulty("evaluate", Recipe.of(artifact.manifest)))
 
     def training_files(self) -> dict[str, list[dict[str, Any]]]:
         """By role, the raw files that went into it, as far as its artifacts record them."""
@@ -122,7 +124,6 @@ def find_system(
     found = _find(request, name, run, with_evaluation)
     if found.run:
         _require_same_files(found, Store(request.store))
-    if found.run:
         say(f"System: {name}, of the run {found.run.label}. {found.run.command_line}".strip())
     elif found.needs:
         say(f"System: {name}, from {' and '.join(found.folders[stage] for stage in found.needs)}")
@@ -201,8 +202,9 @@ def _require_same_files(found: FoundSystem, store: Store) -> None:
             f"The file of {options[0]} is not the one that {found.system.name} was made with. "
             f"Work in the run's folder, or run {found.evaluation.name} again."
         )
-    for recipe in found.recipes():
-        now = dict(model_versions(found.evaluation, store))
+    recipes = found.recipes()
+    now = dict(model_versions(found.evaluation, store)) if recipes else {}
+    for recipe in recipes:
         if changed := [
             name
             for name, version in now.items()

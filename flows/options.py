@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from common.redaction import redact
+
 _OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
     "data": (
         str | None,
@@ -68,8 +70,6 @@ def with_request(*shown: str) -> Callable[[Command], Command]:
 
 def _last_config(given: list[str]) -> str | None:
     """Other tools lay such files over each other, so a user may expect that."""
-    from common.redaction import redact
-
     if passed_over := ", ".join(map(redact, given[:-1])):
         typer.echo(f"Only the last --config is read, so these were not: {passed_over}", err=True)
     return given[-1] if given else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from common.cases import choose, is_tie
 from flows.configuration.file_search import find_files
-from flows.configuration.sources import is_answers_file
+from flows.configuration.sources import without_answers_files
 from model.evaluation.rules import resolve_rule, scores_under
 from pipelines.stories.cases import how_it_was_read, tables_in_parts
 
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 
 def _files_of_cases(location: str) -> list[str]:
-    found = list(find_files(location, "Check the path."))
-    return [url for url in found if not is_answers_file(url)] or found
+    return list(without_answers_files(find_files(location, "Check the path.")))
 
 
 def check_cases(location: str, say: Callable[[str], None]) -> int:

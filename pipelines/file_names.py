@@ -14,9 +14,14 @@ from common.job import DOCUMENTS, FILE_NAMES, Job
 FileNames = list[dict[str, str]]
 
 
+def by_content(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The order in which a corpus's files are numbered."""
+    return sorted(found, key=lambda file: file["digest"])
+
+
 def file_names(found: list[dict[str, Any]]) -> FileNames:
     """Below the folder that holds them all, and without a URL's query, which may be a credential."""
-    found = sorted(found, key=lambda file: file["digest"])
+    found = by_content(found)
     paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
     folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     return [

@@ -88,7 +88,7 @@ class Sources:
         if self._set_paths[name] == NONE:
             return {}
         found = self._find(name, key) if self._set_paths[name] else self._in_cloze_folder(name)
-        found = {url: info for url, info in found.items() if not is_answers_file(url)} or found
+        found = without_answers_files(found)
         if len(found) > 1:
             names = " and ".join(map(files.name_of, list(found)[:5]))
             raise InputError(f"{names} could each be the {name} set. Set {key} to one of them.")
@@ -111,7 +111,7 @@ class Sources:
         unnamed = {
             url: info
             for url, info in self._find("cloze", "data.cloze").items()
-            if url not in taken and not is_answers_file(url)
+            if url not in taken and not _is_answers_file(url)
         }
         found = {url: info for url, info in unnamed.items() if _split_of(url) == split}
         if not found and (unknown := [url for url in unnamed if not _split_of(url)]):
@@ -133,8 +133,13 @@ def _split_of(url: str) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def is_answers_file(url: str) -> bool:
+def _is_answers_file(url: str) -> bool:
     return files.name_of(url).endswith(ANSWERS_SUFFIX)
+
+
+def without_answers_files(found: Found) -> Found:
+    """Unless there are no others."""
+    return {url: info for url, info in found.items() if not _is_answers_file(url)} or found
 
 
 def answers_beside(url: str) -> str | None:

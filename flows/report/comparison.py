@@ -1,6 +1,5 @@
 """What `compare` found: as JSON, as text, and as the report's page."""
 
-import hashlib
 import re
 import shlex
 from collections.abc import Sequence
@@ -139,7 +138,6 @@ def _file_rows(role: str, location: str) -> list[Row]:
         return []
     rows = []
     for url in [f"{location.rstrip('/')}/{name}" for name in files.listing(location)] or [location]:
-        with files.open_binary(url) as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        rows.append(input_row(role, {"name": redact(url), "size": files.info(url)["size"], "digest": digest}))
+        file = {"name": redact(url), "size": files.info(url)["size"], "digest": files.sha256(url)}
+        rows.append(input_row(role, file))
     return rows

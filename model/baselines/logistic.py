@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from common.cases import Case
+from common.cases import Case, right_choices
 from common.job import Job
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
@@ -70,10 +70,8 @@ class Logistic(Learner):
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         self.learned = {name: value for part in self.features for name, value in part.learn(cases).items()}
         ending_counts = [len(case.endings) for case in cases]
-        right_texts = [case.endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
-        is_right = np.array(
-            [ending == right for case, right in zip(cases, right_texts, strict=True) for ending in case.endings]
-        )
+        marked = zip(ending_counts, map(right_choices, cases, answers), strict=True)
+        is_right = np.array([choice in right for count, right in marked for choice in range(1, count + 1)])
         parts = np.repeat(np.arange(len(cases)) % HELD_OUT_EVERY, ending_counts)
         regression = _best_regression(self._matrix(cases), is_right, parts)
         self.learned |= {"weights": regression.coef_[0], "bias": regression.intercept_}

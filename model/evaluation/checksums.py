@@ -1,6 +1,5 @@
 """The digests by which a model folder is known to be as it was written."""
 
-import hashlib
 import re
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ CHECKSUMS_FILE = "SHA256SUMS"
 
 
 def write_checksums(folder: str) -> None:
-    lines = [f"{_sha256(f'{folder}/{name}')}  {name}\n" for name in files.listing(folder)]
+    lines = [f"{files.sha256(f'{folder}/{name}')}  {name}\n" for name in files.listing(folder)]
     files.write_bytes(f"{folder}/{CHECKSUMS_FILE}", "".join(lines).encode())
 
 
@@ -21,7 +20,7 @@ def require_intact(folder: str) -> None:
         url = f"{folder}/{name}"
         if not files.exists(url):
             raise InputError(f"{folder} is damaged: it has no {name}. Copy the model folder again, whole.")
-        if _sha256(url) != digest:
+        if files.sha256(url) != digest:
             raise InputError(
                 f"{url} is damaged or was edited: its digest is not the recorded one. "
                 "Copy the model folder again, whole."
@@ -41,8 +40,3 @@ def _recorded_digests(folder: str) -> dict[str, str]:
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return {name: entry["digest"] for name, entry in files.read_json(f"{folder}/manifest.json")["files"].items()}
     return {}
-
-
-def _sha256(url: str) -> str:
-    with files.open_binary(url) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -8,6 +8,7 @@ import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -68,19 +69,20 @@ class HubModel:
 
     def licence(self) -> str:
         """As its card states it, and what the card may leave unsaid."""
-        stated = str(self._card().get("license", ""))
+        stated = str(self._card.get("license", ""))
         anli = "trained on ANLI, whose data is for non-commercial use" if self.is_contaminated() else ""
         return "; ".join(filter(None, [stated or "not stated", anli]))
 
     def is_contaminated(self) -> bool:
         """Whether its name or its card says that it was trained on ANLI."""
-        return bool(_ANLI.search(f"{self.short_name} {self._card().get('datasets')} {self._card().get('base_model')}"))
+        return bool(_ANLI.search(f"{self.short_name} {self._card.get('datasets')} {self._card.get('base_model')}"))
 
     def provenance(self) -> str:
         if self.is_contaminated():
             return f"{self.short_name}, trained on text of this benchmark: ANLI has stories of the Story Cloze Test"
         return f"{self.short_name}, pretrained on web text"
 
+    @cached_property
     def _card(self) -> dict[str, Any]:
         from huggingface_hub import metadata_load
 

@@ -47,7 +47,8 @@ class PretrainedLm(System):
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is predicted, and never read.
         self._most_tokens = context_length + 1 - self._marks_start
-        self.note, self.contaminated = lm_of(job).provenance(), lm_of(job).is_contaminated()
+        model = lm_of(job)
+        self.note, self.contaminated = model.provenance(), model.is_contaminated()
         # By prompt and ending, log-probabilities with no story.
         self._alone: dict[tuple[str, str], float] = {}
 

@@ -1,6 +1,7 @@
 """A column of choices: numbers that count from 0 or from 1, letters, or the endings' text."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -57,8 +58,7 @@ class ChoiceColumn:
 
     def base(self, scores: Scores, answers: list[int]) -> Base | None:
         """By the strongest evidence that there is."""
-        evidence = [*self._by_range(), *self._by_scores(scores), *self._by_other_columns(answers)]
-        return evidence[0] if evidence else None
+        return next(chain(self._by_range(), self._by_scores(scores), self._by_other_columns(answers)), None)
 
     def _by_range(self) -> Iterator[Base]:
         zero = next((place for place, number in self.numbers.items() if number == 0), None)

@@ -9,7 +9,7 @@ from pipelines.predictions.harness_samples import is_harness_log, read_samples
 from pipelines.predictions.layouts import by_system, table_of
 from pipelines.predictions.records import Predictions, choices_by_score, rows_by_case, scores_in
 from pipelines.stories.columns import Table, listed_name
-from pipelines.stories.grids import read_grid, require_small_file
+from pipelines.stories.grids import require_small_file, rows_within_limits
 
 # The rules of a file that names none.
 GIVEN_CHOICES, HIGHEST_SCORE = "given choices", "highest score"
@@ -25,7 +25,7 @@ def read_predictions(
     require_small_file(url)
     if is_harness_log(url):
         return {"": read_samples(url, cases, answers, rule)}
-    first, *rows = read_grid(url, holds_prose=False)
+    first, *rows = rows_within_limits(url, holds_prose=False)
     tables = by_system(table_of(url, first, rows, cases), cases, rule)
     systems = {name: _SystemRows(table, cases, answers) for name, table in tables.items()}
     predictions = {}

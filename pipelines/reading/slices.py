@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 
 from common import files
 from common.parallel import side_by_side
+from pipelines.file_names import by_content
 from pipelines.reading import limits
 from pipelines.reading.bz2_blocks import END_MARK, block_slice
 from pipelines.reading.containers import WRAPPINGS, Budget, Member, damage_reported, members
@@ -28,10 +29,6 @@ class Slice(NamedTuple):
     by_blocks: bool = False
     # Its file's place in the order of `by_content`.
     file_number: int = 0
-
-
-def by_content(inputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(inputs, key=lambda file: file["digest"])
 
 
 def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:

@@ -137,7 +137,7 @@ class FastSplitter:
         """Without capitals, a title such as "prof" cannot be told from a plain word, nor an initial from a letter."""
         if word == "i":
             return _Word.ORDINARY
-        return _Word.ABBREVIATION if word in _TITLES & _ALSO_WORDS else self._kind(word)
+        return _Word.ABBREVIATION if word in _TITLES and word in _ALSO_WORDS else self._kind(word)
 
     def _ends_an_address(self, text: str) -> bool:
         name, _, word = text.rpartition(" ")

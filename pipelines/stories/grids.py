@@ -43,9 +43,13 @@ RawRows = Iterator[tuple[int, Any]]
 def read_grid(url: str, holds_prose: bool = True) -> list[Row]:
     """Every row that is not empty, of a file that is small enough to be held."""
     require_small_file(url)
+    return rows_within_limits(url, holds_prose)
+
+
+def rows_within_limits(url: str, holds_prose: bool) -> list[Row]:
+    """A workbook or a Parquet file may hold far more than its bytes show, and JSON many rows on one line."""
     rows: list[Row] = []
     size = cells = 0
-    # A workbook or a Parquet file may hold far more than its bytes show, and JSON many rows on one line.
     for row in stream_grid(url, holds_prose):
         rows.append(row)
         size, cells = size + sum(map(len, row.cells)), cells + len(row.cells)

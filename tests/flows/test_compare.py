@@ -91,6 +91,11 @@ def test_a_supervised_system_is_cross_validated_on_the_cases_that_it_was_fitted_
         compare(tmp_path / "altered.csv", entries[:1])
 
 
+def test_ties_are_counted(hundred, command):
+    Path("tied.csv").write_text("\n".join(["id,p1,p2", *(f"c{n},0,{int(n >= 2)}" for n in range(100))]))
+    assert "2 of 100 cases are ties" in command("compare", hundred[0], "tied.csv").err
+
+
 def test_a_verdict_names_its_rule(built, command):
     entries = [TEST_SET, folder(built, "finetune"), folder(built, "fit-bow")]
     for options, rule in (([], "pmi"), (["--rule=sum"], "sum")):

@@ -12,7 +12,7 @@ from common.errors import InputError
 from pipelines.pairs import judging
 from pipelines.pairs.chains import cut_chains
 from pipelines.pairs.fingerprints import letters
-from pipelines.pairs.verdicts import Verdict, find_duplicates, summarise
+from pipelines.pairs.verdicts import Verdict, choose_heldout, find_duplicates, summarise
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
@@ -127,6 +127,13 @@ def test_an_abridgement_is_a_near_duplicate():
     assert verdicts_of(texts) == [Verdict.NEAR_DUPLICATE, Verdict.TRAIN, Verdict.TRAIN]
 
 
+@pytest.mark.parametrize(
+    ("documents", "share", "heldout"), [(0, 0.1, 0), (1, 0.5, 0), (2, 0.01, 1), (9, 0, 0), (300, 0.1, 30)]
+)
+def test_how_many_are_held_out(documents, share, heldout):
+    assert len(choose_heldout(np.arange(documents, dtype=np.uint64), share, 0)) == heldout
+
+
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
 def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_path, in_process, capsys, share):
     for number in range(4):
@@ -161,6 +168,7 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     expected, originals = find_duplicates(records, sketches, PairsSettings().similarity)
     assert judged_originals.tolist() == originals[expected != Verdict.TRAIN].tolist()
     assert set(judged_originals) <= set(records["id"][expected == Verdict.TRAIN])
+    assert np.bincount(expected).tolist() == [81, 0, 7, 12]
     verdicts = np.frombuffer(files.read_bytes(judging.verdicts_url(tmp_path)), np.uint8)
     assert np.where(verdicts == Verdict.HELDOUT, Verdict.TRAIN, verdicts).tolist() == expected.tolist()
     kept, heldout = (

@@ -81,6 +81,7 @@ def test_every_story_layout():
             rows, table = [json.loads(line) for line in path.open()], cloze_table(str(path))
             assert answers_of(table) == [row["label"] + 1 for row in rows]
             for row, case in zip(rows, cases_of(table), strict=True):
+                assert case.id == str(row["ind"])
                 theirs = [preprocess(f"{row['activity_label']}: {row['ctx']}"), *map(preprocess, row["endings"])]
                 ours = [join_text(*case.context, case.lead_in), *case.endings]
                 assert [plain(text).lower() for text in ours] == [plain(text).lower() for text in theirs]
