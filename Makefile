@@ -7,7 +7,7 @@ PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2],
 BEAM_VERSION := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= data
 
-.PHONY: setup demo test test-cloud faults lint bench train-image worker-image try-train-image try-worker-image
+.PHONY: setup demo check test test-cloud faults lint bench train-image worker-image try-train-image try-worker-image
 
 setup: .venv/installed
 
@@ -34,6 +34,9 @@ endif
 demo: .venv/runs
 	$(BIN)/storycloze run
 
+check: lint
+	$(PYTEST) --ignore tests/cloud -m 'not slow'
+
 test: setup
 	$(PYTEST) --ignore tests/cloud
 
@@ -46,6 +49,7 @@ faults: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 bench: setup

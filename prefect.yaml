@@ -7,7 +7,7 @@ name: storycloze
 
 definitions:
   shared: &shared
-    entrypoint: flows.orchestration.pipeline.full_pipeline
+    entrypoint: flows.flow.full_pipeline
     # The flow comes from the installed package, so the worker fetches no code. It starts in the root
     # folder, where no model.py or flows/ of yours can hide the package's own.
     pull:

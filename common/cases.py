@@ -26,13 +26,13 @@ class Case(NamedTuple):
     following: str = ""
 
     def joined(self) -> "Case":
-        """The case as only a story and whole endings, with the other parts joined to those."""
+        """Returns the case as only a story and whole endings, with the other parts joined to those."""
         endings = [join_text(self.lead_in, ending, self.following) for ending in self.endings]
         return Case(self.id, [*self.context, self.question] if self.question else self.context, endings)
 
     @property
     def story_id(self) -> str:
-        """The same for cases that share a story. A case may be no more than a lead-in."""
+        """Returns a key that is the same for cases that share a story. A case may have only a lead-in."""
         return story_key(self.context or [self.lead_in])
 
 
@@ -41,7 +41,7 @@ def join_text(*parts: str) -> str:
 
 
 def best_endings(case: Case, scores: Sequence[float]) -> list[str]:
-    """The distinct endings that have the highest score. More than one is a tie."""
+    """Returns the distinct endings that have the highest score. More than one is a tie."""
     highest = max(scores)
     return list(dict.fromkeys(ending for ending, score in zip(case.endings, scores, strict=True) if score == highest))
 
@@ -51,7 +51,7 @@ def is_tie(case: Case, scores: Sequence[float]) -> bool:
 
 
 def choose(case: Case, scores: Sequence[float]) -> int:
-    """The best ending, counted from 1.
+    """Returns the best ending, counted from 1.
 
     A tie is broken at random, seeded by the case's text. So it favours no place and no spelling, and always repeats.
     """
@@ -65,10 +65,10 @@ def choose(case: Case, scores: Sequence[float]) -> int:
 
 
 def right_choices(case: Case, answer: int) -> list[int]:
-    """Every place of the right ending's text, since a case may list that more than once."""
+    """Returns every place of the right ending's text, since a case may list that more than once."""
     return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
 
 
 def per_character(endings: Sequence[str], log_likelihoods: Sequence[float]) -> list[float]:
-    """The scores behind lm-evaluation-harness's `acc_norm`. Its `acc` takes the log-likelihoods as they are."""
+    """Returns the scores behind lm-evaluation-harness's `acc_norm`. Its `acc` takes the log-likelihoods as they are."""
     return [total / max(len(ending), 1) for ending, total in zip(endings, log_likelihoods, strict=True)]

@@ -17,7 +17,7 @@ def emit(event: str, **fields: Any) -> None:
 
 
 def note(message: str) -> None:
-    """Of a machine's training processes, only the first speaks."""
+    """Logs a message. Only the first of a machine's training processes does."""
     if os.environ.get("LOCAL_RANK", "0") == "0":
         emit("note", message=message)
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from common.errors import InputError
-from common.parallel import AT_ONCE, for_each
+from common.parallel import MAX_WORKERS, for_each
 
 PARTIAL = ".partial"
 # What a read from an object store fetches at a time. s3fs would take 50 MB to look at a file's first bytes.
@@ -25,12 +25,12 @@ BLOCK_BYTES = 2**22
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if "://" not in url:
-        return LocalFileSystem(), LocalFileSystem._strip_protocol(url)
+        return LocalFileSystem(), make_path_posix(url).rstrip("/") or "/"
     # Other processes write to the same stores, so a cached listing would be stale.
     options: dict[str, Any] = {"use_listings_cache": False} if is_object_store(url) else {}
     if url.startswith("s3://"):
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {"max_pool_connections": AT_ONCE, **configured}
+        options["config_kwargs"] = {"max_pool_connections": MAX_WORKERS, **configured}
     if url.startswith(("gs://", "gcs://")) and os.environ.get("STORAGE_EMULATOR_HOST"):
         options["token"] = "anon"
     try:
@@ -47,9 +47,9 @@ def is_object_store(url: str) -> bool:
     return url.startswith(("s3://", "gs://", "gcs://"))
 
 
-def readers_for(url: str) -> int:
-    """How many such files to have open at once. A disk gains little by it, and web servers limit connections."""
-    return AT_ONCE // 2 if is_object_store(url) else 1
+def max_readers(url: str) -> int:
+    """Returns how many such files to read at once. A disk gains little by it, and web servers limit connections."""
+    return MAX_WORKERS // 2 if is_object_store(url) else 1
 
 
 def absolute(url: str) -> str:
@@ -97,7 +97,7 @@ def sha256(url: str) -> str:
 
 
 def write_bytes(url: str, data: bytes) -> None:
-    """The file appears whole or not at all."""
+    """Writes the file atomically."""
     filesystem, path = locate(url)
     if is_local(url):
         _write_whole(path, lambda partial: partial.write_bytes(data))
@@ -106,7 +106,7 @@ def write_bytes(url: str, data: bytes) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """From a disk, or within one file system. The copy appears whole or not at all."""
+    """Copies atomically, from a disk or within one file system."""
     (_, source_path), (filesystem, target_path) = locate(source), locate(target)
     if is_local(target):
         _write_whole(target_path, lambda partial: shutil.copyfile(source_path, partial))
@@ -136,21 +136,21 @@ def write_json(url: str, value: Any) -> None:
 
 
 def info(url: str) -> dict[str, Any]:
-    """Of a symbolic link, that of its target: the link's own times stay as they are when that changes."""
+    """Describes a file. A link is followed, since its own times stay the same when its target changes."""
     filesystem, path = locate(url)
     found = filesystem.info(path)
     return filesystem.info(os.path.realpath(path)) if found.get("islink") else found
 
 
 def stored_md5(found: dict[str, Any]) -> str | None:
-    """The store's own checksum, from what it says of a file. An ETag is one for most files, but not for all."""
+    """Returns an object store's own checksum. An ETag is an MD5 digest for most files, but not for all."""
     if "md5Hash" in found:
         return base64.b64decode(found["md5Hash"]).hex()
     return found.get("ETag", "").strip('"') or None
 
 
 def names_in(folder: str) -> list[str]:
-    """Of its files and folders. Unlike `listing`, it asks a disk nothing about each."""
+    """Lists a folder's files and subfolders. Unlike `listing`, it does not stat each."""
     filesystem, path = locate(folder)
     try:
         return sorted(name_of(name.rstrip("/")) for name in filesystem.ls(path, detail=False))
@@ -159,7 +159,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def listing(folder: str) -> dict[str, dict[str, Any]]:
-    """Every file below the folder, by relative name, in order."""
+    """Returns every file below the folder, by relative name, in order."""
     filesystem, path = locate(folder)
     root = path.rstrip("/") + "/"
     found = dict(_local_files(path)) if is_local(folder) else filesystem.find(path, detail=True)
@@ -167,7 +167,7 @@ def listing(folder: str) -> dict[str, dict[str, Any]]:
 
 
 def _local_files(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """fsspec's own walk does not follow links."""
+    """Walks a local folder, following links, which fsspec's own walk does not."""
     for parent, _, names in os.walk(folder, followlinks=True):
         for path in (os.path.join(parent, name) for name in names):
             with suppress(FileNotFoundError):  # Another process has just removed it.
@@ -179,7 +179,7 @@ def parquet_files(folder: str) -> list[str]:
 
 
 def remove(url: str) -> None:
-    """A file or a folder, if it is there."""
+    """Removes a file or a folder, if it exists."""
     filesystem, path = locate(url)
     if not is_local(url):
         remove_files([filesystem.unstrip_protocol(name) for name in filesystem.find(path)])
@@ -188,7 +188,7 @@ def remove(url: str) -> None:
 
 
 def remove_files(urls: list[str]) -> None:
-    """In no order. Each is a request, since not every S3 or GCS look-alike has batch deletion."""
+    """Removes files concurrently, with a request each, since not every S3 or GCS clone has batch deletion."""
     for_each(_remove_file, urls)
 
 

@@ -1,10 +1,10 @@
-"""What NVIDIA's driver says of itself, which takes no import of torch."""
+"""Asks NVIDIA's driver for its version, without importing torch."""
 
 import ctypes
 
 
 def driver_cuda_version() -> tuple[int, int] | None:
-    """The newest CUDA that the driver can run, or None on a machine with no driver."""
+    """Returns the newest CUDA that the driver can run, or None on a machine with no driver."""
     version = ctypes.c_int()
     try:
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))

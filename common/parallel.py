@@ -8,21 +8,23 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-AT_ONCE = 64
+MAX_WORKERS = 64
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], at_once: int = AT_ONCE) -> Iterator[Result]:
-    """Like `map`. It works no more than `at_once` items ahead, so memory does not grow with their number."""
-    begun: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(at_once) as threads:
+def thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item], max_workers: int = MAX_WORKERS
+) -> Iterator[Result]:
+    """Maps in threads, in order. It runs at most `max_workers` items ahead, so memory stays flat."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(max_workers) as threads:
         for item in items:
-            begun.append(threads.submit(work, item))
-            if len(begun) == at_once:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+            pending.append(threads.submit(work, item))
+            if len(pending) == max_workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
-def for_each(work: Callable[[Item], object], items: Iterable[Item], at_once: int = AT_ONCE) -> None:
-    for _ in side_by_side(work, items, at_once):
+def for_each(work: Callable[[Item], object], items: Iterable[Item], max_workers: int = MAX_WORKERS) -> None:
+    for _ in thread_map(work, items, max_workers):
         pass

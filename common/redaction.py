@@ -13,7 +13,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 # `sort_key` and `pad_token` are no secrets, so with such a name the value must look like one.
-_DOUBTFUL_NAME = re.compile(r"(?:key|token|auth|sig|pass|code)s?$", re.IGNORECASE)
+_AMBIGUOUS_NAME = re.compile(r"(?:key|token|auth|sig|pass|code)s?$", re.IGNORECASE)
 _LOOKS_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=:-]{6,}|[\w.+/=:-]{20,}")
 _HARMLESS_IN_QUERY = re.compile(r"[a-z._-]{0,12}|v?[\d.]{1,4}")
 # A password may hold a slash, but a port is followed by one.
@@ -42,7 +42,7 @@ def redact(text: str) -> str:
 
 
 def redacted(value: Any) -> Any:
-    """The same for every text within lists and dictionaries."""
+    """Applies `redact` to every string within lists and dictionaries."""
     if isinstance(value, dict):
         return {redacted(name): MASK if _is_secret(name, item) else redacted(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -60,7 +60,7 @@ def _is_secret(name: Any, value: Any) -> bool:
     if not value or type(value) not in (str, int):
         return False
     return bool(
-        _SECRET_NAME.search(str(name)) or (_DOUBTFUL_NAME.search(str(name)) and _LOOKS_SECRET.fullmatch(str(value)))
+        _SECRET_NAME.search(str(name)) or (_AMBIGUOUS_NAME.search(str(name)) and _LOOKS_SECRET.fullmatch(str(value)))
     )
 
 
@@ -78,12 +78,12 @@ def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
 
 
 def _redacted_query(match: re.Match[str]) -> str:
-    """Only what is plainly no credential stays, such as `model=large`."""
+    """Masks a query's values, except those that are clearly no credential, such as `model=large`."""
 
     def shown(parameter: str) -> str:
         name, equals, value = parameter.partition("=")
         is_harmless = _HARMLESS_IN_QUERY.fullmatch(value) and not (
-            _SECRET_NAME.search(name) or _DOUBTFUL_NAME.search(name)
+            _SECRET_NAME.search(name) or _AMBIGUOUS_NAME.search(name)
         )
         return (parameter if is_harmless else f"{name}={MASK}") if equals else MASK
 

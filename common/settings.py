@@ -1,11 +1,11 @@
-"""How a setting is declared. Sections of settings are frozen dataclasses of such fields."""
+"""Declares settings. A section of settings is a frozen dataclass of such fields."""
 
 import math
 from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from common.user_code import is_users
+from common.user_code import is_user_class
 
 # Past these a number overflows the libraries' own types.
 LARGEST = {int: 10**18, float: 1e30}
@@ -36,13 +36,13 @@ class Setting:
         return type(self.default)
 
     def unmet_rule(self, value: Any) -> str | None:
-        """What the value would have to be, if it will not do."""
+        """Returns what the value must be, or None if it is valid."""
         kinds = (int, float) if self.kind is float else (self.kind,)
         if not any(type(value) is kind for kind in kinds) or (isinstance(value, float) and not math.isfinite(value)):
             return _KINDS[self.kind]
         if self.kind in LARGEST:
             return self._unmet_range(value)
-        if not self.choices or value in self.choices or (self.or_class and is_users(value)):
+        if not self.choices or value in self.choices or (self.or_class and is_user_class(value)):
             return None
         choices = (*self.choices, "file.py:Class") if self.or_class else self.choices
         return f"one of {', '.join(choices)}"
@@ -56,7 +56,7 @@ class Setting:
 
 
 def setting(default: Any, doc: str, **rules: Any) -> Any:
-    """A field of a section. The rules are those of `Setting`."""
+    """Declares a field of a section. The rules are the fields of `Setting`."""
     return field(default_factory=lambda: copy(default), metadata={"setting": Setting(default, doc, **rules)})
 
 

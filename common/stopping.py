@@ -19,31 +19,31 @@ STOP_SIGNALS = (
 )
 
 
-def _heeded() -> list[signal.Signals]:
-    """What `nohup` ignores stays ignored."""
+def _not_ignored() -> list[signal.Signals]:
+    """Returns the stop signals, except those that `nohup` or the like ignores."""
     return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def interrupt_on_stop() -> None:
     """Makes the first request a KeyboardInterrupt. Signals often come twice, so only Ctrl-C cuts the clean-up short."""
-    asked = Event()
+    requested = Event()
 
     def interrupt(number: int, _: object) -> None:
-        if number == signal.SIGINT or not asked.is_set():
-            asked.set()
+        if number == signal.SIGINT or not requested.is_set():
+            requested.set()
             raise KeyboardInterrupt
 
-    for number in _heeded():
+    for number in _not_ignored():
         signal.signal(number, interrupt)
 
 
 @contextmanager
 def deferred_stop() -> Iterator[Event]:
-    """Within the block, a request only sets the event."""
-    asked = Event()
-    before = {number: signal.signal(number, lambda *_: asked.set()) for number in _heeded()}
+    """Makes a stop signal within the block only set the event."""
+    requested = Event()
+    before = {number: signal.signal(number, lambda *_: requested.set()) for number in _not_ignored()}
     try:
-        yield asked
+        yield requested
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -49,18 +49,18 @@ def read_table(url: str, columns: list[str] | None = None) -> pa.Table:
 
 
 def source_of(shard: str) -> str:
-    """A shard is named for its corpus, its work item and its place in that: `news-00012-0003.parquet`."""
+    """Returns a shard's corpus. Its name also has its work item and its number: `news-00012-0003.parquet`."""
     return re.sub(r"-\d{5,}(-\d{4,})?(\.parquet)?$", "", shard)
 
 
 def set_names(cloze: str) -> list[str]:
-    """Of a `cloze` artifact: validation, test, and then the others."""
+    """Returns the sets of a `cloze` artifact: validation, test, and then the others."""
     names = [name.removesuffix(".parquet") for name in files.names_in(cloze) if name.endswith(".parquet")]
     return [split for split in SPLITS if split in names] + [name for name in names if name not in SPLITS]
 
 
 def main_set(names: Collection[str]) -> str:
-    """The one that a report leads with."""
+    """Returns the set that a report leads with."""
     return next(name for name in ("test", "validation", *names) if name in names)
 
 
@@ -69,7 +69,7 @@ def read_cases(cloze: str) -> dict[str, list[Case]]:
 
 
 def write_set(cloze: str, name: str, cases: list[Case], answers: list[int] | None) -> None:
-    """A part such as the lead-in has a column only if some case has that part."""
+    """Writes a set. A part such as the lead-in has a column only if some case has that part."""
     columns = dict(zip(Case._fields, zip(*cases, strict=True), strict=True))
     parts = [pa.field(part, pa.string()) for part in Case._field_defaults if any(columns[part])]
     table = pa.table({**columns, "answer": answers or pa.nulls(len(cases))}, schema=pa.schema([*CASES, *parts]))
@@ -81,6 +81,6 @@ def read_set(cloze: str, name: str) -> list[Case]:
 
 
 def read_answers(cloze: str, name: str) -> list[int] | None:
-    """Each case's right ending, counted from 1, or None for an unlabelled set."""
+    """Returns each case's right ending, counted from 1, or None for an unlabelled set."""
     answers = read_table(f"{cloze}/{name}.parquet", ["answer"])["answer"]
     return None if answers.null_count else answers.to_pylist()

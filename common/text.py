@@ -13,8 +13,8 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FANCY = re.compile(f"[{''.join(_PLAIN)}]")
 
 
-def plain(text: str) -> str:
-    """One line, with straight quotes, single spaces and no invisible characters."""
+def normalize_text(text: str) -> str:
+    """Returns the text on one line, with straight quotes, single spaces and no invisible characters."""
     if not text.isascii():
         text = _FANCY.sub(lambda match: _PLAIN[match[0]], text)
     if "  " in text or not text.isprintable():
@@ -23,10 +23,10 @@ def plain(text: str) -> str:
 
 
 def story_key(sentences: list[str]) -> str:
-    """The same for a story in any case, spacing and punctuation."""
+    """Returns a key that is the same for a story in any case, spacing and punctuation."""
     return "".join(filter(str.isalnum, "".join(sentences).lower()))
 
 
 def printable(text: str) -> str:
-    """Control characters as escapes, so that no text can command a terminal. Line feeds stay."""
+    """Escapes control characters, so that no text can command a terminal. Line feeds stay."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -14,14 +14,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from common import files
-from common.errors import InputError, is_passing
+from common.errors import InputError, is_retryable
 
 # The files that may be run: where each one is, by its name. That of a module which another imports starts so.
-Trusted = Mapping[str, str]
+UserFiles = Mapping[str, str]
 MODULES = "modules/"
 
 
-class UsersClass(NamedTuple):
+class UserClass(NamedTuple):
     kind: type
     url: str
     source: bytes
@@ -29,7 +29,7 @@ class UsersClass(NamedTuple):
     modules: dict[str, bytes]
 
 
-def is_users(class_name: str) -> bool:
+def is_user_class(class_name: str) -> bool:
     return ".py:" in class_name
 
 
@@ -41,19 +41,19 @@ def without_folder(class_name: str) -> str:
     return os.path.basename(class_name)
 
 
-def read_modules(trusted: Trusted) -> dict[str, bytes]:
+def read_modules(trusted: UserFiles) -> dict[str, bytes]:
     return {name: files.read_bytes(url) for name, url in trusted.items() if name.startswith(MODULES)}
 
 
-def load_users_class(class_name: str, trusted: Trusted) -> UsersClass:
+def load_user_class(class_name: str, trusted: UserFiles) -> UserClass:
     file_name, _, name = without_folder(class_name).rpartition(":")
     url = trusted[file_name]
-    with faults_explained(url):
+    with explain_user_errors(url):
         importer, source = _Importer(trusted), files.read_bytes(url)
         module = importer.run_file(url, source)
     if not isinstance(kind := getattr(module, name, None), type):
         raise InputError(f"Cannot load {name} from {url}: there is no such class. Check its name.")
-    return UsersClass(kind, url, source, importer.sources)
+    return UserClass(kind, url, source, importer.sources)
 
 
 class _Importer(MetaPathFinder, Loader):
@@ -61,7 +61,7 @@ class _Importer(MetaPathFinder, Loader):
 
     _numbers = count()
 
-    def __init__(self, trusted: Trusted) -> None:
+    def __init__(self, trusted: UserFiles) -> None:
         self._package, self._urls, self.sources = f"users_code_{next(self._numbers)}", trusted, read_modules(trusted)
         self._top_level = {name.removeprefix(MODULES).partition("/")[0].removesuffix(".py") for name in self.sources}
         if self.sources:
@@ -99,16 +99,16 @@ class _Importer(MetaPathFinder, Loader):
 
 
 @contextmanager
-def faults_explained(
-    url: str, is_not_its_fault: Callable[[BaseException], bool] = is_passing, when: str = ""
+def explain_user_errors(
+    url: str, is_not_user_error: Callable[[BaseException], bool] = is_retryable, when: str = ""
 ) -> Iterator[None]:
-    """A failure within is told by the line of the user's file, and with no traceback."""
+    """Turns an exception within the block into an InputError that names the line of the user's file."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        if is_not_its_fault(error):
+        if is_not_user_error(error):
             raise
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == url]
         place = ", ".join(filter(None, [url, f"line {lines[-1]}" if lines else "", when]))
         problem = str(error).rstrip(".") if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"Your code failed in {place}. {problem}. Mend it, and run the same command again.") from None
+        raise InputError(f"Your code failed in {place}. {problem}. Fix it, and run the same command again.") from None

@@ -3,15 +3,24 @@
 import os
 import signal
 import sys
+from pkgutil import resolve_name
 from typing import NoReturn
 
 from common import files
-from common.errors import InputError, failure_of
+from common.errors import InputError, serialize_error
 from common.events import emit
-from common.identity import require_identity
-from common.imports import import_quickly
-from common.job import Job
+from common.job import Counts, Job
 from common.stopping import interrupt_on_stop
+from common.versions import require_same_versions
+
+
+def call(job: Job) -> Counts:
+    return resolve_name(job.function)(job, **job.arguments) or {}
+
+
+def call_subjobs(job: Job) -> None:
+    for subjob in job.subjobs:
+        call(subjob)
 
 
 def main(job_url: str) -> NoReturn:
@@ -19,15 +28,13 @@ def main(job_url: str) -> NoReturn:
     # As an exception, a request to stop lets a stage cancel what it started elsewhere.
     interrupt_on_stop()
     try:
-        job = Job(**files.read_json(job_url))
-        require_identity(job.identity)
-        module, _, function = job.function.rpartition(".")
-        stage = getattr(import_quickly(module), function)
-        emit("done", counts=stage(job) or {})
+        fields = files.read_json(job_url)
+        require_same_versions(fields["versions"])
+        emit("done", counts=call(Job.from_json(fields)))
     except KeyboardInterrupt:
         status = 128 + signal.SIGTERM
     except Exception as error:
-        emit("error", **failure_of(error))
+        emit("error", **serialize_error(error))
         status = 2 if isinstance(error, InputError) else 1
     sys.stderr.flush()
     os._exit(status)  # A failed Beam job leaves threads that would never let the process end.

@@ -9,10 +9,10 @@ from typing import Any
 from common.errors import InputError
 from common.redaction import redact
 from common.text import printable
-from flows import export
-from flows.comparing import CompareOptions
-from flows.configuration.request import Request
-from flows.finding import system_job
+from flows.config.request import Request
+from flows.engine import compare as comparing
+from flows.engine import export
+from flows.engine.find_system import system_config
 from flows.report import comparison
 from model.api import StoryModel
 
@@ -24,15 +24,15 @@ OPTIONS = ("data", "preset", "config", "set", "store", "use")
 def load_system(
     name: str, *, device: str | None = None, run: str | None = None, trust_code: bool = False, **options: Any
 ) -> StoryModel:
-    """As `predict --system`."""
+    """Loads a system by its name, as `storycloze predict --system` does."""
     request = _request(options)
     if device:
         request = replace(request, set=[*request.set, f"compute.device={device}"])
-    return StoryModel.of_job(system_job(request, name, run, trust_code, _warn))
+    return StoryModel.from_config(system_config(request, name, run, trust_code, _warn))
 
 
 def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None = None, **options: Any) -> None:
-    """As `storycloze export`."""
+    """Writes a system to a folder of its own, as `storycloze export` does."""
     export.export_system(_request(options), name, os.fspath(folder), run, _warn)
 
 
@@ -47,13 +47,13 @@ def compare(
     trust_code: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """What `storycloze compare --json` prints."""
+    """Returns what `storycloze compare --json` prints."""
     if isinstance(entries, str):
         raise InputError("Give the entries as a list, not as one string.")
     answers_url, page = (os.fspath(path) if path else None for path in (answers, html))
     given = [os.fspath(entry) for entry in entries]
-    own = CompareOptions(answers_url, rule, choice_base, page, trust_code)
-    outcomes = comparison.compare_and_write(_request(options), os.fspath(cases), given, own, _warn)
+    own = comparing.CompareOptions(answers_url, rule, choice_base, page, trust_code)
+    outcomes = comparing.compare(_request(options), os.fspath(cases), given, own, _warn)
     return comparison.as_json(outcomes)
 
 

@@ -9,12 +9,12 @@ import torch
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
-from common.job import Job
 from common.redaction import MASK, has_redactions, redact
+from model.evaluation.evaluator import CHUNK_CASES
 from model.evaluation.generation import beam_search, sample
-from model.evaluation.judge import CHUNK_CASES
-from model.evaluation.loading import fitted_scorer, folder_job
+from model.evaluation.loading import fitted_scorer, folder_config
 from model.evaluation.neural import Neural
+from model.evaluation.registry import SystemConfig
 from model.evaluation.results import CONTAMINATED, CaseScores, truncation_note
 from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
 from model.networks.hierarchical import HierarchicalNetwork
@@ -25,28 +25,28 @@ METHODS = ("greedy", "beam", "sample")
 
 
 class StoryModel:
-    """Whatever a system has learned. A story is a list of sentences."""
+    """A trained system that scores endings. A story is a list of sentences."""
 
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
-        """Loads the folder at a path or URL. One that holds a user's own class runs it only with `trust_code`."""
+        """Loads the folder at a path or URL. A user's own class in it is run only with `trust_code`."""
         url = files.absolute(os.fspath(folder))
-        self._load(url, folder_job(url, device, trust_code))
+        self._load(url, folder_config(url, device, trust_code))
 
     @classmethod
-    def of_job(cls, job: Job) -> Self:
-        """Internal: `flows.api.load_system` is the way to a system that has no one folder."""
+    def from_config(cls, config: SystemConfig) -> Self:
+        """Loads a system that has no folder of its own. The public way to do so is `load_system`."""
         model = cls.__new__(cls)
-        model._load(job.settings["system"]["name"], job)
+        model._load(config.system.name, config)
         return model
 
-    def _load(self, name: str, job: Job) -> None:
-        self._name, self._scorer = name, fitted_scorer(job)
+    def _load(self, name: str, config: SystemConfig) -> None:
+        self._name, self._scorer = name, fitted_scorer(config)
         self._scored = self._truncated = 0
-        self._lacks_secrets = has_redactions(job.settings["system"].get("options"))
+        self._lacks_secrets = has_redactions(config.system.options)
 
     @property
     def note(self) -> str:
-        """What a reader of its scores should know, such as how many of the cases so far were cut."""
+        """Returns the caveats on its scores, such as how many of the cases so far were truncated."""
         cut = truncation_note(self._truncated, self._scored) if self._truncated else ""
         secrets = f"the credentials in its options were not stored, and stand as {MASK}" if self._lacks_secrets else ""
         own = redact(str(self._scorer.system.note))
@@ -55,29 +55,29 @@ class StoryModel:
 
     @property
     def contaminated(self) -> bool:
-        """Whether it is known to have been trained on text of the Story Cloze Test."""
+        """Returns whether the model is known to have been trained on text of the Story Cloze Test."""
         return bool(self._scorer.system.contaminated)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:
-        """Each ending's score after the story; higher is better. With no `pmi`, the default is its headline rule."""
+        """Returns each ending's score; higher is better. A system with no `pmi` defaults to its headline rule."""
         return self.score_many([(story, endings)], rule)[0]
 
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
-        """The best ending, counted from 1. A tie is broken at random, seeded by the text, as in an evaluation."""
+        """Returns the best ending, counted from 1. A tie is broken as in an evaluation."""
         scores = self.score(story, endings, rule)
         return choose(Case("", list(story), list(endings)), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
     ) -> list[list[float]]:
-        """As `score`, in batches, for many (story, endings)."""
+        """Scores many (story, endings) pairs, in batches."""
         checked = [Case("", _sentences(story), _sentences(endings)) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
         found = zip(checked, self.score_cases(checked), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
 
     def score_cases(self, cases: list[Case]) -> list[CaseScores]:
-        """Internal: under every rule, for cases with all their parts."""
+        """Scores cases under every rule. This is not public."""
         chunks = (cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES))
         scores = [by_rule for chunk in chunks for by_rule in self._scorer.score(chunk)]
         self._scored += len(cases)
@@ -95,24 +95,26 @@ class StoryModel:
         seed: int = 0,
         no_repeat: int = 0,
     ) -> list[str]:
-        """The story's next sentences, by the method `greedy`, `beam` or `sample`.
+        """Returns the story's next sentences, by the method `greedy`, `beam` or `sample`.
 
-        With `no_repeat` above 0, none repeats a run of that many pieces, of its own or of the story so far.
+        With `no_repeat` above 0, no n-gram of that many tokens is repeated, from the sentence or the story.
         """
-        _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be a number of pieces, or 0.")
+        _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be a number of tokens, or 0.")
         _require(method in METHODS, f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
         _require(min(sentences, beams, temperature) > 0, "sentences, beams and temperature must be above 0.")
         system = self._scorer.system
         if not isinstance(system, Neural) or not isinstance(system.network, HierarchicalNetwork):
             raise InputError(f"The model {self._name} only scores endings. An encoder-decoder can write them.")
-        told, random = _sentences(story), torch.Generator().manual_seed(seed)
+        context, random = _sentences(story), torch.Generator().manual_seed(seed)
         for _ in range(sentences):
             if method == "sample":
-                tokens = sample(system.network, system.batcher, told, temperature, random, no_repeat)
+                tokens = sample(system.network, system.batcher, context, temperature, random, no_repeat)
             else:
-                tokens = beam_search(system.network, system.batcher, told, beams if method == "beam" else 1, no_repeat)
-            told.append(system.batcher.tokenizer.decode(tokens))
-        return told[-sentences:]
+                tokens = beam_search(
+                    system.network, system.batcher, context, beams if method == "beam" else 1, no_repeat
+                )
+            context.append(system.batcher.tokenizer.decode(tokens))
+        return context[-sentences:]
 
 
 def _require(condition: bool, message: str) -> None:

@@ -15,7 +15,7 @@ from common import files
 from common.errors import InputError, check_version
 from common.job import Job
 from common.settings import settings_of
-from common.user_code import Trusted, file_of, is_users, load_users_class, without_folder
+from common.user_code import UserFiles, file_of, is_user_class, load_user_class, without_folder
 from model.networks.base import Network
 from model.networks.users import UsersNetwork
 from model.settings import ARCHITECTURES, NetworkSettings
@@ -25,14 +25,14 @@ FORMAT_VERSION = 1
 WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
 # A copy of the file that holds a user's own network.
 CODE_FILE = "network.py"
-# Of the best held-out weights, for which no manifest vouches.
+# The step, perplexity and digest of the best held-out weights, which no manifest lists.
 BEST_RECORD_FILE = "heldout.json"
 
 
-def new_network(settings: NetworkSettings, tokenizer: Tokenizer, trusted: Trusted | None = None) -> Network:
-    if is_users(settings.architecture):
+def new_network(settings: NetworkSettings, tokenizer: Tokenizer, trusted: UserFiles | None = None) -> Network:
+    if is_user_class(settings.architecture):
         settings = replace(settings, architecture=without_folder(settings.architecture))
-        return UsersNetwork(settings, len(tokenizer), load_users_class(settings.architecture, trusted or {}))
+        return UsersNetwork(settings, len(tokenizer), load_user_class(settings.architecture, trusted or {}))
     return resolve_name(ARCHITECTURES[settings.architecture]).create(settings, tokenizer)
 
 
@@ -89,8 +89,8 @@ def save_model(folder: str, network: Network, tokenizer: Tokenizer) -> None:
     files.write_json(f"{folder}/{CONFIG_FILE}", config)
 
 
-def load_model(folder: str, trusted: Trusted | None = None) -> tuple[Network, Tokenizer]:
-    """A user's network is made by the trusted file of that name, and never by what the folder says."""
+def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, Tokenizer]:
+    """Loads a network and its tokenizer. A user's class comes from the trusted file, and never from the folder."""
     with _reading(folder, CONFIG_FILE) as data:
         config = json.loads(data)
         check_version(config["format_version"], FORMAT_VERSION, f"{folder}/{CONFIG_FILE}")
@@ -104,9 +104,9 @@ def load_model(folder: str, trusted: Trusted | None = None) -> tuple[Network, To
         for name, declared in settings_of(NetworkSettings).items():
             if wanted := declared.unmet_rule(getattr(settings, name)):
                 raise ValueError(f"{name} must be {wanted}")
-        if is_users(settings.architecture) and file_of(settings.architecture) not in (trusted or {}):
+        if is_user_class(settings.architecture) and file_of(settings.architecture) not in (trusted or {}):
             raise InputError(
-                f"{folder} holds the network {settings.architecture}, whose code is not run unasked. "
+                f"{folder} holds the network {settings.architecture}, whose code is run only if you name it. "
                 "Set network.architecture to that class, in your own copy of its file."
             )
         network = new_network(settings, tokenizer, trusted)
@@ -126,12 +126,12 @@ def check(job: Job) -> None:
         if role == "bpe":
             load_tokenizer(folder)
         else:
-            load_model(folder, job.users_files)
+            load_model(folder, job.user_files)
 
 
 @contextmanager
 def _reading(folder: str, name: str) -> Iterator[bytes]:
-    """The file's bytes. Whatever fails while they are used is its fault."""
+    """Yields the file's bytes. An error while they are parsed is reported as damage to the file."""
     try:
         data = files.read_bytes(f"{folder}/{name}")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 import tempfile
 
 import pytest
@@ -38,6 +39,13 @@ def pytest_unconfigure():
     shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "built" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """A store with the whole pipeline built from the sample. Tests that change it take `store`."""
@@ -60,7 +68,7 @@ def store(built, tmp_path):
 @pytest.fixture
 def data(tmp_path):
     """A copy of the sample."""
-    from flows.configuration.sources import SAMPLE
+    from flows.config.sources import SAMPLE
 
     return shutil.copytree(SAMPLE, tmp_path / "data")
 
@@ -76,7 +84,7 @@ def in_process():
 @pytest.fixture
 def command(capsys, in_process):
     """Runs the command line in this process, and gives what it printed. Bad input raises."""
-    from flows.cli import app
+    from flows.cli.main import app
 
     def command(*arguments):
         capsys.readouterr()
@@ -84,3 +92,19 @@ def command(capsys, in_process):
         return capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch, in_process):
+    """Replaces the graph by that of `tests.toy`, and gives the folder of its source, which a test may edit."""
+    from tests.toy import FILES, OUTPUTS, toy_graph
+
+    root = tmp_path / "toy"
+    (root / "model").mkdir(parents=True)
+    for name, source in FILES.items():
+        (root / name).write_text(source)
+    monkeypatch.setattr("model.__path__", [*sys.modules["model"].__path__, str(root / "model")])
+    monkeypatch.setattr("flows.store.code_digests.ROOT", root)
+    monkeypatch.setattr("flows.engine.plan.build_graph", toy_graph)
+    monkeypatch.setattr("flows.graph.build.declared_outputs", OUTPUTS.get)
+    return root / "model"

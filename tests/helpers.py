@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from flows.build import started
-from flows.configuration.request import Request
-from flows.configuration.sources import SAMPLE_NAME
-from flows.plan import Plan
+from flows.engine.runner import start_run
+from flows.config.request import Request
+from flows.config.sources import SAMPLE_NAME
+from flows.engine.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -48,8 +48,8 @@ def plan(store, *stages, **options):
 def build(store, *stages, events=None, **options):
     """Builds as the flow does, without Prefect. Returns the names of the stages that ran."""
     listen = ([] if events is None else events).append
-    with started(request(store, *stages, **options), listen) as builder:
-        return [stage.name for stage in builder.plan.stages if builder.build(stage, listen)]
+    with start_run(request(store, *stages, **options), listen) as runner:
+        return [stage.name for stage in runner.plan.stages if runner.build(stage, listen)]
 
 
 def pending(store, *stages, **options):
@@ -87,7 +87,7 @@ def wait_for_training(store):
 
 
 def contents(store, *stages, **options):
-    return {name: found.manifest["files"] for name, found, _ in plan(store, *stages, **options).statuses()}
+    return {name: found.manifest.files for name, found, _ in plan(store, *stages, **options).statuses()}
 
 
 def storycloze(*arguments, status=0, **options):

@@ -7,22 +7,23 @@ from pkgutil import resolve_name
 
 import pytest
 
-from common.errors import failure_of
+from common.errors import serialize_error
 from common.job import Job
-from flows import build as building
+from common.worker import call
+from flows.engine import runner
 
 
 class InProcess:
     def __init__(self, job, around):
-        self.job, self.around = Job(**json.loads(json.dumps(asdict(job)))), around
+        self.job, self.around = Job.from_json(json.loads(json.dumps(asdict(job)))), around
 
     def lines(self):
         try:
             with self.around(self.job):
-                counts = resolve_name(self.job.function)(self.job)
+                counts = call(self.job)
             yield json.dumps({"event": "done", "counts": counts})
         except Exception as error:
-            yield json.dumps({"event": "error", **failure_of(error)})
+            yield json.dumps({"event": "error", **serialize_error(error)})
 
     def wait(self):
         return 0
@@ -32,9 +33,9 @@ class InProcess:
 def stages_in_process(around=nullcontext):
     """Each stage runs within `around(job)`."""
     with pytest.MonkeyPatch.context() as patch:
-        for starter in ("local_worker", "training_worker"):
-            patch.setattr(building, starter, lambda job, start=None: nullcontext(InProcess(job, around)))
-        patch.setattr(building, "RETRY_SECONDS", (0, 0, 0, 0))
+        patch.setattr(runner, "start_worker", lambda job, trains: nullcontext(InProcess(job, around)))
+        patch.setattr(runner, "preload_libraries", lambda stages: None)
+        patch.setattr(runner, "RETRY_SECONDS", (0, 0, 0, 0))
         yield
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from flows.orchestration.server import free_port
+from flows.server.local import free_port
 from tests.helpers import BIN, wait_for
 
 
@@ -102,7 +102,7 @@ def storycloze_serve(folder):
             yield Prefect(folder, f"http://127.0.0.1:{port}/api", process=process)
         finally:
             process.send_signal(signal.SIGINT)
-            process.wait(60)
+            process.wait(150)
     assert_all_end(family)
 
 

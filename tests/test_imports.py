@@ -1,46 +1,82 @@
-"""The rules on what each package may import."""
+"""The rules on imports that import-linter, with its contracts in pyproject.toml, cannot state."""
 
 import ast
+import os
+import re
+import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
+import grimp
 import pytest
 
-from flows.cache.code import code_digests
-from flows.cache.syntax import imported
+from flows.store.syntax import PACKAGES
 from tests.helpers import ROOT
 
-FORBIDDEN = {
-    "common": {"flows", "model", "pipelines", "torch", "apache_beam", "prefect"},
-    "pipelines": {"flows", "model", "torch", "prefect"},
-    "model": {"flows", "pipelines", "apache_beam", "prefect"},
-    "flows": {"benchmarks", "tests"},
-}
 BARE_MACHINE = {"torch", "numpy", "pyarrow", "fsspec", "sentencepiece", "safetensors", "psutil", "common", "model"}
 
 
-def packages_in(path):
-    return {name.partition(".")[0] for name in imported(list(ast.walk(ast.parse(path.read_text()))))}
+@pytest.fixture(scope="module")
+def graph():
+    return grimp.build_graph(*PACKAGES, include_external_packages=True, cache_dir=None)
 
 
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_imports_point_one_way(package):
-    broken = {path: packages_in(path) & FORBIDDEN[package] for path in (ROOT / package).rglob("*.py")}
-    assert not {path: names for path, names in broken.items() if names}
+def top_level(modules):
+    return {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
 
 
-@pytest.mark.parametrize(
-    "function", ["model.training.stages.pretrain", "model.training.launch.main", "model.api.StoryModel"]
-)
-def test_training_and_scoring_need_only_a_bare_machine(function):
-    needed = set().union(*(packages_in(ROOT / name) for name in code_digests(function)))
-    assert needed - sys.stdlib_module_names - {"tensorboard"} <= BARE_MACHINE  # tensorboard is optional there.
+@pytest.mark.parametrize("module", ["model.training.stages", "model.training.launch", "model.api"])
+def test_training_and_scoring_need_only_a_bare_machine(graph, module):
+    assert top_level(graph.find_upstream_modules(module)) - {"tensorboard"} <= BARE_MACHINE  # That one is optional.
 
 
-def test_no_import_escapes_the_cache_keys():
+def test_every_imported_package_is_declared(graph):
+    def normalized(name):
+        return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [names for extra, names in project["optional-dependencies"].items() if extra not in ("dev", "bench")]
+    declared = {normalized(name) for names in [project["dependencies"], *extras] for name in names}
+    providers, imported = packages_distributions(), top_level(graph.modules) - {*PACKAGES, "storycloze"}
+    assert [name for name in imported if declared.isdisjoint(map(normalized, providers[name]))] == []
+
+
+def test_no_import_escapes_the_cache_keys(graph):
     """Keys follow absolute imports of modules, so a relative import or a re-export would hide code."""
-    for package in FORBIDDEN:
-        for path in (ROOT / package).rglob("*.py"):
-            assert not any(
-                isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(ast.parse(path.read_text()))
-            )
-            assert path.name != "__init__.py" or not packages_in(path) & FORBIDDEN.keys()
+    for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
+        nodes = ast.walk(ast.parse(path.read_text()))
+        assert not any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
+        if path.name == "__init__.py":
+            package = ".".join(path.parent.relative_to(ROOT).parts)
+            assert top_level(graph.find_modules_directly_imported_by(package)).isdisjoint(PACKAGES)
+
+
+def test_no_test_imports_another():
+    imports = (line for path in (ROOT / "tests").rglob("*.py") for line in path.read_text().splitlines())
+    assert [line for line in imports if re.match(r"\s*(from|import) tests\S*[. ](import )?(test_|conftest)", line)] == []
+
+
+def python(folder, *arguments):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"}
+    return subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_import_storycloze_is_lazy(tmp_path):
+    script = "import sys, storycloze as s; print(s.__version__, s.InputError, s.System, 'torch' in sys.modules)"
+    assert re.fullmatch(r"[\d.]+ .*InputError.* .*System.* False\n", python(tmp_path, "-c", script).stdout)
+
+
+def test_every_name_of_storycloze_is_that_of_its_documented_home():
+    import storycloze
+    from flows.api import compare
+    from model.api import StoryModel
+
+    assert all(getattr(storycloze, name) for name in storycloze.__all__)
+    assert (storycloze.compare, storycloze.StoryModel) == (compare, StoryModel)
+
+
+def test_a_users_model_py_is_named_and_does_not_stop_the_command(tmp_path):
+    (tmp_path / "model.py").write_text("raise SystemExit('the wrong module was imported')")
+    assert "model.py hides storycloze's own package" in python(tmp_path, "-c", "from storycloze import System").stderr
+    assert "never built" in python(tmp_path, "-m", "storycloze", "status", "cloze").stdout

@@ -9,7 +9,7 @@ def test_a_wheel_holds_all_that_a_run_needs(built, store, tmp_path):
     """Every stage's key, which covers its code, the presets and the sample, is the same as in the checkout."""
     site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, ROOT], check=True)
-    script = "import flows.cli; print(flows.cli.__file__); flows.cli.main()"
+    script = "from flows.cli import main; print(main.__file__); main.main()"
     command = [sys.executable, "-c", script, "status", "--store", store, *TINY_OPTIONS]
     environment = {**os.environ, "PYTHONPATH": str(site)}
     where, *lines = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).splitlines()

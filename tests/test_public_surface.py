@@ -3,21 +3,22 @@
 import inspect
 
 import typer
+import storycloze
 
 from common.settings import settings_of
 from common.tables import PAIRS
 from flows.api import compare, export_system, load_system
-from flows.cli import app
-from flows.configuration.request import Request
-from flows.configuration.sections import FIELDS, TABLES
-from flows.configuration.settings import PRESETS
+from flows.cli.main import app
+from flows.config.request import Request
+from flows.config.schema import FIELDS, TABLES
+from flows.config.load import PRESETS
 from flows.harness import HarnessModel
-from flows.orchestration.pipeline import full_pipeline
-from flows.plan import Plan
+from flows.flow import full_pipeline
+from flows.engine.plan import Plan
 from model.api import StoryModel
 from model.evaluation.results import PREDICTIONS
 from model.evaluation.rules import RULES
-from model.evaluation.system import Case, System
+from model.evaluation.system import Case, Learner, System
 from tests.helpers import ROOT
 
 
@@ -32,13 +33,14 @@ def surface():
     yield from (f"choice {key} {choice}" for key, field in FIELDS.items() for choice in field.choices)
     yield from (f"preset {path.stem}" for path in PRESETS.glob("*.toml"))
     yield from (f"rule {rule}" for rule in RULES)
+    yield from (f"python storycloze {name}" for name in dir(storycloze))
     graph = Plan(Request()).graph
-    yield from (f"stage {name}" for name, stage in graph.items() if stage.role in (name, "evaluate"))
+    yield from (f"stage {name}" for name, stage in graph.items() if not stage.id.variant or stage.role == "evaluate")
     yield from (f"column pairs {column.name} {column.type}" for column in PAIRS)
     yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
     yield from (f"case {place} {name}" for place, name in enumerate(Case._fields))
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "choose", "score_many", "generate")]
-    by_name, system = [load_system, export_system, compare], [System.__init__, System.fit, System.score]
+    by_name, system = [load_system, export_system, compare], [System.__init__, Learner.fit, System.score]
     for function in [full_pipeline.fn, *methods, *by_name, HarnessModel.__init__, *system]:
         for place, parameter in enumerate(inspect.signature(function).parameters.values()):
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flows.report.outcomes import Outcomes
-from flows.report.paired import LEVEL, holm, paired_p
+from flows.report.statistics import LEVEL, holm, paired_p
 
 # For each claim, the pairs of systems of which it says that the first is better.
 CLAIMS = {
@@ -18,7 +18,7 @@ CLAIMS = {
 
 
 def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
-    """A claim needs all its comparisons, and falls by any one."""
+    """Returns `supported` if all the comparisons favour the claim, and `contradicted` if any goes against it."""
     significant = [comparison["difference"] for comparison in comparisons if comparison["p"] < LEVEL]
     if any(difference < 0 for difference in significant):
         return "contradicted"
@@ -26,7 +26,7 @@ def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
 
 
 def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
-    """The claims that these systems bear on."""
+    """Returns the claims that these systems bear on."""
     present = set(outcomes.systems if outcomes.answers else ())
     pairs = [pair for claimed in CLAIMS.values() for pair in claimed if present.issuperset(pair)]
     corrected = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])

@@ -1,4 +1,4 @@
-"""What `compare` found: as JSON, as text, and as the report's page."""
+"""Renders the results of `compare` as JSON, as text, and as the report's page."""
 
 import re
 import shlex
@@ -10,29 +10,17 @@ from common import files
 from common.cases import NO_CHOICE
 from common.errors import InputError
 from common.redaction import redact
-from flows.comparing import Compared, CompareOptions, Say, compare
-from flows.configuration.request import DEFAULT_PRESET, Request
+from flows.config.request import DEFAULT_PRESET, Request
 from flows.report import provenance
 from flows.report.findings import story_use_rows, with_interval
 from flows.report.outcomes import Outcomes
 from flows.report.page import render_page
-from flows.report.paired import LEVEL, POWER, Comparison
+from flows.report.statistics import LEVEL, POWER, Comparison
 from flows.report.tables import Row, as_text, input_row, p_value
+from flows.store.keys import DataFile
 
 LABELS = {True: "supervised", False: "none", None: "not known"}
 _START_OF_PAGE = re.compile(rb"<!doctype html>.*Content-Security-Policy[^\n]*\n<title>Comparison on ", re.DOTALL)
-
-
-def compare_and_write(
-    request: Request, location: str, given: Sequence[str], options: CompareOptions, say: Say
-) -> Outcomes:
-    if options.html:
-        _require_place_for_page(options.html)
-    compared = compare(request, location, given, options, say)
-    if options.html:
-        _require_place_for_page(options.html)
-        files.write_bytes(options.html, _page(compared, request, location, given, options))
-    return compared.outcomes
 
 
 def as_json(outcomes: Outcomes) -> dict[str, Any]:
@@ -61,7 +49,7 @@ def as_report(outcomes: Outcomes) -> str:
         parts.append(as_text(_comparison_rows(outcomes)))
         legend += " p is McNemar's exact test, with Holm's correction for the number of pairs."
     if any(comparison.detectable for comparison in comparisons):
-        legend += f"\nA true lead of that size would be significant {POWER:.0%} of the time on this many cases."
+        legend += f"\nThe minimum detectable difference is that at which the test has {POWER:.0%} power."
     return "\n\n".join([*parts, legend])
 
 
@@ -85,21 +73,21 @@ def _comparison_row(comparison: Comparison, rules: dict[str, str]) -> Row:
     if comparison.is_significant:
         verdict = f"{comparison.a if comparison.difference > 0 else comparison.b} is better"
     elif comparison.detectable:
-        verdict = f"not significant; it takes a lead of {100 * comparison.detectable:.1f} to show"
+        verdict = f"not significant; the minimum detectable difference is {100 * comparison.detectable:.1f} points"
     else:
-        verdict = "not significant; the cases are too few to show any difference"
+        verdict = "not significant; there are too few cases to detect any difference"
     figures = (100 * share for share in (comparison.difference, comparison.ci_low, comparison.ci_high))
     return {
         "a": f"{comparison.a} ({rules[comparison.a]})",
         "b": f"{comparison.b} ({rules[comparison.b]})",
-        "a less b": "{:+.1f} ({:+.1f} to {:+.1f})".format(*figures),
+        "a minus b": "{:+.1f} ({:+.1f} to {:+.1f})".format(*figures),
         "p": p_value(comparison.p),
         f"at the {LEVEL:.0%} level": verdict,
     }
 
 
-def _require_place_for_page(target: str) -> None:
-    """Only an earlier comparison's page is replaced."""
+def require_replaceable(target: str) -> None:
+    """Refuses to overwrite anything but an earlier comparison's page."""
     if not files.exists(target):
         return
     if files.info(target)["type"] == "directory":
@@ -108,36 +96,44 @@ def _require_place_for_page(target: str) -> None:
         raise InputError(f"--html {target} would overwrite a file that is no page of `compare`. Name another.")
 
 
-def _page(compared: Compared, request: Request, location: str, given: Sequence[str], options: CompareOptions) -> bytes:
-    outcomes, changed = compared.outcomes, request.changes(request.settings())
-    flags = {"--answers": options.answers, "--rule": options.rule, "--choice-base": options.choice_base}
-    words = [redact(str(word)) for flag in flags.items() if flag[1] is not None for word in flag]
-    command = replace(request, stages=[location, *given]).command_line("compare")
-    return render_page(
+def write_page(
+    target: str,
+    outcomes: Outcomes,
+    notes: dict[str, str],
+    request: Request,
+    cases: str,
+    entries: Sequence[str],
+    options: list[str],
+) -> None:
+    """Writes the page, with the command that repeats the comparison."""
+    command = replace(request, stages=[cases, *entries]).command_line("compare")
+    page = render_page(
         "comparison.html",
         [outcomes],
         {},
         title=f"Comparison on {outcomes.name}",
         about={},
-        notes=compared.notes,
+        notes=notes,
         accuracies=_accuracy_rows(outcomes),
         pairs=_comparison_rows(outcomes),
         story_use=story_use_rows(outcomes),
-        command=f"{command} {shlex.join([*words, '--html', files.name_of(options.html or '')])}",
+        command=f"{command} {shlex.join([*options, '--html', files.name_of(target)])}",
         preset=request.preset or DEFAULT_PRESET,
         version=provenance.version(),
-        changed=provenance.setting_rows(changed),
-        inputs=[*_file_rows("cases", location), *(row for text in given for row in _file_rows("entry", text))],
+        changed=provenance.setting_rows(request.changes(request.settings())),
+        inputs=[*_file_rows("cases", cases), *(row for text in entries for row in _file_rows("entry", text))],
         libraries=[],
     )
+    require_replaceable(target)
+    files.write_bytes(target, page)
 
 
 def _file_rows(role: str, location: str) -> list[Row]:
-    """Of a file, or of those in a folder. A system's name has none."""
+    """Returns a row for a file, or for each file in a folder. A system's name has none."""
     if not files.exists(location):
         return []
     rows = []
     for url in [f"{location.rstrip('/')}/{name}" for name in files.listing(location)] or [location]:
-        file = {"name": redact(url), "size": files.info(url)["size"], "digest": files.sha256(url)}
+        file = DataFile(name=redact(url), size=files.info(url)["size"], digest=files.sha256(url))
         rows.append(input_row(role, file))
     return rows

@@ -7,9 +7,11 @@ import numpy as np
 from sacrebleu import BLEU
 
 from common.tables import SPLITS
-from flows.configuration.systems import ENDING_ONLY
+from flows.config.systems import ENDING_ONLY
+from flows.graph.stage import StageId
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
 from flows.report.tables import Manifests, Row
+from model.evaluation.results import Metric
 
 # BLEU-2 and BLEU-4 in the paper's Table 5.
 PUBLISHED_BLEU = {
@@ -23,20 +25,20 @@ PUBLISHED_BLEU = {
 }
 
 
-def with_interval(figure: dict[str, Any] | None) -> str:
+def with_interval(figure: Metric | None) -> str:
     if not figure:
         return ""
     return "{:.1f} ({:.1f}–{:.1f})".format(*(100 * figure[key] for key in ("accuracy", "ci_low", "ci_high")))
 
 
 def published_accuracies(published: dict[str, str]) -> dict[str, float]:
-    """Each system's first figure, from 0 to 1."""
+    """Returns each system's first figure, from 0 to 1."""
     figures = {system: re.match(r"\d+(\.\d+)?", text) for system, text in published.items()}
     return {system: float(figure[0]) / 100 for system, figure in figures.items() if figure}
 
 
 def accuracy_rows(results: Results, published: dict[str, str], supervised: bool) -> list[Row]:
-    """On the two sets of the Story Cloze Test."""
+    """Returns a row for each system, on the two sets of the Story Cloze Test."""
     metrics = [metric for metric in results.metrics if metric["supervised"] == supervised and metric["split"] in SPLITS]
     headlines = {(metric["system"], metric["split"]): metric for metric in metrics if metric["headline"]}
     by_mean = {metric["system"]: metric for metric in metrics if (metric["rule"], metric["split"]) == ("mean", "test")}
@@ -95,28 +97,24 @@ def bleu_rows(results: Results) -> list[Row]:
 
 
 def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, Any]]:
-    """The paper's figure 4. The margin is the gap between the first two endings' scores."""
-    points = [
-        {
-            "negatives": manifests[f"finetune-{name}"]["settings"]["finetune.negatives"],
-            "margin": np.abs(outcomes.column("score_1", name) - outcomes.column("score_2", name)).mean(),
-            **mean_accuracy(outcomes.right(name)),
-        }
-        for name in outcomes.systems
-        if outcomes.answers and re.fullmatch(r"hlstm-d(-\d+)?", name) and f"finetune-{name}" in manifests
-    ]
+    """Returns the points of the paper's figure 4. The margin is the gap between the first two endings' scores."""
+    points = []
+    for name in outcomes.systems if outcomes.answers else ():
+        if re.fullmatch(r"hlstm-d(-\d+)?", name) and (trained := manifests.get(StageId("finetune", variant=name).name)):
+            margins = [abs(scores[0] - scores[1]) for seed in outcomes.column("scores", name) for scores in seed]
+            point = {"negatives": trained.settings["finetune.negatives"], "margin": np.mean(margins)}
+            points.append(point | mean_accuracy(outcomes.right(name)))
     return sorted(points, key=lambda point: point["negatives"])
 
 
 def written_and_explained(results: Results) -> dict[str, dict[str, Any]]:
-    """By set, for the browser of cases."""
+    """Returns the generated endings and the explanations of each set, for the page's browser of cases."""
     details = {system: results.details[system] for system in results.systems}
     generated = [[system, found["generated"]] for system, found in details.items() if found.get("generated")]
     extras: dict[str, dict[str, Any]] = {name: {} for name in results.sets}
     extras[results.main.name]["generated"] = generated
     for found in details.values():
-        # The first release explained only the main set.
-        for name, explained in found.get("explained_sets", {results.main.name: found.get("explained")}).items():
+        for name, explained in found["explained_sets"].items():
             if explained:
                 extras[name].setdefault("explained", explained)
     return extras

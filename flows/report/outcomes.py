@@ -11,13 +11,23 @@ import pyarrow.compute as pc
 
 from common import files
 from common.cases import NO_CHOICE, Case, right_choices
+from common.migrations import upgrade_details
 from common.tables import main_set, read_answers, read_cases
-from flows.report.paired import Comparison, compare_all
-from model.evaluation.results import CONTAMINATED, DETAILS_FILE, METRICS_FILE, PREDICTIONS, accuracy, read_predictions
+from flows.graph.stage import role_of
+from flows.report.statistics import Comparison, compare_all
+from model.evaluation.results import (
+    CONTAMINATED,
+    DETAILS_FILE,
+    METRICS_FILE,
+    PREDICTIONS,
+    Metric,
+    accuracy,
+    read_predictions,
+)
 
 
 class Outcomes:
-    """Those on one set."""
+    """Every system's predictions on one set."""
 
     def __init__(self, name: str, cases: list[Case], answers: list[int] | None, shown: list[str]) -> None:
         self.name, self.cases, self.answers, self._shown = name, cases, answers, shown
@@ -30,13 +40,13 @@ class Outcomes:
         self.contaminated: set[str] = set()
 
     def add(self, system: str, rule: str, predictions: pa.Table) -> None:
-        """A row for each case, in order, with its `choice`, `scores` and `swapped_choice`."""
+        """Adds one seed's predictions: a row for each case, with `choice`, `scores` and `swapped_choice`."""
         self.headline.setdefault(system, rule)
         self._predictions.setdefault((system, rule), []).append(predictions)
 
     @property
     def systems(self) -> list[str]:
-        """Those that the report shows, and that scored this set."""
+        """Returns the systems that the report shows and that scored this set."""
         return [name for name in self._shown if name in self.headline]
 
     @property
@@ -44,14 +54,14 @@ class Outcomes:
         return fmean(1 / len(case.endings) for case in self.cases)
 
     def label(self, system: str) -> str:
-        """Its name, as it stands beside a figure."""
+        """Returns the system's name, with a warning if it is contaminated."""
         return f"{system} ({CONTAMINATED})" if system in self.contaminated else system
 
     def has_rule(self, system: str, rule: str) -> bool:
         return (system, rule) in self._predictions
 
     def has_control(self, system: str) -> bool:
-        """Whether it also met each case with another's story."""
+        """Returns whether the system also scored each case with a swapped story."""
         return not self._first_seed(system)["swapped_choice"].null_count
 
     def scores(self, system: str) -> list[list[float] | None]:
@@ -61,7 +71,7 @@ class Outcomes:
         return self._predictions[system, self.headline[system]][0]
 
     def column(self, name: str, system: str, rule: str = "") -> np.ndarray:
-        """[seeds, cases]; by default under the headline rule."""
+        """Returns a column of the predictions as [seeds, cases], by default under the headline rule."""
         seeds = self._predictions[system, rule or self.headline[system]]
         return np.array([predictions[name].to_numpy() for predictions in seeds])
 
@@ -72,14 +82,14 @@ class Outcomes:
 
     @cached_property
     def _is_right(self) -> np.ndarray:
-        """[cases, choices]"""
+        """Returns a table [cases, choices] of which choices are right."""
         table = np.zeros((len(self.cases), 1 + max(len(case.endings) for case in self.cases)), bool)
         for row, case, answer in zip(table, self.cases, self.answers or [], strict=True):
             row[right_choices(case, answer)] = True
         return table
 
-    def figure(self, system: str, choice: str = "choice") -> dict[str, Any]:
-        """Under its headline rule."""
+    def figure(self, system: str, choice: str = "choice") -> Metric:
+        """Returns the system's accuracy under its headline rule."""
         return mean_accuracy(self.right(system, choice=choice))
 
     @cached_property
@@ -92,7 +102,7 @@ class Outcomes:
 
 
 class Results:
-    """Those on every set."""
+    """Every system's predictions and metrics on every set."""
 
     def __init__(self, folders: dict[str, str], shown: list[str]) -> None:
         cloze = folders["cloze"]
@@ -102,7 +112,7 @@ class Results:
         self.main = self.sets[main_set(self.sets)]
         # By system. They are of the main set.
         self.details: dict[str, dict[str, Any]] = {}
-        evaluations = [folder for stage, folder in folders.items() if stage.startswith("evaluate")]
+        evaluations = [folder for stage, folder in folders.items() if role_of(stage) == "evaluate"]
         shown_tables = [PREDICTIONS.empty_table()]
         for folder in evaluations:
             if not len(table := read_predictions(folder)):
@@ -112,7 +122,7 @@ class Results:
                 rows = table.filter(pc.and_(pc.equal(table["split"], name), pc.equal(table["rule"], rule)))
                 self.sets[name].add(system, rule, rows)
             if system not in self.details:
-                self.details[system] = files.read_json(f"{folder}/{DETAILS_FILE}")
+                self.details[system] = upgrade_details(files.read_json(f"{folder}/{DETAILS_FILE}"), self.main.name)
             if system in shown:
                 shown_tables.append(table)
         self.predictions = pa.concat_tables(shown_tables)
@@ -123,7 +133,7 @@ class Results:
             if metric.get("contaminated"):
                 self.sets[metric["split"]].contaminated.add(metric["system"])
 
-    def _over_seeds(self, evaluations: list[str]) -> list[dict[str, Any]]:
+    def _over_seeds(self, evaluations: list[str]) -> list[Metric]:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))
         distinct = {(metric["system"], metric["rule"], metric["split"]): metric for metric in metrics}
         return [
@@ -134,6 +144,6 @@ class Results:
         ]
 
 
-def mean_accuracy(right: np.ndarray) -> dict[str, Any]:
-    """From [seeds, cases]."""
+def mean_accuracy(right: np.ndarray) -> Metric:
+    """Returns the accuracy over seeds, from [seeds, cases]."""
     return accuracy(int(right.sum()) / len(right), right.shape[1]) | {"by_seed": right.mean(1).tolist()}

@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 
 from common.cases import Case
-from flows.report import exports, leads
+from flows.report import formats, ranking
 from flows.report.outcomes import Outcomes
-from flows.report.paired import LEVEL, POWER
+from flows.report.statistics import LEVEL, POWER
 from flows.report.tables import p_value
 
 # The browser parses so many cases' explanations at a time, once one of them is shown.
@@ -18,15 +18,15 @@ LARGEST_SCORE = 1e30
 
 
 def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str, Any]], **contents: Any) -> bytes:
-    """The first set leads. `extras` has, by set, any endings that were `generated` and any cases `explained`."""
+    """Renders a page that leads with the first set. `extras` has each set's `generated` and `explained`."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters |= {"markdown": exports.as_markdown, "latex": exports.as_latex, "p_value": p_value}
+    templates.filters |= {"markdown": formats.as_markdown, "latex": formats.as_latex, "p_value": p_value}
     templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
-    templates.globals |= {"groups_of": leads.groups_of, "between_groups": leads.between_groups}
+    templates.globals |= {"groups_of": ranking.groups_of, "between_groups": ranking.between_groups}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     data = {
         "level": LEVEL,
@@ -39,7 +39,7 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
 
 
 def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
-    """What the page's script needs of one set."""
+    """Returns what the page's script needs of one set."""
     return {
         "name": outcomes.name,
         "cases": [[case.id, case.context, case.endings] for case in map(Case.joined, outcomes.cases)],
@@ -63,5 +63,5 @@ def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
 
 
 def _brief(score: float) -> float:
-    """Five digits, which keeps the page small. JSON has no infinity."""
+    """Rounds to five digits, which keeps the page small. JSON has no infinity."""
     return float(f"{score:.5g}") if math.isfinite(score) else math.copysign(LARGEST_SCORE, score)

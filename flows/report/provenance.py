@@ -1,20 +1,37 @@
-"""What a page says so that its reader can repeat the run."""
+"""The version and the command that a page shows, so that its reader can repeat the run."""
 
 import json
 import platform
 import shlex
 import subprocess
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from common.identity import ROOT, identity, library_version
+from common.versions import ROOT, library_version, versions_of
+from flows.config.schema import Settings
+from flows.store.keys import DataFile
 
 PACKAGES = ("common", "model", "pipelines")
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    """The options of the run that asked for a report, without credentials."""
+
+    stage: str
+    data: str
+    preset: str
+    # The settings that differ from the preset's.
+    changed: Settings
+    # The `--use` options, and the artifacts that those and `continue_from` gave.
+    used: list[str]
+    borrowed: list[DataFile]
+
+
 def version() -> str:
-    """A release's number stays the same over many commits, so the commit or the code's digests stand beside it."""
-    code = ", ".join(f"{name} {digest}" for name, digest in identity(PACKAGES).items())
+    """Returns the version with the commit or the code's digests, since it stays the same over many commits."""
+    code = ", ".join(f"{name} {digest}" for name, digest in versions_of(PACKAGES).items())
     if (ROOT / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty"]
@@ -22,21 +39,21 @@ def version() -> str:
     return f"storycloze {library_version('storycloze')} ({code}), on Python {platform.python_version()}"
 
 
-def command_to_repeat(run: dict[str, Any]) -> str:
-    """It needs no settings file, and leaves out what cannot change a result, such as the store and the runner."""
-    options = [("--data", run["data"])] if run["data"] else []
-    options.append(("--preset", run["preset"]))
-    options += [("--set", f"{key}={as_typed(value)}") for key, value in run["changed"].items()]
-    options += [("--use", use) for use in run["used"]]
-    return " \\\n  ".join([f"storycloze run {run['stage']}", *map(shlex.join, options)])
+def command_to_repeat(run: RunOptions) -> str:
+    """Returns a command that needs no settings file, without what cannot change a result, such as the store."""
+    options = [("--data", run.data)] if run.data else []
+    options.append(("--preset", run.preset))
+    options += [("--set", f"{key}={as_typed(value)}") for key, value in run.changed.items()]
+    options += [("--use", use) for use in run.used]
+    return " \\\n  ".join([f"storycloze run {run.stage}", *map(shlex.join, options)])
 
 
-def setting_rows(changed: dict[str, Any]) -> list[dict[str, str]]:
+def setting_rows(changed: Settings) -> list[dict[str, str]]:
     return [{"setting": key, "value": as_typed(value)} for key, value in changed.items()]
 
 
 def as_typed(value: Any) -> str:
-    """As `--set` reads it."""
+    """Formats a value as `--set` reads it."""
     is_bare = isinstance(value, str) and value == value.strip() and not value.startswith(("'", '"'))
     return value if is_bare else _toml(value)
 

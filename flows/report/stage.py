@@ -1,12 +1,14 @@
 """The `report` and `study` stages: one self-contained page, and its figures as files."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from common import files
 from common.events import note
 from common.job import LOGS, Counts, Job
 from common.tables import SPLITS, write_table
+from flows.graph.stage import role_of
 from flows.report import findings, plots, provenance
 from flows.report.claims import judge_claims
 from flows.report.outcomes import Outcomes, Results
@@ -23,18 +25,30 @@ from flows.report.tables import (
     result_rows,
     sampled_roles,
 )
+from flows.store.artifact import Manifest
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.training.monitor import CURVES_FILE
 
 
-def write_report(job: Job) -> Counts:
-    results, manifests = Results(job.inputs, list(job.settings["about"])), read_manifests(job.inputs)
+@dataclass(frozen=True)
+class ReportedSystem:
+    about: str = ""
+    published: str = ""
+    # Why it is not shown.
+    left_out: str = ""
+
+
+def write_report(job: Job, run: dict[str, Any]) -> Counts:
+    systems = job.rows("systems", ReportedSystem)
+    shown = {name: system for name, system in systems.items() if not system.left_out}
+    results, manifests = Results(job.inputs, list(shown)), read_manifests(job.inputs)
     claims = judge_claims(results.main)
     files.write_json(f"{job.output}/{METRICS_FILE}", results.metrics)
     files.write_json(f"{job.output}/{VERDICTS_FILE}", claims)
     write_table(f"{job.output}/{PREDICTIONS_FILE}", [results.predictions], PREDICTIONS)
 
-    left_out = _said(manifests, "left_out", job.settings["about"]) | job.settings["left_out"]
+    left_out = _counts_by_system(manifests, "left_out", shown)
+    left_out |= {name: system.left_out for name, system in systems.items() if system.left_out}
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
     if sampled := sampled_roles(raw_files(manifests)):
@@ -47,15 +61,16 @@ def write_report(job: Job) -> Counts:
         claims=claim_rows(claims),
         left_out=left_out,
         sampled=sampled,
-        **_contents(job, results, manifests),
-        **_to_repeat(job.settings["run"], manifests),
+        **_contents(job, shown, results, manifests),
+        **_provenance(provenance.RunOptions(**run), manifests),
     )
     files.write_bytes(f"{job.output}/report.html", page)
     return {"systems": len(results.systems), "metrics": len(results.metrics)}
 
 
-def _contents(job: Job, results: Results, manifests: Manifests) -> dict[str, Any]:
-    about, published, main = job.settings["about"], job.settings["published"], results.main
+def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, manifests: Manifests) -> dict[str, Any]:
+    about, main = {name: system.about for name, system in shown.items()}, results.main
+    published = {name: system.published for name, system in shown.items()}
     logged = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(main, manifests)
     added = [outcomes for name, outcomes in results.sets.items() if name not in SPLITS]
@@ -63,7 +78,7 @@ def _contents(job: Job, results: Results, manifests: Manifests) -> dict[str, Any
         "is_story_cloze": main.name in SPLITS,
         "sizes": {metric["split"]: metric["n"] for metric in results.metrics if metric["split"] in SPLITS},
         "about": about,
-        "notes": _said(manifests, "note", about),
+        "notes": _counts_by_system(manifests, "note", about),
         "published": findings.published_accuracies(published),
         "unsupervised": findings.accuracy_rows(results, published, supervised=False),
         "supervised": findings.accuracy_rows(results, published, supervised=True),
@@ -79,26 +94,26 @@ def _contents(job: Job, results: Results, manifests: Manifests) -> dict[str, Any
     }
 
 
-def _to_repeat(run: dict[str, Any], manifests: Manifests) -> dict[str, Any]:
-    libraries = dict.fromkeys(pair for manifest in manifests.values() for pair in manifest["libraries"].items())
+def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, Any]:
+    libraries = dict.fromkeys(pair for manifest in manifests.values() for pair in manifest.libraries.items())
     return {
-        "title": f"Story Cloze {run['stage']}",
+        "title": f"Story Cloze {run.stage}",
         "command": provenance.command_to_repeat(run),
-        "preset": run["preset"],
+        "preset": run.preset,
         "version": provenance.version(),
-        "changed": provenance.setting_rows(run["changed"]),
-        "inputs": input_rows(raw_files(manifests) | {"a given artifact": run["borrowed"]}),
+        "changed": provenance.setting_rows(run.changed),
+        "inputs": input_rows(raw_files(manifests) | {"a given artifact": run.borrowed}),
         "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],
     }
 
 
 def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
-    skipped = _said(manifests, "skipped", results.systems)
-    rows, cloze = findings.story_use_rows(outcomes), manifests.get("cloze", {"settings": {}, "counts": {}})
+    skipped = _counts_by_system(manifests, "skipped", results.systems)
+    rows, cloze = findings.story_use_rows(outcomes), manifests.get("cloze", Manifest())
     return {
         "outcomes": outcomes,
-        "held_out": cloze["settings"].get(f"sets.{outcomes.name}.hold_out"),
-        "remarks": cloze["counts"].get(outcomes.name, {}).get("remarks", []),
+        "held_out": cloze.settings.get(f"sets.{outcomes.name}.hold_out"),
+        "remarks": cloze.counts.get(outcomes.name, {}).get("remarks", []),
         "rows": [
             row | {"cloze labels": "supervised" if outcomes.supervised[row["system"]] else "none"} for row in rows
         ],
@@ -106,8 +121,8 @@ def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> di
     }
 
 
-def _said(manifests: Manifests, what: str, systems: Iterable[str]) -> dict[str, Any]:
-    """By system, that count of its evaluation."""
-    evaluations = (manifest for stage, manifest in manifests.items() if stage.startswith("evaluate"))
-    said = {manifest["settings"].get("system.name"): manifest["counts"].get(what) for manifest in evaluations}
-    return {name: said[name] for name in systems if said.get(name)}
+def _counts_by_system(manifests: Manifests, what: str, systems: Iterable[str]) -> dict[str, Any]:
+    """Returns one of the counts of each system's evaluation."""
+    evaluations = (manifest for stage, manifest in manifests.items() if role_of(stage) == "evaluate")
+    counts = {manifest.settings.get("system.name"): manifest.counts.get(what) for manifest in evaluations}
+    return {name: counts[name] for name in systems if counts.get(name)}

@@ -9,17 +9,16 @@ from typing import Any
 
 from common import files
 from common.text import printable
-from flows.cache.digests import digest_of
-from flows.cache.recipes import summary
-from flows.cache.store import read_artifact
-from flows.configuration.sources import SAMPLE
-from model.evaluation.results import CONTAMINATED, METRICS_FILE
+from flows.config.sources import SAMPLE
+from flows.graph.stage import StageId, role_of
+from flows.store.artifact import Manifest, read_artifact
+from flows.store.digests import digest_of
+from flows.store.keys import DataFile, DataFiles, summary
+from model.evaluation.results import CONTAMINATED, METRICS_FILE, Metric
 
 VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
-Manifests = dict[str, dict[str, Any]]
-# By role, each file's name, size and digest.
-RawFiles = dict[str, list[dict[str, Any]]]
+Manifests = dict[str, Manifest]
 UNITS = ("documents", "stories", "lines", "paragraphs", "sentences", "targets")
 LISTED_FILES = 100
 # A unit, what became of some of them, and how many.
@@ -30,37 +29,34 @@ def read_manifests(folders: dict[str, str]) -> Manifests:
     return {name: artifact.manifest for name, folder in folders.items() if (artifact := read_artifact(folder))}
 
 
-def raw_files(manifests: Manifests) -> RawFiles:
-    return {role: found for manifest in manifests.values() for role, found in manifest.get("data", {}).items()}
+def raw_files(manifests: Manifests) -> DataFiles:
+    return {role: found for manifest in manifests.values() for role, found in manifest.data.items()}
 
 
-def sampled_roles(by_role: RawFiles) -> list[str]:
-    """Known by content, so a copy of the sample is the sample too."""
+def sampled_roles(by_role: DataFiles) -> list[str]:
+    """Returns the roles with a file of the sample, which is known by its content."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
     return [role for role, found in by_role.items() if any(file["digest"] in sample for file in found)]
 
 
-def summary_tables(folders: dict[str, str]) -> dict[str, list[Row]]:
-    """The tables that these artifacts can fill."""
-    pages = [folders[name] for name in ("study", "report") if name in folders][:1]
-    scored = pages or [folder for name, folder in folders.items() if name.startswith("evaluate")]
+def summary_metrics(folders: dict[str, str]) -> list[Metric]:
+    """Returns all of the first system's metrics, and the others' headline ones on the test set or else on every set."""
+    scored = _pages(folders) or [folder for name, folder in folders.items() if role_of(name) == "evaluate"]
     metrics = [metric for folder in scored for metric in files.read_json(f"{folder}/{METRICS_FILE}")]
-    tables = {
-        "results": result_rows(_in_brief(metrics)),
-        "claims": claim_rows([claim for folder in pages for claim in files.read_json(f"{folder}/{VERDICTS_FILE}")]),
-        "funnel": funnel_rows(read_manifests(folders)),
-    }
-    return {name: rows for name, rows in tables.items() if rows}
-
-
-def _in_brief(metrics: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """All of the first system's, and the others' headlines. Of those, a test set's stand for the validation set's."""
-    passed_over = "validation" if any(metric["split"] == "test" for metric in metrics) else None
+    omitted = "validation" if any(metric["split"] == "test" for metric in metrics) else None
     return [
         metric
         for metric in metrics
-        if metric["system"] == metrics[0]["system"] or (metric["headline"] and metric["split"] != passed_over)
+        if metric["system"] == metrics[0]["system"] or (metric["headline"] and metric["split"] != omitted)
     ]
+
+
+def read_claims(folders: dict[str, str]) -> list[dict[str, Any]]:
+    return [claim for folder in _pages(folders) for claim in files.read_json(f"{folder}/{VERDICTS_FILE}")]
+
+
+def _pages(folders: dict[str, str]) -> list[str]:
+    return [folders[name] for name in ("study", "report") if name in folders][:1]
 
 
 def p_value(p: float) -> str:
@@ -83,18 +79,18 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
     ]
 
 
-def system_label(metric: dict[str, Any]) -> str:
+def system_label(metric: Metric) -> str:
     labels = ["supervised"] * metric["supervised"] + [CONTAMINATED] * metric.get("contaminated", False)
     return f"{metric['system']} ({'; '.join(labels)})" if labels else metric["system"]
 
 
-def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
+def result_rows(metrics: list[Metric]) -> list[Row]:
     return [
         {
             "system": system_label(metric),
             "rule": f"{metric['rule']} (headline)" if metric["headline"] else metric["rule"],
             "split": metric["split"],
-            "n": f"{metric['n']:,}" + (f" ({metric['truncated']:,} cut)" if metric.get("truncated") else ""),
+            "n": f"{metric['n']:,}" + (f" ({metric['truncated']:,} truncated)" if metric.get("truncated") else ""),
             "accuracy": f"{metric['accuracy']:.1%}",
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
@@ -104,14 +100,14 @@ def result_rows(metrics: list[dict[str, Any]]) -> list[Row]:
 
 
 def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
-    """For each source, in the order of the work."""
+    """Returns how much of each source was dropped and kept, in the order of the pipeline."""
     steps: dict[str, list[FunnelStep]] = {}
     for stage, manifest in manifests.items():
-        for corpus in manifest["data"]:
-            if stage == f"segment-{corpus}":  # And not a variant's.
-                steps[corpus] = list(_dropped(manifest["counts"]))
+        for corpus in manifest.data:
+            if stage == StageId("segment", corpus).name:  # And not a variant's.
+                steps[corpus] = list(_dropped(manifest.counts))
     for stage in filter(manifests.get, ("pairs", "stories")):
-        counts = manifests[stage]["counts"]
+        counts = manifests[stage].counts
         for source, funnel in counts.get("sources", {}).items():
             kept = [(unit, "kept", count) for unit, count in funnel["kept"].items()]
             pairs = [
@@ -126,15 +122,7 @@ def _dropped(funnel: dict[str, Any]) -> Iterator[FunnelStep]:
         yield from ((unit, f"dropped: {reason}", count) for reason, count in reasons.items())
 
 
-def funnel_rows(manifests: Manifests) -> list[Row]:
-    return [
-        {"source": source, "unit": unit, "outcome": outcome, "count": f"{count:,}"}
-        for source, steps in funnels(manifests).items()
-        for unit, outcome, count in steps
-    ]
-
-
-def input_rows(by_role: RawFiles) -> list[Row]:
+def input_rows(by_role: DataFiles) -> list[Row]:
     rows = []
     for role, found in by_role.items():
         rows += [input_row(role, file) for file in found[:LISTED_FILES]]
@@ -144,7 +132,7 @@ def input_rows(by_role: RawFiles) -> list[Row]:
     return rows
 
 
-def input_row(role: str, file: dict[str, Any]) -> Row:
+def input_row(role: str, file: DataFile) -> Row:
     return {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
 
 
@@ -158,12 +146,12 @@ def adoption_rows(manifests: Manifests) -> list[Row]:
             "what differed": summary(adoption["changes"]),
         }
         for stage, manifest in manifests.items()
-        for adoption in manifest.get("adopted", [])
+        for adoption in manifest.adopted
     ]
 
 
 def lines_of(rows: list[Row]) -> list[list[str]]:
-    """The header, then each row's cells."""
+    """Returns the header, then each row's cells."""
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 

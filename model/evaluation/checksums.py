@@ -28,7 +28,7 @@ def require_intact(folder: str) -> None:
 
 
 def _recorded_digests(folder: str) -> dict[str, str]:
-    """An exported folder has a file of them, and a stage's folder has its manifest."""
+    """Returns the digests in an exported folder's SHA256SUMS, or in a stage's manifest."""
     if files.exists(url := f"{folder}/{CHECKSUMS_FILE}"):
         lines = [
             re.fullmatch(r"([0-9a-f]{64}) [ *](.+)", line)

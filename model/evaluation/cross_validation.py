@@ -22,7 +22,7 @@ def read_cross_validation(folder: str) -> SetScores:
 
 
 def fitted_places(folder: str, cases: list[Case]) -> dict[int, int]:
-    """By its place among these, the place among the cross-validated scores of each case that was fitted on."""
+    """Maps the index of each of these cases that was fitted on to its index among the cross-validated scores."""
     fitted = list(map(tuple, files.read_json(f"{folder}/{CASES_FILE}")))
     stories, places = {story for story, _ in fitted}, {digests: place for place, digests in enumerate(fitted)}
     seen = {place: digests for place, digests in enumerate(map(_digests, cases)) if digests[0] in stories}

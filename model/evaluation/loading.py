@@ -1,42 +1,42 @@
-"""Any model folder, as a system that scores."""
+"""Loads any model folder as a system that scores."""
 
 from dataclasses import replace
 
 from common import files
 from common.errors import InputError
-from common.job import Job
-from common.user_code import MODULES, file_of, is_users, without_folder
+from common.user_code import MODULES, file_of, is_user_class, without_folder
 from model import folder as networks
 from model.evaluation import cross_validation, saved
 from model.evaluation.checksums import require_intact
+from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.scorers import Scorer
 
-NEURAL = "model.evaluation.neural.Neural"
 
-
-def folder_job(folder: str, device: str, trust_code: bool) -> Job:
-    job = _job_for(folder, {"device": device})
-    code = copies_of_code(folder, job)
+def folder_config(folder: str, device: str, trust_code: bool) -> SystemConfig:
+    config = _read_config(folder)
+    config = replace(config, settings=config.settings | {"compute": {"device": device}})
+    code = copies_of_code(folder, config)
     require_intact(folder)
-    return with_code(job, code, trust_code)
+    return with_code(config, code, trust_code)
 
 
-def with_code(job: Job, code: dict[str, str], trust_code: bool) -> Job:
-    """The job with these Python files of a user's, which nobody has named to be run."""
+def with_code(config: SystemConfig, code: dict[str, str], trust_code: bool) -> SystemConfig:
+    """Adds a stored model's own Python files, which are run only if the user trusts them."""
     if code and not trust_code:
         raise InputError(
             f"The model needs its own Python code, in {' and '.join(code.values())}. If you trust that, "
             "add --trust-code, or trust_code=True."
         )
-    return replace(job, settings=job.settings | {"users_files": code})
+    return replace(config, user_files=code)
 
 
-def fitted_scorer(job: Job) -> Scorer:
-    """With what its `fit` stage learned, if it has one."""
-    scorer = Scorer(job)
-    if "fit" in job.inputs:
-        require_learned(job.inputs["fit"])
-        saved.restore_learner(job.inputs["fit"], scorer.system)
+def fitted_scorer(config: SystemConfig) -> Scorer:
+    """Returns the scorer, with what its `fit` stage learned if it has one."""
+    if "fit" in config.inputs:
+        require_learned(config.inputs["fit"])
+    scorer = Scorer(config)
+    if "fit" in config.inputs:
+        saved.restore_learner(config.inputs["fit"], scorer.system)
     return scorer
 
 
@@ -48,12 +48,12 @@ def require_learned(folder: str) -> None:
     raise InputError(f"{folder} is empty: its system had too few stories with answers to be fitted on.")
 
 
-def _job_for(folder: str, compute: dict[str, str]) -> Job:
+def _read_config(folder: str) -> SystemConfig:
     if files.exists(f"{folder}/{saved.SYSTEM_FILE}"):
-        return saved.read_description(folder, compute)
+        return saved.read_description(folder)
     if not files.exists(folder):
         raise InputError(
-            f"{folder} does not exist. A system is given by its name as --system NAME, or to flows.api.load_system."
+            f"{folder} does not exist. A system is given by its name as --system NAME, or to storycloze.load_system."
         )
     if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
         require_learned(folder)
@@ -64,17 +64,17 @@ def _job_for(folder: str, compute: dict[str, str]) -> Job:
         )
     if files.exists(f"{folder}/{saved.VALUES_FILE}") or files.exists(f"{folder}/inputs"):
         raise InputError(f"{folder} has no {saved.SYSTEM_FILE}. Copy the model folder again, whole.")
-    return Job("", "", {"system": {"name": folder, "scorer": NEURAL}, "compute": compute}, {"finetune": folder})
+    return SystemConfig(system=SystemSpec(folder, "neural"), inputs={"finetune": folder})
 
 
-def copies_of_code(folder: str, job: Job) -> dict[str, str]:
-    """The folder's copies of a user's files, by the names that those had."""
-    classes = {job.settings["system"]["scorer"]: (folder, saved.CODE_FILE)}
-    for network in filter(None, map(job.inputs.get, ("pretrain", "finetune"))):
+def copies_of_code(folder: str, config: SystemConfig) -> dict[str, str]:
+    """Returns the folder's copies of a user's Python files, by their original names."""
+    classes = {config.system.scorer: (folder, saved.CODE_FILE)}
+    for network in filter(None, map(config.inputs.get, ("pretrain", "finetune"))):
         classes[networks.architecture_of(network)] = network, networks.CODE_FILE
     copies = {}
     for class_name, (place, file) in classes.items():
-        if is_users(class_name):
+        if is_user_class(class_name):
             copies[file_of(without_folder(class_name))] = f"{place}/{file}"
             modules = (MODULES + name for name in files.listing(f"{place}/{MODULES}") if name.endswith(".py"))
             copies |= {name: f"{place}/{name}" for name in modules}

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from common import files
 from common.cases import Case, choose, is_tie, right_choices
+from common.migrations import upgrade_predictions
 from common.tables import read_answers, read_set, read_table, write_table
+from model.evaluation.registry import SystemSpec
 
 METRICS_FILE, PREDICTIONS_FILE, DETAILS_FILE = "metrics.json", "predictions.parquet", "details.json"
 CONTAMINATED = "trained on text of this benchmark"
@@ -21,8 +23,6 @@ PREDICTIONS = pa.schema(
         "split": pa.string(),
         "id": pa.string(),
         "choice": pa.int8(),
-        "score_1": pa.float64(),
-        "score_2": pa.float64(),
         "swapped_choice": pa.int8(),
         "seed": pa.int32(),
         "scores": pa.list_(pa.float64()),
@@ -30,12 +30,14 @@ PREDICTIONS = pa.schema(
 )
 
 
+# An entry of metrics.json, or its figures alone.
+Metric = dict[str, Any]
 # By rule, a score for each ending of one case.
 CaseScores = dict[str, list[float]]
 
 
 class SetScores(NamedTuple):
-    """For each case of a set."""
+    """The scores of each case of a set."""
 
     with_its_story: list[CaseScores]
     # Empty if that was not asked for.
@@ -43,11 +45,11 @@ class SetScores(NamedTuple):
 
 
 def truncation_note(truncated: int, cases: int) -> str:
-    return f"{truncated:,} of {cases:,} cases were too long for the model and were cut, keeping the story's end"
+    return f"{truncated:,} of {cases:,} cases were too long for the model and were truncated, keeping the story's end"
 
 
-def accuracy(right: float, n: int) -> dict[str, Any]:
-    """With Wilson's 95% interval."""
+def accuracy(right: float, n: int) -> Metric:
+    """Returns the accuracy with Wilson's 95% interval."""
     z = NormalDist().inv_cdf(0.975)
     centre, spread = right + z**2 / 2, z * math.sqrt(right * (n - right) / n + z**2 / 4)
     low, high = max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))
@@ -55,23 +57,28 @@ def accuracy(right: float, n: int) -> dict[str, Any]:
 
 
 def write_results(
-    folder: str, cloze: str, system: dict[str, Any], scores: dict[str, SetScores], truncated: dict[str, int]
+    folder: str,
+    cloze: str,
+    system: SystemSpec,
+    scores: dict[str, SetScores],
+    truncated: dict[str, int],
+    contaminated: bool,
 ) -> None:
     """Predictions go by set, then by rule, then in the order of the cases."""
     metrics, predictions = [], []
     for name, set_scores in scores.items():
         cases, answers, rules = read_set(cloze, name), read_answers(cloze, name), list(set_scores.with_its_story[0])
         for rule in rules:
-            labels = {"system": system["name"], "rule": rule, "split": name}
+            labels = {"system": system.name, "rule": rule, "split": name}
             rows = list(_prediction_rows(cases, set_scores, rule))
-            predictions += [{**row, **labels, "seed": system["seed"]} for row in rows]
+            predictions += [{**row, **labels, "seed": system.seed} for row in rows]
             if answers:
                 marked = zip(rows, map(right_choices, cases, answers), strict=True)
                 right = sum(row["choice"] in right_ones for row, right_ones in marked)
                 metric = labels | accuracy(right, len(answers))
-                metric |= {"supervised": system["supervised"], "headline": rule == rules[0]}
+                metric |= {"supervised": system.supervised, "headline": rule == rules[0]}
                 metric["ties"] = sum(is_tie(case, row["scores"]) for case, row in zip(cases, rows, strict=True))
-                metrics.append(metric | {"truncated": truncated[name], "contaminated": system["contaminated"]})
+                metrics.append(metric | {"truncated": truncated[name], "contaminated": contaminated})
     write_table(f"{folder}/{PREDICTIONS_FILE}", [pa.Table.from_pylist(predictions, PREDICTIONS)], PREDICTIONS)
     files.write_json(f"{folder}/{METRICS_FILE}", metrics)
 
@@ -82,16 +89,11 @@ def _prediction_rows(cases: list[Case], set_scores: SetScores, rule: str) -> Ite
         yield {
             "id": case.id,
             "choice": choose(case, scores),
-            "score_1": scores[0],
-            "score_2": scores[1],
             "scores": scores,
             "swapped_choice": choose(case, swapped[rule]) if swapped else None,
         }
 
 
 def read_predictions(folder: str) -> pa.Table:
-    table = read_table(f"{folder}/{PREDICTIONS_FILE}")
-    if "scores" not in table.column_names:  # The first release wrote none.
-        pairs = zip(table["score_1"].to_pylist(), table["score_2"].to_pylist(), strict=True)
-        table = table.append_column("scores", pa.array(map(list, pairs), PREDICTIONS.field("scores").type))
-    return table.cast(PREDICTIONS)
+    table = upgrade_predictions(read_table(f"{folder}/{PREDICTIONS_FILE}"))
+    return table.select(PREDICTIONS.names).cast(PREDICTIONS)

@@ -4,6 +4,7 @@ Nothing in it is a pickle. Arrays are safetensors, and the rest is JSON.
 """
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,82 +12,72 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from common import files
-from common.errors import InputError, check_version
-from common.job import Job
+from common.errors import InputError
+from common.migrations import SYSTEM_VERSION, upgrade_system
 from common.redaction import redact, redacted
-from common.user_code import MODULES, file_of, is_users, read_modules, without_folder
+from common.user_code import MODULES, file_of, is_user_class, read_modules, without_folder
+from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.system import Learner
 
-FORMAT_VERSION = 1
 SYSTEM_FILE, VALUES_FILE, ARRAYS_FILE = "system.json", "learned.json", "learned.safetensors"
 # A copy of the file that holds a user's own class.
 CODE_FILE = "scorer.py"
 # The stages whose outputs are models, and so are copied in. The others hold text or cases.
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
-# A setting that names a pretrained model or a file starts so if the folder has its own copy of that.
+# The prefix of a setting whose pretrained model or file has a copy in the folder.
 HERE = "{folder}/"
 
-Sections = dict[str, dict[str, Any]]
+
+def write_description(folder: str, config: SystemConfig) -> None:
+    """Writes `system.json`. The config's inputs are paths within the folder."""
+    system = replace(config.system, scorer=without_folder(config.system.scorer))
+    settings = {name: values for name, values in config.settings.items() if name != "compute"}
+    description = {"system": system.to_json(), "settings": settings, "inputs": config.inputs}
+    files.write_json(f"{folder}/{SYSTEM_FILE}", {"format_version": SYSTEM_VERSION, **redacted(description)})
 
 
-def describe_system(folder: str, scorer: str, sections: Sections, inputs: dict[str, str], **declared: Any) -> None:
-    """`inputs` are paths within the folder."""
-    system = {"name": scorer.rpartition(".")[2], **declared, "scorer": without_folder(scorer)}
-    description = {"format_version": FORMAT_VERSION, "settings": {**sections, "system": system}, "inputs": inputs}
-    files.write_json(f"{folder}/{SYSTEM_FILE}", redacted(description))
-
-
-def read_description(folder: str, compute: dict[str, Any]) -> Job:
-    """A job for the folder's system. It trusts no file yet."""
+def read_description(folder: str) -> SystemConfig:
     url = f"{folder}/{SYSTEM_FILE}"
+
+    def resolved(values: dict[str, Any]) -> dict[str, Any]:
+        copies = {name: value for name, value in values.items() if isinstance(value, str) and value.startswith(HERE)}
+        return values | {name: value.replace(HERE, f"{folder}/", 1) for name, value in copies.items()}
+
     try:
-        description = files.read_json(url)
-        check_version(description["format_version"], FORMAT_VERSION, url)
-        settings = {**description["settings"], "compute": compute, "users_files": {}}
+        description = upgrade_system(files.read_json(url), url)
+        system = SystemSpec(**description["system"])
+        system = replace(system, options=resolved(system.options))
+        settings = {name: resolved(values) for name, values in description["settings"].items()}
         inputs = {role: f"{folder}/{path}".removesuffix("/.") for role, path in description["inputs"].items()}
-        if not settings["system"].keys() >= {"name", "scorer"}:
-            raise ValueError("it names no system")
-        for values in settings.values():
-            if values.get("model", "").startswith(HERE):
-                values["model"] = values["model"].replace(HERE, f"{folder}/", 1)
-                if not files.exists(values["model"]):
-                    raise ValueError(f"{values['model']} is missing")
-        for name, value in (options := settings["system"].get("options", {})).items():
-            if isinstance(value, str) and value.startswith(HERE):
-                options[name] = value.replace(HERE, f"{folder}/", 1)
-        if settings["system"].get("fitted_on"):
-            inputs["fit"] = folder
+        for model in (values.get("model", "") for values in settings.values()):
+            if model.startswith(f"{folder}/") and not files.exists(model):
+                raise ValueError(f"{model} is missing")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(url, error) from None
-    return Job("", "", settings, inputs)
+    return SystemConfig(system=system, settings=settings, inputs=inputs | ({"fit": folder} if system.fitted_on else {}))
 
 
-def save_learner(job: Job, learner: Learner) -> None:
-    """Into the job's folder."""
-    _save_learned(job.output, learner)
-    save_system(job, job.output)
+def save_learner(folder: str, config: SystemConfig, learner: Learner) -> None:
+    _save_learned(folder, learner)
+    save_system(folder, config)
 
 
-def save_system(job: Job, folder: str) -> None:
-    """All of the job's system but what it learned. The description is written last."""
-    declared = dict(job.settings["system"])
-    scorer = declared.pop("scorer")
-    save_code(job, folder)
-    inputs = {role: f"inputs/{role}" for role in job.inputs if role in MODEL_INPUTS}
+def save_system(folder: str, config: SystemConfig) -> None:
+    """Copies the system's code and the models that it reads, and then writes its description."""
+    save_code(folder, config)
+    inputs = {role: f"inputs/{role}" for role in config.inputs if role in MODEL_INPUTS}
     for role, path in inputs.items():
-        for name in files.listing(job.inputs[role]):
+        for name in files.listing(config.inputs[role]):
             if name.startswith(MODULES) or ("/" not in name and name != "manifest.json"):
-                files.write_bytes(f"{folder}/{path}/{name}", files.read_bytes(f"{job.inputs[role]}/{name}"))
-    # Where it ran, and where the user's files lay, are no part of it.
-    sections = {name: values for name, values in job.settings.items() if name not in ("compute", "users_files")}
-    describe_system(folder, scorer, sections, inputs, **declared)
+                files.write_bytes(f"{folder}/{path}/{name}", files.read_bytes(f"{config.inputs[role]}/{name}"))
+    write_description(folder, replace(config, inputs=inputs))
 
 
-def save_code(job: Job, folder: str) -> None:
-    """A copy of a user's scorer and its modules, as they are when they make a result."""
-    if is_users(scorer := job.settings["system"]["scorer"]):
-        source = files.read_bytes(job.users_files[file_of(without_folder(scorer))])
-        for name, content in {CODE_FILE: source, **read_modules(job.users_files)}.items():
+def save_code(folder: str, config: SystemConfig) -> None:
+    """Copies a user's scorer and its modules, so that a result keeps the code that made it."""
+    if is_user_class(scorer := config.system.scorer):
+        source = files.read_bytes(config.user_files[file_of(without_folder(scorer))])
+        for name, content in {CODE_FILE: source, **read_modules(config.user_files)}.items():
             files.write_bytes(f"{folder}/{name}", content)
 
 
@@ -108,7 +99,7 @@ def _save_learned(folder: str, learner: Learner) -> None:
 
 
 def _survives_json(value: Any) -> bool:
-    """A Counter would come back as a plain dictionary, a tuple as a list, and a number's key as text."""
+    """Returns False for a Counter, a tuple or a number as a key, each of which would come back as another type."""
     if type(value) is dict:
         return all(type(key) is str and _survives_json(item) for key, item in value.items())
     if type(value) is list:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 
 __all__ = ["Case", "Learner", "Scores", "System"]
 
@@ -27,27 +27,23 @@ class System(ABC):
     # Whether it is known to have been trained on text of the Story Cloze Test.
     contaminated = False
 
-    def __init__(self, job: Job) -> None:
-        """`job.inputs` has the folder of each stage that it needs. Its declared `options` come as keywords."""
+    def __init__(self, job: Config) -> None:
+        """`job.inputs` has the folder of each needed stage. The system's `options` come as keyword arguments."""
         self.job = job
-
-    def fit(self, cases: list[Case], answers: list[int]) -> None:
-        """Only for a system that is fitted on a set of cases. Each call starts afresh. Answers count from 1."""
-        raise NotImplementedError(f"{type(self).__name__} is declared supervised, but has no fit method.")
 
     @abstractmethod
     def score(self, cases: list[Case]) -> Scores: ...
 
     def truncates(self, case: Case) -> bool:
-        """Whether the case is too long for it to read whole. Such cases are counted in its results."""
+        """Returns whether the case is too long to be read whole. Such cases are counted in the results."""
         return False
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
-        """Whatever else the report can show of these cases."""
+        """Returns anything else that the report can show of these cases."""
         return {}
 
     def explanations(self, cases: list[Case]) -> list[Any]:
-        """Internal: for the first of a set's cases, what `model.evaluation.explanations.explain` gives."""
+        """Returns the token weights and attention of the first cases, for the report. This is not public."""
         return []
 
 
@@ -59,8 +55,12 @@ class Learner(System):
     # About how many sentences `fit_text` is given, if there are so many.
     sample_sentences = 10**6
 
+    def fit(self, cases: list[Case], answers: list[int]) -> None:
+        """Learns afresh from a set of cases, if the system is fitted on one. Answers count from 1."""
+        raise NotImplementedError(f"{type(self).__name__} is declared supervised, but has no fit method.")
+
     def fit_text(self, passages: Iterator[list[str]]) -> None:
-        """Only for one that is fitted on `pairs` or `stories`. A passage is a run of consecutive sentences."""
+        """Learns from runs of consecutive sentences, if the system is fitted on `pairs` or `stories`."""
         raise NotImplementedError(f"{type(self).__name__} is fitted on text, but has no fit_text method.")
 
 
@@ -69,13 +69,13 @@ def endings_of(cases: list[Case]) -> list[str]:
 
 
 def by_case(values: Iterable[Value], cases: list[Case]) -> list[list[Value]]:
-    """From a value for each of `endings_of`."""
+    """Splits a flat sequence, with a value for each ending, into a list for each case."""
     remaining = iter(values)
     return [list(islice(remaining, len(case.endings))) for case in cases]
 
 
 def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
-    """Long cases come in smaller batches, since nothing of them is cut."""
+    """Yields batches, which are smaller for long cases, since those are never truncated."""
     batch: list[Case] = []
     longest = 0
     for case in cases:

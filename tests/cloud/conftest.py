@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from common import files
-from flows.configuration.sources import SAMPLE
-from flows.orchestration.server import free_port
+from flows.config.sources import SAMPLE
+from flows.server.local import free_port
 from tests.cloud.docker_stub import DockerStub
 from tests.helpers import ROOT
 from tests.servers import serving, storycloze_serve

@@ -7,16 +7,16 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from common.identity import identity
-from flows.configuration.sources import SAMPLE
-from flows.execution.containers import IMAGE_IDENTITY
-from flows.execution.jobs import job_file
-from pipelines.beam.runners import WORKER_IDENTITY
+from common.versions import versions_of
+from flows.config.sources import SAMPLE
+from flows.engine.docker import IMAGE_PACKAGES
+from flows.engine.jobs import job_file
+from pipelines.beam.runners import WORKER_PACKAGES
 from tests.helpers import build, plan
 
 TRIALS = {
-    "train": ("pretrain", "model.training.launch", IMAGE_IDENTITY),
-    "worker": ("segment-wikipedia", "common.worker", WORKER_IDENTITY),
+    "train": ("pretrain", "model.training.launch", IMAGE_PACKAGES),
+    "worker": ("segment-wikipedia", "common.worker", WORKER_PACKAGES),
 }
 COMPILE_EXTENSION = """
 import subprocess, sysconfig
@@ -36,7 +36,7 @@ def main(image):
         build(f"{scratch}/store", stage)
         planned = plan(f"{scratch}/store", stage)
         artifacts = {name: artifact for name, artifact, _ in planned.statuses()}
-        job = replace(planned.job(planned.graph[stage], artifacts, f"{scratch}/inside"), identity=identity(names))
+        job = replace(planned.job(planned.graph[stage], artifacts, f"{scratch}/inside"), identity=versions_of(names))
         os.chmod(scratch, 0o777)
         container = buildah("from", f"storycloze-{image}")
         try:
@@ -50,7 +50,7 @@ def main(image):
         finally:
             buildah("rm", container)
         assert image != "train" or user != "0", "the training image runs as root"
-        for name in artifacts[stage].manifest["files"]:
+        for name in artifacts[stage].manifest.files:
             assert Path(job.output, name).read_bytes() == Path(artifacts[stage].url, name).read_bytes(), name
     print(f"{stage} ran in the image as user {user}, and gave the same bytes as outside it.")
 

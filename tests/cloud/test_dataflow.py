@@ -46,5 +46,5 @@ def test_submitted_jobs_give_the_same_bytes(dataflow, built):
     assert {"Spread over workers", "Read, clean and split wikipedia"} <= set(job["transforms"])
     assert (
         job["counters"]["kept/sentences"]
-        == artifact(built, "segment-wikipedia").manifest["counts"]["kept"]["sentences"]
+        == artifact(built, "segment-wikipedia").manifest.counts["kept"]["sentences"]
     )

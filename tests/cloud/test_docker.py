@@ -7,9 +7,9 @@ import pytest
 
 from common.errors import InputError, StageError
 from common.job import Job
-from flows.execution.containers import container_worker
-from flows.execution.jobs import follow
-from flows.orchestration.server import free_port
+from flows.engine.docker import container_worker
+from flows.engine.jobs import follow
+from flows.server.local import free_port
 from tests.helpers import ROOT, artifact, build, contents
 
 IMAGE, CPU = "storycloze-train", ["compute.device=cpu"]

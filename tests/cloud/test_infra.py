@@ -14,8 +14,8 @@ from string import Template
 import httpx
 import pytest
 
-from flows.execution.processes import Process
-from flows.orchestration.server import free_port
+from flows.engine.process import Process
+from flows.server.local import free_port
 from tests.helpers import BIN, ROOT, wait_for
 from tests.servers import Handler, Prefect, serving
 
@@ -42,7 +42,7 @@ run "plan" {
 """
 # It fails at first, as apt-get does while another process holds one of its locks.
 LOCKED_APT = """
-if [ "$1" = "$LOCKED" ] && [ "$(grep -c "^apt-get $1" "$CALLS")" -le "$FAILURES" ]; then
+if [ "$1" = "$LOCKED" ] && [ "$(grep -c "^apt-get $1" "$CALLS")" -le "$ERROR_KINDS" ]; then
   echo "E: Could not get lock" >&2
   exit 100
 fi
@@ -126,7 +126,7 @@ def boot(shell, status=0, **variables):
 
 @pytest.mark.parametrize("locked", ["update", "install"])
 def test_the_worker_starts_once_apts_lock_is_free(shell, locked):
-    boot(shell, LOCKED=locked, FAILURES="3")
+    boot(shell, LOCKED=locked, ERROR_KINDS="3")
     assert len(shell.calls(f"apt-get {locked}")) == 4
     assert len(shell.calls("sleep")) == 3
     assert "--constraint constraints.txt" in shell.calls("pip install")[0]
@@ -134,7 +134,7 @@ def test_the_worker_starts_once_apts_lock_is_free(shell, locked):
 
 
 def test_the_start_script_gives_up_on_a_lock_that_stays(shell):
-    assert "apt could not install python3-venv" in boot(shell, status=1, LOCKED="update", FAILURES="1000")
+    assert "apt could not install python3-venv" in boot(shell, status=1, LOCKED="update", ERROR_KINDS="1000")
     assert not shell.calls("systemd-run")
 
 

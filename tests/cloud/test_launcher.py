@@ -11,8 +11,8 @@ import pytest
 from benchmarks import planning
 from benchmarks.stand_in_workers import COPIES
 from common import files
-from common.errors import failure_of, is_passing
-from flows.cache.store import Store
+from common.errors import serialize_error, is_retryable
+from flows.store.store import Store
 from pipelines.preview import sentences_in
 from tests.helpers import storycloze
 from tests.servers import Handler, serving
@@ -44,10 +44,10 @@ def test_a_receipt_is_believed_only_where_the_stores_checksum_agrees(store):
     folder = f"{store.url}/stage/attempt"
     files.write_bytes(f"{folder}/as-written", b"first")
     files.write_bytes(f"{folder}/altered", b"other")
-    vouched = {hashlib.md5(data).hexdigest(): ["vouched", 5] for data in (b"first", b"later")}
-    files.write_json(f"{folder}/work/checksums/job.json", vouched)
-    digests = {name: entry["digest"] for name, entry in store.commit(folder, {}).manifest["files"].items()}
-    assert digests == {"as-written": "vouched", "altered": hashlib.sha256(b"other").hexdigest()}
+    known_digests = {hashlib.md5(data).hexdigest(): ["known_digests", 5] for data in (b"first", b"later")}
+    files.write_json(f"{folder}/work/checksums/job.json", known_digests)
+    digests = {name: entry["digest"] for name, entry in store.commit(folder, {}).manifest.files.items()}
+    assert digests == {"as-written": "known_digests", "altered": hashlib.sha256(b"other").hexdigest()}
 
 
 class Forbidding(Handler):
@@ -67,7 +67,7 @@ def forbidden(monkeypatch):
     GCSFileSystem.clear_instance_cache()
 
 
-def test_a_403_is_not_retried_and_names_the_cure(forbidden, tmp_path):
+def test_a_403_is_not_retried_and_names_the_fix(forbidden, tmp_path):
     for command in ("run", "status"):
         printed = storycloze(command, "--data", forbidden, "--store", tmp_path, status=2).stderr
         assert "storage.objects.get" in printed
@@ -78,7 +78,7 @@ def test_a_403_is_not_retried_and_names_the_cure(forbidden, tmp_path):
 def test_a_403_in_a_reader_is_not_taken_for_a_damaged_file(forbidden):
     with pytest.raises(OSError, match="Forbidden") as raised:
         list(sentences_in(f"{forbidden}/book.txt", 10))
-    assert failure_of(raised.value)["kind"] == "input"
+    assert serialize_error(raised.value)["kind"] == "input"
 
 
 @pytest.mark.parametrize(("status", "passes"), [(401, False), (403, False), (429, True), (503, True)])
@@ -87,4 +87,4 @@ def test_which_of_gcsfs_errors_may_pass(status, passes):
 
     with pytest.raises((OSError, HttpError)) as raised:
         validate_response(status, json.dumps({"error": {"message": "no"}}), "path")
-    assert is_passing(raised.value) == passes
+    assert is_retryable(raised.value) == passes

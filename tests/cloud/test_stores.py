@@ -3,8 +3,8 @@
 import pytest
 
 from common import files
-from flows.cache.garbage import find_garbage, remove_garbage
-from flows.cache.store import Store
+from flows.store.gc import find_garbage, remove_garbage
+from flows.store.store import Store
 from model.api import StoryModel
 from tests.helpers import HALF_TRAINED, ROOT, artifact, build, contents, pending, set_options
 
@@ -36,6 +36,6 @@ def test_a_checkpoint_and_what_led_to_it_are_adopted_within_a_bucket(request, se
 
 
 def test_only_one_claim_wins_on_s3(s3):
-    from flows.cache.store import _create
+    from flows.store.store import _create
 
     assert [_create(f"{s3}/claim", name) for name in "ab"] == [True, False]

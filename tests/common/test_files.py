@@ -3,9 +3,9 @@ import errno
 import pytest
 
 from common import files
-from common.errors import InputError, PassingError, is_passing
+from common.errors import InputError, TransientError, is_retryable
 from common.redaction import redact
-from common.text import plain
+from common.text import normalize_text
 
 
 @pytest.mark.parametrize("base", ["{tmp}/odd [name] *", "memory://files-test"])
@@ -29,9 +29,9 @@ def test_credentials_in_urls_are_hidden():
 
 
 def test_only_errors_that_may_pass_are_passing():
-    assert all(map(is_passing, [ConnectionResetError(), TimeoutError(), OSError(errno.EIO, ""), PassingError()]))
-    assert not any(map(is_passing, [FileNotFoundError(), OSError(errno.ENOSPC, ""), InputError(), ValueError()]))
+    assert all(map(is_retryable, [ConnectionResetError(), TimeoutError(), OSError(errno.EIO, ""), TransientError()]))
+    assert not any(map(is_retryable, [FileNotFoundError(), OSError(errno.ENOSPC, ""), InputError(), ValueError()]))
 
 
 def test_plain_text():
-    assert plain("\ufeff “It’s\u00a0so\u00adft…”\r\n") == '"It\'s soft..."'
+    assert normalize_text("\ufeff “It’s\u00a0so\u00adft…”\r\n") == '"It\'s soft..."'

@@ -29,13 +29,13 @@ SETTINGS = [
 LAUNCH = """
 import sys
 from common.errors import InputError, StageError
-from flows.build import started
-from flows.configuration.request import Request
+from flows.engine.runner import start_run
+from flows.config.request import Request
 request = Request(stages=[sys.argv[1]], store=sys.argv[2], set=sys.argv[3:])
 try:
-    with started(request, print, check=False) as builder:
-        for stage in builder.plan.stages:
-            builder.build(stage, print)
+    with start_run(request, print, preflight=False) as runner:
+        for stage in runner.plan.stages:
+            runner.build(stage, print)
 except (InputError, StageError) as error:
     sys.exit(str(error))
 """
@@ -63,9 +63,9 @@ def trial(reference, stage, kind, at, match=""):
             result, _ = run(store, stage)
         assert result.returncode == 0, result.stderr
         made, expected = (artifact(built, stage, set=SETTINGS).manifest for built in (store, reference))
-        assert made["counts"] == expected["counts"]
+        assert made.counts == expected.counts
         # The page draws measured speeds, which is why it is rebuilt here from the same upstream artifacts.
-        assert made["files"] == expected["files"]
+        assert made.files == expected.files
         return result.stdout
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from common.errors import InputError, StageError
-from flows.build import retrying
+from flows.engine.runner import with_retries
 from tests.faults.suite import SETTINGS, trial
 from tests.faults.upkeep import Upkeep
 from tests.helpers import build
@@ -47,7 +47,7 @@ def test_passing_errors_are_retried_with_growing_pauses_and_bad_input_is_not():
 
     pauses = []
     with pytest.raises(InputError):
-        retrying(lambda: fail(InputError()), print, pauses.append)
+        with_retries(lambda: fail(InputError()), print, pauses.append)
     with pytest.raises(StageError, match="Gave up after 5 tries: reset"):
-        retrying(lambda: fail(ConnectionError("reset")), print, pauses.append)
+        with_retries(lambda: fail(ConnectionError("reset")), print, pauses.append)
     assert pauses == [1, 3, 9, 27]

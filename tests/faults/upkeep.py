@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from flows.cache.store import Store
+from flows.store.store import Store
 from tests.faults.disturbing import disturbed
 from tests.helpers import HALF_TRAINED, ROOT, TINY_OPTIONS, set_options
 

@@ -7,7 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from common.errors import InputError
-from flows import plan as planning
+from flows.engine import plan as planning
+from flows.report.provenance import as_typed
+from flows.store.runs import read_runs
 from tests.helpers import (
     HALF_TRAINED,
     QUICK,
@@ -45,9 +47,9 @@ def test_the_first_releases_artifacts_are_taken_over_and_the_report_says_so(comm
     command("adopt", "--store", store, *TINY_OPTIONS)
     assert list(pending(store)) == ["fit-bow", "evaluate-bow", "report"]
     model = artifact(store, "finetune")
-    (adoption,) = model.manifest["adopted"]
+    (adoption,) = model.manifest.adopted
     assert adoption["from"] == "3d047d98943f-1"
-    assert "code changed: model/networks/output.py" in adoption["changes"]
+    assert "code changed: model/networks/hierarchical.py" in adoption["changes"]
     assert (folder(store, "finetune") / "model.safetensors").read_bytes() == old[
         store / "finetune/3d047d98943f-1/model.safetensors"
     ]
@@ -69,7 +71,7 @@ def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path
     assert build(store, "pretrain", set=HALF_TRAINED) == ["pretrain"]
     assert "resuming from the checkpoint of step 12" in capsys.readouterr().out
     manifest = artifact(store, "pretrain", set=HALF_TRAINED).manifest
-    assert (manifest["counts"]["steps"], manifest["adopted"][0]["checkpoint_step"]) == (20, 12)
+    assert (manifest.counts["steps"], manifest.adopted[0]["checkpoint_step"]) == (20, 12)
 
 
 def test_after_a_new_library_run_points_to_adopt_which_leaves_everything_cached(store, command, monkeypatch):
@@ -131,7 +133,7 @@ def test_a_checkpoint_is_adopted_across_a_new_library(command, tmp_path, monkeyp
 
 def test_other_settings_data_or_a_users_own_code_are_never_adopted(store, data, command, tmp_path, monkeypatch):
     scorer = tmp_path / "mine.py"
-    source = "from model.baselines.first import First\nclass Mine(First): note = '{}'"
+    source = "from model.evaluation.system import System\nclass Mine(System):\n score = lambda _, cases: dict(s=[[0, 1]] * len(cases))\n note = '{}'"
     scorer.write_text(source.format("old"))
     mine = f"systems.mine.scorer={scorer}:Mine"
     build(store, "evaluate-mine", set=[mine])
@@ -181,3 +183,14 @@ def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, d
     found = outcomes(command("adopt", "pairs", "stories", "--data", data, "--store", store, *set_options(*mine)))
     assert found["stories"].startswith("adopted")
     assert "passages of its text hold held-out cases" in found["pairs"]
+
+
+def test_the_store_of_77f8d74_is_adopted_and_no_network_is_trained_again(command, tmp_path):
+    store = copy_of("store-77f8d74", tmp_path)
+    (run,) = read_runs(str(store))
+    settings = [f"{key}={as_typed(value)}" for key, value in run.changed.items()]
+    assert "corpora.books.weight=2.0" in settings
+    found = outcomes(command("adopt", "--store", store, *set_options(*settings)))
+    adopted = {stage for stage, outcome in found.items() if outcome.startswith("adopted")}
+    assert adopted >= {"pairs", "bpe", "pretrain", "finetune", "vectors", "fit-bow", "fit-embedding", "fit-uw-style"}
+    assert pending(store, set=settings) == {}

@@ -1,4 +1,4 @@
-"""Bad input is refused with its name and a cure, before any stage has run."""
+"""Bad input is refused with its name and a hint, before any stage has run."""
 
 import bz2
 import shutil
@@ -17,7 +17,7 @@ def empty(folder):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("damage", "message"),
     [
         (
             lambda data: (data / "wikipedia/cut.bz2").write_bytes(bz2.compress((data / DUMP).read_bytes())[:-99]),
@@ -36,9 +36,9 @@ def empty(folder):
         (shutil.rmtree, "no wikipedia/ or books/"),
     ],
 )
-def test_data(data, store, spoil, message):
+def test_data(data, store, damage, message):
     before, events = set(store.glob("*/*/")), []
-    spoil(data)
+    damage(data)
     with pytest.raises(InputError, match=message):
         build(store, data=data, events=events)
     assert (events, set(store.glob("*/*/"))) == ([], before)
@@ -101,7 +101,7 @@ def test_a_damaged_model_is_refused_before_any_stage(store, tmp_path, command):
         (["network.architecture=discriminator"], r"pretrain\.negatives must be above 0"),
         (["systems.uw-lm.set.finetune.negatives=1", "report.systems=uw-lm"], "finetune-uw-lm: with"),
         (["bpe.vocab_size=100000"], "too large for [\\d,]+ bytes"),
-        (["pretrain.books_weight=0", "pretrain.wikipedia_weight=0"], "no weight"),
+        (["corpora.books.weight=0", "corpora.wikipedia.weight=0"], "no weight"),
         (["compute.torchrun=--nnodes=two"], "torchrun refuses"),
         (["compute.torchrun=--nodes=2"], "torchrun refuses"),
     ],

@@ -7,12 +7,12 @@ from importlib import metadata
 
 import pyarrow.parquet as pq
 
-from flows.terminal import progress_text
+from flows.engine.progress import progress_text
 from tests.helpers import TINY_OPTIONS, folder, storycloze
 
 
 def test_help_imports_nothing_slow():
-    script = "import sys, flows.cli; print(*sys.modules)"
+    script = "import sys, flows.cli.main; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"torch", "prefect", "apache_beam", "spacy", "pyarrow", "fsspec"}.isdisjoint(modules)
 
@@ -59,10 +59,9 @@ def test_progress_gives_a_rate_and_the_time_left():
     assert progress_text({**event, "rate": 0.025}) == "100 of 1,000 steps, 0.025 steps/s, 10:00:00 left"
 
 
-def test_a_commands_help_lists_only_the_options_that_bear_on_it(tmp_path):
-    text = storycloze("gc", "--help").stdout
-    assert ("--store" in text, "--runner" in text) == (True, False)
-    assert "the whole store" in storycloze("gc", "--store", tmp_path, "--preset", "cpu").stderr
+@pytest.mark.parametrize("arguments", [["gc", "--preset=cpu"], ["path", "pairs", "--runner=x"], ["adopt", "--only"]])
+def test_a_command_refuses_an_option_that_it_would_ignore(arguments, tmp_path):
+    assert arguments[-1].partition("=")[0] in storycloze(*arguments, cwd=tmp_path, status=2).stderr
 
 
 def test_version():

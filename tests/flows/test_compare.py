@@ -5,7 +5,7 @@ import pytest
 
 from common.errors import InputError
 from flows.api import compare
-from flows.configuration.sources import SAMPLE
+from flows.config.sources import SAMPLE
 from tests.helpers import folder, storycloze
 
 TEST_SET = f"{SAMPLE}/cloze/test.csv"
@@ -37,7 +37,7 @@ def test_files_are_compared_with_no_store(hundred, command):
         ("fair", "poor", pytest.approx(0.03), pytest.approx(2 / 2**3)),
     ]
     printed = command("compare", *hundred).out
-    assert all(text in printed for text in ("90.0 (82.6–94.5)", "good is better", "it takes a lead of 6.6 to show"))
+    assert all(text in printed for text in ("90.0 (82.6–94.5)", "good is better", "minimum detectable difference is 6.6 points"))
     assert sorted(path.name for path in Path().iterdir()) == sorted(hundred)
 
 

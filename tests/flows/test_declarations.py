@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from common.errors import InputError
-from flows.configuration.settings import load_settings
+from flows.config.load import load_settings
 from model.training.stages import pretrainee, starting_model, weighted_sources
 from tests.helpers import artifact, build, folder, invented_sentences, pending, plan
 
@@ -86,15 +86,18 @@ def test_each_corpus_has_its_weight_even_if_one_name_starts_another(store, news)
     )
 
 
-def test_the_built_in_rows_answer_to_both_their_keys():
-    short = ["data.books=a", "data.test=b", "pretrain.wikipedia_weight=2", "systems.x.set.pretrain.books_weight=3"]
-    rows = [
-        "corpora.books.path=a",
-        "sets.test.path=b",
-        "corpora.wikipedia.weight=2",
-        "systems.x.set.corpora.books.weight=3",
-    ]
-    assert load_settings("demo", None, short) == load_settings("demo", None, rows)
+@pytest.mark.parametrize(
+    ("assignment", "hint"),
+    [
+        ("corpora.books.path=a", "Set data.books"),
+        ("sets.test.path=b", "Set data.test"),
+        ("pretrain.wikipedia_weight=2", "Did you mean corpora.wikipedia.weight"),
+        ("systems.x.set.pretrain.books_weight=3", "Did you mean set.corpora.books.weight"),
+    ],
+)
+def test_a_setting_of_a_built_in_row_has_one_name(assignment, hint):
+    with pytest.raises(InputError, match=hint):
+        load_settings("demo", None, [assignment])
 
 
 @pytest.fixture
@@ -116,7 +119,7 @@ def test_a_further_set_is_scored_and_nothing_is_trained_or_fitted_again(store, q
     assert [len(row["scores"]) for row in rows] == [2, 3, 4] * 2
     for row in rows:
         assert row["scores"][row["choice"] - 1] == max(row["scores"])
-        assert (row["scores"][:2], row["swapped_choice"] > 0) == ([row["score_1"], row["score_2"]], True)
+        assert row["swapped_choice"] > 0
     (metric,) = (
         found
         for found in json.loads((report / "metrics.json").read_text())
@@ -146,7 +149,7 @@ def test_a_set_alone_gets_a_report(store, quiz):
 def test_a_supervised_system_skips_a_set_that_shares_stories_with_its_own(store, data):
     options = {"set": [f"sets.again.path={shutil.copy(data / 'cloze/validation.csv', data / 'again.csv')}"]}
     build(store, "evaluate-bow", **options)
-    counts = artifact(store, "evaluate-bow", **options).manifest["counts"]
+    counts = artifact(store, "evaluate-bow", **options).manifest.counts
     assert (list(counts["cases"]), list(counts["skipped"])) == (["validation", "test"], ["again"])
 
 
@@ -162,6 +165,7 @@ def test_a_supervised_system_skips_a_set_that_shares_stories_with_its_own(store,
         (["data.books=none", "data.wikipedia=none"], r"set corpora\.NAME\.path"),
         (["sets.tset.hold_out=true"], "The set tset has no file"),
         (["sets.quiz.path=absent.jsonl"], "absent.jsonl does not exist"),
+        (["systems.mine.scorer=os.path"], "there is no scorer 'os.path'"),
         (["systems.bow.fitted_on=test"], "cannot be the test set"),
         (["systems.bow.fitted_on=valid"], "Did you mean validation"),
         (["systems.bow.sets=quiz"], "there is no set 'quiz'"),

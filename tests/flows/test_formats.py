@@ -8,9 +8,14 @@ import pytest
 
 from common.tables import read_cases
 from flows.api import load_system
-from flows.cache.garbage import find_garbage
-from flows.cache.runs import read_runs
-from flows.cache.store import Store
+from flows.store.gc import GarbageCollector
+from flows.graph.build import declared_outputs
+from common import migrations
+from model.evaluation.registry import SCORERS
+from pkgutil import resolve_name
+from model.evaluation.system import System
+from flows.store.runs import read_runs
+from flows.store.store import Store
 from model.api import StoryModel
 from model.training.checkpoints import load_checkpoint
 from tests.helpers import ROOT, build, pending
@@ -29,7 +34,7 @@ def url(store, stage):
 
 def test_every_artifact_is_whole_and_its_run_keeps_it(old):
     assert [old.damage(artifact) for stage in STAGES for artifact in old.history(stage)] == [None] * len(STAGES)
-    assert find_garbage(old, STAGES) == []
+    assert GarbageCollector(old, declared_outputs).find() == []
     assert "pairs.min_words: 4 -> 6" in pending(old.url, set=["pairs.min_words=6"])["pairs"]
 
 
@@ -52,24 +57,36 @@ def test_its_checkpoint_opens(old):
     StoryModel(url(old, "pretrain"))._scorer.system.network.load_state_dict(checkpoint.network)
 
 
-@pytest.mark.parametrize("system", ["hlstm", "bow", "lexvec", "srinivasan", "entailment-tuned"])
-def test_an_exported_system_scores_as_it_did(system):
-    exported = ROOT / "tests/fixtures/exported-v1"
+def test_every_stored_class_name_leads_to_a_system():
+    assert set(migrations._V1_SCORERS.values()) <= SCORERS.keys()
+    assert all(issubclass(resolve_name(path), System) for path in SCORERS.values())
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/fixtures/exported-*/*/")), ids=lambda path: path.name)
+def test_an_exported_system_scores_as_it_did(folder):
+    exported, system = folder.parent, folder.name
     stored = json.loads((exported / "scores.json").read_text())
     scores = StoryModel(exported / system).score(**stored["case"])
     assert scores == pytest.approx(stored["scores"][system], rel=1e-2)
 
 
-def test_a_store_with_a_fitted_system_and_a_named_run_opens(tmp_path):
-    store = Store(str(shutil.copytree(ROOT / "tests/fixtures/store-v1-with-fit", tmp_path / "store")))
+@pytest.mark.parametrize(
+    ("fixture", "name", "systems"),
+    [
+        ("store-v1-with-fit", "kept", ["bow", "lexvec"]),
+        ("store-77f8d74", "release", ["bow", "embedding", "uw-style", "chains-stories", "word-similarity", "first"]),
+    ],
+)
+def test_a_store_with_fitted_systems_and_a_named_run_opens(tmp_path, fixture, name, systems):
+    store = Store(str(shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "store")))
     (run,) = read_runs(store.url)
-    assert (run.given_name, run.state, run.preset) == ("kept", "finished", "demo")
+    assert (run.given_name, run.state, run.preset) == (name, "finished", "demo")
     assert {store.damage(artifact) for stage in run.artifacts for artifact in store.history(stage)} == {None}
     cases = read_cases(url(store, "cloze"))["test"]
-    for system in ("bow", "lexvec"):
+    for system in systems:
         stored = pq.read_table(
             f"{url(store, f'evaluate-{system}')}/predictions.parquet", filters=[("split", "=", "test")]
         )
-        model = load_system(system, store=store.url, run="kept")
+        model = load_system(system, store=store.url, run=name)
         scores = model.score_many([(case.context, case.endings) for case in cases])
         assert scores == [pytest.approx(row, abs=1e-5) for row in stored["scores"].to_pylist()]

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from common.errors import InputError
-from flows.execution.turns import Turns
-from flows.preflight import hardware_check, pending_stages
+from flows.engine.resources import ResourceLimiter
+from flows.engine.preflight import hardware_check, pending_stages
 from model import gpus
 from model.training import trials
 from model.training.trainer import Trainer
@@ -26,7 +26,7 @@ def test_a_missing_gpu_is_found_before_any_text_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("built_for", "driver", "cure"),
+    ("built_for", "driver", "hint"),
     [
         (None, (13, 0), "Install a CUDA build"),
         ("13.0", None, "No NVIDIA driver"),
@@ -34,13 +34,13 @@ def test_a_missing_gpu_is_found_before_any_text_is_read(tmp_path):
         ("12.6", (12, 4), "CUDA_VISIBLE_DEVICES"),
     ],
 )
-def test_the_reason_for_no_gpu_is_named(monkeypatch, built_for, driver, cure):
+def test_the_reason_for_no_gpu_is_named(monkeypatch, built_for, driver, hint):
     monkeypatch.setattr(torch.version, "cuda", built_for)
     monkeypatch.setattr(gpus, "driver_cuda_version", lambda: driver)
-    assert cure in gpus.why_no_gpu()
+    assert hint in gpus.why_no_gpu()
 
 
-def test_the_check_takes_a_real_step_before_there_is_text_and_names_the_cure(tmp_path, monkeypatch):
+def test_the_check_takes_a_real_step_before_there_is_text_and_names_the_fix(tmp_path, monkeypatch):
     planned = plan(tmp_path, set=["pretrain.precision=mixed", "finetune.precision=mixed", "compute.device=cpu"])
     job, stepped = hardware_check(planned, pending_stages(planned, planned.statuses())), []
     job = replace(job, settings=json.loads(json.dumps(job.settings)))
@@ -72,13 +72,13 @@ def test_estimate_lists_the_pending_training_and_its_disk(store):
 @pytest.mark.parametrize(("device", "together"), [("cuda", False), ("cpu", True)])
 def test_evaluations_take_turns_on_a_gpu(tmp_path, device, together):
     planned = plan(tmp_path, set=[f"compute.device={device}", "compute.side_by_side=2"])
-    turns, entered = Turns(planned.settings), threading.Event()
+    limiter, entered = ResourceLimiter(planned.settings), threading.Event()
 
     def evaluate_another():
-        with turns.of(planned.graph["evaluate-scratch"]):
+        with limiter.slot(planned.graph["evaluate-scratch"]):
             entered.set()
 
-    with turns.of(planned.graph["evaluate"]):
+    with limiter.slot(planned.graph["evaluate"]):
         threading.Thread(target=evaluate_another).start()
         assert entered.wait(30 if together else 0.3) == together
     assert entered.wait(30)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from common.errors import InputError
-from flows.configuration.sources import SAMPLE
+from flows.config.sources import SAMPLE
 from tests.helpers import QUICK, ROOT, build, replace_in, set_options
 from tests.in_process import stages_in_process, stopping_after
 

@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
-from flows.configuration.sources import SAMPLE
+from flows.config.sources import SAMPLE
 from tests.helpers import build, contents, storycloze
 from tests.servers import Handler, serving
 

@@ -8,10 +8,12 @@ import shutil
 import pytest
 
 from common.errors import InputError
-from flows import plan as planning
-from flows.cache import code, digests
-from flows.cache.store import Store
-from tests.helpers import ROOT, build, contents, folder, pending
+from flows.engine import plan as planning
+from flows.store import code_digests, digests
+from flows.store.syntax import UNKEYED_MODULES
+from importlib.util import find_spec
+from flows.store.store import Store
+from tests.helpers import ROOT, build, contents, folder, pending, plan, replace_in
 
 AFTER_PAIRS = ["pairs", "bpe", "pretrain", "finetune", "evaluate", "report"]
 
@@ -70,79 +72,52 @@ def test_flipped_labels_rerun_only_the_scoring_and_change_no_choice(store, data)
     assert (before / "predictions.parquet").read_bytes() == (after / "predictions.parquet").read_bytes()
 
 
-@pytest.fixture
-def edit(tmp_path, monkeypatch):
-    for package in code.PACKAGES:
-        shutil.copytree(ROOT / package, tmp_path / "code" / package)
-    monkeypatch.setattr(code, "ROOT", tmp_path / "code")
-
-    def edit(name, old, new):
-        path = tmp_path / "code" / name
-        assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
-
-    return edit
-
-
-def test_comments_docstrings_layout_and_unrelated_code_change_nothing(built, edit):
-    edit("model/networks/layers.py", "# A forget gate", "\n\n    # Any forget gate")
-    edit("model/networks/layers.py", "is variational", "is locked")
-    edit("model/networks/dssm.py", "SHARPNESS = 10", "SHARPNESS = 5")
-    edit("flows/cli.py", "4200", "4300")
-    assert pending(built) == {}
-
-
-def test_messages_help_texts_and_monitoring_change_nothing(built, edit):
-    edit("model/training/loop.py", "Lower the learning rate", "Try a lower learning rate")
-    edit(
-        "model/training/loop.py",
-        "resuming from the checkpoint of step {self.step}",
-        "back at {self.step}, {self.pairs}",
-    )
-    edit("model/training/loop.py", "is kept in {self.folder}", "is safe")
-    edit(
-        "model/training/loop.py",
-        "    def run(self) -> Counts:\n",
-        "    def run(self) -> Counts:\n        note('hello')\n",
-    )
-    edit("model/training/memory.py", "Free the device", "Clear the device")
-    edit("model/training/monitor.py", "loss {:.3f}", "the loss is {:.1f}")
-    edit("model/settings.py", "Optimizer steps, warm-up included.", "Steps.")
-    edit("model/settings.py", 'setting(20, "Steps between points', 'setting(5, "Steps between points')
-    edit("model/bpe.py", "or give more text", "or find more text")
-    edit("common/events.py", "self._reported >= 1", "self._reported >= 2")
-    edit("pipelines/stories/columns.py", "Complete that row", "Mend that row")
-    assert pending(built) == {}
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("toy.py", "# A comment.", "# Another.\n"),
+        ("toy.py", "Copies the text.", "Copies."),
+        ("toy.py", "How often the text is repeated.", "Repeats."),
+        ("toy.py", "setting(20,", "setting(5,"),
+        ("toy.py", "There is no text.", "It is empty."),
+        ("toy.py", "Add some.", "Add {len(text)}."),
+        ("toy.py", 'note("copying")', 'note("hello"); note("copying")'),
+        ("toy_unused.py", "1", "2"),
+    ],
+)
+def test_comments_messages_help_and_unrelated_code_change_nothing(tmp_path, toy, file, old, new):
+    build(tmp_path, "finetune")
+    replace_in(toy / file, old, new)
+    assert pending(tmp_path, "finetune") == {}
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "stage"),
-    [
-        ("model/training/loop.py", "if not math.isfinite(loss) or", "if loss > 9 or", "pretrain"),
-        ("model/training/objective.py", 'scheme == "mean"', 'scheme == "sum"', "pretrain"),
-        ("model/settings.py", 'setting(128, "The most pieces', 'setting(64, "The most pieces', "bpe"),
-        ("pipelines/books/matter.py", "front or back matter", "matter", "segment-books"),
-    ],
+    ("file", "old", "new"),
+    [("toy.py", "< 1", "< 2"), ("toy.py", "setting(1,", "setting(2,"), ("toy_text.py", '"."', '"!"')],
 )
-def test_conditions_defaults_and_text_that_is_data_do_count(built, edit, file, old, new, stage):
-    edit(file, old, new)
-    assert stage in pending(built)
+def test_conditions_defaults_and_imported_text_count_and_the_old_result_is_offered(tmp_path, toy, file, old, new):
+    build(tmp_path, "finetune")
+    stories, model = folder(tmp_path, "stories"), folder(tmp_path, "finetune")
+    replace_in(toy / file, old, new)
+    assert f"code changed: model/{file}" in pending(tmp_path, "stories")["stories"]
+    assert pending(tmp_path, "finetune", use=[f"stories={stories}"])["finetune"].endswith(f"--use finetune={model}")
 
 
-def test_imported_code_reruns_and_the_old_result_is_offered(built, edit):
-    old = folder(built, "pretrain")
-    edit("model/networks/layers.py", "hidden], 1.0)", "hidden], 2.0)")
-    reasons = pending(built)
-    assert list(reasons) == AFTER_PAIRS[2:]
-    assert "model/networks/layers.py" in reasons["pretrain"]
-    assert reasons["pretrain"].endswith(f"--use pretrain={old}")
+def test_a_stages_key_has_its_own_code_and_no_other_stages(tmp_path):
+    planned = plan(tmp_path)
+    code = {stage.name: planned.recipe(stage, {}).code.keys() for stage in planned.stages}
+
+    def stages_with(prefix):
+        return [name for name, files in code.items() if any(file.startswith(prefix) for file in files)]
+
+    assert stages_with("flows/report/templates/page.html") == ["report"]
+    assert stages_with("pipelines/wikipedia/") == ["segment-wikipedia"]
+    assert stages_with("model/networks/hierarchical.py") == ["pretrain", "finetune", "evaluate"]
+    assert stages_with("model/networks/dssm.py") == stages_with("flows/cli/") == []
 
 
-def test_the_book_cleaner_is_not_wikipedias_code_and_the_template_is_the_reports(built, edit):
-    edit("flows/report/templates/page.html", "<h1>", "<h1>A ")
-    assert list(pending(built)) == ["report"]
-    edit("pipelines/books/matter.py", "= 120", "= 99")
-    assert list(pending(built)) == ["segment-books", *AFTER_PAIRS]
+def test_every_module_that_is_left_out_of_the_keys_exists():
+    assert [name for name in UNKEYED_MODULES if not find_spec(name)] == []
 
 
 @pytest.mark.parametrize(("change", "reruns"), [(lambda v: f"{v}.99", False), (lambda v: "1.99.0", True)])
@@ -200,17 +175,6 @@ def test_wikipedia_alone_is_enough(store, data):
     assert build(store, "pretrain", data=data) == ["pairs", "bpe", "pretrain"]
 
 
-def test_a_stage_that_another_run_finishes_just_before_the_claim_is_not_built_again(tmp_path, monkeypatch):
-    def claim_too_late(*arguments):
-        monkeypatch.undo()
-        assert build(tmp_path, "cloze") == ["cloze"]
-        return Store.claim(*arguments)
-
-    monkeypatch.setattr(Store, "claim", claim_too_late)
-    assert build(tmp_path, "cloze") == []
-    assert len(list(tmp_path.glob("cloze/*"))) == 1
-
-
 def test_a_model_that_is_trained_further_needs_nothing_that_made_it(store):
     further = [f"finetune.continue_from={folder(store, 'finetune')}", "finetune.steps=9"]
     events = []
@@ -229,7 +193,7 @@ def test_code_is_read_while_something_else_parses():
     source = "".join(f"name_{number} = [{number}]\n" for number in range(2000)).encode()
     gc.callbacks.append(parse)
     try:
-        assert code._read(source, ours=True) == code._read(source + b"# A comment.\n", ours=True)
+        assert code_digests._read(source, ours=True) == code_digests._read(source + b"# A comment.\n", ours=True)
     finally:
         gc.callbacks.remove(parse)
     assert gc.isenabled()

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from flows.orchestration.server import free_port
+from flows.server.local import free_port
 from tests.helpers import TINY_OPTIONS, build, checkpoints_in, folder, wait_for
 from tests.servers import assert_all_end, started
 

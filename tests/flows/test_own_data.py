@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from common.errors import InputError
-from flows.configuration.request import Request
-from flows.plan import Plan
+from flows.config.request import Request
+from flows.engine.plan import Plan
 from tests.helpers import TINY, artifact, build, folder, pending, plan
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -55,7 +55,7 @@ def test_a_corpus_does_not_read_a_store_within_it(built, data, monkeypatch, path
     options = {"data": None, "set": [f"corpora.mine.path={path}"]}
     assert build("artifacts", "segment-mine", "cloze", **options) == ["segment-mine", "cloze"]
     assert pending("artifacts", "segment-mine", **options) == {}
-    read = [file["name"] for file in artifact("artifacts", "segment-mine", **options).manifest["data"]["mine"]]
+    read = [file["name"] for file in artifact("artifacts", "segment-mine", **options).manifest.data["mine"]]
     assert read == sorted(book.name for book in (data / "books").glob("*.txt"))
 
 

@@ -1,6 +1,8 @@
 """The flow, against a real Prefect server and worker."""
 
 import json
+import os
+from datetime import timedelta
 import signal
 import sqlite3
 import subprocess
@@ -9,14 +11,14 @@ from contextlib import closing
 import psutil
 import pytest
 
-from flows.cache.runs import read_runs
-from flows.execution.processes import Process
-from flows.orchestration.server import free_port, prefect_home
+from flows.store.runs import read_runs
+from flows.server.local import free_port
 from tests.helpers import (
     ENDLESS,
     ROOT,
     TINY,
     TINY_OPTIONS,
+    artifact,
     checkpoints_in,
     contents,
     folder,
@@ -26,7 +28,7 @@ from tests.helpers import (
 )
 from tests.servers import assert_all_end, started, storycloze_serve
 
-pytestmark = pytest.mark.xdist_group("prefect")
+pytestmark = [pytest.mark.xdist_group("prefect"), pytest.mark.slow]
 
 
 def users_folder(path):
@@ -54,11 +56,14 @@ def test_the_deployment_builds_everything_and_shows_it(served, built):
         )
     )
     assert {task["name"] for task in tasks} == contents(built).keys()
-    artifacts = served.find("artifacts", **run)
-    (results,) = (json.loads(artifact["data"]) for artifact in artifacts if artifact["key"] == "results")
-    assert results[0]["rule"] == "pmi (headline)"
+    for task in tasks:
+        seconds = artifact(served.folder / "here", task["name"]).manifest.timings["seconds"]
+        assert task["total_run_time"] >= seconds - 0.1, "the task did the work"
+    shown = served.find("artifacts", **run)
+    (results,) = (json.loads(each["data"]) for each in shown if each["key"] == "results")
+    assert (results[0]["rule"], results[0]["n"], type(results[0]["accuracy"])) == ("pmi", 10, float)
     assert any(
-        "held-out perplexity" in artifact["description"] for artifact in artifacts if artifact["type"] == "progress"
+        "held-out perplexity" in each["description"] for each in shown if each["type"] == "progress"
     )
 
 
@@ -92,65 +97,59 @@ def test_cancelling_checkpoints_and_leaves_no_process(served, store):
     assert checkpoints_in(store)
 
 
-def test_ctrl_c_on_serve_checkpoints_the_running_flow(served, store):
-    """It is the last test that the server serves."""
-    served.start("interrupted", set=LONG, store=str(store))
-    processes = training_processes(store)
-    served.process.send_signal(signal.SIGINT)
-    served.process.wait(150)
+def test_ctrl_c_on_serve_checkpoints_the_running_flow(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))  # Else the other worker could take the run.
+    with storycloze_serve(tmp_path) as own:
+        own.start("interrupted", set=LONG, store=str(store))
+        processes = training_processes(store)
     assert_all_end(processes)
     assert checkpoints_in(store)
 
 
+def test_a_run_with_nothing_to_do_needs_no_prefect(store, tmp_path):
+    before, environment = set(store.glob("*/*/")), os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
+    result = storycloze("run", "--store", store, *TINY_OPTIONS, cwd=users_folder(tmp_path), env=environment)
+    assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 12
+    assert "pmi (headline)" in result.stdout
+    assert result.stdout.endswith(f"{folder(store, 'report')}/report.html\n")
+    assert set(store.glob("*/*/")) == before
+    assert not (tmp_path / "prefect").exists()
+
+
 def recorded(name):
-    """From Prefect's own database: the state of the latest run with that name, and of each of its tasks."""
-    with closing(sqlite3.connect(prefect_home() / "prefect.db")) as database:
-        query = "select id, state_name from flow_run where parameters ->> 'name' = ? order by created desc"
-        run, state = database.execute(query, [name]).fetchone()
+    """Returns, from Prefect's own database, the state of the run with that name, its tasks' states, and its logs."""
+    with closing(sqlite3.connect(f"{os.environ['PREFECT_HOME']}/prefect.db")) as database:
+        run, state = database.execute("select id, state_name from flow_run where name = ?", [name]).fetchone()
         tasks = database.execute("select name, state_name from task_run where flow_run_id = ?", [run])
         logs = database.execute("select message from log where flow_run_id = ?", [run])
         return state, dict(tasks), [message for (message,) in logs]
 
 
-def test_run_needs_no_server_and_a_cached_run_is_recorded_with_the_next(store, tmp_path):
-    before = set(store.glob("*/*/"))
-    result = storycloze("run", "--name=idle", "--store", store, *TINY_OPTIONS, cwd=users_folder(tmp_path))
-    assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 12
-    assert "pmi (headline)" in result.stdout
-    assert result.stdout.endswith(f"{folder(store, 'report')}/report.html\n")
-    assert set(store.glob("*/*/")) == before
+def test_a_killed_run_and_a_failed_one_are_recorded_under_their_names(store):
+    options = ["--store", store, *(f"--set={assignment}" for assignment in LONG)]
+    with started("run", "--name=killed", *options, stderr=subprocess.DEVNULL) as process:
+        processes = training_processes(store)
+        process.kill()
+    assert_all_end(processes)
 
-    options = ["--store", store, *TINY_OPTIONS, "--force=stories"]
-    with started("run", "stories", "--name=stopped", *options, stderr=subprocess.PIPE) as process:
-        next(line for line in process.stderr if "done in" in line)
-        process.send_signal(signal.SIGINT)
-        process.communicate(timeout=100)
-    storycloze("run", "stories", "--name=busy", *options, cwd=tmp_path)
-    assert recorded("stopped")[0] in ("Crashed", "Completed")  # Its server may have been up by then.
-    assert recorded("idle")[:2] == ("Completed", dict.fromkeys(contents(store), "Cached"))
-    state, tasks, logs = recorded("busy")
-    assert (state, tasks) == ("Completed", {"cloze": "Cached", "stories": "Completed"})
-    assert "running (forced)" in logs
-    assert folder(store, "stories").name.endswith("-3"), "a stage with a head start is not built again by its task"
+    storycloze("run", "pairs", "--name=bad", "--store", store, *TINY_OPTIONS, "--set=pairs.min_words=59", status=2)
+    state, tasks, logs = recorded("bad")
+    assert state == "Failed"
+    assert tasks == {"segment-wikipedia": "Cached", "segment-books": "Cached", "cloze": "Cached", "pairs": "Failed"}
+    assert "pairs: running (pairs.min_words: 4 -> 59)" in logs
+    state, tasks, _ = recorded("killed")
+    assert state == "Crashed"
+    assert "Running" not in tasks.values()
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        (".env", "PREFECT_API_URL={url}"),
-        ("prefect.toml", "[api]\nurl = '{url}'"),
-        ("pyproject.toml", "[tool.prefect]\napi = {{url = '{url}'}}"),
-    ],
-)
-def test_a_server_that_a_file_names_is_used_even_by_a_cached_run(store, tmp_path, name, content):
-    (tmp_path / name).write_text(content.format(url=f"http://127.0.0.1:{free_port()}/api"))
-    result = storycloze("run", "--store", store, *TINY_OPTIONS, cwd=tmp_path, status=2)
-    assert "No Prefect server answers" in result.stderr
+def test_a_server_that_prefects_settings_name_is_used(tmp_path):
+    (tmp_path / "prefect.toml").write_text(f"[api]\nurl = 'http://127.0.0.1:{free_port()}/api'")
+    assert "No Prefect server answers" in storycloze("run", "cloze", cwd=tmp_path, status=2).stderr
 
 
 def test_ctrl_c_checkpoints_and_leaves_no_process(store):
     options = [f"--set={assignment}" for assignment in LONG]
-    with started("run", "--store", store, *options, stderr=subprocess.PIPE) as process:
+    with started("run", "--name=stopped", "--store", store, *options, stderr=subprocess.PIPE) as process:
         training_processes(store)
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
@@ -158,21 +157,6 @@ def test_ctrl_c_checkpoints_and_leaves_no_process(store):
     assert process.returncode == 130
     assert "Traceback" not in errors
     assert "The same command resumes" in errors
+    assert recorded("stopped")[0] == "Crashed"
     assert_all_end(family)
     assert checkpoints_in(store)
-
-
-def test_a_child_can_interrupt_itself_although_its_starter_is_a_background_job():
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        child = Process(["-c", "import signal; signal.raise_signal(signal.SIGINT)"])
-    finally:
-        signal.signal(signal.SIGINT, before)
-    assert list(child.lines())[-1] == "KeyboardInterrupt"
-
-
-def test_a_stage_that_fails_before_the_server_is_up_is_a_failed_task(store):
-    storycloze("run", "pairs", "--name=bad", "--store", store, *TINY_OPTIONS, "--set=pairs.min_words=59", status=2)
-    state, tasks, _ = recorded("bad")
-    assert state == "Failed"
-    assert tasks == {"segment-wikipedia": "Cached", "segment-books": "Cached", "cloze": "Cached", "pairs": "Failed"}

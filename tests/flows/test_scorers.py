@@ -6,11 +6,12 @@ import pytest
 
 from common.errors import InputError
 from model.api import StoryModel
-from model.evaluation import judge
+from model.evaluation import evaluator
 from tests.helpers import build, contents, folder
 
 pytestmark = pytest.mark.usefixtures("in_process")
 HEAD = "from model.evaluation.system import Learner, System\nclass Mine(System):\n"
+AS_LEARNER = "    pass\nclass Mine(Learner):\n"
 SCORE = "    def score(self, cases): return {}\n"
 SOUND = SCORE.format("{'s': [[len(ending) for ending in case.endings] for case in cases]}")
 
@@ -55,7 +56,7 @@ def test_a_fault_is_named_with_its_place_and_gets_no_accuracy(tmp_path, mine, bo
 
 def test_a_supervised_system_with_no_fit_is_refused_before_any_stage(tmp_path, mine):
     with pytest.raises(InputError, match="has no method `fit`"):
-        build(tmp_path, "evaluate-mine", **mine(SOUND, "systems.mine.supervised=true"))
+        build(tmp_path, "evaluate-mine", **mine(AS_LEARNER + SOUND, "systems.mine.supervised=true"))
     assert not list(tmp_path.glob("cloze/*"))
 
 
@@ -67,16 +68,16 @@ def test_an_impossible_ending_may_score_minus_infinity(store, mine):
 
 @pytest.mark.parametrize("supervised", ["false", "true"])
 def test_an_interrupted_evaluation_scores_no_case_again(tmp_path, mine, monkeypatch, supervised):
-    monkeypatch.setattr(judge, "CHUNK_CASES", 2)
+    monkeypatch.setattr(evaluator, "CHUNK_CASES", 2)
     calls, stop = tmp_path / "calls", tmp_path / "stop"
-    body = f"""
-    bias = 0
-    def fit(self, cases, answers): self.bias = sum(answers)
+    body = f"""{AS_LEARNER}
+    learned = {{"bias": 0}}
+    def fit(self, cases, answers): self.learned = {{"bias": sum(answers)}}
     def score(self, cases):
         import os
         if os.path.exists('{stop}') and os.path.getsize('{calls}') == 7: raise KeyboardInterrupt
         with open('{calls}', 'a') as file: file.write('.')
-        return {{'s': [[len(ending) + self.bias for ending in case.endings] for case in cases]}}
+        return {{'s': [[len(ending) + self.learned['bias'] for ending in case.endings] for case in cases]}}
 """
     options = mine(body, f"systems.mine.supervised={supervised}")
     build(tmp_path / "calm", "evaluate-mine", **options)
@@ -96,7 +97,7 @@ def test_an_interrupted_evaluation_scores_no_case_again(tmp_path, mine, monkeypa
 @pytest.mark.parametrize(
     "scores", ["[[0, 1]] * len(cases)", "[[len(first), len(second)] for first, second in (c.endings for c in cases)]"]
 )
-def test_one_that_knows_only_two_endings_is_refused_on_more_and_told_the_cure(store, mine, tmp_path, scores):
+def test_one_that_knows_only_two_endings_is_refused_on_more_and_told_the_fix(store, mine, tmp_path, scores):
     (tmp_path / "three.csv").write_text("id,sentence1,ending1,ending2,ending3,answer\nt1,It ran.,A.,B.,C.,3")
     body, three = SCORE.format(f"{{'s': {scores}}}"), f"sets.three.path={tmp_path}/three.csv"
     with pytest.raises(InputError, match=r"The case t1 has 3 endings\. If this system knows only two.*mine\.sets"):
@@ -136,6 +137,7 @@ def test_a_learners_folder_holds_its_options_and_what_it_learned(store, mine, tm
         (LEARNER, "options.scal=2", "options do not fit.*'scal'"),
         (LEARNER, "libraries=absent-package", "pip install absent-package"),
         (LEARNER.replace("np.array([len(cases)])", "(1, 2)"), "about=x", r"learned\['mean'\]` cannot be stored"),
+        (SOUND + "    def fit(self, cases, answers): pass", "about=x", "make it a subclass of Learner"),
         (SOUND, "fitted_on=pairs", "make it a subclass of Learner"),
     ],
 )

@@ -1,11 +1,11 @@
 import pytest
 
 from common.errors import InputError
-from flows.configuration.reference import reference
-from flows.configuration.request import Request
-from flows.configuration.sections import FIELDS
-from flows.configuration.settings import load_settings
-from flows.configuration.sources import Sources
+from flows.config.reference import reference
+from flows.config.request import Request
+from flows.config.schema import FIELDS
+from flows.config.load import load_settings
+from flows.config.sources import Sources
 from tests.helpers import ROOT
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from common.errors import StageError
-from flows.cache import digests
+from flows.store import digests
 from tests.helpers import QUICK, artifact, build, contents, folder, pending, plan, replace_in
 from tests.in_process import stages_in_process
 
@@ -68,7 +68,7 @@ def test_a_scorer_edited_during_its_evaluation_is_run_again(store, tmp_path):
     options = {"set": [f"systems.mine.scorer={scorer}:Mine"]}
     with once_around("stages.evaluate", lambda: replace_in(scorer, "old", "new")):
         build(store, "evaluate-mine", **options)
-    assert artifact(store, "evaluate-mine", **options).manifest["counts"]["note"] == "new"
+    assert artifact(store, "evaluate-mine", **options).manifest.counts["note"] == "new"
     replace_in(scorer, "new", "old")
     assert list(pending(store, "evaluate-mine", **options)) == ["evaluate-mine"]
 

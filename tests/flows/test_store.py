@@ -8,47 +8,64 @@ from contextlib import closing
 import pytest
 
 from common.errors import InputError
-from flows.build import Builder
-from flows.cache.runs import Run
-from flows.cache.store import Store
+from flows.engine.runner import Runner
+from flows.store.runs import RunRecorder
+from flows.store.store import Store
 from tests.helpers import build, contents, folder, pending, plan
 
 KEY = "0123456789ab"
 
 
+@pytest.fixture
+def trained(tmp_path, toy):
+    build(tmp_path / "store", "finetune")
+    return tmp_path / "store"
+
+
 @pytest.mark.parametrize(
-    ("spoil", "reason"),
+    ("damage", "reason"),
     [
         (lambda path: path.unlink(), "is missing"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "was altered"),
         (lambda path: path.write_bytes(path.read_bytes()[::-1]), "was altered"),
-        (lambda path: shutil.copy(path, path.with_stem("stories-copy")), "does not belong"),
-        (lambda path: (path.parents[1] / "manifest.json").write_text('{"format'), "unfinished"),
+        (lambda path: shutil.copy(path, path.with_stem("copy")), "does not belong"),
+        (lambda path: path.with_name("manifest.json").write_text('{"format'), "unfinished"),
     ],
 )
-def test_a_spoiled_output_is_noticed_and_rebuilt(store, spoil, reason):
-    before = contents(store)
-    spoil(folder(store, "stories") / "train/stories-00000.parquet")
-    assert reason in pending(store)["stories"]
-    assert build(store) == ["stories"]
-    assert contents(store) == before
+def test_a_damaged_output_is_noticed_and_rebuilt(trained, damage, reason):
+    before = contents(trained, "finetune")
+    damage(folder(trained, "stories") / "text.parquet")
+    assert reason in pending(trained, "finetune")["stories"]
+    assert build(trained, "finetune") == ["stories"]
+    assert contents(trained, "finetune") == before
 
 
-def test_a_failed_rerun_leaves_the_old_artifact(store):
-    with closing(Builder(plan(store, "cloze", force=["cloze"]))) as builder, pytest.raises(ZeroDivisionError):
-        builder.build(builder.plan.graph["cloze"], lambda event: 1 / 0)
-    assert pending(store) == {}
+def test_a_failed_rerun_leaves_the_old_artifact(trained):
+    with closing(Runner(plan(trained, "stories", force=["stories"]))) as runner, pytest.raises(ZeroDivisionError):
+        runner.build(runner.plan.graph["stories"], lambda event: 1 / 0)
+    assert pending(trained, "finetune") == {}
 
 
-def test_two_runs_at_once_share_the_work(built, tmp_path):
+def test_two_runs_at_once_share_the_work(tmp_path, toy):
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(lambda _: build(tmp_path, "stories"), range(2))
-    assert sorted(first + second) == ["cloze", "stories"]
-    assert contents(tmp_path, "stories") == contents(built, "stories")
+        first, second = pool.map(lambda _: build(tmp_path / "store", "finetune"), range(2))
+    assert sorted(first + second) == ["finetune", "stories"]
+
+
+def test_a_stage_that_another_run_finishes_just_before_the_claim_is_not_built_again(tmp_path, toy, monkeypatch):
+    def claim_too_late(*arguments):
+        monkeypatch.setattr(Store, "claim", claim)
+        assert build(tmp_path, "stories") == ["stories"]
+        return claim(*arguments)
+
+    claim = Store.claim
+    monkeypatch.setattr(Store, "claim", claim_too_late)
+    assert build(tmp_path, "stories") == []
+    assert len(list(tmp_path.glob("stories/*"))) == 1
 
 
 def test_one_of_many_claims_wins_and_an_abandoned_folder_is_taken_up(tmp_path):
-    store, runs = Store(str(tmp_path)), [Run(str(tmp_path), "") for _ in range(8)]
+    store, runs = Store(str(tmp_path)), [RunRecorder(str(tmp_path), "") for _ in range(8)]
     with ThreadPoolExecutor(8) as pool:
         claims = list(pool.map(lambda run: store.claim("bpe", KEY, run.name), runs))
     (won,) = filter(None, claims)
@@ -56,11 +73,11 @@ def test_one_of_many_claims_wins_and_an_abandoned_folder_is_taken_up(tmp_path):
     assert store.claim("bpe", KEY, runs[0].name) == won
 
 
-def test_a_newer_format_is_refused(store):
-    path = folder(store, "pairs") / "manifest.json"
+def test_a_newer_format_is_refused(trained):
+    path = folder(trained, "stories") / "manifest.json"
     path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
     with pytest.raises(InputError, match=r"manifest.json has format version 99.*Upgrade"):
-        pending(store)
+        pending(trained, "finetune")
 
 
 def test_a_manifest_says_how_its_artifact_was_made(built):

@@ -11,11 +11,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from flows import plan as planning
-from flows.adoption import adopt
-from flows.cache.garbage import find_garbage, remove_garbage
-from flows.cache.store import Store
-from flows.configuration.sources import SAMPLE
+from flows.engine import plan as planning
+from flows.engine.adopt import adopt
+from flows.store.gc import GarbageCollector
+from flows.graph.build import declared_outputs
+from flows.store.store import Store
+from flows.config.sources import SAMPLE
 from tests.helpers import QUICK, build, folder, plan, request
 from tests.in_process import stages_in_process, stopping_after
 
@@ -152,10 +153,9 @@ class StoreMachine(RuleBasedStateMachine):
 
     @rule()
     def gc(self):
-        store = Store(str(self.store))
-        for garbage in find_garbage(store, store.stages()):
-            assert remove_garbage(store, garbage)
-        assert find_garbage(store, store.stages()) == []
+        collector = GarbageCollector(Store(str(self.store)), declared_outputs)
+        assert all(map(collector.remove, collector.find()))
+        assert collector.find() == []
 
     @invariant()
     def nothing_wanted_is_lost(self):
@@ -169,7 +169,7 @@ class StoreMachine(RuleBasedStateMachine):
             if served := plan(self.store, "finetune", **options_for(self.stories, steps)).statuses()[-1].artifact:
                 weights = Path(served.url, "model.safetensors").read_bytes()
                 assert weights == fresh_weights(self.stories.read_text(), steps)
-                assert served.manifest["libraries"]["torch"] == self.version("torch")
+                assert served.manifest.libraries["torch"] == self.version("torch")
 
 
 TestStore = StoreMachine.TestCase

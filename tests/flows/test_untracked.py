@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from flows.cache.syntax import PACKAGES
+from flows.store.syntax import PACKAGES
 from tests.helpers import ROOT, TINY_OPTIONS, artifact, folder, use_options
 
 pytestmark = pytest.mark.xdist_group("bare")
@@ -42,7 +42,7 @@ def bare(tmp_path_factory):
     tops = {file.parts[0] for distribution in with_dependencies(TRAINING_NEEDS) for file in distribution.files}
     for top in tops - {".."}:
         (packages / top).symlink_to(Path(sysconfig.get_path("purelib"), top))
-    for name in (*PACKAGES, "benchmarks"):
+    for name in (*PACKAGES, "storycloze", "benchmarks"):
         shutil.copytree(ROOT / name, home / "checkout" / name)
     shutil.copy(ROOT / "pyproject.toml", home / "checkout")
 
@@ -58,14 +58,14 @@ def bare(tmp_path_factory):
 
 def test_it_trains_scores_and_reports_with_the_same_keys_and_weights(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS, *use_options(built, *TEXT_STAGES)]
-    assert "pmi (headline)" in bare("flows.cli", "run", "--untracked", *options).stdout
+    assert "pmi (headline)" in bare("storycloze", "run", "--untracked", *options).stdout
     for stage in ("bpe", "pretrain", "finetune", "evaluate"):
         (manifest,) = (json.loads(path.read_text()) for path in tmp_path.glob(f"{stage}/*/manifest.json"))
         expected = artifact(built, stage).manifest
-        assert (manifest["key"], manifest["files"]) == (expected["key"], expected["files"])
+        assert (manifest["key"], manifest["files"]) == (expected.key, expected.files)
 
 
-def test_what_it_lacks_is_named_with_the_cure(bare, built, tmp_path):
+def test_what_it_lacks_is_named_with_the_fix(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS]
     assert "give each with --use" in bare("flows.cli", "run", "--untracked", *options, status=2).stderr
     assert "Add --untracked" in bare("flows.cli", "run", *options, *use_options(built, *TEXT_STAGES), status=2).stderr

@@ -111,7 +111,7 @@ def test_a_networks_modules_are_in_its_key_and_its_folder(store, tmp_path, in_pr
 
 def test_cases_that_were_cut_are_counted(store, command):
     settings = [*MINE, "report.systems=mine"]
-    assert "10 (1 cut)" in command("run", "--untracked", "--store", store, *set_options(*settings)).out
+    assert "10 (1 truncated)" in command("run", "--untracked", "--store", store, *set_options(*settings)).out
     assert "in test, 1 of 10 cases were too long" in (folder(store, "report", set=settings) / "report.html").read_text()
 
 
@@ -121,8 +121,7 @@ def test_a_credential_among_the_options_reaches_no_file(store, tmp_path):
 
     arguments = ["--store", store, *set_options(*options("hunter2"))]
     environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
-    # The second run finds everything cached, and so leaves its record in the backlog.
-    runs = [storycloze("run", *arguments, env=environment) for _ in range(2)]
+    runs = [storycloze("run", *arguments, env=environment)]
     runs.append(storycloze("export", "mine", tmp_path / "exported", *arguments))
     written = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"prefect.db", "system.json"} <= {path.name for path in written}

@@ -59,7 +59,7 @@ def test_it_resumes_to_the_same_bytes_with_its_dropout(tmp_path, mine, monkeypat
 def test_the_code_in_its_folder_runs_only_on_trust(tmp_path, mine):
     build(tmp_path, "finetune", **mine())
     model = folder(tmp_path, "finetune", **mine())
-    with pytest.raises(InputError, match="is not run unasked"):
+    with pytest.raises(InputError, match="is run only if you name it"):
         build(tmp_path / "other", "evaluate", use=[f"finetune={model}"])
     assert "evaluate" in build(tmp_path / "other", "evaluate", use=[f"finetune={model}"], **mine())
     (tmp_path / "mine.py").unlink()

@@ -11,7 +11,7 @@ import pytest
 from common.errors import InputError
 from common.tables import read_cases
 from flows.api import export_system, load_system
-from flows.configuration.sources import SAMPLE
+from flows.config.sources import SAMPLE
 from model.api import StoryModel
 from tests.helpers import TINY, build, folder, set_options
 

@@ -8,7 +8,7 @@ from common.cases import Case
 from common.job import Job
 from common.tables import read_answers, read_cases
 from flows.api import compare
-from flows.configuration.sources import SAMPLE
+from flows.config.sources import SAMPLE
 from model.pretrained.loading import load_lm
 from model.pretrained.system import PretrainedLm
 from model.pretrained.tuning import tune

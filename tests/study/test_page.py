@@ -7,8 +7,8 @@ import shlex
 import pytest
 
 from flows.api import compare
-from flows.configuration.settings import load_settings
-from flows.configuration.sources import SAMPLE
+from flows.config.load import load_settings
+from flows.config.sources import SAMPLE
 from tests.helpers import build, folder, pending
 
 pytestmark = pytest.mark.xdist_group("page")

@@ -5,8 +5,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from flows.report.claims import verdict
-from flows.report.exports import as_latex, as_markdown
-from flows.report.paired import compare_all, detectable_difference, holm, paired_p
+from flows.report.formats import as_latex, as_markdown
+from flows.report.statistics import compare_all, detectable_difference, holm, paired_p
 from model.evaluation.results import accuracy
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from common.errors import InputError
 from common.tables import read_cases
-from flows.configuration.settings import load_settings
-from flows.configuration.systems import systems_in
+from flows.config.load import load_settings
+from flows.config.systems import systems_in
 from flows.report.tables import sampled_roles
 from model.api import StoryModel
 from tests.helpers import artifact, build, folder, pending, plan
@@ -236,7 +236,7 @@ def test_no_validation_answers(store, data):
     with pytest.raises(InputError, match="validation set with answers"):
         build(store, "study", data=data, set=["study.systems=bow"])
     build(store, data=data)
-    assert "needs at least 5 stories" in artifact(store, "evaluate-bow", data=data).manifest["counts"]["left_out"]
+    assert "needs at least 5 stories" in artifact(store, "evaluate-bow", data=data).manifest.counts["left_out"]
 
 
 @pytest.mark.parametrize(

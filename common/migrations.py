@@ -1,0 +1,152 @@
+"""Converts what earlier releases stored, so that other code sees only today's formats.
+
+Stored files are never rewritten: each `upgrade_*` function converts one as it is read.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from common.errors import check_version
+
+Json = dict[str, Any]
+MANIFEST_VERSION = RUN_VERSION = SYSTEM_VERSION = 2
+
+# Version 1 stored a built-in scorer under its module's path, and had second names for two corpus weights.
+_V1_SCORERS = {
+    "model.baselines.cai.Cai": "cai",
+    "model.baselines.chaturvedi.Chaturvedi": "chaturvedi",
+    "model.baselines.cnn.Cnn": "cnn",
+    "model.baselines.embeddings.MeanEmbedding": "mean-embedding",
+    "model.baselines.embeddings.WordSimilarity": "word-similarity",
+    "model.baselines.events.NarrativeChains": "narrative-chains",
+    "model.baselines.first.First": "first",
+    "model.baselines.lin.Lin": "lin",
+    "model.baselines.logistic.BagOfWords": "bag-of-words",
+    "model.baselines.mihaylov.Mihaylov": "mihaylov",
+    "model.baselines.srinivasan.Srinivasan": "srinivasan",
+    "model.baselines.style.Style": "uw-style",
+    "model.baselines.uw.Combined": "uw",
+    "model.baselines.uw.LanguageModelFeatures": "uw-lm",
+    "model.evaluation.neural.Neural": "neural",
+    "model.pretrained.entailment.Entailment": "entailment",
+    "model.pretrained.new_head.TunedEntailment": "tuned-entailment",
+    "model.pretrained.system.PretrainedLm": "pretrained-lm",
+}
+_V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
+
+# The digests of released code whose output can be wrong, by file.
+_MISSCALED_LOSSES = {
+    "model/networks/discriminators.py": ("785d90dddf2de239",),
+    "model/networks/dssm.py": ("11e30e9dc2107d81",),
+}
+_WHOLE_SENTENCE_FINGERPRINTS = {"pipelines/pairs/fingerprints.py": ("042b3de861f7240c", "eec644879c1c76b7")}
+# By a stage's role. No such output is adopted.
+FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
+    "pretrain": _MISSCALED_LOSSES,
+    "finetune": _MISSCALED_LOSSES,
+    # This code also took a lead-in or a question for a sentence of the story.
+    "cloze": _WHOLE_SENTENCE_FINGERPRINTS,
+    # These truncated long text, and broke ties by spelling.
+    "fit": {
+        "model/evaluation/neural.py": ("cf5b3642c18efc50",),
+        "model/baselines/cnn.py": ("a98a524e5c33e88c",),
+        "model/baselines/cai.py": ("69d16bc9f877ad59",),
+    },
+    "evaluate": {"model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
+}
+
+
+def upgrade_manifest(stored: Json, url: str) -> Json:
+    check_version(stored["format_version"], MANIFEST_VERSION, url)
+    if stored["format_version"] == 1:
+        settings = upgrade_settings(stored["settings"])
+        if "run" not in stored:  # 04cec82 had another default, which changes no score.
+            settings.pop("evaluate.explained", None)
+        return stored | {"settings": settings}
+    return stored
+
+
+def upgrade_run(stored: Json, url: str) -> Json:
+    check_version(stored["format_version"], RUN_VERSION, url)
+    if stored["format_version"] == 1:
+        # 04cec82 recorded no command, preset, settings or outcome.
+        last_stage = next(reversed(stored.get("artifacts", {})), "no stage")
+        unknown = {"command_line": f"(not recorded; up to {last_stage})", "outcome": "ended" if stored["ended"] else ""}
+        return unknown | stored | {"changed": upgrade_settings(stored.get("changed", {}))}
+    return stored
+
+
+def upgrade_system(stored: Json, url: str) -> Json:
+    check_version(stored["format_version"], SYSTEM_VERSION, url)
+    if stored["format_version"] == 1:
+        settings = dict(stored["settings"])
+        return stored | {"system": upgrade_settings(settings.pop("system")), "settings": settings}
+    return stored
+
+
+def upgrade_settings(stored: Json) -> Json:
+    """Returns settings under today's keys. Today's settings are returned unchanged."""
+    upgraded = {}
+    for key, value in stored.items():
+        for old, new in _V1_KEYS.items():
+            key = key.replace(old, new)
+        key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", key)  # In a report's manifest.
+        upgraded[key] = _V1_SCORERS.get(value, value) if key.rpartition(".")[2] == "scorer" else value
+    return upgraded
+
+
+def upgrade_predictions(table: pa.Table) -> pa.Table:
+    """Adds `scores` to the predictions of 04cec82, which had a column for each of two endings."""
+    if "scores" in table.column_names:
+        return table
+    pairs = zip(table["score_1"].to_pylist(), table["score_2"].to_pylist(), strict=True)
+    return table.append_column("scores", pa.array(map(list, pairs), pa.list_(pa.float64())))
+
+
+def upgrade_details(stored: Json, main_set: str) -> Json:
+    """Adds `explained_sets` to the details of 04cec82, which explained only the main set."""
+    return {"explained_sets": {main_set: stored.get("explained")}} | stored
+
+
+def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
+    return _has_any(code, FAULTY_CODE.get(role, {}))
+
+
+def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
+    """Returns whether training text was searched for held-out cases only by whole sentences."""
+    return role in ("pairs", "stories") and _has_any(code, _WHOLE_SENTENCE_FINGERPRINTS)
+
+
+def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
+    """Returns whether a fitted system's evaluation is from 04cec82, which fitted it there and stored no model."""
+    return "fit" not in evaluation_inputs
+
+
+def _has_any(code: Mapping[str, str], digests: Mapping[str, tuple[str, ...]]) -> bool:
+    return any(code.get(file) in known for file, known in digests.items())
+
+
+def guess_training_recipes(role: str, settings: Json, libraries: Mapping[str, str]) -> Iterator[Json]:
+    """Yields the settings, code and libraries that the same training may have had in 04cec82.
+
+    That release stored no recipe beside a checkpoint. A guess is right if it gives the key in the folder's name.
+    """
+    release = json.loads(Path(__file__).with_name("recipes-04cec82.json").read_text())
+    shared_code = release["code"].pop("training")
+    settings = {key: value for key, value in settings.items() if key != "network.options"}
+    for old, new in _V1_KEYS.items():
+        if new in settings:
+            settings[old] = settings.pop(new)
+    versions = [{version, *release["libraries"].get(name, [])} for name, version in libraries.items()]
+    for accumulation, network_code, *chosen in product(range(1, 65), release["code"].values(), *versions):
+        yield {
+            "settings": settings | {f"{role}.accumulation": accumulation},
+            "code": shared_code | network_code,
+            "libraries": dict(zip(libraries, chosen, strict=True)),
+        }

@@ -1,0 +1,25 @@
+from typer import Context
+
+from common.redaction import redact
+from flows.cli import options
+from flows.cli.options import request_from, show
+
+
+def adopt(
+    context: Context,
+    stages: options.Stages = None,
+    data: options.Data = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    set: options.Set = None,
+    store: options.StoreUrl = options.DEFAULT_STORE,
+    use: options.Use = None,
+    runner: options.BeamRunner = None,
+    image: options.Image = None,
+    name: options.Name = None,
+) -> None:
+    """Take over the artifacts and checkpoints that differ only in code or libraries."""
+    from flows.engine.adopt import adopt
+    from flows.engine.progress import NAME_WIDTH
+
+    adopt(request_from(context), lambda stage, outcome: show(f"{stage.ljust(NAME_WIDTH)} {redact(outcome)}"))

@@ -1,0 +1,54 @@
+from datetime import timedelta
+
+from rich.filesize import decimal
+from typer import Context
+
+from common.job import Counts
+from flows.cli import options
+from flows.cli.options import log, request_from, show_json
+
+
+def estimate(
+    context: Context,
+    stages: options.Stages = None,
+    data: options.Data = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    set: options.Set = None,
+    store: options.StoreUrl = options.DEFAULT_STORE,
+    use: options.Use = None,
+    runner: options.BeamRunner = None,
+    image: options.Image = None,
+    force: options.Force = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Give the time, memory and disk of the pending training, from a few real steps."""
+    from flows.engine.plan import Plan
+    from flows.engine.trials import estimate_training
+    from flows.report.tables import as_text
+
+    estimates = estimate_training(Plan(request_from(context)), log)
+    if as_json:
+        show_json(estimates)
+    elif estimates:
+        print(as_text([*map(_row, estimates), _total(estimates)]))
+    else:
+        log("No training is pending.")
+
+
+def _row(estimate: Counts) -> dict[str, str]:
+    return {
+        "stage": estimate["stage"],
+        **_costs(estimate["seconds"], estimate["peak_bytes"], estimate["disk_bytes"]),
+        "steps": f"{estimate['steps']:,}",
+        "measured on": f"{estimate['device']}, {'its real' if estimate['real_text'] else 'synthetic'} text",
+    }
+
+
+def _total(estimates: list[Counts]) -> dict[str, str]:
+    seconds, peaks, disk = ([each[key] for each in estimates] for key in ("seconds", "peak_bytes", "disk_bytes"))
+    return {"stage": "all", **_costs(sum(seconds), max(peaks), sum(disk)), "steps": "", "measured on": ""}
+
+
+def _costs(seconds: float, peak_bytes: int, disk_bytes: int) -> dict[str, str]:
+    return {"time": str(timedelta(seconds=round(seconds))), "memory": decimal(peak_bytes), "disk": decimal(disk_bytes)}

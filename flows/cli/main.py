@@ -1,0 +1,57 @@
+"""The command line. Each command is a module that parses its options, calls the library and prints.
+
+Commands import the library within their functions, so that --help is quick.
+"""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
+from common.stopping import interrupt_on_stop
+from flows.cli.options import log
+from storycloze import __version__
+
+# Each is the function of its own name in the module of that name.
+COMMANDS = "run status estimate adopt path runs diff gc sentences predict compare export generate fetch serve".split()
+# These pass unknown options on to Beam.
+BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
+
+app = typer.Typer(
+    help="From raw Wikipedia and books to a model that picks a story's ending, and a report on it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for name in COMMANDS:
+    command = getattr(import_module(f"flows.cli.{name}"), name)
+    app.command(context_settings={"ignore_unknown_options": name in BEAM_COMMANDS})(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"storycloze {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    interrupt_on_stop()
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        app(prog_name="storycloze")
+    except Exception as raised:
+        error = auth_error(raised) if is_auth_error(raised) else raised
+        if not isinstance(error, InputError | StageError | OSError) and not is_retryable(error):
+            raise
+        log(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

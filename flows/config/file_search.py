@@ -1,0 +1,91 @@
+"""Expands a path, folder, glob or URL into the files of data that it names."""
+
+import glob
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from common.parallel import thread_map
+from pipelines.reading.clutter import is_paperwork, is_system_file
+
+_MODEL_FILES = ("system.json", "model.safetensors")
+# A run's record or a file of an artifact, after the store that holds it.
+_IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
+
+# What the store says of each file, by URL.
+FileInfos = dict[str, dict[str, Any]]
+
+
+def find_files(
+    location: str,
+    hint: str,
+    on_skipped_readme: Callable[[str], None] = lambda url: None,
+    store: str = "",
+    on_skipped_store: Callable[[str], None] = lambda url: None,
+) -> FileInfos:
+    """Returns the files of a path, folder, glob or URL, except READMEs, licences, and stores or models within it."""
+    root = files.absolute(location)
+    if root == store:
+        raise InputError(f"{location} is also the store. Choose another --store.")
+    try:
+        found = _expand(root, "" if _is_within(root, store) else store)
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or location} does not exist or cannot be reached. {hint}") from None
+    candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, found) if match}
+    stores = {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}
+    models = {posixpath.dirname(url) for url in found if files.name_of(url) in _MODEL_FILES}
+    for other in sorted(stores | models):
+        if other and not _is_within(root, other):
+            if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in found):
+                on_skipped_store(other)
+            found = {url: info for url, info in found.items() if not _is_within(url, other)}
+    for url, info in list(found.items()):
+        if url != root and is_paperwork(url, info["size"] or 0):
+            on_skipped_readme(url)
+            del found[url]
+    if not found:
+        raise InputError(f"{location} is empty: it holds no files. {hint}")
+    return found
+
+
+def readme_notice(urls: Iterable[str]) -> str:
+    return f"taken for a README or a licence, and not read: {', '.join(urls)}. If it is a book, rename it"
+
+
+def _is_within(url: str, folder: str) -> bool:
+    return bool(folder) and f"{url}/".startswith(f"{folder}/")
+
+
+def _expand(location: str, store: str = "") -> FileInfos:
+    """Lists files recursively, but not those of the store, which come and go while a run goes on."""
+    if _is_within(location, store):
+        return {}
+    filesystem, path = files.locate(location)
+    prefix = "" if files.is_local(location) or "://" in path else location.removesuffix(path)
+    is_web = location.startswith(("http://", "https://"))
+    if glob.has_magic(path.partition("?")[0] if is_web else path) and not filesystem.exists(path):
+        matches = [prefix + name for name in sorted(filesystem.glob(path)) if not is_system_file(files.name_of(name))]
+        expanded = thread_map(partial(_expand, store=store), matches, files.max_readers(location))
+        return {url: info for found in expanded for url, info in found.items()}
+    info = files.info(location)
+    # A web server answers for a folder with a page of links.
+    if is_web and info.get("mimetype") == "text/html" and not Path(files.name_of(path)).suffix:
+        links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
+        inside = [link for link in sorted(links) if link != path and not is_system_file(files.name_of(link))]
+        return {url: info for link in inside for url, info in _expand(link).items()}
+    if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that a broken link is named.
+        names = sorted(f"{child.name}/" if child.is_dir() else child.name for child in Path(path).iterdir())
+        inside = [f"{path}/{name.rstrip('/')}" for name in names if not is_system_file(name)]
+        return {url: info for child in inside for url, info in _expand(child, store).items()}
+    if info["type"] == "directory":
+        return {
+            f"{location}/{name}": listed
+            for name, listed in files.listing(location).items()
+            if not is_system_file(name) and name[-1:] not in "/"
+        }
+    return {location: info}

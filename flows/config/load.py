@@ -1,0 +1,133 @@
+"""Gives every setting its value: the built-in rows, a preset, a TOML file over it, and then single values."""
+
+import difflib
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from common.redaction import remember_secrets
+from common.settings import settings_of
+from flows.config.schema import BUILT_IN_PATHS, FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, setting_for
+from pipelines.reading.encoding import decode
+
+FOLDER = Path(__file__).parent
+PRESETS = FOLDER / "presets"
+BUILT_IN_ROWS = (FOLDER / "data.toml", FOLDER / "systems.toml")
+
+
+def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -> Settings:
+    presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
+    if preset not in presets:
+        raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
+    settings = dict(built_in_settings())
+    for url in filter(None, [str(PRESETS / f"{preset}.toml"), config]):
+        _assign_file(settings, url)
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
+        _assign(settings, key, _parsed(key, text), "--set")
+    if settings["pairs.min_words"] > settings["pairs.max_words"]:
+        raise InputError("pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them.")
+    remember_secrets(settings)
+    return settings
+
+
+@cache
+def built_in_settings() -> Settings:
+    """Returns the settings before any preset is applied."""
+    settings = {key: declared.default for key, declared in FIELDS.items()}
+    for path in BUILT_IN_ROWS:
+        _assign_file(settings, str(path))
+    return settings
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+
+
+def _assign_file(settings: Settings, url: str) -> None:
+    try:
+        if (text := decode(files.read_bytes(url))) is None:
+            raise InputError(f"The settings file {url} is not text. Check --config.")
+        tables = tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {url} ({type(error).__name__}). Check --config.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{url} is not valid TOML: {error}. Fix that line.") from None
+    for key, value in _flattened(tables):
+        _assign(settings, key, value, url)
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        key = prefix + name
+        if value == {} and re.fullmatch(r"(corpora|sets)\.[^.]+", key) and setting_for(f"{key}.path"):
+            yield f"{key}.path", ""  # A heading alone declares a row.
+        elif isinstance(value, dict) and not setting_for(key):
+            yield from _flattened(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _holds_options(key: str) -> bool:
+    return bool((declared := setting_for(key)) and declared.kind is dict)
+
+
+def _parsed(key: str, text: str) -> Any:
+    """Parses a TOML value, except that text needs no quotes and a list of text no brackets."""
+    kind = declared.kind if (declared := setting_for(key)) else None
+    try:
+        value = tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    if kind is tuple and isinstance(value, str):
+        return [item.strip() for item in value.strip("[]").split(",") if item.strip()]
+    return text if kind is str and not isinstance(value, str) else value
+
+
+def _assign(settings: Settings, key: str, value: Any, origin: str) -> None:
+    """Sets a value. Options, given one by one or as a table, are merged with the existing ones."""
+    parent, _, option = key.rpartition(".")
+    if _holds_options(parent):
+        key, value = parent, {option: value}
+    value = _checked(key, value, origin)
+    settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
+
+
+def _checked(key: str, value: Any, origin: str) -> Any:
+    if not (declared := setting_for(key)):
+        raise InputError(f"{origin}: there is no setting {key}. {_hint_for_unknown(key)}")
+    if declared.kind is tuple and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = tuple(value)
+    elif declared.kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if wanted := declared.unmet_rule(value):
+        raise InputError(f"{origin}: {key} must be {wanted}, not {value!r}.")
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError(f"{origin}: {key} can hold no date, time or infinite number. Put that in quotes.") from None
+    return float(value) if declared.kind is float else value
+
+
+def _hint_for_unknown(key: str) -> str:
+    table, weights = key.partition(".")[0], [f"corpora.{name}.weight" for name in ("wikipedia", "books")]
+    if key in BUILT_IN_PATHS:
+        return f"Set {BUILT_IN_PATHS[key]}."
+    if row := ROW_KEY.fullmatch(key):
+        return f"Did you mean {nearest(row['field'], settings_of(TABLES[table]))}?"
+    if override := OVERRIDE_KEY.fullmatch(key):
+        return f"Did you mean set.{nearest(override['key'], [*FIELDS, *weights])}?"
+    if table == "systems" and ".set." in key:
+        return "A system can set only how it is trained and scored."
+    if table in TABLES:
+        return f"Write it as {table}.NAME.FIELD, with a name of lower-case letters, digits, dashes and underscores."
+    in_rows = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]
+    return f"Did you mean {nearest(key, [*FIELDS, *weights, *in_rows])}?"

@@ -1,0 +1,62 @@
+"""The settings' documentation: `python -m flows.config.reference > docs/settings.md`."""
+
+import json
+
+from common.settings import Setting, settings_of
+from flows.config.load import PRESETS, load_settings
+from flows.config.schema import FIELDS, SECTIONS, TABLES, Settings
+
+INTRODUCTION = """# Settings
+
+This page is generated: `python -m flows.config.reference > docs/settings.md`.
+
+A preset gives every setting a value. `--config FILE` (TOML) goes over it, and `--set section.name=value` over both.
+The columns `cpu` and `paper` show only where those presets differ from `demo`. A setting marked ° says how or
+where work runs, and is no part of a cache key.
+"""
+OVERRIDES = (
+    "| `set.section.name` | | Its value for a setting of how it is trained or scored, or for a corpus's weight. |"
+)
+
+
+def reference() -> str:
+    names = sorted((path.stem for path in PRESETS.glob("*.toml")), key=lambda name: (name != "demo", name))
+    presets = [load_settings(name, None, []) for name in names]
+    lines = [INTRODUCTION]
+    for table, kind in TABLES.items():
+        lines += [f"## {table}.NAME\n", _line(["field", "default", "meaning"]), "|---|---|---|"]
+        for name, declared in settings_of(kind).items():
+            lines.append(_line([_name(name, declared), _value(declared.default), _meaning(declared)]))
+        lines += [OVERRIDES, ""] if table == "systems" else [""]
+    for section in SECTIONS:
+        lines += [f"## {section}\n", _line(["setting", *names, "meaning"]), "|---" * (len(names) + 2) + "|"]
+        lines += [_setting_line(key, presets) for key in FIELDS if key.partition(".")[0] == section]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _setting_line(key: str, presets: list[Settings]) -> str:
+    first, *others = (_value(preset[key]) for preset in presets)
+    meaning = _meaning(FIELDS[key])
+    return _line([_name(key, FIELDS[key]), first, *("" if other == first else other for other in others), meaning])
+
+
+def _line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _name(key: str, declared: Setting) -> str:
+    return f"`{key}` °" if declared.operational else f"`{key}`"
+
+
+def _value(value: object) -> str:
+    return f"`{json.dumps(value)}`"
+
+
+def _meaning(declared: Setting) -> str:
+    choices = ", ".join(f"`{choice}`" for choice in declared.choices)
+    return f"{declared.doc} One of {choices}." if choices else declared.doc
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

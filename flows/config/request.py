@@ -1,0 +1,105 @@
+"""A request holds a run's options, from the command line or from the flow's parameters."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from difflib import get_close_matches
+from typing import Any
+
+from common.errors import InputError
+from common.redaction import redact, redacted
+from flows.config.load import load_settings
+from flows.config.schema import Settings
+
+DEFAULT_PRESET = "demo"
+# Stands for the newest run wherever one is named.
+LATEST = "latest"
+MAX_NAME_LENGTH = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    stages: Sequence[str] = ()
+    data: str | None = None
+    preset: str | None = None
+    config: str | None = None
+    set: Sequence[str] = ()
+    store: str = "artifacts"
+    runner: str | None = None
+    force: Sequence[str] = ()
+    only: bool = False
+    use: Sequence[str] = ()
+    beam_options: Sequence[str] = ()
+    image: str | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if name == LATEST:
+            raise InputError(f"--name {LATEST}: that word always means the newest run. Choose another name.")
+        if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+            raise InputError(f"--name {name!r}: a run's name is one line of 1 to {MAX_NAME_LENGTH} characters.")
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.stages or ["report"])
+
+    @property
+    def names_a_run(self) -> bool:
+        """Returns whether any option says which artifacts are meant, and not only where work runs."""
+        choosing = [assignment for assignment in self.set if not assignment.startswith(("compute.", "beam."))]
+        return bool(self.data or self.preset or self.config or self.use or choosing)
+
+    def with_arguments(self, arguments: list[str]) -> "Request":
+        """Adds a command's arguments: stage names, and from the first unknown option on, Beam's options."""
+        split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
+        ours = [f"--{field.name}" for field in fields(self) if field.name not in ("stages", "beam_options")]
+        ours.append("--untracked")
+        for argument in arguments[split:]:
+            option = argument.partition("=")[0]
+            if option in ours:
+                raise InputError(f"This command has no option {option}. See its --help.")
+            if meant := get_close_matches(option, ours, 1, 0.8):
+                raise InputError(f"There is no option {option}. Did you mean {meant[0]}?")
+        return replace(self, stages=arguments[:split], beam_options=arguments[split:])
+
+    def command_line(self, command: str) -> str:
+        """Returns the equivalent command, without credentials."""
+        words = ["storycloze", command, *self.stages]
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if option.name in ("stages", "beam_options") or not value or value == option.default:
+                continue
+            if value is True:
+                words.append(f"--{option.name}")
+            else:
+                for item in [value] if isinstance(value, str) else value:
+                    words += [f"--{option.name}", item]
+        return shlex.join(map(redact, [*words, *self.beam_options]))
+
+    def used_urls(self) -> dict[str, str]:
+        """Returns the URL of each stage's output that `--use` gives."""
+        urls = {}
+        for use in self.use:
+            stage, _, url = use.partition("=")
+            if not url:
+                raise InputError(f"--use {use} gives no artifact. Write it as --use STAGE=URL.")
+            urls[stage] = url
+        return urls
+
+    def changes(self, settings: Settings) -> Settings:
+        """Returns the settings that differ from the preset's, without credentials, `beam` and `compute`."""
+        defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
+        changed = {key: value for key, value in settings.items() if value != defaults.get(key)}
+        return redacted({key: value for key, value in changed.items() if not key.startswith(("beam.", "compute."))})
+
+    def flow_parameters(self) -> dict[str, Any]:
+        """Returns the flow's parameters without credentials, since Prefect stores them."""
+        self.settings()  # It makes their secrets known.
+        return redacted(asdict(self))
+
+    def settings(self) -> Settings:
+        shorthands = {"beam.runner": self.runner, "compute.image": self.image}
+        assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
+        settings = load_settings(self.preset or DEFAULT_PRESET, self.config, assignments)
+        return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}

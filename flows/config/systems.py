@@ -1,0 +1,139 @@
+"""The table of systems: `systems.NAME.FIELD`, and `systems.NAME.set.KEY` for its value of another setting."""
+
+from dataclasses import dataclass, field, replace
+
+from common.errors import InputError
+from common.tables import TEXTS
+from common.user_code import is_user_class
+from flows.config.load import nearest
+from flows.config.schema import (
+    OVERRIDE_KEY,
+    ROW_KEY,
+    SECTIONS,
+    Settings,
+    SystemSettings,
+    is_operational,
+    rows_of,
+    setting_for,
+)
+from model.evaluation.registry import SCORERS
+
+MAIN = "hlstm"
+# Every system is also scored on the cases that this one gets wrong.
+ENDING_ONLY = "bow"
+# A row with none of these is taken for a mistyped name.
+DECLARING_FIELDS = {"about", "like", "scorer"}
+NEURAL = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
+_PRETRAINING = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
+SHAPED_BY = {"pretrain": _PRETRAINING, "finetune": _PRETRAINING | {"finetune"}}
+
+
+@dataclass(frozen=True)
+class SystemDefinition:
+    name: str
+    declared: SystemSettings
+    # All the settings, as this system sees them.
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class _SystemRow:
+    fields: Settings = field(default_factory=dict)
+    overrides: Settings = field(default_factory=dict)
+
+
+def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
+    rows: dict[str, _SystemRow] = {}
+    for key, value in settings.items():
+        if override := OVERRIDE_KEY.fullmatch(key):
+            rows.setdefault(override["row"], _SystemRow()).overrides[override["key"]] = value
+        elif (match := ROW_KEY.fullmatch(key)) and match["table"] == "systems":
+            rows.setdefault(match["row"], _SystemRow()).fields[match["field"]] = value
+    _check_rows(rows, corpora=list(rows_of(settings, "corpora")))
+    shared = {key: value for key, value in settings.items() if not key.startswith("systems.")}
+    systems = {}
+    for name in rows:
+        row = _inherited(name, rows)
+        declared = _declaration(name, row.fields)
+        systems[name] = SystemDefinition(name, declared, _settings_for(declared, row.overrides, shared))
+    return systems
+
+
+def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
+    declared = [name for name, row in rows.items() if row.fields.keys() & DECLARING_FIELDS]
+    for name, row in rows.items():
+        if name not in declared:
+            raise InputError(
+                f"There is no system {name!r}. Did you mean {nearest(name, declared)}? "
+                f"To declare a new one, set systems.{name}.about."
+            )
+        for corpus in (key.split(".")[1] for key in row.overrides if key.startswith("corpora.")):
+            if corpus not in corpora:
+                raise InputError(
+                    f"systems.{name}: there is no corpus {corpus!r}. Did you mean {nearest(corpus, corpora)}?"
+                )
+    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - {"about", "published", "libraries", "sets"}):
+        raise InputError(
+            f"systems.{MAIN} cannot have its own {refused[0]}: the main model's settings are the top-level ones. "
+            "Set those, or declare a variant."
+        )
+
+
+def _inherited(name: str, rows: dict[str, _SystemRow], children: tuple[str, ...] = ()) -> _SystemRow:
+    row = rows[name]
+    if not (parent_name := row.fields.get("like")):
+        return row
+    if parent_name not in rows or parent_name in (name, *children):
+        hint = "That makes a cycle." if parent_name in rows else f"Did you mean {nearest(parent_name, rows)}?"
+        raise InputError(f"systems.{name}.like cannot be {parent_name!r}. {hint}")
+    parent = _inherited(parent_name, rows, (name, *children))
+    not_inherited = {"about", "published"}
+    if "scorer" in row.fields:  # These two belong to the parent's class.
+        not_inherited |= {"options", "fitted_on"}
+    fields = {key: value for key, value in parent.fields.items() if key not in not_inherited}
+    return _SystemRow(_merged(fields, row.fields), _merged(parent.overrides, row.overrides))
+
+
+def _merged(base: Settings, changes: Settings) -> Settings:
+    """Merges tables of options, and replaces other values."""
+    merged = {key: base[key] | value for key, value in changes.items() if key in base and isinstance(value, dict)}
+    return base | changes | merged
+
+
+def _declaration(name: str, fields: Settings) -> SystemSettings:
+    declared = SystemSettings(**(fields if "scorer" in fields else NEURAL | fields))
+    if declared.scorer not in SCORERS and not is_user_class(declared.scorer):
+        raise InputError(f"systems.{name}.scorer: there is no scorer {declared.scorer!r}. Give it as file.py:Class.")
+    if unknown := [section for section in declared.reads if section not in SECTIONS]:
+        raise InputError(
+            f"systems.{name}.reads: there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}."
+        )
+    if declared.options and "scorer" not in fields:
+        raise InputError(f"systems.{name}.options are for a scorer. Give a network's in set.network.options.")
+    fitted_on = declared.fitted_on or ("validation" if declared.supervised else "")
+    if fitted_on == "test":
+        raise InputError(f"systems.{name}.fitted_on cannot be the test set, whose answers choose nothing.")
+    if declared.supervised and fitted_on in TEXTS:
+        raise InputError(f"systems.{name} is fitted on {fitted_on}, which has no answers. Leave out `supervised`.")
+    return replace(declared, fitted_on=fitted_on, supervised=fitted_on not in ("", *TEXTS))
+
+
+def _settings_for(declared: SystemSettings, overrides: Settings, shared: Settings) -> Settings:
+    base = dict(shared)
+    if declared.independent:
+        base |= {key: default.default for key in shared if _is_model_setting(key) and (default := setting_for(key))}
+    if "network.architecture" in overrides:  # The main network's options are not another's.
+        base["network.options"] = {}
+    # A variant that would have trained another model must not go on from the main one.
+    changed_sections = {key.partition(".")[0] for key in overrides}
+    for stage, sections in SHAPED_BY.items():
+        if declared.independent or changed_sections & sections:
+            base[f"{stage}.continue_from"] = ""
+    return _merged(base, overrides)
+
+
+def _is_model_setting(key: str) -> bool:
+    """Returns False for the settings that all systems share: the files, the cases and the tagger."""
+    if key.startswith("corpora."):
+        return key.endswith(".weight")
+    return not key.startswith(("cloze.", "sets.", "tagger.")) and not is_operational(key)

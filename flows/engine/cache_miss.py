@@ -1,0 +1,110 @@
+"""Explains why a stage is not cached, and finds the earlier work that `adopt` could take over."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from common import files, migrations
+from common.job import RESUME, WORK
+from common.redaction import redact
+from flows.graph.stage import Stage, StageKind
+from flows.graph.text import FINGERPRINTS
+from flows.store.artifact import MANIFEST, Artifact
+from flows.store.keys import Recipe, summary
+from flows.store.store import INPUT_STAMP, RECIPE, Store
+
+ADOPTABLE = "only code or a library changed"
+ADOPT_HINT = "to keep that work, run `storycloze adopt` with these options"
+_CHECKPOINT = re.compile(rf"(?:{RESUME}|{WORK}/checkpoints)/step-(\d+)-\w+\.safetensors")
+
+
+class Adoptable(NamedTuple):
+    folder: str
+    recipe: Recipe
+    # None for a finished artifact.
+    checkpoint_step: int | None = None
+
+
+def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
+    if same := next(store.history(stage.name, recipe.key), None):
+        return f"its output is damaged: {store.damage(same)}"
+    if adoptable := find_adoptable(store, stage, recipe):
+        offer = _adoption_offer(stage, recipe, adoptable)
+        if store.unfinished(stage.name, recipe.key):
+            return f"{offer}; or let `run` finish the attempt that the new code has begun"
+        return offer
+    if store.attempts(stage.name, recipe.key):
+        return "an attempt is unfinished"
+
+    earlier = (artifact.manifest for artifact in _newest_first(store, stage))
+    changes = [(recipe.user_changes(old), recipe.code_changes(old)) for old in earlier]
+    if not changes:
+        return "never built"
+    user_changes, code_changes = min(changes, key=lambda both: tuple(map(len, both)))
+    return summary(user_changes + code_changes)
+
+
+def _adoption_offer(stage: Stage, recipe: Recipe, adoptable: Adoptable) -> str:
+    changes = summary(recipe.code_changes(adoptable.recipe))
+    if adoptable.checkpoint_step:
+        return f"{ADOPTABLE} since its checkpoint of step {adoptable.checkpoint_step}: {changes}; {ADOPT_HINT}"
+    offer = f"{ADOPTABLE}: {changes}; {ADOPT_HINT}"
+    if stage.kind in (StageKind.TRAINING, StageKind.BEAM):
+        return f"{offer}, or add --use {shlex.quote(f'{stage.name}={redact(adoptable.folder)}')}"
+    return offer
+
+
+def find_adoptable(store: Store, stage: Stage, recipe: Recipe) -> Adoptable | None:
+    """Returns work that differs only in code or libraries. A report is always made again, to show what was adopted."""
+    if stage.kind is StageKind.REPORT or not all(recipe.inputs.values()):
+        return None
+    found = [
+        Adoptable(artifact.url, artifact.manifest)
+        for artifact in _newest_first(store, stage)
+        if _is_compatible(artifact.manifest, recipe, stage.role) and not store.damage(artifact)
+    ]
+    if not found and stage.trains:
+        found = list(_adoptable_checkpoints(store, stage, recipe))
+    # The newest may come from an edit that has been undone since, so the closest is taken.
+    return min(found, key=lambda work: len(recipe.code_changes(work.recipe)), default=None)
+
+
+def _newest_first(store: Store, stage: Stage) -> list[Artifact]:
+    return sorted(store.history(stage.name), key=lambda made: made.manifest.timings["finished"], reverse=True)
+
+
+def _is_compatible(old: Recipe, recipe: Recipe, role: str) -> bool:
+    if migrations.may_have_leaks(role, old.code):  # `adopt` searches such text for today's held-out cases.
+        fingerprints = f"cloze/{FINGERPRINTS}"
+        old = replace(old, inputs=old.inputs | {fingerprints: recipe.inputs[fingerprints]})
+    return old.key != recipe.key and not recipe.user_changes(old) and not migrations.has_faulty_code(role, old.code)
+
+
+def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterator[Adoptable]:
+    """Yields those that are further on than any checkpoint of this key, the furthest first."""
+    steps = {folder: _checkpoint_step(folder) for folder in store.attempts(stage.name)}
+    reached = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
+    for folder in sorted(steps, key=steps.__getitem__, reverse=True):
+        old = _recipe_of(folder, stage, recipe) if steps[folder] > reached else None
+        if old and _is_compatible(old, recipe, stage.role):
+            yield Adoptable(folder, old, steps[folder])
+
+
+def _checkpoint_step(folder: str) -> int:
+    """Returns 0 unless the folder is an unfinished attempt that may be resumed."""
+    names = files.listing(folder)
+    if MANIFEST in names or INPUT_STAMP in names:
+        return 0
+    return max((int(match[1]) for match in map(_CHECKPOINT.fullmatch, names) if match), default=0)
+
+
+def _recipe_of(folder: str, stage: Stage, recipe: Recipe) -> Recipe | None:
+    if files.exists(url := f"{folder}/{RECIPE}"):
+        stored = Recipe(**files.read_json(url))
+        return replace(stored, settings=migrations.upgrade_settings(stored.settings))
+    for guess in migrations.guess_training_recipes(stage.role, recipe.settings, recipe.libraries):
+        if files.name_of(folder).startswith((old := replace(recipe, **guess)).key):
+            return replace(old, settings=migrations.upgrade_settings(old.settings))
+    return None

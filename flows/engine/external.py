@@ -1,0 +1,48 @@
+"""Artifacts from elsewhere: those that `--use` gives, and the models that `continue_from` trains further."""
+
+from fnmatch import filter as matching
+
+from common.errors import InputError
+from common.tables import SPLITS
+from flows.config.schema import Settings, rows_of
+from flows.config.sources import NONE
+from flows.graph.stage import Stage
+from flows.store.artifact import Artifact
+from flows.store.store import Store
+
+
+def used_artifact(store: Store, stage: Stage, url: str) -> Artifact:
+    artifact = store.open(url)
+    if not matching(artifact.manifest.files, stage.outputs[0]):
+        raise InputError(
+            f"--use {stage.name}={url}: that folder has no {stage.outputs[0]}. "
+            f"Give the folder that `storycloze path {stage.name}` printed where it was built."
+        )
+    return artifact
+
+
+def continued_model(store: Store, stage: Stage) -> Artifact:
+    artifact = store.open(stage.continue_from)
+    if stage.outputs[0] not in artifact.manifest.files:
+        raise InputError(
+            f"{stage.role}.continue_from: {stage.continue_from} has no {stage.outputs[0]}. "
+            f"Give the folder that `storycloze path {stage.name}` printed."
+        )
+    return artifact
+
+
+def check_used(used: dict[str, Artifact], settings: Settings) -> None:
+    tokenizers = {
+        name: used[name].digest("tokenizer.model")
+        for name in ("bpe", "pretrain", "finetune")
+        if name in used and "tokenizer.model" in used[name].manifest.files
+    }
+    if len(set(tokenizers.values())) > 1:
+        raise InputError(
+            f"The artifacts given for {' and '.join(tokenizers)} hold different tokenizers. "
+            "A model brings its own, so keep only the last of these in --use."
+        )
+    if cloze := used.get("cloze"):
+        for name, row in rows_of(settings, "sets").items():
+            if name not in SPLITS and row["path"] != NONE and f"{name}.parquet" not in cloze.manifest.files:
+                raise InputError(f"--use cloze: that artifact has no set {name}. Build it again with sets.{name}.path.")

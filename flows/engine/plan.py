@@ -1,0 +1,273 @@
+"""A request worked out against a store: the stages that it needs, each one's key and job, and which are cached."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+from common import files
+from common.errors import InputError
+from common.job import RESUME, Job, RawFile
+from common.redaction import redact, redacted
+from common.user_code import is_user_class
+from common.versions import library_version
+from flows.config.experiment import experiment_from
+from flows.config.load import nearest
+from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.schema import Settings
+from flows.config.sources import Sources
+from flows.engine.cache_miss import why_pending
+from flows.engine.data_files import changed_data_files
+from flows.engine.external import check_used, continued_model, used_artifact
+from flows.graph.build import build_graph
+from flows.graph.stage import Graph, Stage, StageKind, role_of, with_ancestors
+from flows.graph.validate import RawFiles, validate_stages
+from flows.report.provenance import RunOptions
+from flows.store.artifact import Artifact
+from flows.store.code_digests import code_digests
+from flows.store.digests import digest_of, stamp_of
+from flows.store.keys import DataFile, Recipe, summary
+from flows.store.store import Store
+from flows.store.user_files import user_files
+from model.pretrained.hub import hub_models
+
+Artifacts = dict[str, Artifact]
+
+
+class Status(NamedTuple):
+    stage: str
+    artifact: Artifact | None
+    reason: str
+
+
+class Plan:
+    def __init__(self, request: Request) -> None:
+        self.request, self.settings, self.targets = request, request.settings(), request.targets
+        self.sources, given = Sources(request, self.settings), request.used_urls()
+        self.graph = build_graph(experiment_from(self.settings, self.sources, given, self.targets))
+        _check_names([*self.targets, *request.force, *given], self.graph)
+        # Why the default run ends short of the main model's result, if it does.
+        self.missing_data: list[str] = []
+        if not request.stages and not self.sources.folder:
+            self.targets, self.missing_data = _reachable_targets(self.graph, given, self.sources.has_sets())
+        self.stages = with_ancestors(self.graph, self.targets, given)
+        built = [stage for stage in self.stages if stage.name not in given]
+        _check_buildable(built, request.force)
+
+        self.store = Store(request.store)
+        self.used = {name: used_artifact(self.store, self.graph[name], url) for name, url in given.items()}
+        check_used(self.used, self.settings)
+        self.continued = {stage.name: continued_model(self.store, stage) for stage in built if stage.continue_from}
+        self.raw_files: RawFiles = {}
+        for stage in built:
+            self.read_files(stage)
+        validate_stages(self.graph, built, self.raw_files)
+
+    def upstream(self, stage: Stage) -> list[str]:
+        return [] if stage.name in self.used else stage.needs
+
+    def read_files(self, stage: Stage) -> dict[str, str]:
+        """Takes the stage's raw files as they are now. Returns a stamp for each file of the user's that it reads."""
+        found = {role: self.sources.files(role, key) for role, key in stage.files.items()}
+        self.raw_files[stage.name] = {
+            role: [RawFile(url=url, **described) for url, described in self.store.digests.describe(infos).items()]
+            for role, infos in found.items()
+            if infos
+        }
+        read = {url: info for infos in found.values() for url, info in infos.items()}
+        read |= {path: files.info(path) for path in user_files(stage.code.classes).values() if files.exists(path)}
+        for folder in filter(_is_model_folder, stage.code.models):
+            read |= {f"{folder}/{name}": info for name, info in files.listing(folder).items()}
+        return {url: stamp_of(info) for url, info in read.items()}
+
+    def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
+        names = [name for name in [*stage.needs, *self._reported_stages(stage)] if name in artifacts]
+        inputs = {self._input_name(stage, name): artifacts[name].url for name in names}
+        if model := self.continued.get(stage.name):
+            inputs["continued"] = model.url
+        job = Job(
+            stage.code.function,
+            output,
+            arguments=stage.arguments,
+            data=self.raw_files[stage.name],
+            settings=stage.settings,
+            inputs=inputs,
+            user_files=user_files(stage.code.classes),
+        )
+        if stage.kind is StageKind.REPORT:
+            return replace(job, settings=redacted(job.settings), arguments={"run": asdict(self._run_options(stage))})
+        return job
+
+    def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
+        code = stage.code
+        # Where a user's class or model lies changes nothing.
+        paths = [*filter(_is_model_folder, code.models), *filter(is_user_class, code.classes)]
+        settings = stage.key_settings
+        settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
+        return Recipe(
+            settings=_without_secrets(settings),
+            inputs=self._input_digests(stage, artifacts),
+            data={role: list(map(_without_url, found)) for role, found in self.raw_files[stage.name].items()},
+            code=code_digests(code.function, *code.classes),
+            libraries={name: library_version(name) for name in code.libraries}
+            | dict(model_versions(stage, self.store)),
+        )
+
+    def status(self, stage: Stage, artifacts: Artifacts) -> Status:
+        """Returns whether the stage is cached, given the artifacts upstream, and if not, why."""
+        if stage.name in self.used:
+            return Status(stage.name, self.used[stage.name], "given by --use")
+        recipe = self.recipe(stage, artifacts)
+        waiting = [name for name in stage.needs if name not in artifacts]
+        if stage.name in self.request.force:
+            return Status(stage.name, None, "forced")
+        if not waiting and (artifact := self.store.find(stage.name, recipe.key)):
+            if changed := changed_data_files(artifact, stage, self.store):
+                return Status(stage.name, None, f"the file of {changed[0]} changed")
+            return Status(stage.name, artifact, "up to date")
+        reasons = [why_pending(self.store, stage, recipe)]
+        if waiting:
+            reasons.append(f"waits for {summary(waiting, ', ')}")
+        return Status(stage.name, None, "; ".join(filter(None, reasons)))
+
+    def statuses(self) -> list[Status]:
+        artifacts: Artifacts = {}
+        statuses = []
+        for stage in self.stages:
+            statuses.append(status := self.status(stage, artifacts))
+            if status.artifact:
+                artifacts[stage.name] = status.artifact
+        if files.exists(self.store.url):
+            self.store.digests.save()
+        return statuses
+
+    def pending(self, statuses: list[Status]) -> list[Stage]:
+        """Returns the stages to build, unless `--only` forbids one."""
+        asked = {*self.targets, *self.request.force}
+        # To ask for a system's evaluation is to ask for its fit.
+        asked |= {replace(self.graph[name].id, role="fit").name for name in asked if role_of(name) == "evaluate"}
+        for name, artifact, reason in statuses:
+            if self.request.only and not artifact and name not in asked:
+                raise InputError(
+                    f"--only forbids building {name}, which is not cached ({reason}). "
+                    f"Leave out --only, or give it with --use {name}=URL."
+                )
+        return [self.graph[status.stage] for status in statuses if not status.artifact]
+
+    @property
+    def borrowed(self) -> Artifacts:
+        return self.used | {f"{name}.continue_from": artifact for name, artifact in self.continued.items()}
+
+    @property
+    def command(self) -> str:
+        """Returns a digest that is the same for runs with the same stages, settings and paths."""
+        urls = [file["url"] for roles in self.raw_files.values() for found in roles.values() for file in found]
+        stages = [(stage.name, stage.key_settings, user_files(stage.code.classes)) for stage in self.stages]
+        borrowed = {name: (artifact.url, artifact.digest()) for name, artifact in self.borrowed.items()}
+        return digest_of([sorted(self.targets), stages, urls, borrowed])[:16]
+
+    def _run_options(self, stage: Stage) -> RunOptions:
+        """Returns the options for a report's page. They are in no key: equal keys give equal results."""
+        return RunOptions(
+            stage=stage.name,
+            data=redact(self.request.data or ""),
+            preset=self.request.preset or DEFAULT_PRESET,
+            changed=self.request.changes(self.settings),
+            used=list(map(redact, self.request.use)),
+            borrowed=[
+                DataFile(name=name, size=found.size, digest=found.digest()) for name, found in self.borrowed.items()
+            ],
+        )
+
+    def _reported_stages(self, stage: Stage) -> list[str]:
+        """Returns a report's ancestors, all of which it describes. Any other stage has none."""
+        if stage.kind is not StageKind.REPORT:
+            return []
+        return [earlier.name for earlier in with_ancestors(self.graph, stage.needs, self.used)]
+
+    def _input_name(self, stage: Stage, needed: str) -> str:
+        return needed if stage.kind is StageKind.REPORT else self.graph[needed].id.input_name
+
+    def _input_digests(self, stage: Stage, artifacts: Artifacts) -> dict[str, str | None]:
+        digests: dict[str, str | None] = {}
+        for name in stage.needs:
+            artifact, file = artifacts.get(name), stage.only_file.get(self.graph[name].role, "")
+            label = "/".join(filter(None, [self._input_name(stage, name), file]))
+            digests[label] = artifact.digest(file) if artifact else None
+        for name in self._reported_stages(stage):
+            digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None
+        if model := self.continued.get(stage.name):
+            # A checkpoint's name holds its digest.
+            digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
+        return digests
+
+
+def cached(statuses: list[Status]) -> Artifacts:
+    return {status.stage: status.artifact for status in statuses if status.artifact}
+
+
+def model_versions(stage: Stage, store: Store) -> Iterator[tuple[str, str]]:
+    """Yields the name of each pretrained model that the stage loads, with its version, commit or digest."""
+    on_the_hub = {model.name: model for model in hub_models(stage.settings)}
+    for name in stage.code.models:
+        if _is_model_folder(name):
+            yield files.name_of(files.absolute(name)), digest_of(store.describe(files.absolute(name)))[:12]
+        elif name in on_the_hub:
+            yield name, on_the_hub[name].commit()
+        else:
+            yield name, library_version(name)
+
+
+def _reported_digest(artifact: Artifact) -> str:
+    """Returns a digest of the outputs, and of the parts of the manifest that a report shows."""
+    manifest = artifact.manifest
+    return digest_of([artifact.digest(), manifest.settings, manifest.counts, manifest.adopted])
+
+
+def _without_secrets(settings: Settings) -> Settings:
+    """Replaces credentials by a digest, which stays in the key since a URL's query may also select data."""
+    shown = redacted(settings)
+    return shown if shown == settings else shown | {"redacted values": digest_of(settings)[:8]}
+
+
+def _without_url(file: RawFile) -> DataFile:
+    return {"name": files.name_of(file["url"]), "size": file["size"], "digest": file["digest"]}
+
+
+def _is_model_folder(name: str) -> bool:
+    return files.exists(f"{name}/meta.json") or files.exists(f"{name}/config.json")
+
+
+def _reachable_targets(graph: Graph, given: Collection[str], has_sets: bool) -> tuple[list[str], list[str]]:
+    """Returns the stages that part of the data allows, and what the others lack."""
+
+    def skip_reasons(name: str) -> list[str]:
+        return [
+            stage.skip_reason
+            for stage in with_ancestors(graph, [name], given)
+            if stage.skip_reason and stage.name not in given
+        ]
+
+    missing = list(dict.fromkeys(skip_reasons("evaluate")))
+    buildable = [
+        stage.name for stage in with_ancestors(graph, ["evaluate"], given) if missing and not skip_reasons(stage.name)
+    ]
+    return [*buildable, "report"] if has_sets or "cloze" in given else buildable, missing
+
+
+def _check_names(names: Sequence[str], graph: Graph) -> None:
+    for name in names:
+        if name not in graph:
+            raise InputError(
+                f"There is no stage {name!r}. Did you mean {nearest(name, graph)}? "
+                "`storycloze status study` lists them all."
+            )
+
+
+def _check_buildable(built: list[Stage], forced: Sequence[str]) -> None:
+    if unbuilt := sorted(set(forced) - {stage.name for stage in built}):
+        raise InputError(
+            f"--force {unbuilt[0]}: this run does not build that stage. Name it as a target, without --use."
+        )
+    for stage in built:
+        if stage.skip_reason:
+            raise InputError(f"{stage.name} cannot run. {stage.skip_reason}")

@@ -1,0 +1,111 @@
+"""Child processes that end with their parent, even if that is killed, and leave no process behind.
+
+Each leads its own process group. It is stopped with SIGTERM first, so that training can write a checkpoint.
+"""
+
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import runpy
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from common.nvidia import driver_cuda_version
+from common.stopping import GRACE_SECONDS, STOP_SIGNALS
+from common.versions import ROOT
+
+# Neither CUDA nor the system libraries of macOS survive a fork.
+CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
+# What multiprocessing reports if it has lost the fork server, as when a signal reached the parent's whole group.
+UNKNOWN_STATUS = 255
+
+
+def start_fork_server(modules: list[str]) -> None:
+    """Starts importing slow libraries, once for all later children. Only the first call has an effect."""
+    _set_child_defaults()
+    if CAN_FORK:
+        multiprocessing.set_forkserver_preload(modules)
+        multiprocessing.forkserver.ensure_running()
+
+
+def _set_child_defaults() -> None:
+    # Keeps a user's own model.py or flows/ from hiding these packages.
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    # OpenMP threads that spin for long make training ten times slower on a machine with other work.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+
+class Process:
+    def __init__(self, command: list[str], environment: dict[str, str] | None = None, fork: bool = True) -> None:
+        """Runs a module and its arguments, as `python -m` does."""
+        _set_child_defaults()
+        environment = os.environ | (environment or {})
+        if (ROOT / "pyproject.toml").exists():  # A checkout need not be installed.
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), environment.get("PYTHONPATH")]))
+        context = (
+            multiprocessing.get_context("forkserver") if fork and CAN_FORK else multiprocessing.get_context("spawn")
+        )
+        self._output, output = context.Pipe(duplex=False)
+        self._alive, alive = context.Pipe(duplex=False)
+        self._process = context.Process(target=_run_module, args=(command, environment, output, alive))
+        with output, alive:
+            self._process.start()
+        self.pid: int = self._process.pid  # type: ignore[assignment]
+        self._ended = threading.Event()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
+        self._process.join()
+        with self._alive:
+            if self._process.exitcode == UNKNOWN_STATUS:
+                self._alive.poll(None)  # Only the child holds the other end.
+        self._signal(signal.SIGKILL)
+        self._ended.set()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def lines(self) -> Iterator[str]:
+        """Yields its standard output and error."""
+        with self._output, open(self._output.fileno(), "rb", closefd=False) as output:
+            yield from (line.decode(errors="replace").rstrip() for line in output)
+
+    def wait(self, seconds: float | None = None) -> int | None:
+        """Returns the exit status, or None if it is still running."""
+        return self._process.exitcode if self._ended.wait(seconds) else None
+
+    def stop(self, grace: float = GRACE_SECONDS) -> None:
+        if not self._ended.is_set():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGTERM)
+        if not self._ended.wait(grace):
+            self._signal(signal.SIGKILL)
+            self._ended.wait()
+
+
+def _run_module(command: list[str], environment: dict[str, str], output: Connection, alive: Connection) -> None:
+    os.setsid()
+    for stream in (1, 2):
+        os.dup2(output.fileno(), stream)
+    os.environ.clear()
+    os.environ.update(environment)
+    # A background job ignores SIGINT, with which Prefect's worker stops itself.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    sys.argv = command
+    runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+
+
+def _stop_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,35 @@
+"""Limits how many stages use the cores, or the GPU, at once."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from flows.config.schema import Settings, expects_gpu
+from flows.graph.stage import Stage, StageKind
+
+
+class ResourceLimiter:
+    def __init__(self, settings: Settings) -> None:
+        self._on_gpu = expects_gpu(settings)
+        cores = max(os.cpu_count() or 1, 2)
+        # Apart, so that what a training waits for does not queue behind the evaluations of other systems.
+        self._cores, self._cores_for_scoring = threading.Semaphore(cores), threading.Semaphore(cores)
+        self._device = threading.Semaphore(settings["compute.side_by_side"])
+        self._scoring = threading.Semaphore(1)
+
+    @contextmanager
+    def slot(self, stage: Stage) -> Iterator[None]:
+        """Waits until the stage may run."""
+        if stage.trains:
+            needed = [self._device]
+        elif self._on_gpu and stage.kind is StageKind.SCORING and "compute" in stage.settings:
+            needed = [self._scoring, self._device]
+        elif stage.kind is StageKind.SCORING:
+            needed = [self._cores_for_scoring]
+        else:
+            needed = [self._cores]
+        with ExitStack() as held:
+            for semaphore in needed:
+                held.enter_context(semaphore)
+            yield

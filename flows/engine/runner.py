@@ -1,0 +1,268 @@
+"""Builds a plan's stages: claims a folder, runs the job, tries again where that may help, and commits."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from common import files
+from common.errors import DryRun, InputError, StageError, TransientError, auth_error, is_auth_error, is_retryable
+from common.job import FILE_NAMES, NAMING_FILES, Counts, Job
+from common.parallel import for_each
+from common.redaction import redact, redacted
+from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.schema import machine_count
+from flows.engine.data_files import changed_data_files, data_digests, keep_data_files
+from flows.engine.jobs import Event, Listener, Worker, follow, ignore_event, preload_libraries, start_worker
+from flows.engine.plan import Artifacts, Plan, cached
+from flows.engine.preflight import hardware_check, input_check, notices
+from flows.engine.resources import ResourceLimiter
+from flows.engine.snapshot import InputSnapshot
+from flows.graph.stage import Stage, StageKind
+from flows.store.artifact import Artifact, Manifest, read_artifact
+from flows.store.keys import Recipe
+from flows.store.runs import FINISHED, RunRecorder, read_run
+from flows.store.store import ADOPTED, RECIPE
+from pipelines.file_names import current_names, rename_files
+
+Result = TypeVar("Result")
+
+RETRY_SECONDS = (1, 3, 9, 27)
+
+
+def with_retries(work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep) -> Result:
+    """Tries again after passing errors, with longer and longer pauses. A cluster's packages have no tenacity."""
+    pauses = iter(RETRY_SECONDS)
+    while True:
+        try:
+            return work()
+        except Exception as error:
+            if is_auth_error(error):
+                raise auth_error(error) from None
+            if not is_retryable(error):
+                raise
+            if (seconds := next(pauses, None)) is None:
+                raise StageError(f"Gave up after {len(RETRY_SECONDS) + 1} tries: {error}") from None
+            listen(_note(f"trying again in {seconds} s after: {error}"))
+        pause(seconds)
+
+
+def _note(message: str) -> Event:
+    return {"event": "note", "message": message}
+
+
+class Runner:
+    def __init__(self, plan: Plan, command: str = "run") -> None:
+        self.plan, self.store = plan, plan.store
+        self.artifacts: Artifacts = {}
+        self._workers: set[Worker] = set()
+        self._limiter, self._stopped = ResourceLimiter(plan.settings), threading.Event()
+        self._machines = machine_count(plan.settings)
+        try:
+            self.run = RunRecorder(self.store.url, plan.command, **_run_details(plan, command))
+        except OSError as error:
+            if is_retryable(error):
+                raise
+            raise InputError(f"Cannot write to the store {self.store.url}: {error}. Choose another --store.") from None
+
+    def preflight(self, listen: Listener) -> None:
+        """Refuses, before any long work, whatever can be known to fail."""
+        statuses = self.plan.statuses()
+        # Recorded at once, so that `gc` spares what this run has yet to reach.
+        self.run.use({stage: artifact.url for stage, artifact in cached(statuses).items()})
+        pending = self.plan.pending(statuses)
+        preload_libraries(pending)
+        for message in notices(self.plan, statuses):
+            listen(_note(message))
+        if job := input_check(self.plan, pending):
+            self._run_job(job, ignore_event)
+        if job := hardware_check(self.plan, pending, cached(statuses)):
+            listen(_note("taking a trial step of the training"))
+            self._run_job(job, listen, trains=True)
+
+    def waits_for(self, stage: Stage) -> list[str]:
+        """Returns the stages that must have ended before this one starts."""
+        if self._machines == 1:
+            return self.plan.upstream(stage)
+        # The machines' launchers take the stages one by one, so that they meet for the same training.
+        names = [other.name for other in self.plan.stages]
+        return names[: names.index(stage.name)]
+
+    def build(self, stage: Stage, listen: Listener) -> bool:
+        """Builds the stage unless it is cached, and returns whether it ran. After a dry run upstream it is skipped."""
+        if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
+            return False
+        try:
+            return with_retries(lambda: self._build(stage, listen), listen, self._pause)
+        except DryRun as outcome:
+            listen(_note(str(outcome)))
+            return False
+        except (StageError, OSError) as error:
+            raise StageError(f"{stage.name} failed. {error}") from None
+
+    def folders(self) -> dict[str, str]:
+        """Returns the folder of each artifact, in the order of the stages."""
+        return {
+            stage.name: self.artifacts[stage.name].url for stage in self.plan.stages if stage.name in self.artifacts
+        }
+
+    def keep(self, stage: Stage, artifact: Artifact) -> None:
+        self.run.use({stage.name: artifact.url})
+        self.artifacts[stage.name] = artifact
+
+    def claim(self, stage: Stage, recipe: Recipe, input_stamp: str, force: bool = False) -> str | None:
+        found = self.store.find(stage.name, recipe.key) if stage.kind is StageKind.SCORING else None
+        force |= stage.name in self.plan.request.force or bool(found and changed_data_files(found, stage, self.store))
+        folder = self.store.claim(stage.name, recipe.key, self.run.name, force, input_stamp)
+        if folder:
+            self.run.use({stage.name: folder})
+        return folder
+
+    def _build(self, stage: Stage, listen: Listener) -> bool:
+        waited = False
+        while True:
+            _, artifact, reason = self.plan.status(stage, self.artifacts)
+            if artifact:
+                self.keep(stage, self._with_current_names(stage, artifact))
+                listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
+                return False
+            inputs = InputSnapshot(self.plan, stage, self.artifacts)
+            claimed = self.claim(stage, inputs.recipe, inputs.stamp)
+            if folder := claimed or self._folder_to_join(stage, inputs.recipe):
+                break
+            if not waited:
+                listen(_note("another run is building this; waiting for it"))
+            waited = True
+            self._pause(1)
+        with self._limiter.slot(stage):
+            self._pause(0)  # The run may have been stopped while this stage waited for a slot.
+            inputs.require_ready()
+            listen({"event": "started", "message": f"running ({reason if claimed else 'with the other machines'})"})
+            self.keep(stage, self._run_stage(stage, inputs, folder, listen))
+        return True
+
+    def _with_current_names(self, stage: Stage, artifact: Artifact) -> Artifact:
+        """Returns the artifact, or a copy with the new names if a corpus file was renamed."""
+        if stage.name in self.plan.used or FILE_NAMES not in artifact.manifest.files:
+            return artifact
+        job = self.plan.job(stage, self.artifacts, "")
+        if files.read_json(f"{artifact.url}/{FILE_NAMES}") == current_names(job):
+            return artifact
+        recipe, input_stamp = self.plan.recipe(stage, self.artifacts), f"a copy of {files.name_of(artifact.url)}"
+        if not (folder := self.claim(stage, recipe, input_stamp, force=True)):
+            return artifact  # Another run is making that copy.
+        unchanged = [name for name in artifact.manifest.files if name not in NAMING_FILES]
+        for_each(lambda name: files.copy(f"{artifact.url}/{name}", f"{folder}/{name}"), unchanged)
+        rename_files(replace(job, output=folder), artifact.url)
+        return self.store.commit(folder, replace(artifact.manifest, data=recipe.data, run=self.run.name))
+
+    def _folder_to_join(self, stage: Stage, recipe: Recipe) -> str | None:
+        """Returns the folder that another machine's launcher has claimed for the same distributed training."""
+        folder = self.store.unfinished(stage.name, recipe.key) if stage.trains and self._machines > 1 else None
+        owner = folder and self.store.owner(folder)
+        record = read_run(self.store.url, owner) if owner else None
+        return folder if record and record.machines > 1 else None
+
+    def _run_stage(self, stage: Stage, inputs: InputSnapshot, folder: str, listen: Listener) -> Artifact:
+        began, recipe = time.monotonic(), inputs.recipe
+        job = self.plan.job(stage, self.artifacts, folder)
+        adopted = files.read_json(url) if files.exists(url := f"{folder}/{ADOPTED}") else []
+        if stage.trains:
+            files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
+        data_before = data_digests(stage, self.store)
+        counts = self._run_job(job, listen, stage.trains)
+        inputs.require_unchanged(folder)
+        seconds = round(time.monotonic() - began, 1)
+        manifest = Manifest(
+            **recipe.recipe_fields(),
+            stage=stage.name,
+            run=self.run.name,
+            runner=self._where_it_runs(stage),
+            sample=self.plan.sources.is_sample,
+            counts=redacted(counts),
+            timings={"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
+            adopted=adopted,
+            data_files=keep_data_files(stage, self.store, data_before, folder),
+        )
+        artifact = with_retries(lambda: self._commit(folder, manifest), listen, self._pause)
+        listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
+        return artifact
+
+    def _commit(self, folder: str, manifest: Manifest) -> Artifact:
+        """Commits if this run holds the claim. A launcher that joined it waits, and takes over if it has died."""
+        while not self.store.lock(folder, self.run.name):
+            if artifact := read_artifact(folder):
+                return artifact
+            self._pause(0.2)
+        return self.store.commit(folder, manifest)
+
+    def _where_it_runs(self, stage: Stage) -> str:
+        if stage.kind is StageKind.BEAM:
+            return self.plan.settings["beam.runner"]
+        return "docker" if stage.trains and self.plan.settings["compute.image"] else "process"
+
+    def _run_job(self, job: Job, listen: Listener, trains: bool = False) -> Counts:
+        self._pause(0)
+        with start_worker(job, trains) as worker:
+            self._workers.add(worker)
+            try:
+                self._pause(0)
+                return follow(worker, listen)
+            except TransientError:
+                self._pause(0)
+                raise
+            finally:
+                self._workers.discard(worker)
+
+    def _pause(self, seconds: float) -> None:
+        if self._stopped.wait(seconds):
+            raise StageError("It was stopped. The same command resumes.")
+
+    def close(self, outcome: str = "interrupted") -> None:
+        """Stops whatever still runs. Training writes a checkpoint first."""
+        self._stopped.set()
+        for_each(lambda worker: worker.stop(), list(self._workers))  # In threads, since each may take its time.
+        self.run.end(FINISHED if len(self.artifacts) == len(self.plan.stages) else outcome)
+
+
+@contextmanager
+def start_run(request: Request, listen: Listener, preflight: bool = True, command: str = "run") -> Iterator[Runner]:
+    """Yields a runner for the request. Leaving the block, for whatever reason, stops its processes."""
+    runner, outcome = with_retries(lambda: Runner(Plan(request), command), listen), "interrupted"
+    try:
+        if preflight:
+            with_retries(lambda: runner.preflight(listen), listen)
+        yield runner
+        outcome = "partial"  # Unless every stage is there, as after a dry run or an adoption it may not be.
+    except KeyboardInterrupt:
+        listen(_note("stopping; any training writes a checkpoint first. The same command resumes."))
+        raise
+    except Exception:
+        outcome = "failed"
+        raise
+    finally:
+        runner.close(outcome)
+
+
+def _run_details(plan: Plan, command: str) -> dict[str, Any]:
+    """Returns the fields of the run's record that describe its options."""
+    request = plan.request
+    return {
+        "command_line": request.command_line(command),
+        "given_name": request.name or "",
+        "machines": machine_count(plan.settings),
+        "preset": request.preset or DEFAULT_PRESET,
+        "changed": request.changes(plan.settings),
+        "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
+        "borrowed": {name: _relative(artifact.url, plan.store.url) for name, artifact in plan.borrowed.items()},
+    }
+
+
+def _relative(url: str, store: str) -> str:
+    """Makes a path within the store relative, so that the store can be moved."""
+    url, store = (os.path.realpath(path) if files.is_local(path) else path for path in (url, store))
+    return redact(url.removeprefix(f"{store}/"))

@@ -1,0 +1,43 @@
+"""`run --untracked`: builds the flow's stages in plain threads, with no Prefect."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from functools import partial
+from importlib.util import find_spec
+
+from common.errors import InputError
+from flows.config.request import Request
+from flows.engine.jobs import ignore_event, preload_libraries
+from flows.engine.plan import Plan
+from flows.engine.progress import Terminal
+from flows.engine.runner import start_run, with_retries
+from flows.graph.stage import Stage
+
+
+def needs_tracking(request: Request) -> bool:
+    """Returns whether any stage has to run. A wrong path or setting is refused here, before a server is started."""
+    plan = with_retries(partial(Plan, request), ignore_event)
+    pending = plan.pending(with_retries(plan.statuses, ignore_event))
+    plan.store.digests.save()  # The run makes a plan of its own, which need not hash the inputs again.
+    if pending and not find_spec("prefect"):
+        raise InputError("A tracked run needs Prefect, which is not installed here. Add --untracked to run without it.")
+    preload_libraries(pending)
+    return bool(pending)
+
+
+def run_untracked(request: Request) -> dict[str, str]:
+    """Returns the folder of each stage's artifact."""
+    with Terminal("checking the input") as terminal, start_run(request, partial(terminal.show, "checks")) as runner:
+        futures: dict[str, Future[None]] = {}
+
+        def build(stage: Stage) -> None:
+            for name in runner.waits_for(stage):
+                futures[name].result()
+            runner.build(stage, partial(terminal.show, stage.name))
+
+        # No `with`: after a failure it would wait for the other stages, which only closing the runner stops.
+        threads = ThreadPoolExecutor(len(runner.plan.stages))
+        for stage in runner.plan.stages:
+            futures[stage.name] = threads.submit(build, stage)
+        for future in as_completed(futures.values()):
+            future.result()
+        return runner.folders()

@@ -1,0 +1,127 @@
+"""The `full-pipeline` flow: each stage is a tracked task.
+
+Caching is the store's. Prefect's own policies miss changed files, changed imports and deleted outputs.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture, as_completed
+from prefect.runtime import flow_run
+from prefect.states import Completed
+
+from common.errors import InputError, StageError
+from common.redaction import redact
+from flows.config.request import Request
+from flows.engine.progress import Terminal
+from flows.engine.runner import Runner, start_run
+from flows.server.local import FOLDER_VARIABLE, any_server
+from flows.server.tracking import Tracker
+
+# Prefect stores a flow's parameters, so `run_flow` passes the request with its credentials in this way.
+_LOCAL_REQUEST: ContextVar[Request | None] = ContextVar("local_request", default=None)
+Many = list[str] | str | None
+Assignments = dict[str, Any] | list[str] | str | None
+
+
+def _run_name() -> str:
+    return flow_run.parameters.get("name") or flow_run.name
+
+
+@flow(name="full-pipeline", flow_run_name=_run_name, persist_result=False)
+def full_pipeline(
+    stages: Many = None,
+    data: str | None = None,
+    preset: str | None = None,
+    config: str | None = None,
+    set: Assignments = None,
+    store: str = "artifacts",
+    runner: str | None = None,
+    force: Many = None,
+    only: bool = False,
+    use: Assignments = None,
+    beam_options: Many = None,
+    image: str | None = None,
+    name: str | None = None,
+) -> dict[str, str]:
+    """Builds the stages and what they need, and returns where each artifact is.
+
+    The parameters are the options of `storycloze run`.
+    """
+    # A worker starts a flow in a temporary folder, which is not what a relative path means.
+    os.chdir(os.environ.get(FOLDER_VARIABLE) or ".")
+    request = _LOCAL_REQUEST.get() or Request(
+        stages=_listed(stages),
+        data=data,
+        preset=preset,
+        config=config,
+        set=_listed(set),
+        store=store,
+        runner=runner,
+        force=_listed(force),
+        only=only,
+        use=_listed(use),
+        beam_options=_listed(beam_options),
+        image=image,
+        name=name,
+    )
+    # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
+    with (
+        _without_credentials(),
+        Terminal("checking the input") as terminal,
+        Tracker(terminal) as tracker,
+        start_run(request, partial(tracker.listen, "checks")) as runner,
+    ):
+        futures: dict[str, PrefectFuture] = {}
+        for stage in runner.plan.stages:
+            upstream = [futures[earlier] for earlier in runner.waits_for(stage)]
+            stage_task = task(
+                _build_stage, name=stage.name, task_run_name=stage.name, cache_policy=NO_CACHE, persist_result=False
+            )
+            futures[stage.name] = stage_task.submit(stage.name, runner, tracker, wait_for=upstream)
+        for future in as_completed(list(futures.values())):
+            if future.state.is_failed():
+                future.result()
+        tracker.publish_tables(runner.folders())
+        return runner.folders()
+
+
+def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
+    with _without_credentials():
+        ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
+    if not (artifact := runner.artifacts.get(name)):
+        return Completed(name="Skipped")
+    tracker.publish_counts(name, artifact)
+    return None if ran else Completed(name="Cached")
+
+
+def run_flow(request: Request) -> dict[str, str]:
+    """Runs the flow in this process, and returns the folder of each stage's artifact."""
+    _LOCAL_REQUEST.set(request)
+    try:
+        with any_server():
+            return full_pipeline(**request.flow_parameters())
+    finally:
+        _LOCAL_REQUEST.set(None)
+
+
+def _listed(value: Assignments) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{key}={item if isinstance(item, str) else json.dumps(item)}" for key, item in value.items()]
+    return [value] if isinstance(value, str) else list(value or [])
+
+
+@contextmanager
+def _without_credentials() -> Iterator[None]:
+    """Redacts errors, since Prefect logs those that pass through it."""
+    try:
+        yield
+    except (InputError, StageError) as error:
+        raise type(error)(redact(str(error))) from None

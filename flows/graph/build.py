@@ -1,0 +1,102 @@
+"""The whole graph. Each system declares every stage that it needs, and stages that are alike become one."""
+
+from dataclasses import replace
+from functools import cache
+
+from common.errors import InputError
+from flows.config.experiment import Experiment, full_experiment
+from flows.config.load import built_in_settings
+from flows.config.schema import TRAINED
+from flows.config.systems import MAIN, SystemDefinition
+from flows.graph.models import model_stages
+from flows.graph.reports import report_stages
+from flows.graph.scoring import scoring_stages
+from flows.graph.stage import Graph, Stage, role_of, with_ancestors
+from flows.graph.text import text_stages
+
+# The sections whose seed a repeat moves on.
+SEEDED = (*TRAINED, "cnn")
+
+
+def build_graph(experiment: Experiment) -> Graph:
+    merged = _MergedStages()
+    # The plain names go to the main model's stages. `tune` goes to the first system that needs it, whose model it has.
+    main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
+    merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
+    for seed in range(experiment.settings["study.seeds"]):
+        for system in experiment.systems.values():
+            if seed == 0:
+                merged.add(_stages_of(experiment, system, seed), variant=system.name)
+            elif _has_a_seed(system):
+                merged.add(_stages_of(experiment, _reseeded(system, seed), seed), variant=f"{system.name}-seed-{seed}")
+    return merged.graph | report_stages(experiment, merged.graph)
+
+
+@cache
+def declared_outputs(stage_name: str) -> tuple[str, ...]:
+    """Returns the files that a stage of this name may write. They depend on its role, and not on its system."""
+    stages = build_graph(full_experiment(built_in_settings())).values()
+    return next((stage.outputs for stage in stages if stage.role == role_of(stage_name)), ())
+
+
+def _data_and_model_stages(experiment: Experiment, system: SystemDefinition) -> Graph:
+    """Returns every stage that could lead up to the system's scores."""
+    own = replace(experiment, settings=system.settings)
+    stages = [*text_stages(own), *model_stages(own, system.declared.libraries)]
+    return {stage.name: stage for stage in stages}
+
+
+def _stages_of(experiment: Experiment, system: SystemDefinition, seed: int) -> list[Stage]:
+    if (system.name, seed) != (MAIN, 0):  # The report explains only the main model's choices.
+        system = replace(system, settings=system.settings | {"evaluate.explained": 0})
+    stages = _data_and_model_stages(experiment, system)
+    if unknown := [need for need in system.declared.needs if need not in stages]:
+        raise InputError(
+            f"systems.{system.name}.needs: there is no stage {unknown[0]!r}. Choose from {', '.join(stages)}."
+        )
+    stages |= {stage.name: stage for stage in scoring_stages(system, seed, experiment.has_sets)}
+    return with_ancestors(stages, ["evaluate"])
+
+
+def _has_a_seed(system: SystemDefinition) -> bool:
+    declared = system.declared
+    return _has_seed_option(system) or not set(SEEDED).isdisjoint([*declared.needs, *declared.reads])
+
+
+def _has_seed_option(system: SystemDefinition) -> bool:
+    return isinstance(system.declared.options.get("seed"), int)
+
+
+def _reseeded(system: SystemDefinition, seed: int) -> SystemDefinition:
+    seeds = {f"{section}.seed": system.settings[f"{section}.seed"] + seed for section in SEEDED}
+    from_scratch = {f"{section}.continue_from": "" for section in TRAINED}
+    options = dict(system.declared.options)
+    if _has_seed_option(system):
+        options["seed"] += seed
+    return SystemDefinition(
+        system.name, replace(system.declared, options=options), system.settings | seeds | from_scratch
+    )
+
+
+class _MergedStages:
+    def __init__(self) -> None:
+        self.graph: Graph = {}
+        self._names_by_identity: dict[str, str] = {}
+
+    def add(self, stages: list[Stage], variant: str) -> None:
+        """Adds one system's stages. One that equals an earlier stage is replaced by it."""
+        names: dict[str, str] = {}
+        for declared in stages:
+            stage = replace(declared, needs=tuple(names[need] for need in declared.needs))
+            identity = repr((stage.id, stage.key_settings, stage.needs, stage.continue_from))
+            if identity not in self._names_by_identity:
+                self._names_by_identity[identity] = self._add_new(stage, variant)
+            names[stage.name] = self._names_by_identity[identity]
+
+    def _add_new(self, stage: Stage, variant: str) -> str:
+        if stage.name in self.graph or stage.role == "fit":
+            stage = replace(stage, id=replace(stage.id, variant=variant))
+        if stage.name in self.graph:
+            raise InputError(f"Two stages would be called {stage.name}. Rename the system or the corpus in that name.")
+        self.graph[stage.name] = stage
+        return stage.name

@@ -1,0 +1,93 @@
+"""The `report` and `study` stages: which systems each shows, and which it has to leave out."""
+
+from collections.abc import Container
+
+from common.errors import InputError
+from common.tables import TEXTS
+from flows.config.experiment import Experiment
+from flows.config.load import built_in_settings, nearest
+from flows.config.systems import ENDING_ONLY, MAIN
+from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_ancestors
+from model.pretrained.hub import PINNED, hub_models
+
+CHEAP = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
+NAME_IT = "name it in report.systems"
+
+# By system, why it is left out. One that is shown has no reason.
+Reasons = dict[str, str]
+
+
+def report_stages(experiment: Experiment, graph: Graph) -> Graph:
+    stages = {}
+    for name, by_default in (("report", _default_report), ("study", _default_study)):
+        named = experiment.settings[f"{name}.systems"]
+        if unknown := [system for system in named if system not in experiment.systems]:
+            meant = nearest(unknown[0], experiment.systems)
+            raise InputError(f"{name}.systems: there is no system {unknown[0]!r}. Did you mean {meant}?")
+        # A system that is asked for by name is never left out: the plan refuses it.
+        reasons = dict.fromkeys(named, "") if named else by_default(experiment, graph)
+        stages[name] = _report(name, reasons, experiment, graph)
+    return stages
+
+
+def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
+    reasons = {}
+    for system in experiment.systems:
+        stages = _to_build(system, experiment, graph)
+        reasons[system] = _first_skip_reason(stages)
+        if not reasons[system] and "study" in experiment.targets:  # No other run should ask the network.
+            reasons[system] = _unavailable_built_in_model(stages)
+    return reasons
+
+
+def _unavailable_built_in_model(stages: list[Stage]) -> str:
+    """Returns a skip reason if a built-in model cannot be downloaded. The plan refuses a user's own."""
+    models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
+    return models[0].why_out_of_reach() if models else ""
+
+
+def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
+    main_stages = _to_build(MAIN, experiment, graph)
+    # A folder of data that cannot give the main model is a mistake, which the plan refuses.
+    reasons = {MAIN: "" if experiment.has_data_folder else _first_skip_reason(main_stages)}
+    main_texts = _texts_among(main_stages)
+    for system in CHEAP[1:]:
+        stages = _to_build(system, experiment, graph)
+        reasons[system] = _first_skip_reason(stages)
+        if not reasons[system] and (further := _texts_among(stages) - main_texts):
+            reasons[system] = f"It needs {' and '.join(sorted(further))}, which this run does not build: {NAME_IT}."
+    user_systems = [system for system in experiment.systems if f"systems.{system}.about" not in built_in_settings()]
+    return reasons | dict.fromkeys(user_systems, f"To run it, {NAME_IT}.")
+
+
+def _to_build(system: str, experiment: Experiment, graph: Graph) -> list[Stage]:
+    stages = with_ancestors(graph, _evaluations(graph, [system]), experiment.given)
+    return [stage for stage in stages if stage.name not in experiment.given]
+
+
+def _first_skip_reason(stages: list[Stage]) -> str:
+    return next((stage.skip_reason for stage in stages if stage.skip_reason), "")
+
+
+def _texts_among(stages: list[Stage]) -> set[str]:
+    return {stage.role for stage in stages} & set(TEXTS)
+
+
+def _evaluations(graph: Graph, systems: Container[str]) -> list[str]:
+    return [name for name, stage in graph.items() if stage.role == "evaluate" and stage.system.name in systems]
+
+
+def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -> Stage:
+    shown, rows = [system for system, reason in reasons.items() if not reason], {}
+    for system, reason in reasons.items():
+        declared = experiment.systems[system].declared
+        description = {"about": declared.about, "published": declared.published}
+        rows[f"systems.{system}"] = {"left_out": reason} if reason else description
+    return Stage(
+        StageId(name),
+        StageKind.REPORT,
+        StageCode("flows.report.stage.write_report", libraries=("jinja2", "matplotlib", "sacrebleu", "scipy")),
+        outputs=("report.html", "metrics.json", "predictions.parquet", "verdicts.json"),
+        settings=rows,
+        needs=tuple(dict.fromkeys([*_evaluations(graph, shown), StageId.evaluation(ENDING_ONLY).name, "cloze"])),
+    )

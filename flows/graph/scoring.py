@@ -1,0 +1,81 @@
+"""A system's stages: `fit`, if it is fitted on anything, and `evaluate`."""
+
+from dataclasses import replace
+
+from common import files
+from common.user_code import is_user_class
+from flows.config.schema import by_section
+from flows.config.systems import SystemDefinition
+from flows.graph.models import NETWORK_LIBRARIES, network_class
+from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
+from model.evaluation.registry import SCORERS, SystemSpec
+
+NO_SETS = "There are no cases. Put a validation and a test set in cloze/ of --data, or set sets.NAME.path."
+# The sections of settings that name a model, and the library that runs it.
+MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers", "nli": "transformers"}
+MODEL_CHECKS = {"lm": "model.pretrained.loading.check", "nli": "model.pretrained.inference.check"}
+USER_CODE = ("scorer.py", "modules/*.py")
+EVALUATION_OUTPUTS = ("predictions.parquet", "metrics.json", "details.json", *USER_CODE, "work/scores/*")
+LEARNED = ("learned.json", "learned.safetensors", "system.json", "cross-validation.json", "fitted-cases.json")
+FIT_OUTPUTS = (*LEARNED, "inputs/*/*", *USER_CODE, "work/scores/*")
+
+
+def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[Stage]:
+    declared, code = system.declared, _code(system)
+    spec = SystemSpec(system.name, declared.scorer, declared.supervised, seed, declared.fitted_on, declared.options)
+    skip_reason = install_hint(code.libraries) or _tagger_hint(system)
+    evaluate = Stage(
+        StageId("evaluate"),
+        StageKind.SCORING,
+        code,
+        outputs=EVALUATION_OUTPUTS,
+        settings=by_section(system.settings, declared.reads),
+        arguments={"system": replace(spec, sets=list(declared.sets)).to_json()},
+        needs=(*declared.needs, "cloze"),
+        skip_reason=skip_reason or ("" if has_sets else NO_SETS),
+    )
+    if not declared.fitted_on:
+        return [evaluate]
+
+    fit = replace(
+        evaluate,
+        id=StageId("fit"),
+        code=replace(code, function="model.evaluation.stages.fit"),
+        outputs=FIT_OUTPUTS,
+        arguments={"system": spec.to_json()},
+        needs=tuple(dict.fromkeys([*declared.needs, "cloze" if declared.supervised else declared.fitted_on])),
+        # A change to any other set must not refit it.
+        only_file={"cloze": f"{declared.fitted_on}.parquet"} if declared.supervised else {},
+        skip_reason=skip_reason,
+    )
+    return [fit, replace(evaluate, needs=("fit", *evaluate.needs))]
+
+
+def _code(system: SystemDefinition) -> StageCode:
+    declared = system.declared
+    classes, libraries = [SCORERS.get(declared.scorer, declared.scorer)], ["numpy", "pyarrow", *declared.libraries]
+    reads_a_network = not {"pretrain", "finetune"}.isdisjoint(declared.needs)
+    if reads_a_network:
+        classes.append(network_class(system.settings))
+    if reads_a_network or is_user_class(declared.scorer):
+        libraries += NETWORK_LIBRARIES
+    with_models = [section for section in MODEL_SECTIONS if section in declared.reads]
+    libraries += [MODEL_SECTIONS[section] for section in with_models]
+    if is_user_class(declared.scorer) or declared.options:
+        check = "model.evaluation.scorers.check"
+    else:
+        check = next(filter(None, map(MODEL_CHECKS.get, with_models)), "")
+    return StageCode(
+        "model.evaluation.stages.evaluate",
+        check=check,
+        classes=tuple(classes),
+        libraries=tuple(dict.fromkeys(libraries)),
+        models=tuple(system.settings[f"{section}.model"] for section in with_models),
+    )
+
+
+def _tagger_hint(system: SystemDefinition) -> str:
+    model = system.settings["tagger.model"]
+    if "tagger" in system.declared.reads and missing_libraries([model]) and not files.exists(f"{model}/meta.json"):
+        return f"It needs the spaCy model {model}: run `python -m spacy download {model}`, or set tagger.model."
+    return ""

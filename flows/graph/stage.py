@@ -1,0 +1,140 @@
+"""A stage is an inert declaration: nothing here imports the code that it names."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+from common.job import Sections
+from common.versions import library_version
+from flows.config.schema import Settings, key_settings
+from flows.config.systems import MAIN
+from model.evaluation.registry import SystemSpec
+
+
+@dataclass(frozen=True)
+class StageId:
+    """The parts of a stage's name, such as `segment-books` or `finetune-scratch`."""
+
+    role: str
+    corpus: str = ""
+    # The system, and any seed, whose settings make it differ from the main model's stage.
+    variant: str = ""
+
+    @classmethod
+    def evaluation(cls, system: str) -> "StageId":
+        return cls("evaluate", variant="" if system == MAIN else system)
+
+    @property
+    def name(self) -> str:
+        return "-".join(filter(None, [self.role, self.corpus, self.variant]))
+
+    @property
+    def input_name(self) -> str:
+        """Returns the name under which later stages' jobs find it, which is the same for every variant."""
+        return replace(self, variant="").name
+
+
+def role_of(stage_name: str) -> str:
+    return stage_name.partition("-")[0]
+
+
+class StageKind(Enum):
+    PLAIN = auto()
+    BEAM = auto()
+    # Trains a network, perhaps under torchrun or in Docker.
+    TRAINING = auto()
+    # Fits a system, or scores with one.
+    SCORING = auto()
+    # Shows the settings and counts of everything upstream.
+    REPORT = auto()
+
+
+@dataclass(frozen=True)
+class StageCode:
+    # The dotted name of a function that takes a Job and fills its output folder.
+    function: str
+    # A quick function that refuses bad input before any stage runs.
+    check: str = ""
+    # The classes that the function loads: dotted names, or a user's `file.py:Class`.
+    classes: tuple[str, ...] = ()
+    # The distributions whose major and minor versions are in the key.
+    libraries: tuple[str, ...] = ()
+    # The pretrained models whose versions are in the key, each a name or a folder.
+    models: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stage:
+    id: StageId
+    kind: StageKind
+    code: StageCode
+    # Glob patterns of every file that it may write. `gc` removes no others, and `--use` requires the first.
+    outputs: tuple[str, ...]
+    settings: Sections = field(default_factory=dict)
+    # The function's keyword arguments.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # The names of the stages that it reads.
+    needs: tuple[str, ...] = ()
+    # By the role of a needed stage, the only file of it that is read, and so is in the key.
+    only_file: dict[str, str] = field(default_factory=dict)
+    # For each role of raw files that it reads, the setting that says where they are.
+    files: dict[str, str] = field(default_factory=dict)
+    # Why it cannot run here, and what to do.
+    skip_reason: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.id.name
+
+    @property
+    def role(self) -> str:
+        return self.id.role
+
+    @property
+    def trains(self) -> bool:
+        return self.kind is StageKind.TRAINING
+
+    @property
+    def continue_from(self) -> str:
+        return self.settings[self.role]["continue_from"] if self.trains else ""
+
+    @property
+    def system(self) -> SystemSpec:
+        """Returns the system of a `fit` or `evaluate` stage."""
+        return SystemSpec(**self.arguments["system"])
+
+    @property
+    def key_settings(self) -> Settings:
+        return key_settings(self.settings | self.arguments)
+
+
+# Stages by name, in topological order.
+Graph = dict[str, Stage]
+
+
+def with_ancestors(graph: Graph, names: Iterable[str], given: Container[str] = ()) -> list[Stage]:
+    """Returns these stages and all that they need, in order. A stage whose output is given needs nothing."""
+    wanted = set(names)
+    for stage in reversed(graph.values()):
+        if stage.name in wanted and stage.name not in given:
+            wanted.update(stage.needs)
+    return [stage for stage in graph.values() if stage.name in wanted]
+
+
+def settings_up_to(graph: Graph, stage: Stage) -> Sections:
+    """Returns the settings of the stage and of all its ancestors."""
+    ancestors = with_ancestors(graph, [stage.name])
+    return {name: values for earlier in ancestors for name, values in earlier.settings.items()}
+
+
+def missing_libraries(libraries: Iterable[str]) -> list[str]:
+    return [name for name in libraries if library_version(name) == "absent"]
+
+
+def install_hint(libraries: Iterable[str]) -> str:
+    """Returns a skip reason if any of the libraries is missing."""
+    for name in missing_libraries(libraries):
+        hint = "install storycloze with [lm]" if name == "transformers" else f"run `pip install {name}`"
+        return f"It needs {name}, which is not installed here: {hint}."
+    return ""

@@ -1,0 +1,113 @@
+"""The stages from raw files to pairs and cases: one for each corpus, and one for all the sets."""
+
+from dataclasses import replace
+
+from common.job import FILE_NAMES, NAMING_FILES
+from common.tables import SIZES_FILE
+from flows.config.experiment import Experiment
+from flows.config.schema import Settings, by_section, field_key, row_sections, rows_of
+from flows.config.sources import NONE
+from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
+
+FINGERPRINTS = "fingerprints.txt"
+SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
+READING = ("pyarrow", "charset-normalizer", "ftfy", "pyspellchecker", "spacy")
+# For each kind of corpus, the module with its `segment` and its `check`, and their libraries.
+KINDS = {
+    "wikipedia": ("pipelines.wikipedia.stage", ("pyarrow", "spacy", "lxml")),
+    "books": ("pipelines.books.stage", (*READING, "lxml")),
+}
+SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column")
+# The spaCy models of the splitters that have a name. Any other splitter is itself a model.
+SPLITTER_MODELS = {"fast": (), "sentencizer": (), "senter": ("en_core_web_sm",)}
+
+
+def text_stages(experiment: Experiment) -> list[Stage]:
+    settings = experiment.settings
+    segments = [_segment(corpus, settings) for corpus in rows_of(settings, "corpora")]
+    stages = [*segments, _cloze(settings), _stories(experiment), _pairs(experiment)]
+    return [replace(stage, skip_reason=stage.skip_reason or _install_hint(stage)) for stage in stages]
+
+
+def _segment(corpus: str, settings: Settings) -> Stage:
+    section, splitter = f"corpora.{corpus}", settings["segment.splitter"]
+    row = row_sections(settings, "corpora", "kind", "rows", "column")[section]
+    module, libraries = KINDS[row["kind"]]
+    path_key = field_key("corpora", corpus, "path")
+    return Stage(
+        StageId("segment", corpus),
+        StageKind.BEAM,
+        StageCode(
+            f"{module}.segment",
+            check=f"{module}.check",
+            libraries=libraries,
+            models=SPLITTER_MODELS.get(splitter, (splitter,)),
+        ),
+        outputs=(corpus + SHARD, f"*{SHARD}", FILE_NAMES, "work/*/*"),
+        settings={**by_section(settings, ["segment", "beam"]), section: row},
+        files={corpus: path_key},
+        skip_reason=_if_turned_off(path_key, settings),
+    )
+
+
+def _cloze(settings: Settings) -> Stage:
+    return Stage(
+        StageId("cloze"),
+        StageKind.PLAIN,
+        StageCode("pipelines.stories.cloze.prepare_cloze", check="pipelines.stories.cloze.check", libraries=READING),
+        outputs=(FINGERPRINTS, "validation.parquet", "test.parquet"),
+        settings=by_section(settings, ["cloze"]) | row_sections(settings, "sets", *SET_FIELDS),
+        files={name: field_key("sets", name, "path") for name in rows_of(settings, "sets")},
+    )
+
+
+def _stories(experiment: Experiment) -> Stage:
+    settings, is_absent = experiment.settings, not (experiment.has_stories or experiment.has_data_folder)
+    no_stories = "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories."
+    return Stage(
+        StageId("stories"),
+        StageKind.PLAIN,
+        StageCode(
+            "pipelines.stories.stage.prepare_stories",
+            check="pipelines.stories.stage.check",
+            libraries=(*READING, "numpy"),
+        ),
+        outputs=(f"train/stories{SHARD}", f"heldout/stories{SHARD}", SIZES_FILE),
+        settings=by_section(settings, ["stories"]),
+        needs=("cloze",),
+        only_file={"cloze": FINGERPRINTS},
+        files={"rocstories": "data.rocstories"},
+        skip_reason=_if_turned_off("data.rocstories", settings) or (no_stories if is_absent else ""),
+    )
+
+
+def _pairs(experiment: Experiment) -> Stage:
+    no_corpus = (
+        "There is no corpus: --data gives no wikipedia/ or books/ folder. Check --data, set corpora.NAME.path, "
+        "or start from a pretrained model with --use pretrain=URL."
+    )
+    return Stage(
+        StageId("pairs"),
+        StageKind.BEAM,
+        StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
+        outputs=("train/*-*-*.parquet", f"heldout/*{SHARD}", SIZES_FILE, *NAMING_FILES, "work/*/*"),
+        settings=by_section(experiment.settings, ["pairs", "beam"]),
+        needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
+        only_file={"cloze": FINGERPRINTS},
+        skip_reason="" if experiment.corpora else no_corpus,
+    )
+
+
+def _if_turned_off(path_key: str, settings: Settings) -> str:
+    return f"It has no files, since {path_key} is {NONE}. Set that to some." if settings.get(path_key) == NONE else ""
+
+
+def _install_hint(stage: Stage) -> str:
+    """Returns a skip reason on a machine that has only the libraries for training."""
+    libraries = [*stage.code.libraries, "apache-beam"] if stage.kind is StageKind.BEAM else stage.code.libraries
+    if missing := missing_libraries(libraries):
+        return (
+            f"It needs {' and '.join(missing)}. Install storycloze whole, or build pairs, stories and cloze elsewhere "
+            "and give each with --use."
+        )
+    return ""

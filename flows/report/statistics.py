@@ -1,0 +1,102 @@
+"""Paired statistics: whether one system beats another on the same cases.
+
+Each system is given as which cases it got right, [seeds, cases].
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from itertools import combinations
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+LEVEL, POWER = 0.05, 0.8
+Z = stats.norm.ppf(1 - LEVEL / 2)
+
+
+class Comparison(NamedTuple):
+    a: str
+    b: str
+    # The accuracy of a less that of b, with its 95% interval.
+    difference: float
+    ci_low: float
+    ci_high: float
+    # By Holm's method, for all the comparisons that were made together.
+    p: float
+    p_uncorrected: float
+    # How many cases only the one got right. Over several seeds, the mean.
+    only_a: float
+    only_b: float
+    # If it is not significant, the least true difference that would have been, with the chance POWER.
+    # None also if the cases are too few to show any.
+    detectable: float | None
+
+    @property
+    def is_significant(self) -> bool:
+        return self.p < LEVEL
+
+    def reversed(self) -> "Comparison":
+        swapped = self._replace(a=self.b, b=self.a, only_a=self.only_b, only_b=self.only_a)
+        return swapped._replace(difference=0 - self.difference, ci_low=-self.ci_high, ci_high=-self.ci_low)
+
+
+def compare_all(right: Mapping[str, np.ndarray]) -> list[Comparison]:
+    """Compares every pair, in the order given."""
+    pairs = list(combinations(right, 2))
+    uncorrected = [paired_p(right[a], right[b]) for a, b in pairs]
+    comparisons = []
+    for (a, b), p, p_uncorrected in zip(pairs, holm(uncorrected), uncorrected, strict=True):
+        differences = right[a].astype(float) - right[b]
+        only_a, only_b = (mean((differences == sign).sum(1).tolist()) for sign in (1, -1))
+        cases = differences.shape[1]
+        detectable = None if p < LEVEL else detectable_difference(cases, round(only_a + only_b), LEVEL / len(pairs))
+        interval = _interval(differences.mean(0))
+        comparisons.append(
+            Comparison(a, b, float(differences.mean()), *interval, p, p_uncorrected, only_a, only_b, detectable)
+        )
+    return comparisons
+
+
+def paired_p(first: np.ndarray, second: np.ndarray) -> float:
+    """Returns the p-value of McNemar's exact test, for one seed.
+
+    With several, a difference must hold both across cases and across seeds, so this is the larger p of two t-tests.
+    """
+    differences = first.astype(float) - second
+    if len(differences) == 1:
+        wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+        return min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5)))
+    return max(_p_of_no_difference(differences.mean(0)), _p_of_no_difference(differences.mean(1)))
+
+
+def _p_of_no_difference(differences: np.ndarray) -> float:
+    if np.ptp(differences):
+        return float(stats.ttest_1samp(differences, 0).pvalue)
+    return 0.0 if differences.any() else 1.0
+
+
+def holm(p_values: list[float]) -> list[float]:
+    order = np.argsort(p_values, kind="stable")
+    raised = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return raised.clip(max=1)[np.argsort(order)].tolist()
+
+
+def _interval(differences: np.ndarray) -> tuple[float, float]:
+    """Returns Bonett and Price's (2012) interval, which adds a win and a loss to keep its coverage."""
+    padded = np.append(differences, [1, -1])
+    spread = Z * padded.std() / math.sqrt(len(padded))
+    return max(-1.0, float(padded.mean() - spread)), min(1.0, float(padded.mean() + spread))
+
+
+@cache
+def detectable_difference(cases: int, discordant: int, level: float) -> float | None:
+    """Returns the minimum detectable difference, for this many discordant cases or the fewest that the test needs."""
+    discordant = max(discordant, math.floor(math.log2(2 / level)) + 1)
+    if discordant > cases:
+        return None
+    wins_needed = stats.binom.isf(level / 2, discordant, 0.5) + 1
+    share_of_wins = stats.beta.ppf(POWER, wins_needed, discordant - wins_needed + 1)
+    return float((2 * share_of_wins - 1) * discordant / cases)

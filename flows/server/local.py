@@ -1,0 +1,79 @@
+"""A Prefect server on loopback, for one run or for `storycloze serve`."""
+
+import socket
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+from filelock import FileLock
+from prefect import get_client
+from prefect.logging.handlers import APILogHandler
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from common.errors import InputError, StageError
+from common.redaction import redact
+from flows.engine.process import Process
+
+HOST = "127.0.0.1"
+# The environment variable with the folder that a flow's relative paths start from.
+FOLDER_VARIABLE = "STORYCLOZE_FOLDER"
+STOP_SECONDS = 10
+
+
+@contextmanager
+def any_server() -> Iterator[None]:
+    """Connects to the server that Prefect's settings name, or else to a temporary one."""
+    if not (api := get_current_settings().api.url):
+        with local_server(port=0, ui=False):
+            yield
+        return
+    with get_client(sync_client=True) as client:
+        if isinstance(client.api_healthcheck(), httpx.TransportError):
+            raise InputError(
+                f"No Prefect server answers at {redact(api)}. Start it, or unset PREFECT_API_URL "
+                "to run with a temporary one."
+            )
+    yield
+
+
+@contextmanager
+def local_server(port: int, ui: bool) -> Iterator[str]:
+    """Runs `prefect server start`, and yields its URL. Its database is Prefect's usual one, so runs are kept."""
+    port, home = free_port(port), get_current_settings().home
+    url = f"http://{HOST}:{port}"
+    command = ["prefect", "--no-prompt", "server", "start", f"--host={HOST}", f"--port={port}", "--log-level=WARNING"]
+    # A server for one run must not start the scheduled runs of deployments, and needs no blocks.
+    command += ["--ui"] if ui else ["--no-ui", "--no-scheduler", "--no-late-runs"]
+    environment = {"PREFECT_API_URL": f"{url}/api", "PREFECT_API_BLOCKS_REGISTER_ON_START": str(ui)}
+    with ExitStack() as stack:
+        with FileLock(home / "storycloze.lock"):  # Two servers that migrate a new database at once would corrupt it.
+            server = Process(command, environment, fork=False)
+            stack.callback(server.stop, STOP_SECONDS)
+            _wait_until_ready(server, url)
+        stack.enter_context(temporary_settings({PREFECT_API_URL: f"{url}/api"}))
+        stack.callback(APILogHandler.flush)
+        yield url
+
+
+def _wait_until_ready(server: Process, url: str) -> None:
+    last_lines: deque[str] = deque(maxlen=30)
+    threading.Thread(target=last_lines.extend, args=[server.lines()], daemon=True).start()
+    with httpx.Client(trust_env=False) as client:
+        while server.wait(0.1) is None:
+            with suppress(httpx.HTTPError):
+                client.get(f"{url}/api/health").raise_for_status()
+                return
+    raise StageError("\n".join(["The Prefect server did not start:", *last_lines]))
+
+
+def free_port(port: int = 0) -> int:
+    """Returns the port if it is free, or any free one for 0."""
+    try:
+        with socket.create_server((HOST, port)) as listener:
+            return listener.getsockname()[1]
+    except (OSError, OverflowError):
+        raise InputError(
+            f"Port {port} is in use or not allowed. Stop what uses it, or choose another with --port."
+        ) from None

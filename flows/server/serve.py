@@ -1,0 +1,82 @@
+"""`storycloze serve`: a Prefect server and a worker, with the deployments registered."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+import psutil
+from prefect import Flow, get_client
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.types.entrypoint import EntrypointType
+from prefect.workers.process import ProcessWorker
+
+from common.errors import StageError
+from common.stopping import GRACE_SECONDS
+from flows.engine.process import Process
+from flows.server.local import FOLDER_VARIABLE, local_server
+from flows.server.tracking import mark_killed_runs
+
+POOL = "storycloze"
+# The parameters in which each deployment differs. prefect.yaml declares the same three.
+DEPLOYMENTS: dict[str, dict[str, Any]] = {
+    "local": {},
+    "docker": {"image": "storycloze-train"},
+    "dataflow": {"runner": "DataflowRunner"},
+}
+WORKER_STOP_SECONDS = 30
+
+
+def serve(flow: Flow, port: int) -> None:
+    with local_server(port, ui=True) as url:
+        _register(flow)
+        mark_killed_runs()
+        environment = {"PREFECT_API_URL": f"{url}/api", "PREFECT_WORKER_QUERY_SECONDS": "2"}
+        worker = Process(["prefect", "worker", "start", "--pool", POOL, "--type", "process"], environment, fork=False)
+        output = threading.Thread(target=_print_lines, args=[worker], daemon=True)
+        output.start()
+        try:
+            print(f"Prefect is serving at {url}. In another terminal:\n")
+            print(
+                f"  export PREFECT_API_URL={url}/api\n  prefect deployment run {flow.name}/local --watch\n", flush=True
+            )
+            while output.is_alive():
+                output.join(1)
+            raise StageError("The Prefect worker ended. Its last lines are above.")
+        finally:
+            _stop_flow_runs(worker)
+            worker.stop(WORKER_STOP_SECONDS)
+
+
+def _print_lines(worker: Process) -> None:
+    for line in worker.lines():
+        with suppress(OSError):  # The worker would block on a pipe that is no longer read.
+            print(line, file=sys.stderr)
+
+
+def _stop_flow_runs(worker: Process) -> None:
+    """Stops them before the worker and the server, so that each can write its checkpoint and record its end."""
+    with suppress(psutil.NoSuchProcess):
+        flow_runs = psutil.Process(worker.pid).children()
+        descendants = psutil.Process(worker.pid).children(recursive=True)
+        for run in flow_runs:
+            run.terminate()
+        psutil.wait_procs(descendants, GRACE_SECONDS)
+
+
+def _register(flow: Flow) -> None:
+    with get_client(sync_client=True) as client:
+        template = ProcessWorker.get_default_base_job_template()
+        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
+    # The flow prints its own progress, which Prefect's console would repeat.
+    environment = {FOLDER_VARIABLE: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
+    for name, parameters in DEPLOYMENTS.items():
+        deployment: Any = flow.to_deployment(
+            name,
+            parameters=parameters,
+            work_pool_name=POOL,
+            job_variables={"env": environment},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        deployment.apply()

@@ -1,0 +1,130 @@
+"""Sends a flow run's logs, progress and results to Prefect."""
+
+import json
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
+from contextvars import copy_context
+from typing import Any
+from uuid import UUID
+
+import psutil
+from prefect import artifacts, get_client, get_run_logger
+from prefect.client.schemas import filters
+from prefect.client.schemas.objects import StateType
+from prefect.runtime import flow_run
+from prefect.states import Crashed
+
+from common.redaction import redact
+from flows.engine.jobs import Event
+from flows.engine.progress import Terminal, progress_text
+from flows.report.tables import funnels, read_claims, read_manifests, summary_metrics
+from flows.store.artifact import Artifact
+from flows.store.runs import is_running
+
+PROGRESS_SECONDS, FLUSH_SECONDS = 5, 20
+# A flow run's label with the host, the id and the start time of its process.
+PROCESS_LABEL = "storycloze.process"
+
+
+class Tracker(AbstractContextManager):
+    """Makes its requests in a thread of its own, so that a server outage neither holds up nor fails a stage."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal, self._flow_run, self._requests = terminal, UUID(flow_run.id), ThreadPoolExecutor(1)
+        # By stage, its progress artifact and the time of the last update.
+        self._bars: dict[str, Any] = {}
+        self._updated: dict[str, float] = {}
+        self._send(self._label_process)
+        self._latest = self._send(mark_killed_runs)
+
+    def __exit__(self, *_: object) -> None:
+        wait([self._send(self._wait_for_task_states)], FLUSH_SECONDS)
+        self._requests.shutdown(wait=False, cancel_futures=True)
+
+    def _send(self, request: Callable[..., object], *arguments: Any, **keywords: Any) -> Future[None]:
+        def attempt() -> None:
+            try:
+                request(*arguments, **keywords)
+            except Exception as error:
+                get_run_logger().warning("A request did not reach the server: %s", redact(str(error)))
+
+        self._latest = self._requests.submit(copy_context().run, attempt)
+        return self._latest
+
+    def listen(self, stage: str, event: Event) -> None:
+        self._terminal.show(stage, event)
+        if event["event"] != "progress":
+            get_run_logger().info("%s: %s", stage, redact(event["message"]))
+            if link := event.get("link"):
+                self._send(artifacts.create_link_artifact, link, event["message"])
+            return
+        is_due = self._latest.done() and time.monotonic() - self._updated.get(stage, 0) >= PROGRESS_SECONDS
+        if is_due or event["done"] >= event["total"]:
+            self._updated[stage] = time.monotonic()
+            self._send(self._update_bar, stage, event)
+
+    def _update_bar(self, stage: str, event: Event) -> None:
+        percent, text = min(100.0, 100 * event["done"] / event["total"]), f"{stage}: {progress_text(event)}"
+        if stage in self._bars:
+            artifacts.update_progress_artifact(self._bars[stage], percent, text)
+        else:
+            self._bars[stage] = artifacts.create_progress_artifact(percent, description=text)
+
+    def publish_counts(self, stage: str, artifact: Artifact) -> None:
+        text = f"`{redact(artifact.url)}`\n\n```json\n{json.dumps(artifact.manifest.counts, indent=1)}\n```"
+        self._send(artifacts.create_markdown_artifact, text, key=stage.replace("_", "-"))  # A key has no underscore.
+
+    def publish_tables(self, folders: dict[str, str]) -> None:
+        tables = {
+            "results": summary_metrics(folders),
+            "claims": [
+                {"claim": claim["claim"], "verdict": claim["verdict"], **comparison}
+                for claim in read_claims(folders)
+                for comparison in claim["comparisons"]
+            ],
+            "funnel": [
+                {"source": source, "unit": unit, "outcome": outcome, "count": count}
+                for source, steps in funnels(read_manifests(folders)).items()
+                for unit, outcome, count in steps
+            ],
+        }
+        for key, rows in tables.items():
+            if rows:
+                self._send(artifacts.create_table_artifact, rows, key=key, description=key.capitalize())
+
+    def _label_process(self) -> None:
+        process = psutil.Process()
+        label = f"{socket.gethostname()} {process.pid} {process.create_time()}"
+        with get_client(sync_client=True) as client:
+            client.update_flow_run_labels(self._flow_run, {PROCESS_LABEL: label})
+
+    def _wait_for_task_states(self) -> None:
+        """Waits until the server has stored the tasks' states, which it does in the background."""
+        deadline, before = time.monotonic() + FLUSH_SECONDS / 2, None
+        while time.monotonic() < deadline:
+            states = {task.id: task.state_name for task in _task_runs(self._flow_run)}
+            if states == before and {"Pending", "Running"}.isdisjoint(states.values()):
+                return
+            before = states
+            time.sleep(0.5)
+
+
+def mark_killed_runs() -> None:
+    """Marks as crashed the flow runs of this machine that were killed before they could record their end."""
+    running = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=[StateType.RUNNING]))
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=filters.FlowRunFilter(state=running)):
+            host, *process = str(run.labels.get(PROCESS_LABEL)).split()
+            if host == socket.gethostname() and not is_running(int(process[0]), float(process[1])):
+                for task in _task_runs(run.id):
+                    if task.state and not task.state.is_final():
+                        client.set_task_run_state(task.id, Crashed(), force=True)
+                client.set_flow_run_state(run.id, Crashed(message="Its process was killed."), force=True)
+
+
+def _task_runs(run: UUID) -> list[Any]:
+    with get_client(sync_client=True) as client:
+        return client.read_task_runs(flow_run_filter=filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[run])))

@@ -1,0 +1,68 @@
+"""An artifact is a stage's output folder, with the manifest that says what it holds and how it was made."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypedDict
+
+from common import files
+from common.job import NAMING_FILES, Counts
+from common.migrations import MANIFEST_VERSION, upgrade_manifest
+from flows.store.digests import FileDigest, digest_of
+from flows.store.keys import Recipe
+
+MANIFEST = "manifest.json"
+
+
+class Timings(TypedDict):
+    finished: str
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Recipe):
+    # Empty for a folder that no stage made, such as a published model.
+    stage: str = ""
+    run: str = ""
+    runner: str = ""
+    # Whether the run used the bundled sample.
+    sample: bool = False
+    counts: Counts = field(default_factory=dict)
+    timings: Timings = field(default_factory=lambda: Timings(finished="", seconds=0))
+    # Each time that `adopt` took it over: from where, when, and what differed.
+    adopted: list[dict[str, Any]] = field(default_factory=list)
+    # The digests of the data files that a user's scorer read.
+    data_files: dict[str, str] = field(default_factory=dict)
+    files: dict[str, FileDigest] = field(default_factory=dict)
+
+    def write(self, url: str) -> None:
+        files.write_json(url, {"format_version": MANIFEST_VERSION, "key": self.key, **asdict(self)})
+
+
+@dataclass(frozen=True)
+class Artifact:
+    url: str
+    manifest: Manifest
+
+    @property
+    def size(self) -> int:
+        return sum(entry["size"] for entry in self.manifest.files.values())
+
+    def digest(self, file: str = "") -> str:
+        """Returns the digest of the whole content, or of one output, which may be absent."""
+        outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in NAMING_FILES}
+        return outputs.get(file, "absent") if file else digest_of(outputs)
+
+
+def read_manifest(url: str) -> Manifest | None:
+    """Returns None if the file is missing or damaged."""
+    try:
+        stored = upgrade_manifest(files.read_json(url), url)
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+    if not stored.keys() >= {"files", "settings", "counts"}:
+        return None
+    return Manifest(**{part.name: stored[part.name] for part in fields(Manifest) if part.name in stored})
+
+
+def read_artifact(folder: str) -> Artifact | None:
+    manifest = read_manifest(f"{folder}/{MANIFEST}")
+    return Artifact(folder, manifest) if manifest else None

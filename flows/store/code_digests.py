@@ -1,0 +1,63 @@
+"""The code that shapes a stage's output: the static import with_ancestors of its function, less what is incidental."""
+
+import ast
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from common.errors import InputError
+from common.user_code import is_user_class
+from common.versions import ROOT
+from flows.store.syntax import PACKAGES, UNKEYED_MODULES, imported, parse, without_docstrings, without_messages
+from flows.store.user_files import user_files
+
+
+def is_ours(file: str) -> bool:
+    return file.partition("/")[0] in PACKAGES
+
+
+def code_digests(*names: str) -> dict[str, str]:
+    """Returns a digest for each file behind these dotted names, or a user's `file.py:Class`."""
+    digests: dict[str, str] = {}
+    waiting = [name.rpartition(".")[0] for name in names if not is_user_class(name)]
+    for file_name, path in user_files(names).items():
+        try:
+            digests[file_name], imports = _read(Path(path).read_bytes(), ours=False)
+        except (OSError, SyntaxError) as error:
+            raise InputError(f"Cannot read {path}: {error}. Check its path and its code.") from None
+        waiting += imports
+    while waiting:
+        name = waiting.pop()
+        relative = f"{name.replace('.', '/')}.py"
+        if relative not in digests and name not in UNKEYED_MODULES and (ROOT / relative).is_file():
+            # Read each time, since a checkout may be updated while a run goes on.
+            digests[relative], imports = _read((ROOT / relative).read_bytes(), ours=True)
+            waiting += imports
+            for template in (ROOT / relative).parent.glob("templates/*"):
+                digests[template.relative_to(ROOT).as_posix()] = _digest(template.read_text("utf-8"))
+    return dict(sorted(digests.items()))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@cache
+def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
+    """Returns a file's digest, and which of our modules it imports. A user's code keeps its messages."""
+    tree = without_docstrings(parse(source))
+    if ours:
+        tree = without_messages(tree)
+    imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]
+    return _digest(repr(_canonical(tree))), imports
+
+
+def _canonical(node: object) -> object:
+    """Works like ast.dump, but the same in every Python version: newer ones add fields, which stay empty here."""
+    if isinstance(node, list):
+        return list(map(_canonical, node))
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.AST):
+        return type(node).__name__, [(name, _canonical(value)) for name, value in ast.iter_fields(node) if value]
+    return node

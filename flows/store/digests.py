@@ -1,0 +1,127 @@
+"""File digests, remembered for as long as the store says that a file is unchanged."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, TypedDict
+
+from common import files
+from common.parallel import thread_map
+
+FORMAT_VERSION = 1
+_START_OF_FILE = re.compile(rb'{\s*"format_version": \d+,\s*"files"')
+# What local disks, S3, GCS, web servers and the Hugging Face hub change when a file does.
+_STAMPS = (
+    "mtime",
+    "created",
+    "ino",
+    "ETag",
+    "Last-Modified",
+    "LastModified",
+    "generation",
+    "md5Hash",
+    "blob_id",
+)
+# A file written twice within one tick of a coarse clock keeps its time, so a fresh time proves nothing.
+_SETTLED_SECONDS = 0.05
+CONCURRENT_BLOCKS = 12
+
+# A file's SHA-256 digest and its size.
+Hashed = tuple[str, int]
+# What the files' writers computed, by the MD5 digest that an object store lists. Such files need not be read back.
+KnownDigests = dict[str, Hashed]
+
+
+class FileDigest(TypedDict):
+    size: int
+    digest: str
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def stamp_of(info: dict[str, Any]) -> str:
+    """Returns a stamp that changes whenever the file is written, even back to what it was."""
+    return digest_of([info["size"], [info[name] for name in _STAMPS if info.get(name)]])[:16]
+
+
+class Digests:
+    """The memory is only a shortcut: losing it, or a race to write it, costs time and nothing else."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._changed, self._is_ours = False, True
+        # By a digest of the URL, which may hold credentials: the file's stamp, digest and size.
+        self._cache: dict[str, list[Any]] = {}
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            content = files.read_bytes(url)
+            # A store may be a folder in which its user keeps a file of this name.
+            self._is_ours = not content or bool(_START_OF_FILE.match(content))
+            saved = json.loads(content)
+            self._cache = saved["files"] if saved["format_version"] == FORMAT_VERSION else {}
+
+    def describe(
+        self, found: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
+    ) -> dict[str, FileDigest]:
+        """Returns each file's size and digest by URL, given its `files.info`."""
+        entries = {url: self._cache.get(_name(url), [None]) for url in found}
+        unknown = [url for url, info in found.items() if entries[url][0] != stamp_of(info)]
+        cacheable = {url for url in unknown if _has_reliable_stamp(found[url])}
+        hashed = {url: entry for url in unknown if (entry := _known_digest(found[url], known_digests or {}))}
+        hashed |= _hash_files({url: found[url]["size"] or 0 for url in unknown if url not in hashed})
+        for url in unknown:
+            entries[url] = [stamp_of(found[url]), *hashed[url]]
+            if url in cacheable:
+                self._cache[_name(url)], self._changed = entries[url], True
+        return {url: {"size": size, "digest": digest} for url, (_, digest, size) in entries.items()}
+
+    def save(self) -> None:
+        if self._changed and self._is_ours:
+            self._changed = False
+            with suppress(OSError):
+                files.write_json(self.url, {"format_version": FORMAT_VERSION, "files": dict(self._cache)})
+
+
+def _name(url: str) -> str:
+    return digest_of(url)[:24]
+
+
+def _has_reliable_stamp(info: dict[str, Any]) -> bool:
+    settled = "ino" not in info or time.time() - info["created"] > _SETTLED_SECONDS
+    return settled and any(map(info.get, _STAMPS))
+
+
+def _known_digest(info: dict[str, Any], known_digests: KnownDigests) -> Hashed | None:
+    digest, size = known_digests.get(files.stored_md5(info) or "", ("", 0))
+    return (digest, size) if digest and size == info["size"] else None
+
+
+def _hash_files(sizes: dict[str, int]) -> dict[str, Hashed]:
+    """Reads small files side by side, and large ones one after another, each in blocks side by side."""
+    small = [url for url, size in sizes.items() if size <= files.BLOCK_BYTES]
+    max_workers = min(map(files.max_readers, small), default=1)
+    hashed = dict(zip(small, thread_map(lambda url: _hash(_blocks(url, sizes[url])), small, max_workers), strict=True))
+    return hashed | {url: _hash(_blocks(url, size)) for url, size in sizes.items() if url not in hashed}
+
+
+def _blocks(url: str, size: int) -> Iterator[bytes]:
+    if files.is_object_store(url):
+        starts = range(0, size, files.BLOCK_BYTES)
+        yield from thread_map(
+            lambda start: files.read_bytes(url, start, min(start + files.BLOCK_BYTES, size)), starts, CONCURRENT_BLOCKS
+        )
+    else:
+        with files.open_binary(url) as file:
+            yield from iter(lambda: file.read(files.BLOCK_BYTES), b"")
+
+
+def _hash(blocks: Iterator[bytes]) -> Hashed:
+    digest, size = hashlib.sha256(), 0
+    for block in blocks:
+        digest.update(block)
+        size += len(block)
+    return digest.hexdigest(), size

@@ -1,0 +1,179 @@
+"""`storycloze gc`: finds and removes the artifacts that only expired runs need.
+
+Whatever cannot be shown to be made in this store, and to be needed by no other run, is kept.
+"""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from common import files
+from common.errors import InputError
+from common.job import CHECKSUMS, EXTRAS, WORK
+from flows.store.artifact import MANIFEST, Artifact, read_artifact, read_manifest
+from flows.store.runs import FINISHED, RunRecord, read_run, run_names
+from flows.store.store import ADOPTED, CLAIMS, INPUT_STAMP, RECIPE, Store
+from model.evaluation.results import METRICS_FILE
+
+# What the store itself writes into a stage's folder.
+_BOOKKEEPING = (MANIFEST, INPUT_STAMP, RECIPE, ADOPTED, f"{CLAIMS}/*", f"{CHECKSUMS}/*")
+_PARTIAL_SUFFIX = re.compile(rf"\.[0-9a-f]{{8}}\{files.PARTIAL}$")
+
+
+class Garbage(NamedTuple):
+    stage: str
+    folder: str
+    reason: str
+    names: list[str]
+    size: int
+    # The files that stay, because storycloze did not write them.
+    user_files: list[str]
+
+
+def archived_path(store: str, stage: str, folder: str, name: str) -> str:
+    """Returns where a removed artifact's manifest or metrics are kept, for `diff`."""
+    return f"{store}/removed/{stage}/{files.name_of(folder)}.{name}"
+
+
+@dataclass(frozen=True)
+class GarbageCollector:
+    store: Store
+    # Gives the glob patterns of the files that a stage declares, by its name.
+    outputs_of: Callable[[str], Sequence[str]]
+    # If set, the unnamed runs of all but this many of the latest commands expire.
+    keep: int | None = None
+    # The ids of runs that expire.
+    forget: Sequence[str] = ()
+
+    def find(self) -> list[Garbage]:
+        # Listed before the runs are read, so that a run which starts meanwhile has no folder among them.
+        attempts = [(stage, folder) for stage in self.store.stages() for folder in self.store.attempts(stage)]
+        runs = self._read_runs()
+        expired = self._expired(runs)
+        found = [
+            self._describe(stage, folder, reason)
+            for stage, folder in attempts
+            if (reason := self._reason(stage, folder, runs, expired))
+        ]
+        self.store.digests.save()
+        return found
+
+    def remove(self, garbage: Garbage) -> bool:
+        """Returns False, and removes nothing, if a run has come to need the folder since it was found."""
+        stage, folder, names = garbage.stage, garbage.folder, garbage.names
+        runs = self._read_runs()
+        if not self._reason(stage, folder, runs, self._expired(runs)):
+            return False
+        if MANIFEST not in names:
+            self.store.invalidate(folder)
+        if METRICS_FILE in names:
+            files.copy(f"{folder}/{METRICS_FILE}", archived_path(self.store.url, stage, folder, METRICS_FILE))
+
+        # The manifest or the claims go last: by them, the next `gc` knows what an interrupted one has left.
+        last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
+        others = [name for name in names if not name.startswith(tuple(last))]
+        # Outputs go before extras, so that a half-removed artifact is seen to be damaged.
+        files.remove_files([f"{folder}/{name}" for name in others if not _is_extra(name)])
+        files.remove_files([f"{folder}/{name}" for name in others if _is_extra(name)])
+        if MANIFEST in names:  # Not sooner: an intact artifact with an archived manifest counts as restored.
+            files.copy(f"{folder}/{MANIFEST}", archived_path(self.store.url, stage, folder, MANIFEST))
+        for name in last:
+            files.remove(f"{folder}/{name}")
+        if not files.listing(folder):
+            files.remove(folder)
+        return True
+
+    def _read_runs(self) -> list[RunRecord]:
+        runs = []
+        for name in run_names(self.store.url):
+            if not (run := read_run(self.store.url, name)):
+                url = f"{self.store.url}/runs/{name}.json"
+                raise InputError(f"{url} is damaged, so what that run needs is unknown. Restore or delete it.")
+            runs.append(run)
+        return runs
+
+    def _expired(self, runs: list[RunRecord]) -> dict[str, str]:
+        """Returns the reason for each expired run, by its name."""
+        expired, later_commands = {}, _count_later_commands(runs)
+        # By command, the latest run that finished and whose artifacts are all intact.
+        successors: dict[str, RunRecord] = {}
+        for run in reversed(runs):
+            if run.is_live:
+                continue
+            if run.short_id in self.forget:
+                expired[run.name] = f"its run {run.label} is dropped by --forget"
+            elif self.keep is not None and later_commands[run.command] >= self.keep and not run.given_name:
+                expired[run.name] = f"its run {run.label} is dropped by --keep {self.keep}"
+            elif successor := successors.get(run.command):
+                if not run.given_name:
+                    state = "superseded" if run.outcome == FINISHED else "abandoned"
+                    expired[run.name] = f"{state}: the later run {successor.label} finished the same command without it"
+            elif run.outcome == FINISHED and self._is_intact(run):
+                successors[run.command] = run
+        return expired
+
+    def _is_intact(self, run: RunRecord) -> bool:
+        folders = (run.folder(self.store.url, stage) for stage in run.artifacts.keys() - run.borrowed.keys())
+        return all(artifact and not self.store.damage(artifact) for artifact in map(read_artifact, folders))
+
+    def _reason(self, stage: str, folder: str, runs: list[RunRecord], expired: dict[str, str]) -> str | None:
+        """Returns why the folder may be removed, or None if it must stay."""
+        is_needed = any(_needs(run, files.name_of(folder)) for run in runs if run.name not in expired)
+        if is_needed or (files.is_local(folder) and os.path.islink(folder)):
+            return None
+        producers = self._producers(stage, folder, runs)
+        return expired[producers[-1]] if producers and expired.keys() >= set(producers) else None
+
+    def _producers(self, stage: str, folder: str, runs: list[RunRecord]) -> list[str]:
+        """Returns the runs that made the folder. None are known for one that was copied in or restored."""
+        if not files.exists(f"{folder}/{MANIFEST}"):
+            return list(filter(None, self.store.claimants(folder)))
+        artifact, archived = read_artifact(folder), archived_path(self.store.url, stage, folder, MANIFEST)
+        if not artifact or (read_manifest(archived) == artifact.manifest and not self.store.damage(artifact)):
+            return []
+        if artifact.manifest.run:
+            return [artifact.manifest.run]
+        # A manifest that names no run is from one whose options were not recorded either.
+        return [run.name for run in runs if not run.preset and run.artifacts.get(stage) == files.name_of(folder)]
+
+    def _describe(self, stage: str, folder: str, reason: str) -> Garbage:
+        artifact, found = read_artifact(folder), files.listing(folder)
+        patterns = [*self.outputs_of(stage), *_BOOKKEEPING]
+        ours = [name for name in found if _is_ours(name, artifact, patterns) and not _is_behind_link(folder, name)]
+        size = sum(found[name]["size"] for name in ours)
+        return Garbage(stage, folder, reason, ours, size, sorted(found.keys() - set(ours)))
+
+
+def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
+    """Returns, for each command, how many others have finished since its latest run."""
+    counts: dict[str, int] = {}
+    ended: set[str] = set()
+    for run in reversed(runs):
+        counts.setdefault(run.command, len(ended))
+        if run.state in (FINISHED, "ended"):
+            ended.add(run.command)
+    return counts
+
+
+def _needs(run: RunRecord, folder_name: str) -> bool:
+    """Returns whether the run uses the folder under any stage's name, or a folder within it."""
+    return folder_name in run.artifacts.values() or any(
+        folder_name in path.split("/") for path in run.borrowed.values()
+    )
+
+
+def _is_extra(name: str) -> bool:
+    return name.partition("/")[0] in (WORK, *EXTRAS)
+
+
+def _is_ours(name: str, artifact: Artifact | None, patterns: list[str]) -> bool:
+    if artifact and name != MANIFEST and not _is_extra(name):
+        return name in artifact.manifest.files
+    return any(fnmatchcase(_PARTIAL_SUFFIX.sub("", name), pattern) for pattern in patterns)
+
+
+def _is_behind_link(folder: str, name: str) -> bool:
+    return files.is_local(folder) and os.path.realpath(f"{folder}/{name}") != f"{os.path.realpath(folder)}/{name}"

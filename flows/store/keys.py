@@ -1,0 +1,126 @@
+"""A recipe is all that determines a stage's output, and its digest is the stage's cache key."""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any, TypedDict
+
+from common.versions import minor_version
+from flows.config.load import built_in_settings
+from flows.config.schema import Settings, is_operational, setting_for
+from flows.store.code_digests import is_ours
+from flows.store.digests import digest_of
+
+KEY_LENGTH = 12
+SHOWN_CHANGES = 4
+# A model folder is listed among the libraries, with its digest as its version.
+_FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
+
+
+class DataFile(TypedDict):
+    # Only for messages: it is no part of the key.
+    name: str
+    size: int
+    digest: str
+
+
+# The user's files of each corpus, set or other role.
+DataFiles = dict[str, list[DataFile]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    settings: Settings = field(default_factory=dict)
+    # The digest of each needed artifact's content. None while that artifact is still to be built.
+    inputs: dict[str, str | None] = field(default_factory=dict)
+    data: DataFiles = field(default_factory=dict)
+    # The digest of each source file.
+    code: dict[str, str] = field(default_factory=dict)
+    libraries: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        data = {role: sorted(file["digest"] for file in found) for role, found in self.data.items()}
+        return digest_of(self.recipe_fields() | {"data": data, "libraries": _minor(self.libraries)})[:KEY_LENGTH]
+
+    def recipe_fields(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(Recipe)}
+
+    def user_changes(self, old: "Recipe") -> list[str]:
+        """Describes how the settings, the user's files and the inputs differ from an earlier recipe's."""
+        inputs = [
+            _input_change(name, old, now)
+            for name, _, now in _differences(old.inputs, self.inputs)
+            if now or name not in self.inputs
+        ]
+        settings = _with_current_defaults(old.settings, self.settings)
+        if "continued" in self.inputs:  # That model brings its own sizes.
+            settings = {key: value for key, value in settings.items() if key in self.settings}
+        return [*changed_values(settings, self.settings), *self.file_changes(old), *inputs]
+
+    def file_changes(self, old: "Recipe") -> list[str]:
+        """Describes how the user's data, code and model folders differ."""
+        others = [f"{name} changed" for name, _, _ in _differences(old._user_digests(), self._user_digests())]
+        return [*_changed_files(old.data, self.data), *others]
+
+    def code_changes(self, old: "Recipe") -> list[str]:
+        """Describes how our code and the libraries differ."""
+        users = {*old._user_digests(), *self._user_digests()}
+        libraries = _differences(_minor(old.libraries), _minor(self.libraries))
+        return [
+            *(f"{name}: {_shown(before)} -> {_shown(now)}" for name, before, now in libraries if name not in users),
+            *(f"code changed: {name}" for name, _, _ in _differences(old.code, self.code) if name not in users),
+        ]
+
+    def _user_digests(self) -> dict[str, str]:
+        code = {name: digest for name, digest in self.code.items() if not is_ours(name)}
+        folders = {name: digest for name, digest in self.libraries.items() if _FOLDER_DIGEST.fullmatch(digest)}
+        return code | folders
+
+
+def _minor(versions: dict[str, str]) -> dict[str, str]:
+    return {name: minor_version(version) for name, version in versions.items()}
+
+
+def _input_change(name: str, old: Recipe, digest: str | None) -> str:
+    subject = "the model of continue_from" if name == "continued" else f"the output of {name}"
+    if name not in old.inputs:
+        return f"{subject} is new"
+    return f"{subject} changed" if digest else f"{subject} is no longer used"
+
+
+def _with_current_defaults(old: Settings, new: Settings) -> Settings:
+    """Returns an older recipe's settings, with the defaults of those added since and without those now in no key."""
+    added = {key: built_in_settings().get(key, declared.default) for key in new if (declared := setting_for(key))}
+    return added | {key: value for key, value in old.items() if not is_operational(key)}
+
+
+def changed_values(old: Settings, new: Settings) -> list[str]:
+    return [f"{key}: {_shown(before)} -> {_shown(now)}" for key, before, now in _differences(old, new)]
+
+
+def summary(changes: list[str], separator: str = "; ") -> str:
+    more = [f"and {len(changes) - SHOWN_CHANGES} more"] if len(changes) > SHOWN_CHANGES else []
+    return separator.join(changes[:SHOWN_CHANGES] + more)
+
+
+def _shown(value: Any) -> str:
+    if value is None or value == "":
+        return "(not set)"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Compares by digest too, since a tuple comes back from a manifest as a list."""
+    pairs = ((name, old.get(name), new.get(name)) for name in {**old, **new})
+    return [(name, before, now) for name, before, now in pairs if before != now and digest_of(before) != digest_of(now)]
+
+
+def _changed_files(old: DataFiles, new: DataFiles) -> list[str]:
+    changes = []
+    for role in {**old, **new}:
+        before, now = ({(file["name"], file["digest"]) for file in data.get(role, [])} for data in (old, new))
+        moved = {digest for _, digest in before - now} & {digest for _, digest in now - before}
+        gone, added = ({name for name, digest in some if digest not in moved} for some in (before - now, now - before))
+        changes += [f"{name} {'changed' if name in gone else 'is new'}" for name in sorted(added)]
+        changes += [f"{name} is gone" for name in sorted(gone - added)]
+    return changes

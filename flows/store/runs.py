@@ -1,0 +1,160 @@
+"""The record of each run: what it was asked, which artifacts it needs, and how it ended."""
+
+import os
+import re
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any
+
+import psutil
+
+from common import files
+from common.errors import InputError
+from common.migrations import RUN_VERSION, upgrade_run
+from flows.config.load import nearest
+from flows.config.request import LATEST
+
+HEARTBEAT_SECONDS, SILENCE_SECONDS = 20, 120
+FINISHED = "finished"
+
+
+@dataclass
+class RunRecord:
+    # Its file's name: when it started, in nanoseconds, and a few random digits.
+    name: str
+    # The same for runs that ask for the same thing.
+    command: str
+    host: str
+    pid: int
+    process_started: float
+    ended: bool = False
+    heartbeat: float = 0.0
+    # The name of each stage's folder.
+    artifacts: dict[str, str] = field(default_factory=dict)
+    command_line: str = ""
+    given_name: str = ""
+    outcome: str = ""
+    machines: int = 1
+    # Empty if its options are not known.
+    preset: str = ""
+    # The settings that differ from the preset's.
+    changed: dict[str, Any] = field(default_factory=dict)
+    # Empty for the sample.
+    data: str = ""
+    # What `--use` and `continue_from` gave it: URLs, or paths within the store.
+    borrowed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def short_id(self) -> str:
+        return self.name.rpartition("-")[2]
+
+    @property
+    def label(self) -> str:
+        return self.given_name or self.short_id
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromtimestamp(int(self.name.partition("-")[0]) / 1e9, UTC)
+
+    @property
+    def state(self) -> str:
+        if self.is_live:
+            return "running"
+        return self.outcome or "interrupted"
+
+    @property
+    def is_live(self) -> bool:
+        if self.ended:
+            return False
+        if self.host != socket.gethostname():
+            return time.time() - self.heartbeat < SILENCE_SECONDS
+        return is_running(self.pid, self.process_started)
+
+    def folder(self, store: str, stage: str) -> str:
+        path = self.borrowed.get(stage) or f"{stage}/{self.artifacts[stage]}"
+        return path if "://" in path or os.path.isabs(path) else f"{store}/{path}"
+
+
+class RunRecorder:
+    """Keeps the record of a run of this process."""
+
+    def __init__(self, store: str, command: str, **details: Any) -> None:
+        self.name = f"{time.time_ns()}-{uuid.uuid4().hex[:6]}"
+        self._url, process = f"{store}/runs/{self.name}.json", psutil.Process()
+        self.record = RunRecord(self.name, command, socket.gethostname(), process.pid, process.create_time(), **details)
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._save()
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def use(self, folders: dict[str, str]) -> None:
+        """Records that the run needs these folders, by stage, so that `gc` keeps them."""
+        names = {stage: files.name_of(folder) for stage, folder in folders.items()}
+        with self._lock:
+            self.record.artifacts |= names
+        self._save()
+
+    def end(self, outcome: str = "interrupted") -> None:
+        self._ended.set()
+        self.record.ended, self.record.outcome = True, outcome
+        with suppress(OSError):
+            self._save()
+
+    def _save(self) -> None:
+        with self._lock:
+            self.record.heartbeat = time.time()
+            files.write_json(self._url, {"format_version": RUN_VERSION, **asdict(self.record)})
+
+    def _beat(self) -> None:
+        while not self._ended.wait(HEARTBEAT_SECONDS):
+            with suppress(Exception):  # The next beat may get through.
+                self._save()
+
+
+def read_run(store: str, name: str) -> RunRecord | None:
+    """Returns None if the record is missing or damaged."""
+    url = f"{store}/runs/{name}.json"
+    try:
+        saved = upgrade_run(files.read_json(url), url)
+        known = {part.name: saved[part.name] for part in fields(RunRecord)[1:] if part.name in saved}
+        return RunRecord(name, **known)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def run_names(store: str) -> list[str]:
+    """Returns the names of the runs' records, the oldest first."""
+    return [
+        name.removesuffix(".json") for name in files.listing(f"{store}/runs") if re.fullmatch(r"\d+-\w+\.json", name)
+    ]
+
+
+def read_runs(store: str) -> list[RunRecord]:
+    """Returns the readable records, the oldest first."""
+    return [record for name in run_names(store) if (record := read_run(store, name))]
+
+
+def find_runs(store: str, name: str) -> list[RunRecord]:
+    """Returns the runs with this name or id, the newest first. A command that is resumed has the same name again."""
+    runs = read_runs(store)[::-1]
+    if not runs:
+        raise InputError(f"{store} has no runs. Check --store.")
+    if found := [run for run in runs if name in (run.given_name, run.short_id)]:
+        return found
+    if name == LATEST:
+        return runs[:1]
+    meant = nearest(name, (run.label for run in runs))
+    raise InputError(f"{store} has no run {name!r}. Did you mean {meant}? `storycloze runs` lists them.")
+
+
+def is_running(pid: int, started: float) -> bool:
+    """Returns whether a process of this machine is alive. Its start time tells it from a later one with its pid."""
+    try:
+        process = psutil.Process(pid)
+        return abs(process.create_time() - started) < 5 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,75 @@
+"""Scores sets of cases a chunk at a time, and saves each chunk, so that an interrupted stage resumes."""
+
+import json
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from itertools import count
+
+from common import files
+from common.cases import Case
+from common.events import Progress, note
+from model.evaluation.results import CaseScores, SetScores
+from model.evaluation.scorers import Scorer
+
+FOLDS = 5
+CHUNK_CASES = 512
+
+
+def swap_contexts(cases: list[Case]) -> list[Case]:
+    """Returns the cases, each with another case's story."""
+    order = random.Random(0).sample(range(len(cases)), len(cases))
+    donors = dict(zip(order, order[1:] + order[:1], strict=True))
+    return [_with_story_of(case, cases[donors[i]]) for i, case in enumerate(cases)]
+
+
+def _with_story_of(case: Case, donor: Case) -> Case:
+    """Swaps in the donor's story, which may be only its lead-in."""
+    return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
+
+
+class Evaluator:
+    def __init__(self, scorer: Scorer, work: str, predictions: int) -> None:
+        """A case counts as two predictions if it is also scored with a swapped story."""
+        self._scorer, self._folder = scorer, f"{work}/scores"
+        self._progress, self._chunk_numbers = Progress(predictions, "predictions"), count()
+        if saved := files.listing(self._folder):
+            note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")
+
+    def score(self, cases: list[Case], swap: bool, prepare: Callable[[], None] = lambda: None) -> SetScores:
+        """`prepare` is called before each chunk that an earlier run has not saved."""
+        return SetScores(self._score(cases, prepare), self._score(swap_contexts(cases), prepare) if swap else [])
+
+    def cross_validate(self, cases: list[Case], answers: list[int]) -> SetScores:
+        """Scores each case with a fit that never saw its story."""
+        stories = sorted({case.story_id for case in cases})
+        fold_of_story = {story: number % FOLDS for number, story in enumerate(stories)}
+        folds = [fold_of_story[case.story_id] for case in cases]
+        real: dict[int, CaseScores] = {}
+        swapped: dict[int, CaseScores] = {}
+        for held_out in range(FOLDS):
+            test = [i for i, fold in enumerate(folds) if fold == held_out]
+            train = [i for i, fold in enumerate(folds) if fold != held_out]
+            fit_once = cache(partial(self._scorer.fit, [cases[i] for i in train], [answers[i] for i in train]))
+            scores = self.score([cases[i] for i in test], swap=True, prepare=fit_once)
+            real.update(zip(test, scores.with_its_story, strict=True))
+            swapped.update(zip(test, scores.with_another_story, strict=True))
+        return SetScores([real[i] for i in range(len(cases))], [swapped[i] for i in range(len(cases))])
+
+    def _score(self, cases: list[Case], prepare: Callable[[], None]) -> list[CaseScores]:
+        scores = []
+        for start in range(0, len(cases), CHUNK_CASES):
+            chunk = cases[start : start + CHUNK_CASES]
+            scores += self._score_chunk(chunk, prepare)
+            self._progress.advance(len(chunk))
+        return scores
+
+    def _score_chunk(self, cases: list[Case], prepare: Callable[[], None]) -> list[CaseScores]:
+        url = f"{self._folder}/{next(self._chunk_numbers):06}.json"
+        with suppress(FileNotFoundError, ValueError):
+            return files.read_json(url)
+        prepare()
+        scores = self._scorer.score(cases)
+        files.write_bytes(url, json.dumps(scores).encode())
+        return scores

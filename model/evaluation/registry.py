@@ -1,0 +1,53 @@
+"""The built-in scorers by the short names under which they are stored, and the record that describes a system."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from common.job import Config
+
+# A name is kept for ever, since users' folders hold it. Its class may move.
+SCORERS = {
+    "bag-of-words": "model.baselines.logistic.BagOfWords",
+    "cai": "model.baselines.cai.Cai",
+    "chaturvedi": "model.baselines.chaturvedi.Chaturvedi",
+    "cnn": "model.baselines.cnn.Cnn",
+    "entailment": "model.pretrained.entailment.Entailment",
+    "first": "model.baselines.first.First",
+    "lin": "model.baselines.lin.Lin",
+    "mean-embedding": "model.baselines.embeddings.MeanEmbedding",
+    "mihaylov": "model.baselines.mihaylov.Mihaylov",
+    "narrative-chains": "model.baselines.events.NarrativeChains",
+    "neural": "model.evaluation.neural.Neural",
+    "pretrained-lm": "model.pretrained.system.PretrainedLm",
+    "srinivasan": "model.baselines.srinivasan.Srinivasan",
+    "tuned-entailment": "model.pretrained.new_head.TunedEntailment",
+    "uw": "model.baselines.uw.Combined",
+    "uw-lm": "model.baselines.uw.LanguageModelFeatures",
+    "uw-style": "model.baselines.style.Style",
+    "word-similarity": "model.baselines.embeddings.WordSimilarity",
+}
+
+
+@dataclass(frozen=True)
+class SystemSpec:
+    name: str
+    # A name in SCORERS, or a user's `file.py:Class`.
+    scorer: str
+    supervised: bool = False
+    seed: int = 0
+    # A set of cases, `pairs` or `stories`.
+    fitted_on: str = ""
+    # Keyword arguments for the scorer.
+    options: dict[str, Any] = field(default_factory=dict)
+    # The sets that it scores; by default all.
+    sets: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value not in ("", {}, [])}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SystemConfig(Config):
+    """All that is needed to load a system."""
+
+    system: SystemSpec

@@ -1,0 +1,44 @@
+"""The public Python API. Each name is imported when it is first used, so `import storycloze` loads no torch."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+__version__ = "0.2.0"
+
+_HOMES = {
+    "Case": "model.evaluation.system",
+    "InputError": "common.errors",
+    "Learner": "model.evaluation.system",
+    "Scores": "model.evaluation.system",
+    "StoryModel": "model.api",
+    "System": "model.evaluation.system",
+    "compare": "flows.api",
+    "export_system": "flows.api",
+    "load_system": "flows.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'storycloze' has no attribute {name!r}")
+    _require_own_packages()
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]
+
+
+def _require_own_packages() -> None:
+    """Our packages' names are common words, so a file of the user's may come first on `sys.path`."""
+    root = os.path.dirname(os.path.dirname(__file__))
+    for package in ("common", "flows", "model", "pipelines"):
+        spec = find_spec(package)
+        found = spec.origin if spec else None
+        if found and not os.path.samefile(found, os.path.join(root, package, "__init__.py")):
+            raise ImportError(
+                f"{found} hides storycloze's own package `{package}`. Rename it, or start Python with -P."
+            )
