@@ -9,19 +9,8 @@ import torch
 from torch import Tensor, distributed
 
 from common.errors import InputError
-from model.gpus import why_no_gpu
+from model.diagnostics import why_no_gpu
 from model.settings import ComputeSettings
-
-# A CPU's allocators raise plain RuntimeErrors. The last is oneDNN's.
-_OUT_OF_MEMORY = ("out of memory", "allocate memory", "bad_alloc", "ALLOC_FAILED", "could not create a primitive")
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    if "primitive descriptor" in str(error):  # That is oneDNN's word for a type that it does not support.
-        return False
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    return any(symptom in str(error) for symptom in _OUT_OF_MEMORY)
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -7,7 +7,7 @@ from torch.nn import functional
 from common.errors import InputError, is_passing
 from common.user_code import UsersClass, faults_explained
 from model.data.batches import Batch
-from model.hardware import is_out_of_memory
+from model.diagnostics import is_out_of_memory
 from model.networks.base import Decoded, Generative
 from model.settings import NetworkSettings
 

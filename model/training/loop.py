@@ -16,7 +16,6 @@ from model.data.loader import Loader, Step
 from model.training.best import BestWeights
 from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint, save_checkpoint
 from model.training.heldout import Heldout
-from model.training.memory import step_or_advise
 from model.training.monitor import Monitor, Point
 from model.training.team import require_same_step
 from model.training.trainee import Trainee
@@ -51,7 +50,7 @@ class TrainingLoop:
             return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
 
     def _train(self, step: Step) -> None:
-        step_or_advise(self.trainer, self.step, step, self.trainee.section)
+        self.trainer.step_or_explain(self.step, step, self.trainee.section)
         self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
 
     def _look_up(self, stop: Event) -> None:

@@ -38,12 +38,6 @@ class Updater:
                 _step_unless(overflowed, optimizer)
             optimizer.zero_grad()
 
-    def abandon_step(self) -> None:
-        """Forgets the gradients of a step that failed, and any state that it left half made."""
-        for optimizer in self.optimizers:
-            optimizer.zero_grad()
-            optimizer.state.clear()
-
     def _unscale(self) -> Tensor:
         """Returns whether any gradient overflowed, as a tensor, so that the host does not wait for the device."""
         for optimizer in self.optimizers:

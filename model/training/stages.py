@@ -10,6 +10,7 @@ from common.events import note
 from common.job import Counts, Job
 from model.data.batches import Batcher
 from model.data.chains import Chain, Source, sample_chains, sources_in
+from model.diagnostics import explain_out_of_memory
 from model.folder import load_model, load_tokenizer, new_network, save_model
 from model.hardware import Hardware
 from model.networks.base import Network
@@ -17,7 +18,6 @@ from model.settings import ComputeSettings, NetworkSettings, TrainSettings
 from model.tokenizer import Tokenizer
 from model.training.heldout import Heldout
 from model.training.loop import TrainingLoop
-from model.training.memory import memory_explained
 from model.training.team import lost_processes_retried, require_shared_folder
 from model.training.trainee import Trainee
 from model.training.trainer import Trainer
@@ -93,7 +93,7 @@ def train(job: Job, trainee: Trainee) -> Counts:
     """Every process gets the counts, once the model is written."""
     settings, weights = trainee.settings, weighted_sources(job, trainee, "train")
     _mention_idle_weights(job, [source for source, _ in weights])
-    with memory_explained(), lost_processes_retried():
+    with explain_out_of_memory(), lost_processes_retried():
         hardware = Hardware.set_up(job.section("compute", ComputeSettings), settings.precision)
         require_shared_folder(hardware, job.work)
         batcher = trainee.batcher_on(hardware.device)

@@ -9,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.data.loader import Step
+from model.diagnostics import explain_out_of_memory
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.settings import TrainSettings
@@ -47,6 +48,14 @@ class Trainer:
                 self._totals[1] += batch.tokens
         self.updater.update(number)
 
+    def step_or_explain(self, number: int, step: Step, section: str) -> None:
+        """Takes the step. If memory runs out, the error names the setting of `section` to raise."""
+        accumulation = self.settings.accumulation
+        can_split = accumulation * self.hardware.world < len(step.chains)
+        hint = f"Try --set {section}.accumulation={2 * accumulation}, which changes no update and keeps checkpoints."
+        with explain_out_of_memory(f"at step {number + 1} on {self.hardware.device}", hint if can_split else ""):
+            self.step(number, step)
+
     def read_loss(self) -> float:
         """Mean negative log-likelihood of a token since the last reading. Waits for the device."""
         nats, tokens = self.hardware.total(self._totals).tolist()
@@ -55,9 +64,3 @@ class Trainer:
 
     def is_finite(self) -> bool:
         return bool(torch.stack([weight.isfinite().all() for weight in self.updater.weights]).all())
-
-    def leave_other_processes(self) -> None:
-        """Later steps wait for none of them."""
-        if isinstance(self.objective, DistributedDataParallel):
-            self.objective._remove_autograd_hooks()
-            self.objective = self.objective.module

@@ -19,13 +19,12 @@ from common.job import RESUME, Counts, Job
 from model.data.batches import Batcher
 from model.data.chains import sample_chains
 from model.data.loader import Loader, Step, fill_step, reshaped
+from model.diagnostics import explain_out_of_memory, hint_for, why_no_gpu
 from model.folder import new_network
-from model.gpus import cure_for, why_no_gpu
 from model.hardware import Hardware
 from model.settings import BpeSettings, ComputeSettings, NetworkSettings, TrainSettings
 from model.training.checkpoints import CHECKPOINTS, KEPT, Checkpoint, saved_step, serialised
 from model.training.heldout import Heldout
-from model.training.memory import memory_explained, step_or_advise
 from model.training.rehearsal import MadeUpTokenizer, made_up_chains
 from model.training.stages import finetunee, pretrainee, starting_model, weighted_sources
 from model.training.trainee import Trainee
@@ -44,17 +43,17 @@ def check(job: Job) -> None:
         note(f"Training will run on the CPU, although this machine has an NVIDIA driver. {why_no_gpu()}.")
     for training in job.settings["trials"]["jobs"]:
         try:
-            with memory_explained(), closing(_Trial(Job(**training), compute)) as trial:
+            with explain_out_of_memory(), closing(_Trial(Job(**training), compute)) as trial:
                 trial.step()
                 trial.require_finite()
         except (RuntimeError, FloatingPointError, ImportError, subprocess.CalledProcessError) as error:
-            raise InputError(f"A trial step of training failed: {error}\n{cure_for(error)}") from None
+            raise InputError(f"A trial step of training failed: {error}\n{hint_for(error)}") from None
 
 
 def estimate(job: Job) -> Counts:
     """The cost of what is left of the one training in `trials.jobs`."""
     (training,) = (Job(**training) for training in job.settings["trials"]["jobs"])
-    with memory_explained(), closing(_Trial(training, job.section("compute", ComputeSettings))) as trial:
+    with explain_out_of_memory(), closing(_Trial(training, job.section("compute", ComputeSettings))) as trial:
         for _ in range(WARM_UP_STEPS):
             trial.step()
         start_up = time.time() - psutil.Process().create_time()
@@ -129,7 +128,7 @@ class _Trial:
         self._steps.close()
 
     def step(self) -> None:
-        step_or_advise(self.trainer, self._taken, next(self._steps), self.trainee.section)
+        self.trainer.step_or_explain(self._taken, next(self._steps), self.trainee.section)
         self._taken += 1
 
     def require_finite(self) -> None:

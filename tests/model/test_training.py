@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import signal
 from dataclasses import replace
@@ -209,20 +208,18 @@ def limit_memory(monkeypatch, pairs):
     monkeypatch.setattr(HierarchicalNetwork, "forward", limited)
 
 
-def test_running_out_of_memory_names_an_accumulation_that_fits(job, monkeypatch):
+def test_running_out_of_memory_suggests_twice_the_accumulation(job, monkeypatch):
     limit_memory(monkeypatch, 60)
     large = ["pretrain.batch_pairs=150", "pretrain.steps=3"]
-    with pytest.raises(InputError, match="ran out of memory at step 1") as refusal:
-        pretrain(job("a", *large))
-    (advice,) = re.findall(r"--set (pretrain.accumulation=\d+)", str(refusal.value))
-    assert advice == "pretrain.accumulation=4"
-    assert pretrain(job("a", *large, advice))["steps"] == 3
+    with pytest.raises(InputError, match=r"ran out of memory at step 1 .*--set pretrain\.accumulation=4,"):
+        pretrain(job("a", *large, "pretrain.accumulation=2"))
+    assert pretrain(job("a", *large, "pretrain.accumulation=4"))["steps"] == 3
 
 
-def test_a_network_that_no_accumulation_fits_is_told_so(job, monkeypatch):
+def test_accumulation_is_not_suggested_once_each_micro_batch_is_one_chain(job, monkeypatch):
     limit_memory(monkeypatch, 0)
-    with pytest.raises(InputError, match="even with one chain at a time"):
-        pretrain(job("a"))
+    with pytest.raises(InputError, match="More accumulation cannot help"):
+        pretrain(job("a", "pretrain.accumulation=1000"))
 
 
 def test_the_schedule():
