@@ -48,13 +48,13 @@ class Hardware:
             torch.backends.cudnn.allow_tf32 = False
         else:
             _keep_freed_memory()
-            # oneDNN's LSTM has no bfloat16 for older processors. PyTorch's own runs on any.
-            usable = dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-            torch.backends.mkldnn.enabled = usable  # type: ignore[assignment]
         world = int(os.environ.get("WORLD_SIZE", 1))
         if world > 1 and not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        return cls(device, dtype, int(os.environ.get("RANK", 0)), world)
+        hardware = cls(device, dtype, int(os.environ.get("RANK", 0)), world)
+        if device.type != "cuda":
+            hardware._enable_onednn_if_usable()
+        return hardware
 
     @property
     def leads(self) -> bool:
@@ -65,12 +65,24 @@ class Hardware:
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
     def needs_loss_scaling(self) -> bool:
-        """Some releases run cuDNN LSTMs in float16 whatever was asked for, so look at a real one."""
+        # Some releases run cuDNN LSTMs in float16 whatever was asked for, so look at a real one.
+        return torch.float16 in (self.dtype, self._lstm_dtype())
+
+    def _enable_onednn_if_usable(self) -> None:
+        """Switches oneDNN off where its LSTM lacks bfloat16, as on older processors. PyTorch's own runs on any."""
+        torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
+        try:
+            self._lstm_dtype()
+        except RuntimeError:
+            torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+
+    def _lstm_dtype(self) -> torch.dtype:
+        """Returns the dtype that a small LSTM gives under autocast."""
         if self.dtype == torch.float32:
-            return False
-        with self.autocast(), torch.no_grad():
+            return self.dtype
+        with self.autocast():
             states, _ = torch.nn.LSTM(8, 8, device=self.device)(torch.zeros(1, 1, 8, device=self.device))
-        return torch.float16 in (self.dtype, states.dtype)
+        return states.dtype
 
     def total(self, values: Tensor) -> Tensor:
         """The sum over all processes."""
@@ -102,5 +114,5 @@ def compute_type(device: torch.device, precision: str) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     # Without these instructions bfloat16 is emulated, and slower than float32.
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_tile"))
     return torch.bfloat16 if native or precision == "mixed" else torch.float32

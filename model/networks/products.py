@@ -1,5 +1,6 @@
 """Large matrix products, by the library that is fastest on this processor."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ _PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.ge
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """As `left @ right`, without a gradient. The right one may be transposed at no cost."""
+    """Returns `left @ right`, without a gradient. The right matrix may be transposed at no cost."""
     if _PREFERS_ONEDNN and left.is_cpu and left.dtype == right.dtype == torch.float32:
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+        # The operator is private, so a release of torch may drop it or change its arguments.
+        with suppress(AttributeError, RuntimeError):
+            return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return left @ right
 
 

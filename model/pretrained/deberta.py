@@ -6,6 +6,7 @@ has about a hundred. This takes only the positions that occur, and needs no mask
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,6 +19,16 @@ def is_deberta_v3(config: Any) -> bool:
         and getattr(config, "share_att_key", False)
         and not getattr(config, "conv_kernel_size", 0)
     )
+
+
+@torch.no_grad()
+def can_run(model: Any) -> bool:
+    """Returns whether the model has the inner attributes that are used here. transformers does not promise them."""
+    try:
+        logits(model, hidden_states(model, torch.zeros(1, 2, dtype=torch.long, device=model.device), None)[-1])
+    except (AttributeError, TypeError):
+        return False
+    return True
 
 
 def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[Tensor]:

@@ -59,14 +59,20 @@ class InferenceModel:
         model, precision = _nli_of(job), job.section("nli", NliSettings).precision
         config = load_part(transformers.AutoConfig, model)
         self._columns = _label_columns(config, model.name)
-        self._is_deberta = deberta.is_deberta_v3(config)
         self._device = choose_device(job.section("compute", ComputeSettings).device)
-        dtype = compute_type(self._device, precision) if self._is_deberta else torch.float32
-        kind = transformers.AutoModelForSequenceClassification
-        self._network = load_part(kind, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+        self._fast_path = deberta.is_deberta_v3(config)
+        if self._fast_path:
+            self._network = self._load(model, compute_type(self._device, precision))
+            self._fast_path = deberta.can_run(self._network)
+        if not self._fast_path:
+            self._network = self._load(model, torch.float32)
         self._tokenizer = load_part(transformers.AutoTokenizer, model, truncation_side="left")
         self._most_tokens = min(MOST_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
         self.note, self.contaminated = model.provenance(), model.is_contaminated()
+
+    def _load(self, model: HubModel, dtype: torch.dtype) -> Any:
+        auto_class = transformers.AutoModelForSequenceClassification
+        return load_part(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
 
     def truncates(self, case: Case) -> bool:
         return any(pair.overflowing for pair in self._encoded([case]).encodings)
@@ -95,7 +101,7 @@ class InferenceModel:
 
     def _forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """The logits, and the states of the embeddings and of each layer."""
-        if self._is_deberta:
+        if self._fast_path:
             layers = deberta.hidden_states(self._network, inputs["input_ids"], inputs.get("token_type_ids"))
             return deberta.logits(self._network, layers[-1]), layers
         outputs = self._network(**inputs, output_hidden_states=True)
