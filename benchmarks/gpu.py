@@ -29,13 +29,12 @@ from flows.configuration.settings import load_settings
 from model.bpe import train_bpe
 from model.data.batches import GPU_BUCKET_COST
 from model.data.loader import Loader
-from model.evaluation.scoring import likelihoods
+from model.evaluation.neural import likelihoods
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.settings import ComputeSettings
-from model.training.stages import finetunee, pretrainee, starting_model, weighted_sources
-from model.training.trainee import Trainee
-from model.training.trainer import Trainer
+from model.training.stages import starting_model, train_spec, weighted_sources
+from model.training.trainer import Trainee, Trainer
 from model.training.trials import peak_bytes
 
 LIBRARIES = ["torch", "pyarrow", "sentencepiece"]
@@ -73,12 +72,12 @@ class Benchmark:
         return parts
 
     def pretrain(self, seconds: float, times: int = 1) -> Figures:
-        trainee = pretrainee(self.job, *starting_model(self.job))
+        trainee = train_spec(self.job, "pretrain", *starting_model(self.job))
         settings = replace(trainee.settings, batch_pairs=times * trainee.settings.batch_pairs)
         return self._train(replace(trainee, settings=settings), seconds)
 
     def finetune(self, seconds: float) -> Figures:
-        return self._train(finetunee(self.job, *starting_model(self.job)), seconds)
+        return self._train(train_spec(self.job, "finetune", *starting_model(self.job)), seconds)
 
     def _train(self, trainee: Trainee, seconds: float) -> Figures:
         device = self.hardware.device
@@ -103,7 +102,7 @@ class Benchmark:
 
     def loader(self, seconds: float) -> Figures:
         """With nothing to wait for, and making batches as it does for a GPU."""
-        trainee = pretrainee(self.job, *starting_model(self.job))
+        trainee = train_spec(self.job, "pretrain", *starting_model(self.job))
         batcher = replace(trainee.batcher_on(self.hardware.device), bucket_cost=GPU_BUCKET_COST)
         pairs, began = 0, time.perf_counter()
         with closing(Loader(weighted_sources(self.job, trainee, "train"), batcher, trainee.settings)) as loader:

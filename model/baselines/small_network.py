@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
@@ -47,10 +47,3 @@ class SmallNetwork(Learner):
         network.load_state_dict({name: torch.tensor(weight) for name, weight in self.learned.items()})
         logits = [network(list(map(self.prepare, batch))).flatten() for batch in batches_of(cases)]
         return {"score": by_case(torch.cat(logits).tolist(), cases)}
-
-
-class EachEnding(nn.Sequential):
-    """For cases that are prepared as one tensor, with a row for each ending."""
-
-    def forward(self, cases: list[Tensor]) -> Tensor:
-        return super().forward(torch.cat(cases))

@@ -6,13 +6,19 @@ from torch import Tensor, nn
 from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from model.baselines.small_network import EachEnding, SmallNetwork
+from model.baselines.small_network import SmallNetwork
 from model.data.chains import Chain
 from model.folder import load_model
-from model.networks.encoder import HierarchicalEncoder
-from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.hierarchical import HierarchicalEncoder, HierarchicalNetwork
 
 DROPOUT = 0.3
+
+
+class EachEnding(nn.Sequential):
+    """For cases that are prepared as one tensor, with a row for each ending."""
+
+    def forward(self, cases: list[Tensor]) -> Tensor:
+        return super().forward(torch.cat(cases))
 
 
 class Srinivasan(SmallNetwork):

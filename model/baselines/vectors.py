@@ -81,9 +81,8 @@ def _from_spacy(name: str, count: int) -> Vectors:
         raise InputError(
             f"vectors.spacy_model: {name} is not installed. Run `python -m spacy download {name}`."
         ) from None
-    words = list(
-        islice((word for key in vocabulary.vectors if (word := vocabulary.strings[key]) == word.lower()), count)
-    )
+    lowercase = (word for key in vocabulary.vectors if (word := vocabulary.strings[key]) == word.lower())
+    words = list(islice(lowercase, count))
     if not words:
         raise InputError(
             f"vectors.spacy_model: {name} has no word vectors. Choose one that has, such as en_core_web_lg."

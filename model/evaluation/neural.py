@@ -1,5 +1,6 @@
 """The system of a fine-tuned network."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -8,11 +9,10 @@ import torch
 
 from common.cases import Case
 from common.job import Job
+from model.data.batches import Batcher
 from model.data.chains import Chain
-from model.evaluation.explanations import explain
 from model.evaluation.generation import beam_search
-from model.evaluation.rules import language_model_scores
-from model.evaluation.scoring import likelihoods
+from model.evaluation.rules import Likelihood, language_model_scores
 from model.evaluation.system import Scores, System, batches_of, by_case
 from model.folder import load_model
 from model.hardware import choose_device
@@ -52,3 +52,50 @@ class Neural(System):
             return []
         count = self.job.section("evaluate", EvaluateSettings).explained
         return [explain(self.network, self.batcher, case.joined()) for case in cases[:count]]
+
+
+def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:
+    """Yields the likelihoods of each case's endings."""
+    for batch in batches_of([case.joined() for case in cases]):
+        yield from _batch_likelihoods(network, batcher, batch)
+
+
+@torch.no_grad()
+def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
+    # Endings go in sorted, so that not even rounding depends on which one came first.
+    distinct = [sorted(set(case.endings)) for case in cases]
+    chains = [
+        Chain(case.context, [(position, ending) for ending in endings for position in (len(case.context), 0)])
+        for case, endings in zip(cases, distinct, strict=True)
+    ]
+    batch = batcher.send(batcher(chains))
+    decoded = network(batch, reward_repeats=False)
+    _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.dtype))
+    sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses).tolist()
+    flat = map(Likelihood, sums[::2], sums[1::2], batch.target_length[::2].tolist())
+    by_ending = [{ending: next(flat) for ending in endings} for endings in distinct]
+    return [[found[ending] for ending in case.endings] for case, found in zip(cases, by_ending, strict=True)]
+
+
+@torch.no_grad()
+def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
+    """For each ending and piece: its text, weight (equation 6), gain from the story in nats, and attention."""
+    seen = len(case.context)
+    targets = [(position, ending) for ending in case.endings for position in (seen, 0)]
+    batch = batcher.send(batcher([Chain(case.context, targets)]))
+    memory, decoded = network.encode(batch), network(batch, reward_repeats=False)
+    _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
+    attention = torch.cat(
+        [
+            bucket.unpad(network.attend(states, memory, batch.target_position[bucket.rows]).transpose(0, 1))
+            for bucket, states in zip(batch.targets, network.decoder_states(batch), strict=True)
+        ]
+    )
+    explained = []
+    for ending in range(len(case.endings)):
+        told, bare = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
+        weights = decoded.token_scores[told].softmax(0) * told.sum()
+        figures = torch.column_stack([weights, losses[bare] - losses[told], attention[told, 1:]]).double()
+        pieces = batcher.tokenizer.pieces(decoded.tokens[told].tolist())
+        explained.append([[piece, *row] for piece, row in zip(pieces, figures.round(decimals=2).tolist(), strict=True)])
+    return explained

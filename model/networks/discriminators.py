@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from model.data.batches import Batch
 from model.networks.base import Ranker, WithEmbedding
-from model.networks.encoder import HierarchicalEncoder, attend
-from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.hierarchical import HierarchicalEncoder, HierarchicalNetwork, attend
 from model.networks.noise import draw, gumbel
 from model.settings import NetworkSettings
 from model.tokenizer import END, START

@@ -6,13 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.data.batches import Batch
+from model.data.batches import Batch, Bucket
 from model.networks.base import Decoded, WithTiedSoftmax
-from model.networks.encoder import HierarchicalEncoder, attend
-from model.networks.layers import Lstm
-from model.networks.repeats import RepeatBonus
+from model.networks.layers import BiLstm, Lstm
+from model.networks.output import Bonus
 from model.settings import NetworkSettings
 from model.tokenizer import START
+
+SPECIAL_AND_BYTE_PIECES = 260
+# A piece's bonus must travel several nats in a few thousand steps.
+LEARNING_GAIN = 4
 
 
 class HierarchicalNetwork(WithTiedSoftmax):
@@ -78,3 +81,64 @@ class HierarchicalNetwork(WithTiedSoftmax):
             pieces, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)
             logits.scatter_add_(1, pieces, amounts.to(logits.dtype))
         return logits.log_softmax(-1, dtype=self.embedding.dtype)
+
+
+class HierarchicalEncoder(nn.Module):
+    """Encodes each sentence (equation 1), and then the sentences of a context in order (equation 2)."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        width, dropout = 2 * settings.sentence_hidden, settings.dropout
+        self.sentence = BiLstm(settings.embedding, settings.sentence_hidden, settings.sentence_layers, dropout)
+        self.norm = nn.LayerNorm(width) if settings.normalise else nn.Identity()
+        self.document = Lstm(width, settings.hidden, settings.document_layers, dropout)
+        self.shortcut = nn.Linear(width, settings.hidden, bias=False) if settings.shortcut else None
+        self.start = nn.Parameter(torch.zeros(settings.hidden))
+
+    def forward(self, batch: Batch, embedded: list[Tensor]) -> Tensor:
+        """[chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
+        sentences = functional.embedding(batch.grid, self.sentences(batch.contexts, embedded))
+        states = self.document(sentences, batch.chain_keys)
+        if self.shortcut:
+            states = states + self.shortcut(sentences)
+        return torch.cat([self.start.expand(batch.chains, 1, -1), states.transpose(0, 1)], 1)
+
+    def sentences(self, buckets: list[Bucket], embedded: list[Tensor]) -> Tensor:
+        """Each sentence's vector, bucket after bucket."""
+        pairs = zip(buckets, embedded, strict=True)
+        return torch.cat([self.pool(vectors, bucket.lengths, bucket.keys) for bucket, vectors in pairs])
+
+    def pool(self, embedded: Tensor, lengths: Tensor, keys: Tensor) -> Tensor:
+        states = self.sentence(embedded, lengths, keys)
+        real = torch.arange(len(states), device=states.device)[:, None] < lengths
+        return self.norm((states * real[..., None]).sum(0) / lengths[:, None])
+
+
+def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
+    """[targets, time, 1 + sentences]: weights over a context, or on the start vector if it is empty."""
+    slots = torch.arange(memory.shape[1], device=memory.device)
+    seen = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
+    scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))
+    return scores.masked_fill(~seen[:, None], -torch.inf).softmax(-1)
+
+
+class RepeatBonus(nn.Module):
+    """Adds a learned bonus to the logits of tokens that the context already holds.
+
+    Stories repeat their words, and a network that has to learn that scores an ending mostly by what it repeats.
+    Wrong endings repeat as much as right ones. So this bonus explains the repeats in training, and scoring omits it.
+    """
+
+    def __init__(self, hidden: int, vocab_size: int) -> None:
+        super().__init__()
+        # BPE numbers pieces from common to rare, and a rare one is the more likely to recur for having occurred.
+        ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_PIECES).clamp(min=1)
+        self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
+        self.by_state = nn.Parameter(torch.zeros(hidden))
+
+    def forward(self, batch: Batch, target: Tensor, states: Tensor) -> Bonus:
+        """For decoder states [tokens, hidden], each of which belongs to one of the batch's targets."""
+        chain = batch.target_chain[target]
+        by_piece = self.by_piece.index_select(0, batch.said.flatten()).view_as(batch.said).index_select(0, chain)
+        seen = batch.said_after[chain] < batch.target_position[target, None]
+        return Bonus(batch.said[chain], (LEARNING_GAIN * by_piece + (states @ self.by_state)[:, None]) * seen)

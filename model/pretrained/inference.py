@@ -12,6 +12,7 @@ from common.cases import Case
 from common.errors import InputError
 from common.job import Job
 from model.evaluation.rules import continuations
+from model.evaluation.system import Scores, System, by_case
 from model.hardware import choose_device, compute_type
 from model.networks.products import FastProducts
 from model.pretrained import deberta
@@ -120,3 +121,28 @@ def _batches(lengths: list[int], most_tokens: int) -> Iterator[list[int]]:
         alike = torch.tensor(list(group))
         count = min(len(alike), -(-len(alike) * length // most_tokens))
         yield from (batch.tolist() for batch in alike.tensor_split(count))
+
+
+class Entailment(System):
+    """Prefers the ending that the story least contradicts, zero-shot."""
+
+    sees_parts = True
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._model = InferenceModel(job)
+        self.note, self.contaminated = self._model.note, self._model.contaminated
+
+    def truncates(self, case: Case) -> bool:
+        return self._model.truncates(case)
+
+    def score(self, cases: list[Case]) -> Scores:
+        entailment, neutral, contradiction = self._model.read(cases).logits.double().log_softmax(1).T
+        by_rule = {
+            # A right ending adds something new, so it is neutral as often as it is entailed.
+            "consistency": (entailment + neutral) / 2 - contradiction,
+            "least-contradiction": -contradiction,
+            "entailment-less-contradiction": entailment - contradiction,
+            "most-entailment": entailment,
+        }
+        return {rule: by_case(scores.tolist(), cases) for rule, scores in by_rule.items()}

@@ -14,7 +14,7 @@ from model.folder import load_weights, save_weights
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
 from model.training.stages import train
-from model.training.trainee import Trainee
+from model.training.trainer import Trainee
 
 SCORER = "model.pretrained.system.PretrainedLm"
 MAX_TOKENS = 128

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from common.stopping import STOP_SIGNALS
 from model.settings import ComputeSettings
 
 ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
+RANK_COMMAND = ("-m", "model.training.launch", "as-rank")
 _BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
 
 
@@ -37,7 +39,7 @@ def main(job_url: str) -> NoReturn:
     for number in STOP_SIGNALS:
         signal.signal(number, _pass_on_stop)
     # In the main thread torchrun would take the signals, and kill a process that needs over 30 s for its checkpoint.
-    running = ThreadPoolExecutor(1).submit(_torchrun, [*options, "-m", "model.training.rank", job_url])
+    running = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
     while not running.done():
         time.sleep(0.1)  # Python handles a signal that another thread caught only when this one wakes.
     os._exit(running.result())
@@ -48,7 +50,7 @@ def check(job: Job) -> None:
 
     options = job.section("compute", ComputeSettings).torchrun
     try:
-        run.config_from_args(run.parse_args([*options, "-m", "model.training.rank"]))
+        run.config_from_args(run.parse_args([*options, *RANK_COMMAND]))
     except (*_BAD_OPTIONS, RuntimeError) as error:
         raise _refusal(options, error) from None
 
@@ -65,14 +67,14 @@ def _pass_on_stop(*_: object) -> None:
             rank.terminate()
 
 
-def _torchrun(arguments: list[str]) -> int:
-    """The exit status."""
+def _torchrun(options: list[str], job_url: str) -> int:
+    """Runs the job under torchrun, and returns the exit status."""
     from torch.distributed import DistError, run
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.elastic.rendezvous import RendezvousError
 
     try:
-        run.run(run.parse_args(arguments))
+        run.run(run.parse_args([*options, *RANK_COMMAND, job_url]))
     except ChildFailedError as error:
         status = error.get_first_failure()[1].exitcode
         return status if status > 0 else 128 - status
@@ -80,10 +82,21 @@ def _torchrun(arguments: list[str]) -> int:
         emit("error", kind="passing", message=f"The machines did not meet ({error!r}). Check that each is running.")
         return 1
     except _BAD_OPTIONS as error:
-        emit("error", **failure_of(_refusal(arguments[:-3], error)))
+        emit("error", **failure_of(_refusal(options, error)))
         return 2
     return 0
 
 
+def _exit_with_parent(parent: int) -> None:
+    """Ends this rank once torchrun is gone. A rank is in a session of its own, so a kill does not reach it."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    if sys.argv[1] == RANK_COMMAND[-1]:
+        threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
+        worker.main(sys.argv[2])
+    else:
+        main(sys.argv[1])

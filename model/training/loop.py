@@ -12,14 +12,12 @@ from common.events import note
 from common.job import BEST, RESUME, Counts, Job
 from common.stopping import deferred_stop
 from model.data.chains import Position, Source
-from model.data.loader import Loader, Step
-from model.training.best import BestWeights
+from model.data.loader import Loader
 from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint, save_checkpoint
-from model.training.heldout import Heldout
+from model.training.heldout import BestWeights, Heldout
 from model.training.monitor import Monitor, Point
 from model.training.team import require_same_step
-from model.training.trainee import Trainee
-from model.training.trainer import Trainer
+from model.training.trainer import Trainee, Trainer
 
 
 class TrainingLoop:
@@ -44,14 +42,11 @@ class TrainingLoop:
             while self.step < self.settings.steps:
                 with self.monitor.waiting_for_data():
                     step = next(loader)
-                self._train(step)
+                self.trainer.step_or_explain(self.step, step, self.trainee.section)
+                self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
                 self._look_up(stop)
             self._finish()
             return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
-
-    def _train(self, step: Step) -> None:
-        self.trainer.step_or_explain(self.step, step, self.trainee.section)
-        self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
 
     def _look_up(self, stop: Event) -> None:
         settings, last = self.settings, self.step == self.settings.steps

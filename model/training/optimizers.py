@@ -1,13 +1,20 @@
 """Turns gradients into an update: penalties, clipping, the schedule and the optimizer."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from model.hardware import Hardware
 from model.settings import TrainSettings
-from model.training.muon import Muon
 
 ADADELTA_RHO = 0.999
+MUON_MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+NEWTON_SCHULZ_STEPS = 5
+# With this, a Muon update is as large as AdamW's, and the two can share a learning rate.
+ADAMW_RMS = 0.2
 
 
 def rate_factor(step: int, settings: TrainSettings) -> float:
@@ -75,7 +82,7 @@ class Updater:
 
 
 @torch.no_grad()
-def _step_unless(overflowed: Tensor, optimizer: torch.optim.Optimizer) -> None:
+def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
     """A fused optimizer skips a step by itself, as it does for GradScaler. Any other's step is undone on the device."""
     if optimizer.defaults.get("fused"):
         optimizer.found_inf = overflowed.float()  # type: ignore[attr-defined]
@@ -91,28 +98,53 @@ def _step_unless(overflowed: Tensor, optimizer: torch.optim.Optimizer) -> None:
             value.copy_(torch.where(overflowed, before[weight].get(name, 0), value))
 
 
-def _moved_by(optimizer: torch.optim.Optimizer, weight: Tensor) -> dict[str, Tensor]:
+def _moved_by(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
     """Adadelta's count of steps is on the host, and shapes nothing."""
     return {"weight": weight} | {name: value for name, value in optimizer.state[weight].items() if name != "step"}
 
 
-def _optimizers(
-    named: dict[str, nn.Parameter], settings: TrainSettings, dtype: torch.dtype
-) -> list[torch.optim.Optimizer]:
+def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings, dtype: torch.dtype) -> list[Optimizer]:
     if settings.optimizer == "adadelta":
         return [torch.optim.Adadelta(named.values(), rho=ADADELTA_RHO)]
     decay = settings.weight_decay
-    tables = {name: weight for name, weight in named.items() if "embed" in name}
-    matrices = [weight for name, weight in named.items() if weight.ndim == 2 and name not in tables]
-    rest = [
-        {"params": list(tables.values()), "weight_decay": decay},
-        {
-            "params": [weight for name, weight in named.items() if weight.ndim != 2 and name not in tables],
-            "weight_decay": 0.0,
-        },
-    ]
+    embeddings = [weight for name, weight in named.items() if "embed" in name]
+    matrices = [weight for name, weight in named.items() if "embed" not in name and weight.ndim == 2]
+    others = [weight for name, weight in named.items() if "embed" not in name and weight.ndim != 2]
+    groups = [{"params": embeddings, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
+    adamw = partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True)
     if settings.optimizer == "muon":
-        muon = Muon(matrices, decay, dtype)
-        return [muon, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True)]
-    groups = [{"params": matrices, "weight_decay": decay}, *rest]
-    return [torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)]
+        return [Muon(matrices, decay, dtype), adamw(groups)]
+    return [adamw([{"params": matrices, "weight_decay": decay}, *groups])]
+
+
+class Muon(Optimizer):
+    """Applies momentum that is made nearly orthogonal first.
+
+    torch.optim.Muon always works in bfloat16, which is very slow on a CPU that has to emulate it.
+    """
+
+    def __init__(self, matrices: list[nn.Parameter], weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__([{"params": matrices}], {"lr": 0.0, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            if weight.grad is not None:
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MUON_MOMENTUM)
+                update = _orthogonal(weight.grad.lerp(momentum, MUON_MOMENTUM), self.dtype)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(update, alpha=-group["lr"] * ADAMW_RMS * max(weight.shape) ** 0.5)
+
+
+def _orthogonal(matrix: Tensor, dtype: torch.dtype) -> Tensor:
+    a, b, c = NEWTON_SCHULZ
+    tall = matrix.shape[0] > matrix.shape[1]
+    wide = ((matrix.T if tall else matrix) / matrix.norm().clamp(min=1e-7)).to(dtype)
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = wide @ wide.T
+        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
+    return wide.T if tall else wide

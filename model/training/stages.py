@@ -19,8 +19,10 @@ from model.tokenizer import Tokenizer
 from model.training.heldout import Heldout
 from model.training.loop import TrainingLoop
 from model.training.team import lost_processes_retried, require_shared_folder
-from model.training.trainee import Trainee
-from model.training.trainer import Trainer
+from model.training.trainer import Trainee, Trainer
+
+# The input that each stage trains on.
+DATASETS = {"pretrain": "pairs", "finetune": "stories"}
 
 
 def initialise(job: Job) -> Counts:
@@ -30,11 +32,11 @@ def initialise(job: Job) -> Counts:
 
 
 def pretrain(job: Job) -> Counts:
-    return train(job, pretrainee(job, *starting_model(job)))
+    return train(job, train_spec(job, "pretrain", *starting_model(job)))
 
 
 def finetune(job: Job) -> Counts:
-    return train(job, finetunee(job, *starting_model(job)))
+    return train(job, train_spec(job, "finetune", *starting_model(job)))
 
 
 def starting_model(job: Job) -> tuple[Network, Tokenizer]:
@@ -46,20 +48,12 @@ def starting_model(job: Job) -> tuple[Network, Tokenizer]:
     return new_network(job.section("network", NetworkSettings), tokenizer, job.users_files), tokenizer
 
 
-def pretrainee(job: Job, network: Network, tokenizer: Tokenizer) -> Trainee:
-    return _trainee(job, network, tokenizer, section="pretrain", text="pairs")
-
-
-def finetunee(job: Job, network: Network, tokenizer: Tokenizer) -> Trainee:
-    return _trainee(job, network, tokenizer, section="finetune", text="stories")
-
-
-def _trainee(job: Job, network: Network, tokenizer: Tokenizer, section: str, text: str) -> Trainee:
+def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> Trainee:
     settings = job.section(section, TrainSettings)
     if settings.steps and (network.settings.architecture == "discriminator") != bool(settings.negatives):
         raise InputError("A discriminator needs the setting `negatives` above 0, and any other network needs it at 0.")
     save = partial(save_model, network=network, tokenizer=tokenizer)
-    return Trainee(network, partial(network.batcher, tokenizer), save, settings, section, text)
+    return Trainee(network, partial(network.batcher, tokenizer), save, settings, section, DATASETS[section])
 
 
 def _corpus_weights(job: Job) -> dict[str, float]:

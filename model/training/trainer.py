@@ -1,6 +1,8 @@
 """One optimizer step, on any number of processes, without waiting on the device."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import torch
 from torch import nn
@@ -15,6 +17,19 @@ from model.networks.base import Generative
 from model.settings import TrainSettings
 from model.training.objective import NetworksObjective, Objective
 from model.training.optimizers import Updater
+
+
+@dataclass(frozen=True)
+class Trainee:
+    network: torch.nn.Module
+    batcher_on: Callable[[torch.device], Batcher]
+    # Writes the network into a folder.
+    save: Callable[[str], None]
+    settings: TrainSettings
+    # The name of those settings' section, for messages.
+    section: str
+    # The input that it learns from.
+    text: str
 
 
 class Trainer:

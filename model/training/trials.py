@@ -26,9 +26,8 @@ from model.settings import BpeSettings, ComputeSettings, NetworkSettings, TrainS
 from model.training.checkpoints import CHECKPOINTS, KEPT, Checkpoint, saved_step, serialised
 from model.training.heldout import Heldout
 from model.training.rehearsal import MadeUpTokenizer, made_up_chains
-from model.training.stages import finetunee, pretrainee, starting_model, weighted_sources
-from model.training.trainee import Trainee
-from model.training.trainer import Trainer
+from model.training.stages import starting_model, train_spec, weighted_sources
+from model.training.trainer import Trainee, Trainer
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
@@ -98,7 +97,7 @@ def _trainee(job: Job) -> Trainee:
     else:
         tokenizer = MadeUpTokenizer(job.section("bpe", BpeSettings).vocab_size)
         network = new_network(job.section("network", NetworkSettings), tokenizer, job.users_files)
-    return (finetunee if "finetune" in job.settings else pretrainee)(job, network, tokenizer)
+    return train_spec(job, "finetune" if "finetune" in job.settings else "pretrain", network, tokenizer)
 
 
 class _Trial:

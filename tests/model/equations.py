@@ -2,7 +2,7 @@
 
 import torch
 
-from model.networks.repeats import LEARNING_GAIN
+from model.networks.hierarchical import LEARNING_GAIN
 from model.tokenizer import START
 
 

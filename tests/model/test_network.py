@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from common.cases import Case
 from model.data import batches
 from model.data.chains import Chain
-from model.evaluation.scoring import likelihoods
+from model.evaluation.neural import likelihoods
 from model.networks import output
 from model.networks.hierarchical import HierarchicalNetwork
 from model.networks.products import product

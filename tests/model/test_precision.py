@@ -11,9 +11,8 @@ import torch
 
 from benchmarks.synchronisations import count_synchronisations
 from common.cases import Case
-from model.evaluation.explanations import explain
 from model.evaluation.generation import _Decoder, beam_search, sample
-from model.evaluation.scoring import likelihoods
+from model.evaluation.neural import explain, likelihoods
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.networks.output import weighted_token_loss

@@ -22,8 +22,7 @@ from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import NetworkSettings, TrainSettings
 from model.training.checkpoints import load_checkpoint
 from model.training.heldout import Heldout
-from model.training.muon import Muon
-from model.training.optimizers import Updater, rate_factor
+from model.training.optimizers import Muon, Updater, rate_factor
 from model.training.stages import pretrain
 from model.training.trainer import Trainer
 from tests.helpers import TINY, folder, wait_for
