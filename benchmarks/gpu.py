@@ -1,4 +1,4 @@
-"""The `paper` network on a GPU: speed, memory and waiting. On a CPU it takes the `demo` network instead.
+"""Measures the `paper` network's speed, memory and waiting on a GPU. On a CPU it takes the `demo` network instead.
 
 It needs only what `run --untracked` trains with. The file is written after each part, so a cut loses little.
 """
@@ -34,7 +34,7 @@ from model.hardware import Hardware
 from model.networks.base import Generative
 from model.settings import ComputeSettings
 from model.training.stages import starting_model, train_spec, weighted_sources
-from model.training.trainer import Trainee, Trainer
+from model.training.trainer import Trainer, TrainSpec
 from model.training.trials import peak_bytes
 
 LIBRARIES = ["torch", "pyarrow", "sentencepiece"]
@@ -51,7 +51,7 @@ Figures = dict[str, Any]
 
 
 class Benchmark:
-    """Each part takes the seconds that it may spend on timed work."""
+    """Holds the benchmark's parts, each of which takes the seconds that it may spend on timed work."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -59,7 +59,7 @@ class Benchmark:
         self.hardware = Hardware.set_up(job.section("compute", ComputeSettings), precision)
 
     def parts(self) -> dict[str, Callable[[float], Figures]]:
-        """The most wanted first."""
+        """Returns the parts, the most important first."""
         parts: dict[str, Callable[[float], Figures]] = {
             "matrix_product": lambda _: {"gflops": peak_gflops(self.hardware.device, self.hardware.dtype)},
             "pretrain": self.pretrain,
@@ -72,22 +72,22 @@ class Benchmark:
         return parts
 
     def pretrain(self, seconds: float, times: int = 1) -> Figures:
-        trainee = train_spec(self.job, "pretrain", *starting_model(self.job))
-        settings = replace(trainee.settings, batch_pairs=times * trainee.settings.batch_pairs)
-        return self._train(replace(trainee, settings=settings), seconds)
+        spec = train_spec(self.job, "pretrain", *starting_model(self.job))
+        settings = replace(spec.settings, batch_pairs=times * spec.settings.batch_pairs)
+        return self._train(replace(spec, settings=settings), seconds)
 
     def finetune(self, seconds: float) -> Figures:
         return self._train(train_spec(self.job, "finetune", *starting_model(self.job)), seconds)
 
-    def _train(self, trainee: Trainee, seconds: float) -> Figures:
+    def _train(self, spec: TrainSpec, seconds: float) -> Figures:
         device = self.hardware.device
         if device.type == "cuda":
             gc.collect()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(device)
-        batcher = trainee.batcher_on(device)
-        trainer = Trainer(trainee.network, batcher, trainee.settings, self.hardware)
-        with closing(Loader(weighted_sources(self.job, trainee, "train"), batcher, trainee.settings)) as loader:
+        batcher = spec.make_batcher(device)
+        trainer = Trainer(spec.network, batcher, spec.settings, self.hardware)
+        with closing(Loader(weighted_sources(self.job, spec, "train"), batcher, spec.settings)) as loader:
             training = TimedTraining(trainer, loader.__next__, WARM_UP_STEPS)
             training.run(seconds)
             step = next(loader)
@@ -96,16 +96,16 @@ class Benchmark:
             "peak_bytes": peak_bytes(device),
             "synchronisations": count_synchronisations(lambda: trainer.step(training.steps, step), device),
             "finite": trainer.is_finite(),
-            "batch_pairs": trainee.settings.batch_pairs,
-            "parameters": sum(weight.numel() for weight in trainee.network.parameters()),
+            "batch_pairs": spec.settings.batch_pairs,
+            "parameters": sum(weight.numel() for weight in spec.network.parameters()),
         }
 
     def loader(self, seconds: float) -> Figures:
-        """With nothing to wait for, and making batches as it does for a GPU."""
-        trainee = train_spec(self.job, "pretrain", *starting_model(self.job))
-        batcher = replace(trainee.batcher_on(self.hardware.device), bucket_cost=GPU_BUCKET_COST)
+        """Measures the loader alone, making batches as it does for a GPU."""
+        spec = train_spec(self.job, "pretrain", *starting_model(self.job))
+        batcher = replace(spec.make_batcher(self.hardware.device), bucket_cost=GPU_BUCKET_COST)
         pairs, began = 0, time.perf_counter()
-        with closing(Loader(weighted_sources(self.job, trainee, "train"), batcher, trainee.settings)) as loader:
+        with closing(Loader(weighted_sources(self.job, spec, "train"), batcher, spec.settings)) as loader:
             while not pairs or time.perf_counter() - began < seconds:
                 pairs += next(loader).pairs
             return {"pairs_per_second": pairs / (time.perf_counter() - began)}

@@ -1,4 +1,4 @@
-"""What the benchmarks share: their command line, their record, and the cost of a tree of processes."""
+"""Provides the benchmarks' command line, their record, and the cost of a tree of processes."""
 
 import argparse
 import os
@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 
 
 def cost_of_children(work: Callable[[], object]) -> Cost:
-    """Sampled, since Beam's workers are never reaped by this process and so are missing from its rusage."""
+    """Samples the child processes' cost. Beam's workers are never reaped here, so rusage would miss them."""
     cpu: dict[int, float] = {}
     peak, ended = 0, threading.Event()
 
@@ -60,7 +60,7 @@ def cost_of_children(work: Callable[[], object]) -> Cost:
 
 
 def build(request: Request) -> dict[str, str]:
-    """Each stage's folder, built without Prefect."""
+    """Builds the stages without Prefect, and returns each one's folder."""
     with started(request, lambda event: None, check=False) as builder:
         for stage in builder.plan.stages:
             builder.build(stage, lambda event: None)
@@ -68,7 +68,7 @@ def build(request: Request) -> dict[str, str]:
 
 
 def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environment: str) -> None:
-    """In a new interpreter, on the code of that checkout."""
+    """Runs the script in a new interpreter, on the code of that checkout."""
     command = [sys.executable, "-P", "-c", script, *arguments]
     result = subprocess.run(
         command, env={**os.environ, **environment, "PYTHONPATH": str(checkout)}, capture_output=True
@@ -78,7 +78,7 @@ def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environmen
 
 
 def medians(runs: list[Any]) -> Any:
-    """Of each figure in these nested dictionaries."""
+    """Returns the median of each figure in these nested dictionaries."""
     if isinstance(runs[0], dict):
         return {name: medians([run[name] for run in runs]) for name in runs[0]}
     return statistics.median(runs)

@@ -1,4 +1,4 @@
-"""Cases a second of `entailment`, beside a transformers loop and sentence-transformers' CrossEncoder."""
+"""Compares the speed of `entailment` with a transformers loop and with sentence-transformers' CrossEncoder."""
 
 import tempfile
 import time
@@ -17,7 +17,7 @@ from flows.api import load_system
 from flows.configuration.request import Request
 from model.evaluation.system import by_case
 from model.pretrained.hub import HubModel
-from model.pretrained.inference import LABELS
+from model.pretrained.nli import LABELS
 from model.pretrained.settings import NliSettings
 
 # CrossEncoder's own default.
@@ -61,7 +61,7 @@ def cross_encoder(folder: str, dtype: torch.dtype) -> Side:
     return lambda cases: _consistency(np.asarray(model.predict(_pairs(cases), batch_size=BATCH_PAIRS)), config, cases)
 
 
-def race(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
+def compare_speeds(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
     speeds, choices = {}, {}
     for name, score in sides.items():
         began = time.perf_counter()
@@ -88,8 +88,8 @@ def main() -> None:
     for precision, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16)):
         sides[f"transformers_{precision}"] = transformers_loop(folder, dtype)
         sides[f"cross_encoder_{precision}"] = cross_encoder(folder, dtype)
-    race(sides, cases[:BATCH_PAIRS])  # Weights are read from disk when they are first used.
-    figures = medians([race(sides, cases) for _ in range(arguments.runs)])
+    compare_speeds(sides, cases[:BATCH_PAIRS])  # Weights are read from disk when they are first used.
+    figures = medians([compare_speeds(sides, cases) for _ in range(arguments.runs)])
     libraries = ["torch", "transformers", "sentence-transformers"]
     record(arguments.out, libraries, {**figures, "model": arguments.model, "cases": len(cases)})
 

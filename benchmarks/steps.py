@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 
 from model.data.batches import Batch
-from model.data.loader import Step
+from model.data.loader import StepData
 from model.networks.hierarchical import HierarchicalNetwork
-from model.networks.products import product
+from model.networks.matmul import fast_matmul
 from model.training.trainer import Trainer
 
 # The side of a matrix whose product keeps the device busy.
@@ -16,7 +16,7 @@ MATRIX_SIZES = {"cpu": 4096, "cuda": 16384}
 
 
 def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
-    """Matrix products on real tokens only: two operations for a weight going forward, and four going back."""
+    """Counts matmul FLOPs on real tokens only: two for a weight going forward, and four going back."""
 
     def weights(module: torch.nn.Module | None) -> int:
         return sum(weight.numel() for weight in module.parameters() if weight.ndim == 2) if module else 0
@@ -31,10 +31,10 @@ def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
 
 
 def peak_gflops(device: torch.device, dtype: torch.dtype) -> float:
-    """The best of several large products, by PyTorch's usual library and by the one that the network takes."""
+    """Returns the best speed of several large matmuls, by torch.matmul and by `fast_matmul`."""
     size = MATRIX_SIZES[device.type]
     matrix, times = torch.randn(size, size, device=device, dtype=dtype), []
-    for multiply in (torch.matmul, product) * 3:
+    for multiply in (torch.matmul, fast_matmul) * 3:
         started = time.perf_counter()
         multiply(matrix, matrix.T)[0, 0].item()
         times.append(time.perf_counter() - started)
@@ -42,21 +42,20 @@ def peak_gflops(device: torch.device, dtype: torch.dtype) -> float:
 
 
 class TimedTraining:
-    def __init__(self, trainer: Trainer, next_step: Callable[[], Step], warm_up: int) -> None:
+    def __init__(self, trainer: Trainer, next_step: Callable[[], StepData], warm_up: int) -> None:
         assert isinstance(trainer.network, HierarchicalNetwork)
         self.trainer, self.network, self.next_step = trainer, trainer.network, next_step
         for number in range(warm_up):
             trainer.step(number, next_step())
         self.steps = warm_up
-        self.start_over()
+        self.reset()
 
-    def start_over(self) -> None:
-        """Forgets what has been counted so far."""
+    def reset(self) -> None:
         self.pairs = self.flops = 0
         self.seconds = self.waited = 0.0
 
     def run(self, seconds: float) -> None:
-        """It takes at least one step."""
+        """Trains for that long, and for at least one step."""
         self.trainer.read_loss()  # It waits for the device.
         started = time.perf_counter()
         while True:
@@ -73,7 +72,7 @@ class TimedTraining:
         self.trainer.step(self.steps, step)
         self.steps += 1
         self.pairs += step.pairs
-        self.flops += sum(useful_flops(self.network, batch) for batch in step.passes.values() if batch)
+        self.flops += sum(useful_flops(self.network, batch) for batch in step.micro_batches.values() if batch)
 
     def figures(self) -> dict[str, float]:
         return {

@@ -15,7 +15,7 @@ WAITING_METHODS = {"tolist", "numpy", "cpu"}
 
 
 def count_synchronisations(work: Callable[[], object], device: torch.device) -> int:
-    """CUDA counts them itself. On a CPU, these are the calls that would wait on a GPU."""
+    """Returns CUDA's own count or, on a CPU, the number of calls that would wait on a GPU."""
     if device.type != "cuda":
         with _Operations() as operations, _Methods() as methods:
             work()

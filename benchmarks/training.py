@@ -1,4 +1,4 @@
-"""Pretraining speed against two loops that give each pair a context of its own, and against the machine's peak."""
+"""Compares pretraining speed with two loops that give each pair its own context, and with the machine's peak."""
 
 import random
 import shutil
@@ -19,8 +19,8 @@ from common.job import Job
 from flows.configuration.request import Request
 from flows.execution.jobs import follow, local_worker
 from model.data.batches import Batcher
-from model.data.chains import Chain, ChainStream, Source, sources_in
-from model.data.loader import Loader, Step
+from model.data.chains import Chain, ChainStream, PairSource, sources_in
+from model.data.loader import Loader, StepData
 from model.hardware import Hardware
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import ComputeSettings, NetworkSettings, TrainSettings
@@ -35,24 +35,26 @@ BUCKETED_PAIRS, PADDED_PAIRS = 256, 32
 ONE_BUCKET = 10**9
 
 
-def lone_pairs(sources: list[Source], batcher: Batcher, size: int) -> Iterator[Step]:
-    """Shuffled pairs, each with a context of its own."""
+def independent_pairs(sources: list[PairSource], batcher: Batcher, size: int) -> Iterator[StepData]:
+    """Yields steps of shuffled pairs, each pair with a context of its own."""
     total = sum(source.chains for source in sources)
     chains = [chain for source in sources for chain in islice(ChainStream(source, 0), 2000 * source.chains // total)]
     pairs = [Chain(chain.context[:seen], [(seen, target)]) for chain in chains for seen, target in chain.targets]
     shuffler = random.Random(0)
     while True:
-        yield Step({0: batcher(shuffler.sample(pairs, size))}, size, {})
+        yield StepData({0: batcher(shuffler.sample(pairs, size))}, size, {})
 
 
-def side(next_step: Callable[[], Step], batcher: Batcher, hardware: Hardware, warm_up: int) -> TimedTraining:
+def timed_training(
+    next_step: Callable[[], StepData], batcher: Batcher, hardware: Hardware, warm_up: int
+) -> TimedTraining:
     torch.manual_seed(0)
     network = HierarchicalNetwork(NETWORK, len(batcher.tokenizer))
     return TimedTraining(Trainer(network, batcher, SETTINGS, hardware), next_step, warm_up)
 
 
 def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float:
-    """Of a real `pretrain` process, on a corpus that lists each shard so many times."""
+    """Returns the peak memory of a real `pretrain` process, on a corpus that lists each shard `copies` times."""
     corpus = shutil.copytree(folders["pairs"], scratch / f"pairs-{copies}")
     for shard in list(corpus.glob("train/*.parquet")):
         for copy in range(1, copies):
@@ -67,11 +69,11 @@ def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float
     return cost_of_children(train).megabytes
 
 
-def race(sides: dict[str, TimedTraining], seconds: float, hardware: Hardware) -> dict[str, Any]:
-    """The sides take turns, so that a busy neighbour slows them alike."""
+def compare_speeds(sides: dict[str, TimedTraining], seconds: float, hardware: Hardware) -> dict[str, Any]:
+    """Times the sides in turn, so that a busy neighbour slows them alike."""
     figures = {}
     for name, training in sides.items():
-        training.start_over()
+        training.reset()
         training.run(seconds)
         figures[name] = training.figures()
     ours, peak = figures["storycloze"], peak_gflops(hardware.device, hardware.dtype)
@@ -95,16 +97,16 @@ def main() -> None:
         folders = build(Request(stages=["bpe"], data=arguments.data, set=sizes, store=arguments.store or scratch))
         hardware, sources = Hardware.set_up(ComputeSettings(), "float32"), sources_in(folders["pairs"], "train")
         tokenizer = Tokenizer(files.read_bytes(f"{folders['bpe']}/{TOKENIZER_FILE}"))
-        batcher = Batcher(tokenizer, NETWORK.max_tokens, hardware.device, with_mentions=False)
-        bucketed = lone_pairs(sources, batcher, BUCKETED_PAIRS)
-        padded = lone_pairs(sources, replace(batcher, bucket_cost=ONE_BUCKET), PADDED_PAIRS)
+        batcher = Batcher(tokenizer, NETWORK.max_tokens, hardware.device, with_context_tokens=False)
+        bucketed = independent_pairs(sources, batcher, BUCKETED_PAIRS)
+        padded = independent_pairs(sources, replace(batcher, bucket_cost=ONE_BUCKET), PADDED_PAIRS)
         with closing(Loader([(source, 1.0) for source in sources], batcher, SETTINGS)) as loader:
             sides = {
-                "storycloze": side(loader.__next__, batcher, hardware, WARM_UP_STEPS),
-                "bucketed_pairs": side(bucketed.__next__, batcher, hardware, WARM_UP_STEPS),
-                "pair_at_a_time": side(padded.__next__, batcher, hardware, 1),
+                "storycloze": timed_training(loader.__next__, batcher, hardware, WARM_UP_STEPS),
+                "bucketed_pairs": timed_training(bucketed.__next__, batcher, hardware, WARM_UP_STEPS),
+                "pair_at_a_time": timed_training(padded.__next__, batcher, hardware, 1),
             }
-            figures = medians([race(sides, arguments.seconds, hardware) for _ in range(arguments.runs)])
+            figures = medians([compare_speeds(sides, arguments.seconds, hardware) for _ in range(arguments.runs)])
         memory = [peak_megabytes(folders, copies, Path(scratch)) for copies in (1, 10)]
     figures["device"] = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
     figures["peak_megabytes"] = {"shards": memory[0], "ten_times_the_shards": memory[1]}

@@ -1,4 +1,4 @@
-"""The `bpe` stage: learns pieces from a bounded, seeded sample of training sentences."""
+"""Trains the tokenizer (the `bpe` stage) on a bounded, seeded sample of training sentences."""
 
 import io
 import re
@@ -11,13 +11,13 @@ from sentencepiece import SentencePieceTrainer
 from common import files
 from common.errors import InputError
 from common.job import Counts, Job
-from model.data.chains import Source, sample_chains, sources_in
+from model.data.chains import PairSource, sample_chains, sources_in
 from model.settings import BpeSettings
 from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
 
 # At four bytes a character this is under SentencePiece's limit, past which it skips a line silently.
 MAX_CHARACTERS = 1000
-LEAST_WORD_COUNT = 3
+MIN_WORD_COUNT = 3
 
 
 def train_bpe(job: Job) -> Counts:
@@ -28,7 +28,7 @@ def train_bpe(job: Job) -> Counts:
         sample += sample_targets(stories, settings.sample_sentences // 2, settings.seed)
     corpus = sources_in(job.inputs["pairs"], "train")
     sample += sample_targets(corpus, settings.sample_sentences - len(sample), settings.seed)
-    files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", learn_pieces(sample, settings))
+    files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", train_sentencepiece(sample, settings))
     return {"sentences": len(sample), "pieces": settings.vocab_size}
 
 
@@ -36,17 +36,17 @@ def list_words(job: Job) -> Counts:
     settings = job.section("bpe", BpeSettings)
     sample = sample_targets(sources_in(job.inputs["stories"], "train"), settings.sample_sentences, settings.seed)
     counts = Counter(word for sentence in sample for word in words_of(sentence))
-    words = [word for word, count in counts.most_common(settings.vocab_size) if count >= LEAST_WORD_COUNT]
+    words = [word for word, count in counts.most_common(settings.vocab_size) if count >= MIN_WORD_COUNT]
     files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", (SPECIAL_WORDS + "\n".join(words)).encode())
     return {"words": len(words)}
 
 
-def sample_targets(sources: list[Source], size: int, seed: int) -> Iterator[str]:
+def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[str]:
     targets = (target for chain in sample_chains(sources, size, seed) for _, target in chain.targets)
     return (target[:MAX_CHARACTERS] for target in islice(targets, size))
 
 
-def learn_pieces(sentences: list[str], settings: BpeSettings) -> bytes:
+def train_sentencepiece(sentences: list[str], settings: BpeSettings) -> bytes:
     proto = io.BytesIO()
     try:
         # With an iterator and a writer, the model holds no path and its bytes repeat.
@@ -66,13 +66,13 @@ def learn_pieces(sentences: list[str], settings: BpeSettings) -> bytes:
         )
     except (RuntimeError, ValueError) as error:
         if most := re.search(r"value <= (\d+)", str(error)):
-            problem, cure = "large", f"{most[1]} or less, or give more text"
+            problem, hint = "large", f"{most[1]} or less, or give more text"
         elif least := re.search(r"required_chars. \d+ vs (\d+)", str(error)):
-            problem, cure = "small", f"{least[1]} or more"
+            problem, hint = "small", f"{least[1]} or more"
         else:
             raise
         raise InputError(
             f"bpe.vocab_size = {settings.vocab_size} is too {problem} for the {len(sentences):,} "
-            f"training sentences. Set bpe.vocab_size to {cure}."
+            f"training sentences. Set bpe.vocab_size to {hint}."
         ) from None
     return proto.getvalue()

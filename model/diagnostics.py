@@ -9,7 +9,7 @@ from common.errors import InputError
 from common.nvidia import driver_cuda_version
 
 # By CUDA's major version.
-LEAST_DRIVERS = {12: 525, 13: 580}
+MIN_DRIVERS = {12: 525, 13: 580}
 _OTHER_BUILD = "(for the image, `make train-image TORCH_INDEX=URL`; docs/gpu.md lists the builds)"
 # By a part of the error's text.
 _HINTS = {
@@ -31,7 +31,7 @@ def why_no_gpu() -> str:
         return "No NVIDIA driver is loaded. Install one, or run on a machine with a GPU"
     needed = int(torch.version.cuda.partition(".")[0])
     if driver[0] < needed:
-        least = f"driver {LEAST_DRIVERS[needed]} or later" if needed in LEAST_DRIVERS else "a newer driver"
+        least = f"driver {MIN_DRIVERS[needed]} or later" if needed in MIN_DRIVERS else "a newer driver"
         return (
             f"This torch is built for CUDA {torch.version.cuda}, which needs {least}, but the driver stops at "
             f"CUDA {driver[0]}.{driver[1]}. Upgrade the driver, or install a torch for CUDA {driver[0]} {_OTHER_BUILD}"

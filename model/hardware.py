@@ -1,4 +1,4 @@
-"""The device, the precision and this process's place among several."""
+"""Chooses the device and the precision, and joins this process to the others of a distributed run."""
 
 import ctypes
 import os
@@ -31,13 +31,13 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype = torch.float32
     rank: int = 0
-    world: int = 1
+    world_size: int = 1
 
     @classmethod
     def set_up(cls, compute: ComputeSettings, precision: str = "float32") -> "Hardware":
-        """Joins the other processes if torchrun started this one."""
+        """Returns this process's hardware, after joining the process group if torchrun started it."""
         device = choose_device(compute.device)
-        dtype = compute_type(device, precision)
+        dtype = compute_dtype(device, precision)
         if compute.threads:
             torch.set_num_threads(compute.threads)
         # Denormal numbers, which saturated gates breed, are many times slower on a CPU.
@@ -48,16 +48,16 @@ class Hardware:
             torch.backends.cudnn.allow_tf32 = False
         else:
             _keep_freed_memory()
-        world = int(os.environ.get("WORLD_SIZE", 1))
-        if world > 1 and not distributed.is_initialized():
+        world_size = int(os.environ.get("WORLD_SIZE", 1))
+        if world_size > 1 and not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        hardware = cls(device, dtype, int(os.environ.get("RANK", 0)), world)
+        hardware = cls(device, dtype, int(os.environ.get("RANK", 0)), world_size)
         if device.type != "cuda":
             hardware._enable_onednn_if_usable()
         return hardware
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def autocast(self) -> torch.autocast:
@@ -84,31 +84,31 @@ class Hardware:
             states, _ = torch.nn.LSTM(8, 8, device=self.device)(torch.zeros(1, 1, 8, device=self.device))
         return states.dtype
 
-    def total(self, values: Tensor) -> Tensor:
-        """The sum over all processes."""
-        if self.world > 1:
+    def all_reduce(self, values: Tensor) -> Tensor:
+        """Returns the sum over all processes."""
+        if self.world_size > 1:
             distributed.all_reduce(values)
         return values
 
-    def gather(self, number: int) -> list[int]:
-        """Each process's number. It travels between the hosts, so no device waits."""
-        numbers = torch.zeros(self.world, dtype=torch.int64)
+    def all_gather(self, number: int) -> list[int]:
+        """Returns each process's number. The exchange is between the hosts, so no device waits."""
+        numbers = torch.zeros(self.world_size, dtype=torch.int64)
         numbers[self.rank] = number
-        return self.total(numbers).tolist()
+        return self.all_reduce(numbers).tolist()
 
-    def wait_for_all(self) -> None:
-        self.gather(0)
+    def barrier(self) -> None:
+        self.all_gather(0)
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and faulting them in again took a quarter of each step."""
+    """Stops glibc from returning large blocks to the system: faulting them in again took a quarter of each step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
-def compute_type(device: torch.device, precision: str) -> torch.dtype:
+def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
     if precision == "float32":
         return torch.float32
     if device.type == "cuda":

@@ -1,4 +1,4 @@
-"""The settings of the model half. Nothing here imports torch."""
+"""Declares the settings of the tokenizer, the networks and training, without importing torch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,17 +15,17 @@ ARCHITECTURES = {
     "dssm": "model.networks.dssm.Dssm",
 }
 # No machine holds a network past these.
-WIDEST, DEEPEST = 2**16, 1000
+MAX_WIDTH, MAX_LAYERS = 2**16, 1000
 
 
 @dataclass(frozen=True)
 class BpeSettings:
-    vocab_size: int = setting(2000, "Number of pieces, 256 of them single bytes.", least=300, most=10**9)
-    sample_sentences: int = setting(500_000, "The most sentences to learn the pieces from.", least=1)
+    vocab_size: int = setting(2000, "Number of tokens, 256 of them single bytes.", least=300, most=10**9)
+    sample_sentences: int = setting(500_000, "The most sentences to train the tokenizer on.", least=1)
     use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
     lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
     seed: int = setting(0, "Seed of the sample.", least=0)
-    words: bool = setting(False, "Instead of pieces, the commonest words that occur three times in the stories.")
+    words: bool = setting(False, "Instead of subwords, the commonest words that occur three times in the stories.")
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,22 @@ class NetworkSettings:
         choices=tuple(ARCHITECTURES),
         or_class=True,
     )
-    embedding: int = setting(128, "Width of the tied embedding.", least=1, most=WIDEST)
-    hidden: int = setting(128, "Width of the decoder and the document encoder.", least=1, most=WIDEST)
-    sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", least=1, most=WIDEST)
-    sentence_layers: int = setting(1, "Layers in the sentence encoder.", least=1, most=DEEPEST)
-    document_layers: int = setting(1, "Layers in the document encoder.", least=1, most=DEEPEST)
-    decoder_layers: int = setting(1, "Layers in the decoder.", least=1, most=DEEPEST)
+    embedding: int = setting(128, "Width of the tied embedding.", least=1, most=MAX_WIDTH)
+    hidden: int = setting(128, "Width of the decoder and the document encoder.", least=1, most=MAX_WIDTH)
+    sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", least=1, most=MAX_WIDTH)
+    sentence_layers: int = setting(1, "Layers in the sentence encoder.", least=1, most=MAX_LAYERS)
+    document_layers: int = setting(1, "Layers in the document encoder.", least=1, most=MAX_LAYERS)
+    decoder_layers: int = setting(1, "Layers in the decoder.", least=1, most=MAX_LAYERS)
     attention: bool = setting(True, "Attend over the context (equation 5); otherwise take its mean.")
-    output_bias: bool = setting(True, "Add a learned bias to each piece's logit. Not in the paper.")
+    output_bias: bool = setting(True, "Add a learned bias to each token's logit. Not in the paper.")
     normalise: bool = setting(True, "Layer-normalise sentence vectors. Not in the paper.")
     shortcut: bool = setting(True, "Add each sentence's vector to its document state. Not in the paper.")
     repeat_bonus: bool = setting(
-        False, "Learn a bonus for the context's own pieces, and score without it. Not in the paper."
+        False, "Learn a bonus for the context's own tokens, and score without it. Not in the paper."
     )
     embedding_dropout: float = setting(0.1, "Dropout on embeddings.", least=0, most=0.99)
     dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", least=0, most=0.99)
-    max_tokens: int = setting(128, "The most pieces of a sentence in training and generating.", least=2, most=10**5)
+    max_tokens: int = setting(128, "The most tokens of a sentence in training and generating.", least=2, most=10**5)
     options: dict[str, Any] = setting({}, "Keyword arguments for a network of your own.")
 
 
@@ -60,12 +60,12 @@ class TrainSettings:
     steps: int = setting(100, "Optimizer steps, warm-up included.", least=0)
     batch_pairs: int = setting(160, "A step takes whole chains until it has this many pairs.", least=1, most=10**7)
     accumulation: int = setting(
-        1, "Passes that each process splits its share of a batch into.", least=1, most=10**5, operational=True
+        1, "Micro-batches per process in each optimizer step.", least=1, most=10**5, operational=True
     )
     optimizer: str = setting("adamw", "The optimizer.", choices=("adamw", "adadelta", "muon"))
-    learning_rate: float = setting(8e-3, "The rate at the end of warm-up.", least=0)
-    warmup_steps: int = setting(20, "Steps over which the rate rises.", least=0)
-    decay: float = setting(1.0, "The last share of steps, over which the rate falls to 0.", least=0, most=1)
+    learning_rate: float = setting(8e-3, "The peak learning rate, at the end of warm-up.", least=0)
+    warmup_steps: int = setting(20, "Steps over which the learning rate rises.", least=0)
+    decay: float = setting(1.0, "The last fraction of steps, over which the learning rate falls to 0.", least=0, most=1)
     weight_decay: float = setting(0.0, "Decoupled weight decay of AdamW and Muon.", least=0)
     l1: float = setting(0.0, "Weight of the L1 penalty.", least=0)
     l2: float = setting(0.0, "Weight of the L2 penalty.", least=0)
@@ -78,11 +78,11 @@ class TrainSettings:
     sentence_weights: bool = setting(False, "Learn weights over a chain's targets (equation 7).")
     anchor: float = setting(10.0, "Pull of learned weights towards uniform; 0 is the paper's loss.", least=0)
     no_context_share: float = setting(
-        0.0, "Share of chains whose last target is also trained with no context.", least=0, most=1
+        0.0, "Fraction of chains whose last target is also trained with no context.", least=0, most=1
     )
     max_context: int = setting(20, "The most context sentences that a target sees.", least=1, most=20)
     endings_only: bool = setting(False, "Train on each chain's last target alone.")
-    negatives: int = setting(0, "False targets made for each true one; for a `discriminator`.", least=0, most=10**5)
+    negatives: int = setting(0, "Negatives sampled for each true target; for a `discriminator`.", least=0, most=10**5)
     precision: str = setting(
         "auto", "`auto` is mixed on a GPU or a CPU with bfloat16.", choices=("auto", "float32", "mixed")
     )

@@ -1,4 +1,4 @@
-"""Sentences to BPE pieces, or to whole words, and back."""
+"""Converts sentences to token ids and back, with a BPE or a whole-word vocabulary."""
 
 import hashlib
 import re
@@ -37,19 +37,19 @@ class Tokenizer:
         return self._processor.vocab_size()
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
-        """Each sentence's pieces, cut so that with the end mark there are at most max_tokens."""
+        """Returns each sentence's token ids, truncated to `max_tokens` with the END token included."""
         texts = [plain(sentence[: 32 * max_tokens]) for sentence in sentences]
-        return [[*pieces[: max_tokens - 1], END] for pieces in self._processor.encode(texts)]
+        return [[*ids[: max_tokens - 1], END] for ids in self._processor.encode(texts)]
 
     def decode(self, tokens: list[int]) -> str:
         return self._processor.decode(tokens)
 
-    def pieces(self, tokens: list[int]) -> list[str]:
+    def ids_to_tokens(self, tokens: list[int]) -> list[str]:
         return self._processor.id_to_piece(tokens)
 
 
 class _Words:
-    """A list of whole words, behind SentencePiece's interface."""
+    """Puts a whole-word vocabulary behind SentencePiece's interface."""
 
     def __init__(self, words: list[str]) -> None:
         self._words, self._ids = words, {word: number for number, word in enumerate(words)}

@@ -1,4 +1,4 @@
-"""Cai et al. 2017: a hierarchical LSTM, in which the ending attends over the words of the story."""
+"""Implements Cai et al. 2017: a hierarchical LSTM, in which the ending attends over the words of the story."""
 
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ from model.networks.layers import BiLstm
 HIDDEN, DROPOUT = 64, 0.3
 
 
-class Embedded(NamedTuple):
-    """The word vectors of each sentence."""
+class EmbeddedCase(NamedTuple):
+    """Holds the word vectors of each sentence."""
 
     story: list[Tensor]
     endings: list[Tensor]
 
 
-class Reader(nn.Module):
+class AttentiveReader(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.dropout = nn.Dropout(DROPOUT)
@@ -31,12 +31,12 @@ class Reader(nn.Module):
         self.sentences = nn.LSTM(2 * HIDDEN, 2 * HIDDEN, batch_first=True)
         self.output = nn.Sequential(nn.Linear(4 * HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
 
-    def forward(self, cases: list[Embedded]) -> Tensor:
-        ending_states, is_word = self._read([ending for case in cases for ending in case.endings])
+    def forward(self, cases: list[EmbeddedCase]) -> Tensor:
+        ending_states, is_word = self._encode_words([ending for case in cases for ending in case.endings])
         endings = ending_states.masked_fill(~is_word[..., None], -torch.inf).amax(1)
 
         # For each ending, the numbers of its story's sentences: [endings, sentences].
-        states, is_word = self._read([sentence for case in cases for sentence in case.story])
+        states, is_word = self._encode_words([sentence for case in cases for sentence in case.story])
         by_case = torch.arange(len(states)).split([len(case.story) for case in cases])
         by_ending = [numbers for numbers, case in zip(by_case, cases, strict=True) for _ in case.endings]
         story = pad_sequence(by_ending, batch_first=True)
@@ -47,15 +47,15 @@ class Reader(nn.Module):
         whole_plot = plot[torch.arange(len(plot)), [len(numbers) - 1 for numbers in by_ending]]
         return self.output(self.dropout(torch.cat([whole_plot, endings], 1)))
 
-    def _read(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Each word's state [sentences, words, width], and which of those are not padding."""
+    def _encode_words(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Returns each word's state [sentences, words, width], and a mask of those that are not padding."""
         lengths, vectors = torch.tensor(list(map(len, sentences))), pad_sequence(sentences)
         states = self.words(self.dropout(vectors), lengths).transpose(0, 1)
         return states, torch.arange(len(vectors)) < lengths[:, None]
 
 
 class Cai(SmallNetwork):
-    passes, learning_rate = 8, 3e-3
+    epochs, learning_rate = 8, 3e-3
 
     def __init__(self, job: Job, seed: int = 0) -> None:
         super().__init__(job)
@@ -63,12 +63,12 @@ class Cai(SmallNetwork):
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
-        return Reader(self._vectors.width)
+        return AttentiveReader(self._vectors.width)
 
-    def prepare(self, case: Case) -> Embedded:
+    def prepare(self, case: Case) -> EmbeddedCase:
         story = case.context or [""]
-        return Embedded(list(map(self._embedded, story)), list(map(self._embedded, case.endings)))
+        return EmbeddedCase(list(map(self._embedded, story)), list(map(self._embedded, case.endings)))
 
     def _embedded(self, sentence: str) -> Tensor:
         # The vectors have length 1, and an LSTM expects entries of about that size.
-        return torch.from_numpy(self._vectors.of(sentence)) * self._vectors.width**0.5 / 2
+        return torch.from_numpy(self._vectors.lookup(sentence)) * self._vectors.width**0.5 / 2

@@ -1,4 +1,4 @@
-"""A convolution over an ending's word vectors."""
+"""Implements the baseline that runs a convolution over an ending's word vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ class Cnn(SmallNetwork):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         settings, self._vectors = job.section("cnn", CnnSettings), WordVectors(job.inputs["vectors"])
-        self._filters, self.passes, self.seed = settings.filters, settings.passes, settings.seed
+        self._filters, self.epochs, self.seed = settings.filters, settings.passes, settings.seed
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
@@ -42,4 +42,4 @@ class Cnn(SmallNetwork):
         )
 
     def prepare(self, case: Case) -> list[Tensor]:
-        return [torch.from_numpy(self._vectors.of(ending)) for ending in case.endings]
+        return [torch.from_numpy(self._vectors.lookup(ending)) for ending in case.endings]

@@ -1,11 +1,11 @@
-"""The two systems that take the mean of word vectors."""
+"""Implements the two baselines that take the mean of word vectors."""
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from common.cases import Case
 from common.job import Job
-from model.baselines.logistic import Learned, Logistic, Standardised
+from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import Scores, System, endings_of
 
@@ -24,7 +24,7 @@ class WordSimilarity(System):
         return [float((ending * story).sum()) for ending in endings]
 
 
-class MeanVector(Standardised):
+class MeanVector(DenseFeatures):
     def __init__(self, vectors: WordVectors) -> None:
         super().__init__()
         self._vectors = vectors

@@ -1,4 +1,4 @@
-"""Narrative chains: how often the protagonist's (verb, role) events occur together."""
+"""Implements narrative chains, which count how often the protagonist's (verb, role) events occur together."""
 
 import math
 from collections import Counter, defaultdict
@@ -40,7 +40,7 @@ def mentions(sentence: Doc) -> list[Mention]:
 
 
 def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()) -> tuple[set[str], set[str]]:
-    """Those in the story and those in its ending. `He` and `she` are taken for the first person who was named."""
+    """Returns the protagonist's events in the story and in the ending. `He` and `she` mean the first person named."""
     in_story: defaultdict[str, set[str]] = defaultdict(set)
     in_ending: defaultdict[str, set[str]] = defaultdict(set)
     first_named = ""
@@ -88,6 +88,6 @@ class NarrativeChains(Learner):
         return fmean([self._pmi(first, second) for first in before for second in after] or [0.0])
 
     def _pmi(self, first: str, second: str) -> float:
-        """0 for events that were never seen together."""
+        """Returns the PMI of two events, or 0 if they were never seen together."""
         count, alone = self.learned["together"].get(first, {}).get(second), self.learned["alone"]
         return math.log(count * self.learned["total"] / (alone[first] * alone[second])) if count else 0.0

@@ -1,4 +1,4 @@
-"""The floor: always the first ending."""
+"""Implements the trivial baseline, which always chooses the first ending."""
 
 from common.cases import Case
 from model.evaluation.system import Scores, System

@@ -1,4 +1,4 @@
-"""Logistic regression on single endings, which the supervised systems share; and the simplest of them."""
+"""Implements logistic regression on single endings, which the supervised systems share, and the TF-IDF system."""
 
 from abc import ABC, abstractmethod
 from functools import cache
@@ -16,31 +16,31 @@ from common.job import Job
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
 
-STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-HELD_OUT_EVERY = 10
+C_VALUES = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+FOLDS = 10
 
 Learned = dict[str, Any]
 
 
 class Features(ABC):
-    """A row of numbers for each ending."""
+    """Features give a row of numbers for each ending."""
 
     @abstractmethod
     def learn(self, cases: list[Case]) -> Learned:
-        """What `rows` needs to know of the training cases, under names that no other features use."""
+        """Returns what `rows` needs to know of the training cases, under names that no other features use."""
 
     @abstractmethod
     def rows(self, cases: list[Case], learned: Learned) -> Any: ...
 
 
-class Standardised(Features):
-    """Dense features, scaled by the training cases. Those cases' rows are kept, since each fold needs them again."""
+class DenseFeatures(Features):
+    """Standardises its rows by the training cases. Their rows are cached, since each fold needs them again."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, list[np.ndarray]] = {}
+        self._cache: dict[str, list[np.ndarray]] = {}
 
     def learn_from_text(self) -> Learned:
-        """What `raw_rows` needs to know that comes from no case."""
+        """Returns what `raw_rows` needs to know that comes from no case."""
         return {}
 
     @abstractmethod
@@ -48,16 +48,16 @@ class Standardised(Features):
 
     def learn(self, cases: list[Case]) -> Learned:
         learned = self.learn_from_text()
-        self._kept |= self._new_rows(cases, learned)
-        scaler = StandardScaler().fit([row for case in cases for row in self._kept[repr(case)]])
+        self._cache |= self._new_rows(cases, learned)
+        scaler = StandardScaler().fit([row for case in cases for row in self._cache[repr(case)]])
         return learned | {"mean": scaler.mean_, "spread": scaler.scale_}
 
     def rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
-        known = self._kept | self._new_rows(cases, learned)
+        known = self._cache | self._new_rows(cases, learned)
         return (np.array([row for case in cases for row in known[repr(case)]]) - learned["mean"]) / learned["spread"]
 
     def _new_rows(self, cases: list[Case], learned: Learned) -> dict[str, list[np.ndarray]]:
-        if not (new := [case for case in cases if repr(case) not in self._kept]):
+        if not (new := [case for case in cases if repr(case) not in self._cache]):
             return {}
         return dict(zip(map(repr, new), by_case(self.raw_rows(new, learned), new), strict=True))
 
@@ -72,8 +72,8 @@ class Logistic(Learner):
         ending_counts = [len(case.endings) for case in cases]
         marked = zip(ending_counts, map(right_choices, cases, answers), strict=True)
         is_right = np.array([choice in right for count, right in marked for choice in range(1, count + 1)])
-        parts = np.repeat(np.arange(len(cases)) % HELD_OUT_EVERY, ending_counts)
-        regression = _best_regression(self._matrix(cases), is_right, parts)
+        folds = np.repeat(np.arange(len(cases)) % FOLDS, ending_counts)
+        regression = _best_regression(self._matrix(cases), is_right, folds)
         self.learned |= {"weights": regression.coef_[0], "bias": regression.intercept_}
 
     def score(self, cases: list[Case]) -> Scores:
@@ -87,23 +87,23 @@ class Logistic(Learner):
         return matrix
 
 
-def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, parts: np.ndarray) -> LogisticRegression:
-    """Of the strength after which the loss on held-out parts rises. Accuracy, or one part, is too coarse for that."""
+def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: np.ndarray) -> LogisticRegression:
+    """Fits with the C after which the cross-validated loss rises. Accuracy, or one fold, is too coarse to tell."""
 
-    def fitted(strength: float, rows: Any) -> LogisticRegression:
-        return LogisticRegression(C=strength, solver="liblinear", random_state=0).fit(matrix[rows], is_right[rows])
+    def fitted(c: float, rows: Any) -> LogisticRegression:
+        return LogisticRegression(C=c, solver="liblinear", random_state=0).fit(matrix[rows], is_right[rows])
 
     @cache
-    def held_out_loss(strength: float) -> float:
+    def held_out_loss(c: float) -> float:
         logits = np.empty(len(is_right))
-        for held_out in (parts == part for part in set(parts)):
-            logits[held_out] = fitted(strength, ~held_out).decision_function(matrix[held_out])
+        for held_out in (folds == fold for fold in set(folds)):
+            logits[held_out] = fitted(c, ~held_out).decision_function(matrix[held_out])
         return np.logaddexp(0, np.where(is_right, -logits, logits)).sum()
 
-    for strength, larger in pairwise(STRENGTHS):
-        if held_out_loss(larger) > held_out_loss(strength):
-            return fitted(strength, slice(None))
-    return fitted(STRENGTHS[-1], slice(None))
+    for c, next_c in pairwise(C_VALUES):
+        if held_out_loss(next_c) > held_out_loss(c):
+            return fitted(c, slice(None))
+    return fitted(C_VALUES[-1], slice(None))
 
 
 class TfIdf(Features):

@@ -1,4 +1,4 @@
-"""Mihaylov and Frank 2017: logistic regression on the mean word vectors of story and ending, and their likeness."""
+"""Implements Mihaylov and Frank 2017: logistic regression on mean word vectors and their similarities."""
 
 from itertools import product
 
@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 
 from common.cases import Case
 from common.job import Job
-from model.baselines.logistic import Learned, Logistic, Standardised
+from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.baselines.tagging import load_tagger
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import by_case, endings_of
@@ -17,7 +17,7 @@ PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
 CLOSEST_WORDS = (1, 2, 3, 5)
 
 
-class Similarities(Standardised):
+class Similarities(DenseFeatures):
     def __init__(self, job: Job, vectors: WordVectors) -> None:
         super().__init__()
         self._tagger, self._vectors = load_tagger(job, "parser", "lemmatizer"), vectors
@@ -29,7 +29,7 @@ class Similarities(Standardised):
         return np.array([self._row(story, ending) for story, its_endings in pairs for ending in its_endings])
 
     def _row(self, story: Doc, ending: Doc) -> list[float]:
-        story_words, ending_words = self._vectors.of(story.text), self._vectors.of(ending.text)
+        story_words, ending_words = self._vectors.lookup(story.text), self._vectors.lookup(ending.text)
         story_mean, ending_mean = normalize([story_words.mean(0), ending_words.mean(0)])
         to_story = np.sort(ending_words @ story_mean)
         closest = [to_story[-count:].mean() for count in CLOSEST_WORDS]

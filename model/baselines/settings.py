@@ -1,4 +1,4 @@
-"""The settings of the systems that are no variant of the main model. Nothing here imports their libraries."""
+"""Declares the settings of the baselines, without importing their libraries."""
 
 from dataclasses import dataclass
 
@@ -29,5 +29,5 @@ class ChainsSettings:
 @dataclass(frozen=True)
 class CnnSettings:
     filters: int = setting(100, "Filters of width 3.", least=1, most=2**16)
-    passes: int = setting(6, "Passes over the validation set.", least=1)
+    passes: int = setting(6, "Epochs over the validation set.", least=1)
     seed: int = setting(0, "Seed of the weights and the order.", least=0)

@@ -1,4 +1,4 @@
-"""A small network that is fitted on a set's answers. That takes seconds, so it needs no checkpointed loop."""
+"""Fits a small network on a set's answers. That takes seconds, so it needs no checkpointed loop."""
 
 from abc import abstractmethod
 from typing import Any
@@ -15,29 +15,29 @@ BATCH_CASES = 32
 
 
 class SmallNetwork(Learner):
-    passes: int
+    epochs: int
     learning_rate: float
     seed: int
 
     @abstractmethod
     def new_network(self) -> nn.Module:
-        """It takes a list of what `prepare` gives, and returns a logit for each ending."""
+        """Returns a network that maps a list of prepared cases to a logit for each ending."""
 
     @abstractmethod
     def prepare(self, case: Case) -> Any: ...
 
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         torch.set_num_threads(1)
-        prepared, right = list(map(self.prepare, cases)), torch.tensor(answers) - 1
+        prepared, labels = list(map(self.prepare, cases)), torch.tensor(answers) - 1
         torch.manual_seed(self.seed)
         network = self.new_network()
         optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)
-        for _ in range(self.passes):
+        for _ in range(self.epochs):
             for batch in torch.randperm(len(cases)).split(BATCH_CASES):
                 logits = network([prepared[i] for i in batch]).flatten().split([len(cases[i].endings) for i in batch])
                 padded = pad_sequence(list(logits), batch_first=True, padding_value=-torch.inf)
                 optimizer.zero_grad()
-                functional.cross_entropy(padded, right[batch]).backward()
+                functional.cross_entropy(padded, labels[batch]).backward()
                 optimizer.step()
         self.learned = {name: weight.numpy() for name, weight in network.state_dict().items()}
 

@@ -1,4 +1,4 @@
-"""Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's vector and the ending's."""
+"""Implements Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's and ending's vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -15,14 +15,14 @@ DROPOUT = 0.3
 
 
 class EachEnding(nn.Sequential):
-    """For cases that are prepared as one tensor, with a row for each ending."""
+    """Takes cases that are each one tensor, with a row for each ending."""
 
     def forward(self, cases: list[Tensor]) -> Tensor:
         return super().forward(torch.cat(cases))
 
 
 class Srinivasan(SmallNetwork):
-    passes, learning_rate = 10, 1e-3
+    epochs, learning_rate = 10, 1e-3
 
     def __init__(self, job: Job, seed: int = 0) -> None:
         super().__init__(job)

@@ -1,4 +1,4 @@
-"""The spaCy model that tags and parses."""
+"""Loads the spaCy model that tags and parses."""
 
 import spacy
 

@@ -1,20 +1,20 @@
-"""The language-model features of Schwartz et al. 2017, and their whole system."""
+"""Implements the language-model features of Schwartz et al. 2017, and their combined system."""
 
 import numpy as np
 
 from common.cases import Case
 from common.job import Job
-from model.baselines.logistic import Learned, Logistic, Standardised
+from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.evaluation.neural import Neural
 
 
-class Likelihoods(Standardised):
+class LikelihoodFeatures(DenseFeatures):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._model = Neural(job)
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
-        """log p(ending | story), log p(ending), and their difference."""
+        """Returns log p(ending | story), log p(ending), and their difference."""
         scores = self._model.score(cases)
         totals, gains = np.concatenate(scores["sum"]), np.concatenate(scores["pmi"])
         return np.column_stack([totals, totals - gains, gains])
@@ -22,11 +22,11 @@ class Likelihoods(Standardised):
 
 class LanguageModelFeatures(Logistic):
     def __init__(self, job: Job) -> None:
-        super().__init__(job, [Likelihoods(job)])
+        super().__init__(job, [LikelihoodFeatures(job)])
 
 
 class Combined(Logistic):
     def __init__(self, job: Job) -> None:
         from model.baselines.style import StyleFeatures  # It needs spaCy, which the other system here does not.
 
-        super().__init__(job, [StyleFeatures(job), Likelihoods(job)])
+        super().__init__(job, [StyleFeatures(job), LikelihoodFeatures(job)])

@@ -1,4 +1,4 @@
-"""The `vectors` stage: word vectors from a GloVe text file, from a spaCy model, or learned from the pairs."""
+"""Makes word vectors (the `vectors` stage) from a GloVe text file, from a spaCy model, or from the pairs."""
 
 import io
 from collections import Counter
@@ -91,7 +91,7 @@ def _from_spacy(name: str, count: int) -> Vectors:
 
 
 def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
-    """Within each, words are neighbours."""
+    """Yields the texts within which words count as neighbours."""
     stages = ("stories", "pairs") if settings.use_pairs else ("stories",)
     for stage in stages:
         for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // len(stages)):
@@ -100,15 +100,17 @@ def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
 
 
 def _learn(job: Job, settings: VectorsSettings) -> Vectors:
-    """The singular vectors of words' positive pointwise mutual information with their neighbours."""
+    """Returns the words, and an SVD of their positive pointwise mutual information with their neighbours."""
     texts = list(map(words_of, _texts(job, settings)))
     words = [word for word, _ in Counter(word for text in texts for word in text).most_common(settings.words)]
     ids, gap = {word: number for number, word in enumerate(words)}, len(words)
     between_texts = [gap] * settings.window
     text = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *between_texts]])
     counts: Any = sum(
-        sparse.csr_array((np.ones(len(text) - far), (text[:-far], text[far:])), (gap + 1, gap + 1))[:gap, :gap]
-        for far in range(1, settings.window + 1)
+        sparse.csr_array((np.ones(len(text) - distance), (text[:-distance], text[distance:])), (gap + 1, gap + 1))[
+            :gap, :gap
+        ]
+        for distance in range(1, settings.window + 1)
     )
     counts = sparse.coo_array(counts + counts.T)
     totals = counts.sum(1)
@@ -119,7 +121,7 @@ def _learn(job: Job, settings: VectorsSettings) -> Vectors:
 
 
 class WordVectors:
-    """Each of length 1."""
+    """Looks up word vectors, each normalised to length 1."""
 
     def __init__(self, folder: str) -> None:
         table = read_table(f"{folder}/{VECTORS_FILE}")
@@ -128,10 +130,10 @@ class WordVectors:
         self._vectors = dict(zip(table["word"].to_pylist(), matrix, strict=True))
         self.width, self.note = matrix.shape[1], f"word vectors {table.schema.metadata[b'origin'].decode()}"
 
-    def of(self, text: str) -> np.ndarray:
-        """A row for each known word, or one row of zeros."""
+    def lookup(self, text: str) -> np.ndarray:
+        """Returns a row for each known word, or one row of zeros."""
         known = [self._vectors[word] for word in words_of(text) if word in self._vectors]
         return np.array(known or [np.zeros(self.width)], np.float32)
 
     def means(self, texts: list[str]) -> np.ndarray:
-        return np.stack([self.of(text).mean(0) for text in texts])
+        return np.stack([self.lookup(text).mean(0) for text in texts])

@@ -1,4 +1,4 @@
-"""A step's chains as tensors. Every index is worked out here, so the network never waits on a device for one.
+"""Turns a step's chains into tensors. Every index is worked out here, so the network never waits on a device for one.
 
 A batch holds each sentence once as context and once as a target, in buckets of about one length. Indices say which
 chain each belongs to, and how much of it a target sees. A flat network also gets each chain as one sequence.
@@ -18,8 +18,7 @@ from model.data.chains import Chain
 from model.tokenizer import PAD, Tokenizer
 
 Nested = TypeVar("Nested")
-# Each sentence's tokens, by its text.
-Tokens = dict[str, list[int]]
+TokensByText = dict[str, list[int]]
 
 # What one more bucket costs, in padded tokens: each time step of an LSTM call reads all its weights.
 CPU_BUCKET_COST, GPU_BUCKET_COST = 80, 20_000
@@ -27,59 +26,59 @@ CPU_BUCKET_COST, GPU_BUCKET_COST = 80, 20_000
 
 @dataclass(frozen=True)
 class Bucket:
-    """Sentences of about one length."""
+    """A bucket holds sentences of about one length."""
 
     tokens: Tensor  # [time, sentences], padded
     lengths: Tensor  # [sentences]
     rows: Tensor  # [sentences]: which of the batch's sentences these are
     real: Tensor  # where the real tokens are, once [sentences, time] is flattened
-    keys: Tensor  # [sentences]: what each one's dropout follows from
+    keys: Tensor  # [sentences]: the seed of each one's dropout masks
 
     def unpad(self, states: Tensor) -> Tensor:
-        """[time, sentences, width] to a row for each real token, sentence after sentence."""
+        """Returns a row of `states` [time, sentences, width] for each real token, sentence after sentence."""
         return states.transpose(0, 1).flatten(0, 1).index_select(0, self.real)
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """`ends` and `before` count the real tokens of all the buckets, in order."""
+    """Holds each chain as one token sequence. `ends` and `before` index the real tokens of all buckets, in order."""
 
     buckets: list[Bucket]
-    ends: Tensor  # [chains, 1 + sentences]: the last token of so much context
-    # For each token of each target: the token before it, itself, its target and its place in that.
+    ends: Tensor  # [chains, 1 + sentences]: the last token of each prefix of the context
+    # For each token of each target: the token before it, itself, its target and its index in that.
     before: Tensor
     tokens: Tensor
     target: Tensor
-    place: Tensor
+    token_index: Tensor
 
 
 @dataclass(frozen=True)
-class WholeStep:
-    """What each share of a step must know of all of it, for the shares' losses to add up to the step's."""
+class GlobalBatch:
+    """Holds the totals of an optimizer step, so that the losses of its micro-batches add up to the step's."""
 
     pairs: int
     tokens: int
-    # Only for a network that sets each target against all the others.
+    # Only for a network that uses the step's other targets as in-batch negatives.
     targets: list[Bucket]
 
 
 @dataclass(frozen=True)
 class Batch:
     contexts: list[Bucket]
-    # [longest context, chains]: the place of each context sentence among the buckets' sentences.
+    # [longest context, chains]: the index of each context sentence among the buckets' sentences.
     grid: Tensor
     targets: list[Bucket]
-    target_order: Tensor  # [targets]: the place of each among the buckets' sentences
+    target_order: Tensor  # [targets]: the index of each among the buckets' sentences
     target_chain: Tensor  # [targets]
     target_position: Tensor  # [targets]: how many context sentences each sees
     target_length: Tensor  # [targets]
-    # [chains, pieces]: a context's distinct pieces, and how many of its sentences come before each first occurs.
-    said: Tensor
-    said_after: Tensor
+    # [chains, tokens]: a context's distinct token ids, and the index of the sentence in which each first occurs.
+    context_token_ids: Tensor
+    first_sentence: Tensor
     chains: int
-    chain_keys: Tensor  # [chains]: what each one's dropout follows from
+    chain_keys: Tensor  # [chains]: the seed of each one's dropout masks
     sequences: Sequences | None
-    whole: WholeStep
+    global_batch: GlobalBatch
 
     @property
     def pairs(self) -> int:
@@ -90,14 +89,14 @@ class Batch:
         return sum(len(bucket.real) for bucket in self.targets)
 
 
-def map_tensors(value: Nested, change: Callable[[Tensor], Tensor]) -> Nested:
+def map_tensors(value: Nested, function: Callable[[Tensor], Tensor]) -> Nested:
     result: Any = value
     if isinstance(value, Tensor):
-        result = change(value)
+        result = function(value)
     elif isinstance(value, list):
-        result = [map_tensors(item, change) for item in value]
+        result = [map_tensors(item, function) for item in value]
     elif is_dataclass(value) and not isinstance(value, type):
-        result = replace(value, **{f.name: map_tensors(getattr(value, f.name), change) for f in fields(value)})
+        result = replace(value, **{f.name: map_tensors(getattr(value, f.name), function) for f in fields(value)})
     return result
 
 
@@ -109,15 +108,17 @@ class Batcher:
     bucket_cost: int | None = None
     flat: bool = False
     with_all_targets: bool = False
-    with_mentions: bool = True
+    with_context_tokens: bool = True
 
     def __call__(self, chains: Sequence[Chain]) -> Batch:
-        (batch,) = self.shares(chains, 1, [0], seed=0).values()
+        (batch,) = self.micro_batches(chains, 1, [0], seed=0).values()
         assert batch
         return batch
 
-    def shares(self, chains: Sequence[Chain], count: int, wanted: Iterable[int], seed: int) -> dict[int, Batch | None]:
-        """The wanted ones of so many shares of a step; None where the chains do not go round.
+    def micro_batches(
+        self, chains: Sequence[Chain], count: int, indices: Iterable[int], seed: int
+    ) -> dict[int, Batch | None]:
+        """Splits the chains into `count` micro-batches, and returns those at `indices`. An empty one is None.
 
         A batch stays on the host, pinned if it is bound for a GPU, until `send`.
         """
@@ -125,39 +126,39 @@ class Batcher:
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
         all_targets = make_buckets(targets, self._cost) if self.with_all_targets else []
-        whole = WholeStep(len(targets), sum(map(len, targets)), all_targets)
-        shares = share_by_tokens(list(chains), tokens, count)
-        return {
-            number: self._batch(shares[number], tokens, whole, seed) if shares[number] else None for number in wanted
-        }
+        global_batch = GlobalBatch(len(targets), sum(map(len, targets)), all_targets)
+        groups = split_by_tokens(list(chains), tokens, count)
+        return {i: self._batch(groups[i], tokens, global_batch, seed) if groups[i] else None for i in indices}
 
     @property
     def _cost(self) -> int:
         return self.bucket_cost or (GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST)
 
-    def _batch(self, chains: list[Chain], tokens: Tokens, whole: WholeStep, seed: int) -> Batch:
+    def _batch(self, chains: list[Chain], tokens: TokensByText, global_batch: GlobalBatch, seed: int) -> Batch:
         stories = [[tokens[sentence] for sentence in chain.context] for chain in chains]
         # Processes that average gradients must all use every weight, so the encoder always has some input.
         contexts = [sentence for story in stories for sentence in story] or [tokens[""]]
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
-        # A sentence is both a target and context, and gets other noise as each.
+        # A sentence is both a target and context, and gets other dropout masks as each.
         context_buckets = make_buckets(contexts, self._cost, seed)
         target_buckets = make_buckets(targets, self._cost, seed + 1)
-        said, said_after = _first_mentions(stories if self.with_mentions else [[]] * len(stories))
+        context_token_ids, first_sentence = _context_tokens(
+            stories if self.with_context_tokens else [[]] * len(stories)
+        )
         batch = Batch(
             contexts=context_buckets,
             grid=_grid([len(story) for story in stories], context_buckets),
             targets=target_buckets,
-            target_order=torch.from_numpy(_places(target_buckets)),
+            target_order=torch.from_numpy(_bucket_order(target_buckets)),
             target_chain=torch.tensor([i for i, chain in enumerate(chains) for _ in chain.targets]),
             target_position=torch.tensor([position for chain in chains for position, _ in chain.targets]),
             target_length=torch.tensor([len(target) for target in targets]),
-            said=said,
-            said_after=said_after,
+            context_token_ids=context_token_ids,
+            first_sentence=first_sentence,
             chains=len(chains),
-            chain_keys=torch.from_numpy(_noise_keys(map(itertools.chain.from_iterable, stories), seed + 2)),
+            chain_keys=torch.from_numpy(_rng_keys(map(itertools.chain.from_iterable, stories), seed + 2)),
             sequences=_make_sequences(chains, tokens, self.tokenizer.start, self._cost, seed) if self.flat else None,
-            whole=whole,
+            global_batch=global_batch,
         )
         return map_tensors(batch, Tensor.pin_memory) if self.device.type == "cuda" else batch
 
@@ -165,22 +166,22 @@ class Batcher:
         return map_tensors(batch, lambda tensor: tensor.to(self.device, non_blocking=True))
 
 
-def share_by_tokens(chains: list[Chain], tokens: Tokens, count: int) -> list[list[Chain]]:
-    """Each chain, the longest first, goes to the share that has the fewest tokens."""
+def split_by_tokens(chains: list[Chain], tokens: TokensByText, count: int) -> list[list[Chain]]:
+    """Returns `count` groups of chains. Each chain, the longest first, joins the group with the fewest tokens."""
     if count == 1:
         return [chains]
     sizes = [sum(len(tokens[sentence]) for sentence in chain.sentences) for chain in chains]
-    shares: list[list[Chain]] = [[] for _ in range(count)]
+    groups: list[list[Chain]] = [[] for _ in range(count)]
     loads = [(0, number) for number in range(count)]
     for size, chain in sorted(zip(sizes, chains, strict=True), reverse=True):
         load, number = loads[0]
-        shares[number].append(chain)
+        groups[number].append(chain)
         heapq.heapreplace(loads, (load + size, number))
-    return shares
+    return groups
 
 
-def _noise_keys(texts: Iterable[Iterable[int]], seed: int) -> np.ndarray:
-    """An odd 32-bit number for each text's tokens. Python hashes numbers alike in every process."""
+def _rng_keys(texts: Iterable[Iterable[int]], seed: int) -> np.ndarray:
+    """Returns an odd 32-bit key for each text's tokens. Python hashes numbers alike in every process."""
     return np.array([hash((seed, *tokens)) for tokens in texts]).astype(np.int32) | 1
 
 
@@ -188,19 +189,19 @@ def make_buckets(sentences: list[list[int]], bucket_cost: int, seed: int = 0) ->
     lengths = np.array([len(sentence) for sentence in sentences], dtype=np.int64)
     order = np.argsort(lengths, kind="stable")
     buckets = []
-    for start, end in _cheapest_cuts(lengths[order], bucket_cost):
+    for start, end in _bucket_boundaries(lengths[order], bucket_cost):
         rows = order[start:end]
         real = np.arange(lengths[rows[-1]]) < lengths[rows, None]
         tokens = np.full(real.shape, PAD, dtype=np.int64)
         members = [sentences[row] for row in rows.tolist()]
         tokens[real] = np.fromiter(itertools.chain.from_iterable(members), np.int64)
-        arrays = tokens.T.copy(), lengths[rows], rows, np.flatnonzero(real), _noise_keys(members, seed)
+        arrays = tokens.T.copy(), lengths[rows], rows, np.flatnonzero(real), _rng_keys(members, seed)
         buckets.append(Bucket(*map(torch.from_numpy, arrays)))
     return buckets
 
 
-def _cheapest_cuts(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tuple[int, int]]:
-    """The runs of sentences for which padded tokens plus the cost of the buckets is least."""
+def _bucket_boundaries(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tuple[int, int]]:
+    """Returns the (start, end) of each bucket, such that padded tokens plus the cost of the buckets is least."""
     if len(sorted_lengths) and (sorted_lengths[-1] - sorted_lengths).sum() < bucket_cost:
         return [(0, len(sorted_lengths))]  # No cut could save as much as it costs.
     lengths, counts = np.unique(sorted_lengths, return_counts=True)
@@ -217,56 +218,59 @@ def _cheapest_cuts(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tuple[i
     return runs[::-1]
 
 
-def _places(buckets: list[Bucket]) -> np.ndarray:
-    """For each sentence, its place among the buckets' sentences."""
+def _bucket_order(buckets: list[Bucket]) -> np.ndarray:
+    """Returns each sentence's index among the buckets' sentences."""
     return np.argsort(np.concatenate([bucket.rows.numpy() for bucket in buckets]))
 
 
 def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
-    # Places past a context's end point at sentence 0. The document LSTM runs one way, so they harm nothing.
+    # Slots past a context's end point at sentence 0. The document LSTM runs one way, so they harm nothing.
     filled = np.arange(max(1, *sizes)) < np.array(sizes)[:, None]
     grid = np.zeros(filled.shape, dtype=np.int64)
-    grid[filled] = _places(buckets)[: sum(sizes)]
+    grid[filled] = _bucket_order(buckets)[: sum(sizes)]
     return torch.from_numpy(grid.T.copy())
 
 
-def _first_mentions(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
-    mentions = [
+def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
+    first_seen = [
         {token: number for number in reversed(range(len(context))) for token in context[number][:-1]}
         for context in contexts
     ]
-    said = np.full((len(mentions), max(1, *map(len, mentions))), PAD, dtype=np.int64)
-    after = np.full(said.shape, max(map(len, contexts)), dtype=np.int64)  # No target sees past its context.
-    for row, first in enumerate(mentions):
-        said[row, : len(first)], after[row, : len(first)] = list(first), list(first.values())
-    return torch.from_numpy(said), torch.from_numpy(after)
+    ids = np.full((len(first_seen), max(1, *map(len, first_seen))), PAD, dtype=np.int64)
+    sentences = np.full(ids.shape, max(map(len, contexts)), dtype=np.int64)  # No target sees past its context.
+    for row, first in enumerate(first_seen):
+        ids[row, : len(first)], sentences[row, : len(first)] = list(first), list(first.values())
+    return torch.from_numpy(ids), torch.from_numpy(sentences)
 
 
-def _make_sequences(chains: Sequence[Chain], tokens: Tokens, start: int, bucket_cost: int, seed: int) -> Sequences:
-    """A chain is one sequence. Only a target that departs from it, such as a second ending, adds another."""
-    told = [list(chain.context) for chain in chains]
+def _make_sequences(
+    chains: Sequence[Chain], tokens: TokensByText, start: int, bucket_cost: int, seed: int
+) -> Sequences:
+    """Returns a sequence for each chain, and another for each target that departs from it, such as a second ending."""
+    sequences = [list(chain.context) for chain in chains]
     targets: list[tuple[int, int]] = []
     for number, chain in enumerate(chains):
         for position, text in chain.targets:
-            if position == len(told[number]):
-                told[number].append(text)
-            if told[number][position] == text:
+            if position == len(sequences[number]):
+                sequences[number].append(text)
+            if sequences[number][position] == text:
                 targets.append((number, position))
             else:
-                targets.append((len(told), position))
-                told.append([*chain.context[:position], text])
+                targets.append((len(sequences), position))
+                sequences.append([*chain.context[:position], text])
 
-    sequences = [[start, *(token for sentence in story for token in tokens[sentence])] for story in told]
-    buckets = make_buckets(sequences, bucket_cost, seed)
-    firsts = np.append(0, torch.cat([bucket.lengths for bucket in buckets]).cumsum(0))[_places(buckets)]
+    token_ids = [[start, *(token for sentence in story for token in tokens[sentence])] for story in sequences]
+    buckets = make_buckets(token_ids, bucket_cost, seed)
+    offsets = np.append(0, torch.cat([bucket.lengths for bucket in buckets]).cumsum(0))[_bucket_order(buckets)]
     edges = [
-        np.cumsum([first, *(len(tokens[text]) for text in story)]) for first, story in zip(firsts, told, strict=True)
+        np.cumsum([first, *(len(tokens[text]) for text in story)])
+        for first, story in zip(offsets, sequences, strict=True)
     ]
     slots = 1 + max(len(chain.context) for chain in chains)
     ends = np.stack([story_edges.take(range(slots), mode="clip") for story_edges in edges[: len(chains)]])
     rows = [
-        (edges[sequence][position] + place, token, target, place)
+        (edges[sequence][position] + token_index, token, target, token_index)
         for target, (sequence, position) in enumerate(targets)
-        for place, token in enumerate(tokens[told[sequence][position]])
+        for token_index, token in enumerate(tokens[sequences[sequence][position]])
     ]
     return Sequences(buckets, torch.from_numpy(ends), *torch.from_numpy(np.array(rows).T.copy()))

@@ -1,4 +1,4 @@
-"""Chains of pairs, streamed from Parquet shards in a seeded order and in bounded memory."""
+"""Streams chains of pairs from Parquet shards, in a seeded order and in bounded memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ BUFFER_ROW_GROUPS = 32
 
 
 class Chain(NamedTuple):
-    """Sentences that are encoded once, and targets that each see the first so many of them."""
+    """A chain is a context that is encoded once, and targets as (number of context sentences seen, text)."""
 
     context: list[str]
     targets: list[tuple[int, str]]
@@ -29,25 +29,25 @@ class Chain(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class PairSource:
     name: str
     shards: list[str]
     pairs: int
     chains: int
 
 
-def sources_in(folder: str, split: str) -> list[Source]:
-    """The sources that have pairs in one split of a `pairs` or `stories` artifact."""
+def sources_in(folder: str, split: str) -> list[PairSource]:
+    """Returns the sources that have pairs in one split of a `pairs` or `stories` artifact."""
     sizes = files.read_json(f"{folder}/{SIZES_FILE}").get(split, {})
     shards = files.parquet_files(f"{folder}/{split}")
     return [
-        Source(name, [url for url in shards if source_of(files.name_of(url)) == name], **size)
+        PairSource(name, [url for url in shards if source_of(files.name_of(url)) == name], **size)
         for name, size in sorted(sizes.items())
         if size["pairs"]
     ]
 
 
-class Position(NamedTuple):
+class StreamPosition(NamedTuple):
     epoch: int = 0
     pool: int = 0
     buffer: int = 0
@@ -55,21 +55,21 @@ class Position(NamedTuple):
 
 
 class ChainStream(Iterator[Chain]):
-    """A source's chains without end, each once an epoch.
+    """Yields a source's chains endlessly, each once an epoch.
 
     Shards are shuffled into pools, a pool's row groups into buffers, and a buffer's chains among
     themselves. Each order follows from the seed and the position, so resuming reads one buffer.
     """
 
-    def __init__(self, source: Source, seed: int, position: Position | None = None) -> None:
-        self.source, self.seed, self.position = source, seed, position or Position()
+    def __init__(self, source: PairSource, seed: int, position: StreamPosition | None = None) -> None:
+        self.source, self.seed, self.position = source, seed, position or StreamPosition()
         self._chains = self._generate()
 
     def __next__(self) -> Chain:
         return next(self._chains)
 
-    def _order(self, size: int, *place: int) -> list[int]:
-        return np.random.default_rng([self.seed, len(place), *place]).permutation(size).tolist()
+    def _order(self, size: int, *path: int) -> list[int]:
+        return np.random.default_rng([self.seed, len(path), *path]).permutation(size).tolist()
 
     def _generate(self) -> Iterator[Chain]:
         epoch, pool, buffer, offset = self.position
@@ -84,7 +84,7 @@ class ChainStream(Iterator[Chain]):
                 chains = [chain for i in order for chain in _read_row_group(*groups[i])]
                 for i in self._order(len(chains), epoch, pool, buffer)[offset:]:
                     offset += 1
-                    self.position = Position(epoch, pool, buffer, offset)
+                    self.position = StreamPosition(epoch, pool, buffer, offset)
                     yield chains[i]
                 del chains
                 buffer, offset = buffer + 1, 0
@@ -93,8 +93,8 @@ class ChainStream(Iterator[Chain]):
                 epoch, pool = epoch + 1, 0
 
 
-def sample_chains(sources: list[Source], pairs: int, seed: int = 0) -> Iterator[Chain]:
-    """Distinct chains that hold about so many pairs, from each source in proportion."""
+def sample_chains(sources: list[PairSource], pairs: int, seed: int = 0) -> Iterator[Chain]:
+    """Yields distinct chains that hold about `pairs` pairs, from each source in proportion."""
     total = sum(source.pairs for source in sources)
     for source in sources:
         stream, left = ChainStream(source, seed), min(1, pairs / total) * source.pairs
@@ -116,7 +116,7 @@ def _read_row_group(url: str, footer: pq.FileMetaData, index: int) -> list[Chain
 
 
 def chains_of(pairs: pa.Table) -> list[Chain]:
-    """A chain's last row holds its whole context, so the other contexts are never decoded."""
+    """Returns the table's chains. A chain's last row holds its whole context, so no other context is decoded."""
     lengths = pc.list_value_length(pairs["context"]).to_numpy()
     same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
     continues = same_document & (np.diff(pairs["chain"].to_numpy()) == 0) & (np.diff(lengths) > 0)

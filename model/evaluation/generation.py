@@ -1,4 +1,4 @@
-"""The next sentence of a story, by beam search or by sampling."""
+"""Generates the next sentence of a story, by beam search or by sampling."""
 
 import torch
 from torch import Tensor
@@ -11,43 +11,43 @@ from model.tokenizer import END, START
 
 
 class _Decoder:
-    """Steps several continuations of one context. None repeats a run of `no_repeat` pieces, unless that is 0."""
+    """Decodes several continuations of one context. None repeats an n-gram of size `no_repeat`, unless that is 0."""
 
     def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str], no_repeat: int) -> None:
         self.network, self.no_repeat = network, no_repeat
         self.story = [tokens[:-1] for tokens in batcher.tokenizer.encode(context, batcher.max_tokens)]
         self.batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
         self.memory = network.encode(self.batch)
-        self.carried: list[LstmState] | None = None
+        self.lstm_state: list[LstmState] | None = None
 
     def step(self, continuations: list[list[int]], parents: list[int]) -> Tensor:
-        """Log-probabilities [continuations, pieces]. Each is its parent of the last step, and one token more."""
-        first, tokens = self.carried is None, [continuation[-1] for continuation in continuations]
-        carried = [(h[:, parents], c[:, parents]) for h, c in self.carried or []]
+        """Returns log-probabilities [continuations, vocabulary]. Each continuation extends its parent by a token."""
+        first, tokens = self.lstm_state is None, [continuation[-1] for continuation in continuations]
+        lstm_state = [(h[:, parents], c[:, parents]) for h, c in self.lstm_state or []]
         embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
-        states, self.carried = self.network.decoder.resume(embedded, carried)
-        scores = self.network.next_piece(self.batch, self.memory, states[0])
-        scores[:, :END] = -torch.inf  # The special pieces.
+        states, self.lstm_state = self.network.decoder.forward_with_state(embedded, lstm_state)
+        scores = self.network.next_token_log_probs(self.batch, self.memory, states[0])
+        scores[:, :END] = -torch.inf  # The special tokens.
         if first:
             scores[:, END] = -torch.inf  # No empty sentence.
         if self.no_repeat:
             for row, continuation in zip(scores, continuations, strict=True):
-                row[self._repeating(continuation[1:])] = -torch.inf
+                row[self._banned_tokens(continuation[1:])] = -torch.inf
         return scores.cpu()
 
-    def _repeating(self, written: list[int]) -> list[int]:
-        """The pieces that would end a run which the story or this sentence already has."""
+    def _banned_tokens(self, generated: list[int]) -> list[int]:
+        """Returns the tokens that would complete an n-gram which the story or this sentence already has."""
         length = self.no_repeat
-        runs = (text[i : i + length] for text in (*self.story, written) for i in range(len(text) - length + 1))
-        latest = written[max(0, len(written) - length + 1) :]
-        return [run[-1] for run in runs if run[:-1] == latest]
+        ngrams = (text[i : i + length] for text in (*self.story, generated) for i in range(len(text) - length + 1))
+        prefix = generated[max(0, len(generated) - length + 1) :]
+        return [ngram[-1] for ngram in ngrams if ngram[:-1] == prefix]
 
 
 @torch.no_grad()
 def beam_search(
     network: HierarchicalNetwork, batcher: Batcher, context: list[str], width: int, no_repeat: int = 0
 ) -> list[int]:
-    """The finished sentence with the best mean log-probability. A width of 1 is greedy."""
+    """Returns the finished sentence with the best mean log-probability. A width of 1 is greedy."""
     decoder = _Decoder(network, batcher, context, no_repeat)
     beams, totals, parents = [[START]], [0.0], [0]
     finished: list[tuple[float, list[int]]] = []
@@ -74,14 +74,14 @@ def sample(
     batcher: Batcher,
     context: list[str],
     temperature: float,
-    random: torch.Generator,
+    generator: torch.Generator,
     no_repeat: int = 0,
 ) -> list[int]:
     decoder = _Decoder(network, batcher, context, no_repeat)
     tokens = [START]
     while len(tokens) < network.settings.max_tokens:
-        chances = (decoder.step([tokens], [0])[0] / temperature).softmax(-1)
-        token = int(torch.multinomial(chances, 1, generator=random))
+        probabilities = (decoder.step([tokens], [0])[0] / temperature).softmax(-1)
+        token = int(torch.multinomial(probabilities, 1, generator=generator))
         if token == END:
             break
         tokens.append(token)

@@ -1,4 +1,4 @@
-"""The system of a fine-tuned network."""
+"""Scores and explains endings with a fine-tuned network."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -44,8 +44,8 @@ class Neural(System):
         network, settings = self.network, self.job.section("evaluate", EvaluateSettings)
         if not isinstance(network, HierarchicalNetwork):
             return {}
-        written = (beam_search(network, self.batcher, case.context, 1) for case in islice(cases, settings.generated))
-        return {"generated": list(map(self.batcher.tokenizer.decode, written))}
+        generated = (beam_search(network, self.batcher, case.context, 1) for case in islice(cases, settings.generated))
+        return {"generated": list(map(self.batcher.tokenizer.decode, generated))}
 
     def explanations(self, cases: list[Case]) -> list[Any]:
         if not isinstance(self.network, HierarchicalNetwork):
@@ -69,7 +69,7 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
         for case, endings in zip(cases, distinct, strict=True)
     ]
     batch = batcher.send(batcher(chains))
-    decoded = network(batch, reward_repeats=False)
+    decoded = network(batch, repeat_bonus=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.dtype))
     sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses).tolist()
     flat = map(Likelihood, sums[::2], sums[1::2], batch.target_length[::2].tolist())
@@ -79,11 +79,11 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
 
 @torch.no_grad()
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    """For each ending and piece: its text, weight (equation 6), gain from the story in nats, and attention."""
+    """Returns, for each token of each ending, its text, weight (equation 6), PMI in nats, and attention."""
     seen = len(case.context)
     targets = [(position, ending) for ending in case.endings for position in (seen, 0)]
     batch = batcher.send(batcher([Chain(case.context, targets)]))
-    memory, decoded = network.encode(batch), network(batch, reward_repeats=False)
+    memory, decoded = network.encode(batch), network(batch, repeat_bonus=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
     attention = torch.cat(
         [
@@ -93,9 +93,11 @@ def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[
     )
     explained = []
     for ending in range(len(case.endings)):
-        told, bare = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
-        weights = decoded.token_scores[told].softmax(0) * told.sum()
-        figures = torch.column_stack([weights, losses[bare] - losses[told], attention[told, 1:]]).double()
-        pieces = batcher.tokenizer.pieces(decoded.tokens[told].tolist())
-        explained.append([[piece, *row] for piece, row in zip(pieces, figures.round(decimals=2).tolist(), strict=True)])
+        conditional, unconditional = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
+        weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
+        figures = torch.column_stack(
+            [weights, losses[unconditional] - losses[conditional], attention[conditional, 1:]]
+        ).double()
+        tokens = batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist())
+        explained.append([[token, *row] for token, row in zip(tokens, figures.round(decimals=2).tolist(), strict=True)])
     return explained

@@ -1,4 +1,4 @@
-"""The ways to turn a language model's log-probabilities into an ending's score."""
+"""Defines the rules that turn a language model's log-probabilities into an ending's score."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ HEADLINE_RULE = "pmi"
 
 
 class Likelihood(NamedTuple):
-    """An ending's log-probability with its story and without."""
+    """Holds an ending's log-probability with its story and without."""
 
     conditional: float
     unconditional: float
@@ -35,7 +35,7 @@ class Likelihood(NamedTuple):
 def language_model_scores(
     cases: list[Case], likelihoods_of: Callable[[list[Case]], Iterable[list[Likelihood]]]
 ) -> dict[str, list[list[float]]]:
-    """By rule. Where text follows the endings, the likelihood of that text after each ending counts too."""
+    """Returns the scores by rule. Where text follows the endings, its likelihood after each ending counts too."""
     continued = [continuation for case in cases for continuation in continuations(case)]
     of_following = iter(likelihoods_of(continued) if continued else ())
     scores = []
@@ -47,7 +47,7 @@ def language_model_scores(
 
 
 def continuations(case: Case) -> list[Case]:
-    """For each ending, a case whose story has that ending and goes on with the text that follows, if any does."""
+    """Returns a case for each ending that has following text: the ending joins the story, and that text is scored."""
     story = case.joined().context
     endings = case.endings if case.following else []
     return [Case(case.id, [*story, join_text(case.lead_in, ending)], [case.following]) for ending in endings]
@@ -58,7 +58,7 @@ def has_rule(rules: Collection[str], rule: str) -> bool:
 
 
 def resolve_rule(wanted: str, rules: Collection[str]) -> str:
-    """To a system with no `pmi`, that default means its headline rule, which is the first."""
+    """Returns the rule to use. The default, `pmi`, means the first rule of a system that has no `pmi`."""
     if has_rule(rules, wanted):
         return wanted
     if wanted != HEADLINE_RULE:

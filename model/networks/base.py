@@ -1,4 +1,4 @@
-"""What the one training loop needs of a network, and the parts that the built-in ones share."""
+"""Defines what the training loop needs of a network, and the parts that the built-in networks share."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -9,28 +9,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Batcher, Bucket
-from model.networks.noise import draw, dropout
-from model.networks.output import Bonus, weighted_token_loss
+from model.networks.output import LogitBonus, weighted_token_loss
+from model.networks.stateless_rng import dropout, random_bits
 from model.settings import NetworkSettings
 from model.tokenizer import NO_LIMIT, Tokenizer
 
 
-class Decoded(NamedTuple):
-    """One row for each real token of a batch's targets."""
+class DecoderOutput(NamedTuple):
+    """Holds one row for each real token of a batch's targets."""
 
-    features: Tensor  # what `token_loss` makes the token's chances from
+    features: Tensor  # what `token_loss` computes the logits from
     tokens: Tensor
     target: Tensor  # which target the token belongs to
-    place: Tensor  # its place in that target
+    token_index: Tensor  # its index in that target
     token_scores: Tensor  # equation 6, before the softmax
     target_scores: Tensor  # equation 7, before the softmax; one for each target
-    bonus: Bonus | None
+    bonus: LogitBonus | None
 
 
 class Network(nn.Module):
     # Whether it reads a chain as one sequence.
     flat = False
-    # Whether its loss sets each target against all the others of the step.
+    # Whether its loss uses the step's other targets as in-batch negatives.
     with_all_targets = False
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
@@ -39,7 +39,6 @@ class Network(nn.Module):
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of its weights."""
         return next(self.parameters()).dtype
 
     @classmethod
@@ -53,28 +52,28 @@ class Network(nn.Module):
             device,
             flat=self.flat,
             with_all_targets=self.with_all_targets,
-            with_mentions=self.settings.repeat_bonus,
+            with_context_tokens=self.settings.repeat_bonus,
         )
 
     def scoring_batcher(self, tokenizer: Tokenizer, device: torch.device) -> Batcher:
-        """Only training cuts a sentence, to bound its memory."""
+        """Returns a batcher that truncates nothing. Only training does, to bound its memory."""
         return replace(self.batcher(tokenizer, device), max_tokens=NO_LIMIT)
 
 
 class Generative(Network):
-    """Called on a batch, it gives a Decoded."""
+    """A generative network maps a batch to a DecoderOutput."""
 
     @abstractmethod
-    def token_loss(self, decoded: Decoded, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The weighted sum of the tokens' losses, and each token's loss without a gradient."""
+    def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
 
 
 class Ranker(Network):
-    """Called on a batch, it gives each target a score."""
+    """A ranker maps a batch to a score for each target."""
 
     @abstractmethod
     def loss(self, batch: Batch, negatives: int) -> Tensor:
-        """The batch's part of the whole step's mean. Each true target is followed by so many false ones."""
+        """Returns the batch's part of the step's mean loss. Each true target is followed by its negatives."""
 
 
 class WithEmbedding(Network):
@@ -83,12 +82,12 @@ class WithEmbedding(Network):
         self.embedding = nn.Parameter(torch.randn(vocab_size, settings.embedding) * settings.embedding**-0.5)
 
     def embed(self, tokens: list[Tensor], keys: list[Tensor] | None = None) -> list[Tensor]:
-        """Each part is [time, sentences], and its keys [sentences]."""
+        """Returns the embeddings of each [time, sentences] tensor of tokens. Its dropout keys are [sentences]."""
         # One look-up for all buckets: each look-up's gradient is a table as large as the embedding.
         vectors = functional.embedding(torch.cat([part.flatten() for part in tokens]), self.embedding)
         vectors = vectors * self.settings.embedding**0.5
         if keys and self.training:
-            by_token = [draw(key, len(part), "time").T.flatten() for key, part in zip(keys, tokens, strict=True)]
+            by_token = [random_bits(key, len(part), "time").T.flatten() for key, part in zip(keys, tokens, strict=True)]
             vectors = dropout(vectors, torch.cat(by_token), self.settings.embedding_dropout, "embedding")
         parts = vectors.split([part.numel() for part in tokens])
         return [vector.view(*part.shape, -1) for vector, part in zip(parts, tokens, strict=True)]
@@ -102,5 +101,5 @@ class WithTiedSoftmax(WithEmbedding, Generative):
         super().__init__(settings, vocab_size)
         self.bias = nn.Parameter(torch.zeros(vocab_size), requires_grad=settings.output_bias)
 
-    def token_loss(self, decoded: Decoded, weights: Tensor) -> tuple[Tensor, Tensor]:
+    def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
         return weighted_token_loss(decoded.features, self.embedding, self.bias, decoded.tokens, weights, decoded.bonus)

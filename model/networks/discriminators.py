@@ -1,4 +1,4 @@
-"""The paper's discriminative baselines: equation 9, with and without attention, and against a generator."""
+"""Implements the paper's discriminative baselines: equation 9, with or without attention, and against a generator."""
 
 from dataclasses import replace
 
@@ -8,16 +8,16 @@ from torch import Tensor, nn
 from model.data.batches import Batch
 from model.networks.base import Ranker, WithEmbedding
 from model.networks.hierarchical import HierarchicalEncoder, HierarchicalNetwork, attend
-from model.networks.noise import draw, gumbel
+from model.networks.stateless_rng import gumbel, random_bits
 from model.settings import NetworkSettings
 from model.tokenizer import END, START
 
 MARGIN = 0.15
-FORGED_TOKENS = 16
+NEGATIVE_TOKENS = 16
 
 
-def hinge(true: Tensor, false: Tensor) -> Tensor:
-    return (MARGIN - true + false).relu().sum()
+def hinge(positive: Tensor, negative: Tensor) -> Tensor:
+    return (MARGIN - positive + negative).relu().sum()
 
 
 class Discriminator(WithEmbedding, Ranker):
@@ -45,12 +45,12 @@ class Discriminator(WithEmbedding, Ranker):
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         scores = self(batch).view(-1, 1 + negatives)
-        false_targets = batch.whole.pairs // (1 + negatives) * negatives
-        return hinge(scores[:, :1], scores[:, 1:]) / false_targets
+        negative_count = batch.global_batch.pairs // (1 + negatives) * negatives
+        return hinge(scores[:, :1], scores[:, 1:]) / negative_count
 
 
 class Adversarial(Discriminator):
-    """Its false endings come from a generator, which learns both to imitate true ones and to fool it."""
+    """Takes its negatives from a generator, which learns both to imitate true endings and to fool the discriminator."""
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
@@ -59,27 +59,37 @@ class Adversarial(Discriminator):
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         target_keys = torch.cat([bucket.keys for bucket in batch.targets]).index_select(0, batch.target_order)
-        reading_keys, *writing_keys = draw(target_keys, 1 + FORGED_TOKENS, "forging").T
-        forged = self.forge(batch, writing_keys)
-        # The same value with the opposite gradient: what the discriminator minimises, the generator maximises.
-        forged = 2 * forged.detach() - forged
-        lengths = (forged[:-1, :, END].detach().cumsum(0) < 0.5).sum(0) + 1
-        false = self.encoder.pool(forged @ self.embedding * self.settings.embedding**0.5, lengths, reading_keys)
+        encoder_keys, *sampling_keys = random_bits(target_keys, 1 + NEGATIVE_TOKENS, "forging").T
+        samples = self.sample_negatives(batch, sampling_keys)
+        # Gradient reversal: what the discriminator minimises, the generator maximises.
+        samples = 2 * samples.detach() - samples
+        lengths = (samples[:-1, :, END].detach().cumsum(0) < 0.5).sum(0) + 1
+        negative = self.encoder.pool(samples @ self.embedding * self.settings.embedding**0.5, lengths, encoder_keys)
         memory, decoded = self.memory(batch), self.generator(batch)
-        detection = hinge(self.compare(batch, memory, self.targets(batch)), self.compare(batch, memory, false))
-        imitation, _ = self.generator.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=self.embedding.dtype))
-        return detection / batch.whole.pairs + imitation / batch.whole.tokens
+        discriminator_loss = hinge(
+            self.compare(batch, memory, self.targets(batch)), self.compare(batch, memory, negative)
+        )
+        generator_nll, _ = self.generator.token_loss(
+            decoded, torch.ones_like(decoded.tokens, dtype=self.embedding.dtype)
+        )
+        return discriminator_loss / batch.global_batch.pairs + generator_nll / batch.global_batch.tokens
 
-    def forge(self, batch: Batch, keys_by_time: list[Tensor]) -> Tensor:
-        """[time, targets, pieces]: one-hot samples, with the straight-through gradient of a Gumbel softmax."""
+    def sample_negatives(self, batch: Batch, keys_by_time: list[Tensor]) -> Tensor:
+        """Returns one-hot samples [time, targets, vocabulary], with a straight-through Gumbel-softmax gradient."""
         generator = self.generator
         memory = generator.encode(batch).index_select(0, batch.target_chain)
-        vectors, carried, samples = generator.embedding[START].expand(batch.pairs, -1), None, []
+        vectors, lstm_state, samples = generator.embedding[START].expand(batch.pairs, -1), None, []
         for keys in keys_by_time:
-            states, carried = generator.decoder.resume(vectors[None] * self.settings.embedding**0.5, carried, keys)
+            states, lstm_state = generator.decoder.forward_with_state(
+                vectors[None] * self.settings.embedding**0.5, lstm_state, keys
+            )
             logits = generator.logits(generator.join(states.transpose(0, 1), memory, batch.target_position)[:, 0])
-            chances = (logits + gumbel(keys, logits.shape[1])).softmax(-1)
-            chosen = chances.argmax(-1)
-            samples.append(torch.zeros_like(chances).scatter_(1, chosen[:, None], 1.0) - chances.detach() + chances)
+            probabilities = (logits + gumbel(keys, logits.shape[1])).softmax(-1)
+            chosen = probabilities.argmax(-1)
+            samples.append(
+                torch.zeros_like(probabilities).scatter_(1, chosen[:, None], 1.0)
+                - probabilities.detach()
+                + probabilities
+            )
             vectors = generator.embedding.index_select(0, chosen)
         return torch.stack(samples)

@@ -1,4 +1,4 @@
-"""A deep structured semantic model: contexts and endings meet in one space, as bags of letter trigrams."""
+"""Implements a deep structured semantic model, which embeds contexts and endings as bags of letter trigrams."""
 
 import zlib
 from typing import Self
@@ -37,7 +37,10 @@ class Dssm(WithEmbedding, Ranker):
 
     @classmethod
     def create(cls, settings: NetworkSettings, tokenizer: Tokenizer) -> Self:
-        network, words = super().create(settings, tokenizer), tokenizer.pieces(list(range(END + 1, len(tokenizer))))
+        network, words = (
+            super().create(settings, tokenizer),
+            tokenizer.ids_to_tokens(list(range(END + 1, len(tokenizer)))),
+        )
         network.trigrams[END + 1 :] = torch.tensor(list(map(_trigrams, words)))
         return network
 
@@ -46,9 +49,11 @@ class Dssm(WithEmbedding, Ranker):
         return torch.cat([functional.embedding_bag(bag, self.embedding, mode="sum", padding_idx=PAD) for bag in bags])
 
     def contexts(self, batch: Batch) -> Tensor:
-        """Each target's."""
-        so_far = functional.pad(functional.embedding(batch.grid.T, self.bags(batch.contexts)).cumsum(1), (0, 0, 1, 0))
-        return functional.normalize(self.towers[0](so_far[batch.target_chain, batch.target_position]).float())
+        """Returns the context vector of each target."""
+        prefix_sums = functional.pad(
+            functional.embedding(batch.grid.T, self.bags(batch.contexts)).cumsum(1), (0, 0, 1, 0)
+        )
+        return functional.normalize(self.towers[0](prefix_sums[batch.target_chain, batch.target_position]).float())
 
     def endings(self, buckets: list[Bucket]) -> Tensor:
         return functional.normalize(self.towers[1](self.bags(buckets)).float())
@@ -60,7 +65,7 @@ class Dssm(WithEmbedding, Ranker):
         return self.cosines(batch, self.contexts(batch))
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
-        """Every other ending of the whole step is a false one, so it takes no `negatives`."""
+        """Returns the softmax loss with the step's other endings as in-batch negatives, so `negatives` is unused."""
         contexts = self.contexts(batch)
-        rivals = SHARPNESS * (contexts @ self.endings(batch.whole.targets).T).float()
-        return (rivals.logsumexp(1) - SHARPNESS * self.cosines(batch, contexts)).sum() / batch.whole.pairs
+        logits = SHARPNESS * (contexts @ self.endings(batch.global_batch.targets).T).float()
+        return (logits.logsumexp(1) - SHARPNESS * self.cosines(batch, contexts)).sum() / batch.global_batch.pairs

@@ -1,24 +1,24 @@
-"""The paper's two baselines with no hierarchy. Both read a story as one sequence."""
+"""Implements the paper's two baselines with no hierarchy. Both read a story as one sequence."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Sequences
-from model.networks.base import Decoded, WithEmbedding, WithTiedSoftmax
+from model.networks.base import DecoderOutput, WithEmbedding, WithTiedSoftmax
 from model.networks.hierarchical import HierarchicalNetwork
 from model.networks.layers import Lstm
 from model.settings import NetworkSettings
 
 
-def _read(network: WithEmbedding, lstm: Lstm, sequences: Sequences) -> Tensor:
-    """The state after each real token, bucket after bucket."""
+def _token_states(network: WithEmbedding, lstm: Lstm, sequences: Sequences) -> Tensor:
+    """Returns the state after each real token, bucket after bucket."""
     pairs = zip(sequences.buckets, network.embed_buckets(sequences.buckets), strict=True)
     return torch.cat([bucket.unpad(lstm(vectors, bucket.keys)) for bucket, vectors in pairs])
 
 
 class FlatEncoder(HierarchicalNetwork):
-    """The same decoder, given one LSTM's state at the end of the context."""
+    """Gives the hierarchical network's decoder one LSTM's state at the end of the context."""
 
     flat = True
 
@@ -28,7 +28,7 @@ class FlatEncoder(HierarchicalNetwork):
 
     def encode(self, batch: Batch) -> Tensor:
         assert batch.sequences
-        return functional.embedding(batch.sequences.ends, _read(self, self.encoder, batch.sequences))
+        return functional.embedding(batch.sequences.ends, _token_states(self, self.encoder, batch.sequences))
 
     def attend(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
         last = torch.arange(memory.shape[1], device=memory.device) == positions[:, None, None]
@@ -43,9 +43,9 @@ class LanguageModel(WithTiedSoftmax):
         self.lstm = Lstm(settings.embedding, settings.hidden, settings.decoder_layers, settings.dropout)
         self.projection = nn.Linear(settings.hidden, settings.embedding, bias=False)
 
-    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
+    def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         sequences = batch.sequences
         assert sequences
-        features = self.projection(_read(self, self.lstm, sequences).index_select(0, sequences.before))
+        features = self.projection(_token_states(self, self.lstm, sequences).index_select(0, sequences.before))
         unweighted = features.new_zeros(len(features)), features.new_zeros(batch.pairs)
-        return Decoded(features, sequences.tokens, sequences.target, sequences.place, *unweighted, None)
+        return DecoderOutput(features, sequences.tokens, sequences.target, sequences.token_index, *unweighted, None)

@@ -1,4 +1,4 @@
-"""The hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5."""
+"""Implements the hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5."""
 
 from typing import Any
 
@@ -7,14 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Bucket
-from model.networks.base import Decoded, WithTiedSoftmax
+from model.networks.base import DecoderOutput, WithTiedSoftmax
 from model.networks.layers import BiLstm, Lstm
-from model.networks.output import Bonus
+from model.networks.output import LogitBonus
 from model.settings import NetworkSettings
 from model.tokenizer import START
 
-SPECIAL_AND_BYTE_PIECES = 260
-# A piece's bonus must travel several nats in a few thousand steps.
+SPECIAL_AND_BYTE_TOKENS = 260
+# A token's repeat bonus must travel several nats in a few thousand steps.
 LEARNING_GAIN = 4
 
 
@@ -33,14 +33,14 @@ class HierarchicalNetwork(WithTiedSoftmax):
         return HierarchicalEncoder(self.settings)
 
     def encode(self, batch: Batch) -> Tensor:
-        """[chains, 1 + sentences, hidden]: what a target after so many sentences may attend to."""
+        """Returns the states [chains, 1 + sentences, hidden] that targets attend to."""
         return self.encoder(batch, self.embed_buckets(batch.contexts))
 
     def attend(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
         return attend(states, memory, positions, self.settings.attention)
 
     def join(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
-        """Each decoder state [targets, time, hidden] beside its context vector."""
+        """Returns each decoder state [targets, time, hidden] concatenated with its context vector."""
         return torch.cat([states, self.attend(states, memory, positions) @ memory], -1)
 
     def decoder_states(self, batch: Batch) -> list[Tensor]:
@@ -48,38 +48,38 @@ class HierarchicalNetwork(WithTiedSoftmax):
         keys = [bucket.keys for bucket in batch.targets]
         return [states.transpose(0, 1) for states in map(self.decoder, self.embed(previous, keys), keys)]
 
-    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
+    def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         memory = self.encode(batch)
         columns = []
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
-            seen = memory.index_select(0, batch.target_chain[bucket.rows])
-            joined = self.join(states, seen, batch.target_position[bucket.rows])
+            visible = memory.index_select(0, batch.target_chain[bucket.rows])
+            joined = self.join(states, visible, batch.target_position[bucket.rows])
             real, steps = bucket.real, len(bucket.tokens)
             tokens = bucket.tokens.T.flatten()[real]
             columns.append(
                 (joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps)
             )
-        joined, tokens, target, place = map(torch.cat, zip(*columns, strict=True))
+        joined, tokens, target, token_index = map(torch.cat, zip(*columns, strict=True))
         states = joined[:, : self.settings.hidden]
-        return Decoded(
+        return DecoderOutput(
             features=self.projection(joined).tanh(),
             tokens=tokens,
             target=target,
-            place=place,
+            token_index=token_index,
             token_scores=states @ self.token_scorer,
             target_scores=(memory @ self.target_scorer)[batch.target_chain, batch.target_position],
-            bonus=self.repeats(batch, target, states) if self.repeats and reward_repeats else None,
+            bonus=self.repeats(batch, target, states) if self.repeats and repeat_bonus else None,
         )
 
     def logits(self, joined: Tensor) -> Tensor:
         return functional.linear(self.projection(joined).tanh(), self.embedding, self.bias)
 
-    def next_piece(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
-        """Log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
+    def next_token_log_probs(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
+        """Returns log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
         logits = self.logits(self.join(states[None], memory, batch.target_position)[0])
         if self.repeats:
-            pieces, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)
-            logits.scatter_add_(1, pieces, amounts.to(logits.dtype))
+            token_ids, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)
+            logits.scatter_add_(1, token_ids, amounts.to(logits.dtype))
         return logits.log_softmax(-1, dtype=self.embedding.dtype)
 
 
@@ -96,7 +96,7 @@ class HierarchicalEncoder(nn.Module):
         self.start = nn.Parameter(torch.zeros(settings.hidden))
 
     def forward(self, batch: Batch, embedded: list[Tensor]) -> Tensor:
-        """[chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
+        """Returns [chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
         sentences = functional.embedding(batch.grid, self.sentences(batch.contexts, embedded))
         states = self.document(sentences, batch.chain_keys)
         if self.shortcut:
@@ -104,7 +104,7 @@ class HierarchicalEncoder(nn.Module):
         return torch.cat([self.start.expand(batch.chains, 1, -1), states.transpose(0, 1)], 1)
 
     def sentences(self, buckets: list[Bucket], embedded: list[Tensor]) -> Tensor:
-        """Each sentence's vector, bucket after bucket."""
+        """Returns each sentence's vector, bucket after bucket."""
         pairs = zip(buckets, embedded, strict=True)
         return torch.cat([self.pool(vectors, bucket.lengths, bucket.keys) for bucket, vectors in pairs])
 
@@ -115,11 +115,11 @@ class HierarchicalEncoder(nn.Module):
 
 
 def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
-    """[targets, time, 1 + sentences]: weights over a context, or on the start vector if it is empty."""
+    """Returns weights [targets, time, 1 + sentences] over a context, or on the start vector if it is empty."""
     slots = torch.arange(memory.shape[1], device=memory.device)
-    seen = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
+    visible = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
     scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))
-    return scores.masked_fill(~seen[:, None], -torch.inf).softmax(-1)
+    return scores.masked_fill(~visible[:, None], -torch.inf).softmax(-1)
 
 
 class RepeatBonus(nn.Module):
@@ -131,14 +131,14 @@ class RepeatBonus(nn.Module):
 
     def __init__(self, hidden: int, vocab_size: int) -> None:
         super().__init__()
-        # BPE numbers pieces from common to rare, and a rare one is the more likely to recur for having occurred.
-        ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_PIECES).clamp(min=1)
+        # BPE numbers tokens from common to rare, and a rare one is the more likely to recur for having occurred.
+        ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
         self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
         self.by_state = nn.Parameter(torch.zeros(hidden))
 
-    def forward(self, batch: Batch, target: Tensor, states: Tensor) -> Bonus:
-        """For decoder states [tokens, hidden], each of which belongs to one of the batch's targets."""
-        chain = batch.target_chain[target]
-        by_piece = self.by_piece.index_select(0, batch.said.flatten()).view_as(batch.said).index_select(0, chain)
-        seen = batch.said_after[chain] < batch.target_position[target, None]
-        return Bonus(batch.said[chain], (LEARNING_GAIN * by_piece + (states @ self.by_state)[:, None]) * seen)
+    def forward(self, batch: Batch, target: Tensor, states: Tensor) -> LogitBonus:
+        """Returns the bonus for decoder states [tokens, hidden], each of which belongs to the target at `target`."""
+        chain, ids = batch.target_chain[target], batch.context_token_ids
+        by_token = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, chain)
+        visible = batch.first_sentence[chain] < batch.target_position[target, None]
+        return LogitBonus(ids[chain], (LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]) * visible)

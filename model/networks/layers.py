@@ -1,11 +1,11 @@
-"""LSTM stacks over padded, time-major input. Their dropout is variational: one mask for all time steps."""
+"""Defines LSTM stacks over padded, time-major input. Their dropout is variational: one mask for all time steps."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from model.networks.noise import dropout
+from model.networks.stateless_rng import dropout
 
 LstmState = tuple[Tensor, Tensor]
 
@@ -26,18 +26,18 @@ class Lstm(nn.Module):
         self.dropout = dropout
 
     def forward(self, states: Tensor, keys: Tensor | None = None) -> Tensor:
-        return self.resume(states, None, keys)[0]
+        return self.forward_with_state(states, None, keys)[0]
 
-    def resume(
-        self, states: Tensor, carried: list[LstmState] | None, keys: Tensor | None = None
+    def forward_with_state(
+        self, states: Tensor, lstm_state: list[LstmState] | None, keys: Tensor | None = None
     ) -> tuple[Tensor, list[LstmState]]:
-        finals = []
+        final_states = []
         for i, layer in enumerate(self.layers):
-            states, final = layer(states, carried[i] if carried else None)
+            states, final = layer(states, lstm_state[i] if lstm_state else None)
             if self.training:
                 states = dropout(states, keys, self.dropout, f"layer {i}")
-            finals.append(final)
-        return states, finals
+            final_states.append(final)
+        return states, final_states
 
 
 class BiLstm(nn.Module):
@@ -53,23 +53,25 @@ class BiLstm(nn.Module):
     def forward(self, states: Tensor, lengths: Tensor, keys: Tensor | None = None) -> Tensor:
         steps, sentences, _ = states.shape
         time = torch.arange(steps, device=states.device)[:, None]
-        mirror = (lengths - 1 - time) % steps * sentences + torch.arange(sentences, device=states.device)
-        for i, (ahead, back) in enumerate(zip(self.forwards, self.backwards, strict=True)):
-            backward_states = _Mirror.apply(back(_Mirror.apply(states, mirror))[0], mirror)
-            states = torch.cat([ahead(states)[0], backward_states], -1)
+        reversal = (lengths - 1 - time) % steps * sentences + torch.arange(sentences, device=states.device)
+        for i, (forward_lstm, backward_lstm) in enumerate(zip(self.forwards, self.backwards, strict=True)):
+            backward_states = _ReverseSequences.apply(
+                backward_lstm(_ReverseSequences.apply(states, reversal))[0], reversal
+            )
+            states = torch.cat([forward_lstm(states)[0], backward_states], -1)
             if self.training:
                 states = dropout(states, keys, self.dropout, f"two-way layer {i}")
         return states
 
 
-class _Mirror(torch.autograd.Function):
-    """A reordering that is its own inverse, so its gradient is a gather too, not a slow scatter."""
+class _ReverseSequences(torch.autograd.Function):
+    """Reverses each sequence. That is its own inverse, so the gradient is a gather too, and not a slow scatter."""
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, mirror: Tensor) -> Tensor:
-        ctx.save_for_backward(mirror)
-        return states.flatten(0, 1).index_select(0, mirror.flatten()).view(states.shape)
+    def forward(ctx: Any, states: Tensor, reversal: Tensor) -> Tensor:
+        ctx.save_for_backward(reversal)
+        return states.flatten(0, 1).index_select(0, reversal.flatten()).view(states.shape)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Mirror.apply(gradient, *ctx.saved_tensors), None
+        return _ReverseSequences.apply(gradient, *ctx.saved_tensors), None

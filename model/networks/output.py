@@ -1,4 +1,4 @@
-"""The tied softmax of equation 4, a chunk of tokens at a time, so that all the logits never exist at once."""
+"""Computes the tied softmax of equation 4 in chunks of tokens, so that all the logits never exist at once."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from model.networks.products import product
+from model.networks.matmul import fast_matmul
 
 # On a CPU a chunk should stay in cache; a GPU wants few, large kernels.
 CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**22, 2**26
@@ -14,21 +14,21 @@ CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**22, 2**26
 BIAS_COLUMNS = 8
 
 
-class Bonus(NamedTuple):
-    """Amounts to add to a few of each token's logits. Both are [tokens, few]."""
+class LogitBonus(NamedTuple):
+    """Holds amounts to add to a few of each token's logits. Both fields are [tokens, few]."""
 
-    pieces: Tensor
+    token_ids: Tensor
     amounts: Tensor
 
 
 def weighted_token_loss(
-    features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, bonus: Bonus | None = None
+    features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, bonus: LogitBonus | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The weighted sum of the tokens' losses, and each token's loss without a gradient."""
+    """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
     table = torch.cat([embedding, functional.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], 1)
     features = functional.pad(features, (0, BIAS_COLUMNS), value=1.0)
-    pieces, amounts = bonus or Bonus(tokens[:, None][:, :0], features[:, :0].detach())
-    return _ChunkedLoss.apply(features, table, weights, amounts, pieces, tokens, torch.is_grad_enabled())
+    token_ids, amounts = bonus or LogitBonus(tokens[:, None][:, :0], features[:, :0].detach())
+    return _ChunkedLoss.apply(features, table, weights, amounts, token_ids, tokens, torch.is_grad_enabled())
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -41,7 +41,7 @@ class _ChunkedLoss(torch.autograd.Function):
         table: Tensor,
         weights: Tensor,
         amounts: Tensor,
-        pieces: Tensor,
+        token_ids: Tensor,
         tokens: Tensor,
         train: bool,
     ) -> tuple[Tensor, Tensor]:
@@ -51,23 +51,24 @@ class _ChunkedLoss(torch.autograd.Function):
         table = table.to(features.dtype)
         for start in range(0, len(tokens), size):
             chunk = slice(start, start + size)
-            wanted = tokens[chunk, None]
-            logits = product(features[chunk], table.T)
+            labels = tokens[chunk, None]
+            logits = fast_matmul(features[chunk], table.T)
             # Autocast leaves in-place operations alone, so their arguments are cast here.
-            logits.scatter_add_(1, pieces[chunk], amounts[chunk].to(logits.dtype))
-            wanted_logit = logits.gather(1, wanted).to(weights.dtype)
+            logits.scatter_add_(1, token_ids[chunk], amounts[chunk].to(logits.dtype))
+            label_logit = logits.gather(1, labels).to(weights.dtype)
             largest = logits.amax(1, keepdim=True)
-            odds = logits.sub_(largest).exp_()
-            total = odds.sum(1, keepdim=True, dtype=weights.dtype)
-            loss = total.log() + largest - wanted_logit
+            exp_logits = logits.sub_(largest).exp_()
+            total = exp_logits.sum(1, keepdim=True, dtype=weights.dtype)
+            loss = total.log() + largest - label_logit
             losses[chunk] = loss[:, 0]
             if train:
-                # The logits' gradient is weight * (probability - one-hot). Undivided, the odds could overflow float16.
-                errors = odds.mul_((1 / total).to(odds.dtype)).scatter_(1, wanted, (-loss).expm1().to(odds.dtype))
+                # The logits' gradient is weight * (probability - one-hot). Unnormalised, it could overflow float16.
+                probabilities = exp_logits.mul_((1 / total).to(logits.dtype))
+                logit_gradient = probabilities.scatter_(1, labels, (-loss).expm1().to(logits.dtype))
                 weight = weights[chunk, None].to(features.dtype)
-                feature_gradient[chunk] = product(errors, table) * weight
-                transposed_table_gradient += product((features[chunk] * weight).T, errors)
-                amount_gradient[chunk] = errors.gather(1, pieces[chunk]) * weight
+                feature_gradient[chunk] = fast_matmul(logit_gradient, table) * weight
+                transposed_table_gradient += fast_matmul((features[chunk] * weight).T, logit_gradient)
+                amount_gradient[chunk] = logit_gradient.gather(1, token_ids[chunk]) * weight
         ctx.save_for_backward(feature_gradient, transposed_table_gradient.T, losses, amount_gradient)
         ctx.mark_non_differentiable(losses)
         return (weights * losses).sum(), losses

@@ -1,4 +1,4 @@
-"""A user's own network: any torch module that gives the next piece's logits at each place of a sequence."""
+"""Wraps a user's own network: any torch module that gives next-token logits at each position of a sequence."""
 
 import torch
 from torch import Tensor, nn
@@ -8,47 +8,47 @@ from common.errors import InputError, is_passing
 from common.user_code import UsersClass, faults_explained
 from model.data.batches import Batch
 from model.diagnostics import is_out_of_memory
-from model.networks.base import Decoded, Generative
+from model.networks.base import DecoderOutput, Generative
 from model.settings import NetworkSettings
 
 
 class UsersNetwork(Generative):
-    """It reads a chain as one sequence, as the flat language model does."""
+    """Reads a chain as one sequence, as the flat language model does."""
 
     flat = True
 
     def __init__(self, settings: NetworkSettings, vocab_size: int, code: UsersClass) -> None:
         super().__init__(settings, vocab_size)
         self.code = code
-        with faults_explained(code.url, _is_the_machines_fault):
+        with faults_explained(code.url, _is_environment_error):
             self.module = code.kind(vocab_size, **settings.options)
             if not isinstance(self.module, nn.Module) or not list(self.module.parameters()):
                 raise InputError(f"{code.kind.__name__} is no torch.nn.Module with weights")
         self._require_causal()
 
-    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
+    def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         sequences = batch.sequences
         assert sequences
         logits = [bucket.unpad(self._logits(bucket.tokens.T).transpose(0, 1)) for bucket in sequences.buckets]
         predictions = torch.cat(logits).index_select(0, sequences.before)
         unweighted = predictions.new_zeros(len(predictions)), predictions.new_zeros(batch.pairs)
-        return Decoded(predictions, sequences.tokens, sequences.target, sequences.place, *unweighted, None)
+        return DecoderOutput(predictions, sequences.tokens, sequences.target, sequences.token_index, *unweighted, None)
 
-    def token_loss(self, decoded: Decoded, weights: Tensor) -> tuple[Tensor, Tensor]:
+    def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
         losses = functional.cross_entropy(decoded.features.to(weights.dtype), decoded.tokens, reduction="none")
         return (weights * losses).sum(), losses.detach()
 
     def _logits(self, tokens: Tensor) -> Tensor:
-        with faults_explained(self.code.url, _is_the_machines_fault, f"on tokens of shape {list(tokens.shape)}"):
-            logits, wanted = self.module(tokens.contiguous()), [*tokens.shape, self.vocab_size]
-            if not isinstance(logits, Tensor) or list(logits.shape) != wanted:
+        with faults_explained(self.code.url, _is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
+            logits, expected = self.module(tokens.contiguous()), [*tokens.shape, self.vocab_size]
+            if not isinstance(logits, Tensor) or list(logits.shape) != expected:
                 found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-                raise InputError(f"`forward` gave {found}, and must give {wanted}")
+                raise InputError(f"`forward` gave {found}, and must give {expected}")
         return logits
 
     @torch.no_grad()
     def _require_causal(self) -> None:
-        """A network that sees the piece that it predicts, or another sequence, would get a perplexity that is false."""
+        """Refuses a network that sees the token it predicts, or another sequence: its perplexity would be false."""
         tokens = torch.arange(16).view(2, 8) % self.vocab_size
         changed = (tokens + 1) % self.vocab_size
         changed[0, :4] = tokens[0, :4]
@@ -57,10 +57,10 @@ class UsersNetwork(Generative):
         self.train()
         if not torch.allclose(before, after, atol=1e-6, equal_nan=True):
             raise InputError(
-                f"{self.code.kind.__name__} in {self.code.url} looks ahead: its logits at a place change with later "
-                "pieces or with other sequences. Make it causal, and take its input as [sequences, places]."
+                f"{self.code.kind.__name__} in {self.code.url} looks ahead: its logits at a position change with later "
+                "tokens or with other sequences. Make it causal, and take its input as [batch, time]."
             )
 
 
-def _is_the_machines_fault(error: BaseException) -> bool:
+def _is_environment_error(error: BaseException) -> bool:
     return is_passing(error) or is_out_of_memory(error)

@@ -1,4 +1,4 @@
-"""DeBERTa-v3's forward pass for short texts of one length, on the weights of a transformers model.
+"""Runs DeBERTa-v3's forward pass for short texts of one length, on the weights of a transformers model.
 
 transformers multiplies every token by all 512 relative positions, and copies those for each text of a batch. A story
 has about a hundred. This takes only the positions that occur, and needs no mask, since nothing is padded.
@@ -32,7 +32,7 @@ def can_run(model: Any) -> bool:
 
 
 def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[Tensor]:
-    """The embeddings, and each layer's output: [texts, tokens, width]. The last has only the first token's."""
+    """Returns the embeddings and each layer's output, as [texts, tokens, width]. The last has only the first token."""
     encoder = model.deberta.encoder
     states = [model.deberta.embeddings(input_ids=tokens, token_type_ids=segments)]
     table = encoder.get_rel_embedding()
@@ -48,12 +48,12 @@ def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[T
 
 
 def logits(model: Any, last_states: Tensor) -> Tensor:
-    """In float32, since 16 bits would give many endings the same score."""
+    """Returns the logits in float32, since 16 bits would give many endings the same score."""
     return model.classifier.float()(model.pooler.float()(last_states.float()))
 
 
 def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) -> Tensor:
-    """`offsets[i, j]` is the row of `positions` for token i's distance from token j."""
+    """Returns the attention's output. `offsets[i, j]` is the row of `positions` for token i's distance from j."""
     (texts, length, _), heads = states.shape, attention.num_attention_heads
 
     def by_head(rows: Tensor) -> Tensor:

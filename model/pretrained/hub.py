@@ -1,4 +1,4 @@
-"""Where a pretrained model's files are: in a folder, or at one commit of the Hugging Face hub.
+"""Finds a pretrained model's files: in a folder, or at one commit of the Hugging Face hub.
 
 A model is named as a folder, as `owner/name` or as `owner/name@revision`. huggingface_hub is imported only if needed.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 from common.errors import InputError
 
-# The sections of settings whose `model` is such a one.
+# The sections of settings whose `model` names a pretrained model.
 HUB_SECTIONS = ("lm", "nli")
 # The commits that the documented figures were measured with.
 PINNED = {
@@ -28,8 +28,8 @@ PINNED = {
 # ANLI's third round took contexts from the Story Cloze Test (Nie et al. 2020, section 2.5).
 _ANLI = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
 # Weights, tokenizer, model card and licence; no pickle and no code.
-WANTED_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
-ANSWER_SECONDS = 10
+FILE_PATTERNS = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
+TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -55,26 +55,26 @@ class HubModel:
         return self.name.partition("@")[2] or PINNED.get(self.name, "main")
 
     def commit(self) -> str:
-        """A branch means the commit at which this machine has it, so a model does not change unasked."""
+        """Returns the commit to use. A branch means its cached commit, so that a model does not change unasked."""
         if self.revision == PINNED.get(self.repository):
             return self.revision
         return self._cached_commit() or self._download(self.revision, ["config.json"]).name
 
     def folder(self) -> Path:
-        return Path(self.name) if self.is_folder else self._download(self.commit(), WANTED_FILES)
+        return Path(self.name) if self.is_folder else self._download(self.commit(), FILE_PATTERNS)
 
     def files(self) -> list[Path]:
         folder = self.folder()
-        return sorted(path for pattern in WANTED_FILES for path in folder.glob(pattern) if path.is_file())
+        return sorted(path for pattern in FILE_PATTERNS for path in folder.glob(pattern) if path.is_file())
 
     def licence(self) -> str:
-        """As its card states it, and what the card may leave unsaid."""
+        """Returns the licence that the model card states, and ANLI's restriction, which a card may omit."""
         stated = str(self._card.get("license", ""))
         anli = "trained on ANLI, whose data is for non-commercial use" if self.is_contaminated() else ""
         return "; ".join(filter(None, [stated or "not stated", anli]))
 
     def is_contaminated(self) -> bool:
-        """Whether its name or its card says that it was trained on ANLI."""
+        """Returns whether the model's name or card says that it was trained on ANLI."""
         return bool(_ANLI.search(f"{self.short_name} {self._card.get('datasets')} {self._card.get('base_model')}"))
 
     def provenance(self) -> str:
@@ -89,8 +89,8 @@ class HubModel:
         card = self.folder() / "README.md"
         return (metadata_load(card) or {}) if card.exists() else {}
 
-    def why_out_of_reach(self) -> str:
-        """Empty if it is on this machine, or the hub answers for it. A download would try for half a minute."""
+    def skip_reason(self) -> str:
+        """Returns why the model cannot be had, or an empty string. A download would try for half a minute."""
         from huggingface_hub import model_info
 
         if self.is_folder or self._cached_commit():
@@ -98,9 +98,9 @@ class HubModel:
         if self.name.startswith(("/", ".", "~")) or self.repository.count("/") > 1:
             return f"{self.section}.model: cannot load {self.name}, since this machine has no such folder."
         try:
-            model_info(self.repository, revision=self.revision, timeout=ANSWER_SECONDS)
+            model_info(self.repository, revision=self.revision, timeout=TIMEOUT_SECONDS)
         except Exception as error:  # A failed connection's type is that of whichever HTTP library the client has.
-            return self._what_to_fetch(error)
+            return self._download_hint(error)
         return ""
 
     def _cached_commit(self) -> str | None:
@@ -112,21 +112,23 @@ class HubModel:
                 return Path(config).parent.name
         return None
 
-    def _download(self, revision: str, wanted: list[str]) -> Path:
+    def _download(self, revision: str, patterns: list[str]) -> Path:
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils import disable_progress_bars
 
-        if reason := self.why_out_of_reach():
+        if reason := self.skip_reason():
             raise InputError(reason)
         if not sys.stderr.isatty():
             disable_progress_bars()
         try:
-            folder = snapshot_download(self.repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*")
+            folder = snapshot_download(
+                self.repository, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"
+            )
         except Exception as error:
-            raise InputError(self._what_to_fetch(error)) from None
+            raise InputError(self._download_hint(error)) from None
         return Path(folder)
 
-    def _what_to_fetch(self, error: Exception) -> str:
+    def _download_hint(self, error: Exception) -> str:
         return (
             f"{self.section}.model: cannot load {self.name}, which is no folder here and could not be downloaded "
             f"({type(error).__name__}). Check its name. With no network, run `hf download {self.repository} "
@@ -136,5 +138,5 @@ class HubModel:
 
 
 def hub_models(sections: dict[str, dict[str, Any]]) -> list[HubModel]:
-    """Those that a job's settings name."""
+    """Returns the pretrained models that a job's settings name."""
     return [HubModel(section, sections[section]["model"]) for section in HUB_SECTIONS if section in sections]

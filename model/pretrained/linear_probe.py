@@ -1,27 +1,27 @@
-"""An inference model tuned on cloze labels: a new linear head takes the place of its top layers."""
+"""Fits a linear probe on cloze labels, in place of an NLI model's top layers."""
 
 import numpy as np
 
 from common.cases import Case
 from common.job import Job
-from model.baselines.logistic import Learned, Logistic, Standardised
-from model.pretrained.inference import InferenceModel
+from model.baselines.logistic import DenseFeatures, Learned, Logistic
+from model.pretrained.nli import NliModel
 
 
-class EndingStates(Standardised):
-    def __init__(self, model: InferenceModel) -> None:
+class EndingStates(DenseFeatures):
+    def __init__(self, model: NliModel) -> None:
         super().__init__()
         self._model = model
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
-        return self._model.read(cases).states.numpy()
+        return self._model.predict(cases).states.numpy()
 
 
 class TunedEntailment(Logistic):
     sees_parts = True
 
     def __init__(self, job: Job) -> None:
-        self._model = InferenceModel(job)
+        self._model = NliModel(job)
         super().__init__(job, [EndingStates(self._model)])
         self.note, self.contaminated = self._model.note, self._model.contaminated
 

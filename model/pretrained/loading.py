@@ -1,4 +1,4 @@
-"""Loads the parts of a Hugging Face model; and a causal model's tokenizer."""
+"""Loads Hugging Face models and their tokenizers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,14 +13,14 @@ from model.pretrained.hub import HubModel
 from model.pretrained.settings import LmSettings
 
 
-def load_part(kind: Any, model: HubModel, **options: Any) -> Any:
-    """`kind` is one of transformers' Auto classes."""
+def from_pretrained(auto_class: Any, model: HubModel, **options: Any) -> Any:
+    """Returns what one of transformers' Auto classes loads from the model's folder."""
     folder = model.folder()
     # Only a download is slow enough to deserve a bar.
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     try:
-        return kind.from_pretrained(folder, trust_remote_code=False, **options)
+        return auto_class.from_pretrained(folder, trust_remote_code=False, **options)
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"{model.section}.model: cannot load {model.name} ({str(error).splitlines()[0]}). "
@@ -28,27 +28,29 @@ def load_part(kind: Any, model: HubModel, **options: Any) -> Any:
         ) from None
 
 
-def lm_of(job: Job) -> HubModel:
+def lm_hub_model(job: Job) -> HubModel:
     return HubModel("lm", job.section("lm", LmSettings).model)
 
 
 def check(job: Job) -> None:
-    load_part(transformers.AutoConfig, lm_of(job))
+    from_pretrained(transformers.AutoConfig, lm_hub_model(job))
 
 
 def load_lm(job: Job) -> Any:
-    return load_part(transformers.AutoModelForCausalLM, lm_of(job), dtype=torch.float32, use_safetensors=True)
+    return from_pretrained(
+        transformers.AutoModelForCausalLM, lm_hub_model(job), dtype=torch.float32, use_safetensors=True
+    )
 
 
 class LmTokenizer:
-    """Sentences as they stand in running text: after a space, and with no end mark."""
+    """Encodes sentences as they stand in running text: after a space, and with no EOS token."""
 
     def __init__(self, job: Job) -> None:
-        self._tokenizer = load_part(transformers.AutoTokenizer, lm_of(job))
-        marks = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
-        self.start = next(mark for mark in marks if mark is not None)
-        # Whether the model was trained to find that mark before every text. GPT-2 was not.
-        self.marks_start = self._tokenizer("a")["input_ids"][0] == self.start
+        self._tokenizer = from_pretrained(transformers.AutoTokenizer, lm_hub_model(job))
+        candidates = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
+        self.start = next(token for token in candidates if token is not None)
+        # Whether the model was trained to find that token before every text. GPT-2 was not.
+        self.adds_bos = self._tokenizer("a")["input_ids"][0] == self.start
 
     def tokens(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]

@@ -1,4 +1,4 @@
-"""The settings of the pretrained models. Nothing here imports transformers."""
+"""Declares the settings of the pretrained models, without importing transformers."""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +26,7 @@ class NliSettings:
 
 @dataclass(frozen=True)
 class TuneSettings(TrainSettings):
-    frozen: float = setting(0.0, "Share of the weights, from the input side, that stay fixed.", least=0, most=0.99)
+    frozen: float = setting(0.0, "Fraction of the weights, from the input side, that stay fixed.", least=0, most=0.99)
     # Its loss is plain and it has no held-out measure, so these are no settings here.
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)

@@ -1,4 +1,4 @@
-"""The `tune` stage: a pretrained language model goes through the one training loop, on ROCStories."""
+"""Fine-tunes a pretrained language model on ROCStories (the `tune` stage), with the shared training loop."""
 
 from itertools import accumulate
 from typing import Any, Self
@@ -14,7 +14,7 @@ from model.folder import load_weights, save_weights
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
 from model.training.stages import train
-from model.training.trainer import Trainee
+from model.training.trainer import TrainSpec
 
 SCORER = "model.pretrained.system.PretrainedLm"
 MAX_TOKENS = 128
@@ -22,13 +22,13 @@ MAX_TOKENS = 128
 BUCKET_COST = 60
 
 
-class Tuned(nn.Module):
+class TrainableLm(nn.Module):
     def __init__(self, lm: Any) -> None:
         super().__init__()
         self.lm = lm
 
     def train(self, mode: bool = True) -> Self:
-        """Its dropout stays off, since the masks would follow from how a step is shared among processes."""
+        """Keeps dropout off, since its masks would depend on how a step is split among processes."""
         return super().train(False)
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
@@ -40,32 +40,32 @@ class Tuned(nn.Module):
             for bucket in sequences.buckets
         ]
         predictions = torch.cat(logits).index_select(0, sequences.before)
-        return functional.cross_entropy(predictions, sequences.tokens, reduction="sum") / batch.whole.tokens
+        return functional.cross_entropy(predictions, sequences.tokens, reduction="sum") / batch.global_batch.tokens
 
 
-def _freeze(network: nn.Module, share: float) -> None:
-    """The backward pass then ends early, and the optimizer keeps less."""
+def _freeze(network: nn.Module, fraction: float) -> None:
+    """Freezes that fraction of the weights from the input side, which shortens the backward pass."""
     weights = list(network.parameters())
     totals = list(accumulate(weight.numel() for weight in weights))
     for weight, total in zip(weights, totals, strict=True):
-        weight.requires_grad_(total > share * totals[-1])
+        weight.requires_grad_(total > fraction * totals[-1])
 
 
 def tune(job: Job) -> Counts:
-    return train(job, tunee(job))
+    return train(job, tune_spec(job))
 
 
-def tunee(job: Job) -> Trainee:
-    network, tokenizer, settings = Tuned(load_lm(job)), LmTokenizer(job), job.section("tune", TuneSettings)
+def tune_spec(job: Job) -> TrainSpec:
+    network, tokenizer, settings = TrainableLm(load_lm(job)), LmTokenizer(job), job.section("tune", TuneSettings)
     if "continued" in job.inputs:
         load_weights(job.inputs["continued"], network.lm)
     _freeze(network, settings.frozen)
 
-    def batcher_on(device: torch.device) -> Batcher:
+    def make_batcher(device: torch.device) -> Batcher:
         return Batcher(tokenizer, MAX_TOKENS, device, BUCKET_COST if device.type == "cpu" else None, flat=True)  # type: ignore[arg-type]
 
     def save(folder: str) -> None:
         save_weights(folder, network.lm)
         describe_system(folder, SCORER, {"lm": job.settings["lm"]}, inputs={"tune": "."})
 
-    return Trainee(network, batcher_on, save, settings, "tune", "stories")
+    return TrainSpec(network, make_batcher, save, settings, "tune", "stories")

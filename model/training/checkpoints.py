@@ -1,4 +1,4 @@
-"""Checkpoints: one safetensors file each, named for its step and its digest."""
+"""Saves and loads checkpoints: one safetensors file each, named for its step and its digest."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from common.events import note
 
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
-KEPT = 2
+KEEP_LAST = 2
 _NAME = re.compile(r"step-(\d+)-(\w+)\.safetensors")
 
 
@@ -33,17 +33,17 @@ def _digest(data: bytes) -> str:
 
 
 def _saved(folder: str) -> list[re.Match[str]]:
-    """Newest first."""
+    """Returns the matches of the checkpoints' file names, newest first."""
     return [match for name in reversed(files.listing(folder)) if (match := _NAME.fullmatch(name))]
 
 
 def saved_step(folder: str) -> int:
-    """The newest checkpoint's step, or 0, without reading it."""
+    """Returns the newest checkpoint's step, or 0, without reading the file."""
     return next((int(match[1]) for match in _saved(folder)), 0)
 
 
-def serialised(checkpoint: Checkpoint) -> tuple[str, bytes]:
-    """Its file's name and content."""
+def serialise(checkpoint: Checkpoint) -> tuple[str, bytes]:
+    """Returns the checkpoint's file name and content."""
     state = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.state}).encode()
     tensors = {"state": torch.frombuffer(bytearray(state), dtype=torch.uint8)}
     for part in ("network", "optimizer"):
@@ -53,18 +53,18 @@ def serialised(checkpoint: Checkpoint) -> tuple[str, bytes]:
 
 
 def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
-    name, data = serialised(checkpoint)
+    name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
     # Any other checkpoint of this step or a later one was found damaged when training resumed.
     others = [match for match in _saved(folder) if match[0] != name]
     earlier = [match for match in others if int(match[1]) < checkpoint.step]
     for match in others:
-        if match not in earlier[: KEPT - 1]:
+        if match not in earlier[: KEEP_LAST - 1]:
             files.remove(f"{folder}/{match[0]}")
 
 
 def load_checkpoint(folder: str) -> Checkpoint | None:
-    """The newest checkpoint that is intact."""
+    """Returns the newest checkpoint that is intact."""
     for match in _saved(folder):
         data = files.read_bytes(f"{folder}/{match[0]}")
         if _digest(data) != match[2]:

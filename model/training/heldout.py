@@ -1,4 +1,4 @@
-"""Perplexity and bits per byte on a fixed sample of held-out chains."""
+"""Measures perplexity and bits per byte on a fixed held-out sample, and keeps the best weights."""
 
 import math
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from model.networks.base import Generative
 BATCH_CHAINS = 32
 
 
-class Heldout:
+class HeldoutSet:
     def __init__(self, chains: list[Chain], batcher: Batcher) -> None:
         self.batcher = batcher
         self.batches = [batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
-        # A space or line end follows each sentence, and the end mark stands for it.
+        # A space or line end follows each sentence, and the END token stands for it.
         self.bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
 
     @torch.no_grad()
@@ -50,14 +50,14 @@ class BestWeights:
             record = files.read_json(self._url)
             self.step, self.perplexity = record["step"], record["perplexity"]
 
-    def offer(self, step: int, perplexity: float) -> None:
+    def update(self, step: int, perplexity: float) -> None:
         if perplexity < self.perplexity:
             self.step, self.perplexity = step, perplexity
             self._save(self.folder)
             digest = weights_digest(self.folder)
             files.write_json(self._url, {"step": step, "perplexity": perplexity, "weights_sha256": digest})
 
-    def mention_unless_at(self, step: int) -> None:
+    def report_if_earlier(self, step: int) -> None:
         if self.step not in (0, step):
             note(
                 f"held-out perplexity was lowest at step {self.step} ({self.perplexity:.1f}); "

@@ -37,7 +37,7 @@ def main(job_url: str) -> NoReturn:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     options = [f"--nproc-per-node={processes}", *(compute.torchrun or ONE_MACHINE)]
     for number in STOP_SIGNALS:
-        signal.signal(number, _pass_on_stop)
+        signal.signal(number, _forward_stop_signal)
     # In the main thread torchrun would take the signals, and kill a process that needs over 30 s for its checkpoint.
     running = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
     while not running.done():
@@ -52,14 +52,14 @@ def check(job: Job) -> None:
     try:
         run.config_from_args(run.parse_args([*options, *RANK_COMMAND]))
     except (*_BAD_OPTIONS, RuntimeError) as error:
-        raise _refusal(options, error) from None
+        raise _options_error(options, error) from None
 
 
-def _refusal(options: Sequence[str], error: BaseException) -> InputError:
+def _options_error(options: Sequence[str], error: BaseException) -> InputError:
     return InputError(f"compute.torchrun: torchrun refuses {' '.join(options)} ({error!r}). See `torchrun --help`.")
 
 
-def _pass_on_stop(*_: object) -> None:
+def _forward_stop_signal(*_: object) -> None:
     if not (ranks := psutil.Process().children()):
         os._exit(128 + signal.SIGTERM)
     for rank in ranks:
@@ -79,10 +79,14 @@ def _torchrun(options: list[str], job_url: str) -> int:
         status = error.get_first_failure()[1].exitcode
         return status if status > 0 else 128 - status
     except (RendezvousError, DistError) as error:
-        emit("error", kind="passing", message=f"The machines did not meet ({error!r}). Check that each is running.")
+        emit(
+            "error",
+            kind="passing",
+            message=f"The rendezvous of the machines failed ({error!r}). Check that each is running.",
+        )
         return 1
     except _BAD_OPTIONS as error:
-        emit("error", **failure_of(_refusal(options, error)))
+        emit("error", **failure_of(_options_error(options, error)))
         return 2
     return 0
 

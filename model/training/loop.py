@@ -1,4 +1,4 @@
-"""The training loop: when to log, to checkpoint and to stop, and how to resume."""
+"""Runs the training loop, which decides when to log, to checkpoint and to stop, and how to resume."""
 
 import math
 import time
@@ -11,138 +11,140 @@ from common.errors import InputError, PassingError, StageError
 from common.events import note
 from common.job import BEST, RESUME, Counts, Job
 from common.stopping import deferred_stop
-from model.data.chains import Position, Source
+from model.data.chains import PairSource, StreamPosition
 from model.data.loader import Loader
 from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint, save_checkpoint
-from model.training.heldout import BestWeights, Heldout
-from model.training.monitor import Monitor, Point
-from model.training.team import require_same_step
-from model.training.trainer import Trainee, Trainer
+from model.training.distributed import require_same_step
+from model.training.heldout import BestWeights, HeldoutSet
+from model.training.monitor import LogRecord, Monitor
+from model.training.trainer import Trainer, TrainSpec
 
 
 class TrainingLoop:
     def __init__(
-        self, job: Job, trainee: Trainee, trainer: Trainer, weights: list[tuple[Source, float]], heldout: Heldout
+        self, job: Job, spec: TrainSpec, trainer: Trainer, weights: list[tuple[PairSource, float]], heldout: HeldoutSet
     ) -> None:
-        self.job, self.trainee, self.trainer, self.weights, self.heldout = job, trainee, trainer, weights, heldout
+        self.job, self.spec, self.trainer, self.weights, self.heldout = job, spec, trainer, weights, heldout
         self.settings, self.hardware = trainer.settings, trainer.hardware
         self.folder = f"{job.work}/{CHECKPOINTS}"
         self.step, self.pairs = 0, 0
-        self.positions: dict[str, Position] = {}
+        self.positions: dict[str, StreamPosition] = {}
         curves = self._resume()
         require_same_step(self.hardware, self.step)
         self.monitor = Monitor(job.logs, self.settings.steps, self.step, self.pairs, curves)
-        self.best = BestWeights(f"{job.output}/{BEST}", trainee.save)
+        self.best = BestWeights(f"{job.output}/{BEST}", spec.save)
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def run(self) -> Counts:
-        rank, world = self.hardware.rank, self.hardware.world
-        loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world)
+        rank, world_size = self.hardware.rank, self.hardware.world_size
+        loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world_size)
         with closing(loader), deferred_stop() as stop:
             while self.step < self.settings.steps:
                 with self.monitor.waiting_for_data():
                     step = next(loader)
-                self.trainer.step_or_explain(self.step, step, self.trainee.section)
+                self.trainer.step_or_explain(self.step, step, self.spec.section)
                 self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
-                self._look_up(stop)
+                self._after_step(stop)
             self._finish()
             return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
 
-    def _look_up(self, stop: Event) -> None:
+    def _after_step(self, stop: Event) -> None:
         settings, last = self.settings, self.step == self.settings.steps
         overdue = time.monotonic() - self._saved_at >= settings.checkpoint_seconds
         # All processes must decide alike. This sum is on the host, so the device runs on.
-        stopping, overdue = self.hardware.total(torch.tensor([stop.is_set(), overdue]).int()).tolist()
+        stopping, overdue = self.hardware.all_reduce(torch.tensor([stop.is_set(), overdue]).int()).tolist()
         saving = stopping or overdue or self.step % settings.checkpoint_steps == 0
-        measuring = last or self.step % settings.heldout_steps == 0
-        if saving or measuring or self.step % settings.log_steps == 0:
-            self._log(measuring, thorough=saving or measuring)
+        evaluating = last or self.step % settings.heldout_steps == 0
+        if saving or evaluating or self.step % settings.log_steps == 0:
+            self._log(evaluating, check_weights=saving or evaluating)
             if saving:
                 self._save(self.folder)
             self.monitor.start_interval(self.pairs)
-        if self.hardware.leads:
+        if self.hardware.is_main:
             self.monitor.advance()
         if stop.is_set() and stopping:
             raise StageError(f"Stopped at step {self.step}, after a checkpoint. The same command resumes.")
         if stopping:
             raise PassingError(f"Another training process was stopped at step {self.step}, after a checkpoint.")
 
-    def _log(self, measuring: bool, thorough: bool) -> None:
+    def _log(self, evaluating: bool, check_weights: bool) -> None:
         loss = self.trainer.read_loss()
         speed = self.monitor.speed(self.pairs)
-        if not math.isfinite(loss) or (thorough and not self.trainer.is_finite()):
+        if not math.isfinite(loss) or (check_weights and not self.trainer.is_finite()):
             kept = f"The checkpoint of step {self._saved_step} is kept in {self.folder}. " if self._saved_step else ""
             raise StageError(
                 f"The loss is not finite by step {self.step}: training diverged. {kept}"
                 "Lower the learning rate or the gradient clip."
             )
-        if self.hardware.leads:
-            quality = self.heldout.measure(self.trainer.network) if measuring else {}
-            self.monitor.record(self.step, {"loss": loss, **speed, **quality})
-            if quality:
-                self.best.offer(self.step, quality["perplexity"])
-            if measuring:
+        if self.hardware.is_main:
+            metrics = self.heldout.measure(self.trainer.network) if evaluating else {}
+            self.monitor.record(self.step, {"loss": loss, **speed, **metrics})
+            if metrics:
+                self.best.update(self.step, metrics["perplexity"])
+            if evaluating:
                 self.monitor.save()
 
     def _save(self, folder: str) -> None:
-        """The first process writes once all have finished the step, and none goes on until it has."""
+        """Writes a checkpoint from rank 0, once all ranks have finished the step. They all wait for it."""
         require_same_step(self.hardware, self.step)
-        if self.hardware.leads:
-            updater = self.trainer.updater
+        if self.hardware.is_main:
+            optimizers = self.trainer.optimizers
             state = {
                 "pairs": self.pairs,
                 "positions": self.positions,
                 "optimizer": self.settings.optimizer,
                 "sources": self._source_sizes(),
-                "scaler": updater.scaler.state_dict(),
+                "scaler": optimizers.scaler.state_dict(),
                 "curves": self.monitor.points,
             }
-            save_checkpoint(folder, Checkpoint(self.step, self.trainer.network.state_dict(), updater.state(), state))
+            save_checkpoint(
+                folder, Checkpoint(self.step, self.trainer.network.state_dict(), optimizers.state_dict(), state)
+            )
             self.monitor.save()
-        self.hardware.wait_for_all()
+        self.hardware.barrier()
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def _finish(self) -> None:
         if self.step:
             self._save(f"{self.job.output}/{RESUME}")
-        if self.hardware.leads:
-            self.trainee.save(self.job.output)
-            self.best.mention_unless_at(self.step)
-        self.hardware.wait_for_all()
+        if self.hardware.is_main:
+            self.spec.save(self.job.output)
+            self.best.report_if_earlier(self.step)
+        self.hardware.barrier()
 
-    def _resume(self) -> list[Point]:
-        """Takes up the latest state that there is, and returns its curves."""
-        unfinished = load_checkpoint(f"{self.job.output}/{RESUME}") or load_checkpoint(self.folder)
-        if not (checkpoint := unfinished or self._state_to_continue()):
+    def _resume(self) -> list[LogRecord]:
+        """Restores the latest checkpoint, if there is one, and returns its curves."""
+        latest = load_checkpoint(f"{self.job.output}/{RESUME}") or load_checkpoint(self.folder)
+        if not (checkpoint := latest or self._state_to_continue()):
             return []
         self.step, self.pairs = checkpoint.step, checkpoint.state["pairs"]
-        self.positions = {name: Position(*place) for name, place in checkpoint.state["positions"].items()}
+        self.positions = {name: StreamPosition(*position) for name, position in checkpoint.state["positions"].items()}
         self.trainer.network.load_state_dict(checkpoint.network)
-        self.trainer.updater.load(checkpoint.optimizer)
+        self.trainer.optimizers.load_state_dict(checkpoint.optimizer)
         if checkpoint.state["scaler"]:
-            self.trainer.updater.scaler.load_state_dict(checkpoint.state["scaler"])
+            self.trainer.optimizers.scaler.load_state_dict(checkpoint.state["scaler"])
         note(f"resuming from the checkpoint of step {self.step}")
         return checkpoint.state["curves"]
 
     def _state_to_continue(self) -> Checkpoint | None:
-        """The last state of the model that `continue_from` names, if this training can go on from it."""
+        """Returns the last checkpoint of the model that `continue_from` names, if this training can resume from it."""
         if not (earlier := self.job.inputs.get("continued")):
             return None
         checkpoint, steps = load_checkpoint(f"{earlier}/{RESUME}"), self.settings.steps
         if not checkpoint:
-            obstacle = f"has no {RESUME}/ folder"
+            reason = f"has no {RESUME}/ folder"
         elif checkpoint.state["optimizer"] != self.settings.optimizer:
-            obstacle = f"was trained with {checkpoint.state['optimizer']}"
+            reason = f"was trained with {checkpoint.state['optimizer']}"
         elif checkpoint.state["sources"] != self._source_sizes():
-            obstacle = "was trained on other text"
+            reason = "was trained on other text"
         elif checkpoint.step >= steps:
             raise InputError(
-                f"{earlier} has taken {checkpoint.step} steps, and {self.trainee.section}.steps = {steps} "
+                f"{earlier} has taken {checkpoint.step} steps, and {self.spec.section}.steps = {steps} "
                 "counts those too. Set it to the new total."
             )
         else:
             return checkpoint
-        note(f"{earlier} {obstacle}, so its weights take all {steps} steps with a new optimizer")
+        note(f"{earlier} {reason}, so its weights take all {steps} steps with a new optimizer")
         return None
 
     def _source_sizes(self) -> dict[str, list[int]]:

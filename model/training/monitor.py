@@ -1,4 +1,4 @@
-"""Training curves, for the launcher's progress, TensorBoard and the report."""
+"""Records training curves for the launcher's progress, TensorBoard and the report."""
 
 import io
 import time
@@ -9,7 +9,7 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
-Point = dict[str, float]
+LogRecord = dict[str, float]
 
 _FORMATS = {
     "loss": "loss {:.3f}",
@@ -21,10 +21,10 @@ _FORMATS = {
 
 
 class Monitor:
-    def __init__(self, logs: str, steps: int, step: int, pairs: int, points: list[Point]) -> None:
+    def __init__(self, logs: str, steps: int, step: int, pairs: int, points: list[LogRecord]) -> None:
         self.logs, self.points = logs, points
         self._progress = Progress(steps, "steps", step)
-        self._latest: Point = {}
+        self._latest: LogRecord = {}
         self.start_interval(pairs)
 
     def start_interval(self, pairs: int) -> None:
@@ -36,12 +36,12 @@ class Monitor:
         yield
         self._waited += time.monotonic() - asked
 
-    def speed(self, pairs: int) -> Point:
-        """Since the interval's start."""
+    def speed(self, pairs: int) -> LogRecord:
+        """Returns the throughput, and the fraction of time spent waiting for data, since the interval's start."""
         seconds = time.monotonic() - self._since
         return {"pairs_per_second": (pairs - self._pairs_before) / seconds, "data_wait": self._waited / seconds}
 
-    def record(self, step: int, values: Point) -> None:
+    def record(self, step: int, values: LogRecord) -> None:
         self.points.append({"step": step, "time": time.time(), **values})
         self._latest |= values
 
@@ -60,8 +60,8 @@ class Monitor:
             files.write_bytes(f"{self.logs}/events.out.tfevents.0.storycloze", events)
 
 
-def _tensorboard_events(points: list[Point]) -> bytes:
-    """The file is made whole each time: object stores cannot append, and a resumed run repeats no step."""
+def _tensorboard_events(points: list[LogRecord]) -> bytes:
+    """Returns a whole event file, since object stores cannot append and a resumed run must repeat no step."""
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter

@@ -1,4 +1,4 @@
-"""The training loss: how token losses are weighted (equations 3, 6, 7, 10 and 11)."""
+"""Computes the training loss, by weighting the tokens' losses (equations 3, 6, 7, 10 and 11)."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from model.data.batches import Batch
-from model.networks.base import Decoded, Generative
+from model.networks.base import DecoderOutput, Generative
 from model.settings import TrainSettings
 
 GEOMETRIC_RATIO = 1.2
@@ -19,7 +19,7 @@ class Objective(nn.Module):
         self.network, self.settings = network, settings
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The loss summed over the batch's pairs, and their plain negative log-likelihood."""
+        """Returns the loss summed over the batch's pairs, and their unweighted negative log-likelihood."""
         decoded = self.network(batch)
         dtype = self.network.dtype
         lengths = batch.target_length.to(dtype)
@@ -36,15 +36,15 @@ class Objective(nn.Module):
             divergence = divergence + (log_token.exp() * log_token).sum()
         return loss + self.settings.anchor * divergence, token_losses.sum()
 
-    def _log_token_weights(self, decoded: Decoded, lengths: Tensor) -> Tensor:
+    def _log_token_weights(self, decoded: DecoderOutput, lengths: Tensor) -> Tensor:
         scheme, length = self.settings.token_weights, lengths[decoded.target]
-        place = decoded.place.to(lengths.dtype)
+        index = decoded.token_index.to(lengths.dtype)
         if scheme == "mean":
             return -length.log()
         if scheme == "arithmetic":
-            return torch.log(1 - (length - 1 - 2 * place) / (2 * (length - 1).clamp(min=1)))
+            return torch.log(1 - (length - 1 - 2 * index) / (2 * (length - 1).clamp(min=1)))
         if scheme == "geometric":
-            scores = place * math.log(GEOMETRIC_RATIO)
+            scores = index * math.log(GEOMETRIC_RATIO)
         elif scheme == "learned":
             scores = decoded.token_scores.to(lengths.dtype)
         else:
@@ -52,21 +52,21 @@ class Objective(nn.Module):
         return _log_weights(scores, decoded.target, len(lengths))
 
 
-class NetworksObjective(nn.Module):
-    """For a network that has a `loss` of its own."""
+class OwnLossObjective(nn.Module):
+    """Wraps a network that has a `loss` method of its own."""
 
     def __init__(self, network: Any, settings: TrainSettings) -> None:
         super().__init__()
         self.network, self.negatives = network, settings.negatives
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Scaled so that the trainer, which divides by the step's pairs and tokens, finds the mean again."""
+        """Returns the loss times the step's pairs, and times its tokens, since the trainer divides by those."""
         loss = self.network.loss(batch, self.negatives)
-        return loss * batch.whole.pairs, loss.detach() * batch.whole.tokens
+        return loss * batch.global_batch.pairs, loss.detach() * batch.global_batch.tokens
 
 
 def _uniform(scores: Tensor) -> Tensor:
-    """Zeros that still depend on the scorer's weights: processes that average gradients must use every weight."""
+    """Returns zeros that still depend on the scorer's weights, since DDP needs every weight to be used."""
     return scores * 0
 
 
@@ -76,7 +76,7 @@ def _group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
 
 
 def _log_weights(scores: Tensor, group: Tensor, groups: int) -> Tensor:
-    """The log of a softmax within each group, times the group's size, so that its weights average 1."""
+    """Returns the log of a softmax within each group, times the group's size, so that its weights average 1."""
     largest = scores.new_zeros(groups).scatter_reduce(0, group, scores.detach(), "amax", include_self=False)
     scores = scores - largest[group]
     return scores - _group_mean(scores.exp(), group, groups).log().index_select(0, group)

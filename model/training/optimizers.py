@@ -17,18 +17,20 @@ NEWTON_SCHULZ_STEPS = 5
 ADAMW_RMS = 0.2
 
 
-def rate_factor(step: int, settings: TrainSettings) -> float:
-    rise = (step + 1) / max(settings.warmup_steps, 1)
-    fall = (settings.steps - step) / max(settings.decay * settings.steps, 1)
-    return min(1.0, rise, fall)
+def lr_factor(step: int, settings: TrainSettings) -> float:
+    warmup = (step + 1) / max(settings.warmup_steps, 1)
+    decay = (settings.steps - step) / max(settings.decay * settings.steps, 1)
+    return min(1.0, warmup, decay)
 
 
-class Updater:
+class OptimizerGroup:
+    """Steps a network's optimizers as one. There are two with Muon, which leaves all but matrices to AdamW."""
+
     def __init__(self, network: nn.Module, settings: TrainSettings, hardware: Hardware) -> None:
         self.settings = settings
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.weights = list(named.values())
-        self.optimizers = _optimizers(named, settings, hardware.dtype)
+        self.members = _optimizers(named, settings, hardware.dtype)
         self.scaler = torch.amp.GradScaler(hardware.device.type, init_scale=1024, enabled=hardware.needs_loss_scaling())
 
     def update(self, step: int) -> None:
@@ -36,9 +38,9 @@ class Updater:
         self._add_penalties()
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
-        for optimizer in self.optimizers:
+        for optimizer in self.members:
             for group in optimizer.param_groups:
-                group["lr"] = self.settings.learning_rate * rate_factor(step, self.settings)
+                group["lr"] = self.settings.learning_rate * lr_factor(step, self.settings)
             if overflowed is None:
                 optimizer.step()
             else:
@@ -47,7 +49,7 @@ class Updater:
 
     def _unscale(self) -> Tensor:
         """Returns whether any gradient overflowed, as a tensor, so that the host does not wait for the device."""
-        for optimizer in self.optimizers:
+        for optimizer in self.members:
             self.scaler.unscale_(optimizer)
         self.scaler.update()
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
@@ -64,42 +66,43 @@ class Updater:
                     weight.grad.add_(weight.sign(), alpha=self.settings.l1)
                     weight.grad.add_(weight, alpha=2 * self.settings.l2)
 
-    def state(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
         return {
             f"{number}.{index}.{name}": value
-            for number, optimizer in enumerate(self.optimizers)
+            for number, optimizer in enumerate(self.members)
             for index, state in optimizer.state_dict()["state"].items()
             for name, value in state.items()
         }
 
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        saved = [{**optimizer.state_dict(), "state": {}} for optimizer in self.optimizers]
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        saved = [{**optimizer.state_dict(), "state": {}} for optimizer in self.members]
         for key, value in tensors.items():
             number, index, name = key.split(".")
             saved[int(number)]["state"].setdefault(int(index), {})[name] = value
-        for optimizer, state in zip(self.optimizers, saved, strict=True):
+        for optimizer, state in zip(self.members, saved, strict=True):
             optimizer.load_state_dict(state)
 
 
 @torch.no_grad()
 def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
-    """A fused optimizer skips a step by itself, as it does for GradScaler. Any other's step is undone on the device."""
+    """Steps unless a gradient overflowed. A fused optimizer skips by itself; any other is undone on the device."""
     if optimizer.defaults.get("fused"):
         optimizer.found_inf = overflowed.float()  # type: ignore[attr-defined]
         optimizer.step()
         return
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     before = {
-        weight: {name: value.clone() for name, value in _moved_by(optimizer, weight).items()} for weight in weights
+        weight: {name: value.clone() for name, value in _updated_tensors(optimizer, weight).items()}
+        for weight in weights
     }
     optimizer.step()
     for weight in weights:
-        for name, value in _moved_by(optimizer, weight).items():
+        for name, value in _updated_tensors(optimizer, weight).items():
             value.copy_(torch.where(overflowed, before[weight].get(name, 0), value))
 
 
-def _moved_by(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
-    """Adadelta's count of steps is on the host, and shapes nothing."""
+def _updated_tensors(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
+    """Returns the weight and its state, but for Adadelta's step count, which is on the host and shapes nothing."""
     return {"weight": weight} | {name: value for name, value in optimizer.state[weight].items() if name != "step"}
 
 
@@ -135,12 +138,12 @@ class Muon(Optimizer):
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MUON_MOMENTUM)
-                update = _orthogonal(weight.grad.lerp(momentum, MUON_MOMENTUM), self.dtype)
+                update = _orthogonalise(weight.grad.lerp(momentum, MUON_MOMENTUM), self.dtype)
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.add_(update, alpha=-group["lr"] * ADAMW_RMS * max(weight.shape) ** 0.5)
 
 
-def _orthogonal(matrix: Tensor, dtype: torch.dtype) -> Tensor:
+def _orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     a, b, c = NEWTON_SCHULZ
     tall = matrix.shape[0] > matrix.shape[1]
     wide = ((matrix.T if tall else matrix) / matrix.norm().clamp(min=1e-7)).to(dtype)

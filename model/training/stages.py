@@ -1,4 +1,4 @@
-"""The `pretrain` and `finetune` stages."""
+"""Implements the `pretrain` and `finetune` stages."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -9,24 +9,24 @@ from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
 from model.data.batches import Batcher
-from model.data.chains import Chain, Source, sample_chains, sources_in
+from model.data.chains import Chain, PairSource, sample_chains, sources_in
 from model.diagnostics import explain_out_of_memory
 from model.folder import load_model, load_tokenizer, new_network, save_model
 from model.hardware import Hardware
 from model.networks.base import Network
 from model.settings import ComputeSettings, NetworkSettings, TrainSettings
 from model.tokenizer import Tokenizer
-from model.training.heldout import Heldout
+from model.training.distributed import require_shared_folder, retry_if_rank_lost
+from model.training.heldout import HeldoutSet
 from model.training.loop import TrainingLoop
-from model.training.team import lost_processes_retried, require_shared_folder
-from model.training.trainer import Trainee, Trainer
+from model.training.trainer import Trainer, TrainSpec
 
 # The input that each stage trains on.
 DATASETS = {"pretrain": "pairs", "finetune": "stories"}
 
 
 def initialise(job: Job) -> Counts:
-    """Pretraining for no steps, which needs no corpus."""
+    """Saves an untrained model. This is `pretrain` with no steps, which needs no corpus."""
     save_model(job.output, *starting_model(job))
     return {"steps": 0}
 
@@ -48,58 +48,58 @@ def starting_model(job: Job) -> tuple[Network, Tokenizer]:
     return new_network(job.section("network", NetworkSettings), tokenizer, job.users_files), tokenizer
 
 
-def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> Trainee:
+def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> TrainSpec:
     settings = job.section(section, TrainSettings)
     if settings.steps and (network.settings.architecture == "discriminator") != bool(settings.negatives):
         raise InputError("A discriminator needs the setting `negatives` above 0, and any other network needs it at 0.")
     save = partial(save_model, network=network, tokenizer=tokenizer)
-    return Trainee(network, partial(network.batcher, tokenizer), save, settings, section, DATASETS[section])
+    return TrainSpec(network, partial(network.batcher, tokenizer), save, settings, section, DATASETS[section])
 
 
 def _corpus_weights(job: Job) -> dict[str, float]:
     return {name: row["weight"] for name, row in job.rows("corpora", dict).items()}
 
 
-def weighted_sources(job: Job, trainee: Trainee, split: str) -> list[tuple[Source, float]]:
-    """Those with a weight above 0. A source that no setting names has the weight 1."""
-    folder, weights = job.inputs[trainee.text], _corpus_weights(job)
+def weighted_sources(job: Job, spec: TrainSpec, split: str) -> list[tuple[PairSource, float]]:
+    """Returns the sources with a weight above 0, each with its weight. The default weight is 1."""
+    folder, weights = job.inputs[spec.dataset], _corpus_weights(job)
     weighted = [(source, weights.get(source.name, 1.0)) for source in sources_in(folder, split)]
     if split == "train" and not any(weight for _, weight in weighted):
         raise InputError(f"No source in {folder} has a weight above 0. Raise corpora.NAME.weight for one of them.")
     return [(source, weight) for source, weight in weighted if weight]
 
 
-def _mention_idle_weights(job: Job, sources: list[Source]) -> None:
+def _warn_of_unused_weights(job: Job, sources: list[PairSource]) -> None:
     present = {source.name for source in sources}
     for name, weight in _corpus_weights(job).items():
         if weight not in (0, 1) and name not in present:
             note(f"warning: {name} has the weight {weight}, but the pairs hold none of it")
 
 
-def _mention_long_sentences(sample: Iterable[Chain], batcher: Batcher) -> None:
+def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
     sentences = list({sentence for chain in sample for sentence in chain.sentences})
     lengths = map(len, batcher.tokenizer.encode(sentences, batcher.max_tokens + 1))
     if cut := sum(length > batcher.max_tokens for length in lengths):
         note(f"training cuts sentences at {batcher.max_tokens} tokens: {cut:,} in a sample of {len(sentences):,}")
 
 
-def train(job: Job, trainee: Trainee) -> Counts:
-    """Every process gets the counts, once the model is written."""
-    settings, weights = trainee.settings, weighted_sources(job, trainee, "train")
-    _mention_idle_weights(job, [source for source, _ in weights])
-    with explain_out_of_memory(), lost_processes_retried():
+def train(job: Job, spec: TrainSpec) -> Counts:
+    """Trains and saves the model, and then returns the counts on every rank."""
+    settings, weights = spec.settings, weighted_sources(job, spec, "train")
+    _warn_of_unused_weights(job, [source for source, _ in weights])
+    with explain_out_of_memory(), retry_if_rank_lost():
         hardware = Hardware.set_up(job.section("compute", ComputeSettings), settings.precision)
         require_shared_folder(hardware, job.work)
-        batcher = trainee.batcher_on(hardware.device)
-        heldout_sources = [source for source, _ in weighted_sources(job, trainee, "heldout")]
+        batcher = spec.make_batcher(hardware.device)
+        heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
-        _mention_long_sentences(heldout_chains or sample_chains([source for source, _ in weights], 1000), batcher)
-        heldout = Heldout(heldout_chains, batcher)
-        trainer = Trainer(trainee.network, batcher, settings, hardware)
-        counts = TrainingLoop(job, trainee, trainer, weights, heldout).run()
+        _report_truncation(heldout_chains or sample_chains([source for source, _ in weights], 1000), batcher)
+        heldout = HeldoutSet(heldout_chains, batcher)
+        trainer = Trainer(spec.network, batcher, settings, hardware)
+        counts = TrainingLoop(job, spec, trainer, weights, heldout).run()
     return {
         **counts,
-        "parameters": sum(weight.numel() for weight in trainee.network.parameters()),
+        "parameters": sum(weight.numel() for weight in spec.network.parameters()),
         "passes": counts["pairs"] / sum(source.pairs for source, _ in weights),
         "device": hardware.device.type,
         "precision": str(hardware.dtype).removeprefix("torch."),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from flows.configuration.sources import SAMPLE
-from model.bpe import learn_pieces
+from model.bpe import train_sentencepiece
 from model.data.batches import Batcher
 from model.settings import BpeSettings
 from model.tokenizer import Tokenizer
@@ -10,9 +10,9 @@ from model.tokenizer import Tokenizer
 
 @pytest.fixture(scope="session")
 def tokenizer():
-    """It takes no text stage, so the networks' tests also run on a GPU machine that has no Beam."""
+    """Returns a tokenizer that needs no text stage, so that these tests also run on a GPU machine with no Beam."""
     with open(f"{SAMPLE}/rocstories/stories.csv") as file:
-        return Tokenizer(learn_pieces(file.readlines(), BpeSettings(vocab_size=400)))
+        return Tokenizer(train_sentencepiece(file.readlines(), BpeSettings(vocab_size=400)))
 
 
 @pytest.fixture

@@ -30,8 +30,8 @@ def embed(network, tokens):
 def sentence_vector(network, tokens):
     """Equation 1."""
     h = embed(network, tokens)
-    for ahead, back in zip(network.encoder.sentence.forwards, network.encoder.sentence.backwards, strict=True):
-        h = [torch.cat(both) for both in zip(lstm(ahead, h), lstm(back, h[::-1])[::-1], strict=True)]
+    for forward, backward in zip(network.encoder.sentence.forwards, network.encoder.sentence.backwards, strict=True):
+        h = [torch.cat(both) for both in zip(lstm(forward, h), lstm(backward, h[::-1])[::-1], strict=True)]
     return network.encoder.norm(sum(h) / len(h))
 
 
@@ -44,7 +44,7 @@ def document_states(network, context):
     return o or [network.encoder.start]
 
 
-def log_probabilities(network, o, target, said=()):
+def log_probabilities(network, o, target, context_tokens=()):
     """Equations 3 to 5. Also gives the decoder's states."""
     states, found = stack(network.decoder.layers, embed(network, [START, *target[:-1]])), []
     for h, word in zip(states, target, strict=True):
@@ -54,8 +54,8 @@ def log_probabilities(network, o, target, said=()):
         )
         projected = torch.tanh(network.projection.weight @ torch.cat([h, context]))
         logits = network.embedding @ projected + network.bias
-        for piece in said if network.repeats else ():
-            logits[piece] += LEARNING_GAIN * network.repeats.by_piece[piece] + network.repeats.by_state @ h
+        for token in context_tokens if network.repeats else ():
+            logits[token] += LEARNING_GAIN * network.repeats.by_piece[token] + network.repeats.by_state @ h
         found.append(logits.log_softmax(0)[word])
     return torch.stack(found), torch.stack(states)
 
@@ -70,7 +70,7 @@ def story_loss(network, settings, context, targets):
     for seen, target in targets:
         o = document_states(network, context[:seen])
         log_p, h = log_probabilities(
-            network, o, target, {piece for sentence in context[:seen] for piece in sentence[:-1]}
+            network, o, target, {token for sentence in context[:seen] for token in sentence[:-1]}
         )
         n, i = len(target), torch.arange(len(target), dtype=torch.float64)
         beta = (h @ network.token_scorer).softmax(0)

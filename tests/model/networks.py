@@ -1,4 +1,4 @@
-"""Every network that the loop trains, small, with dropout on."""
+"""Builds every network that the loop trains, small and with dropout on."""
 
 import csv
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 
 from flows.configuration.sources import SAMPLE
 from model.data.chains import Chain
-from model.data.loader import Step, reshaped
+from model.data.loader import StepData, transform_chains
 from model.folder import new_network
 from model.settings import ARCHITECTURES, NetworkSettings, TrainSettings
 from model.training.trainer import Trainer
@@ -38,10 +38,10 @@ def network_and_batcher(name, tokenizer, device):
     import transformers
 
     from model.data.batches import Batcher
-    from model.pretrained.tuning import Tuned
+    from model.pretrained.tuning import TrainableLm
 
     config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=2)
-    return Tuned(transformers.GPT2LMHeadModel(config)), Batcher(tokenizer, 64, device, flat=True)
+    return TrainableLm(transformers.GPT2LMHeadModel(config)), Batcher(tokenizer, 64, device, flat=True)
 
 
 def trainer_of(name, tokenizer, hardware, **settings):
@@ -50,21 +50,23 @@ def trainer_of(name, tokenizer, hardware, **settings):
 
 
 def step_for(trainer, count=7):
-    """This process's share of a step of so many stories."""
-    chains, hardware = reshaped(stories(count), trainer.settings, np.random.default_rng(0)), trainer.hardware
-    passes = hardware.world * trainer.settings.accumulation
-    return Step(trainer.batcher.shares(chains, passes, range(hardware.rank, passes, hardware.world), 1), 0, {}, chains)
+    """Returns this process's micro-batches of a step of `count` stories."""
+    chains, hardware = transform_chains(stories(count), trainer.settings, np.random.default_rng(0)), trainer.hardware
+    total = hardware.world_size * trainer.settings.accumulation
+    return StepData(
+        trainer.batcher.micro_batches(chains, total, range(hardware.rank, total, hardware.world_size), 1), 0, {}, chains
+    )
 
 
 def loss_and_gradient(trainer, count=7):
-    """Of a whole step. The gradient is the one that the optimizers are given."""
+    """Returns the loss of a whole step, and the gradient that the optimizers are given."""
     gradients = {}
 
     def record(optimizer, *_):
         weights = (weight for group in optimizer.param_groups for weight in group["params"])
         gradients.update({weight: weight.grad.flatten().clone() for weight in weights})
 
-    for optimizer in trainer.updater.optimizers:
+    for optimizer in trainer.optimizers.members:
         optimizer.register_step_pre_hook(record)
     trainer.step(0, step_for(trainer, count))
-    return trainer.read_loss(), torch.cat([gradients[weight] for weight in trainer.updater.weights]).cpu()
+    return trainer.read_loss(), torch.cat([gradients[weight] for weight in trainer.optimizers.weights]).cpu()

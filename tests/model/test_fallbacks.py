@@ -7,7 +7,7 @@ import torch
 
 from common.cases import Case
 from common.job import Job
-from model.networks import products
+from model.networks import matmul
 from tests.study.tiny_nli import save_tiny_nli
 
 
@@ -17,23 +17,23 @@ def with_other_arguments(*_):
 
 @pytest.mark.parametrize("operators", [{}, {"_linear_pointwise": with_other_arguments}])
 def test_matmul_without_onednns_operator(monkeypatch, operators):
-    monkeypatch.setattr(products, "_PREFERS_ONEDNN", True)
+    monkeypatch.setattr(matmul, "_PREFERS_ONEDNN", True)
     monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**operators))
     left, right = torch.randn(5, 7), torch.randn(7, 3)
-    assert torch.equal(products.product(left, right), left @ right)
+    assert torch.equal(matmul.fast_matmul(left, right), left @ right)
 
 
 @pytest.mark.slow
 def test_deberta_without_its_inner_attributes_takes_transformers_forward(tmp_path, monkeypatch):
     from model.pretrained import deberta
-    from model.pretrained.inference import InferenceModel
+    from model.pretrained.nli import NliModel
 
     nli = {"model": str(save_tiny_nli(tmp_path)), "precision": "float32"}
     job = Job("", "", {"nli": nli, "compute": {"device": "cpu"}})
     cases = [Case("", ["Tom ran.", "He fell."], ["It hurt.", "He won a prize."])]
-    fast, attend = InferenceModel(job), deberta._attend
+    fast, attend = NliModel(job), deberta._attend
     assert fast._fast_path
-    expected = fast.read(cases)
+    expected = fast.predict(cases)
     # Only our forward pass is given an attention layer with no attributes, so that transformers' own still runs.
     monkeypatch.setattr(deberta, "_attend", lambda _, *arguments: attend(object(), *arguments))
-    torch.testing.assert_close(InferenceModel(job).read(cases), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(NliModel(job).predict(cases), expected, atol=1e-3, rtol=0)

@@ -7,9 +7,9 @@ import pytest
 
 from common import files
 from common.errors import InputError
-from model.bpe import learn_pieces, sample_targets
+from model.bpe import sample_targets, train_sentencepiece
 from model.data import chains
-from model.data.chains import ChainStream, Source
+from model.data.chains import ChainStream, PairSource
 from model.data.loader import Loader
 from model.settings import BpeSettings, TrainSettings
 from pipelines.pairs import chains as writing
@@ -30,7 +30,7 @@ def source(monkeypatch):
             for chain in range(6):
                 writer.add(f"{shard}.{chain // 2}", chain % 2, [f"{shard} {chain} {i}" for i in range(length)])
             urls += writer.write(f"{root}/{name}-{shard}.parquet")
-        return Source(name, urls, shards * 6 * (length - 1), shards * 6)
+        return PairSource(name, urls, shards * 6 * (length - 1), shards * 6)
 
     yield source
     files.remove(root)
@@ -76,4 +76,4 @@ def test_the_bpe_sample_is_bounded_and_has_no_repeats(source):
 
 def test_a_vocabulary_too_large_for_the_text():
     with pytest.raises(InputError, match=r"too large.*Set bpe.vocab_size to \d+ or less"):
-        learn_pieces(["A very small text."], BpeSettings(vocab_size=5000))
+        train_sentencepiece(["A very small text."], BpeSettings(vocab_size=5000))

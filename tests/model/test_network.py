@@ -11,7 +11,7 @@ from model.data.chains import Chain
 from model.evaluation.neural import likelihoods
 from model.networks import output
 from model.networks.hierarchical import HierarchicalNetwork
-from model.networks.products import product
+from model.networks.matmul import fast_matmul
 from model.settings import NetworkSettings, TrainSettings
 from model.training.objective import Objective
 from tests.model import equations
@@ -74,11 +74,16 @@ def test_the_four_rules_which_reward_no_repeats(tokenizer, batcher, sizes):
     network = random_network(sizes, tokenizer)
     ((found, _),) = likelihoods(network, batcher, [Case("", STORY[:4], [STORY[4], "No."])])
     *context, ending = tokenizer.encode(STORY, 64)
-    told, untold = (
+    conditional, unconditional = (
         equations.log_probabilities(network, equations.document_states(network, seen), ending)[0].detach()
         for seen in (context, [])
     )
-    rules = {"mean": told.mean(), "sum": told.sum(), "pmi": (told - untold).sum(), "pmi-mean": (told - untold).mean()}
+    rules = {
+        "mean": conditional.mean(),
+        "sum": conditional.sum(),
+        "pmi": (conditional - unconditional).sum(),
+        "pmi-mean": (conditional - unconditional).mean(),
+    }
     assert found.scores() == pytest.approx({rule: score.item() for rule, score in rules.items()})
 
 
@@ -97,7 +102,7 @@ def test_padding_batch_mates_and_later_sentences_have_no_effect(tokenizer, batch
 
 def test_generation_sees_the_probabilities_that_training_does(tokenizer, batcher):
     network, batch = random_network(SMALL, tokenizer), batcher([Chain(STORY[:2], [(2, STORY[3])])])
-    table = network.next_piece(batch, network.encode(batch), network.decoder_states(batch)[0][0])
+    table = network.next_token_log_probs(batch, network.encode(batch), network.decoder_states(batch)[0][0])
     torch.testing.assert_close(-table.gather(1, batch.targets[0].tokens)[:, 0], first_target_losses(network, batch))
 
 
@@ -117,8 +122,8 @@ def test_buckets_hold_every_sentence_once(sentences, cost):
 
 
 @pytest.mark.parametrize("transposed", [(False, False), (False, True), (True, False)])
-def test_a_product_is_torchs_own(transposed):
+def test_fast_matmul_equals_torchs(transposed):
     torch.manual_seed(0)
     left = torch.randn(7, 5).T if transposed[0] else torch.randn(5, 7)
     right = torch.randn(3, 7).T if transposed[1] else torch.randn(7, 3)
-    torch.testing.assert_close(product(left, right), left @ right)
+    torch.testing.assert_close(fast_matmul(left, right), left @ right)

@@ -81,13 +81,13 @@ def test_generation_is_close_to_float32s(tokenizer, name, hardware):
     network.to(hardware.device).eval()
     batcher, story = replace(batcher, max_tokens=6), stories(1)[0].context
 
-    def next_pieces():
+    def next_tokens():
         decoder = _Decoder(network, batcher, story, no_repeat=0)
         return torch.cat([decoder.step([[2]], [0]), decoder.step([[2, 300], [2, 301]], [0, 0])])
 
-    exact = next_pieces()
+    exact = next_tokens()
     with hardware.autocast():
-        torch.testing.assert_close(next_pieces(), exact, atol=0.05, rtol=0)
+        torch.testing.assert_close(next_tokens(), exact, atol=0.05, rtol=0)
         assert beam_search(network, batcher, story, 3)
         assert sample(network, batcher, story, 1.0, torch.Generator().manual_seed(0))
         assert len(explain(network, batcher, Case("", story, ["Yes.", "No."]))) == 2
@@ -108,11 +108,13 @@ def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimi
 
     def weights_and_state():
         moments = [
-            value for name, value in trainer.updater.state().items() if (optimizer, name[-4:]) != ("adadelta", "step")
+            value
+            for name, value in trainer.optimizers.state_dict().items()
+            if (optimizer, name[-4:]) != ("adadelta", "step")
         ]
-        return [value.clone() for value in (*trainer.updater.weights, *moments)]
+        return [value.clone() for value in (*trainer.optimizers.weights, *moments)]
 
-    scaler, before = trainer.updater.scaler, weights_and_state()
+    scaler, before = trainer.optimizers.scaler, weights_and_state()
     scaler.load_state_dict(scaler.state_dict() | {"scale": 2.0**40})
     trainer.step(1, step_for(trainer))
     assert all(map(torch.equal, weights_and_state(), before))
@@ -138,11 +140,11 @@ WITHOUT_BFLOAT16 = """
 import sys, torch
 from model.hardware import Hardware
 from model.settings import ComputeSettings
-from model.training.rehearsal import MadeUpTokenizer
+from model.training.synthetic import SyntheticTokenizer
 from tests.model.networks import loss_and_gradient, trainer_of
 for precision in ("float32", "mixed"):
     hardware = Hardware.set_up(ComputeSettings(device="cpu"), precision)
-    print(hardware.dtype, loss_and_gradient(trainer_of("hierarchical", MadeUpTokenizer(400), hardware))[0])
+    print(hardware.dtype, loss_and_gradient(trainer_of("hierarchical", SyntheticTokenizer(400), hardware))[0])
 """
 
 

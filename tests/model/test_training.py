@@ -21,8 +21,8 @@ from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import NetworkSettings, TrainSettings
 from model.training.checkpoints import load_checkpoint
-from model.training.heldout import Heldout
-from model.training.optimizers import Muon, Updater, rate_factor
+from model.training.heldout import HeldoutSet
+from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
 from model.training.trainer import Trainer
 from tests.helpers import TINY, folder, wait_for
@@ -131,7 +131,7 @@ def test_accumulation_changes_no_update(job):
 
 
 def test_two_gloo_processes_train_as_one_does(job):
-    """With batches so small that some steps leave a process idle, or hold no context."""
+    """The batches are so small that some steps leave a process idle, or hold no context."""
     one, two = (
         job("a", *EXACT, "pretrain.batch_pairs=9"),
         job("b", *EXACT, "pretrain.batch_pairs=9", "compute.processes=2"),
@@ -159,7 +159,7 @@ def test_the_best_held_out_weights_are_kept_beside_the_last(job, monkeypatch):
     shorter, longer = job("a", *steady, "pretrain.steps=8"), job("b", *steady)
     pretrain(shorter)
     perplexities = iter([30.0, 20.0, 25.0, 25.0])
-    monkeypatch.setattr(Heldout, "measure", lambda *_: {"perplexity": next(perplexities)})
+    monkeypatch.setattr(HeldoutSet, "measure", lambda *_: {"perplexity": next(perplexities)})
     pretrain(longer)
     best = Path(longer.output, "best")
     assert json.loads((best / "heldout.json").read_text()).items() >= {"step": 8, "perplexity": 20.0}.items()
@@ -223,14 +223,14 @@ def test_accumulation_is_not_suggested_once_each_micro_batch_is_one_chain(job, m
 
 def test_the_schedule():
     settings = TrainSettings(steps=10, warmup_steps=2, decay=0.4)
-    assert [rate_factor(step, settings) for step in range(10)] == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+    assert [lr_factor(step, settings) for step in range(10)] == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
 def test_l1_and_l2_are_the_gradients_of_their_penalties():
     network = HierarchicalNetwork(NetworkSettings(), 9)
     weight = network.embedding
     weight.grad = torch.zeros_like(weight)
-    Updater(network, TrainSettings(l1=0.1, l2=0.2), Hardware(torch.device("cpu")))._add_penalties()
+    OptimizerGroup(network, TrainSettings(l1=0.1, l2=0.2), Hardware(torch.device("cpu")))._add_penalties()
     torch.testing.assert_close(
         weight.grad, *torch.autograd.grad(0.1 * weight.abs().sum() + 0.2 * weight.square().sum(), weight)
     )

@@ -1,7 +1,7 @@
-"""Dropout and sampling noise that follow from each sentence's key.
+"""Derives dropout masks and sampling noise from a key for each sentence, and not from a generator's state.
 
-A generator's numbers would follow from a sentence's place in its batch, and so from the number of processes.
-These are the same however a step is shared out, and on every device.
+A generator's numbers would depend on a sentence's index in its batch, and so on the number of processes.
+These are the same however a step is split, and on every device.
 """
 
 import zlib
@@ -14,8 +14,8 @@ from torch import Tensor
 _MIXERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
 
 
-def draw(keys: Tensor, count: int, purpose: str) -> Tensor:
-    """[*keys.shape, count]: uniform 32-bit numbers, by multiplicative hashing. They are odd, so they are keys too."""
+def random_bits(keys: Tensor, count: int, purpose: str) -> Tensor:
+    """Returns [*keys.shape, count] uniform 32-bit hashes of the keys. They are odd, so they can serve as keys too."""
     return keys[..., None] * _multipliers(count, purpose, keys.device)
 
 
@@ -28,14 +28,14 @@ def _multipliers(count: int, purpose: str, device: torch.device) -> Tensor:
 
 
 def dropout(values: Tensor, keys: Tensor | None, rate: float, purpose: str) -> Tensor:
-    """A key gives one mask over the last dimension. Keys for [sentences] thus serve every time step alike."""
+    """Applies a mask over the last dimension for each key. Keys of shape [sentences] serve every time step alike."""
     if keys is None or not rate:
         return values
-    kept = draw(keys, values.shape[-1], purpose) >= int((rate - 0.5) * 2**32)
+    kept = random_bits(keys, values.shape[-1], purpose) >= int((rate - 0.5) * 2**32)
     return values * kept.to(values.dtype).div_(1 - rate)
 
 
 def gumbel(keys: Tensor, count: int) -> Tensor:
     # With 23 bits, float32 holds each number exactly, and none rounds to 0 or 1.
-    uniform = ((draw(keys, count, "gumbel") >> 9) + 0.5) / 2**23 + 0.5
+    uniform = ((random_bits(keys, count, "gumbel") >> 9) + 0.5) / 2**23 + 0.5
     return -(-uniform.log()).log()

@@ -1,4 +1,4 @@
-"""What several training processes must agree on."""
+"""Checks that the processes of a distributed run agree, and makes the loss of one retryable."""
 
 import secrets
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from model.hardware import Hardware
 
 
 def require_shared_folder(hardware: Hardware, work: str) -> None:
-    """Only the first process writes, so a launcher with a folder of its own would be left with nothing."""
-    if hardware.world == 1:
+    """Refuses ranks with different folders: only rank 0 writes, so their launchers would be left with nothing."""
+    if hardware.world_size == 1:
         return
     token = secrets.randbits(48)
-    if hardware.leads:
+    if hardware.is_main:
         files.write_bytes(f"{work}/meetings/{token}", b"")
-    first_token = hardware.gather(token)[0]
-    if not all(hardware.gather(files.exists(f"{work}/meetings/{first_token}"))):
+    first_token = hardware.all_gather(token)[0]
+    if not all(hardware.all_gather(files.exists(f"{work}/meetings/{first_token}"))):
         raise InputError(
             "The machines are not training in the same folder. Give each the same command, code and libraries, "
             "and a --store that they all share."
@@ -27,13 +27,13 @@ def require_shared_folder(hardware: Hardware, work: str) -> None:
 
 
 def require_same_step(hardware: Hardware, step: int) -> None:
-    steps = hardware.gather(step)
+    steps = hardware.all_gather(step)
     if len(set(steps)) > 1:
         raise PassingError(f"The training processes found different checkpoints: of steps {steps}.")
 
 
 @contextmanager
-def lost_processes_retried() -> Iterator[None]:
+def retry_if_rank_lost() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""An inference (NLI) model reads each story as a premise, and each of its endings as a hypothesis."""
+"""Scores endings with an NLI model, which reads the story as a premise and each ending as a hypothesis."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,23 +13,23 @@ from common.errors import InputError
 from common.job import Job
 from model.evaluation.rules import continuations
 from model.evaluation.system import Scores, System, by_case
-from model.hardware import choose_device, compute_type
-from model.networks.products import FastProducts
+from model.hardware import choose_device, compute_dtype
+from model.networks.matmul import FastMatmulMode
 from model.pretrained import deberta
 from model.pretrained.hub import HubModel
-from model.pretrained.loading import load_part
+from model.pretrained.loading import from_pretrained
 from model.pretrained.settings import NliSettings
 from model.settings import ComputeSettings
 
 LABELS = ("entailment", "neutral", "contradiction")
-MOST_TOKENS = 512
+MAX_TOKENS = 512
 BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 # The top two layers keep little more than the three labels, so an ending's state is taken from below them.
 LAYERS_ABOVE_STATE = 2
 
 
-class Readings(NamedTuple):
-    """A row for each ending."""
+class NliOutputs(NamedTuple):
+    """Holds a row for each ending."""
 
     # In the order of LABELS.
     logits: Tensor
@@ -37,12 +37,12 @@ class Readings(NamedTuple):
     states: Tensor
 
 
-def _nli_of(job: Job) -> HubModel:
+def _nli_hub_model(job: Job) -> HubModel:
     return HubModel("nli", job.section("nli", NliSettings).model)
 
 
 def check(job: Job) -> None:
-    _label_columns(load_part(transformers.AutoConfig, _nli_of(job)), _nli_of(job).name)
+    _label_columns(from_pretrained(transformers.AutoConfig, _nli_hub_model(job)), _nli_hub_model(job).name)
 
 
 def _label_columns(config: Any, model: str) -> list[int]:
@@ -55,25 +55,25 @@ def _label_columns(config: Any, model: str) -> list[int]:
     return [columns[label] for label in LABELS]
 
 
-class InferenceModel:
+class NliModel:
     def __init__(self, job: Job) -> None:
-        model, precision = _nli_of(job), job.section("nli", NliSettings).precision
-        config = load_part(transformers.AutoConfig, model)
+        model, precision = _nli_hub_model(job), job.section("nli", NliSettings).precision
+        config = from_pretrained(transformers.AutoConfig, model)
         self._columns = _label_columns(config, model.name)
         self._device = choose_device(job.section("compute", ComputeSettings).device)
         self._fast_path = deberta.is_deberta_v3(config)
         if self._fast_path:
-            self._network = self._load(model, compute_type(self._device, precision))
+            self._network = self._load(model, compute_dtype(self._device, precision))
             self._fast_path = deberta.can_run(self._network)
         if not self._fast_path:
             self._network = self._load(model, torch.float32)
-        self._tokenizer = load_part(transformers.AutoTokenizer, model, truncation_side="left")
-        self._most_tokens = min(MOST_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
+        self._tokenizer = from_pretrained(transformers.AutoTokenizer, model, truncation_side="left")
+        self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
         self.note, self.contaminated = model.provenance(), model.is_contaminated()
 
     def _load(self, model: HubModel, dtype: torch.dtype) -> Any:
         auto_class = transformers.AutoModelForSequenceClassification
-        return load_part(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+        return from_pretrained(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
 
     def truncates(self, case: Case) -> bool:
         return any(pair.overflowing for pair in self._encoded([case]).encodings)
@@ -81,27 +81,27 @@ class InferenceModel:
     def _encoded(self, cases: list[Case]) -> Any:
         premises, hypotheses = map(list, zip(*(pair for case in cases for pair in _pairs(case)), strict=True))
         return self._tokenizer(
-            premises, hypotheses, truncation=True, max_length=self._most_tokens, split_special_tokens=True
+            premises, hypotheses, truncation=True, max_length=self._max_tokens, split_special_tokens=True
         )
 
     @torch.no_grad()
-    def read(self, cases: list[Case]) -> Readings:
+    def predict(self, cases: list[Case]) -> NliOutputs:
         encoded = self._encoded(cases)
         logits = torch.empty(len(encoded.encodings), len(LABELS))
         states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
         for batch in _batches(list(map(len, encoded.encodings)), BATCH_TOKENS.get(self._device.type, 1024)):
             inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
-            # With the closing mark, so that even an empty ending has a state.
+            # With the final separator token, so that even an empty ending has a state.
             in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
-            with FastProducts():
+            with FastMatmulMode():
                 batch_logits, layers = self._forward(inputs)
             logits[batch] = batch_logits[:, self._columns].cpu()
             hidden = layers[max(0, len(layers) - 1 - LAYERS_ABOVE_STATE)].float().cpu()
             states[batch] = (hidden * in_ending[..., None]).sum(1) / in_ending.sum(1, keepdim=True)
-        return Readings(logits, states)
+        return NliOutputs(logits, states)
 
     def _forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and the states of the embeddings and of each layer."""
+        """Returns the logits, and the hidden states of the embeddings and of each layer."""
         if self._fast_path:
             layers = deberta.hidden_states(self._network, inputs["input_ids"], inputs.get("token_type_ids"))
             return deberta.logits(self._network, layers[-1]), layers
@@ -110,17 +110,17 @@ class InferenceModel:
 
 
 def _pairs(case: Case) -> Iterator[tuple[str, str]]:
-    """A premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
+    """Yields a premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
     for each in continuations(case) or [case.joined()]:
         yield from ((" ".join(each.context) or case.lead_in, hypothesis) for hypothesis in each.endings)
 
 
-def _batches(lengths: list[int], most_tokens: int) -> Iterator[list[int]]:
-    """Of texts with one length, so that nothing is padded and no text's score depends on its neighbours."""
+def _batches(lengths: list[int], max_tokens: int) -> Iterator[list[int]]:
+    """Yields the indices of batches of one length, so that nothing is padded and no score depends on its batch."""
     for length, group in groupby(sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__):
-        alike = torch.tensor(list(group))
-        count = min(len(alike), -(-len(alike) * length // most_tokens))
-        yield from (batch.tolist() for batch in alike.tensor_split(count))
+        same_length = torch.tensor(list(group))
+        count = min(len(same_length), -(-len(same_length) * length // max_tokens))
+        yield from (batch.tolist() for batch in same_length.tensor_split(count))
 
 
 class Entailment(System):
@@ -130,14 +130,14 @@ class Entailment(System):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._model = InferenceModel(job)
+        self._model = NliModel(job)
         self.note, self.contaminated = self._model.note, self._model.contaminated
 
     def truncates(self, case: Case) -> bool:
         return self._model.truncates(case)
 
     def score(self, cases: list[Case]) -> Scores:
-        entailment, neutral, contradiction = self._model.read(cases).logits.double().log_softmax(1).T
+        entailment, neutral, contradiction = self._model.predict(cases).logits.double().log_softmax(1).T
         by_rule = {
             # A right ending adds something new, so it is neutral as often as it is entailed.
             "consistency": (entailment + neutral) / 2 - contradiction,

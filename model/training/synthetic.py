@@ -1,4 +1,4 @@
-"""Stand-ins for the text and the tokenizer, so that training can be tried before they are built."""
+"""Makes synthetic text and a tokenizer, so that training can be tried before the real ones are built."""
 
 import math
 import zlib
@@ -14,13 +14,13 @@ WORDS = "the old farmer walked slowly across a field and his neighbour told them
 # Measured on books, Wikipedia and ROCStories: the sentences of a chain, their median number of words, and the
 # spread of that number's logarithm.
 SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
-# Measured on the same text: for so many pieces, the characters in one.
-VOCABULARIES, PIECE_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
+# Measured on the same text: the characters per token at each vocabulary size.
+VOCAB_SIZES, TOKEN_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
 
 
-def made_up_chains(text: str) -> Iterator[Chain]:
-    """Without end, in the usual shape of `pairs` or of `stories`."""
-    count, median, spread = SHAPES[text]
+def synthetic_chains(dataset: str) -> Iterator[Chain]:
+    """Yields chains endlessly, in the usual shape of `pairs` or of `stories`."""
+    count, median, spread = SHAPES[dataset]
     random = np.random.default_rng(0)
     while True:
         lengths = random.lognormal(math.log(median), spread, count).clip(1, 60).round().astype(int)
@@ -28,16 +28,16 @@ def made_up_chains(text: str) -> Iterator[Chain]:
         yield Chain(sentences[:-1], list(enumerate(sentences)))
 
 
-class MadeUpTokenizer(Tokenizer):
-    """It gives about as many pieces as a real one of its size."""
+class SyntheticTokenizer(Tokenizer):
+    """Gives about as many tokens as a real tokenizer of its size."""
 
     def __init__(self, size: int) -> None:
-        super().__init__((SPECIAL_WORDS + "\n".join(f"piece{number}" for number in range(END + 1, size))).encode())
-        self._piece_length = np.interp(math.log(size), np.log(VOCABULARIES), PIECE_LENGTHS)
+        super().__init__((SPECIAL_WORDS + "\n".join(f"token{number}" for number in range(END + 1, size))).encode())
+        self._token_length = np.interp(math.log(size), np.log(VOCAB_SIZES), TOKEN_LENGTHS)
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
-        return [[*self._pieces(sentence)[: max_tokens - 1], END] for sentence in sentences]
+        return [[*self._token_ids(sentence)[: max_tokens - 1], END] for sentence in sentences]
 
-    def _pieces(self, sentence: str) -> list[int]:
+    def _token_ids(self, sentence: str) -> list[int]:
         first = END + 1 + zlib.crc32(sentence.encode()) % (len(self) - END - 1)
-        return list(islice(cycle(range(first, len(self))), round(len(sentence) / self._piece_length)))
+        return list(islice(cycle(range(first, len(self))), round(len(sentence) / self._token_length)))

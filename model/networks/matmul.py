@@ -1,4 +1,4 @@
-"""Large matrix products, by the library that is fastest on this processor."""
+"""Multiplies large matrices with the library that is fastest on this processor."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as fast there.
+# PyTorch gives float32 matmuls to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as fast there.
 _PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def product(left: Tensor, right: Tensor) -> Tensor:
+def fast_matmul(left: Tensor, right: Tensor) -> Tensor:
     """Returns `left @ right`, without a gradient. The right matrix may be transposed at no cost."""
     if _PREFERS_ONEDNN and left.is_cpu and left.dtype == right.dtype == torch.float32:
         # The operator is private, so a release of torch may drop it or change its arguments.
@@ -20,15 +20,15 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return left @ right
 
 
-class FastProducts(TorchFunctionMode):
-    """Within it, the linear layers of a model from elsewhere take `product`. It is for scoring, with no gradient."""
+class FastMatmulMode(TorchFunctionMode):
+    """Routes the linear layers of a third-party model through `fast_matmul`. This is for scoring, with no gradient."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.addmm and not kwargs:
             bias, inputs, weight = args
-            return product(inputs, weight).add_(bias)
+            return fast_matmul(inputs, weight).add_(bias)
         if function is torch.nn.functional.linear and len(args) == 3:
             inputs, weight, bias = args
-            outputs = product(inputs, weight.T)
+            outputs = fast_matmul(inputs, weight.T)
             return outputs if bias is None else outputs.add_(bias)
         return function(*args, **(kwargs or {}))
