@@ -42,7 +42,8 @@ def independent_pairs(sources: list[PairSource], batcher: Batcher, size: int) ->
     pairs = [Chain(chain.context[:seen], [(seen, target)]) for chain in chains for seen, target in chain.targets]
     shuffler = random.Random(0)
     while True:
-        yield StepData({0: batcher(shuffler.sample(pairs, size))}, size, {})
+        sample = shuffler.sample(pairs, size)
+        yield StepData({0: batcher(sample)}, sample, size)
 
 
 def timed_training(

@@ -111,14 +111,14 @@ class Batcher:
     with_context_tokens: bool = True
 
     def __call__(self, chains: Sequence[Chain]) -> Batch:
-        (batch,) = self.micro_batches(chains, 1, [0], seed=0).values()
+        batch = self.micro_batches(chains, seed=0)[0]
         assert batch
         return batch
 
     def micro_batches(
-        self, chains: Sequence[Chain], count: int, indices: Iterable[int], seed: int
+        self, chains: Sequence[Chain], seed: int, accumulation: int = 1, rank: int = 0, world_size: int = 1
     ) -> dict[int, Batch | None]:
-        """Splits the chains into `count` micro-batches, and returns those at `indices`. An empty one is None.
+        """Returns this rank's micro-batches of a step, by their index among all ranks'. An empty one is None.
 
         A batch stays on the host, pinned if it is bound for a GPU, until `send`.
         """
@@ -127,7 +127,8 @@ class Batcher:
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
         all_targets = make_buckets(targets, self._cost) if self.with_all_targets else []
         global_batch = GlobalBatch(len(targets), sum(map(len, targets)), all_targets)
-        groups = split_by_tokens(list(chains), tokens, count)
+        groups = split_by_tokens(list(chains), tokens, accumulation * world_size)
+        indices = range(rank, len(groups), world_size)
         return {i: self._batch(groups[i], tokens, global_batch, seed) if groups[i] else None for i in indices}
 
     @property
@@ -142,9 +143,7 @@ class Batcher:
         # A sentence is both a target and context, and gets other dropout masks as each.
         context_buckets = make_buckets(contexts, self._cost, seed)
         target_buckets = make_buckets(targets, self._cost, seed + 1)
-        context_token_ids, first_sentence = _context_tokens(
-            stories if self.with_context_tokens else [[]] * len(stories)
-        )
+        token_ids, first_sentence = _context_tokens(stories if self.with_context_tokens else [[]] * len(stories))
         batch = Batch(
             contexts=context_buckets,
             grid=_grid([len(story) for story in stories], context_buckets),
@@ -153,7 +152,7 @@ class Batcher:
             target_chain=torch.tensor([i for i, chain in enumerate(chains) for _ in chain.targets]),
             target_position=torch.tensor([position for chain in chains for position, _ in chain.targets]),
             target_length=torch.tensor([len(target) for target in targets]),
-            context_token_ids=context_token_ids,
+            context_token_ids=token_ids,
             first_sentence=first_sentence,
             chains=len(chains),
             chain_keys=torch.from_numpy(_rng_keys(map(itertools.chain.from_iterable, stories), seed + 2)),

@@ -29,9 +29,10 @@ class StepData:
 
     # By their index among those of all processes. None where the step has too few chains to fill one.
     micro_batches: dict[int, Batch | None]
-    pairs: int
-    positions: dict[str, StreamPosition]
-    chains: list[Chain] = field(default_factory=list)
+    chains: list[Chain]
+    # What a checkpoint records: the pairs that were sampled, and where each stream then stood.
+    pairs: int = 0
+    positions: dict[str, StreamPosition] = field(default_factory=dict)
 
 
 class Loader:
@@ -86,9 +87,9 @@ class Loader:
             yield next(self._streams[np.searchsorted(self._thresholds, random.random(), side="right")])
 
     def _collate(self, number: int, sampled: Future[StepData]) -> StepData:
-        step, count = sampled.result(), self.world_size * self.settings.accumulation
-        indices, dropout_seed = range(self.rank, count, self.world_size), hash((self.settings.seed, number))
-        return replace(step, micro_batches=self.batcher.micro_batches(step.chains, count, indices, dropout_seed))
+        step, seed = sampled.result(), hash((self.settings.seed, number))
+        batches = self.batcher.micro_batches(step.chains, seed, self.settings.accumulation, self.rank, self.world_size)
+        return replace(step, micro_batches=batches)
 
 
 def take_chains(chains: Iterator[Chain], pairs: int) -> list[Chain]:

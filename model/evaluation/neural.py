@@ -95,9 +95,8 @@ def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[
     for ending in range(len(case.endings)):
         conditional, unconditional = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
         weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
-        figures = torch.column_stack(
-            [weights, losses[unconditional] - losses[conditional], attention[conditional, 1:]]
-        ).double()
+        pmi = losses[unconditional] - losses[conditional]
+        figures = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
         tokens = batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist())
         explained.append([[token, *row] for token, row in zip(tokens, figures.round(decimals=2).tolist(), strict=True)])
     return explained

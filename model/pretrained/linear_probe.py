@@ -5,11 +5,11 @@ import numpy as np
 from common.cases import Case
 from common.job import Job
 from model.baselines.logistic import DenseFeatures, Learned, Logistic
-from model.pretrained.nli import NliModel
+from model.pretrained.nli import Entailment
 
 
 class EndingStates(DenseFeatures):
-    def __init__(self, model: NliModel) -> None:
+    def __init__(self, model: Entailment) -> None:
         super().__init__()
         self._model = model
 
@@ -21,7 +21,7 @@ class TunedEntailment(Logistic):
     sees_parts = True
 
     def __init__(self, job: Job) -> None:
-        self._model = NliModel(job)
+        self._model = Entailment(job)
         super().__init__(job, [EndingStates(self._model)])
         self.note, self.contaminated = self._model.note, self._model.contaminated
 

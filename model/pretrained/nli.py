@@ -55,8 +55,13 @@ def _label_columns(config: Any, model: str) -> list[int]:
     return [columns[label] for label in LABELS]
 
 
-class NliModel:
+class Entailment(System):
+    """Prefers the ending that the story least contradicts, zero-shot."""
+
+    sees_parts = True
+
     def __init__(self, job: Job) -> None:
+        super().__init__(job)
         model, precision = _nli_hub_model(job), job.section("nli", NliSettings).precision
         config = from_pretrained(transformers.AutoConfig, model)
         self._columns = _label_columns(config, model.name)
@@ -74,6 +79,17 @@ class NliModel:
     def _load(self, model: HubModel, dtype: torch.dtype) -> Any:
         auto_class = transformers.AutoModelForSequenceClassification
         return from_pretrained(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+
+    def score(self, cases: list[Case]) -> Scores:
+        entailment, neutral, contradiction = self.predict(cases).logits.double().log_softmax(1).T
+        by_rule = {
+            # A right ending adds something new, so it is neutral as often as it is entailed.
+            "consistency": (entailment + neutral) / 2 - contradiction,
+            "least-contradiction": -contradiction,
+            "entailment-less-contradiction": entailment - contradiction,
+            "most-entailment": entailment,
+        }
+        return {rule: by_case(scores.tolist(), cases) for rule, scores in by_rule.items()}
 
     def truncates(self, case: Case) -> bool:
         return any(pair.overflowing for pair in self._encoded([case]).encodings)
@@ -121,28 +137,3 @@ def _batches(lengths: list[int], max_tokens: int) -> Iterator[list[int]]:
         same_length = torch.tensor(list(group))
         count = min(len(same_length), -(-len(same_length) * length // max_tokens))
         yield from (batch.tolist() for batch in same_length.tensor_split(count))
-
-
-class Entailment(System):
-    """Prefers the ending that the story least contradicts, zero-shot."""
-
-    sees_parts = True
-
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._model = NliModel(job)
-        self.note, self.contaminated = self._model.note, self._model.contaminated
-
-    def truncates(self, case: Case) -> bool:
-        return self._model.truncates(case)
-
-    def score(self, cases: list[Case]) -> Scores:
-        entailment, neutral, contradiction = self._model.predict(cases).logits.double().log_softmax(1).T
-        by_rule = {
-            # A right ending adds something new, so it is neutral as often as it is entailed.
-            "consistency": (entailment + neutral) / 2 - contradiction,
-            "least-contradiction": -contradiction,
-            "entailment-less-contradiction": entailment - contradiction,
-            "most-entailment": entailment,
-        }
-        return {rule: by_case(scores.tolist(), cases) for rule, scores in by_rule.items()}

@@ -22,6 +22,7 @@ from common.stopping import STOP_SIGNALS
 from model.settings import ComputeSettings
 
 ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
+# torchrun starts each rank with this, the launcher's process id and the job's URL.
 RANK_COMMAND = ("-m", "model.training.launch", "as-rank")
 _BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
 
@@ -74,16 +75,12 @@ def _torchrun(options: list[str], job_url: str) -> int:
     from torch.distributed.elastic.rendezvous import RendezvousError
 
     try:
-        run.run(run.parse_args([*options, *RANK_COMMAND, job_url]))
+        run.run(run.parse_args([*options, *RANK_COMMAND, str(os.getpid()), job_url]))
     except ChildFailedError as error:
         status = error.get_first_failure()[1].exitcode
         return status if status > 0 else 128 - status
     except (RendezvousError, DistError) as error:
-        emit(
-            "error",
-            kind="passing",
-            message=f"The rendezvous of the machines failed ({error!r}). Check that each is running.",
-        )
+        emit("error", kind="passing", message=f"The rendezvous failed ({error!r}). Check that each machine is running.")
         return 1
     except _BAD_OPTIONS as error:
         emit("error", **failure_of(_options_error(options, error)))
@@ -100,7 +97,7 @@ def _exit_with_parent(parent: int) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == RANK_COMMAND[-1]:
-        threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
-        worker.main(sys.argv[2])
+        threading.Thread(target=_exit_with_parent, args=[int(sys.argv[2])], daemon=True).start()
+        worker.main(sys.argv[3])
     else:
         main(sys.argv[1])

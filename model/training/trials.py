@@ -5,9 +5,10 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Generator
+import zlib
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 import psutil
@@ -16,23 +17,29 @@ import torch
 from common.errors import InputError
 from common.events import note
 from common.job import RESUME, Counts, Job
-from model.data.batches import Batcher
-from model.data.chains import sample_chains
+from model.data.chains import Chain, sample_chains
 from model.data.loader import Loader, StepData, take_chains, transform_chains
 from model.diagnostics import explain_out_of_memory, hint_for, why_no_gpu
 from model.folder import new_network
 from model.hardware import Hardware
-from model.settings import BpeSettings, ComputeSettings, NetworkSettings, TrainSettings
+from model.settings import BpeSettings, ComputeSettings, NetworkSettings
+from model.tokenizer import END, SPECIAL_WORDS, Tokenizer
 from model.training.checkpoints import CHECKPOINTS, KEEP_LAST, Checkpoint, saved_step, serialise
 from model.training.heldout import HeldoutSet
 from model.training.stages import starting_model, train_spec, weighted_sources
-from model.training.synthetic import SyntheticTokenizer, synthetic_chains
 from model.training.trainer import Trainer, TrainSpec
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
 MIN_TIMED_STEPS, TIMED_SECONDS = 2, 3.0
 SYNTHETIC_STEPS, HELDOUT_PAIRS = 8, 500
+
+WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
+# Measured on books, Wikipedia and ROCStories: the sentences of a chain, their median number of words, and the
+# spread of that number's logarithm.
+SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
+# Measured on the same text: the characters per token at each vocabulary size.
+VOCAB_SIZES, TOKEN_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
 
 
 def check(job: Job) -> None:
@@ -44,7 +51,8 @@ def check(job: Job) -> None:
         try:
             with explain_out_of_memory(), closing(_Trial(Job(**training), compute)) as trial:
                 trial.step()
-                trial.require_finite()
+                if not math.isfinite(trial.trainer.read_loss()):
+                    raise FloatingPointError("its loss is not finite")
         except (RuntimeError, FloatingPointError, ImportError, subprocess.CalledProcessError) as error:
             raise InputError(f"A trial step of training failed: {error}\n{hint_for(error)}") from None
 
@@ -64,12 +72,12 @@ def estimate(job: Job) -> Counts:
     training_seconds = steps * step_seconds + (steps // settings.heldout_steps + 2) * heldout_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))
     model_bytes = sum(weight.nbytes for weight in trial.spec.network.state_dict().values())
+    models = 2 if heldout_seconds else 1  # The last weights, and the best.
     return {
         "seconds": start_up + training_seconds + (checkpoints + 1) * checkpoint_seconds,
         "peak_bytes": max(hardware.all_gather(peak_bytes(hardware.device))),
-        # At the end, the last state and two models lie beside the checkpoints.
-        "disk_bytes": (min(checkpoints, KEEP_LAST) + 1) * checkpoint_bytes
-        + (2 if heldout_seconds else 1) * model_bytes,
+        # At the end, the last state and the models lie beside the checkpoints.
+        "disk_bytes": (min(checkpoints, KEEP_LAST) + 1) * checkpoint_bytes + models * model_bytes,
         "steps": steps,
         "device": hardware.device.type,
         "real_text": trial.spec.dataset in training.inputs,
@@ -109,29 +117,21 @@ class _Trial:
         hardware = Hardware.set_up(compute, self.spec.settings.precision)
         batcher = self.spec.make_batcher(hardware.device)
         self.trainer = Trainer(self.spec.network, batcher, self.spec.settings, hardware)
-        self._steps, self._taken = self._make_steps(batcher, self.spec.settings, hardware), 0
+        self._steps, self._taken = self._make_steps(hardware.rank, hardware.world_size), 0
 
-    def _make_steps(
-        self, batcher: Batcher, settings: TrainSettings, hardware: Hardware
-    ) -> Generator[StepData, None, None]:
+    def _make_steps(self, rank: int, world_size: int) -> Generator[StepData, None, None]:
+        batcher, settings = self.trainer.batcher, self.spec.settings
         if self.spec.dataset in self.job.inputs:
             weights = weighted_sources(self.job, self.spec, "train")
-            with closing(
-                Loader(weights, batcher, settings, rank=hardware.rank, world_size=hardware.world_size)
-            ) as loader:
+            with closing(Loader(weights, batcher, settings, rank=rank, world_size=world_size)) as loader:
                 while True:
                     yield next(loader)
-        chains, random = synthetic_chains(self.spec.dataset), np.random.default_rng(0)
-        sampled = (
-            transform_chains(take_chains(chains, settings.batch_pairs), settings, random)
-            for _ in range(SYNTHETIC_STEPS)
-        )
-        count = hardware.world_size * settings.accumulation
-        indices = range(hardware.rank, count, hardware.world_size)
         # Made beforehand, since the real loader works while the device does.
-        yield from cycle(
-            [StepData(batcher.micro_batches(step, count, indices, seed=0), 0, {}, step) for step in sampled]
-        )
+        stream, random, steps = synthetic_chains(self.spec.dataset), np.random.default_rng(0), []
+        for _ in range(SYNTHETIC_STEPS):
+            chains = transform_chains(take_chains(stream, settings.batch_pairs), settings, random)
+            steps.append(StepData(batcher.micro_batches(chains, 0, settings.accumulation, rank, world_size), chains))
+        yield from cycle(steps)
 
     def close(self) -> None:
         self._steps.close()
@@ -139,10 +139,6 @@ class _Trial:
     def step(self) -> None:
         self.trainer.step_or_explain(self._taken, next(self._steps), self.spec.section)
         self._taken += 1
-
-    def require_finite(self) -> None:
-        if not math.isfinite(self.trainer.read_loss()):
-            raise FloatingPointError("its loss is not finite")
 
     def step_seconds(self) -> float:
         self.trainer.read_loss()  # It waits for the device.
@@ -174,3 +170,28 @@ class _Trial:
         began = time.perf_counter()
         _, data = serialise(Checkpoint(0, self.spec.network.state_dict(), self.trainer.optimizers.state_dict(), {}))
         return len(data), time.perf_counter() - began
+
+
+def synthetic_chains(dataset: str) -> Iterator[Chain]:
+    """Yields endless chains in the shape of `pairs` or `stories`, so that training can be tried before those exist."""
+    count, median, spread = SHAPES[dataset]
+    random = np.random.default_rng(0)
+    while True:
+        lengths = random.lognormal(math.log(median), spread, count).clip(1, 60).round().astype(int)
+        sentences = [" ".join(random.choice(WORDS, length)) + "." for length in lengths]
+        yield Chain(sentences[:-1], list(enumerate(sentences)))
+
+
+class SyntheticTokenizer(Tokenizer):
+    """Gives about as many tokens as a real tokenizer of its size."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__((SPECIAL_WORDS + "\n".join(f"token{number}" for number in range(END + 1, size))).encode())
+        self._token_length = np.interp(math.log(size), np.log(VOCAB_SIZES), TOKEN_LENGTHS)
+
+    def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
+        return [[*self._token_ids(sentence)[: max_tokens - 1], END] for sentence in sentences]
+
+    def _token_ids(self, sentence: str) -> list[int]:
+        first = END + 1 + zlib.crc32(sentence.encode()) % (len(self) - END - 1)
+        return list(islice(cycle(range(first, len(self))), round(len(sentence) / self._token_length)))

@@ -52,10 +52,10 @@ def trainer_of(name, tokenizer, hardware, **settings):
 def step_for(trainer, count=7):
     """Returns this process's micro-batches of a step of `count` stories."""
     chains, hardware = transform_chains(stories(count), trainer.settings, np.random.default_rng(0)), trainer.hardware
-    total = hardware.world_size * trainer.settings.accumulation
-    return StepData(
-        trainer.batcher.micro_batches(chains, total, range(hardware.rank, total, hardware.world_size), 1), 0, {}, chains
+    batches = trainer.batcher.micro_batches(
+        chains, 1, trainer.settings.accumulation, hardware.rank, hardware.world_size
     )
+    return StepData(batches, chains)
 
 
 def loss_and_gradient(trainer, count=7):

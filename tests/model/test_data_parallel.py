@@ -82,7 +82,7 @@ def test_dropout_keeps_its_rate_with_one_mask_for_all_steps_and_no_pattern():
 
 def test_the_dropout_keys_change_with_the_step(batcher):
     chains = [Chain(["Tom ran."], [(1, "He fell.")])]
-    first, again, other = (batcher.micro_batches(chains, 1, [0], seed)[0].targets[0].keys for seed in (5, 5, 9))
+    first, again, other = (batcher.micro_batches(chains, seed)[0].targets[0].keys for seed in (5, 5, 9))
     assert first == again != other
 
 

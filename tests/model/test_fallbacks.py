@@ -26,14 +26,14 @@ def test_matmul_without_onednns_operator(monkeypatch, operators):
 @pytest.mark.slow
 def test_deberta_without_its_inner_attributes_takes_transformers_forward(tmp_path, monkeypatch):
     from model.pretrained import deberta
-    from model.pretrained.nli import NliModel
+    from model.pretrained.nli import Entailment
 
     nli = {"model": str(save_tiny_nli(tmp_path)), "precision": "float32"}
     job = Job("", "", {"nli": nli, "compute": {"device": "cpu"}})
     cases = [Case("", ["Tom ran.", "He fell."], ["It hurt.", "He won a prize."])]
-    fast, attend = NliModel(job), deberta._attend
+    fast, attend = Entailment(job), deberta._attend
     assert fast._fast_path
     expected = fast.predict(cases)
     # Only our forward pass is given an attention layer with no attributes, so that transformers' own still runs.
     monkeypatch.setattr(deberta, "_attend", lambda _, *arguments: attend(object(), *arguments))
-    torch.testing.assert_close(NliModel(job).predict(cases), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(Entailment(job).predict(cases), expected, atol=1e-3, rtol=0)

@@ -140,7 +140,7 @@ WITHOUT_BFLOAT16 = """
 import sys, torch
 from model.hardware import Hardware
 from model.settings import ComputeSettings
-from model.training.synthetic import SyntheticTokenizer
+from model.training.trials import SyntheticTokenizer
 from tests.model.networks import loss_and_gradient, trainer_of
 for precision in ("float32", "mixed"):
     hardware = Hardware.set_up(ComputeSettings(device="cpu"), precision)
