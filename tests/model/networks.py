@@ -4,6 +4,7 @@ import csv
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 from flows.configuration.sources import SAMPLE
@@ -13,6 +14,7 @@ from model.folder import new_network
 from model.settings import ARCHITECTURES, NetworkSettings, TrainSettings
 from model.training.trainer import Trainer
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 NETWORKS = [*ARCHITECTURES, "tuned"]
 SIZES = NetworkSettings(embedding=16, hidden=16, sentence_hidden=8, sentence_layers=2, repeat_bonus=True)
 TRAINING = {

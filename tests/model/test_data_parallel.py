@@ -39,6 +39,7 @@ def two_process_outcomes(tokenizer, tmp_path_factory):
     return safetensors.torch.load_file(folder / "outcomes")
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("data_parallel")
 @pytest.mark.parametrize("stories", STORIES)
 @pytest.mark.parametrize("name", NETWORKS)

@@ -111,6 +111,7 @@ def test_a_very_long_sentence_is_cut(batcher):
     assert [len(bucket.tokens) for bucket in batch.contexts + batch.targets] == [64, 64]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.integers(4, 99), min_size=1, max_size=30), max_size=30), st.integers(0, 100))
 def test_buckets_hold_every_sentence_once(sentences, cost):
     found = {

@@ -19,10 +19,17 @@ from model.networks.output import weighted_token_loss
 from model.settings import ARCHITECTURES
 from tests.helpers import ROOT
 from tests.model.cuda_autocast import CudaCasting
-from tests.model.networks import NETWORKS, loss_and_gradient, network_and_batcher, step_for, stories, trainer_of
+from tests.model.networks import (
+    NETWORKS,
+    loss_and_gradient,
+    needs_gpu,
+    network_and_batcher,
+    step_for,
+    stories,
+    trainer_of,
+)
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU; its stand-in runs")
 FLOAT16 = CudaCasting(CPU, torch.float16)
 mixed = pytest.mark.parametrize(
     "hardware",
@@ -45,6 +52,7 @@ def test_the_stand_in_casts_as_cuda_does():
             product.scatter_add_(1, torch.zeros(2, 1, dtype=torch.long), product.sum(1, keepdim=True))
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_is_close_to_float32s(tokenizer, name, hardware):
@@ -73,6 +81,7 @@ def test_scores_are_close_to_float32s(tokenizer, name, hardware):
         assert scores() == pytest.approx(exact, rel=0.005, abs=0.01)
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize("name", ["hierarchical", "flat-encoder"])
 @torch.no_grad()
@@ -124,6 +133,7 @@ def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimi
     assert not torch.equal(weights_and_state()[0], before[0])
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize(
     ("name", "optimizer"), [*((name, "muon") for name in ARCHITECTURES), ("hierarchical", "adadelta")]
@@ -148,6 +158,7 @@ for precision in ("float32", "mixed"):
 """
 
 
+@pytest.mark.slow
 def test_mixed_precision_works_on_a_processor_without_bfloat16():
     environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_BFLOAT16], cwd=ROOT, env=environment, text=True)

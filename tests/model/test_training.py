@@ -26,8 +26,8 @@ from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
 from model.training.trainer import Trainer
 from tests.helpers import TINY, folder, wait_for
+from tests.model.networks import needs_gpu
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
 
 
@@ -64,6 +64,7 @@ def after_step(monkeypatch, number, action):
     monkeypatch.setattr(Trainer, "step", hooked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "request_"), [("adamw", signal.SIGTERM), ("muon", signal.SIGINT), ("adadelta", signal.SIGTERM)]
 )
@@ -78,6 +79,7 @@ def test_a_signal_checkpoints_and_resuming_gives_the_same_bytes(job, monkeypatch
     assert weights(stopped) == weights(calm)
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, capsys):
     training = job("a", "pretrain.checkpoint_steps=5")
     pretrain(training)
@@ -89,6 +91,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, capsys):
     assert weights(training) == expected
 
 
+@pytest.mark.slow
 def test_checkpoints_are_also_written_by_time(job):
     training = job("a")
     training.settings["pretrain"]["checkpoint_seconds"] = 0
@@ -96,6 +99,7 @@ def test_checkpoints_are_also_written_by_time(job):
     assert [path.name[:15] for path in checkpoints(training)] == ["step-0000000011", "step-0000000012"]
 
 
+@pytest.mark.slow
 def test_kill_9_then_the_same_bytes(job):
     calm, killed = (job(name, "pretrain.steps=50", "pretrain.checkpoint_steps=3") for name in "ab")
     forked = Preload(("torch", "torch._dynamo")).start
@@ -109,6 +113,7 @@ def test_kill_9_then_the_same_bytes(job):
     assert weights(killed) == weights(calm)
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(job, monkeypatch):
     training = job("a", "pretrain.checkpoint_steps=4")
     after_step(monkeypatch, 8, lambda trainer: trainer.network.encoder.start.data.fill_(torch.nan))
@@ -123,6 +128,7 @@ def assert_same_weights(first, second):
     )
 
 
+@pytest.mark.slow
 def test_accumulation_changes_no_update(job):
     whole, split = job("a", *EXACT), job("b", *EXACT, "pretrain.accumulation=5")
     pretrain(whole)
@@ -130,6 +136,7 @@ def test_accumulation_changes_no_update(job):
     assert_same_weights(whole, split)
 
 
+@pytest.mark.slow
 def test_two_gloo_processes_train_as_one_does(job):
     """The batches are so small that some steps leave a process idle, or hold no context."""
     one, two = (
@@ -142,6 +149,7 @@ def test_two_gloo_processes_train_as_one_does(job):
     assert_same_weights(one, two)
 
 
+@pytest.mark.slow
 def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     training = job("a", "pretrain.steps=40", "pretrain.log_steps=10", "pretrain.heldout_steps=20")
     pretrain(training)
@@ -154,6 +162,7 @@ def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     assert "held-out perplexity" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_best_held_out_weights_are_kept_beside_the_last(job, monkeypatch):
     steady = ["pretrain.decay=0", "pretrain.heldout_steps=4"]
     shorter, longer = job("a", *steady, "pretrain.steps=8"), job("b", *steady)
@@ -171,6 +180,7 @@ def continuing(earlier, later):
     return replace(later, inputs={"pairs": later.inputs["pairs"], "continued": earlier.output})
 
 
+@pytest.mark.slow
 def test_a_finished_model_trained_further_is_the_longer_run(job):
     shorter, longer = job("a", "pretrain.decay=0", "pretrain.steps=5"), job("b", "pretrain.decay=0")
     further = continuing(shorter, job("c", "pretrain.decay=0"))
@@ -181,6 +191,7 @@ def test_a_finished_model_trained_further_is_the_longer_run(job):
         pretrain(continuing(longer, job("d")))
 
 
+@pytest.mark.slow
 def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job, capsys):
     earlier = job("a")
     before = pretrain(earlier)
@@ -189,6 +200,7 @@ def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job
     assert "take all 12 steps with a new optimizer" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, capsys):
     earlier = job("a")
     pretrain(earlier)
@@ -207,6 +219,7 @@ def limit_memory(monkeypatch, pairs):
     monkeypatch.setattr(HierarchicalNetwork, "forward", limited)
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_suggests_twice_the_accumulation(job, monkeypatch):
     limit_memory(monkeypatch, 60)
     large = ["pretrain.batch_pairs=150", "pretrain.steps=3"]
@@ -215,6 +228,7 @@ def test_running_out_of_memory_suggests_twice_the_accumulation(job, monkeypatch)
     assert pretrain(job("a", *large, "pretrain.accumulation=4"))["steps"] == 3
 
 
+@pytest.mark.slow
 def test_accumulation_is_not_suggested_once_each_micro_batch_is_one_chain(job, monkeypatch):
     limit_memory(monkeypatch, 0)
     with pytest.raises(InputError, match="More accumulation cannot help"):
@@ -257,6 +271,7 @@ def test_asking_for_a_gpu_that_is_not_there():
         choose_device("cuda")
 
 
+@pytest.mark.slow
 @needs_gpu
 def test_cuda_trains_as_the_cpu_does(job):
     on_cpu = pretrain(job("a", *EXACT))
