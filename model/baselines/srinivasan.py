@@ -1,4 +1,4 @@
-"""Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's vector and the ending's."""
+"""Implements Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's and ending's vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -6,17 +6,23 @@ from torch import Tensor, nn
 from common.cases import Case
 from common.errors import InputError
 from common.job import Job
-from model.baselines.small_network import EachEnding, SmallNetwork
+from model.baselines.small_network import SmallNetwork
 from model.data.chains import Chain
 from model.folder import load_model
-from model.networks.encoder import HierarchicalEncoder
-from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.hierarchical import HierarchicalEncoder, HierarchicalNetwork
 
 DROPOUT = 0.3
 
 
+class EachEnding(nn.Sequential):
+    """Takes cases that are each one tensor, with a row for each ending."""
+
+    def forward(self, cases: list[Tensor]) -> Tensor:
+        return super().forward(torch.cat(cases))
+
+
 class Srinivasan(SmallNetwork):
-    passes, learning_rate = 10, 1e-3
+    epochs, learning_rate = 10, 1e-3
 
     def __init__(self, job: Job, seed: int = 0) -> None:
         super().__init__(job)

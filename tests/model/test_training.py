@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import signal
 from dataclasses import replace
@@ -22,14 +21,13 @@ from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import NetworkSettings, TrainSettings
 from model.training.checkpoints import load_checkpoint
-from model.training.heldout import Heldout
-from model.training.muon import Muon
-from model.training.optimizers import Updater, rate_factor
+from model.training.heldout import HeldoutSet
+from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
 from model.training.trainer import Trainer
 from tests.helpers import TINY, folder, wait_for
+from tests.model.networks import needs_gpu
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
 
 
@@ -66,6 +64,7 @@ def after_step(monkeypatch, number, action):
     monkeypatch.setattr(Trainer, "step", hooked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "request_"), [("adamw", signal.SIGTERM), ("muon", signal.SIGINT), ("adadelta", signal.SIGTERM)]
 )
@@ -80,6 +79,7 @@ def test_a_signal_checkpoints_and_resuming_gives_the_same_bytes(job, monkeypatch
     assert weights(stopped) == weights(calm)
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, capsys):
     training = job("a", "pretrain.checkpoint_steps=5")
     pretrain(training)
@@ -91,6 +91,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, capsys):
     assert weights(training) == expected
 
 
+@pytest.mark.slow
 def test_checkpoints_are_also_written_by_time(job):
     training = job("a")
     training.settings["pretrain"]["checkpoint_seconds"] = 0
@@ -98,6 +99,7 @@ def test_checkpoints_are_also_written_by_time(job):
     assert [path.name[:15] for path in checkpoints(training)] == ["step-0000000011", "step-0000000012"]
 
 
+@pytest.mark.slow
 def test_kill_9_then_the_same_bytes(job):
     calm, killed = (job(name, "pretrain.steps=50", "pretrain.checkpoint_steps=3") for name in "ab")
     forked = Preload(("torch", "torch._dynamo")).start
@@ -111,6 +113,7 @@ def test_kill_9_then_the_same_bytes(job):
     assert weights(killed) == weights(calm)
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(job, monkeypatch):
     training = job("a", "pretrain.checkpoint_steps=4")
     after_step(monkeypatch, 8, lambda trainer: trainer.network.encoder.start.data.fill_(torch.nan))
@@ -125,6 +128,7 @@ def assert_same_weights(first, second):
     )
 
 
+@pytest.mark.slow
 def test_accumulation_changes_no_update(job):
     whole, split = job("a", *EXACT), job("b", *EXACT, "pretrain.accumulation=5")
     pretrain(whole)
@@ -132,8 +136,9 @@ def test_accumulation_changes_no_update(job):
     assert_same_weights(whole, split)
 
 
+@pytest.mark.slow
 def test_two_gloo_processes_train_as_one_does(job):
-    """With batches so small that some steps leave a process idle, or hold no context."""
+    """The batches are so small that some steps leave a process idle, or hold no context."""
     one, two = (
         job("a", *EXACT, "pretrain.batch_pairs=9"),
         job("b", *EXACT, "pretrain.batch_pairs=9", "compute.processes=2"),
@@ -144,6 +149,7 @@ def test_two_gloo_processes_train_as_one_does(job):
     assert_same_weights(one, two)
 
 
+@pytest.mark.slow
 def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     training = job("a", "pretrain.steps=40", "pretrain.log_steps=10", "pretrain.heldout_steps=20")
     pretrain(training)
@@ -156,12 +162,13 @@ def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     assert "held-out perplexity" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_best_held_out_weights_are_kept_beside_the_last(job, monkeypatch):
     steady = ["pretrain.decay=0", "pretrain.heldout_steps=4"]
     shorter, longer = job("a", *steady, "pretrain.steps=8"), job("b", *steady)
     pretrain(shorter)
     perplexities = iter([30.0, 20.0, 25.0, 25.0])
-    monkeypatch.setattr(Heldout, "measure", lambda *_: {"perplexity": next(perplexities)})
+    monkeypatch.setattr(HeldoutSet, "measure", lambda *_: {"perplexity": next(perplexities)})
     pretrain(longer)
     best = Path(longer.output, "best")
     assert json.loads((best / "heldout.json").read_text()).items() >= {"step": 8, "perplexity": 20.0}.items()
@@ -173,6 +180,7 @@ def continuing(earlier, later):
     return replace(later, inputs={"pairs": later.inputs["pairs"], "continued": earlier.output})
 
 
+@pytest.mark.slow
 def test_a_finished_model_trained_further_is_the_longer_run(job):
     shorter, longer = job("a", "pretrain.decay=0", "pretrain.steps=5"), job("b", "pretrain.decay=0")
     further = continuing(shorter, job("c", "pretrain.decay=0"))
@@ -183,6 +191,7 @@ def test_a_finished_model_trained_further_is_the_longer_run(job):
         pretrain(continuing(longer, job("d")))
 
 
+@pytest.mark.slow
 def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job, capsys):
     earlier = job("a")
     before = pretrain(earlier)
@@ -191,6 +200,7 @@ def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job
     assert "take all 12 steps with a new optimizer" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, capsys):
     earlier = job("a")
     pretrain(earlier)
@@ -209,32 +219,32 @@ def limit_memory(monkeypatch, pairs):
     monkeypatch.setattr(HierarchicalNetwork, "forward", limited)
 
 
-def test_running_out_of_memory_names_an_accumulation_that_fits(job, monkeypatch):
+@pytest.mark.slow
+def test_running_out_of_memory_suggests_twice_the_accumulation(job, monkeypatch):
     limit_memory(monkeypatch, 60)
     large = ["pretrain.batch_pairs=150", "pretrain.steps=3"]
-    with pytest.raises(InputError, match="ran out of memory at step 1") as refusal:
-        pretrain(job("a", *large))
-    (advice,) = re.findall(r"--set (pretrain.accumulation=\d+)", str(refusal.value))
-    assert advice == "pretrain.accumulation=4"
-    assert pretrain(job("a", *large, advice))["steps"] == 3
+    with pytest.raises(InputError, match=r"ran out of memory at step 1 .*--set pretrain\.accumulation=4,"):
+        pretrain(job("a", *large, "pretrain.accumulation=2"))
+    assert pretrain(job("a", *large, "pretrain.accumulation=4"))["steps"] == 3
 
 
-def test_a_network_that_no_accumulation_fits_is_told_so(job, monkeypatch):
+@pytest.mark.slow
+def test_accumulation_is_not_suggested_once_each_micro_batch_is_one_chain(job, monkeypatch):
     limit_memory(monkeypatch, 0)
-    with pytest.raises(InputError, match="even with one chain at a time"):
-        pretrain(job("a"))
+    with pytest.raises(InputError, match="More accumulation cannot help"):
+        pretrain(job("a", "pretrain.accumulation=1000"))
 
 
 def test_the_schedule():
     settings = TrainSettings(steps=10, warmup_steps=2, decay=0.4)
-    assert [rate_factor(step, settings) for step in range(10)] == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+    assert [lr_factor(step, settings) for step in range(10)] == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
 def test_l1_and_l2_are_the_gradients_of_their_penalties():
     network = HierarchicalNetwork(NetworkSettings(), 9)
     weight = network.embedding
     weight.grad = torch.zeros_like(weight)
-    Updater(network, TrainSettings(l1=0.1, l2=0.2), Hardware(torch.device("cpu")))._add_penalties()
+    OptimizerGroup(network, TrainSettings(l1=0.1, l2=0.2), Hardware(torch.device("cpu")))._add_penalties()
     torch.testing.assert_close(
         weight.grad, *torch.autograd.grad(0.1 * weight.abs().sum() + 0.2 * weight.square().sum(), weight)
     )
@@ -261,6 +271,7 @@ def test_asking_for_a_gpu_that_is_not_there():
         choose_device("cuda")
 
 
+@pytest.mark.slow
 @needs_gpu
 def test_cuda_trains_as_the_cpu_does(job):
     on_cpu = pretrain(job("a", *EXACT))
