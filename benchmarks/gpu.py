@@ -24,8 +24,8 @@ from common import files
 from common.errors import InputError
 from common.job import Job
 from common.tables import read_cases
-from flows.configuration.sections import by_section
-from flows.configuration.settings import load_settings
+from flows.config.load import load_settings
+from flows.config.schema import by_section
 from model.bpe import train_bpe
 from model.data.batches import GPU_BUCKET_COST
 from model.data.loader import Loader
@@ -164,7 +164,7 @@ def main() -> None:
     sections = by_section(settings, ["bpe", "network", "pretrain", "finetune", "compute"])
     inputs = {stage: files.absolute(getattr(arguments, stage)) for stage in ("pairs", "stories", "cloze")}
     with tempfile.TemporaryDirectory() as tokenizer:
-        job = Job("", tokenizer, sections, {**inputs, "bpe": tokenizer})
+        job = Job("", tokenizer, settings=sections, inputs={**inputs, "bpe": tokenizer})
         benchmark = Benchmark(job)
         device = benchmark.hardware.device
         figures = {

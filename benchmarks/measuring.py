@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import psutil
 
 from common import files
-from common.identity import ROOT, library_version
-from flows.build import started
-from flows.configuration.request import Request
-from flows.configuration.sources import SAMPLE
+from common.versions import ROOT, library_version
+from flows.config.request import Request
+from flows.config.sources import SAMPLE
+from flows.engine.runner import start_run
 
 SAMPLE_SECONDS = 0.05
 
@@ -61,10 +61,10 @@ def cost_of_children(work: Callable[[], object]) -> Cost:
 
 def build(request: Request) -> dict[str, str]:
     """Builds the stages without Prefect, and returns each one's folder."""
-    with started(request, lambda event: None, check=False) as builder:
-        for stage in builder.plan.stages:
-            builder.build(stage, lambda event: None)
-        return builder.folders()
+    with start_run(request, lambda event: None, preflight=False) as runner:
+        for stage in runner.plan.stages:
+            runner.build(stage, lambda event: None)
+        return runner.folders()
 
 
 def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environment: str) -> None:

@@ -14,7 +14,7 @@ from benchmarks.measuring import build, command_line, medians, record
 from common.cases import Case
 from common.tables import read_set
 from flows.api import load_system
-from flows.configuration.request import Request
+from flows.config.request import Request
 from model.evaluation.system import by_case
 from model.pretrained.hub import HubModel
 from model.pretrained.nli import LABELS

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import command_line, medians, record, run_python
-from common.identity import ROOT
+from common.versions import ROOT
 
 
 def two_runs(checkout: Path, data: str) -> dict[str, float]:
@@ -16,7 +16,12 @@ def two_runs(checkout: Path, data: str) -> dict[str, float]:
         arguments = ["run", "--data", data, "--store", f"{scratch}/store"]
         for state in ("from_nothing", "cached"):
             began = time.perf_counter()
-            run_python("from flows.cli import main; main()", *arguments, checkout=checkout, PREFECT_HOME=scratch)
+            run_python(
+                "import runpy; runpy.run_module('flows.cli', run_name='__main__')",
+                *arguments,
+                checkout=checkout,
+                PREFECT_HOME=scratch,
+            )
             seconds[state] = time.perf_counter() - began
     return seconds
 

@@ -16,8 +16,8 @@ from benchmarks.measuring import build, command_line, cost_of_children, medians,
 from benchmarks.steps import TimedTraining, peak_gflops
 from common import files
 from common.job import Job
-from flows.configuration.request import Request
-from flows.execution.jobs import follow, local_worker
+from flows.config.request import Request
+from flows.engine.jobs import follow, start_worker
 from model.data.batches import Batcher
 from model.data.chains import Chain, ChainStream, PairSource, sources_in
 from model.data.loader import Loader, StepData
@@ -61,10 +61,15 @@ def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float
         for copy in range(1, copies):
             shard.with_stem(f"{shard.stem}{copy}").symlink_to(shard)
     settings = {"network": vars(NETWORK), "pretrain": vars(replace(SETTINGS, steps=12, heldout_pairs=256))}
-    job = Job("model.training.stages.pretrain", str(corpus / "out"), settings, {**folders, "pairs": str(corpus)})
+    job = Job(
+        "model.training.stages.pretrain",
+        str(corpus / "out"),
+        settings=settings,
+        inputs={**folders, "pairs": str(corpus)},
+    )
 
     def train() -> None:
-        with local_worker(job) as worker:
+        with start_worker(job) as worker:
             follow(worker, lambda event: None)
 
     return cost_of_children(train).megabytes

@@ -1,6 +1,6 @@
 """The job that a stage's function is given, and the folders that it may fill."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, TypeVar
 
 Section = TypeVar("Section")
@@ -62,7 +62,8 @@ class Job(Config):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"subjobs": list(map(cls.from_json, fields["subjobs"]))})
+        job = cls(**fields)
+        return replace(job, subjobs=list(map(cls.from_json, fields["subjobs"])))
 
     @property
     def work(self) -> str:

@@ -77,22 +77,21 @@ def full_pipeline(
         _without_credentials(),
         Terminal("checking the input") as terminal,
         Tracker(terminal) as tracker,
-        start_run(request, partial(tracker.listen, "checks")) as runner,
+        start_run(request, partial(tracker.listen, "checks")) as run,
     ):
         futures: dict[str, PrefectFuture] = {}
-        for stage in runner.plan.stages:
-            upstream = [futures[earlier] for earlier in runner.waits_for(stage)]
-            stage_task = task(
-                _build_stage, name=stage.name, task_run_name=stage.name, cache_policy=NO_CACHE, persist_result=False
-            )
-            futures[stage.name] = stage_task.submit(stage.name, runner, tracker, wait_for=upstream)
+        for stage in run.plan.stages:
+            upstream = [futures[earlier] for earlier in run.waits_for(stage)]
+            stage_task = _build_stage.with_options(name=stage.name, task_run_name=stage.name)
+            futures[stage.name] = stage_task.submit(stage.name, run, tracker, wait_for=upstream)
         for future in as_completed(list(futures.values())):
             if future.state.is_failed():
                 future.result()
-        tracker.publish_tables(runner.folders())
-        return runner.folders()
+        tracker.publish_tables(run.folders())
+        return run.folders()
 
 
+@task(cache_policy=NO_CACHE, persist_result=False)
 def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
     with _without_credentials():
         ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))

@@ -7,7 +7,7 @@ from typing import Any
 
 from sentencepiece import SentencePieceProcessor
 
-from common.text import plain
+from common.text import normalize_text
 
 PAD, UNKNOWN, START, END = range(4)
 # As `max_tokens`, it keeps every sentence whole.
@@ -38,7 +38,7 @@ class Tokenizer:
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
         """Returns each sentence's token ids, truncated to `max_tokens` with the END token included."""
-        texts = [plain(sentence[: 32 * max_tokens]) for sentence in sentences]
+        texts = [normalize_text(sentence[: 32 * max_tokens]) for sentence in sentences]
         return [[*ids[: max_tokens - 1], END] for ids in self._processor.encode(texts)]
 
     def decode(self, tokens: list[int]) -> str:

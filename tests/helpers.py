@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from flows.engine.runner import start_run
 from flows.config.request import Request
 from flows.config.sources import SAMPLE_NAME
 from flows.engine.plan import Plan
+from flows.engine.runner import start_run
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent

@@ -3,7 +3,6 @@
 import json
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
-from pkgutil import resolve_name
 
 import pytest
 

@@ -54,7 +54,9 @@ def test_no_import_escapes_the_cache_keys(graph):
 
 def test_no_test_imports_another():
     imports = (line for path in (ROOT / "tests").rglob("*.py") for line in path.read_text().splitlines())
-    assert [line for line in imports if re.match(r"\s*(from|import) tests\S*[. ](import )?(test_|conftest)", line)] == []
+    assert [
+        line for line in imports if re.match(r"\s*(from|import) tests\S*[. ](import )?(test_|conftest)", line)
+    ] == []
 
 
 def python(folder, *arguments):

@@ -3,18 +3,18 @@
 import inspect
 
 import typer
-import storycloze
 
+import storycloze
 from common.settings import settings_of
 from common.tables import PAIRS
 from flows.api import compare, export_system, load_system
 from flows.cli.main import app
+from flows.config.load import PRESETS
 from flows.config.request import Request
 from flows.config.schema import FIELDS, TABLES
-from flows.config.load import PRESETS
-from flows.harness import HarnessModel
-from flows.flow import full_pipeline
 from flows.engine.plan import Plan
+from flows.flow import full_pipeline
+from flows.harness import HarnessModel
 from model.api import StoryModel
 from model.evaluation.results import PREDICTIONS
 from model.evaluation.rules import RULES

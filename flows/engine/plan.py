@@ -62,8 +62,8 @@ class Plan:
             self.read_files(stage)
         validate_stages(self.graph, built, self.raw_files)
 
-    def upstream(self, stage: Stage) -> list[str]:
-        return [] if stage.name in self.used else stage.needs
+    def upstream(self, stage: Stage) -> Sequence[str]:
+        return () if stage.name in self.used else stage.needs
 
     def read_files(self, stage: Stage) -> dict[str, str]:
         """Takes the stage's raw files as they are now. Returns a stamp for each file of the user's that it reads."""

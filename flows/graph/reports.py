@@ -43,7 +43,7 @@ def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
 def _unavailable_built_in_model(stages: list[Stage]) -> str:
     """Returns a skip reason if a built-in model cannot be downloaded. The plan refuses a user's own."""
     models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
-    return models[0].why_out_of_reach() if models else ""
+    return models[0].skip_reason() if models else ""
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:

@@ -41,10 +41,10 @@ UNKEYED_MODULES = {
     "common.parallel",
     "common.settings",
     "common.stopping",
+    "model.diagnostics",
     "model.evaluation.registry",
-    "model.gpus",
+    "model.training.distributed",
     "model.training.monitor",
-    "model.training.team",
     "pipelines.beam.runners",
 }
 # A call to one of these is only a message.

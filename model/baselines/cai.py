@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
 from model.networks.layers import BiLstm
@@ -57,9 +57,9 @@ class AttentiveReader(nn.Module):
 class Cai(SmallNetwork):
     epochs, learning_rate = 8, 3e-3
 
-    def __init__(self, job: Job, seed: int = 0) -> None:
-        super().__init__(job)
-        self._vectors, self.seed = WordVectors(job.inputs["vectors"]), seed
+    def __init__(self, config: Config, seed: int = 0) -> None:
+        super().__init__(config)
+        self._vectors, self.seed = WordVectors(config.inputs["vectors"]), seed
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:

@@ -6,7 +6,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.settings import CnnSettings
 from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
@@ -25,9 +25,9 @@ class _EachPaddedEnding(nn.Sequential):
 class Cnn(SmallNetwork):
     learning_rate = 3e-3
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        settings, self._vectors = job.section("cnn", CnnSettings), WordVectors(job.inputs["vectors"])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        settings, self._vectors = config.section("cnn", CnnSettings), WordVectors(config.inputs["vectors"])
         self._filters, self.epochs, self.seed = settings.filters, settings.passes, settings.seed
         self.note = self._vectors.note
 

@@ -4,16 +4,16 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import Scores, System, endings_of
 
 
 class WordSimilarity(System):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._vectors = WordVectors(job.inputs["vectors"])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._vectors = WordVectors(config.inputs["vectors"])
         self.note = self._vectors.note
 
     def score(self, cases: list[Case]) -> Scores:
@@ -34,7 +34,7 @@ class MeanVector(DenseFeatures):
 
 
 class MeanEmbedding(Logistic):
-    def __init__(self, job: Job) -> None:
-        vectors = WordVectors(job.inputs["vectors"])
-        super().__init__(job, [MeanVector(vectors)])
+    def __init__(self, config: Config) -> None:
+        vectors = WordVectors(config.inputs["vectors"])
+        super().__init__(config, [MeanVector(vectors)])
         self.note = vectors.note

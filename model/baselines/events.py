@@ -11,7 +11,7 @@ from spacy.tokens import Doc
 
 from common.cases import Case
 from common.events import Progress
-from common.job import Job
+from common.job import Config
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import Learner, Scores
@@ -54,10 +54,10 @@ def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()
 
 
 class NarrativeChains(Learner):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self.sample_sentences = job.section("chains", ChainsSettings).sample_sentences
-        self._parser = load_tagger(job)
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.sample_sentences = config.section("chains", ChainsSettings).sample_sentences
+        self._parser = load_tagger(config)
         self._mentions: dict[str, list[Mention]] = {}
 
     def fit_text(self, passages: Iterator[list[str]]) -> None:

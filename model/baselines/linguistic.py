@@ -12,7 +12,7 @@ from spacy.tokens import Doc, Token
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import DenseFeatures, Learned, Logistic, TfIdf
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
@@ -50,8 +50,8 @@ def polarity_of(sentiment: float) -> str:
 
 
 class SentenceAnalyser:
-    def __init__(self, job: Job) -> None:
-        self._job, self._tagger, self._lexicon = job, load_tagger(job, "parser"), SentimentIntensityAnalyzer()
+    def __init__(self, config: Config) -> None:
+        self._config, self._tagger, self._lexicon = config, load_tagger(config, "parser"), SentimentIntensityAnalyzer()
         self._stories: list[list[Sentence]] = []
 
     def analyse_cases(self, cases: list[Case]) -> list[tuple[list[Sentence], Sentence]]:
@@ -62,8 +62,8 @@ class SentenceAnalyser:
 
     def training_stories(self) -> list[list[Sentence]]:
         if not self._stories:
-            sentences = self._job.section("chains", ChainsSettings).sample_sentences
-            chains = sample_chains(sources_in(self._job.inputs["stories"], "train"), sentences)
+            sentences = self._config.section("chains", ChainsSettings).sample_sentences
+            chains = sample_chains(sources_in(self._config.inputs["stories"], "train"), sentences)
             self._stories = self._analyse_passages([[*chain.context, chain.targets[-1][1]] for chain in chains])
         return self._stories
 
@@ -119,9 +119,9 @@ def _trajectories(story: list[Sentence]) -> list[str]:
 
 
 class ChaturvediFeatures(DenseFeatures):
-    def __init__(self, job: Job, vectors: WordVectors) -> None:
+    def __init__(self, config: Config, vectors: WordVectors) -> None:
         super().__init__()
-        self._analyser, self._vectors = SentenceAnalyser(job), vectors
+        self._analyser, self._vectors = SentenceAnalyser(config), vectors
 
     def learn_from_text(self) -> Learned:
         stories = [story for story in self._analyser.training_stories() if len(story) > 1]
@@ -173,9 +173,9 @@ def _sentiment_features(story: list[Sentence], ending: Sentence, learned: Learne
 class Chaturvedi(Logistic):
     """Chaturvedi et al. 2017 use the sequence of events, the sentiment trajectory and the topic."""
 
-    def __init__(self, job: Job) -> None:
-        vectors = WordVectors(job.inputs["vectors"])
-        super().__init__(job, [ChaturvediFeatures(job, vectors), TfIdf()])
+    def __init__(self, config: Config) -> None:
+        vectors = WordVectors(config.inputs["vectors"])
+        super().__init__(config, [ChaturvediFeatures(config, vectors), TfIdf()])
         self.note = vectors.note
 
 
@@ -184,9 +184,9 @@ def _parts(sentence: Sentence, relation: str) -> list[str]:
 
 
 class LinFeatures(DenseFeatures):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self._analyser = SentenceAnalyser(job)
+        self._analyser = SentenceAnalyser(config)
 
     def learn_from_text(self) -> Learned:
         stories = self._analyser.training_stories()
@@ -218,5 +218,5 @@ def _relation_features(story: list[Sentence], ending: Sentence, learned: Learned
 class Lin(Logistic):
     """Lin et al. 2017 weigh three kinds of relation between the parts of an ending and its story."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, [LinFeatures(job)])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, [LinFeatures(config)])

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from common.cases import Case, right_choices
-from common.job import Job
+from common.job import Config
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
 
@@ -63,8 +63,8 @@ class DenseFeatures(Features):
 
 
 class Logistic(Learner):
-    def __init__(self, job: Job, features: list[Features]) -> None:
-        super().__init__(job)
+    def __init__(self, config: Config, features: list[Features]) -> None:
+        super().__init__(config)
         self.features = features
 
     def fit(self, cases: list[Case], answers: list[int]) -> None:
@@ -118,5 +118,5 @@ class TfIdf(Features):
 
 
 class BagOfWords(Logistic):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, [TfIdf()])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, [TfIdf()])

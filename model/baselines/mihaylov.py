@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from spacy.tokens import Doc
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.baselines.tagging import load_tagger
 from model.baselines.vectors import WordVectors
@@ -18,9 +18,9 @@ CLOSEST_WORDS = (1, 2, 3, 5)
 
 
 class Similarities(DenseFeatures):
-    def __init__(self, job: Job, vectors: WordVectors) -> None:
+    def __init__(self, config: Config, vectors: WordVectors) -> None:
         super().__init__()
-        self._tagger, self._vectors = load_tagger(job, "parser", "lemmatizer"), vectors
+        self._tagger, self._vectors = load_tagger(config, "parser", "lemmatizer"), vectors
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         stories = self._tagger.pipe(" ".join(case.context) for case in cases)
@@ -43,7 +43,7 @@ class Similarities(DenseFeatures):
 
 
 class Mihaylov(Logistic):
-    def __init__(self, job: Job) -> None:
-        vectors = WordVectors(job.inputs["vectors"])
-        super().__init__(job, [Similarities(job, vectors)])
+    def __init__(self, config: Config) -> None:
+        vectors = WordVectors(config.inputs["vectors"])
+        super().__init__(config, [Similarities(config, vectors)])
         self.note = vectors.note

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from common.cases import Case
 from common.errors import InputError
-from common.job import Job
+from common.job import Config
 from model.baselines.small_network import SmallNetwork
 from model.data.chains import Chain
 from model.folder import load_model
@@ -24,9 +24,9 @@ class EachEnding(nn.Sequential):
 class Srinivasan(SmallNetwork):
     epochs, learning_rate = 10, 1e-3
 
-    def __init__(self, job: Job, seed: int = 0) -> None:
-        super().__init__(job)
-        network, tokenizer = load_model(job.inputs["finetune"], job.users_files)
+    def __init__(self, config: Config, seed: int = 0) -> None:
+        super().__init__(config)
+        network, tokenizer = load_model(config.inputs["finetune"], config.user_files)
         if not isinstance(network, HierarchicalNetwork) or not isinstance(network.encoder, HierarchicalEncoder):
             raise InputError("srinivasan needs sentence vectors: give it the network.architecture hierarchical.")
         self._network, self._batcher = network, network.scoring_batcher(tokenizer, torch.device("cpu"))

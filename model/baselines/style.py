@@ -8,7 +8,7 @@ from sklearn.feature_extraction import DictVectorizer
 from spacy.tokens import Doc
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import Features, Learned, Logistic
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import endings_of
@@ -29,8 +29,8 @@ def style_features(ending: Doc) -> Counter[str]:
 class StyleFeatures(Features):
     """Keeps the features seen at least five times, each divided by its largest value in training."""
 
-    def __init__(self, job: Job) -> None:
-        self._tagger = load_tagger(job, "parser", "lemmatizer")
+    def __init__(self, config: Config) -> None:
+        self._tagger = load_tagger(config, "parser", "lemmatizer")
         self._cache: dict[str, Counter[str]] = {}
 
     def learn(self, cases: list[Case]) -> Learned:
@@ -51,5 +51,5 @@ class StyleFeatures(Features):
 
 
 class Style(Logistic):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, [StyleFeatures(job)])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, [StyleFeatures(config)])

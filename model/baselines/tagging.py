@@ -2,9 +2,9 @@
 
 import spacy
 
-from common.job import Job
+from common.job import Config
 from model.baselines.settings import TaggerSettings
 
 
-def load_tagger(job: Job, *without: str) -> spacy.Language:
-    return spacy.load(job.section("tagger", TaggerSettings).model, exclude=["ner", *without])
+def load_tagger(config: Config, *without: str) -> spacy.Language:
+    return spacy.load(config.section("tagger", TaggerSettings).model, exclude=["ner", *without])

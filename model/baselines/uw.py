@@ -3,15 +3,15 @@
 import numpy as np
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.evaluation.neural import Neural
 
 
 class LikelihoodFeatures(DenseFeatures):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self._model = Neural(job)
+        self._model = Neural(config)
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         """Returns log p(ending | story), log p(ending), and their difference."""
@@ -21,12 +21,12 @@ class LikelihoodFeatures(DenseFeatures):
 
 
 class LanguageModelFeatures(Logistic):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, [LikelihoodFeatures(job)])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, [LikelihoodFeatures(config)])
 
 
 class Combined(Logistic):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, config: Config) -> None:
         from model.baselines.style import StyleFeatures  # It needs spaCy, which the other system here does not.
 
-        super().__init__(job, [StyleFeatures(job), LikelihoodFeatures(job)])
+        super().__init__(config, [StyleFeatures(config), LikelihoodFeatures(config)])

@@ -17,12 +17,13 @@ from common.job import Counts, Job
 from common.tables import read_table, write_table
 from model.baselines.settings import VectorsSettings
 from model.data.chains import sample_chains, sources_in
-from model.evaluation.saved import describe_system
+from model.evaluation.registry import SystemConfig, SystemSpec
+from model.evaluation.saved import write_description
 from model.tokenizer import words_of
 
 VECTORS_FILE = "vectors.parquet"
 # What the folder is, as a model.
-SCORER = "model.baselines.embeddings.WordSimilarity"
+SYSTEM = SystemSpec("word-similarity", scorer="word-similarity")
 Vectors = tuple[list[str], np.ndarray]
 
 
@@ -37,7 +38,7 @@ def make_vectors(job: Job) -> Counts:
         origin, (words, matrix) = f"learned from the {source}, not GloVe", _learn(job, settings)
     table = pa.table({"word": words, "vector": list(matrix.astype(np.float32))}, metadata={"origin": origin})
     write_table(f"{job.output}/{VECTORS_FILE}", [table], table.schema)
-    describe_system(job.output, SCORER, {}, inputs={"vectors": "."})
+    write_description(job.output, SystemConfig(system=SYSTEM, inputs={"vectors": "."}))
     return {"words": len(words), "width": matrix.shape[1]}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.evaluation.generation import beam_search
@@ -24,10 +24,12 @@ from model.settings import ComputeSettings, EvaluateSettings
 class Neural(System):
     sees_parts = True
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        network, tokenizer = load_model(job.inputs["finetune"], job.users_files)
-        self.batcher = network.scoring_batcher(tokenizer, choose_device(job.section("compute", ComputeSettings).device))
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        network, tokenizer = load_model(config.inputs["finetune"], config.user_files)
+        self.batcher = network.scoring_batcher(
+            tokenizer, choose_device(config.section("compute", ComputeSettings).device)
+        )
         self.network = network.to(self.batcher.device)
 
     @torch.no_grad()

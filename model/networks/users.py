@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from common.errors import InputError, is_passing
-from common.user_code import UsersClass, faults_explained
+from common.errors import InputError, is_retryable
+from common.user_code import UserClass, explain_user_errors
 from model.data.batches import Batch
 from model.diagnostics import is_out_of_memory
 from model.networks.base import DecoderOutput, Generative
@@ -17,10 +17,10 @@ class UsersNetwork(Generative):
 
     flat = True
 
-    def __init__(self, settings: NetworkSettings, vocab_size: int, code: UsersClass) -> None:
+    def __init__(self, settings: NetworkSettings, vocab_size: int, code: UserClass) -> None:
         super().__init__(settings, vocab_size)
         self.code = code
-        with faults_explained(code.url, _is_environment_error):
+        with explain_user_errors(code.url, _is_environment_error):
             self.module = code.kind(vocab_size, **settings.options)
             if not isinstance(self.module, nn.Module) or not list(self.module.parameters()):
                 raise InputError(f"{code.kind.__name__} is no torch.nn.Module with weights")
@@ -39,7 +39,7 @@ class UsersNetwork(Generative):
         return (weights * losses).sum(), losses.detach()
 
     def _logits(self, tokens: Tensor) -> Tensor:
-        with faults_explained(self.code.url, _is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
+        with explain_user_errors(self.code.url, _is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
             logits, expected = self.module(tokens.contiguous()), [*tokens.shape, self.vocab_size]
             if not isinstance(logits, Tensor) or list(logits.shape) != expected:
                 found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
@@ -63,4 +63,4 @@ class UsersNetwork(Generative):
 
 
 def _is_environment_error(error: BaseException) -> bool:
-    return is_passing(error) or is_out_of_memory(error)
+    return is_retryable(error) or is_out_of_memory(error)

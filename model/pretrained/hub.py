@@ -138,5 +138,5 @@ class HubModel:
 
 
 def hub_models(sections: dict[str, dict[str, Any]]) -> list[HubModel]:
-    """Returns the pretrained models that a job's settings name."""
+    """Returns the pretrained models that a config's settings name."""
     return [HubModel(section, sections[section]["model"]) for section in HUB_SECTIONS if section in sections]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.pretrained.nli import Entailment
 
@@ -20,9 +20,9 @@ class EndingStates(DenseFeatures):
 class TunedEntailment(Logistic):
     sees_parts = True
 
-    def __init__(self, job: Job) -> None:
-        self._model = Entailment(job)
-        super().__init__(job, [EndingStates(self._model)])
+    def __init__(self, config: Config) -> None:
+        self._model = Entailment(config)
+        super().__init__(config, [EndingStates(self._model)])
         self.note, self.contaminated = self._model.note, self._model.contaminated
 
     def truncates(self, case: Case) -> bool:

@@ -8,7 +8,7 @@ import transformers
 from safetensors import SafetensorError
 
 from common.errors import InputError
-from common.job import Job
+from common.job import Config
 from model.pretrained.hub import HubModel
 from model.pretrained.settings import LmSettings
 
@@ -28,25 +28,25 @@ def from_pretrained(auto_class: Any, model: HubModel, **options: Any) -> Any:
         ) from None
 
 
-def lm_hub_model(job: Job) -> HubModel:
-    return HubModel("lm", job.section("lm", LmSettings).model)
+def lm_hub_model(config: Config) -> HubModel:
+    return HubModel("lm", config.section("lm", LmSettings).model)
 
 
-def check(job: Job) -> None:
-    from_pretrained(transformers.AutoConfig, lm_hub_model(job))
+def check(config: Config) -> None:
+    from_pretrained(transformers.AutoConfig, lm_hub_model(config))
 
 
-def load_lm(job: Job) -> Any:
+def load_lm(config: Config) -> Any:
     return from_pretrained(
-        transformers.AutoModelForCausalLM, lm_hub_model(job), dtype=torch.float32, use_safetensors=True
+        transformers.AutoModelForCausalLM, lm_hub_model(config), dtype=torch.float32, use_safetensors=True
     )
 
 
 class LmTokenizer:
     """Encodes sentences as they stand in running text: after a space, and with no EOS token."""
 
-    def __init__(self, job: Job) -> None:
-        self._tokenizer = from_pretrained(transformers.AutoTokenizer, lm_hub_model(job))
+    def __init__(self, config: Config) -> None:
+        self._tokenizer = from_pretrained(transformers.AutoTokenizer, lm_hub_model(config))
         candidates = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
         self.start = next(token for token in candidates if token is not None)
         # Whether the model was trained to find that token before every text. GPT-2 was not.

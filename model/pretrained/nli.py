@@ -10,7 +10,7 @@ from torch import Tensor
 
 from common.cases import Case
 from common.errors import InputError
-from common.job import Job
+from common.job import Config
 from model.evaluation.rules import continuations
 from model.evaluation.system import Scores, System, by_case
 from model.hardware import choose_device, compute_dtype
@@ -37,11 +37,11 @@ class NliOutputs(NamedTuple):
     states: Tensor
 
 
-def _nli_hub_model(job: Job) -> HubModel:
+def _nli_hub_model(job: Config) -> HubModel:
     return HubModel("nli", job.section("nli", NliSettings).model)
 
 
-def check(job: Job) -> None:
+def check(job: Config) -> None:
     _label_columns(from_pretrained(transformers.AutoConfig, _nli_hub_model(job)), _nli_hub_model(job).name)
 
 
@@ -60,7 +60,7 @@ class Entailment(System):
 
     sees_parts = True
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Config) -> None:
         super().__init__(job)
         model, precision = _nli_hub_model(job), job.section("nli", NliSettings).precision
         config = from_pretrained(transformers.AutoConfig, model)

@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from common.cases import Case, join_text
-from common.job import Job
+from common.job import Config
 from model.evaluation.rules import Likelihood, continuations, language_model_scores
 from model.evaluation.system import Scores, System
 from model.folder import load_weights
@@ -36,18 +36,18 @@ class LmRequest(NamedTuple):
 class PretrainedLm(System):
     sees_parts = True
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self.lm, self.tokenizer = load_lm(job), LmTokenizer(job)
-        if "tune" in job.inputs:
-            load_weights(job.inputs["tune"], self.lm)
-        self.lm.to(choose_device(job.section("compute", ComputeSettings).device)).eval()
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.lm, self.tokenizer = load_lm(config), LmTokenizer(config)
+        if "tune" in config.inputs:
+            load_weights(config.inputs["tune"], self.lm)
+        self.lm.to(choose_device(config.section("compute", ComputeSettings).device)).eval()
         # As lm-evaluation-harness does, unless tuning has put the BOS token before every story.
-        self._add_bos = self.tokenizer.adds_bos or "tune" in job.inputs
+        self._add_bos = self.tokenizer.adds_bos or "tune" in config.inputs
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is predicted, and never read.
         self._max_tokens = context_length + 1 - self._add_bos
-        model = lm_hub_model(job)
+        model = lm_hub_model(config)
         self.note, self.contaminated = model.provenance(), model.is_contaminated()
         # By prompt and ending, log-probabilities with no story.
         self._unconditional: dict[tuple[str, str], float] = {}

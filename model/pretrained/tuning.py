@@ -9,14 +9,15 @@ from torch.nn import functional
 
 from common.job import Counts, Job
 from model.data.batches import Batch, Batcher
-from model.evaluation.saved import describe_system
+from model.evaluation.registry import SystemConfig, SystemSpec
+from model.evaluation.saved import write_description
 from model.folder import load_weights, save_weights
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
 from model.training.stages import train
 from model.training.trainer import TrainSpec
 
-SCORER = "model.pretrained.system.PretrainedLm"
+SYSTEM = SystemSpec("pretrained-lm-tuned", scorer="pretrained-lm")
 MAX_TOKENS = 128
 # A transformer's cost is in its tokens, so it can afford more buckets than an LSTM.
 BUCKET_COST = 60
@@ -66,6 +67,8 @@ def tune_spec(job: Job) -> TrainSpec:
 
     def save(folder: str) -> None:
         save_weights(folder, network.lm)
-        describe_system(folder, SCORER, {"lm": job.settings["lm"]}, inputs={"tune": "."})
+        write_description(
+            folder, SystemConfig(system=SYSTEM, settings={"lm": job.settings["lm"]}, inputs={"tune": "."})
+        )
 
     return TrainSpec(network, make_batcher, save, settings, "tune", "stories")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from torch import distributed
 
 from common import files
-from common.errors import InputError, PassingError
+from common.errors import InputError, TransientError
 from model.hardware import Hardware
 
 
@@ -29,7 +29,7 @@ def require_shared_folder(hardware: Hardware, work: str) -> None:
 def require_same_step(hardware: Hardware, step: int) -> None:
     steps = hardware.all_gather(step)
     if len(set(steps)) > 1:
-        raise PassingError(f"The training processes found different checkpoints: of steps {steps}.")
+        raise TransientError(f"The training processes found different checkpoints: of steps {steps}.")
 
 
 @contextmanager
@@ -39,5 +39,5 @@ def retry_if_rank_lost() -> Iterator[None]:
     except RuntimeError as error:
         # Gloo raises plain RuntimeErrors, which name its source files.
         if isinstance(error, distributed.DistError) or "gloo" in str(error).lower():
-            raise PassingError(f"Another training process was lost ({str(error).splitlines()[0]})") from None
+            raise TransientError(f"Another training process was lost ({str(error).splitlines()[0]})") from None
         raise

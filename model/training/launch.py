@@ -15,7 +15,7 @@ import psutil
 import torch
 
 from common import files, worker
-from common.errors import InputError, failure_of
+from common.errors import InputError, serialize_error
 from common.events import emit
 from common.job import Job
 from common.stopping import STOP_SIGNALS
@@ -80,10 +80,10 @@ def _torchrun(options: list[str], job_url: str) -> int:
         status = error.get_first_failure()[1].exitcode
         return status if status > 0 else 128 - status
     except (RendezvousError, DistError) as error:
-        emit("error", kind="passing", message=f"The rendezvous failed ({error!r}). Check that each machine is running.")
+        emit("error", kind="transient", message=f"The rendezvous failed ({error!r}). Check that each machine runs.")
         return 1
     except _BAD_OPTIONS as error:
-        emit("error", **failure_of(_options_error(options, error)))
+        emit("error", **serialize_error(_options_error(options, error)))
         return 2
     return 0
 

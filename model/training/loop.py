@@ -7,7 +7,7 @@ from threading import Event
 
 import torch
 
-from common.errors import InputError, PassingError, StageError
+from common.errors import InputError, StageError, TransientError
 from common.events import note
 from common.job import BEST, RESUME, Counts, Job
 from common.stopping import deferred_stop
@@ -65,7 +65,7 @@ class TrainingLoop:
         if stop.is_set() and stopping:
             raise StageError(f"Stopped at step {self.step}, after a checkpoint. The same command resumes.")
         if stopping:
-            raise PassingError(f"Another training process was stopped at step {self.step}, after a checkpoint.")
+            raise TransientError(f"Another training process was stopped at step {self.step}, after a checkpoint.")
 
     def _log(self, evaluating: bool, check_weights: bool) -> None:
         loss = self.trainer.read_loss()

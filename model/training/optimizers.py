@@ -1,4 +1,4 @@
-"""Turns gradients into an update: penalties, clipping, the schedule and the optimizer."""
+"""ResourceLimiter gradients into an update: penalties, clipping, the schedule and the optimizer."""
 
 from functools import partial
 

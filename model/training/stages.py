@@ -42,10 +42,10 @@ def finetune(job: Job) -> Counts:
 def starting_model(job: Job) -> tuple[Network, Tokenizer]:
     # A model's tokenizer comes from its own folder, so the two cannot be mismatched.
     if folder := job.inputs.get("continued") or job.inputs.get("pretrain"):
-        return load_model(folder, job.users_files)
+        return load_model(folder, job.user_files)
     tokenizer = load_tokenizer(job.inputs["bpe"])
     torch.manual_seed(job.section("pretrain", TrainSettings).seed)
-    return new_network(job.section("network", NetworkSettings), tokenizer, job.users_files), tokenizer
+    return new_network(job.section("network", NetworkSettings), tokenizer, job.user_files), tokenizer
 
 
 def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> TrainSpec:

@@ -42,14 +42,14 @@ SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
 VOCAB_SIZES, TOKEN_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
 
 
-def check(job: Job) -> None:
-    """Takes a step of each training in `trials.jobs`."""
+def check(job: Job, expects_gpu: bool) -> None:
+    """Takes a step of each training in the subjobs."""
     compute = job.section("compute", ComputeSettings)
-    if compute.device == "auto" and not torch.cuda.is_available() and job.settings["trials"]["expects_gpu"]:
+    if compute.device == "auto" and not torch.cuda.is_available() and expects_gpu:
         note(f"Training will run on the CPU, although this machine has an NVIDIA driver. {why_no_gpu()}.")
-    for training in job.settings["trials"]["jobs"]:
+    for training in job.subjobs:
         try:
-            with explain_out_of_memory(), closing(_Trial(Job(**training), compute)) as trial:
+            with explain_out_of_memory(), closing(_Trial(training, compute)) as trial:
                 trial.step()
                 if not math.isfinite(trial.trainer.read_loss()):
                     raise FloatingPointError("its loss is not finite")
@@ -58,8 +58,8 @@ def check(job: Job) -> None:
 
 
 def estimate(job: Job) -> Counts:
-    """Returns the cost of what is left of the one training in `trials.jobs`."""
-    (training,) = (Job(**training) for training in job.settings["trials"]["jobs"])
+    """Returns the cost of what is left of the one training in the subjobs."""
+    (training,) = job.subjobs
     with explain_out_of_memory(), closing(_Trial(training, job.section("compute", ComputeSettings))) as trial:
         for _ in range(WARM_UP_STEPS):
             trial.step()
@@ -105,7 +105,7 @@ def _train_spec(job: Job) -> TrainSpec:
         network, tokenizer = starting_model(job)
     else:
         tokenizer = SyntheticTokenizer(job.section("bpe", BpeSettings).vocab_size)
-        network = new_network(job.section("network", NetworkSettings), tokenizer, job.users_files)
+        network = new_network(job.section("network", NetworkSettings), tokenizer, job.user_files)
     return train_spec(job, "finetune" if "finetune" in job.settings else "pretrain", network, tokenizer)
 
 

@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from common import files
 from common.versions import versions_of
 from flows.config.sources import SAMPLE
 from flows.engine.docker import IMAGE_PACKAGES
-from flows.engine.jobs import job_file
 from pipelines.beam.runners import WORKER_PACKAGES
 from tests.helpers import build, plan
 
@@ -36,14 +36,13 @@ def main(image):
         build(f"{scratch}/store", stage)
         planned = plan(f"{scratch}/store", stage)
         artifacts = {name: artifact for name, artifact, _ in planned.statuses()}
-        job = replace(planned.job(planned.graph[stage], artifacts, f"{scratch}/inside"), identity=versions_of(names))
+        job = replace(planned.job(planned.graph[stage], artifacts, f"{scratch}/inside"), versions=versions_of(names))
         os.chmod(scratch, 0o777)
         container = buildah("from", f"storycloze-{image}")
         try:
-            with job_file(job) as path:
-                os.chmod(path, 0o644)
-                volumes = [f"--volume={place}:{place}" for place in (scratch, path, SAMPLE)]
-                print(buildah("run", *volumes, container, "--", "python", "-m", module, path))
+            files.write_json(path := f"{scratch}/job.json", asdict(job))
+            volumes = [f"--volume={place}:{place}" for place in (scratch, SAMPLE)]
+            print(buildah("run", *volumes, container, "--", "python", "-m", module, path))
             if image == "train":  # What Triton does on a GPU.
                 buildah("run", container, "--", "python", "-c", COMPILE_EXTENSION)
             user = buildah("run", container, "--", "id", "-u")

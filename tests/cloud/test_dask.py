@@ -6,7 +6,7 @@ from tests.helpers import artifact, build, contents
 def test_a_cluster_started_on_loopback_gives_the_same_bytes(built, tmp_path):
     build(tmp_path, "pairs", runner="DaskRunner")
     assert contents(tmp_path, "pairs") == contents(built, "pairs")
-    assert artifact(tmp_path, "pairs").manifest["runner"] == "DaskRunner"
+    assert artifact(tmp_path, "pairs").manifest.runner == "DaskRunner"
 
 
 def test_a_given_scheduler_spreads_the_work_over_its_processes(tmp_path):

@@ -45,6 +45,5 @@ def test_submitted_jobs_give_the_same_bytes(dataflow, built):
     assert [image["containerImage"] for image in pool["sdkHarnessContainerImages"]] == ["registry/worker"]
     assert {"Spread over workers", "Read, clean and split wikipedia"} <= set(job["transforms"])
     assert (
-        job["counters"]["kept/sentences"]
-        == artifact(built, "segment-wikipedia").manifest.counts["kept"]["sentences"]
+        job["counters"]["kept/sentences"] == artifact(built, "segment-wikipedia").manifest.counts["kept"]["sentences"]
     )

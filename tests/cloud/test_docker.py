@@ -1,14 +1,12 @@
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from common.errors import InputError, StageError
 from common.job import Job
-from flows.engine.docker import container_worker
-from flows.engine.jobs import follow
+from flows.engine.jobs import follow, start_worker
 from flows.server.local import free_port
 from tests.helpers import ROOT, artifact, build, contents
 
@@ -21,7 +19,7 @@ def test_training_in_the_image_gives_the_same_bytes(engine, store, built):
     assert contents(store, "finetune") == contents(built, "finetune")
     assert any(event["event"] == "progress" for event in events)
     container, made = engine.containers[-1], artifact(store, "finetune")
-    assert (container["User"], made.manifest["runner"]) == (f"{os.getuid()}:{os.getgid()}", "docker")
+    assert (container["User"], made.manifest.runner) == (f"{os.getuid()}:{os.getgid()}", "docker")
     assert (container["HostConfig"]["ShmSize"], container["HostConfig"]["Init"]) == (8 * 2**30, True)
     writable = {mount["Source"]: not mount["ReadOnly"] for mount in container["HostConfig"]["Mounts"]}
     inputs = [artifact(store, stage).url for stage in ("pretrain", "stories")]
@@ -77,7 +75,7 @@ def test_an_image_with_other_code_is_refused(edited_image, store):
 
 
 def test_a_failure_shows_the_last_lines(edited_image):
-    job = replace(Job("", ""), settings={"compute": {"device": "cpu", "torchrun": ()}})
     image = edited_image("model/training/launch.py", "raise SystemExit('libcudnn is missing')")
-    with pytest.raises(StageError, match=r"status 1\.\nlibcudnn is missing"), container_worker(job, image) as worker:
+    job = Job("", settings={"compute": {"device": "cpu", "torchrun": (), "image": image}})
+    with pytest.raises(StageError, match=r"status 1\.\nlibcudnn is missing"), start_worker(job, trains=True) as worker:
         follow(worker, print)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from string import Template
@@ -226,7 +227,9 @@ def test_the_pages_deployment_runs_on_postgresql_behind_a_login(shell, tmp_path)
     with postgresql() as address, serving(Handler) as refusing, ExitStack() as stack:
 
         def start(arguments, environment):
-            stack.callback(Process(["-m", "prefect", *arguments], environment, subprocess.DEVNULL).stop, 10)
+            process = Process(["prefect", *arguments], environment, fork=False)
+            threading.Thread(target=list, args=[process.lines()], daemon=True).start()
+            stack.callback(process.stop, 10)
 
         settings = {name: value.replace("@database", f"@{address}") for name, value in service["environment"].items()}
         # Creating a pool makes the server ask GitHub for the types of worker. Refused, it uses its own list.

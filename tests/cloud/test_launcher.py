@@ -11,7 +11,8 @@ import pytest
 from benchmarks import planning
 from benchmarks.stand_in_workers import COPIES
 from common import files
-from common.errors import serialize_error, is_retryable
+from common.errors import is_retryable, serialize_error
+from flows.store.artifact import Manifest
 from flows.store.store import Store
 from pipelines.preview import sentences_in
 from tests.helpers import storycloze
@@ -46,7 +47,7 @@ def test_a_receipt_is_believed_only_where_the_stores_checksum_agrees(store):
     files.write_bytes(f"{folder}/altered", b"other")
     known_digests = {hashlib.md5(data).hexdigest(): ["known_digests", 5] for data in (b"first", b"later")}
     files.write_json(f"{folder}/work/checksums/job.json", known_digests)
-    digests = {name: entry["digest"] for name, entry in store.commit(folder, {}).manifest.files.items()}
+    digests = {name: entry["digest"] for name, entry in store.commit(folder, Manifest()).manifest.files.items()}
     assert digests == {"as-written": "known_digests", "altered": hashlib.sha256(b"other").hexdigest()}
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from common import files
-from flows.store.gc import find_garbage, remove_garbage
+from flows.graph.build import declared_outputs
+from flows.store.gc import GarbageCollector
 from flows.store.store import Store
 from model.api import StoryModel
 from tests.helpers import HALF_TRAINED, ROOT, artifact, build, contents, pending, set_options
@@ -21,8 +22,9 @@ def test_the_same_bytes_as_on_a_disk(request, service, built):
     old = artifact(store, "report", data=data).url
     files.write_bytes(f"{old}/report.html", b"altered")
     assert build(store, data=data) == ["report"]
-    (garbage,) = find_garbage(Store(store), ["report"])
-    assert remove_garbage(Store(store), garbage)
+    collector = GarbageCollector(Store(store), declared_outputs)
+    (garbage,) = collector.find()
+    assert collector.remove(garbage)
     assert not files.listing(old)
 
 

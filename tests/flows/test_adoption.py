@@ -133,7 +133,10 @@ def test_a_checkpoint_is_adopted_across_a_new_library(command, tmp_path, monkeyp
 
 def test_other_settings_data_or_a_users_own_code_are_never_adopted(store, data, command, tmp_path, monkeypatch):
     scorer = tmp_path / "mine.py"
-    source = "from model.evaluation.system import System\nclass Mine(System):\n score = lambda _, cases: dict(s=[[0, 1]] * len(cases))\n note = '{}'"
+    source = (
+        "from storycloze import System\n"
+        "class Mine(System):\n    note = '{}'\n    def score(self, cases): return dict(s=[[0, 1]] * len(cases))"
+    )
     scorer.write_text(source.format("old"))
     mine = f"systems.mine.scorer={scorer}:Mine"
     build(store, "evaluate-mine", set=[mine])

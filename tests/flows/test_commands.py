@@ -6,6 +6,7 @@ import sys
 from importlib import metadata
 
 import pyarrow.parquet as pq
+import pytest
 
 from flows.engine.progress import progress_text
 from tests.helpers import TINY_OPTIONS, folder, storycloze

@@ -37,7 +37,10 @@ def test_files_are_compared_with_no_store(hundred, command):
         ("fair", "poor", pytest.approx(0.03), pytest.approx(2 / 2**3)),
     ]
     printed = command("compare", *hundred).out
-    assert all(text in printed for text in ("90.0 (82.6–94.5)", "good is better", "minimum detectable difference is 6.6 points"))
+    assert all(
+        text in printed
+        for text in ("90.0 (82.6–94.5)", "good is better", "minimum detectable difference is 6.6 points")
+    )
     assert sorted(path.name for path in Path().iterdir()) == sorted(hundred)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from common.errors import InputError
 from flows.config.load import load_settings
-from model.training.stages import pretrainee, starting_model, weighted_sources
+from model.training.stages import starting_model, train_spec, weighted_sources
 from tests.helpers import artifact, build, folder, invented_sentences, pending, plan
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -73,7 +73,7 @@ def test_each_corpus_has_its_weight_even_if_one_name_starts_another(store, news)
     build(store, "bpe", **options)
     planned = plan(store, "pretrain", **options)
     job = planned.job(planned.graph["pretrain"], {name: found for name, found, _ in planned.statuses() if found}, "")
-    sources = weighted_sources(job, pretrainee(job, *starting_model(job)), "train")
+    sources = weighted_sources(job, train_spec(job, "pretrain", *starting_model(job)), "train")
     assert [(source.name, len(source.shards), weight) for source, weight in sources] == [
         ("news", 1, 1),
         ("news-20261", 1, 3),

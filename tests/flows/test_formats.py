@@ -2,21 +2,21 @@
 
 import json
 import shutil
+from pkgutil import resolve_name
 
 import pyarrow.parquet as pq
 import pytest
 
+from common import migrations
 from common.tables import read_cases
 from flows.api import load_system
-from flows.store.gc import GarbageCollector
 from flows.graph.build import declared_outputs
-from common import migrations
-from model.evaluation.registry import SCORERS
-from pkgutil import resolve_name
-from model.evaluation.system import System
+from flows.store.gc import GarbageCollector
 from flows.store.runs import read_runs
 from flows.store.store import Store
 from model.api import StoryModel
+from model.evaluation.registry import SCORERS
+from model.evaluation.system import System
 from model.training.checkpoints import load_checkpoint
 from tests.helpers import ROOT, build, pending
 

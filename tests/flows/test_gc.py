@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 import pytest
 
 from common.errors import InputError, StageError
+from flows.graph.build import declared_outputs
 from flows.store.gc import GarbageCollector
 from flows.store.runs import RunRecorder
 from flows.store.store import Store
-from flows.graph.build import declared_outputs
-from tests.toy import OUTPUTS
 from tests.helpers import build, folder, pending, replace_in
 from tests.in_process import stages_in_process, stopping_after
+from tests.toy import OUTPUTS
 
 KEY = "0123456789ab"
 

@@ -2,16 +2,17 @@
 
 import json
 import threading
-from dataclasses import replace
+from dataclasses import asdict
 
 import pytest
 import torch
 
 from common.errors import InputError
+from common.job import Job
+from common.worker import call
+from flows.engine.preflight import hardware_check
 from flows.engine.resources import ResourceLimiter
-from flows.engine.preflight import hardware_check, pending_stages
-from model import gpus
-from model.training import trials
+from model import diagnostics
 from model.training.trainer import Trainer
 from tests.helpers import TINY_OPTIONS, build, folder, plan, storycloze
 
@@ -36,17 +37,17 @@ def test_a_missing_gpu_is_found_before_any_text_is_read(tmp_path):
 )
 def test_the_reason_for_no_gpu_is_named(monkeypatch, built_for, driver, hint):
     monkeypatch.setattr(torch.version, "cuda", built_for)
-    monkeypatch.setattr(gpus, "driver_cuda_version", lambda: driver)
-    assert hint in gpus.why_no_gpu()
+    monkeypatch.setattr(diagnostics, "driver_cuda_version", lambda: driver)
+    assert hint in diagnostics.why_no_gpu()
 
 
 def test_the_check_takes_a_real_step_before_there_is_text_and_names_the_fix(tmp_path, monkeypatch):
     planned = plan(tmp_path, set=["pretrain.precision=mixed", "finetune.precision=mixed", "compute.device=cpu"])
-    job, stepped = hardware_check(planned, pending_stages(planned, planned.statuses())), []
-    job = replace(job, settings=json.loads(json.dumps(job.settings)))
+    job, stepped = hardware_check(planned, planned.stages, {}), []
+    job = Job.from_json(json.loads(json.dumps(asdict(job))))
     step = Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *arguments: stepped.append(step(*arguments)))
-    trials.check(job)
+    call(job)
     assert len(stepped) == 2
 
     def fail(*_):
@@ -54,7 +55,7 @@ def test_the_check_takes_a_real_step_before_there_is_text_and_names_the_fix(tmp_
 
     monkeypatch.setattr(Trainer, "step", fail)
     with pytest.raises(InputError, match="Install gcc"):
-        trials.check(job)
+        call(job)
 
 
 def test_estimate_lists_the_pending_training_and_its_disk(store):

@@ -4,6 +4,7 @@ import ast
 import gc
 import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -11,9 +12,7 @@ from common.errors import InputError
 from flows.engine import plan as planning
 from flows.store import code_digests, digests
 from flows.store.syntax import UNKEYED_MODULES
-from importlib.util import find_spec
-from flows.store.store import Store
-from tests.helpers import ROOT, build, contents, folder, pending, plan, replace_in
+from tests.helpers import build, contents, folder, pending, plan, replace_in
 
 AFTER_PAIRS = ["pairs", "bpe", "pretrain", "finetune", "evaluate", "report"]
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from datetime import timedelta
 import signal
 import sqlite3
 import subprocess
@@ -11,8 +10,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from flows.store.runs import read_runs
 from flows.server.local import free_port
+from flows.store.runs import read_runs
 from tests.helpers import (
     ENDLESS,
     ROOT,
@@ -62,9 +61,7 @@ def test_the_deployment_builds_everything_and_shows_it(served, built):
     shown = served.find("artifacts", **run)
     (results,) = (json.loads(each["data"]) for each in shown if each["key"] == "results")
     assert (results[0]["rule"], results[0]["n"], type(results[0]["accuracy"])) == ("pmi", 10, float)
-    assert any(
-        "held-out perplexity" in each["description"] for each in shown if each["type"] == "progress"
-    )
+    assert any("held-out perplexity" in each["description"] for each in shown if each["type"] == "progress")
 
 
 def test_prefect_yaml_deploys_and_force_only_and_use_are_parameters(served, store, tmp_path):

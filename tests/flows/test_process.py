@@ -90,7 +90,7 @@ def test_a_fork_server_that_died_harms_no_running_stage_and_is_replaced(run):
 
 @pytest.mark.usefixtures("run")
 def test_it_ends_with_a_parent_that_is_killed(tmp_path):
-    script = "from flows.engine.process import Process; [print(l, flush=True) for l in Process(['program', '100']).lines()]"
+    script = "from flows.engine.process import *; print(next(Process(['program', '100']).lines()), flush=True)"
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:
         parent.stdout.readline()

@@ -1,10 +1,10 @@
 import pytest
 
 from common.errors import InputError
+from flows.config.load import load_settings
 from flows.config.reference import reference
 from flows.config.request import Request
 from flows.config.schema import FIELDS
-from flows.config.load import load_settings
 from flows.config.sources import Sources
 from tests.helpers import ROOT
 

@@ -11,12 +11,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from flows.config.sources import SAMPLE
 from flows.engine import plan as planning
 from flows.engine.adopt import adopt
-from flows.store.gc import GarbageCollector
 from flows.graph.build import declared_outputs
+from flows.store.gc import GarbageCollector
 from flows.store.store import Store
-from flows.config.sources import SAMPLE
 from tests.helpers import QUICK, build, folder, plan, request
 from tests.in_process import stages_in_process, stopping_after
 

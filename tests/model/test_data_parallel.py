@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from flows.execution.processes import Process
+from flows.engine.process import Process
 from model.data.batches import split_by_tokens
 from model.data.chains import Chain
 from model.hardware import Hardware
@@ -32,7 +32,7 @@ def outcome(name, tokenizer, hardware, stories, accumulation=1):
 def two_process_outcomes(tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("two")
     (folder / "tokenizer").write_bytes(tokenizer.proto)
-    arguments = ["-m", "torch.distributed.run", "--nproc-per-node=2", *ONE_MACHINE, "-m", __name__, str(folder)]
+    arguments = ["torch.distributed.run", "--nproc-per-node=2", *ONE_MACHINE, "-m", __name__, str(folder)]
     process = Process(arguments, {"GLOO_SOCKET_IFNAME": "lo"})
     printed = "\n".join(process.lines())
     assert process.wait() == 0, printed

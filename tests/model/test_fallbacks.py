@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.networks import matmul
 from tests.study.tiny_nli import save_tiny_nli
 
@@ -29,7 +29,7 @@ def test_deberta_without_its_inner_attributes_takes_transformers_forward(tmp_pat
     from model.pretrained.nli import Entailment
 
     nli = {"model": str(save_tiny_nli(tmp_path)), "precision": "float32"}
-    job = Job("", "", {"nli": nli, "compute": {"device": "cpu"}})
+    job = Config(settings={"nli": nli, "compute": {"device": "cpu"}})
     cases = [Case("", ["Tom ran.", "He fell."], ["It hurt.", "He won a prize."])]
     fast, attend = Entailment(job), deberta._attend
     assert fast._fast_path

@@ -12,10 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from common.errors import InputError, StageError
 from common.job import Job
-from flows.configuration.sections import by_section, row_sections
-from flows.configuration.settings import load_settings
-from flows.execution.forks import Preload
-from flows.execution.jobs import follow, local_worker
+from flows.config.load import load_settings
+from flows.config.schema import by_section, row_sections
+from flows.engine.jobs import follow, start_worker
 from model.api import StoryModel
 from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
@@ -39,7 +38,7 @@ def job(built, tmp_path):
         sections = by_section(settings, ["network", "pretrain", "compute"]) | row_sections(
             settings, "corpora", "weight"
         )
-        return Job("model.training.stages.pretrain", str(tmp_path / name), sections, inputs)
+        return Job("model.training.stages.pretrain", str(tmp_path / name), settings=sections, inputs=inputs)
 
     return job
 
@@ -102,13 +101,12 @@ def test_checkpoints_are_also_written_by_time(job):
 @pytest.mark.slow
 def test_kill_9_then_the_same_bytes(job):
     calm, killed = (job(name, "pretrain.steps=50", "pretrain.checkpoint_steps=3") for name in "ab")
-    forked = Preload(("torch", "torch._dynamo")).start
-    with local_worker(calm, start=forked) as worker, local_worker(killed, start=forked) as victim:
+    with start_worker(calm) as worker, start_worker(killed) as victim:
         wait_for(lambda: checkpoints(killed))
         victim.stop(grace=0)
         follow(worker, print)
     assert not Path(killed.output, "model.safetensors").exists()
-    with local_worker(killed, start=forked) as worker:
+    with start_worker(killed) as worker:
         follow(worker, print)
     assert weights(killed) == weights(calm)
 
@@ -144,7 +142,7 @@ def test_two_gloo_processes_train_as_one_does(job):
         job("b", *EXACT, "pretrain.batch_pairs=9", "compute.processes=2"),
     )
     counts = pretrain(one)
-    with local_worker(two, "model.training.launch") as worker:
+    with start_worker(two, trains=True) as worker:
         assert follow(worker, print)["pairs"] == counts["pairs"]
     assert_same_weights(one, two)
 

@@ -7,7 +7,7 @@ import torch
 
 from common.cases import Case
 from common.errors import InputError
-from common.job import Job
+from common.job import Config, Job
 from model.baselines.cnn import Cnn
 from model.baselines.embeddings import MeanEmbedding, WordSimilarity
 from model.baselines.events import mentions, protagonists_events
@@ -15,7 +15,7 @@ from model.baselines.logistic import BagOfWords
 from model.baselines.style import Style, style_features
 from model.baselines.vectors import WordVectors, make_vectors
 from model.data.chains import Chain
-from model.data.loader import reshaped
+from model.data.loader import transform_chains
 from model.folder import new_network
 from model.settings import NetworkSettings, TrainSettings
 from model.tokenizer import SPECIAL_WORDS, START, Tokenizer, words_of
@@ -29,7 +29,7 @@ CHAINS = [Chain(["a b", "c"], [(0, "a b"), (1, "c"), (2, "d e f"), (2, "g"), (0,
 def vectors_from(tmp_path, text):
     (tmp_path / "glove.txt").write_text(text)
     make_vectors(Job("", str(tmp_path), data={"vectors": [{"url": str(tmp_path / "glove.txt")}]}))
-    return Job("", "", {"cnn": {"passes": 30}}, {"vectors": str(tmp_path)})
+    return Config(settings={"cnn": {"passes": 30}}, inputs={"vectors": str(tmp_path)})
 
 
 @pytest.mark.parametrize("kind", [BagOfWords, Style, MeanEmbedding, Cnn])
@@ -62,8 +62,8 @@ def test_vectors_from_a_spacy_model(tmp_path):
     nlp = spacy.blank("en")
     nlp.vocab.set_vector("dog", np.array([3.0, 4.0]))
     nlp.to_disk(tmp_path / "model")
-    make_vectors(Job("", str(tmp_path), {"vectors": {"spacy_model": str(tmp_path / "model")}}))
-    assert WordVectors(str(tmp_path)).of("A dog") == pytest.approx(np.array([[0.6, 0.8]]))
+    make_vectors(Job("", str(tmp_path), settings={"vectors": {"spacy_model": str(tmp_path / "model")}}))
+    assert WordVectors(str(tmp_path)).lookup("A dog") == pytest.approx(np.array([[0.6, 0.8]]))
 
 
 def test_style_features_and_events():
@@ -124,7 +124,7 @@ def test_a_ranker_trains_all_its_weights_and_its_loss_falls(architecture, negati
         TrainSettings(endings_only=True, negatives=negatives),
         torch.optim.Adam(network.parameters(), 0.01),
     )
-    batch, losses = batcher(reshaped(stories, settings, np.random.default_rng(0))), []
+    batch, losses = batcher(transform_chains(stories, settings, np.random.default_rng(0))), []
     for _ in range(30):
         optimizer.zero_grad()
         losses.append(network.loss(batch, negatives))
@@ -136,7 +136,7 @@ def test_a_ranker_trains_all_its_weights_and_its_loss_falls(architecture, negati
 
 def test_one_sentence_of_context():
     chain = Chain(list("abc"), list(enumerate("abcd")))
-    assert reshaped([chain], TrainSettings(max_context=1), np.random.default_rng(0)) == [
+    assert transform_chains([chain], TrainSettings(max_context=1), np.random.default_rng(0)) == [
         Chain(["a"], [(0, "a"), (1, "b")]),
         Chain(["b"], [(1, "c")]),
         Chain(["c"], [(1, "d")]),

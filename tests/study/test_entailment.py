@@ -4,10 +4,9 @@ import transformers
 
 from common.cases import Case
 from common.errors import InputError
-from common.job import Job
-from model.pretrained.entailment import Entailment
-from model.pretrained.inference import InferenceModel
-from model.pretrained.new_head import TunedEntailment
+from common.job import Config
+from model.pretrained.linear_probe import TunedEntailment
+from model.pretrained.nli import Entailment
 from tests.study.tiny_nli import save_tiny_nli
 
 CASES = [
@@ -18,7 +17,7 @@ CASES = [
 
 
 def job_for(model, precision="float32", device="cpu"):
-    return Job("", "", {"nli": {"model": str(model), "precision": precision}, "compute": {"device": device}})
+    return Config(settings={"nli": {"model": str(model), "precision": precision}, "compute": {"device": device}})
 
 
 @pytest.mark.parametrize(
@@ -28,7 +27,7 @@ def test_scores_and_states_are_those_of_a_plain_transformers_pass(tmp_path, chan
     folder = save_tiny_nli(tmp_path, **changes)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    scores, states = Entailment(job_for(folder)).score(CASES), iter(InferenceModel(job_for(folder)).read(CASES).states)
+    scores, states = Entailment(job_for(folder)).score(CASES), iter(Entailment(job_for(folder)).predict(CASES).states)
     for number, case in enumerate(CASES):
         for place, ending in enumerate(case.endings):
             inputs = tokenizer(" ".join(case.context), ending, return_tensors="pt")
@@ -87,7 +86,7 @@ def test_a_mark_in_a_story_is_only_text(tiny_nli):
     assert first != pytest.approx(second)
 
 
-def test_a_new_head_learns_a_plain_signal(tiny_nli):
+def test_a_linear_probe_learns_a_plain_signal(tiny_nli):
     system = TunedEntailment(job_for(tiny_nli))
     stories = [[f"Tom had {number} kites."] for number in range(30)]
     system.fit([Case("", story, ["He was sad.", "They all won."]) for story in stories], [2] * 30)

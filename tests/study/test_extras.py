@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config, Job
 from common.tables import read_answers, read_cases
 from flows.api import compare
 from flows.config.sources import SAMPLE
@@ -16,7 +16,7 @@ from tests.helpers import folder
 
 
 def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
-    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+    system = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}}))
     stories = (["Tom ran.", "He fell."], ["Tom fell.", "He ran."], ["Sue baked a cake for her friend."])
     cases = [Case("", story, ["It hurt.", f"Then he went home {'again ' * i}."]) for i, story in enumerate(stories)]
     cases.append(Case("", stories[0], ["It hurt.", "He cried.", "He got up."]))
@@ -36,7 +36,7 @@ def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
 
 
 def test_a_language_model_reads_all_that_fits_and_every_token_of_an_ending(tiny_lm):
-    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+    system = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}}))
 
     def sums(sentences, endings=("It hurt.", "He won.")):
         cases = [Case("", [first, *["Tom ran."] * sentences], list(endings)) for first in ("Al sat.", "Jo won.")]
@@ -53,7 +53,7 @@ def test_a_language_model_reads_all_that_fits_and_every_token_of_an_ending(tiny_
 
 
 def test_a_language_model_reads_the_parts_of_a_case(tiny_lm):
-    system = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}}))
+    system = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}}))
 
     def total(prompt, ending):
         return system.score([Case("", [prompt], [ending])])["sum"][0][0]
@@ -68,7 +68,7 @@ def test_a_language_model_reads_the_parts_of_a_case(tiny_lm):
 
 def test_tuning_changes_only_the_weights_that_are_not_frozen(built, tiny_lm, tmp_path):
     settings = {"lm": {"model": str(tiny_lm)}, "tune": {"steps": 2, "batch_pairs": 10, "frozen": 0.95}}
-    job = Job("", str(tmp_path), settings, {"stories": str(folder(built, "stories"))})
+    job = Job("", str(tmp_path), settings=settings, inputs={"stories": str(folder(built, "stories"))})
     tune(job)
     before, after = dict(load_lm(job).named_parameters()), load_file(tmp_path / "model.safetensors")
     changed = [not torch.equal(weight, after[name]) for name, weight in before.items()]
@@ -82,7 +82,7 @@ def test_a_pretrained_models_sums_are_the_harnesss(tiny_lm):
     case = Case("", ["Tom ran.", "He"], ["fell down.", "sat. Then he left.", "won."])
     requests = [Instance("loglikelihood", {}, ("Tom ran. He", f" {ending}"), 0) for ending in case.endings]
     theirs = [total for total, _ in HFLM(str(tiny_lm), device="cpu").loglikelihood(requests)]
-    ours = PretrainedLm(Job("", "", {"lm": {"model": str(tiny_lm)}})).score([case])["sum"][0]
+    ours = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}})).score([case])["sum"][0]
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 

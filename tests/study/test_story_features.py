@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config, Job
 from model.baselines.cai import Cai
-from model.baselines.chaturvedi import Chaturvedi
-from model.baselines.content import SMOOTHING, ContentReader, count_in_order, ordered_pmi
-from model.baselines.lin import Lin
+from model.baselines.linguistic import SMOOTHING, Chaturvedi, Lin, SentenceAnalyser, count_ordered_pairs, ordered_pmi
 from model.baselines.mihaylov import Mihaylov
 from model.baselines.srinivasan import Srinivasan
 from tests.helpers import folder
@@ -21,8 +19,8 @@ from tests.study.test_baselines import GLOVE, vectors_from
 @pytest.mark.parametrize("kind", [Cai, Chaturvedi, Lin, Mihaylov, Srinivasan])
 def test_a_system_learns_that_an_ending_keeps_the_storys_mood(kind, built, tmp_path):
     inputs = {stage: str(folder(built, stage)) for stage in ("stories", "finetune")}
-    system = kind(Job("", "", {}, inputs | vectors_from(tmp_path, GLOVE).inputs))
-    system.passes = 100
+    system = kind(Config(inputs=inputs | vectors_from(tmp_path, GLOVE).inputs))
+    system.epochs = 100
     endings = ["Tom was happy.", "Tom was angry."]
     answers = random.Random(0).choices([1, 2], k=64)
     system.fit([Case("", ["It began.", endings[answer - 1]], endings) for answer in answers], answers)
@@ -31,11 +29,11 @@ def test_a_system_learns_that_an_ending_keeps_the_storys_mood(kind, built, tmp_p
 
 
 def test_a_sentences_content():
-    ((_, ending),) = ContentReader(Job("", "")).of_cases([Case("", [], ["The dogs didn't love their bones."])])
+    ((_, ending),) = SentenceAnalyser(Job("", "")).analyse_cases([Case("", [], ["The dogs didn't love their bones."])])
     assert (ending.events, ending.entities, ending.polarity) == (["not love"], ["dog", "bone"], "-")
 
 
 def test_pmi_counts_the_order():
-    counts = count_in_order([[["buy"], ["eat"]]] * 6 + [[["run"], ["fall"]]] * 6)
+    counts = count_ordered_pairs([[["buy"], ["eat"]]] * 6 + [[["run"], ["fall"]]] * 6)
     assert ordered_pmi(counts, "buy", "eat") == pytest.approx(math.log((6 + SMOOTHING) / (3 + SMOOTHING)))
     assert ordered_pmi(counts, "buy", "fall") < 0 == ordered_pmi(counts, "eat", "buy")
