@@ -55,7 +55,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def explain_out_of_memory(when: str = "outside a training step", hint: str = "") -> Iterator[None]:
-    """ResourceLimiter an out-of-memory error into an InputError that ends with the hint."""
+    """Turns an out-of-memory error into an InputError that ends with the hint."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:

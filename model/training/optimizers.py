@@ -1,4 +1,4 @@
-"""ResourceLimiter gradients into an update: penalties, clipping, the schedule and the optimizer."""
+"""Turns gradients into an update: penalties, clipping, the schedule and the optimizer."""
 
 from functools import partial
 
