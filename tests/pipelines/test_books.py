@@ -3,8 +3,6 @@ import json
 import textwrap
 import zipfile
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +10,7 @@ from hypothesis import strategies as st
 from pipelines.books.matter import story_of
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
+from tests.pipelines.helpers import parquet
 
 PARAGRAPHS = [
     ['"I can\'t see the café," said Mr. Gray—and he was right.', "The fog (thick, yellow) had come down early."],
@@ -85,12 +84,6 @@ def epub():
         book.writestr("b/a 2.html", f"<html><head><title/></head><body><p>{LINES[1]}</p></body></html>")
         first = LINES[0].replace("fog ", "<i>fog</i>\n")
         book.writestr("b/z.html", f'<?xml version="1.0"?><html><body><h2>It begins.</h2><p>{first}</p></body></html>')
-    return file.getvalue()
-
-
-def parquet(**columns):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns), file)
     return file.getvalue()
 
 

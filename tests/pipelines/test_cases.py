@@ -9,8 +9,7 @@ from common.errors import InputError
 from pipelines.settings import SetSettings
 from pipelines.stories.answers import answers_of
 from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
-from tests.pipelines.test_books import parquet
-from tests.pipelines.test_stories import delimited, workbook
+from tests.pipelines.helpers import delimited, parquet, workbook
 
 CASES = [
     (["Mr. Day ran.", "He fell, hard."], ["It's sore.", 'He said "ow".', "He flew."], 3),

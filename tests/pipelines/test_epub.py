@@ -2,7 +2,7 @@ import pytest
 
 from common.errors import InputError
 from pipelines.funnel import Funnel
-from tests.pipelines.test_reading import zipped
+from tests.pipelines.helpers import zipped
 
 STORY = ["Once a smith lived here.", "He had no iron."]
 TOLD = f"<p>{' '.join(STORY)}</p>"

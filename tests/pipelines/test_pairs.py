@@ -16,6 +16,7 @@ from pipelines.pairs.verdicts import Verdict, choose_heldout, find_duplicates, s
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
+from tests.pipelines.helpers import verdicts_of
 
 RANDOM = random.Random(0)
 BOOKS = [invented_sentences(RANDOM, 120) for _ in range(6)]
@@ -110,10 +111,6 @@ def test_chains_hold_each_sentence_once(count, length, offset):
     chains = cut_chains(list(range(count)), length, offset)
     assert [sentence for chain in chains for sentence in chain] == list(range(count))
     assert all(0 < len(chain) <= length for chain in chains)
-
-
-def verdicts_of(texts):
-    return find_duplicates(*summarise(enumerate(letters("".join(text)) for text in texts)), 0.6)[0].tolist()
 
 
 def test_documents_that_only_share_a_part_or_are_short_are_no_duplicates():

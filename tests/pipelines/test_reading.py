@@ -5,7 +5,6 @@ import json
 import lzma
 import random
 import tarfile
-import zipfile
 from collections import Counter
 
 import pyarrow as pa
@@ -22,7 +21,7 @@ from pipelines.reading.slices import check_ending, opened, plan
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 from tests.helpers import dump, invented_sentences, page
-from tests.pipelines.test_books import parquet
+from tests.pipelines.helpers import parquet, zipped
 
 SENTENCES = invented_sentences(random.Random(0), 60)
 DUMP = dump(*map(page, SENTENCES))
@@ -46,14 +45,6 @@ def tar(**members):
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
-    return file.getvalue()
-
-
-def zipped(**members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
     return file.getvalue()
 
 

@@ -11,8 +11,7 @@ from pipelines.preview import sentences_in
 from pipelines.stories.cases import cases_of, cloze_table
 from pipelines.stories.readers import read_stories
 from tests.helpers import REAL, dump, needs_real_data, page
-from tests.pipelines.test_pairs import verdicts_of
-from tests.pipelines.test_stories import answers_of
+from tests.pipelines.helpers import answers_of, verdicts_of
 
 pytestmark = needs_real_data
 MENDED = """convert-lost nihongo-subject-lost ipa-brace-in-lead quote-template-lost table-leaks bullets-lost thumb-leaks

@@ -1,20 +1,17 @@
 import csv
 import gzip
-import io
 import json
 
-import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
 from common.cases import Case
 from common.errors import InputError
 from pipelines.stories import cases, texts
-from pipelines.stories.answers import answers_of as answers_in
 from pipelines.stories.cases import cases_of, cloze_table
 from pipelines.stories.readers import read_stories
 from tests.helpers import artifact, build, folder
-from tests.pipelines.test_books import parquet
+from tests.pipelines.helpers import answers_of, delimited, parquet, workbook
 
 STORIES = [
     ["Zoë ran, fast.", 'She said "go; now" to Mr. Day.', "It's late.", "He came too.", "They won!"],
@@ -34,24 +31,6 @@ CLOZE_TABLE = [
     ["a", *STORIES[0], "They slept.", 1],
     ["b", *STORIES[1], "He flew.", 2],
 ]
-
-
-def answers_of(table, numbering="auto"):
-    return answers_in(table, cases_of(table), numbering).numbers
-
-
-def delimited(rows, **options):
-    file = io.StringIO()
-    csv.writer(file, **options).writerows(rows)
-    return file.getvalue()
-
-
-def workbook(rows):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in [["My export"], [], *rows]:
-        book.active.append(row)
-    book.save(file)
-    return file.getvalue()
 
 
 def objects(rows):

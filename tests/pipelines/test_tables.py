@@ -14,8 +14,7 @@ from pipelines.reading.slices import opened, plan
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings
 from tests.helpers import invented_sentences
-from tests.pipelines.test_books import parquet
-from tests.pipelines.test_stories import delimited
+from tests.pipelines.helpers import delimited, parquet
 
 SENTENCES = ["The café, it's said, was shut.", *invented_sentences(random.Random(0), 119)]
 DOCUMENTS = [SENTENCES[start : start + 3] for start in range(0, 120, 3)]

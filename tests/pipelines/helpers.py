@@ -1,0 +1,50 @@
+"""Builds files in each format, and wraps calls that several test modules make."""
+
+import csv
+import io
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipelines.pairs.fingerprints import letters
+from pipelines.pairs.verdicts import find_duplicates, summarise
+from pipelines.stories.answers import answers_of as answers_in
+from pipelines.stories.cases import cases_of
+
+
+def parquet(**columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file)
+    return file.getvalue()
+
+
+def delimited(rows, **options):
+    file = io.StringIO()
+    csv.writer(file, **options).writerows(rows)
+    return file.getvalue()
+
+
+def workbook(rows):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["My export"], [], *rows]:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def answers_of(table, numbering="auto"):
+    return answers_in(table, cases_of(table), numbering).numbers
+
+
+def verdicts_of(texts):
+    return find_duplicates(*summarise(enumerate(letters("".join(text)) for text in texts)), 0.6)[0].tolist()
