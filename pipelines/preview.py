@@ -7,7 +7,8 @@ from common.text import plain
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.rows import TABLE_LAYOUTS, first_values
+from pipelines.reading.corpus_tables import first_values
+from pipelines.reading.formats import TABLE_LAYOUTS
 from pipelines.reading.slices import Slice, opened
 from pipelines.segmenting.documents import Corpus
 from pipelines.segmenting.splitters import load_splitter

@@ -7,7 +7,7 @@ from pipelines.books.hyphens import LineJoiner
 from pipelines.books.layout import blocks_of
 from pipelines.books.lines import PAGE_TURN
 from pipelines.books.treebank import is_tokenised, untokenise
-from pipelines.reading.mojibake import mend
+from pipelines.reading.encoding import fix_encoding
 from pipelines.segmenting.note_marks import without_note_marks
 
 _INSERT = re.compile(
@@ -44,7 +44,7 @@ def _gap_left_by(insert: re.Match[str]) -> str:
 
 
 def tidy(paragraph: str) -> str:
-    text = plain(mend(paragraph))
+    text = plain(fix_encoding(paragraph))
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:

@@ -9,7 +9,7 @@ from pipelines.books.lines import lines_of
 from pipelines.books.matter import story_of, without_headings
 from pipelines.books.readers import MAX_PSEUDO_LINES, excerpt, pseudo_documents, read_paragraphs
 from pipelines.funnel import Funnel
-from pipelines.reading.rows import Row, Table
+from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
 from pipelines.segmenting.documents import Document
 
 # The word before the stop is too long for a title such as "Mrs.", and what follows a speech is not its tag.
@@ -20,7 +20,7 @@ WIDEST_LINE = 135
 _HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
 
-def read_table(table: Table, rows_are: str, funnel: Funnel) -> Iterator[Document]:
+def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     if rows_are == "auto":
         rows_are, evidence = _guess(table.sample)
         if table.is_first_slice:
@@ -33,7 +33,7 @@ def read_table(table: Table, rows_are: str, funnel: Funnel) -> Iterator[Document
     return (excerpt(text, funnel) for text in texts)
 
 
-def _document(row: Row, funnel: Funnel) -> Document:
+def _document(row: CorpusRow, funnel: Funnel) -> Document:
     """A review or a news item is no book: its one paragraph is its prose, even with no last stop or with a link."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
@@ -43,7 +43,7 @@ def _document(row: Row, funnel: Funnel) -> Document:
     return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)
 
 
-def _guess(sample: list[Row]) -> tuple[str, str]:
+def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
     """What the rows are, and the evidence."""
     texts = [row.text for row in sample if row.text.strip()]
     if _are_wrapped_lines(texts):
@@ -68,7 +68,7 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
     return wrapped > len(lines) / 4
 
 
-def _shared_column(sample: list[Row]) -> str | None:
+def _shared_column(sample: list[CorpusRow]) -> str | None:
     """One that names the document of each sentence: most rows have the value of the row before."""
     for column in sample[0].names if sample else ():
         repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
@@ -77,7 +77,7 @@ def _shared_column(sample: list[Row]) -> str | None:
     return None
 
 
-def _documents_by(column: str, table: Table, funnel: Funnel) -> Iterator[Document]:
+def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
     """A slice reads each document that follows a row of its own."""
     follows_owned_row = table.is_first_slice
     for name, group in groupby(table.rows, lambda row: row.names.get(column)):

@@ -9,9 +9,8 @@ from common.cases import NO_CHOICE, Case
 from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import BLANKS
-from pipelines.stories.answers import without_zero_fraction
+from pipelines.reading.tables import TableRow, without_zero_fraction
 from pipelines.stories.columns import Table, bare_name
-from pipelines.stories.grids import Row
 from pipelines.stories.parts import without_wikihow_marks
 
 Scores = Sequence[list[float] | None]
@@ -44,7 +43,7 @@ class ChoiceColumn:
     def choices(self, base: int) -> list[int]:
         return [self._choice(*each, base) for each in zip(self._table.rows, self._cells, self._cases, strict=True)]
 
-    def _choice(self, row: Row, cell: str, case: Case, base: int) -> int:
+    def _choice(self, row: TableRow, cell: str, case: Case, base: int) -> int:
         numbers = [str(base + place) for place in range(len(case.endings))]
         places = [] if self._is_text else [numbers, list(ascii_lowercase[: len(numbers)])]
         if spelling := next((each for each in places if cell.lower() in each), None):

@@ -7,7 +7,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -15,9 +14,9 @@ from common.cases import ACC, ACC_NORM, Case, is_tie, per_character, right_choic
 from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import Predictions, choices_by_score, loose_id
-from pipelines.stories.grids import cell_text, flattened
+from pipelines.reading.records import Record
+from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.parts import without_wikihow_marks
-from pipelines.stories.texts import json_values
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
 # So many samples are searched for any case's story, to learn whether the log has stories at all.
@@ -37,16 +36,15 @@ class Sample(NamedTuple):
     marks: dict[str, Any]
 
 
-def is_harness_log(url: str) -> bool:
-    with suppress(InputError):  # It is no JSON.
-        for _, first in islice(json_values(url), 1):
-            return isinstance(first, dict) and first.keys() >= {"doc_id", "filtered_resps"}
-    return False
+def is_harness_sample(record: Record) -> bool:
+    return isinstance(record.value, dict) and record.value.keys() >= {"doc_id", "filtered_resps"}
 
 
-def read_samples(url: str, cases: list[Case], answers: list[int], wanted_rule: str) -> Predictions:
+def read_samples(
+    url: str, records: Iterable[Record], cases: list[Case], answers: list[int], wanted_rule: str
+) -> Predictions:
     rule = wanted_rule if wanted_rule in (ACC_NORM, "sum") else ACC
-    samples = [_sample(url, line, value) for line, value in islice(json_values(url), len(cases) + 1)]
+    samples = [_sample(url, line, value) for line, value, _ in islice(records, len(cases) + 1)]
     matcher = _Matcher(url, cases, samples)
     scores: list[list[float] | None] = []
     disagreements = 0
@@ -72,7 +70,7 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         arguments = value.get("arguments") or []
         if isinstance(arguments, dict):
             arguments = [[request["arg_0"], request["arg_1"]] for request in arguments.values()]
-        document = flattened(value.get("doc") or {})
+        document = flatten(value.get("doc") or {})
         prompt = str(arguments[0][0]) if arguments else ""
         continuations = [str(continuation) for _, continuation in arguments]
     except (KeyError, TypeError, ValueError, AttributeError):

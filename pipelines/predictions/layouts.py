@@ -6,9 +6,9 @@ from dataclasses import replace
 from common.cases import HARNESS_RULES, Case
 from common.errors import InputError
 from pipelines.predictions.records import loose_id
-from pipelines.reading.containers import TITLE_LINES
-from pipelines.stories.columns import Table
-from pipelines.stories.grids import Row
+from pipelines.reading.formats import TITLE_LINES
+from pipelines.reading.tables import KEYS_ROW, TableRow
+from pipelines.stories.columns import Table, bare_name
 
 # Matched against a header cell in lower case, with only its letters and digits. The first listed is preferred.
 _IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
@@ -27,7 +27,7 @@ WANTED_COLUMNS = (
 )
 
 
-def table_of(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
+def table_of(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
     """Its roles are `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
     for place, header in enumerate([first, *rows[:TITLE_LINES]]):
         if table := _with_header(url, header, rows[place:]):
@@ -35,15 +35,15 @@ def table_of(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
     return _without_header(url, first, rows, cases)
 
 
-def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells]
+def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
+    names = list(map(bare_name, header.cells))
 
     def place(*patterns: str) -> int | None:
         return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
 
     matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
     numbered = sorted((int(match[1]), i) for i, match in matches.items() if match)
-    # Our own files have a list of them all, beside the first two.
+    # Older predictions.parquet files have `score_1` and `score_2` beside the list of all scores.
     scores = [i for _, i in numbered if "[" in header.cells[i]] or [i for _, i in numbered]
     if len(scores) < 2:
         lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
@@ -58,12 +58,14 @@ def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:
     return Table(url, [row for row in rows if row.cells != header.cells], columns, header.cells)
 
 
-def _without_header(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
+def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
     """Two columns, or a JSON object from ids to choices."""
     ids, columns = {loose_id(case.id) for case in cases}, {"id": 0, "choice": 1}
     starts_with_id = loose_id(first.cells[0]) in ids
-    if starts_with_id and first.number == 0 and len(rows) == 1:
-        return Table(url, [Row(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, [])
+    if starts_with_id and first.number == KEYS_ROW and len(rows) == 1:
+        return Table(
+            url, [TableRow(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, []
+        )
     if len(first.cells) == 2 and first.cells[0] and any(loose_id(row.cells[0]) in ids for row in (first, *rows)):
         has_header = not starts_with_id and not first.cells[1].isdecimal() and len(first.cells[1]) > 1
         return Table(url, rows if has_header else [first, *rows], columns, [])
@@ -76,7 +78,7 @@ def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Ta
     if labels.keys() < set(OUR_LABELS):
         labels = {name: index for name, index in labels.items() if name == "rule"}
     table = replace(table, columns=table.columns | labels)
-    groups: dict[tuple[str, ...], list[Row]] = {}
+    groups: dict[tuple[str, ...], list[TableRow]] = {}
     for row in table.rows:
         groups.setdefault(tuple(table.cell(row, role) for role in ("system", *OUR_LABELS)), []).append(row)
     if len(groups) < 2 and not labels:

@@ -1,15 +1,17 @@
 """A file of predictions that any tool has made: an id in each row, and a choice or each ending's score."""
 
 from dataclasses import replace
+from itertools import chain, islice
 
 from common.cases import ACC_NORM, NO_CHOICE, Case, is_tie, per_character
 from common.errors import InputError
 from pipelines.predictions.choices import Base, ChoiceColumn, shared_base
-from pipelines.predictions.harness_samples import is_harness_log, read_samples
+from pipelines.predictions.harness_samples import is_harness_sample, read_samples
 from pipelines.predictions.layouts import by_system, table_of
 from pipelines.predictions.records import Predictions, choices_by_score, rows_by_case, scores_in
+from pipelines.reading.formats import Content
+from pipelines.reading.tables import open_records, row_batches
 from pipelines.stories.columns import Table, listed_name
-from pipelines.stories.grids import require_small_file, rows_within_limits
 
 # The rules of a file that names none.
 GIVEN_CHOICES, HIGHEST_SCORE = "given choices", "highest score"
@@ -22,10 +24,11 @@ def read_predictions(
 
     A file that lacks the wanted rule gives its own. The answers only serve to recognise a column that repeats them.
     """
-    require_small_file(url)
-    if is_harness_log(url):
-        return {"": read_samples(url, cases, answers, rule)}
-    first, *rows = rows_within_limits(url, holds_prose=False)
+    with open_records(url, Content.LABELS) as records:
+        top = list(islice(records, 1))
+        if any(map(is_harness_sample, top)):
+            return {"": read_samples(url, chain(top, records), cases, answers, rule)}
+        first, *rows = next(row_batches(url, chain(top, records)))
     tables = by_system(table_of(url, first, rows, cases), cases, rule)
     systems = {name: _SystemRows(table, cases, answers) for name, table in tables.items()}
     predictions = {}

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from common.cases import NO_CHOICE, Case, choose
 from common.errors import InputError
 from common.text import printable
-from pipelines.stories.answers import without_zero_fraction
+from pipelines.reading.tables import TableRow, without_zero_fraction
 from pipelines.stories.columns import Table
-from pipelines.stories.grids import Row
 
 NAMED_IDS = 5
 # How tools write that there is no value, in lower case.
@@ -40,13 +39,13 @@ def loose_id(text: str) -> str:
     return text.lstrip("0") or "0" if text.isdecimal() else text
 
 
-def rows_by_case(table: Table, ids: list[str]) -> list[Row]:
+def rows_by_case(table: Table, ids: list[str]) -> list[TableRow]:
     """The table's row for each of these ids, which are the cases'. Cases that share an id take its rows in order."""
     places = list(map(str, range(len(ids) + 1)))
     if ids == places[1:] and {loose_id(table.cell(row, "id")) for row in table.rows} == set(places[:-1]):
         ids = places[:-1]  # Cases that are only numbered, which pandas and most programs do from 0.
     wanted, by_loose_id = Counter(ids), {loose_id(case_id): case_id for case_id in ids}
-    rows: dict[str, list[Row]] = {}
+    rows: dict[str, list[TableRow]] = {}
     for row in table.rows:
         if not (cell := table.cell(row, "id")):
             raise table.refusal(row, "it has no id. Complete that row or delete it")
@@ -74,7 +73,7 @@ def _named(ids: list[str]) -> str:
     return f"the {'ids' if ids[1:] else 'id'} {', '.join(repr(case_id[:80]) for case_id in ids[:NAMED_IDS])}{more}"
 
 
-def scores_in(table: Table, row: Row, case: Case, roles: list[str]) -> list[float] | None:
+def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list[float] | None:
     """One for each of the case's endings: from the first of these columns, or from a list in the only one.
 
     None if all are blank.

@@ -6,10 +6,10 @@ MEGABYTE = 2**20
 MAX_RECORD_BYTES = 16 * MEGABYTE
 # A longer text file is taken for a corpus with no book boundaries.
 MAX_BOOK_BYTES = 16 * MEGABYTE
-# A zip or Parquet file inside an archive, or a JSON array, is held in memory.
-MAX_HELD_BYTES = 256 * MEGABYTE
+# A zip or Parquet file inside an archive is held in memory.
+MAX_IN_MEMORY_BYTES = 256 * MEGABYTE
 # So is a table of stories, cases or predictions, in which a short row takes far more memory than its bytes.
-MAX_HELD_ROWS, MAX_HELD_CELLS = 2_000_000, 30_000_000
+MAX_TABLE_ROWS, MAX_TABLE_CELLS = 2_000_000, 30_000_000
 # Text compresses 3 to 10 times. A file may always grow to the allowance.
 MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 256 * MEGABYTE
 MAX_WRAPPINGS = 4

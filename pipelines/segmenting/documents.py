@@ -9,7 +9,8 @@ from typing import NamedTuple
 from common.errors import InputError
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import WORD_PROCESSORS, Member
-from pipelines.reading.rows import TABLE_LAYOUTS, Table, open_table
+from pipelines.reading.corpus_tables import CorpusTable, open_table
+from pipelines.reading.formats import TABLE_LAYOUTS
 from pipelines.settings import CorpusSettings
 
 # Stands where words were lost. It is also what a decoder leaves for a byte that it cannot read.
@@ -43,7 +44,7 @@ class Corpus:
     name: str
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # It is also given the setting `rows`.
-    read_table: Callable[[Table, str, Funnel], Iterator[Document]]
+    read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
     # The reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
     fault_in: Callable[[str], str | None]
     expected: str

@@ -13,6 +13,7 @@ from common.parallel import for_each
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
 from pipelines.file_names import file_names
 from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
+from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, check_ending, opened, plan
 from pipelines.segmenting.documents import Corpus
@@ -80,7 +81,7 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
     def segments_in(piece: Slice) -> Iterator[Segment]:
         with opened(piece) as members:
             for member in members:
-                within_archive = member.stream.name.removeprefix(piece.url).encode(errors="replace").decode()
+                within_archive = replace_surrogates(member.stream.name.removeprefix(piece.url))
                 for name, passages in corpus.documents(member, load_splitter(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, piece.file_number, within_archive)
                 if loss := funnel.losses.pop(member.stream.name, None):  # No path may shape a receipt.

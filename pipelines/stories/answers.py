@@ -1,13 +1,13 @@
 """A set's answers, which a file may give as numbers from 0 or from 1, as letters, or as the right ending's text."""
 
-import re
 from string import ascii_lowercase
 from typing import NamedTuple
 
 from common.cases import Case
 from common.errors import InputError
+from pipelines.reading.formats import Content
+from pipelines.reading.tables import read_rows, without_zero_fraction
 from pipelines.stories.columns import Table
-from pipelines.stories.grids import read_grid
 
 _UNKNOWN = ("", "-1")
 
@@ -21,7 +21,7 @@ class Answers(NamedTuple):
 
 def table_of_answers(url: str, cases: Table) -> Table:
     """A file of its own, with an answer on each line in the order of the cases."""
-    rows = read_grid(url, holds_prose=False)
+    rows = read_rows(url, Content.LABELS)
     if len(rows) == len(cases.rows) + 1 and len(rows[0].cells[0]) > 1 and not rows[0].cells[0][0].isdigit():
         del rows[0]  # A header.
     if len(rows) != len(cases.rows) or any(any(row.cells[1:]) for row in rows):
@@ -73,12 +73,6 @@ def _places(table: Table, cells: list[str], spellings: list[list[str]], setting:
             problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
             raise table.refusal(row, f"{problem}. Correct it, or set {setting}")
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
-
-
-def without_zero_fraction(cell: str) -> str:
-    """A spreadsheet may save 1 as 1.0 or 1.00E+00."""
-    number = re.fullmatch(r"(?i)(-?\d+)(?:[.,]0+)?(?:e\+?0+)?", cell)
-    return number[1] if number else cell
 
 
 def _published_first(table: Table) -> int | None:

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 
 from common.cases import Case
 from common.errors import InputError
 from common.text import plain, printable
+from pipelines.reading.formats import Content
+from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, read_rows, row_batches
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
 from pipelines.stories.columns import CLOZE, Table, as_codah, by_content, by_header, listed_name, require_columns
-from pipelines.stories.grids import Row, read_grid, stream_grid
 from pipelines.stories.parts import (
     CONNECTIVES,
     WIKIHOW_START,
@@ -37,22 +37,23 @@ _LIST = re.compile(rf"\[(?:[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
 
 
 def cloze_table(url: str, declared: SetSettings | None = None) -> Table:
-    return _cloze_table(url, read_grid(url), declared or SetSettings())
+    return _cloze_table(url, read_rows(url), declared or SetSettings())
 
 
 def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
-    """Of a file of any size. Its first part settles the columns."""
-    rows, done = stream_grid(url), 0
-    table = _cloze_table(url, list(islice(rows, PART_ROWS)), SetSettings())
-    while True:
-        yield table, cases_of(table, done + 1)
-        done += len(table.rows)
-        if not (part := list(islice(rows, PART_ROWS))):
-            return
-        table = replace(table, rows=[row for row in part if row.cells != table.header])
+    """Yields the cases of a file of any size, a batch at a time. The first batch settles the columns."""
+    table, first = None, 1
+    with open_records(url, Content.STORIES, any_size=True) as records:
+        for rows in row_batches(url, records, PART_ROWS):
+            if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
+                table = _cloze_table(url, rows, SetSettings())
+            else:
+                table = replace(table, rows=[row for row in rows if row.cells != table.header])
+            yield table, cases_of(table, first)
+            first += len(table.rows)
 
 
-def _cloze_table(url: str, rows: list[Row], declared: SetSettings) -> Table:
+def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table:
     named = [*declared.story_columns, *declared.ending_columns, declared.answer_column]
     table = by_header(url, rows, set(named) - {""}) or by_content(url, rows, CLOZE) or as_codah(url, rows)
     if not table:
@@ -110,7 +111,7 @@ def cases_of(table: Table, first: int = 1) -> list[Case]:
     ]
 
 
-def _case(table: Table, row: Row, case_id: str) -> Case:
+def _case(table: Table, row: TableRow, case_id: str) -> Case:
     sentences, endings = table.filled(row, "sentence", least=0), _endings(table, row)
     roles = [role for role in _whole_context_roles(table) if role == "question" or not sentences]
     texts = list(filter(None, (table.cell(row, role) for role in roles)))
@@ -142,7 +143,7 @@ def _with_topic(case: Case, topic: str) -> Case:
     return case._replace(context=[f"{topic}: {first}".strip(), *later] if topic else case.context, lead_in=lead_in)
 
 
-def _endings(table: Table, row: Row) -> list[str]:
+def _endings(table: Table, row: TableRow) -> list[str]:
     if not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
         endings = table.filled(row, "ending", least=LEAST_ENDINGS)
     elif not (endings := _listed(cell)):

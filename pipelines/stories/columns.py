@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import count, takewhile
 
 from common.errors import InputError
-from pipelines.stories.grids import SAMPLE_ROWS, Row
+from pipelines.reading.formats import SAMPLE_ROWS
+from pipelines.reading.tables import TableRow
 from pipelines.stories.layouts import CODAH, Layout, layout_of
 
 CONTEXT = tuple(f"sentence {n}" for n in range(1, 5))
@@ -42,13 +43,13 @@ _NAMES = {
 @dataclass(frozen=True)
 class Table:
     url: str
-    rows: list[Row]
+    rows: list[TableRow]
     # The index of each role's column, and the header's own words for it. Numbered roles count from 1.
     columns: dict[str, int]
     header: list[str]
     layout: Layout = field(default_factory=Layout)
 
-    def cell(self, row: Row, role: str) -> str:
+    def cell(self, row: TableRow, role: str) -> str:
         index = self.columns.get(role, len(row.cells))
         return row.cells[index] if index < len(row.cells) else ""
 
@@ -63,20 +64,20 @@ class Table:
             for kind in ("sentence", "text", "ending", "key")
         }
 
-    def filled(self, row: Row, kind: str, least: int) -> list[str]:
+    def filled(self, row: TableRow, kind: str, least: int) -> list[str]:
         """A row's numbered cells. Past the least that it needs, it may leave the last ones empty."""
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
         return self.require(row, tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1)))
 
-    def require(self, row: Row, roles: tuple[str, ...]) -> list[str]:
+    def require(self, row: TableRow, roles: tuple[str, ...]) -> list[str]:
         if self.header and any(row.cells[len(self.header) :]):
             raise self.refusal(row, "it has more cells than the header. Put quotes round text that holds the separator")
         if missing := [role for role in roles if not self.cell(row, role)]:
             raise self.refusal(row, f"there is no {missing[0]}. Complete that row or delete it")
         return [self.cell(row, role) for role in roles]
 
-    def refusal(self, row: Row, problem: str) -> InputError:
+    def refusal(self, row: TableRow, problem: str) -> InputError:
         return InputError(f"{self.url}, line {row.number}: {problem}.")
 
 
@@ -97,7 +98,7 @@ def _match(cell: str, layout: Layout) -> tuple[int, str, int | None] | None:
     return None
 
 
-def _is_header(row: Row, layout: Layout) -> bool:
+def _is_header(row: TableRow, layout: Layout) -> bool:
     roles = [match[1] for cell in row.cells if (match := _match(cell, layout))]
     return "story" in roles or len(roles) >= 3 or (len(roles) == 2 and "endings" in roles)
 
@@ -107,7 +108,7 @@ def listed_name(cell: str) -> str:
     return cell.partition("[")[0]
 
 
-def by_header(url: str, rows: list[Row], named: Collection[str] = ()) -> Table | None:
+def by_header(url: str, rows: list[TableRow], named: Collection[str] = ()) -> Table | None:
     """The user may have named some of its columns."""
     for index, header in enumerate(rows[:SAMPLE_ROWS]):
         layout = layout_of(set(map(bare_name, header.cells)))
@@ -118,7 +119,7 @@ def by_header(url: str, rows: list[Row], named: Collection[str] = ()) -> Table |
     return None
 
 
-def _columns(url: str, header: Row, body: list[Row], layout: Layout) -> dict[str, int]:
+def _columns(url: str, header: TableRow, body: list[TableRow], layout: Layout) -> dict[str, int]:
     matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell, layout))}
     # Endings of two families, such as `endings` and `choices`, are never mixed.
     family = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
@@ -154,7 +155,7 @@ def _sentences_in(cells: list[str]) -> int:
     return sum(" " in cell and cell[-1] in ".!?\"'" for cell in cells)
 
 
-def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | None:
+def by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) -> Table | None:
     """Without a header: the columns of sentences in order, an id before them and an answer after."""
     sample = rows[:1000]
     width = max(len(row.cells) for row in sample)
@@ -172,7 +173,7 @@ def by_content(url: str, rows: list[Row], roles: tuple[str, ...]) -> Table | Non
     return Table(url, rows[first:], found, [])
 
 
-def as_codah(url: str, rows: list[Row]) -> Table | None:
+def as_codah(url: str, rows: list[TableRow]) -> Table | None:
     """Without a header: letters for its categories, a prompt, four endings and an answer from 0."""
     shape = re.compile(r"[a-z, ]{0,12}\t(?:[^\t]+\t){5}[0-3]\t*")
     sample = rows[:1000]

@@ -4,16 +4,16 @@ import re
 from itertools import pairwise
 
 from common.errors import InputError
+from pipelines.reading.tables import TableRow, read_rows
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.stories.columns import STORY, by_content, by_header, require_columns
-from pipelines.stories.grids import Row, read_grid
 
 STORY_SENTENCES = len(STORY)
 WANTED_COLUMNS = "columns named like sentence1 to sentence5, or story"
 
 
 def read_stories(url: str) -> list[list[str]]:
-    rows = read_grid(url)
+    rows = read_rows(url)
     table = by_header(url, rows) or by_content(url, rows, STORY)
     if table and "story" in table.columns and STORY[0] not in table.columns:
         require_columns(table, ("story",), WANTED_COLUMNS)
@@ -38,7 +38,7 @@ def _sentences(story: str) -> list[str]:
     return plainly if len(plainly) == STORY_SENTENCES else load_splitter("fast")(story)
 
 
-def _in_fives(url: str, rows: list[Row], texts: list[str]) -> list[list[str]]:
+def _in_fives(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
     """A sentence a line. Blank lines, if they part the stories, must agree."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
     parted = len(rows) / 10 < len(gaps) < len(rows) / 2

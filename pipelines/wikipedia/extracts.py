@@ -8,7 +8,7 @@ from itertools import takewhile
 from common.text import plain
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.rows import Table
+from pipelines.reading.corpus_tables import CorpusTable
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is_finished
 from pipelines.wikipedia.wikitext import APPENDICES
@@ -27,7 +27,7 @@ def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
         yield Document(_paragraphs(lines[1:], funnel), html.unescape(title[1]) if title else None)
 
 
-def read_table(table: Table, rows_are: str, funnel: Funnel) -> Iterator[Document]:
+def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     """Each row is an article."""
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]

@@ -7,14 +7,15 @@ from typing import Any
 from common.errors import InputError
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.rows import encodable, json_lines
+from pipelines.reading.encoding import replace_surrogates
+from pipelines.reading.records import json_lines
 from pipelines.segmenting.documents import Document
 from pipelines.wikipedia.dumps import article
 
 
 def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
     dropped = funnel.dropped["documents"]
-    for _, row in takewhile(lambda record: record[0], json_lines(member.stream, dropped)):
+    for _, row, _ in takewhile(lambda record: record.owned, json_lines(member.stream, dropped)):
         if not isinstance(row, dict):
             raise InputError(f"{member.stream.name}: the row {str(row)[:80]} is no page. Download the file again.")
         if row.keys() == {"index"}:  # CirrusSearch puts such a line before each page.
@@ -25,7 +26,9 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
         elif not isinstance(wikitext, str):
             dropped["no wikitext"] += 1
         else:
-            yield from article(encodable(wikitext), encodable(str(row.get("title") or row.get("name") or "")), funnel)
+            yield from article(
+                replace_surrogates(wikitext), replace_surrogates(str(row.get("title") or row.get("name") or "")), funnel
+            )
 
 
 def _part(value: Any, name: str) -> Any:

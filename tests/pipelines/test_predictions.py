@@ -56,6 +56,7 @@ def read(tmp_path):
         # The bytes are the test's id, which every worker must see alike.
         gzip.compress("007 1\n-b 3\né3 2\n".encode(), mtime=0),
         "007,1\n-b,3\né3,2\n",
+        "id|choice\n007|1\n-b|3\né3|2\n",
         "case,my model\n007,1\n-b,3\né3,2\n",
         "InputStoryid,AnswerRightEnding\n007,1\n-b,3\né3,2\n",
         ",id,label,predicted_label\n0,007,1,0\n1,-b,1,2\n2,é3,1,1\n",

@@ -16,7 +16,7 @@ from common.errors import InputError
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading import limits, streams
-from pipelines.reading.clutter import is_clutter
+from pipelines.reading.formats import is_ignored
 from pipelines.reading.slices import check_ending, opened, plan
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
@@ -236,10 +236,10 @@ def test_a_damaged_later_stream_is_not_taken_for_the_end(read, compress):
 
 def test_clutter():
     clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
-    assert all(map(is_clutter, clutter))
-    assert not any(map(is_clutter, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
-    assert not any(map(is_clutter, ["the-index.txt", "License.txt", "README.epub", ".45 Calibre.txt"]))
-    assert not is_clutter("readme.txt", size=300_000)
+    assert all(map(is_ignored, clutter))
+    assert not any(map(is_ignored, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
+    assert not any(map(is_ignored, ["the-index.txt", "License.txt", "README.epub", ".45 Calibre.txt"]))
+    assert not is_ignored("readme.txt", size=300_000)
 
 
 def test_a_slice_that_ends_between_pages_does_not_decompress_the_next_stream():

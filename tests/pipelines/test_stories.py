@@ -5,13 +5,15 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from common import files
 from common.cases import Case
 from common.errors import InputError
-from pipelines.stories import cases, texts
+from pipelines.reading import records
+from pipelines.stories import cases
 from pipelines.stories.cases import cases_of, cloze_table
 from pipelines.stories.readers import read_stories
 from tests.helpers import artifact, build, folder
-from tests.pipelines.helpers import answers_of, delimited, parquet, workbook
+from tests.pipelines.helpers import answers_of, delimited, parquet, workbook, zipped
 
 STORIES = [
     ["Zoë ran, fast.", 'She said "go; now" to Mr. Day.', "It's late.", "He came too.", "They won!"],
@@ -176,8 +178,8 @@ MANY = [CLOZE_TABLE[0][1:]] + [[f"{n} Zoë’s day.", *row[2:]] for n in range(1
     ],
 )
 def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved):
-    monkeypatch.setattr(texts, "BLOCK_BYTES", 4001)
-    monkeypatch.setattr(texts, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 4001)
+    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 1000)
     monkeypatch.setattr(cases, "PART_ROWS", 40)
     (tmp_path / "cases").write_bytes(saved())
     parts = [part for _, part in cases.tables_in_parts(str(tmp_path / "cases"))]
@@ -194,3 +196,37 @@ def test_predict_prints_nothing_of_a_file_with_a_bad_row_far_down(tmp_path, monk
     with pytest.raises(InputError, match="line 302: there is no ending 2"):
         command("predict", tmp_path / "cases.csv", "--store", built)
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_pass_over_a_file_opens_it_once(save, monkeypatch, way):
+    opened, open_binary = [], files.open_binary
+    monkeypatch.setattr(files, "open_binary", lambda url: opened.append(url) or open_binary(url))
+    path = save(SAVED[way](CLOZE_TABLE))
+    list(cases.tables_in_parts(path))
+    assert opened == [path]
+    cloze_table(path)
+    assert opened == [path, path]
+
+
+def test_a_late_object_may_have_more_endings_than_the_first_batch(save, monkeypatch):
+    monkeypatch.setattr(cases, "PART_ROWS", 4)
+    endings = [["A.", "B."]] * 9 + [["A.", "B.", "C."], ["D.", "E."]]
+    path = save("\n".join(json.dumps({"context": "It ran.", "endings": each}) for each in endings))
+    assert [case.endings for _, batch in cases.tables_in_parts(path) for case in batch] == endings
+
+
+def test_unquoted_tabs_are_recognised_far_into_a_file(save, monkeypatch):
+    monkeypatch.setattr(records, "QUOTING_SAMPLE", 1000)
+    stories = [*[STORIES[1]] * 200, ['"Go," he said.', '"No."', *STORIES[1][2:]], STORIES[1]]
+    assert read_stories(save("\n".join(map("\t".join, stories)))) == stories
+
+
+def test_a_json_value_may_be_longer_than_a_block(save, monkeypatch):
+    monkeypatch.setattr(records, "BLOCK_BYTES", 16)
+    assert read_stories(save(json.dumps(objects(STORY_TABLE), indent=1))) == STORIES
+
+
+def test_an_archive_is_no_table(save):
+    with pytest.raises(InputError, match="is an archive"):
+        read_stories(save(zipped(a=delimited(STORY_TABLE))))

@@ -14,7 +14,7 @@ from pipelines.reading.slices import opened, plan
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings
 from tests.helpers import invented_sentences
-from tests.pipelines.helpers import delimited, parquet
+from tests.pipelines.helpers import delimited, parquet, workbook
 
 SENTENCES = ["The café, it's said, was shut.", *invented_sentences(random.Random(0), 119)]
 DOCUMENTS = [SENTENCES[start : start + 3] for start in range(0, 120, 3)]
@@ -56,8 +56,11 @@ def read(tmp_path):
         delimited(WITH_IDS, lineterminator="\r"),
         delimited([["My export", ""], [], ["ID", "TEXT", ""], *WITH_IDS[1:]]),
         "sep=;\n" + delimited(WITH_IDS, delimiter=";", quoting=1).replace('";"', '"; "'),
+        delimited(WITH_IDS, delimiter="|"),
+        workbook(WITH_IDS),
+        gzip.compress(workbook(WITH_IDS)),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_short_documents_stay_apart_however_they_were_saved(read, content):
     assert read(content) == (list(map(str, range(40))), DOCUMENTS, {"documents (they hold several sentences)": 1})

@@ -1,0 +1,117 @@
+"""Reads a corpus that is a table: each row's prose, and the columns that name its document."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import pyarrow.parquet as pq
+
+from common.errors import InputError
+from pipelines.reading.containers import Member
+from pipelines.reading.encoding import replace_surrogates
+from pipelines.reading.formats import TITLE_LINES, Content
+from pipelines.reading.records import Record, json_lines, read_records
+from pipelines.reading.streams import HEAD_BYTES, Stream
+
+# The columns that name a row's document, the most telling first. They are matched in lower case.
+_NAMING = re.compile(
+    r"(.*title|headline)|(_?id|uu?id|(?:doc|document|article|book|story|page|post)[ _]?id)|(url)|(.+[ _-]id)"
+)
+
+
+class CorpusRow(NamedTuple):
+    owned: bool
+    text: str
+    # Its title, id and URL, by column, as far as it has them.
+    names: dict[str, str]
+
+    @property
+    def name(self) -> str | None:
+        return next(iter(self.names.values()), None)
+
+
+class CorpusTable(NamedTuple):
+    # The file's first rows. They are the same for each of its slices, which must all read it alike.
+    sample: list[CorpusRow]
+    rows: Iterator[CorpusRow]
+    is_first_slice: bool
+
+
+def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) -> CorpusTable:
+    name = member.stream.name
+
+    def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
+        return (
+            CorpusRow(owned, _text_in(value, column, name, corpus), _names_in(value)) for _, value, owned in records
+        )
+
+    records = read_records(member, Content.CORPUS, dropped)
+    rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
+    if member.layout == "jsonl":
+        whole_lines = member.head if len(member.head) < HEAD_BYTES else member.head.rpartition(b"\n")[0]
+        return CorpusTable(
+            list(rows_of(json_lines(Stream(name, iter([whole_lines])), Counter()))), rows, member.stream.first
+        )
+    sample = list(_first_rows(rows))
+    return CorpusTable(sample, chain(sample, rows), is_first_slice=True)
+
+
+def _with_column_names(file_name: str, records: Iterator[Record], column: str) -> Iterator[Record]:
+    """Turns lists of cells into objects. The header is the first row that has the prose's column, or else the first."""
+    records = (record for record in records if any(record.value))
+    top = list(islice(records, TITLE_LINES + 1))
+    headers = [[name.strip('\ufeff "') for name in record.value] for record in top]
+    index = next((i for i, names in enumerate(headers) if column.lower() in map(str.lower, names)), 0)
+    for number, cells, _ in chain(top[index + 1 :], records):
+        if any(cells[len(headers[index]) :]):
+            raise InputError(
+                f"{file_name}, line {number}: it has more cells than the header. Put quotes round text that holds "
+                "the separator or a quote, or save the table as JSON Lines."
+            )
+        yield Record(number, dict.fromkeys(headers[index], "") | dict(zip(headers[index], cells, strict=False)))
+
+
+def first_values(member: Member, *names: str) -> list[str | None]:
+    """Of these columns of text, as far as the file's start shows. The member can still be read from its start."""
+    if member.layout == "parquet":
+        rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
+        first = rows.to_pylist()[0] if rows else {}
+        return [str(first[name]) if name in first else None for name in names]
+    matches = (re.search(rb'"%s" ?: ?"?([^"]*)' % name.encode(), member.head) for name in names)
+    return [match[1].decode(errors="replace") if match else None for match in matches]
+
+
+def _first_rows(rows: Iterable[CorpusRow]) -> Iterator[CorpusRow]:
+    size = 0
+    for row in rows:
+        yield row
+        if (size := size + len(row.text) + 1) >= HEAD_BYTES:
+            return
+
+
+def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
+    if not isinstance(record, dict):
+        raise InputError(f"{file_name}: the row {str(record)[:80]} has no columns. Make each row an object.")
+    if column not in record:
+        column = next((name for name in record if name.lower() == column.lower()), column)
+    if column not in record:
+        raise InputError(
+            f"{file_name}: the row {str(record)[:60]}... has no `{column}`. Its columns are {', '.join(record)[:200]}. "
+            f"Fix that row, or set corpora.{corpus}.column to the one with the prose."
+        )
+    text = record[column]
+    if isinstance(text, list) and all(isinstance(part, str) for part in text):
+        text = "\n".join(text)
+    if not isinstance(text, str | None):
+        raise InputError(
+            f"{file_name}: a row's `{column}` is {str(text)[:80]}, not prose. Set corpora.{corpus}.column."
+        )
+    return replace_surrogates(text or "")
+
+
+def _names_in(record: dict[str, Any]) -> dict[str, str]:
+    ranks = {column: match.lastindex or 0 for column in record if (match := _NAMING.fullmatch(column.lower()))}
+    in_order = sorted(ranks, key=ranks.__getitem__)
+    return {column: replace_surrogates(str(record[column])) for column in in_order if record[column] not in (None, "")}

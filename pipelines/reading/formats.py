@@ -1,0 +1,147 @@
+"""Tells what a file is: by its name whether to ignore it, and by its first bytes its layout."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from enum import Enum, auto
+from typing import NamedTuple
+
+_SYSTEM_FILE = re.compile(
+    r"""(^|/)(
+        \._.* | \.[^./][^/]*/.* | \.(?!.*\.(?:txt|epub|html?|md)$)[^./][^/]* | __MACOSX/.* | ~\$[^/]* | Thumbs\.db
+      | desktop\.ini | _SUCCESS | dumpstatus\.json | dataset_infos?\.json | [^/]*(md5|sha1|sha256)sums(\.\w+)?
+      | [^/]*(multistream|enwiki[^/]*)-index\d*\.txt[^/]* | [^/]*\.(partial|part|crdownload)
+    )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_README_OR_LICENSE = re.compile(r"(^|/)((?i:readme)|LICEN[CS]E|licen[cs]e)(\.(?i:md|txt|rst))?$")
+# The GPL, the longest of the usual licences, has 35 KB. A longer file of such a name is a book.
+MAX_LICENSE_BYTES = 40_000
+
+TABLE_LAYOUTS = ("parquet", "xlsx", "jsonl", "json", "csv")
+DELIMITERS = ",;\t|"
+# This many lines may stand above a table's header, as a spreadsheet's title does.
+TITLE_LINES = 8
+SAMPLE_ROWS = 30
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+# Matches CirrusSearch's rows, and Wikimedia Enterprise's.
+_WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
+_COPA_XML = re.compile(rb"(?:<[?!][^>]*+>\s*)*+<copa-corpus")
+_JSON_LINE = re.compile(r'\{"[\w ]+":', re.ASCII)
+# Matches several names with no space after the delimiter, or `text` alone, but not a book's heading and a tab.
+_PLAIN_HEADER = re.compile(
+    r'"?[\w :-]{0,40}"?(?:[,;|]"?[A-Za-z_][\w -]{0,40}"?)+|[a-z_\d]{1,40}(?:\t[a-z_\d]{1,40})+|"?text"?', re.ASCII
+)
+
+
+class Content(Enum):
+    """What a file is expected to hold, which decides how much evidence makes it a table."""
+
+    # The file may well be a book, so only a clear header counts.
+    CORPUS = auto()
+    # Stories or cases may have no header, or be running text.
+    STORIES = auto()
+    # Answers or predictions hold no prose, so any comma is a delimiter.
+    LABELS = auto()
+
+
+# In a header, every name matches the first pattern, and at least one matches the second.
+_HEADER_NAMES = {
+    Content.CORPUS: (r"(?a)[\w :()#-]{0,40}", "id|text"),
+    Content.STORIES: (
+        r".*(?<![.!?])",
+        r"story|text|context|ctx|query|prompt|premise|question|(?:ending|choice|option)s?[ _]?[\da]?",
+    ),
+    Content.LABELS: (".*", ".*id"),
+}
+
+
+class TableFormat(NamedTuple):
+    layout: str
+    delimiter: str = ""
+    # The number of lines to skip before parsing.
+    title_lines: int = 0
+
+
+def is_system_file(relative_name: str) -> bool:
+    return bool(_SYSTEM_FILE.search(relative_name))
+
+
+def is_readme_or_license(name: str, size: int) -> bool:
+    return size <= MAX_LICENSE_BYTES and bool(_README_OR_LICENSE.search(name))
+
+
+def is_ignored(relative_name: str, size: int = 0) -> bool:
+    return is_system_file(relative_name) or is_readme_or_license(relative_name, size)
+
+
+def detect_layout(head: bytes) -> str:
+    """Returns the layout of a corpus file that is neither compressed nor an archive."""
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if head.startswith(_OLD_OFFICE):
+        return "office"
+    if start.startswith(b"{\\rtf"):
+        return "rtf"
+    if start.startswith(b"<"):
+        if b"<mediawiki" in start[:4096] or start.startswith(b"<page") or b"<page>" in start[:4096]:
+            return "mediawiki"
+        if start.startswith(b"<doc "):
+            return "wikiextractor"
+        if any(tag in start[:4096].lower() for tag in (b"<html", b"<!doctype html")):
+            return "html"
+        if start.startswith(b"<?xml"):
+            return "xml"
+    if table := sniff_table(head, Content.CORPUS):
+        is_cirrus = b'"source_text":' in start and b'"namespace":' in start
+        return "wiki rows" if table.layout == "jsonl" and (is_cirrus or _WIKI_ROWS.search(start)) else table.layout
+    return "binary" if start.startswith(b"%PDF") or head.count(b"\x00") > len(head) // 1000 else "text"
+
+
+def sniff_table(head: bytes, content: Content) -> TableFormat | None:
+    """Returns the format of the table that starts with these bytes, or None for running text."""
+    if head.startswith(b"PAR1"):
+        return TableFormat("parquet")
+    head = head.removeprefix(codecs.BOM_UTF8)
+    start, is_corpus = head.lstrip(), content is Content.CORPUS
+    lines = [line.decode(errors="replace") for line in start.splitlines()[: 2 * SAMPLE_ROWS]]
+    if re.match(rb'\[\s*\{\s*"' if is_corpus else rb'\[\s*["{\[]', start):
+        return TableFormat("json")
+    # A comment or a code fence above JSON Lines is then reported, and the rows are not taken for prose.
+    if re.match(rb'\{\s*"', start) or any(map(_JSON_LINE.match, lines[:TITLE_LINES])):
+        return TableFormat("jsonl" if is_corpus else "json")
+    if is_corpus:
+        return _sniff_header([line.decode(errors="replace") for line in head.splitlines()[: TITLE_LINES + 1]], content)
+    if _COPA_XML.match(start):
+        return TableFormat("xml")
+    if header := _sniff_header(lines[: TITLE_LINES + 1], content):
+        return TableFormat("csv", header.delimiter)  # The caller finds the header, since it knows more names.
+    if content is Content.LABELS:
+        first_line = "".join(lines[:1])
+        delimiter = max(DELIMITERS, key=first_line.count)
+        return TableFormat("csv", " " if " " in first_line and delimiter not in first_line else delimiter)
+    sample = [line for line in lines if line.strip()][:SAMPLE_ROWS]
+    cells = {delimiter: _regular_cells(sample, delimiter) for delimiter in "\t,;|"}
+    return TableFormat("csv", max(cells, key=cells.__getitem__)) if any(cells.values()) else None
+
+
+def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
+    any_name, known_name = _HEADER_NAMES[content]
+    for number, line in enumerate(lines):
+        delimiter = max(DELIMITERS, key=line.count)
+        names = [name.strip(' "').lower() for name in line.split(delimiter)]
+        are_names = len(names) > 1 and all(re.fullmatch(any_name, name) for name in names)
+        if are_names and any(re.fullmatch(known_name, name) for name in names):
+            return TableFormat("csv", delimiter, number)
+    if content is Content.CORPUS and lines and _PLAIN_HEADER.fullmatch(lines[0]):
+        return TableFormat("csv", max(DELIMITERS, key=lines[0].count))
+    return None
+
+
+def _regular_cells(lines: list[str], delimiter: str) -> int:
+    """Returns the number of cells in the rows of the commonest width, or 0 if the lines are running text."""
+    widths = Counter(len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in lines)
+    width, count = next(((width, count) for width, count in widths.most_common() if width >= 5), (0, 0))
+    # In prose a comma follows a word and comes before a space; in a table it also follows a full stop.
+    between_cells = delimiter == "\t" or any(re.search(rf"[.!?\"\d] ?[{delimiter}]", line) for line in lines)
+    return count * width if between_cells and count * 3 > len(lines) else 0

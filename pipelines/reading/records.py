@@ -1,0 +1,266 @@
+"""The one table reader. It streams the records of CSV, JSON, JSON Lines, Parquet, .xlsx and COPA's XML."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice, tee
+from typing import IO, Any, NamedTuple
+
+import pyarrow.parquet as pq
+
+from common.errors import InputError
+from pipelines.reading.containers import Member, load_into_memory
+from pipelines.reading.encoding import decode, decode_leniently
+from pipelines.reading.formats import Content, TableFormat, sniff_table
+from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_RECORD_BYTES, MEGABYTE
+from pipelines.reading.streams import Stream, lines
+
+BLOCK_BYTES = MEGABYTE
+# This much of a TSV file, from its first quoted cell on, decides whether it uses quoting.
+QUOTING_SAMPLE = 4 * MEGABYTE
+_NOT_ASCII = bytes(range(128, 256))
+_SPACE = re.compile(r"\s*")
+_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[!?h]", re.IGNORECASE)
+_COLUMN_NAME = re.compile("choice|pred|score|prob|label|answer|ending|option|sentence|context", re.IGNORECASE)
+
+
+class Record(NamedTuple):
+    # The line on which it starts, or else its row number. A slice of a file does not know it, and gives 0.
+    number: int
+    # A list of cells, or an object with named fields, as it was stored.
+    value: Any
+    # False once a slice has read past its end.
+    owned: bool = True
+
+
+def read_records(member: Member, content: Content, dropped: Counter[str] | None = None) -> Iterator[Record]:
+    """Yields the file's records in one pass. Oversized lines of a JSON Lines corpus are counted in `dropped`."""
+    stream = member.stream
+    if member.layout == "xlsx":
+        return _xlsx_records(stream.name, member.file, content)
+    blocks = _text_blocks(stream, content)
+    match sniff_table(member.head, content):
+        case TableFormat("parquet"):
+            return _parquet_records(member.file)
+        case TableFormat("xml"):
+            return _xml_records(stream)
+        case TableFormat("jsonl"):
+            return json_lines(stream, Counter() if dropped is None else dropped)
+        case TableFormat("json"):
+            return _expand_data_frame(_json_records(_JsonReader(stream.name, blocks)))
+        case TableFormat("csv", delimiter, title_lines):
+            return _csv_records(stream.name, _text_lines(stream.name, blocks), delimiter, title_lines)
+    text = (part for line in _text_lines(stream.name, blocks) for part in line.splitlines())
+    return (Record(number, line.split("\t")) for number, line in enumerate(text, 1))
+
+
+def _parquet_records(file: IO[bytes] | None) -> Iterator[Record]:
+    table, numbers = pq.ParquetFile(file, buffer_size=MEGABYTE), count(1)
+    for index in range(table.num_row_groups):
+        group = table.metadata.row_group(index)
+        batch_rows = max(1, group.num_rows * 4 * MEGABYTE // max(group.total_byte_size, 1))
+        for batch in table.iter_batches(min(batch_rows, 4096), [index], use_threads=False):
+            yield from (Record(next(numbers), row) for row in batch.to_pylist())
+
+
+def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
+    """Yields the rows of the longest sheet. Sheets of predictions are equally long, so several are refused."""
+    import openpyxl
+
+    if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_IN_MEMORY_BYTES:
+        raise InputError(f"{name} is over {MAX_IN_MEMORY_BYTES // MEGABYTE} MB, the limit for a table. Split it.")
+    sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    if content is Content.LABELS and len(used := [sheet.title for sheet in sheets if any(map(any, sheet.values))]) > 1:
+        raise InputError(f"{name} has the sheets {', '.join(used)}. Save each one that you need as a separate file.")
+    longest = sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
+    for number, cells in enumerate(longest.values, 1):
+        yield Record(number, ["" if cell is None else str(cell) for cell in cells])
+
+
+def _xml_records(stream: Stream) -> Iterator[Record]:
+    """Yields each item's attributes, with the texts of its children."""
+    from lxml import etree
+
+    try:
+        root = etree.parse(load_into_memory(stream, "a table", "Split it."), etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{stream.name} is not valid XML: {error.msg}. Download it again.") from None
+    for item in root.iter("item"):
+        yield Record(item.sourceline, {**item.attrib, **{child.tag: child.text for child in item.iterchildren("*")}})
+
+
+def _text_blocks(stream: Stream, content: Content) -> Iterator[str]:
+    """Decodes a block at a time, since a file may show its encoding only far in."""
+    start, is_markup = stream.peek(40), _MARKUP.match(stream.peek())
+    while block := stream.peek(BLOCK_BYTES):
+        # A block that is not the last ends after an ASCII byte, and so never within a character.
+        size = len(block.rstrip(_NOT_ASCII)) if len(block) == BLOCK_BYTES else 0
+        data = (stream.read(size or len(block)) or b"").removesuffix(b"\x1a")
+        if content is Content.CORPUS:
+            yield decode_leniently(data)
+        elif is_markup or (text := decode(data)) is None or text.count("\x00") > len(text) / 100:
+            raise InputError(f"{stream.name} is not a table: it starts {start!r}. Save it as CSV or .xlsx.")
+        else:
+            yield text
+
+
+def _text_lines(name: str, blocks: Iterator[str]) -> Iterator[str]:
+    rest = ""
+    for block in blocks:
+        # The last line may go on in the next block, if only with the second half of its line end.
+        *whole, rest = list(io.StringIO(rest + block, newline="")) or [""]
+        if len(rest) > MAX_RECORD_BYTES:
+            raise InputError(f"{name} has a line of over {MAX_RECORD_BYTES // MEGABYTE} MB. Save one row on each line.")
+        yield from whole
+    if rest:
+        yield rest
+
+
+def _csv_records(name: str, text: Iterator[str], delimiter: str, title_lines: int) -> Iterator[Record]:
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    # Padding after a closing quote is harmless, but the strict reader refuses it.
+    padding = re.compile(rf'(?<=[^"]") +(?=[{delimiter}\r]|$)')
+    text = (padding.sub("", line) if '" ' in line else line for line in islice(text, title_lines, None))
+    reader, number = _csv_reader(_quote_raw_tsv(text) if delimiter == "\t" else text, delimiter), title_lines + 1
+    try:
+        for cells in reader:
+            yield Record(number, cells)
+            number = title_lines + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {number}: {error}. Look there for a quotation mark that is not closed or not doubled."
+        ) from None
+
+
+def _csv_reader(text: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _quote_raw_tsv(text: Iterator[str]) -> Iterator[str]:
+    """Quotes the cells of a TSV file that has no quoting. Scripts write those, and a cell may start with a quote."""
+    for line in text:
+        if re.search(r'(?:^|\t) *"', line):
+            rest, ahead = tee(chain([line], text))
+            is_quoted = _is_valid_tsv(ahead)
+            del ahead  # Or `tee` would keep every later line for it.
+            yield from rest if is_quoted else map(_quote_cells, rest)
+        else:
+            yield line
+
+
+def _quote_cells(line: str) -> str:
+    return '"' + line.rstrip("\r\n").replace('"', '""').replace("\t", '"\t"') + '"'
+
+
+def _is_valid_tsv(text: Iterator[str]) -> bool:
+    size = 0
+    try:
+        for cells in _csv_reader(text, "\t"):
+            if (size := size + 1 + sum(map(len, cells))) > QUOTING_SAMPLE:
+                break
+    except csv.Error:
+        return False
+    return True
+
+
+def json_lines(stream: Stream, dropped: Counter[str]) -> Iterator[Record]:
+    """Yields a record for each line. Unlike other JSON, such a file can be read from any slice."""
+    for owned, line in lines(stream, dropped):
+        if line.strip():
+            try:
+                yield Record(0, json.loads(line), owned)
+            except (ValueError, RecursionError):
+                raise InputError(
+                    f"{stream.name}: the line that starts {line[:60].decode(errors='replace')!r} is not JSON. "
+                    "The file may be incomplete; it needs one object on each line."
+                ) from None
+
+
+class _JsonReader:
+    """Decodes one value at a time, so that a large array takes no more memory than its largest item."""
+
+    def __init__(self, name: str, blocks: Iterator[str]) -> None:
+        self._name, self._blocks, self._decoder = name, blocks, json.JSONDecoder()
+        self._text, self._position, self.line = "", 0, 1
+
+    def skip(self, pattern: str) -> bool:
+        """Skips white space, and then the pattern if it comes next. Returns whether it did."""
+        self._skip_space()
+        if match := re.compile(pattern).match(self._text, self._position):
+            self._move_to(match.end())
+        return bool(match)
+
+    def value(self) -> Any:
+        self._skip_space()
+        try:
+            value, end = self._decoder.raw_decode(self._text, self._position)
+        except json.JSONDecodeError as error:
+            buffered = len(self._text) - self._position
+            if buffered < MAX_IN_MEMORY_BYTES and self._read_ahead(buffered // BLOCK_BYTES + 1):
+                return self.value()  # It may only have been cut off.
+            raise self.error(error.msg, self.line + self._text.count("\n", self._position, error.pos)) from None
+        except (ValueError, RecursionError) as error:
+            raise self.error(str(error), self.line) from None
+        self._move_to(end)
+        return value
+
+    def error(self, problem: str, line: int) -> InputError:
+        return InputError(f"{self._name} is not valid JSON: {problem}: line {line}. Fix that line, or save it again.")
+
+    def _skip_space(self) -> None:
+        while True:
+            self._move_to(_SPACE.match(self._text, self._position).end())  # type: ignore[union-attr]
+            if len(self._text) - self._position >= BLOCK_BYTES or not self._read_ahead(1):
+                return
+
+    def _read_ahead(self, blocks: int) -> bool:
+        if more := "".join(islice(self._blocks, blocks)):
+            self._text, self._position = self._text[self._position :] + more, 0
+        return bool(more)
+
+    def _move_to(self, position: int) -> None:
+        self.line += self._text.count("\n", self._position, position)
+        self._position = position
+
+
+def _json_records(reader: _JsonReader) -> Iterator[Record]:
+    """Yields the items of one JSON array, or else each top-level value."""
+    if not reader.skip(r"\[(?=\s*[{\[])"):
+        while not reader.skip(r"\Z"):
+            yield Record(reader.line, reader.value())
+        return
+    for number in count(1):
+        yield Record(number, reader.value())
+        if not reader.skip(","):
+            break
+    if not reader.skip(r"\]\s*\Z"):
+        raise reader.error("Expecting ',' or the end of the array", reader.line)
+
+
+def _expand_data_frame(records: Iterator[Record]) -> Iterator[Record]:
+    """Passes the records on, unless the only one is a whole table that pandas wrote: then yields its rows."""
+    first = list(islice(records, 2))
+    rows = _data_frame_rows(first[0].value) if len(first) == 1 else None
+    yield from chain(first, records) if rows is None else map(Record, count(1), rows)
+
+
+def _data_frame_rows(value: Any) -> Iterable[dict[str, Any]] | None:
+    """Returns the rows for each `orient` of `DataFrame.to_json` that gives one object, with the index as a column."""
+    if not isinstance(value, dict) or not value:
+        return None
+    if isinstance(value.get("data"), list):
+        if "schema" in value:
+            return value["data"]
+        if isinstance(columns := value.get("columns"), list) and all(type(row) is list for row in value["data"]):
+            labelled = zip(value.get("index") or range(len(value["data"])), value["data"], strict=False)
+            return ({"index": label, **dict(zip(map(str, columns), row, strict=False))} for label, row in labelled)
+    first = next(iter(value.values()))
+    if not all(isinstance(inner, dict) and inner.keys() == first.keys() for inner in value.values()):
+        return None
+    if any(map(_COLUMN_NAME.search, first)) and not any(map(_COLUMN_NAME.search, value)):
+        return ({"index": label, **row} for label, row in value.items())
+    return ({"index": label, **{name: column[label] for name, column in value.items()}} for label in first)
