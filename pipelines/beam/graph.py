@@ -19,9 +19,9 @@ class Graph:
     work: Callable[[Any], Counts]
     items: Sequence[Any]
 
-    def pipeline(self, options: list[str], portable: bool = True, runner: Any = None) -> beam.Pipeline:
+    def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
         """One line of transforms: of two terminal branches, Dask runs only the last. It also has no metrics."""
-        pipeline, work = beam.Pipeline(runner, PipelineOptions(options)), self.work
+        pipeline, work = beam.Pipeline(options=PipelineOptions(options)), self.work
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
         if portable:
             # Without this, Dataflow fuses the job into one step on one worker.

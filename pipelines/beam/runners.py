@@ -2,19 +2,16 @@
 
 import logging
 import os
-import shlex
-import sys
 import threading
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
 import grpc._server
-from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
-from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
-from apache_beam.transforms.environments import SubprocessSDKEnvironment
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from common.errors import InputError
 from common.identity import identity, require_identity
@@ -47,19 +44,19 @@ def parsed_options(settings: BeamSettings) -> dict[str, Any]:
     if settings.runner == "DaskRunner":
         import apache_beam.runners.dask.dask_runner  # noqa: F401 (it declares the --dask options)
 
-    parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False)
-    for kind in {str(kind): kind for kind in PipelineOptions.__subclasses__()}.values():
-        kind._add_argparse_args(parser)
-    try:
-        known, unknown = parser.parse_known_args(settings.options)
-    except Exception as error:
-        raise InputError(f"A Beam option is wrong: {error}.") from None
-    if unknown:
-        raise InputError(
-            f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
-            "See `storycloze run --help`; stage names go before Beam's options."
-        )
-    return vars(known)
+    def refuse_unknown(parser: ArgumentParser) -> None:
+        parser.exit_on_error = False
+        try:
+            _, unknown = parser.parse_known_args(settings.options)
+        except Exception as error:
+            raise InputError(f"A Beam option is wrong: {error}.") from None
+        if unknown:
+            raise InputError(
+                f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
+                "See `storycloze run --help`; stage names go before Beam's options."
+            )
+
+    return PipelineOptions(list(settings.options)).get_all_options(add_extra_args_fn=refuse_unknown)
 
 
 def start_job(
@@ -81,15 +78,20 @@ def guard_for(job: Job) -> Callable[[], None]:
     return partial(require_identity, identity(WORKER_IDENTITY if remote else ()))
 
 
-@contextmanager
-def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
-    # This runner's gRPC servers have no authentication, and it has no option for their address.
+@cache
+def _bind_grpc_to_loopback() -> None:
+    """Patches gRPC, since the local runner's servers have no authentication and no option for their address."""
     bind = grpc._server._Server.add_insecure_port
     grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", LOOPBACK))
-    # By name, DirectRunner would download another engine where it can, and fall back where it cannot.
-    command = shlex.join([sys.executable, "-m", "pipelines.beam.local_worker"])
-    runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(command) if workers > 1 else None)
-    pipeline = graph.pipeline([f"--direct_num_workers={workers}", *settings.options], runner=runner)
+
+
+@contextmanager
+def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+    _bind_grpc_to_loopback()
+    mode = "multi_processing" if workers > 1 else "in_memory"
+    options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]
+    # DirectRunner would download another engine where it can, and fall back to this one where it cannot.
+    pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
     running = RunningJob(lambda: pipeline.run().wait_until_finish(), 0.2)
     # Beam would wait for a dead worker for ever. Only the thread that started the worker notices.
     threading.excepthook = lambda failure: running.end(failure.exc_value)

@@ -7,7 +7,6 @@ from functools import cache, lru_cache
 from typing import Any
 
 from common.errors import InputError
-from common.imports import import_quickly
 from pipelines.segmenting.documents import Splitter
 
 # spaCy's models take about 1 GB for each 100,000 characters.
@@ -79,8 +78,9 @@ class FastSplitter:
     """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
 
     def __init__(self) -> None:
-        english = import_quickly("spacy.lang.en", without=["torch"]).English.Defaults
-        self._exceptions, self._stop_words = english.tokenizer_exceptions, english.stop_words
+        from spacy.lang.en import English
+
+        self._exceptions, self._stop_words = English.Defaults.tokenizer_exceptions, English.Defaults.stop_words
         self._kind = lru_cache(maxsize=2**16)(self._classify)
 
     def __call__(self, text: str) -> list[str]:
