@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from common.text import plain
-from pipelines.pairs.fingerprints import letters
+from pipelines.pairs.minhash import letters
 
 LABELS_FILE = Path(__file__).with_name("model-labels.json")
 SAMPLE_SIZE = 300

@@ -11,10 +11,9 @@ from common import files
 from common.parallel import for_each
 from pipelines.beam.work import Receipt, WorkItem
 from pipelines.pairs import stage as pairs
-from pipelines.pairs.fingerprints import SKETCH_BINS
-from pipelines.pairs.judging import verdicts_url
-from pipelines.pairs.tracing import ShardFates
-from pipelines.pairs.verdicts import BRIEF_BINS, LONG_LETTERS, RECORD, Verdict
+from pipelines.pairs.deduplication import verdicts_url
+from pipelines.pairs.minhash import BRIEF_BINS, LONG_LETTERS, RECORD, SKETCH_BINS, Verdict
+from pipelines.pairs.provenance import ShardFates
 from pipelines.segmenting import stage as segmenting
 from pipelines.segmenting.shards import Segment, document_id
 

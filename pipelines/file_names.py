@@ -2,6 +2,7 @@
 
 import posixpath
 import tempfile
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -63,12 +64,20 @@ def rename_files(job: Job, earlier: str) -> None:
         before, now = max(pairs, key=lambda pair: len(pair[0]), default=("", ""))
         return row["file"] and now + row["file"].removeprefix(before)
 
-    with files.open_binary(f"{earlier}/{DOCUMENTS}") as file, tempfile.NamedTemporaryFile() as local:
+    def with_new_names(table: pa.Table) -> pa.Table:
+        column = pa.array(map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string())
+        return table.set_column(table.column_names.index("file"), "file", column)
+
+    with files.open_binary(f"{earlier}/{DOCUMENTS}") as file:
         documents = pq.ParquetFile(file)
-        with pq.ParquetWriter(local.name, documents.schema_arrow, compression="zstd", write_statistics=False) as writer:
-            for table in map(documents.read_row_group, range(documents.num_row_groups)):
-                column = pa.array(
-                    map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string()
-                )
-                writer.write_table(table.set_column(table.column_names.index("file"), "file", column))
+        groups = map(documents.read_row_group, range(documents.num_row_groups))
+        write_documents_file(job, map(with_new_names, groups), documents.schema_arrow)
+
+
+def write_documents_file(job: Job, row_groups: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """Writes `documents.parquet` by way of the local disk, since Wikipedia has seven million documents."""
+    with tempfile.NamedTemporaryFile() as local:
+        with pq.ParquetWriter(local.name, schema, compression="zstd", write_statistics=False) as writer:
+            for group in row_groups:
+                writer.write_table(group)
         files.copy(local.name, f"{job.output}/{DOCUMENTS}")

@@ -6,6 +6,7 @@ No text passes through a shuffle, a retry is harmless, and an interrupted job do
 import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ def _run_job(job: Job, label: str, work: Work, items: list[WorkItem], folder: st
 
     sizes = {item.name: item.size for item in items}
     progress = Progress(sum(sizes.values()) or 1, "bytes")
-    with start_job(job, label, _Recorded(guard_for(job), work, job.output, folder), items) as running:
+    with start_job(job, label, partial(_run_item, guard_for(job), work, job.output, folder), items) as running:
         finished = False
         while not finished:
             finished = running.wait()
@@ -66,24 +67,19 @@ def _run_job(job: Job, label: str, work: Work, items: list[WorkItem], folder: st
         raise PassingError(f"The runner reported success, but {len(sizes)} work items left no receipt.")
 
 
-class _Recorded:
-    """Runs on a worker. Not every runner carries counters or exceptions home, so both go to the store."""
-
-    def __init__(self, guard: Callable[[], None], work: Work, output: str, folder: str) -> None:
-        self.guard, self.work, self.output, self.folder = guard, work, output, folder
-
-    def __call__(self, item: WorkItem) -> Counts:
-        try:
-            self.guard()
-            receipt = self.work(item)
-            written = {url.removeprefix(f"{self.output}/"): _checksums(url) for url in receipt.files}
-            files.write_json(f"{self.folder}/done/{item.name}", {"files": written, "counts": receipt.counts})
-            return receipt.counts
-        except Exception as error:
-            files.write_json(f"{self.folder}/failed/{item.name}", failure_of(error))
-            if isinstance(error, InputError):
-                return {}  # Raising would make the runner try bad input again.
-            raise
+def _run_item(guard: Callable[[], None], work: Work, output: str, folder: str, item: WorkItem) -> Counts:
+    """Runs on a worker. Not every runner returns counters or exceptions, so both go to the store."""
+    try:
+        guard()
+        receipt = work(item)
+        written = {url.removeprefix(f"{output}/"): _checksums(url) for url in receipt.files}
+        files.write_json(f"{folder}/done/{item.name}", {"files": written, "counts": receipt.counts})
+        return receipt.counts
+    except Exception as error:
+        files.write_json(f"{folder}/failed/{item.name}", failure_of(error))
+        if isinstance(error, InputError):
+            return {}  # Raising would make the runner try bad input again.
+        raise
 
 
 def _checksums(url: str) -> dict[str, Any]:

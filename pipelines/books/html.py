@@ -4,8 +4,7 @@ import re
 
 from lxml import etree, html
 
-from pipelines.books.english import english_words
-from pipelines.books.hyphens import LineJoiner
+from pipelines.books.hyphens import LineJoiner, english_words
 from pipelines.books.layout import blocks_of
 from pipelines.reading.encoding import decode
 

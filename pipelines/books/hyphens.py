@@ -1,16 +1,23 @@
-"""Joins wrapped lines. A hyphen at a line's end either broke a word, or is a compound's own."""
+"""Joins wrapped lines. A hyphen at a line's end either broke a word, or belongs to a compound."""
 
 import re
-from functools import cached_property
+from collections.abc import Container
+from functools import cache, cached_property
 from string import punctuation
-
-from pipelines.books.english import english_words
 
 SOFT_HYPHEN = "\u00ad"
 HYPHENS = f"-‐{SOFT_HYPHEN}"
 _LONGEST_PART = 40
 _LAST_PART = re.compile(rf"([^\W\d_]+)([{HYPHENS}])$")
 _FIRST_PART = re.compile(r"[^\W\d_]+")
+
+
+@cache
+def english_words() -> Container[str]:
+    """In lower case."""
+    from spellchecker import SpellChecker  # It takes a moment to load, and many books need none.
+
+    return SpellChecker().word_frequency.dictionary
 
 
 class LineJoiner:

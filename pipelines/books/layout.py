@@ -1,17 +1,56 @@
-"""How a book's lines make paragraphs: whether they are wrapped, and what then marks a new paragraph."""
+"""Groups a book's lines into paragraphs, however they are wrapped, and drops page numbers and running heads."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
-from pipelines.books.lines import Line, lines_of
-from pipelines.books.pages import without_page_furniture
+from common.text import plain
+from pipelines.segmenting.documents import is_finished
+
+PAGE_TURN = "\f"
 
 SAMPLE_LINES = 2000
 # A line with no last stop that fills less of the width than this is a heading.
 HEADING_LINE = 0.7
 _LOWER_CASE_WORD = re.compile(r"[a-z]+")
+
+LONGEST_HEAD = 80
+# A line is a page's furniture only if it recurs so often.
+FEWEST_PAGES = 3
+# Pages often turn in mid-sentence. Numbered sections never begin there.
+MID_SENTENCE_SHARE = 1 / 5
+_NUMBERED = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
+_NUMBER = re.compile(r"\s*+\d++\s*+")
+
+
+class Line(NamedTuple):
+    text: str
+    indent: int
+    blank_lines_before: int
+    # The blank lines before such a line say nothing of paragraphs.
+    opens_page: bool = False
+
+    @property
+    def is_finished(self) -> bool:
+        return is_finished(plain(self.text[-8:]).rstrip("_*"))
+
+    def runs_on_from(self, before: "Line") -> bool:
+        return self.text[0].islower() and not before.is_finished
+
+
+def lines_of(text: str) -> list[Line]:
+    """Those that are not blank."""
+    lines: list[Line] = []
+    for page in text.replace("\r\r\n", "\n").split(PAGE_TURN):
+        blank_lines, opens_page = 0, bool(lines)
+        for raw in page.splitlines():
+            if stripped := raw.strip():
+                lines.append(Line(stripped, raw.index(stripped[0]), blank_lines, opens_page))
+                blank_lines, opens_page = 0, False
+            else:
+                blank_lines += 1
+    return lines
 
 
 class Wrapping(NamedTuple):
@@ -83,3 +122,47 @@ def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
         return _with_next_word(before, line) < wrapping.width * (1 if ends_as_a_title else HEADING_LINE)
     is_heading = len(line.text) < HEADING_LINE * wrapping.width and not line.is_finished
     return is_heading or _with_next_word(before, line) < wrapping.width
+
+
+def without_page_furniture(lines: list[Line]) -> list[Line]:
+    numbers = [index for series in _numbered_series(lines) if _counts_pages(lines, series) for index in series]
+    furniture = {*numbers, *_running_heads(lines, numbers)}
+    if not furniture:
+        return lines
+    return [
+        line._replace(opens_page=True) if index - 1 in furniture else line
+        for index, line in enumerate(lines)
+        if index not in furniture
+    ]
+
+
+def _numbered_series(lines: list[Line]) -> list[list[int]]:
+    """The places of short lines that differ only in their number."""
+    series = defaultdict(list)
+    for index, line in enumerate(lines):
+        if len(line.text) <= LONGEST_HEAD and _NUMBERED.fullmatch(line.text) and not line.is_finished:
+            series[_NUMBER.sub("0", line.text)].append(index)
+    return [places for places in series.values() if len({lines[index].text for index in places}) >= FEWEST_PAGES]
+
+
+def _counts_pages(lines: list[Line], series: list[int]) -> bool:
+    heads = _recurring(lines, [index + 1 for index in series])
+    following = [index + 2 if index + 1 in heads else index + 1 for index in series]
+    mid_sentence = sum(lines[index].text[0].islower() for index in following if index < len(lines))
+    return mid_sentence > MID_SENTENCE_SHARE * len(series)
+
+
+def _running_heads(lines: list[Line], numbers: list[int]) -> set[int]:
+    tops = [index for index, line in enumerate(lines) if line.opens_page]
+    return _recurring(lines, [*tops, *(index + step for index in numbers for step in (-1, 1))])
+
+
+def _recurring(lines: list[Line], places: list[int]) -> set[int]:
+    """Of these places, those of a title that stands in several of them."""
+    titles = {index: lines[index].text for index in places if 0 <= index < len(lines) and _may_be_title(lines[index])}
+    counts = Counter(titles.values())
+    return {index for index, title in titles.items() if counts[title] >= FEWEST_PAGES}
+
+
+def _may_be_title(line: Line) -> bool:
+    return len(line.text) <= LONGEST_HEAD and line.text[0].isupper() and line.text[-1].isalnum()

@@ -1,14 +1,12 @@
-"""A book's text to paragraphs: wraps joined, and one spelling for emphasis, dashes and pauses."""
+"""Turns a book's text into paragraphs, detokenised, and with one spelling for emphasis, dashes and ellipses."""
 
 import re
 
 from common.text import plain
 from pipelines.books.hyphens import LineJoiner
-from pipelines.books.layout import blocks_of
-from pipelines.books.lines import PAGE_TURN
-from pipelines.books.treebank import is_tokenised, untokenise
+from pipelines.books.layout import PAGE_TURN, blocks_of
 from pipelines.reading.encoding import fix_encoding
-from pipelines.segmenting.note_marks import without_note_marks
+from pipelines.segmenting.documents import without_note_marks
 
 _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
@@ -20,6 +18,19 @@ _MARKDOWN_QUOTATION = re.compile(r"^(?:> ?)++", re.MULTILINE)
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
 _PAUSE = re.compile(r" ?\.(?: ?\.){2,}+")
+
+_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , ", re.MULTILINE)
+_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+_STEPS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in [
+        (r"-([lr][rsc]b)-", lambda match: _BRACKETS[match[1].lower()]),
+        (r" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,;:.!?%)\]}]+(?:\s|$)|''|'(?:\s|$))", ""),
+        (r" (?:(?<=[(\[{$#`] )|(?=na\b)(?<=\b[gw][oa]n )|(?=ta\b)(?<=\bgot )|(?=me\b)(?<=\b[lg][ei]m ))", ""),
+        (r"``|''(?!')", '"'),
+        (r"`", "'"),
+    ]
+]
 
 
 def paragraphs_of(text: str) -> list[str]:
@@ -58,3 +69,14 @@ def tidy(paragraph: str) -> str:
 def _dash(match: re.Match[str]) -> str:
     """No spaces round a dash, unless it breaks off a speech and another one opens."""
     return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"
+
+
+def is_tokenised(text: str) -> bool:
+    sample = text[:20_000]
+    return len(_SIGN.findall(sample)) > max(sample.strip().count("\n") + 1, len(sample) // 300) / 2
+
+
+def untokenise(text: str) -> str:
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+    return text

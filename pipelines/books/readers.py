@@ -1,16 +1,18 @@
-"""Books from each kind of file that they come in."""
+"""Reads documents from each layout of books: text, EPUB, HTML, and tables of documents or of sentences."""
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import groupby, islice, pairwise, takewhile
 
+from pipelines.books.boilerplate import story_of, without_headings, without_licence
 from pipelines.books.epub import epub_text
 from pipelines.books.html import html_text
-from pipelines.books.matter import story_of, without_headings
-from pipelines.books.notices import without_licence
-from pipelines.books.paragraphs import paragraphs_of
-from pipelines.books.treebank import is_tokenised
+from pipelines.books.layout import lines_of
+from pipelines.books.paragraphs import is_tokenised, paragraphs_of
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
+from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
 from pipelines.reading.encoding import decode, decode_leniently
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import lines
@@ -19,6 +21,13 @@ from pipelines.segmenting.documents import Document, Paragraphs
 MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
 # A line of more characters is a document, whatever its neighbours are.
 DOCUMENT_LINE = 2000
+
+# The word before the stop is too long for a title such as "Mrs.", and what follows a speech is not its tag.
+_SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
+# A splitter's mistakes leave several sentences in some rows of a corpus of sentences, but in far fewer than these.
+SEVERAL_SENTENCES_SHARE = 1 / 3
+WIDEST_LINE = 135
+_HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
 
 def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
@@ -94,3 +103,72 @@ def _is_cut(line: str) -> bool:
     if len(line) < 40 or line[-1] != ".":
         return False
     return zlib.crc32(line.encode(errors="replace")) % MEAN_PSEUDO_LINES == 0
+
+
+def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
+    if rows_are == "auto":
+        rows_are, evidence = _guess(table.sample)
+        if table.is_first_slice:
+            funnel.rows_taken_for[f"{rows_are} ({evidence})"] += 1
+    if rows_are == "documents":
+        return (_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
+    if column := _shared_column(table.sample):
+        return _documents_by(column, table, funnel)
+    texts = pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice)
+    return (excerpt(text, funnel) for text in texts)
+
+
+def _document(row: CorpusRow, funnel: Funnel) -> Document:
+    """A review or a news item is no book: its one paragraph is its prose, even with no last stop or with a link."""
+    text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
+    paragraphs = read_paragraphs(text, funnel)
+    if len(paragraphs) > 2:
+        return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
+    title, body = paragraphs[:-1], paragraphs[-1:]
+    return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)
+
+
+def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
+    """What the rows are, and the evidence."""
+    texts = [row.text for row in sample if row.text.strip()]
+    if _are_wrapped_lines(texts):
+        return "sentences", "they are wrapped lines, so they are joined"
+    several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
+    if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
+        return "documents", "they hold several sentences"
+    if column := _shared_column(sample):
+        return "sentences", f"those with the same `{column}` are joined"
+    if sample[0].names:
+        return "documents", f"each has its own `{next(iter(sample[0].names))}`"
+    return "sentences", "they have no ids and hold one each, so they are joined"
+
+
+def _are_wrapped_lines(texts: list[str]) -> bool:
+    """Many nearly fill one width, and run on in the next. Text that is all lower-case shows nothing."""
+    width = max(map(len, texts), default=0)
+    if width > WIDEST_LINE or all(map(str.islower, texts)):
+        return False
+    lines = lines_of("\n".join(texts))
+    wrapped = sum(line.runs_on_from(before) and len(before.text) > 0.8 * width for before, line in pairwise(lines))
+    return wrapped > len(lines) / 4
+
+
+def _shared_column(sample: list[CorpusRow]) -> str | None:
+    """One that names the document of each sentence: most rows have the value of the row before."""
+    for column in sample[0].names if sample else ():
+        repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
+        if len(repeats) >= len(sample) / 2:
+            return column
+    return None
+
+
+def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
+    """A slice reads each document that follows a row of its own."""
+    follows_owned_row = table.is_first_slice
+    for name, group in groupby(table.rows, lambda row: row.names.get(column)):
+        while rows := list(islice(group, MAX_PSEUDO_LINES)):
+            if follows_owned_row:
+                yield excerpt("\n".join(row.text for row in rows), funnel, name)
+            last_row = rows[-1]
+        if not (follows_owned_row := last_row.owned):
+            return

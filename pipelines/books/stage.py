@@ -1,8 +1,7 @@
 """The `segment` stage of a corpus of the kind `books`: any prose that is not Wikipedia's."""
 
 from common.job import Counts, Job
-from pipelines.books.readers import read_binary, read_epub, read_html, read_text
-from pipelines.books.tables import read_table
+from pipelines.books.readers import read_binary, read_epub, read_html, read_table, read_text
 from pipelines.segmenting import stage
 from pipelines.segmenting.documents import HOLE, Corpus
 

@@ -13,11 +13,10 @@ from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
 from pipelines.funnel import Funnel, what_was_dropped
 from pipelines.pairs.chains import PairWriter, cut_chains
-from pipelines.pairs.fingerprints import letters
-from pipelines.pairs.judging import judge, summary_url, verdicts_url
+from pipelines.pairs.deduplication import judge, summary_url, verdicts_url
 from pipelines.pairs.leaks import LeakFinder, leak_finder
-from pipelines.pairs.tracing import DUPLICATE, NEAR_DUPLICATE, ShardFates, write_documents
-from pipelines.pairs.verdicts import Verdict, summarise
+from pipelines.pairs.minhash import Verdict, letters, summarise
+from pipelines.pairs.provenance import DUPLICATE, NEAR_DUPLICATE, ShardFates, write_documents
 from pipelines.segmenting.shards import Segment, document_id, read_segments, text_of
 from pipelines.settings import PairsSettings
 

@@ -11,7 +11,7 @@ from common.text import story_key
 from pipelines.predictions.records import BLANKS
 from pipelines.reading.tables import TableRow, without_zero_fraction
 from pipelines.stories.columns import Table, bare_name
-from pipelines.stories.parts import without_wikihow_marks
+from pipelines.stories.lead_ins import without_wikihow_marks
 
 Scores = Sequence[list[float] | None]
 

@@ -16,7 +16,7 @@ from common.text import story_key
 from pipelines.predictions.records import Predictions, choices_by_score, loose_id
 from pipelines.reading.records import Record
 from pipelines.reading.tables import cell_text, flatten
-from pipelines.stories.parts import without_wikihow_marks
+from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
 # So many samples are searched for any case's story, to learn whether the log has stories at all.

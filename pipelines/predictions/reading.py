@@ -81,7 +81,7 @@ class _SystemRows:
 
     def _require_no_answer_key(self, choices: list[int]) -> None:
         table = self._table
-        if "label" in table.columns and choices == self._answers and (unread := _unread_columns(table)):
+        if "label" in table.columns and choices == self._answers and (unread := table.unread_columns()):
             raise InputError(
                 f"{table.url}: its column {table.header[table.columns['label']]} holds the right answers, and none of "
                 f"{', '.join(unread)[:200]} is named as a prediction. Call the one with the choices `prediction`."
@@ -106,15 +106,10 @@ class _SystemRows:
         return None if NO_CHOICE in choices else choices
 
 
-def _unread_columns(table: Table) -> list[str]:
-    read = {listed_name(table.header[index]) for index in table.columns.values()}
-    return [name for name in dict.fromkeys(map(listed_name, table.header)) if name and name not in read]
-
-
 def _on_columns(table: Table) -> tuple[str, ...]:
     if not table.header:
         return ("each row was taken for an id and a choice",)
     if "split" in table.columns:
         return (f"its rows of the set {table.cell(table.rows[0], 'split')} were read",)
-    read, unread = dict.fromkeys(listed_name(table.header[i]) for i in table.columns.values()), _unread_columns(table)
+    read, unread = dict.fromkeys(listed_name(table.header[i]) for i in table.columns.values()), table.unread_columns()
     return (f"these columns were read: {', '.join(read)}; and these were not: {', '.join(unread)}",) if unread else ()

@@ -1,4 +1,4 @@
-"""What readers hand on, and how it becomes passages of whole, clean sentences."""
+"""The documents that readers yield, and how they become passages of whole, clean sentences."""
 
 import math
 import re
@@ -25,6 +25,12 @@ _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 Paragraphs = list[str]
 Passages = list[list[str]]
 Splitter = Callable[[str], list[str]]
+
+# A footnote's number or sign after a sentence's end would hide the boundary.
+_MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹²³⁴-⁹]{1,3}|[†‡]"
+# A bare number counts only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" stay.
+_NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
+_NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?:{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
 
 
 class Document(NamedTuple):
@@ -104,3 +110,7 @@ class Corpus:
                     else:
                         passages[-1].append(sentence)
         return [passage for passage in passages if passage]
+
+
+def without_note_marks(paragraph: str) -> str:
+    return _NOTE.sub(r"\1", paragraph)

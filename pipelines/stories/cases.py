@@ -14,7 +14,7 @@ from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, read_rows
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
 from pipelines.stories.columns import CLOZE, Table, as_codah, by_content, by_header, listed_name, require_columns
-from pipelines.stories.parts import (
+from pipelines.stories.lead_ins import (
     CONNECTIVES,
     WIKIHOW_START,
     connective_for,
@@ -182,14 +182,12 @@ def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
 def _on_columns(table: Table) -> list[str]:
     has_sentences = bool(table.numbered["sentence"])
     running = [role for role in _whole_context_roles(table) if role == "question" or not has_sentences]
-    passed_over = set(STORY_ROLES) - set(running)
-    names = list(map(listed_name, table.header))
-    read = {names[index] for role, index in table.columns.items() if role not in passed_over}
-    unread = [name for name in dict.fromkeys(names) if name and name not in read]
     remarks = []
     if running and not table.layout.name:
-        columns = " and then ".join(dict.fromkeys(f"`{names[table.columns[role]]}`" for role in running))
+        columns = " and then ".join(
+            dict.fromkeys(f"`{listed_name(table.header[table.columns[role]])}`" for role in running)
+        )
         remarks.append(f"the text of {columns} was split into the story's sentences")
-    if unread:
+    if unread := table.unread_columns(set(STORY_ROLES) - set(running)):
         remarks.append(f"these columns were not read: {', '.join(unread)}")
     return remarks

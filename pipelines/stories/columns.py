@@ -77,6 +77,11 @@ class Table:
             raise self.refusal(row, f"there is no {missing[0]}. Complete that row or delete it")
         return [self.cell(row, role) for role in roles]
 
+    def unread_columns(self, ignored_roles: Collection[str] = ()) -> list[str]:
+        """Returns the names of the columns that have no role, or only one of these."""
+        read = {listed_name(self.header[index]) for role, index in self.columns.items() if role not in ignored_roles}
+        return [name for name in dict.fromkeys(map(listed_name, self.header)) if name and name not in read]
+
     def refusal(self, row: TableRow, problem: str) -> InputError:
         return InputError(f"{self.url}, line {row.number}: {problem}.")
 

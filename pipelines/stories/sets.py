@@ -1,12 +1,18 @@
-"""A set: a file of cases with their answers, which may lie in a file of their own."""
+"""Reads a set: a file of cases, and answers that are numbers from 0 or 1, letters, or the right ending's text."""
 
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from common import files
 from common.cases import Case
+from common.errors import InputError
+from pipelines.reading.formats import Content
+from pipelines.reading.tables import read_rows, without_zero_fraction
 from pipelines.settings import SetSettings
-from pipelines.stories.answers import answers_of, table_of_answers
 from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
+from pipelines.stories.columns import Table
+
+_UNKNOWN = ("", "-1")
 
 
 class CaseSet(NamedTuple):
@@ -29,3 +35,90 @@ def read_case_set(url: str, answers_url: str | None, declared: SetSettings, sett
     if repeating := sum(len(set(case.endings)) < len(case.endings) for case in cases):
         remarks.append(f"{repeating:,} cases list an ending twice, and either copy of a right one counts")
     return CaseSet(url, cases, answers, list(filter(None, remarks)))
+
+
+class Answers(NamedTuple):
+    # Each case's right ending, counted from 1. None if the file gives none.
+    numbers: list[int] | None
+    # What the cells were taken for, where that was a guess.
+    remark: str = ""
+
+
+def table_of_answers(url: str, cases: Table) -> Table:
+    """A file of its own, with an answer on each line in the order of the cases."""
+    rows = read_rows(url, Content.LABELS)
+    if len(rows) == len(cases.rows) + 1 and len(rows[0].cells[0]) > 1 and not rows[0].cells[0][0].isdigit():
+        del rows[0]  # A header.
+    if len(rows) != len(cases.rows) or any(any(row.cells[1:]) for row in rows):
+        raise InputError(
+            f"{url} has {len(rows):,} lines, and {cases.url} has {len(cases.rows):,} cases. "
+            "A file of answers needs a line for each case, in order, with only its answer."
+        )
+    return Table(url, rows, {"answer": 0}, [], cases.layout)
+
+
+def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
+    """`setting` names the one that `numbering` came from."""
+    cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
+    if all(cell in _UNKNOWN for cell in cells):
+        return Answers(None)
+    if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
+        raise table.refusal(missing[0], "it has no answer, and other rows have. Complete that row or delete it")
+
+    if table.numbered["key"] and numbering == "auto":
+        keys = [[table.cell(row, role) for role in table.numbered["key"]] for row in table.rows]
+        if sum(map(list.__contains__, keys, cells)) > len(cells) / 2:
+            return Answers(_places(table, cells, keys, setting))
+    texts = [table.cell(row, "answer") for row in table.rows]
+    are_endings = all(text in case.endings for text, case in zip(texts, cases, strict=True))
+    by_text = [case.endings for case in cases]
+    if numbering == "text":
+        return Answers(_places(table, texts, by_text, setting))
+    if sum(cell.isdecimal() for cell in cells) >= len(cells) / 2:
+        if numbering == "auto" and are_endings:
+            raise InputError(
+                f"{table.url}: each answer is a number, and also the text of one of its endings. "
+                f"Set {setting} to text, 0/1 or 1/2."
+            )
+        first = _first_number(table, cases, cells, setting) if numbering == "auto" else int(numbering[0])
+        by_number = [[str(first + place) for place in range(len(case.endings))] for case in cases]
+        was_guessed = numbering == "auto" and first != _published_first(table)
+        remark = f"its answers were taken to count from {first}, which {setting} can change" if was_guessed else ""
+        return Answers(_places(table, cells, by_number, setting), remark)
+    if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
+        by_letter = [list(ascii_lowercase[: len(case.endings)]) for case in cases]
+        return Answers(_places(table, [cell.lower() for cell in cells], by_letter, setting))
+    return Answers(_places(table, texts, by_text, setting))
+
+
+def _places(table: Table, cells: list[str], spellings: list[list[str]], setting: str) -> list[int]:
+    """Given, for each case, how each of its endings would be spelled as the answer."""
+    for row, cell, allowed in zip(table.rows, cells, spellings, strict=True):
+        if cell not in allowed:
+            problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
+            raise table.refusal(row, f"{problem}. Correct it, or set {setting}")
+    return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
+
+
+def _published_first(table: Table) -> int | None:
+    """The number of the first ending, in a set that is known. The Story Cloze Test is known by its answers' column."""
+    is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
+    return 1 if is_story_cloze else table.layout.first_answer
+
+
+def _first_number(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
+    """Only a count from 0 has a 0, and only one from 1 reaches the number of endings."""
+    zeros = cells.count("0")
+    lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
+    if zeros or lasts:
+        return 0 if zeros > lasts else 1
+    if (published := _published_first(table)) is not None:
+        return published
+    if set(cells) == {"1"}:
+        raise InputError(
+            f"{table.url}: every answer is 1, which may mean the first ending or the second. "
+            f"Set {setting} to 1/2 or 0/1."
+        )
+    # Then as the endings themselves are numbered: those of a list from 0.
+    first_ending = table.header[table.columns["ending 1"]] if table.header and "ending 1" in table.columns else "0"
+    return 0 if "0" in first_ending else 1

@@ -3,9 +3,8 @@
 from common.job import Counts, Job
 from pipelines.segmenting import stage
 from pipelines.segmenting.documents import Corpus
-from pipelines.wikipedia.dumps import read_dump
+from pipelines.wikipedia.dumps import read_dump, read_wiki_rows
 from pipelines.wikipedia.extracts import read_documents, read_table
-from pipelines.wikipedia.wiki_rows import read_wiki_rows
 from pipelines.wikipedia.wikitext import fault_in
 
 WIKIPEDIA = Corpus(

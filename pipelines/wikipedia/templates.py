@@ -1,15 +1,55 @@
-"""What each template leaves in the prose. To teach a new one, add a line to TEMPLATES.
+"""Renders templates as prose. To add a template, add a line to `_GROUPS`.
 
 A template that is not here leaves a hole: alone on its line it is ignored, and a sentence that holds it is dropped.
 """
 
+import calendar
 import re
 from collections.abc import Callable
 from functools import lru_cache
 
 from pipelines.segmenting.documents import HOLE
-from pipelines.wikipedia import quantities
-from pipelines.wikipedia.arguments import Arguments
+
+_ARGUMENT = re.compile(r"(?:[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+\|")
+_NAMED_ARGUMENT = re.compile(r"\s*+([\w -]{1,40})=")
+
+_RANGES = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "+/-": " ± ", "x": " by ", ",": ", "} | {
+    word: f" {word} " for word in ("to", "and", "or", "by", "±", "×")
+}
+# Unit codes that are not how the unit is written.
+_UNITS = {
+    **{f"{unit}2": f"{unit}²" for unit in ("km", "m", "cm", "mm")},
+    **{f"{unit}3": f"{unit}³" for unit in ("km", "m", "cm")},
+    **{f"sq{unit}": f"sq {unit}" for unit in ("mi", "ft", "in", "yd", "km", "m")},
+    **{f"cu{unit}": f"cu {unit}" for unit in ("mi", "ft", "in", "yd")},
+    **{"C": "°C", "F": "°F", "C-change": "°C", "F-change": "°F", "c": "°C", "f": "°F", "mi2": "sq mi"},
+    **{
+        "acre": "acres",
+        "LT": "long tons",
+        "ST": "short tons",
+        "MT": "tonnes",
+        "oilbbl": "barrels",
+        "smi": "mi",
+    },
+    **{
+        "USgal": "US gallons",
+        "impgal": "imperial gallons",
+        "kph": "km/h",
+        "m3/s": "m³/s",
+        "cuft/s": "cu ft/s",
+    },
+    **{
+        "PD/sqmi": "per sq mi",
+        "PD/km2": "per km²",
+        "PD/sqkm": "per km²",
+        "/km2": "per km²",
+        "/sqmi": "per sq mi",
+    },
+}
+# With these, the page shows only the conversion, or only a unit.
+_SHOWS_NO_INPUT = ("out", "number", "unit")
+_SCALES = {"e3": "thousand", "e6": "million", "e9": "billion", "e12": "trillion"}
+_NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
 # A pronunciation: it goes with its clause inside brackets, and is a hole anywhere else.
 ASIDE = "\ue000"
@@ -17,8 +57,85 @@ ASIDE = "\ue000"
 BLOCK = "\n*\n"
 TABLE_END = "\n|}\n"
 
+
+class Arguments(dict[str, str]):
+    """By name; positional ones are named "1", "2" and so on. A renderer that meets a missing one gives up."""
+
+    def __init__(self, text: str) -> None:
+        position = 0
+        for argument in _ARGUMENT.findall(text + "|") if text else ():
+            if named := _NAMED_ARGUMENT.match(argument):
+                self[named[1].strip()] = argument[named.end() : -1].strip()
+            else:
+                position += 1
+                self[str(position)] = argument[:-1].strip()
+
+    @property
+    def positional(self) -> list[str]:
+        return [self[name] for name in sorted(filter(str.isdecimal, self), key=int) if self[name]]
+
+    def first(self, *names: str) -> str:
+        """The first of these that has a value."""
+        return self[next((name for name in names if self.get(name)), "")]
+
+
 # Text, in which {1} or {name} is an argument, or a function of the arguments.
 Rendering = str | Callable[[Arguments], str]
+
+
+def _grouped(number: str) -> str:
+    return f"{int(number):,}" if re.fullmatch(r"[1-9][0-9]{3,17}", number) else number
+
+
+def _convert(arguments: Arguments) -> str:
+    """The measurement as its author gave it, without the conversion."""
+    value, unit, *rest = arguments.positional
+    if not _NUMBER.fullmatch(value[:40]) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
+        raise ValueError(value)
+    text = _grouped(value).replace("+", " ")
+    for _ in range(8):
+        if unit in _RANGES:
+            text += _RANGES[unit] + _grouped(rest.pop(0))
+            unit = rest.pop(0)
+    text += f" {_unit(unit, singular=text == '1' or arguments.get('adj') == 'on')}"
+    if len(rest) > 1 and _NUMBER.fullmatch(rest[0][:40]) and rest[1].isalpha():  # 6 ft 2 in
+        text += f" {rest[0]} {_unit(rest[1])}"
+    return f"{text} {rest[-1].lstrip('-')}" if arguments.get("adj") == "mid" and rest else text
+
+
+def _unit(code: str, singular: bool = False) -> str:
+    scale = next((prefix for prefix in _SCALES if code.startswith(prefix)), "")
+    name = _UNITS.get(code.removeprefix(scale), code.removeprefix(scale))
+    if singular and name != code and "/" not in name:
+        name = name.removesuffix("s")
+    return f"{_SCALES[scale]} {name}" if scale else name
+
+
+def _value(arguments: Arguments) -> str:
+    number, *errors = arguments.positional
+    text = _grouped(number) + (f" ± {errors[0]}" if len(errors) == 1 and errors[0][0] != "(" else "".join(errors))
+    text += f"×10^{arguments['e']}" if "e" in arguments else ""
+    text += f" {unit}" if (unit := arguments.get("u") or arguments.get("ul")) else ""
+    return text + (f"/{per}" if (per := arguments.get("up") or arguments.get("upl")) else "")
+
+
+def _fraction(arguments: Arguments) -> str:
+    *whole, top, bottom = ["1", *parts] if len(parts := arguments.positional) == 1 else parts
+    return " ".join([*whole, f"{top}/{bottom}"])
+
+
+def _date(arguments: Arguments) -> str:
+    year, month, day = [*arguments.positional, "", ""][:3]
+    month = calendar.month_name[int(month)] if month.isdecimal() else month
+    if day and arguments.get("df", "").lower() == "us":
+        return f"{month} {int(day)}, {year}"
+    return " ".join(filter(None, [day.lstrip("0"), month, year]))
+
+
+def _as_of(arguments: Arguments) -> str:
+    lead = "" if arguments.get("bare") else "Since" if arguments.get("since") else "As of"
+    words = [lead.lower() if arguments.get("lc") else lead, arguments.get("pre"), _date(arguments)]
+    return arguments.get("alt") or " ".join(filter(None, words)) + arguments.get("post", "")
 
 
 def _last(arguments: Arguments) -> str:
@@ -86,14 +203,14 @@ _GROUPS: dict[str, Rendering] = {
     "ipa": lambda arguments: arguments["1"] if len(arguments.positional) == 1 else ASIDE,
     "respell, audio, pronunciation, pronounced, ipac-en, ipaen": ASIDE,
     "quote, blockquote, cquote, quotation, bquote, block quote": _quotation,
-    "convert, cvt": quantities.convert,
-    "val": quantities.value,
-    "frac, sfrac, fraction": quantities.fraction,
-    "formatnum": lambda arguments: quantities.grouped(arguments["1"]),
+    "convert, cvt": _convert,
+    "val": _value,
+    "frac, sfrac, fraction": _fraction,
+    "formatnum": lambda arguments: _grouped(arguments["1"]),
     "e, x10^": "×10^{1}",
     "10^": "10^{1}",
-    "as of, asof": quantities.as_of,
-    "birth date, death date, start date, end date": quantities.date,
+    "as of, asof": _as_of,
+    "birth date, death date, start date, end date": _date,
     "oldstyledate": "{1} {2}",
     "oldstyledateny": "{1}",
     "us$, usd": "US${1}",

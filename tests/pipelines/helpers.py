@@ -8,10 +8,9 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipelines.pairs.fingerprints import letters
-from pipelines.pairs.verdicts import find_duplicates, summarise
-from pipelines.stories.answers import answers_of as answers_in
+from pipelines.pairs.minhash import find_duplicates, letters, summarise
 from pipelines.stories.cases import cases_of
+from pipelines.stories.sets import answers_of as answers_in
 
 
 def parquet(**columns):

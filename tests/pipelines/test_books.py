@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipelines.books.matter import story_of
+from pipelines.books.boilerplate import story_of
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
 from tests.pipelines.helpers import parquet

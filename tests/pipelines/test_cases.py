@@ -7,8 +7,8 @@ import pytest
 
 from common.errors import InputError
 from pipelines.settings import SetSettings
-from pipelines.stories.answers import answers_of
 from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
+from pipelines.stories.sets import answers_of
 from tests.pipelines.helpers import delimited, parquet, workbook
 
 CASES = [

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from common import files
 from common.errors import InputError
-from pipelines.pairs import judging
+from pipelines.pairs import deduplication
 from pipelines.pairs.chains import cut_chains
-from pipelines.pairs.fingerprints import letters
-from pipelines.pairs.verdicts import Verdict, choose_heldout, find_duplicates, summarise
+from pipelines.pairs.deduplication import choose_heldout
+from pipelines.pairs.minhash import Verdict, find_duplicates, letters, summarise
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
@@ -148,7 +148,7 @@ def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_pat
 
 @pytest.mark.parametrize("shards", [1, 7])
 def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(shards, tmp_path, monkeypatch):
-    monkeypatch.setattr(judging, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(deduplication, "BLOCK_BYTES", 1024)
     chance, long = random.Random(shards), invented_sentences(random.Random(1), 2000)
     texts = [long, long[:700], *(invented_sentences(chance, 12) for _ in range(80))]
     texts += [*texts[2:9], *(text[1:] for text in texts[9:20])]
@@ -156,8 +156,8 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     documents = [(int(document_id("".join(text)), 16), letters("".join(text))) for text in texts]
     parts = {f"books-{number:05}-0000": documents[number::shards] for number in range(shards)}
     for name, part in parts.items():
-        files.write_bytes(judging.summary_url(tmp_path, name), b"".join(map(np.ndarray.tobytes, summarise(part))))
-    judged_originals, _ = judging.judge(
+        files.write_bytes(deduplication.summary_url(tmp_path, name), b"".join(map(np.ndarray.tobytes, summarise(part))))
+    judged_originals, _ = deduplication.judge(
         tmp_path, {name: len(part) for name, part in parts.items()}, PairsSettings(heldout=0.2)
     )
 
@@ -166,7 +166,7 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     assert judged_originals.tolist() == originals[expected != Verdict.TRAIN].tolist()
     assert set(judged_originals) <= set(records["id"][expected == Verdict.TRAIN])
     assert np.bincount(expected).tolist() == [81, 0, 7, 12]
-    verdicts = np.frombuffer(files.read_bytes(judging.verdicts_url(tmp_path)), np.uint8)
+    verdicts = np.frombuffer(files.read_bytes(deduplication.verdicts_url(tmp_path)), np.uint8)
     assert np.where(verdicts == Verdict.HELDOUT, Verdict.TRAIN, verdicts).tolist() == expected.tolist()
     kept, heldout = (
         records["letters"][chosen].sum() for chosen in (expected == Verdict.TRAIN, verdicts == Verdict.HELDOUT)

@@ -6,10 +6,10 @@ import pytest
 
 from common.cases import join_text
 from common.text import plain
-from pipelines.pairs.verdicts import Verdict
+from pipelines.pairs.minhash import Verdict
 from pipelines.preview import sentences_in
 from pipelines.stories.cases import cases_of, cloze_table
-from pipelines.stories.readers import read_stories
+from pipelines.stories.stage import read_stories
 from tests.helpers import REAL, dump, needs_real_data, page
 from tests.pipelines.helpers import answers_of, verdicts_of
 

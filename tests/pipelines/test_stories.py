@@ -11,7 +11,7 @@ from common.errors import InputError
 from pipelines.reading import records
 from pipelines.stories import cases
 from pipelines.stories.cases import cases_of, cloze_table
-from pipelines.stories.readers import read_stories
+from pipelines.stories.stage import read_stories
 from tests.helpers import artifact, build, folder
 from tests.pipelines.helpers import answers_of, delimited, parquet, workbook, zipped
 

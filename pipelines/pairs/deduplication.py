@@ -13,15 +13,13 @@ import numpy as np
 from common import files
 from common.parallel import side_by_side
 from common.tables import source_of
-from pipelines.pairs.fingerprints import SKETCH_BINS
-from pipelines.pairs.verdicts import (
+from pipelines.pairs.minhash import (
     LONG_LETTERS,
-    MAX_HELDOUT_DOCUMENTS,
     RECORD,
+    SKETCH_BINS,
     Verdict,
     brief_keys,
     find_duplicates,
-    heldout_ranks,
     sketch_keys,
 )
 from pipelines.settings import PairsSettings
@@ -29,6 +27,7 @@ from pipelines.settings import PairsSettings
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
 # A document this short is a few sentences, and is never divided. It may exceed the share by so many times.
 SHORT_LETTERS, MOST_EXCESS = 300, 3
+MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
 
 
@@ -126,7 +125,7 @@ def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tupl
         room += settings.heldout * int(block["letters"][kept[place]].sum())
         drawn = np.append(drawn, block[kept[place]])
         indices = np.append(indices, place.start + np.flatnonzero(kept[place]))
-        first = np.argsort(heldout_ranks(drawn["id"], settings.seed))[:MAX_HELDOUT_DOCUMENTS]
+        first = _heldout_order(drawn["id"], settings.seed)[:MAX_HELDOUT_DOCUMENTS]
         drawn, indices = drawn[first], indices[first]
     wanted, whole, too_long = room, [], []
     for index, doc_id, size in zip(indices.tolist(), drawn["id"].tolist(), drawn["letters"].tolist(), strict=True):
@@ -141,3 +140,14 @@ def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tupl
     if size > SHORT_LETTERS:
         return whole, {f"{doc_id:016x}": room / size}
     return [*whole, index] if too_long[1:] and size <= MOST_EXCESS * wanted else whole, {}
+
+
+def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Returns the indices to hold out of documents of about one length: at least one, if any are wanted, never all."""
+    count = min(max(round(share * len(ids)), 1), len(ids) - 1, MAX_HELDOUT_DOCUMENTS) if share else 0
+    return _heldout_order(ids, seed)[:count]
+
+
+def _heldout_order(ids: np.ndarray, seed: int) -> np.ndarray:
+    """Returns the indices in the order in which documents are held out, which follows from the ids and the seed."""
+    return np.argsort(ids * (np.random.default_rng(seed).integers(2**63, dtype=np.uint64) | np.uint64(1)))

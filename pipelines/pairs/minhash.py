@@ -1,19 +1,47 @@
-"""Decides, from a small record of each, which documents train, which are held out and which are duplicates."""
+"""Finds exact and near duplicates by MinHash, ignoring case, spacing and punctuation."""
 
+import hashlib
+import string
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 
 import numpy as np
 
-from pipelines.pairs.fingerprints import SKETCH_BINS, sketch
+SHINGLE_LETTERS, SKETCH_BINS = 24, 128
+
+_NOT_LETTERS = bytes(set(range(256)) - set((string.ascii_letters + string.digits).encode()))
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], dtype=np.uint64)
 
 BRIEF_BINS = SKETCH_BINS // 2
 RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("brief", "u1", BRIEF_BINS)])
 # The few documents this long also keep their whole sketch, which can tell that one is an abridgement of another.
 LONG_LETTERS = 20_000
-MAX_HELDOUT_DOCUMENTS = 5000
 _COMPARED_AT_ONCE = 2**16
 _LEAST_EVIDENCE = 12
+
+
+def letters(text: str) -> bytes:
+    data = text.encode()
+    return data.lower().translate(None, _NOT_LETTERS) or data
+
+
+def sketch(bare: bytes) -> np.ndarray:
+    """One-permutation MinHash: the least hash of the text's shingles in each bin.
+
+    The share of bins on which two sketches agree estimates the texts' Jaccard similarity.
+    """
+    padded = bare.ljust(SHINGLE_LETTERS)
+    count = len(padded) - SHINGLE_LETTERS + 1
+    hashes = np.zeros(count, dtype=np.uint64)
+    for word, mixer in enumerate(_MIXERS):
+        hashes ^= np.ndarray(count, "<u8", padded, 8 * word, (1,))
+        hashes *= mixer
+        hashes ^= hashes >> np.uint64(29)
+    # Bins that a short text leaves empty get high values of its own, so that they agree with no other text's.
+    fillers = np.frombuffer(hashlib.shake_128(bare).digest(SKETCH_BINS), np.uint8)
+    least = fillers.astype(np.uint32) | np.uint32(2**32 - 256)
+    np.minimum.at(least, (hashes >> np.uint64(57)).astype(np.intp), hashes.astype(np.uint32))
+    return least
 
 
 class Verdict(IntEnum):
@@ -88,20 +116,3 @@ def _outranked(
         for rivals in (documents[places - 1], documents[leaders[places]]):
             is_alike = alike(sketches[candidates], sketches[rivals])
             yield candidates[is_alike], rivals[is_alike]
-
-
-def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Indices of the held-out ones, among documents of about one length."""
-    return np.argsort(heldout_ranks(ids, seed))[: _heldout_count(len(ids), share)]
-
-
-def _heldout_count(documents: int, share: float) -> int:
-    """At least one, if any are wanted and another is left to train on."""
-    if not share or documents < 2:
-        return 0
-    return min(max(round(share * documents), 1), documents - 1, MAX_HELDOUT_DOCUMENTS)
-
-
-def heldout_ranks(ids: np.ndarray, seed: int) -> np.ndarray:
-    """The documents with the lowest are held out."""
-    return ids * (np.random.default_rng(seed).integers(2**63, dtype=np.uint64) | np.uint64(1))

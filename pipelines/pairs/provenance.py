@@ -3,20 +3,18 @@
 Each worker lists its shard's documents. The launcher joins the lists, adding the files' names and the originals.
 """
 
-import tempfile
 from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from common import files
-from common.job import DOCUMENTS, FILE_NAMES, Job
+from common.job import FILE_NAMES, Job
 from common.parallel import side_by_side
 from common.tables import read_table, source_of, write_table
-from pipelines.file_names import names_by_corpus
+from pipelines.file_names import names_by_corpus, write_documents_file
 from pipelines.segmenting.shards import Segment
 
 FATES = pa.schema(
@@ -59,9 +57,8 @@ class ShardFates:
         self._rows.append((segment.doc_id, name, segment.file_number, segment.member, split, reason))
 
     def write(self, work: str, shard: str) -> str:
-        write_table(
-            url := _fates_url(work, shard), [pa.table(list(zip(*self._rows, strict=True)), schema=FATES)], FATES
-        )
+        url = _fates_url(work, shard)
+        write_table(url, [pa.table(list(zip(*self._rows, strict=True)), schema=FATES)], FATES)
         return url
 
 
@@ -80,11 +77,8 @@ def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
         _traces(shard_fates, source, file_tables[source], original_ids)
         for source, shard_fates in zip(map(source_of, shards), fates, strict=True)
     )
-    with tempfile.NamedTemporaryFile() as local:
-        with pq.ParquetWriter(local.name, TRACES, compression="zstd", write_statistics=False) as writer:
-            while group := list(islice(traces, ROW_GROUP_SHARDS)):
-                writer.write_table(pa.concat_tables(group))
-        files.copy(local.name, f"{job.output}/{DOCUMENTS}")
+    groups = iter(lambda: list(islice(traces, ROW_GROUP_SHARDS)), [])
+    write_documents_file(job, map(pa.concat_tables, groups), TRACES)
 
 
 def _traces(fates: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:
