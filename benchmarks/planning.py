@@ -94,9 +94,9 @@ class StandInRunner:
         self, job: Job, label: str, work: Callable[[Any], Counts], items: Sequence[Any]
     ) -> AbstractContextManager[Any]:
         """It builds and stages the job's graph, as a submission to Dataflow does."""
-        from pipelines.beam.graph import Graph, RunningJob
+        from pipelines.beam.graph import JobGraph, RunningJob
 
-        graph = Graph(label, work, items).pipeline(["--runner=FnApiRunner"]).to_runner_api()
+        graph = JobGraph(label, work, items).pipeline(["--runner=FnApiRunner"]).to_runner_api()
         files.write_bytes(f"{job.work}/dataflow/pipeline.pb", graph.SerializeToString())
         began = time.perf_counter()
         in_new_process(run_items, self.store, pickle.dumps(work), items)

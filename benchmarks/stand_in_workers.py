@@ -1,4 +1,4 @@
-"""Workers for the planning benchmark. They read no text, but leave receipts and records as real ones would."""
+"""Workers for the planning benchmark. They read no text, but leave markers and records as real ones would."""
 
 import os
 import pickle
@@ -9,11 +9,11 @@ import numpy as np
 
 from common import files
 from common.parallel import for_each
-from pipelines.beam.work import Receipt, WorkItem
+from pipelines.beam.work import WorkItem, WorkResult
 from pipelines.pairs import stage as pairs
-from pipelines.pairs.deduplication import verdicts_url
-from pipelines.pairs.minhash import BRIEF_BINS, LONG_LETTERS, RECORD, SKETCH_BINS, Verdict
-from pipelines.pairs.provenance import ShardFates
+from pipelines.pairs.deduplication import statuses_url
+from pipelines.pairs.minhash import LONG_LETTERS, RECORD, SHORT_SKETCH_BINS, SKETCH_BINS, DocumentStatus
+from pipelines.pairs.provenance import ProvenanceWriter
 from pipelines.segmenting import stage as segmenting
 from pipelines.segmenting.shards import Segment, document_id
 
@@ -35,9 +35,9 @@ def _shard(url: str) -> list[str]:
     return [url]
 
 
-def _segment_item(corpus: object, splitter: str, output: str, item: WorkItem) -> Receipt:
+def _segment_item(corpus: object, splitter: str, output: str, item: WorkItem) -> WorkResult:
     counts = {"kept": {"documents": DOCUMENTS_IN_A_SHARD}, "dropped": {}}
-    return Receipt(_shard(f"{output}/{item.name}-0000.parquet"), counts)
+    return WorkResult(_shard(f"{output}/{item.name}-0000.parquet"), counts)
 
 
 def _shard_number(url: str) -> list[Segment]:
@@ -49,9 +49,9 @@ def _summarise(documents: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.n
     number = next(documents)[0]
     records, sketches = _random_documents(number)
     if number:
-        first, shared_bins = _random_documents(0)[0][:COPIES], BRIEF_BINS * 4 // 5
+        first, shared_bins = _random_documents(0)[0][:COPIES], SHORT_SKETCH_BINS * 4 // 5
         records[:COPIES] = first
-        records["brief"][COPIES : 2 * COPIES, :shared_bins] = first["brief"][:, :shared_bins]
+        records["short_sketch"][COPIES : 2 * COPIES, :shared_bins] = first["short_sketch"][:, :shared_bins]
         records["letters"][COPIES : 2 * COPIES] = 50
     return records, sketches
 
@@ -61,22 +61,24 @@ def _random_documents(seed: int) -> tuple[np.ndarray, np.ndarray]:
     records["id"] = random.integers(2**64, size=len(records), dtype=np.uint64)
     records["letters"] = random.integers(100, LONG_LETTERS, len(records))
     records["letters"][-LONG:] += LONG_LETTERS
-    records["brief"] = random.integers(256, size=(len(records), BRIEF_BINS))
+    records["short_sketch"] = random.integers(256, size=(len(records), SHORT_SKETCH_BINS))
     return records, random.integers(2**32, size=(LONG, SKETCH_BINS), dtype="<u4")
 
 
-def _write_pairs(output: str, work: str, cloze: str, settings: object, heldout_ends: object, item: WorkItem) -> Receipt:
-    verdicts = files.read_bytes(verdicts_url(work), *item.payload[1:])
+def _write_pairs(
+    output: str, work: str, cloze: str, settings: object, heldout_ends: object, item: WorkItem
+) -> WorkResult:
+    statuses = files.read_bytes(statuses_url(work), *item.payload[1:])
     counts = {
-        "verdicts": {verdict.name.lower(): verdicts.count(verdict) for verdict in Verdict},
+        "verdicts": {status.name.lower(): statuses.count(status) for status in DocumentStatus},
         "sizes": {split: {"wikipedia": {"pairs": 1}} for split in pairs.SPLIT_OF.values()},
     }
-    fates = ShardFates()
-    for number, verdict in enumerate(map(Verdict, verdicts)):
+    provenance = ProvenanceWriter()
+    for number, status in enumerate(map(DocumentStatus, statuses)):
         title = f"Article {number} of {item.name}"
         segment = Segment(document_id(title), [], title, file_number=0)
-        fates.add(segment, pairs.SPLIT_OF.get(verdict), pairs.REASON_OF.get(verdict))
-    written = [fates.write(work, item.name), *_shard(f"{output}/train/{item.name}.parquet")]
-    if Verdict.HELDOUT in verdicts:
+        provenance.add(segment, pairs.SPLIT_OF.get(status), pairs.REASON_OF.get(status))
+    written = [provenance.write(work, item.name), *_shard(f"{output}/train/{item.name}.parquet")]
+    if DocumentStatus.HELDOUT in statuses:
         written += _shard(f"{output}/heldout/{item.name}.parquet")
-    return Receipt(written, counts)
+    return WorkResult(written, counts)

@@ -1,4 +1,4 @@
-"""The names of a corpus's files, as `files.json` and `documents.parquet` have them. A name is in no cache key."""
+"""Records the names of a corpus's files in `files.json` and `documents.parquet`. No cache key holds a name."""
 
 import posixpath
 import tempfile
@@ -15,14 +15,14 @@ from common.job import DOCUMENTS, FILE_NAMES, Job
 FileNames = list[dict[str, str]]
 
 
-def by_content(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The order in which a corpus's files are numbered."""
+def sorted_by_digest(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns the files in the order in which they are numbered."""
     return sorted(found, key=lambda file: file["digest"])
 
 
 def file_names(found: list[dict[str, Any]]) -> FileNames:
-    """Below the folder that holds them all, and without a URL's query, which may be a credential."""
-    found = by_content(found)
+    """Returns names relative to the files' common folder, and without a URL's query, which may be a credential."""
+    found = sorted_by_digest(found)
     paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
     folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     return [
@@ -32,7 +32,7 @@ def file_names(found: list[dict[str, Any]]) -> FileNames:
 
 
 def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
-    """The first release's segments have no list of files."""
+    """Returns each corpus's file names. The first release's segments have none."""
     return {
         stage.removeprefix("segment-"): files.read_json(url) if files.exists(url := f"{folder}/{FILE_NAMES}") else []
         for stage, folder in sorted(pairs_job.inputs.items())
@@ -41,12 +41,12 @@ def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
 
 
 def current_names(job: Job) -> FileNames | dict[str, FileNames]:
-    """What the `files.json` of a `segment` or `pairs` job would hold now."""
+    """Returns what the `files.json` of a `segment` or `pairs` job would hold now."""
     return file_names(*job.data.values()) if job.data else names_by_corpus(job)
 
 
 def rename_files(job: Job, earlier: str) -> None:
-    """Writes the job's naming files from those of an artifact that read the same files under other names."""
+    """Copies `files.json` and `documents.parquet` from an artifact that read the same files under other names."""
     old, new = files.read_json(f"{earlier}/{FILE_NAMES}"), current_names(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", new)
     if isinstance(new, list):
@@ -57,7 +57,7 @@ def rename_files(job: Job, earlier: str) -> None:
             renamed.setdefault((corpus, before["sha256"]), []).append((before["name"], now["name"]))
 
     def new_name(row: dict[str, str]) -> str:
-        """A member of an archive has its own name after the file's."""
+        """Returns the file's new name, followed by the member's name if the file is an archive."""
         pairs = [
             pair for pair in renamed.get((row["source"], row["file_sha256"]), []) if row["file"].startswith(pair[0])
         ]

@@ -1,28 +1,28 @@
-"""The count of what a stage kept and dropped."""
+"""Counts what a stage kept and dropped."""
 
 from collections import Counter, defaultdict
 
-# A file's loss is told if it is past both of these.
-NOTABLE_SHARE, NOTABLE_CHARACTERS = 1 / 3, 200
-NAMED_LOSSES = 20
+# A file's loss gets a warning if it exceeds both of these.
+WARNING_SHARE, WARNING_CHARACTERS = 1 / 3, 200
+MAX_WARNINGS = 20
 
 
 class Funnel:
-    """What was kept, by unit, and what was dropped, by unit and reason."""
+    """Counts what was kept, by unit, and what was dropped, by unit and reason."""
 
     def __init__(self) -> None:
         self.kept: Counter[str] = Counter()
         self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        # Of the tables whose rows had to be guessed at: how many files were read in each way.
+        # The number of tables for each guess at what their rows are.
         self.rows_taken_for: Counter[str] = Counter()
-        # Of books' paragraphs, before any is dropped.
+        # The characters in books' paragraphs, before any is dropped.
         self.characters_read = 0
         # By name, the files that lost much of their text: the characters that they `held`, and those `kept`.
         self.losses: dict[str, dict[str, int]] = {}
 
-    def weigh(self, file: str, held: int, kept: int) -> None:
-        if not kept or held - kept > max(NOTABLE_CHARACTERS, NOTABLE_SHARE * held):
-            self.losses[file] = {"held": held, "kept": kept}
+    def record_loss(self, file: str, read: int, kept: int) -> None:
+        if not kept or read - kept > max(WARNING_CHARACTERS, WARNING_SHARE * read):
+            self.losses[file] = {"held": read, "kept": kept}
 
     def counts(self) -> dict[str, dict]:
         counts: dict[str, dict] = {
@@ -37,24 +37,24 @@ class Funnel:
 
 
 def loss_warnings(losses: dict[str, dict[str, int]]) -> list[str]:
-    """The largest first."""
+    """Returns a warning for each file that lost much of its text, the largest loss first."""
     warnings = []
-    for name, loss in sorted(losses.items(), key=lambda named: named[1]["kept"] - named[1]["held"])[:NAMED_LOSSES]:
+    for name, loss in sorted(losses.items(), key=lambda named: named[1]["kept"] - named[1]["held"])[:MAX_WARNINGS]:
         outcome = f"lost {1 - loss['kept'] / loss['held']:.0%} of its text" if loss["kept"] else "gave no sentences"
         warnings.append(f"warning: {name} {outcome}")
-    if len(losses) > NAMED_LOSSES:
-        warnings.append(f"warning: {len(losses) - NAMED_LOSSES:,} more files lost much of their text")
+    if len(losses) > MAX_WARNINGS:
+        warnings.append(f"warning: {len(losses) - MAX_WARNINGS:,} more files lost much of their text")
     return warnings
 
 
 def dropped_documents(counts: dict[str, dict]) -> str:
-    """For a message, from a funnel's counts. Empty if there are none."""
+    """Describes the dropped documents in a funnel's counts, or returns an empty string if there are none."""
     reasons = counts["dropped"].get("documents", {})
     return ", ".join(f"{count:,} ({reason})" for reason, count in reasons.items())
 
 
 def what_was_dropped(counts: dict[str, dict]) -> str:
-    """Likewise, for every unit."""
+    """Describes everything that was dropped, by unit and reason."""
     parts = [
         f"{count:,} {unit}: {reason}"
         for unit, reasons in counts["dropped"].items()

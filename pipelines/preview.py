@@ -1,4 +1,4 @@
-"""The sentences of one corpus file or story, without Beam."""
+"""Splits one corpus file or story into sentences, without Beam."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +23,7 @@ def declared_corpus(name: str, settings: CorpusSettings) -> Corpus:
 def sentences_in(
     url: str, size: int, splitter: str = "fast", funnel: Funnel | None = None, corpus: Corpus | None = None
 ) -> Iterator[str]:
-    """With no corpus given, the file's layout says which kind it is."""
+    """Yields the file's sentences. If no corpus is given, the file's layout decides which kind it is."""
     with opened(Slice(url, size, 0, size)) as members:
         for member in members:
             read_as = corpus or _corpus_like(member)
@@ -33,7 +33,7 @@ def sentences_in(
 
 
 def split_story(text: str) -> list[str]:
-    """Several lines are a sentence each; one line is split."""
+    """Returns a sentence for each line, or splits the text if it is one line."""
     lines = list(filter(None, map(plain, text.splitlines())))
     return load_splitter("fast")(lines[0]) if len(lines) == 1 else lines
 

@@ -10,7 +10,7 @@ NUMBERINGS = ("auto", "0/1", "1/2", "text")
 @dataclass(frozen=True)
 class CorpusSettings:
     path: str = setting("", "A file, folder, glob or URL, or `none`; by default `NAME/` in `--data`.", operational=True)
-    kind: str = setting("books", "Its readers and its cleaning.", choices=("books", "wikipedia"))
+    kind: str = setting("books", "Which readers and cleaning it gets.", choices=("books", "wikipedia"))
     weight: float = setting(1.0, "Multiplies its natural share of pretraining.", least=0)
     rows: str = setting("auto", "What a table's rows are.", choices=("auto", "documents", "sentences"))
     column: str = setting("text", "The column of a table that holds the prose.")
@@ -24,9 +24,9 @@ class SetSettings:
     )
     hold_out: bool = setting(False, "Keep its stories out of the training text, which is then made again.")
     answers: str = setting("auto", "Whether its answers count from 0 or from 1, or are text.", choices=NUMBERINGS)
-    story_columns: tuple[str, ...] = setting((), "The columns of its story, in order, if their names do not tell.")
-    ending_columns: tuple[str, ...] = setting((), "Likewise those of its endings, or the one with a list of them.")
-    answer_column: str = setting("", "Likewise that of its answer.")
+    story_columns: tuple[str, ...] = setting((), "The columns of its story, in order, if they are not detected.")
+    ending_columns: tuple[str, ...] = setting((), "The columns of its endings, or the one with a list of them.")
+    answer_column: str = setting("", "The column of its answer.")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class SegmentSettings:
 @dataclass(frozen=True)
 class PairsSettings:
     min_words: int = setting(4, "Shorter sentences are no targets, but still serve as context.", least=1)
-    max_words: int = setting(60, "Likewise for longer sentences.", least=1)
+    max_words: int = setting(60, "Longer sentences are no targets, but still serve as context.", least=1)
     max_context: int = setting(20, "The most sentences in a context.", least=1, most=20)
     heldout: float = setting(0.01, "Share of each source's text held out.", least=0, most=0.5)
     similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", least=0.3, most=1)

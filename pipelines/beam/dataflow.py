@@ -1,4 +1,4 @@
-"""Jobs on Google Cloud Dataflow."""
+"""Checks and submits jobs on Google Cloud Dataflow."""
 
 import re
 import uuid
@@ -11,7 +11,7 @@ from common import files
 from common.errors import DryRun, InputError, StageError
 from common.events import emit, note
 from common.job import Job
-from pipelines.beam.graph import Graph, RunningJob
+from pipelines.beam.graph import JobGraph, RunningJob
 from pipelines.settings import BeamSettings
 
 REQUIRED = ("project", "region", "sdk_container_image")
@@ -36,8 +36,8 @@ def check(job: Job, options: dict[str, Any]) -> None:
 
 
 @contextmanager
-def submitted(graph: Graph, job: Job, given: dict[str, Any]) -> Iterator[RunningJob]:
-    """Leaving the block cancels the job if it still runs."""
+def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[RunningJob]:
+    """Submits the job. Leaving the block cancels it if it still runs."""
     name = f"storycloze-{re.sub('[^a-z]+', '-', graph.label.lower())}-{uuid.uuid4().hex[:8]}"
     defaults = [f"--job_name={name}", f"--temp_location={job.work}/dataflow", "--sdk_location=container"]
     try:

@@ -1,4 +1,4 @@
-"""The job graph, and a job as a stage watches it."""
+"""Builds the Beam pipeline, and watches it while it runs."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -14,13 +14,13 @@ from common.job import Counts
 
 
 @dataclass(frozen=True)
-class Graph:
+class JobGraph:
     label: str
     work: Callable[[Any], Counts]
     items: Sequence[Any]
 
     def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
-        """One line of transforms: of two terminal branches, Dask runs only the last. It also has no metrics."""
+        """Returns a linear pipeline, since Dask runs only the last of two terminal branches, and has no metrics."""
         pipeline, work = beam.Pipeline(options=PipelineOptions(options)), self.work
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
         if portable:
@@ -43,7 +43,7 @@ def _flattened(counts: Counts, prefix: str) -> Iterator[tuple[str, int]]:
 
 
 class RunningJob:
-    """Waits for a pipeline on a thread of its own, so that the stage can watch the receipts."""
+    """Waits for a pipeline on its own thread, so that the stage can watch the completion markers."""
 
     def __init__(
         self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = PassingError

@@ -17,7 +17,7 @@ from common.errors import InputError
 from common.identity import identity, require_identity
 from common.job import Counts, Job
 from pipelines.beam import dataflow
-from pipelines.beam.graph import Graph, RunningJob
+from pipelines.beam.graph import JobGraph, RunningJob
 from pipelines.settings import BeamSettings
 
 LOOPBACK = "127.0.0.1"
@@ -40,7 +40,7 @@ def check(job: Job) -> None:
 
 
 def parsed_options(settings: BeamSettings) -> dict[str, Any]:
-    """Beam only warns of an option that it does not know, which would let a mistyped one of ours pass."""
+    """Returns all of Beam's options. An unknown one is refused: Beam only warns, which would let a typo pass."""
     if settings.runner == "DaskRunner":
         import apache_beam.runners.dask.dask_runner  # noqa: F401 (it declares the --dask options)
 
@@ -64,7 +64,7 @@ def start_job(
 ) -> AbstractContextManager[RunningJob]:
     logging.getLogger().setLevel(logging.ERROR)
     settings = job.section("beam", BeamSettings)
-    graph = Graph(label, work, items)
+    graph = JobGraph(label, work, items)
     worth_starting = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
     workers = min(settings.workers or min(os.cpu_count() or 1, worth_starting), len(items))
     if settings.runner == "DataflowRunner":
@@ -72,8 +72,8 @@ def start_job(
     return (_on_dask if settings.runner == "DaskRunner" else _on_processes)(graph, settings, workers)
 
 
-def guard_for(job: Job) -> Callable[[], None]:
-    """What a worker calls before each item. Local workers share the launcher's installation."""
+def version_check_for(job: Job) -> Callable[[], None]:
+    """Returns the check that a worker runs before each item. Local workers share the launcher's installation."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
     return partial(require_identity, identity(WORKER_IDENTITY if remote else ()))
 
@@ -86,7 +86,7 @@ def _bind_grpc_to_loopback() -> None:
 
 
 @contextmanager
-def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
     _bind_grpc_to_loopback()
     mode = "multi_processing" if workers > 1 else "in_memory"
     options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]
@@ -99,7 +99,7 @@ def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterato
 
 
 @contextmanager
-def _on_dask(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+def _on_dask(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
     from distributed import LocalCluster
 
     given = parsed_options(settings)

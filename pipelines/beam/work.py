@@ -1,6 +1,6 @@
-"""The one shape of Beam job here: each work item writes its own files, then a small receipt.
+"""Runs work items on Beam. Each writes its own files, and then a small completion marker.
 
-No text passes through a shuffle, a retry is harmless, and an interrupted job does only what has no receipt.
+No text passes through a shuffle, a retry is harmless, and an interrupted job redoes only the items with no marker.
 """
 
 import hashlib
@@ -23,16 +23,16 @@ class WorkItem(NamedTuple):
     payload: Any
 
 
-class Receipt(NamedTuple):
+class WorkResult(NamedTuple):
     files: list[str]
     counts: Counts
 
 
-Work = Callable[[WorkItem], Receipt]
+WorkFunction = Callable[[WorkItem], WorkResult]
 
 
-def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Counts]:
-    """Each item's counts, in order."""
+def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) -> list[Counts]:
+    """Runs the items that are not done yet, and returns every item's counts, in order."""
     name = label.lower().replace(",", "").replace(" ", "-")
     folder = f"{job.work}/{name}"
     files.remove(f"{folder}/failed")
@@ -42,19 +42,22 @@ def run_work(job: Job, label: str, work: Work, items: list[WorkItem]) -> list[Co
         note(f"keeping {len(items) - len(pending)} of {len(items)} work items from the interrupted run")
     if pending:
         _run_job(job, label, work, pending, folder)
-    receipts = list(side_by_side(files.read_json, (f"{folder}/done/{item.name}" for item in items)))
-    written = (file for receipt in receipts for file in receipt["files"].values())
+    results = list(side_by_side(files.read_json, (f"{folder}/done/{item.name}" for item in items)))
+    written = (file for result in results for file in result["files"].values())
     checksums = {file["md5"]: [file["sha256"], file["size"]] for file in written}
     files.write_json(f"{job.output}/{CHECKSUMS}/{name}.json", checksums)
-    return [receipt["counts"] for receipt in receipts]
+    return [result["counts"] for result in results]
 
 
-def _run_job(job: Job, label: str, work: Work, items: list[WorkItem], folder: str) -> None:
-    from pipelines.beam.runners import guard_for, start_job  # Beam is slow to import, and readers do not need it.
+def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], folder: str) -> None:
+    from pipelines.beam.runners import (
+        start_job,
+        version_check_for,
+    )  # Beam is slow to import, and readers do not need it.
 
     sizes = {item.name: item.size for item in items}
     progress = Progress(sum(sizes.values()) or 1, "bytes")
-    with start_job(job, label, partial(_run_item, guard_for(job), work, job.output, folder), items) as running:
+    with start_job(job, label, partial(_run_item, version_check_for(job), work, job.output, folder), items) as running:
         finished = False
         while not finished:
             finished = running.wait()
@@ -64,17 +67,19 @@ def _run_job(job: Job, label: str, work: Work, items: list[WorkItem], folder: st
             if done := sizes.keys() & files.names_in(f"{folder}/done"):
                 progress.advance(sum(map(sizes.pop, done)), label.lower())
     if sizes:
-        raise PassingError(f"The runner reported success, but {len(sizes)} work items left no receipt.")
+        raise PassingError(f"The runner reported success, but {len(sizes)} work items left no completion marker.")
 
 
-def _run_item(guard: Callable[[], None], work: Work, output: str, folder: str, item: WorkItem) -> Counts:
+def _run_item(
+    check_version: Callable[[], None], work: WorkFunction, output: str, folder: str, item: WorkItem
+) -> Counts:
     """Runs on a worker. Not every runner returns counters or exceptions, so both go to the store."""
     try:
-        guard()
-        receipt = work(item)
-        written = {url.removeprefix(f"{output}/"): _checksums(url) for url in receipt.files}
-        files.write_json(f"{folder}/done/{item.name}", {"files": written, "counts": receipt.counts})
-        return receipt.counts
+        check_version()
+        result = work(item)
+        written = {url.removeprefix(f"{output}/"): _checksums(url) for url in result.files}
+        files.write_json(f"{folder}/done/{item.name}", {"files": written, "counts": result.counts})
+        return result.counts
     except Exception as error:
         files.write_json(f"{folder}/failed/{item.name}", failure_of(error))
         if isinstance(error, InputError):
@@ -89,7 +94,7 @@ def _checksums(url: str) -> dict[str, Any]:
 
 
 def _intact_items(output: str, folder: str) -> set[str]:
-    """Those with a receipt whose files are still as it says. Any other receipt is removed."""
+    """Returns the items whose files match their completion marker, and removes every other marker."""
     names = [name for name in files.names_in(f"{folder}/done") if not name.endswith(files.PARTIAL)]
     stored = {name: files.stored_md5(info) for name, info in files.listing(output).items()} if names else {}
 
@@ -105,7 +110,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
 
 
 def _raise_failure(folder: str, stopped: bool) -> None:
-    """Bad input ends the job at once. Other failures count only if the runner's own retries did not help."""
+    """Raises a worker's error: at once for bad input, and otherwise only after the runner's own retries."""
     for name in files.listing(f"{folder}/failed"):
         if not name.endswith(files.PARTIAL):
             failure = files.read_json(f"{folder}/failed/{name}")
@@ -114,7 +119,7 @@ def _raise_failure(folder: str, stopped: bool) -> None:
 
 
 def add_counts(many: Iterable[Counts]) -> Counts:
-    """The sum of nested counts, with names in order."""
+    """Returns the sum of nested counts, with sorted keys."""
     by_name: dict[str, list[Any]] = {}
     for counts in many:
         for name, value in counts.items():

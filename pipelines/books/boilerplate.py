@@ -29,7 +29,7 @@ HEADING_CHARACTERS = 120
 # Prose before the first chapter is a dedication or a motto if it is shorter.
 OPENING_CHARACTERS = 400
 # Front and back matter are looked for this far from a book's ends, as a share or in characters.
-MATTER_SHARE, MATTER_CHARACTERS = 0.05, 3000
+MARGIN_SHARE, MARGIN_CHARACTERS = 0.05, 3000
 
 _LICENCE_MARK = re.compile(
     r"^\W{0,9}(?:"
@@ -37,7 +37,7 @@ _LICENCE_MARK = re.compile(
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
     re.IGNORECASE | re.MULTILINE,
 )
-# Past so many characters, what lies beyond a mark is another book and no licence.
+# Past this many characters, what lies beyond a mark is another book and no licence.
 LONGEST_LICENCE = 50_000
 
 _PHRASES = (
@@ -64,8 +64,8 @@ _NOTICE_START = re.compile(
 
 
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """A whole book's paragraphs, from its first chapter to its last."""
-    reach = max(MATTER_CHARACTERS, MATTER_SHARE * sum(map(len, paragraphs)))
+    """Returns a whole book's paragraphs from its first chapter to its last."""
+    reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
     start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
     start -= _untitled_opening(paragraphs[:start])
     tail = range(
@@ -78,7 +78,7 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
 
 
 def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """And without notices."""
+    """Returns the paragraphs with a break in place of each heading and notice."""
     paragraphs = without_notices(paragraphs, dropped)
     kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
     dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
@@ -93,14 +93,14 @@ def _within(paragraphs: Paragraphs, characters: float) -> int:
 
 
 def _opens_story(paragraphs: Paragraphs) -> bool:
-    """A first chapter's heading with prose after it, unlike its twin in the table of contents."""
+    """Returns whether these start with the first chapter's heading and then prose, unlike a table of contents."""
     heading, *following = paragraphs
     is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
     return bool(is_first) and any(without_headings(following, Counter()))
 
 
 def _untitled_opening(front: Paragraphs) -> int:
-    """How many of the last paragraphs before the first chapter are story: a prologue, under no heading that says so."""
+    """Returns how many of the last paragraphs before the first chapter are an untitled prologue."""
     prose = list(takewhile(lambda paragraph: is_finished(paragraph) and not _is_heading(paragraph), reversed(front)))
     titles = [paragraph for paragraph in front if len(paragraph) < HEADING_CHARACTERS // 2]
     is_long = sum(map(len, without_notices(prose, Counter()))) >= OPENING_CHARACTERS
@@ -123,7 +123,7 @@ def _is_heading(paragraph: str) -> bool:
 
 
 def without_licence(text: str, dropped: Counter[str]) -> str:
-    """What lies between Project Gutenberg's marks, if the text has them. It may be several books."""
+    """Returns the text between Project Gutenberg's markers, if it has them. That may be several books."""
     if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
         return text
     kept, position, has_ended = [], 0, False
@@ -140,7 +140,7 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
 
 
 def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """A paragraph that is mostly notice goes whole. Any other loses only those sentences."""
+    """Drops each paragraph that is mostly notice, and from any other only the notice's sentences."""
     kept: Paragraphs = []
     for paragraph in paragraphs:
         lower = paragraph.lower()

@@ -1,4 +1,4 @@
-"""The text of an EPUB 2 or 3 book, in reading order."""
+"""Extracts the text of an EPUB 2 or 3 book, in reading order."""
 
 import posixpath
 import zipfile
@@ -17,7 +17,7 @@ _ENCRYPTION = "META-INF/encryption.xml"
 
 
 def epub_text(name: str, file: IO[bytes], funnel: Funnel) -> str | None:
-    """None if its chapters are past the limit on a book's size."""
+    """Returns the book's text, or None if its chapters exceed the limit on a book's size."""
     with zipfile.ZipFile(file) as book:
         try:
             paths, encrypted = _story_paths(book), _encrypted_paths(book)
@@ -41,7 +41,7 @@ def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
 
 
 def _story_paths(book: zipfile.ZipFile) -> list[str]:
-    """The spine, less what is outside the reading order and what EPUB 2's guide calls matter."""
+    """Returns the spine's paths, except non-linear items and the front and back matter in EPUB 2's guide."""
     package_path = _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package = _parse(book, package_path)
 
@@ -51,8 +51,8 @@ def _story_paths(book: zipfile.ZipFile) -> list[str]:
     items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
     references = list(package.iterfind(".//{*}reference"))
     # A reference with a "#" is to a part of a file, and equals no path.
-    matter = {path_of(reference) for reference in references if reference.get("type") in NOT_STORY_TYPES}
-    matter -= {path_of(reference).partition("#")[0] for reference in references if reference.get("type") == "text"}
+    not_story = {path_of(reference) for reference in references if reference.get("type") in NOT_STORY_TYPES}
+    not_story -= {path_of(reference).partition("#")[0] for reference in references if reference.get("type") == "text"}
     spine = list(package.iterfind(".//{*}itemref"))
     paths = []
     for entry in [entry for entry in spine if entry.get("linear") != "no"] or spine:
@@ -60,7 +60,7 @@ def _story_paths(book: zipfile.ZipFile) -> list[str]:
             paths.append("")  # It is counted as missing.
         elif "nav" not in item.get("properties", "").split() and not item.get("media-type", "").startswith("image/"):
             paths.append(path_of(item))
-    return [path for path in paths if path not in matter] or paths
+    return [path for path in paths if path not in not_story] or paths
 
 
 def _encrypted_paths(book: zipfile.ZipFile) -> set[str]:

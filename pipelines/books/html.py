@@ -1,4 +1,4 @@
-"""The story in an HTML page or an EPUB's chapter, with a blank line between paragraphs."""
+"""Extracts the story from an HTML page or an EPUB's chapter, with a blank line between paragraphs."""
 
 import re
 
@@ -12,7 +12,7 @@ _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
 # `rt`, `rp` and `rtc` hold a ruby's reading.
 _NOT_STORY_TAGS = {"head", "script", "style", "nav", "figure", "aside", "svg", "rt", "rp", "rtc"}
-# Of the EPUB Structural Semantics Vocabulary, of EPUB 2's guide, and of DPUB-ARIA's roles without their `doc-`.
+# These come from the EPUB Structural Semantics Vocabulary, EPUB 2's guide, and DPUB-ARIA's roles without `doc-`.
 NOT_STORY_TYPES = frozenset(
     """noteref annoref backlink biblioref pagebreak footnote footnotes endnote endnotes rearnote rearnotes note notes
     annotation marginalia sidebar pullquote bridgehead toc landmarks page-list pagelist loi lot index glossary
@@ -21,7 +21,7 @@ NOT_STORY_TYPES = frozenset(
     pageheader pagefooter""".split()
 )
 # A prologue or an epilogue is story, wherever a publisher files it.
-_MATTER_TYPES, _STORY_TYPES = {"frontmatter", "backmatter"}, {"prologue", "epilogue", "chapter", "bodymatter"}
+_FRONT_AND_BACK_TYPES, _STORY_TYPES = {"frontmatter", "backmatter"}, {"prologue", "epilogue", "chapter", "bodymatter"}
 # For books that mark these things only by a class.
 _NOT_STORY_CLASS = re.compile(
     r"caption|page-?(?:num|no\b)|\b(?:fnanchor|(?:foot|end)?note-?ref|footnotes?|endnotes?|sidenote|tnote|colophon)\b",
@@ -81,7 +81,7 @@ def _is_not_story(element: html.HtmlElement) -> bool:
     if element.tag == "table" and all(len(cell.text_content()) <= LONGEST_CELL for cell in element.iter("td")):
         return True
     types = _types_of(element)
-    if types & _MATTER_TYPES:
+    if types & _FRONT_AND_BACK_TYPES:
         return not any(_types_of(part) & _STORY_TYPES for part in element.iter("*"))
     if types & NOT_STORY_TYPES or "hidden" in element.attrib:
         return True
@@ -89,7 +89,7 @@ def _is_not_story(element: html.HtmlElement) -> bool:
 
 
 def _is_note_mark(element: html.HtmlElement) -> bool:
-    """EPUB 2 has no word for one: it is only a number or a sign, and is a link or is raised."""
+    """Returns whether this is a number or a sign that is a link or a superscript. EPUB 2 has no type for those."""
     if element.tag not in ("a", "sup") or not _NOTE_MARK.fullmatch(text := element.text_content().strip()):
         return False
     previous = element.getprevious()
@@ -102,7 +102,7 @@ def _is_note_mark(element: html.HtmlElement) -> bool:
 
 
 def _drop(element: html.HtmlElement) -> None:
-    """The space around a page number may be all that parts two words."""
+    """Removes the element but keeps a space, since the space around a page number may be all that separates words."""
     text = element.text_content()
     if element.tag not in ("rt", "rp") and (text != text.strip() or element.tag in _BLOCKS):
         element.tail = f" {element.tail or ''}"
@@ -110,7 +110,7 @@ def _drop(element: html.HtmlElement) -> None:
 
 
 def _with_initials_joined(blocks: list[str]) -> list[str]:
-    """A drop cap may stand in a block of its own, before its paragraph."""
+    """Joins each drop cap that stands in a block of its own to the paragraph after it."""
     paragraphs: list[str] = []
     for block in filter(None, (" ".join(block.split()) for block in blocks)):
         initial = paragraphs[-1] if paragraphs and _INITIAL.fullmatch(paragraphs[-1]) else ""

@@ -14,7 +14,7 @@ _FIRST_PART = re.compile(r"[^\W\d_]+")
 
 @cache
 def english_words() -> Container[str]:
-    """In lower case."""
+    """Returns a dictionary of English words in lower case."""
     from spellchecker import SpellChecker  # It takes a moment to load, and many books need none.
 
     return SpellChecker().word_frequency.dictionary
@@ -31,9 +31,9 @@ class LineJoiner:
     def join(self, lines: list[str]) -> str:
         if not any(line[-1] in HYPHENS for line in lines[:-1]):
             return " ".join(lines)
-        return "".join([*map(self._with_its_joint, lines, lines[1:]), lines[-1]])
+        return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
-    def _with_its_joint(self, line: str, following: str) -> str:
+    def _with_separator(self, line: str, following: str) -> str:
         last, first = _LAST_PART.search(line[-_LONGEST_PART:]), _FIRST_PART.match(following)
         if not last or not first:
             is_range = line[-1] == "-" and line[-2:-1].isalnum() and following[0].isalnum()
@@ -43,7 +43,7 @@ class LineJoiner:
         return line[:-1] if last[2] == SOFT_HYPHEN or self._is_one_word(last[1].lower(), first[0]) else line
 
     def _is_one_word(self, start: str, rest: str) -> bool:
-        """The book's own spelling counts first, since it may write "to-day" or have names that no list has."""
+        """Returns whether the hyphen broke a word. The book's own spelling wins, as in "to-day" or a name."""
         is_name, rest = rest.istitle(), rest.lower()
         if f"{start}-{rest}" in self._words:
             return False

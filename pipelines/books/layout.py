@@ -8,7 +8,7 @@ from typing import NamedTuple
 from common.text import plain
 from pipelines.segmenting.documents import is_finished
 
-PAGE_TURN = "\f"
+PAGE_BREAK = "\f"
 
 SAMPLE_LINES = 2000
 # A line with no last stop that fills less of the width than this is a heading.
@@ -16,8 +16,8 @@ HEADING_LINE = 0.7
 _LOWER_CASE_WORD = re.compile(r"[a-z]+")
 
 LONGEST_HEAD = 80
-# A line is a page's furniture only if it recurs so often.
-FEWEST_PAGES = 3
+# A line is a page number or a running head only if it recurs this often.
+MIN_PAGES = 3
 # Pages often turn in mid-sentence. Numbered sections never begin there.
 MID_SENTENCE_SHARE = 1 / 5
 _NUMBERED = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
@@ -40,9 +40,9 @@ class Line(NamedTuple):
 
 
 def lines_of(text: str) -> list[Line]:
-    """Those that are not blank."""
+    """Returns the lines that are not blank."""
     lines: list[Line] = []
-    for page in text.replace("\r\r\n", "\n").split(PAGE_TURN):
+    for page in text.replace("\r\r\n", "\n").split(PAGE_BREAK):
         blank_lines, opens_page = 0, bool(lines)
         for raw in page.splitlines():
             if stripped := raw.strip():
@@ -63,8 +63,8 @@ class Wrapping(NamedTuple):
 
 
 def blocks_of(text: str) -> list[list[str]]:
-    """Each paragraph's lines."""
-    lines = without_page_furniture(lines_of(text))
+    """Returns each paragraph's lines."""
+    lines = without_page_headers(lines_of(text))
     if not lines:
         return []
     neighbours = list(pairwise(lines))
@@ -90,7 +90,7 @@ def _with_next_word(before: Line, line: Line) -> int:
 
 
 def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
-    """None if each line is a paragraph or a sentence."""
+    """Returns how the lines are wrapped, or None if each line is a paragraph or a sentence."""
     running_on = [(before, line) for before, line in neighbours if line.runs_on_from(before)]
     if not running_on:
         return None
@@ -104,14 +104,14 @@ def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
 
 
 def _shape_marks_paragraphs(neighbours: list[tuple[Line, Line]], wrapping: Wrapping) -> bool:
-    """Otherwise blank lines do, and an indent or a short line is only verse or a letter."""
+    """Returns whether indents and short lines mark paragraphs. If blank lines do, those are only verse or a letter."""
     close = [(before, line) for before, line in neighbours if line.blank_lines_before <= wrapping.spacing]
     by_shape = sum(before.is_finished and _looks_new(before, line, wrapping) for before, line in close)
     return by_shape > len(neighbours) - len(close)
 
 
 def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
-    """By its indent, as an announced speech, or because its first word would have fitted on the line before."""
+    """Returns whether the line starts a paragraph: it is indented, opens a speech, or follows a short line."""
     if line.text[0].islower():
         return False
     if line.indent != wrapping.margin or (before.text[-1] == ":" and line.text[0] in "\"'“‘"):
@@ -124,25 +124,25 @@ def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
     return is_heading or _with_next_word(before, line) < wrapping.width
 
 
-def without_page_furniture(lines: list[Line]) -> list[Line]:
+def without_page_headers(lines: list[Line]) -> list[Line]:
     numbers = [index for series in _numbered_series(lines) if _counts_pages(lines, series) for index in series]
-    furniture = {*numbers, *_running_heads(lines, numbers)}
-    if not furniture:
+    headers = {*numbers, *_running_heads(lines, numbers)}
+    if not headers:
         return lines
     return [
-        line._replace(opens_page=True) if index - 1 in furniture else line
+        line._replace(opens_page=True) if index - 1 in headers else line
         for index, line in enumerate(lines)
-        if index not in furniture
+        if index not in headers
     ]
 
 
 def _numbered_series(lines: list[Line]) -> list[list[int]]:
-    """The places of short lines that differ only in their number."""
+    """Returns groups of indices of short lines that differ only in their number."""
     series = defaultdict(list)
     for index, line in enumerate(lines):
         if len(line.text) <= LONGEST_HEAD and _NUMBERED.fullmatch(line.text) and not line.is_finished:
             series[_NUMBER.sub("0", line.text)].append(index)
-    return [places for places in series.values() if len({lines[index].text for index in places}) >= FEWEST_PAGES]
+    return [places for places in series.values() if len({lines[index].text for index in places}) >= MIN_PAGES]
 
 
 def _counts_pages(lines: list[Line], series: list[int]) -> bool:
@@ -158,10 +158,10 @@ def _running_heads(lines: list[Line], numbers: list[int]) -> set[int]:
 
 
 def _recurring(lines: list[Line], places: list[int]) -> set[int]:
-    """Of these places, those of a title that stands in several of them."""
+    """Returns the indices, among these, of lines whose title stands at several of them."""
     titles = {index: lines[index].text for index in places if 0 <= index < len(lines) and _may_be_title(lines[index])}
     counts = Counter(titles.values())
-    return {index for index, title in titles.items() if counts[title] >= FEWEST_PAGES}
+    return {index for index, title in titles.items() if counts[title] >= MIN_PAGES}
 
 
 def _may_be_title(line: Line) -> bool:

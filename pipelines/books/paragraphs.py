@@ -4,7 +4,7 @@ import re
 
 from common.text import plain
 from pipelines.books.hyphens import LineJoiner
-from pipelines.books.layout import PAGE_TURN, blocks_of
+from pipelines.books.layout import PAGE_BREAK, blocks_of
 from pipelines.reading.encoding import fix_encoding
 from pipelines.segmenting.documents import without_note_marks
 
@@ -17,7 +17,7 @@ _MARKDOWN_QUOTATION = re.compile(r"^(?:> ?)++", re.MULTILINE)
 # The group is a name such as a file's, whose underscores are no emphasis.
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
-_PAUSE = re.compile(r" ?\.(?: ?\.){2,}+")
+_ELLIPSIS = re.compile(r" ?\.(?: ?\.){2,}+")
 
 _SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , ", re.MULTILINE)
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
@@ -35,9 +35,9 @@ _STEPS = [
 
 def paragraphs_of(text: str) -> list[str]:
     if is_tokenised(text):
-        return [tidy(line) for line in untokenise(text).splitlines() if line.strip()]
+        return [normalise(line) for line in untokenise(text).splitlines() if line.strip()]
     joiner = LineJoiner(text)
-    return [tidy(joiner.join(block)) for block in blocks_of(_without_inserts(text))]
+    return [normalise(joiner.join(block)) for block in blocks_of(_without_inserts(text))]
 
 
 def _without_inserts(text: str) -> str:
@@ -49,12 +49,12 @@ def _without_inserts(text: str) -> str:
 
 
 def _gap_left_by(insert: re.Match[str]) -> str:
-    """One on lines of its own may stand in mid-sentence, as the turn of a page does."""
+    """Returns a page break for an insert on its own lines, since it too may interrupt a sentence."""
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
-    return "" if neighbours.strip("\r\n") else PAGE_TURN
+    return "" if neighbours.strip("\r\n") else PAGE_BREAK
 
 
-def tidy(paragraph: str) -> str:
+def normalise(paragraph: str) -> str:
     text = plain(fix_encoding(paragraph))
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
@@ -63,11 +63,11 @@ def tidy(paragraph: str) -> str:
     if "--" in text or "—" in text or "–" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)
-    return _PAUSE.sub("...", text).strip() if ". ." in text or ".." in text else text
+    return _ELLIPSIS.sub("...", text).strip() if ". ." in text or ".." in text else text
 
 
 def _dash(match: re.Match[str]) -> str:
-    """No spaces round a dash, unless it breaks off a speech and another one opens."""
+    """Returns a dash with no spaces round it, unless it breaks off a speech and another one opens."""
     return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"
 
 
@@ -77,6 +77,7 @@ def is_tokenised(text: str) -> bool:
 
 
 def untokenise(text: str) -> str:
+    """Undoes Penn Treebank tokenisation, in which BookCorpus is distributed."""
     for pattern, replacement in _STEPS:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     return text

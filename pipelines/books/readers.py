@@ -66,14 +66,14 @@ def _if_readable(text: str | None, funnel: Funnel, why_not: str) -> Iterator[Doc
 
 
 def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
-    """They count towards what the file holds, against which its sentences are measured."""
+    """Returns the text's paragraphs, and counts their characters so that the file's loss can be measured."""
     paragraphs = paragraphs_of(without_licence(text, funnel.dropped["lines"]))
     funnel.characters_read += sum(map(len, paragraphs))
     return paragraphs
 
 
 def excerpt(text: str, funnel: Funnel, name: str | None = None) -> Document:
-    """Lines from anywhere in a book, and so with no front or back matter to look for."""
+    """Returns a document of lines from anywhere in a book, so front and back matter are not looked for."""
     return Document(without_headings(read_paragraphs(text, funnel), funnel.dropped["paragraphs"]), name)
 
 
@@ -119,7 +119,7 @@ def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Do
 
 
 def _document(row: CorpusRow, funnel: Funnel) -> Document:
-    """A review or a news item is no book: its one paragraph is its prose, even with no last stop or with a link."""
+    """Returns the row as a document. A review or a news item is no book: its one paragraph is always prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2:
@@ -129,7 +129,7 @@ def _document(row: CorpusRow, funnel: Funnel) -> Document:
 
 
 def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
-    """What the rows are, and the evidence."""
+    """Returns what the rows are, and the evidence."""
     texts = [row.text for row in sample if row.text.strip()]
     if _are_wrapped_lines(texts):
         return "sentences", "they are wrapped lines, so they are joined"
@@ -144,7 +144,7 @@ def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
 
 
 def _are_wrapped_lines(texts: list[str]) -> bool:
-    """Many nearly fill one width, and run on in the next. Text that is all lower-case shows nothing."""
+    """Returns whether many rows nearly fill one width and run on in the next. Lower-case text is no evidence."""
     width = max(map(len, texts), default=0)
     if width > WIDEST_LINE or all(map(str.islower, texts)):
         return False
@@ -154,7 +154,7 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
 
 
 def _shared_column(sample: list[CorpusRow]) -> str | None:
-    """One that names the document of each sentence: most rows have the value of the row before."""
+    """Returns the column that names each sentence's document, in which most rows repeat the row before."""
     for column in sample[0].names if sample else ():
         repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
         if len(repeats) >= len(sample) / 2:
@@ -163,7 +163,7 @@ def _shared_column(sample: list[CorpusRow]) -> str | None:
 
 
 def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
-    """A slice reads each document that follows a row of its own."""
+    """Groups rows into documents by the column. A slice reads each document that follows a row that it owns."""
     follows_owned_row = table.is_first_slice
     for name, group in groupby(table.rows, lambda row: row.names.get(column)):
         while rows := list(islice(group, MAX_PSEUDO_LINES)):

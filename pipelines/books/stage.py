@@ -6,7 +6,7 @@ from pipelines.segmenting import stage
 from pipelines.segmenting.documents import HOLE, Corpus
 
 
-def fault_in(text: str) -> str | None:
+def drop_reason(text: str) -> str | None:
     if HOLE in text:
         return "undecodable"
     return "web address" if "://" in text or " www." in text else None
@@ -16,7 +16,7 @@ BOOKS = Corpus(
     "books",
     {"text": read_text, "epub": read_epub, "html": read_html, "binary": read_binary, "xml": read_binary},
     read_table,
-    fault_in,
+    drop_reason,
     expected="a book or a corpus of books",
 )
 

@@ -12,13 +12,13 @@ ROW_GROUP_SENTENCES = 4096
 
 
 def cut_chains(sentences: list[str], length: int, offset: int) -> list[list[str]]:
-    """Consecutive windows. A passage too long for one is first cut at the offset."""
+    """Returns consecutive windows. A passage too long for one is first cut at the offset."""
     first = offset % length + 1 if len(sentences) > length else length
     return [sentences[:first], *(sentences[i : i + length] for i in range(first, len(sentences), length))]
 
 
 class PairWriter:
-    """One shard. A chain stays within a row group, whose dictionary then holds each context sentence once."""
+    """Writes one shard. A chain stays within a row group, whose dictionary then holds each context sentence once."""
 
     def __init__(self, source: str, is_target: Callable[[str], bool] = bool) -> None:
         self.source, self.is_target = source, is_target
@@ -57,7 +57,7 @@ class PairWriter:
         self._sentences, self._rows = [], []
 
     def write(self, url: str) -> list[str]:
-        """The files written: none if there are no pairs."""
+        """Writes the shard and returns its URL in a list, which is empty if there are no pairs."""
         if self._rows:
             self._close_group()
         if not self._groups:

@@ -1,6 +1,6 @@
-"""The launcher's part of `pairs`: from each shard's summary to one file of verdicts.
+"""Decides on the launcher, from each shard's summary, which documents train, are held out or are duplicates.
 
-The summaries wait on the launcher's disk. It holds a few bytes for each document, and the records of the suspects.
+The summaries stay on the launcher's disk. Memory holds a few bytes for each document, and the candidates' records.
 """
 
 import tempfile
@@ -17,22 +17,22 @@ from pipelines.pairs.minhash import (
     LONG_LETTERS,
     RECORD,
     SKETCH_BINS,
-    Verdict,
-    brief_keys,
+    DocumentStatus,
+    band_keys,
     find_duplicates,
     sketch_keys,
 )
 from pipelines.settings import PairsSettings
 
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
-# A document this short is a few sentences, and is never divided. It may exceed the share by so many times.
-SHORT_LETTERS, MOST_EXCESS = 300, 3
+# A document this short is a few sentences, and is never divided. It may exceed the share by this factor.
+SHORT_LETTERS, MAX_EXCESS = 300, 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
 
 
-class _Spool:
-    """An array in a temporary file, read a block at a time."""
+class _DiskArray:
+    """Keeps an array in a temporary file, and reads it a block at a time."""
 
     def __init__(self, kind: np.dtype) -> None:
         self.kind, self.length = kind, 0
@@ -42,7 +42,7 @@ class _Spool:
         self.length += self._file.write(data) // self.kind.itemsize
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each with its place in the array. There is always one, if only an empty one."""
+        """Yields each block with its slice of the array. There is always one, if only an empty one."""
         self._file.seek(0)
         rows = BLOCK_BYTES // self.kind.itemsize
         for start in range(0, self.length or 1, rows):
@@ -60,49 +60,49 @@ def summary_url(work: str, shard: str) -> str:
     return f"{work}/summaries/{shard}"
 
 
-def verdicts_url(work: str) -> str:
-    return f"{work}/verdicts/all"
+def statuses_url(work: str) -> str:
+    return f"{work}/statuses/all"
 
 
-class Judgement(NamedTuple):
+class DeduplicationResult(NamedTuple):
     # For each duplicate in order, the id of the document that stays in its place.
     originals: np.ndarray
     # By the id of a document that trains, the share of it, from its end, that is held out.
     heldout_ends: dict[str, float]
 
 
-def judge(work: str, documents: dict[str, int], settings: PairsSettings) -> Judgement:
-    """Given each shard's number of documents, writes a byte for each document, in that order."""
+def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -> DeduplicationResult:
+    """Writes each document's status as one byte. `documents` gives the shards in order, with their sizes."""
     heldout_ends: dict[str, float] = {}
-    with closing(_Spool(RECORD)) as records, closing(_Spool(SKETCH)) as sketches:
+    with closing(_DiskArray(RECORD)) as records, closing(_DiskArray(SKETCH)) as sketches:
         summaries = side_by_side(files.read_bytes, (summary_url(work, shard) for shard in documents))
         for count, summary in zip(documents.values(), summaries, strict=True):
             records.append(summary[: count * RECORD.itemsize])
             sketches.append(summary[count * RECORD.itemsize :])
-        verdicts, originals = _duplicates(records, sketches, settings.similarity)
+        statuses, originals = _duplicates(records, sketches, settings.similarity)
         for source in sorted(set(map(source_of, documents))):
             kept = np.repeat([source_of(shard) == source for shard in documents], list(documents.values()))
-            kept &= verdicts == Verdict.TRAIN.value
+            kept &= statuses == DocumentStatus.TRAIN.value
             whole, ends = _heldout(records, kept, settings)
-            verdicts[whole] = Verdict.HELDOUT
+            statuses[whole] = DocumentStatus.HELDOUT
             heldout_ends |= ends
-    files.write_bytes(verdicts_url(work), verdicts.tobytes())
-    return Judgement(originals, heldout_ends)
+    files.write_bytes(statuses_url(work), statuses.tobytes())
+    return DeduplicationResult(originals, heldout_ends)
 
 
-def _duplicates(records: _Spool, sketches: _Spool, similarity: float) -> tuple[np.ndarray, np.ndarray]:
-    """Only documents that have a key in common are ever compared, so the others need not be loaded."""
+def _duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the statuses, and the duplicates' originals. Only documents that share an LSH key are loaded."""
     is_long = np.concatenate([block["letters"] >= LONG_LETTERS for _, block in records.blocks()])
-    is_suspect = _shares_a_key(records, brief_keys)
-    is_suspect[is_long] |= _shares_a_key(sketches, sketch_keys)
-    verdicts = np.full(records.length, Verdict.TRAIN, np.uint8)
-    suspects = records.select(is_suspect), sketches.select(is_suspect[is_long])
-    verdicts[is_suspect], originals = find_duplicates(*suspects, similarity)
-    return verdicts, originals[verdicts[is_suspect] != Verdict.TRAIN]
+    is_candidate = _shares_a_key(records, band_keys)
+    is_candidate[is_long] |= _shares_a_key(sketches, sketch_keys)
+    statuses = np.full(records.length, DocumentStatus.TRAIN, np.uint8)
+    candidates = records.select(is_candidate), sketches.select(is_candidate[is_long])
+    statuses[is_candidate], originals = find_duplicates(*candidates, similarity)
+    return statuses, originals[statuses[is_candidate] != DocumentStatus.TRAIN]
 
 
-def _shares_a_key(rows: _Spool, keys_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """For each row, whether another has the same key in any column."""
+def _shares_a_key(rows: _DiskArray, keys_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Returns for each row whether another has the same key in any column."""
     shares, keys = np.zeros(rows.length, bool), np.empty(rows.length, np.uint32)
     for column in range(keys_of(np.zeros(1, rows.kind)).shape[1]):
         for place, block in rows.blocks():
@@ -114,8 +114,8 @@ def _shares_a_key(rows: _Spool, keys_of: Callable[[np.ndarray], np.ndarray]) -> 
     return shares
 
 
-def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tuple[list[int], dict[str, float]]:
-    """The indices of the documents that are held out whole, and the share of any whose end is.
+def _heldout(records: _DiskArray, kept: np.ndarray, settings: PairsSettings) -> tuple[list[int], dict[str, float]]:
+    """Returns the indices of the documents that are held out whole, and the share of any whose end is.
 
     Documents are drawn for as long as they fit the share of the text. One book may be far more than that, so where
     whole documents do not come near it, the end of a document makes it up.
@@ -139,7 +139,7 @@ def _heldout(records: _Spool, kept: np.ndarray, settings: PairsSettings) -> tupl
     index, doc_id, size = too_long[0]
     if size > SHORT_LETTERS:
         return whole, {f"{doc_id:016x}": room / size}
-    return [*whole, index] if too_long[1:] and size <= MOST_EXCESS * wanted else whole, {}
+    return [*whole, index] if too_long[1:] and size <= MAX_EXCESS * wanted else whole, {}
 
 
 def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:

@@ -15,11 +15,11 @@ from common.tables import read_cases
 
 # The held-out cases as normalised words, with their endings sorted and no answers.
 FINGERPRINTS_FILE = "fingerprints.txt"
-# A run of so many of a case's words is a leak, as in the GPT-3 paper's study of contamination.
+# A run of this many of a case's words is a leak, as in the GPT-3 paper's study of contamination.
 NGRAM_WORDS = 13
 # So are its sentences: several in a row if they have this many words together, or else two within WINDOW_WORDS.
 ADJACENT_WORDS, WINDOW_WORDS = 6, 100
-# Anything shorter is common speech. Runs are looked up by their first so many words.
+# Anything shorter is common speech. Runs are looked up by this many of their first words.
 SHORTEST_RUN = 4
 # Around a leak, this many more sentences go too: they may be the rest of the story, reworded.
 MARGIN_SENTENCES = 2
@@ -38,7 +38,7 @@ _ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range
 
 
 def normalised_words(text: str) -> list[str]:
-    """In lower case, with no accents or punctuation, and with each contraction as one word."""
+    """Returns the words in lower case, with no accents or punctuation, and each contraction as one word."""
     text = text.lower()
     if "n n" in text or "t ta" in text or "m me" in text:
         text = _TREEBANK_SPLIT.sub("", text)
@@ -50,7 +50,7 @@ def normalised_words(text: str) -> list[str]:
 
 
 def fingerprints_of(cases: Iterable[Case]) -> str:
-    """A JSON line for each case: the sentences before its endings, the endings, and the text after them."""
+    """Returns a JSON line for each case: the sentences before its endings, the endings, and the text after them."""
 
     def normalised(texts: Iterable[str]) -> list[str]:
         return list(filter(None, (" ".join(normalised_words(text)) for text in texts)))
@@ -89,7 +89,7 @@ class LeakFinder:
             for sentence in (*story, *endings, *following):
                 if SHORTEST_RUN <= len(sentence) < NGRAM_WORDS:
                     self._cases[self._register(sentence)].add(number)
-            runs = {run for ending in endings or [()] for run in _telling_runs([*story, ending, *following])}
+            runs = {run for ending in endings or [()] for run in _leak_ngrams([*story, ending, *following])}
             self._leaks.update(map(self._register, runs))
 
     def _register(self, run: Words) -> int:
@@ -99,7 +99,7 @@ class LeakFinder:
         return hash(run)
 
     def leaks_in(self, sentences: Sequence[str]) -> list[Span]:
-        """The sentences of each leak."""
+        """Returns the range of sentences of each leak."""
         if not self._lengths:
             return []
         by_sentence = list(map(normalised_words, sentences))
@@ -123,28 +123,28 @@ class LeakFinder:
                     latest[case] = run, (start, end)
 
     def without_leaks(self, passages: list[list[str]]) -> list[list[str]]:
-        """The stretches of a document's passages that are left once every leak is cut out."""
+        """Returns what is left of a document's passages once every leak is cut out."""
         leaks = self.leaks_in(list(chain.from_iterable(passages)))
         if not leaks:
             return passages
         cut = {place for start, end in leaks for place in range(start - MARGIN_SENTENCES, end + MARGIN_SENTENCES)}
-        stretches: list[list[str]] = []
+        kept: list[list[str]] = []
         for passage, first in zip(passages, accumulate(map(len, passages), initial=0), strict=False):
-            stretches.append([])
+            kept.append([])
             for place, sentence in enumerate(passage, first):
                 if place in cut:
-                    stretches.append([])
+                    kept.append([])
                 else:
-                    stretches[-1].append(sentence)
-        return list(filter(None, stretches))
+                    kept[-1].append(sentence)
+        return list(filter(None, kept))
 
 
 # A worker takes many work items.
 _cached_finder = lru_cache(maxsize=1)(LeakFinder)
 
 
-def _telling_runs(sentences: list[Words]) -> Iterator[Words]:
-    """The runs that give away a story with one of its endings."""
+def _leak_ngrams(sentences: list[Words]) -> Iterator[Words]:
+    """Yields the n-grams that identify a story with one of its endings."""
     words = tuple(chain.from_iterable(sentences))
     if SHORTEST_RUN <= len(words) < NGRAM_WORDS:
         yield words

@@ -1,4 +1,4 @@
-"""`documents.parquet`: where each document came from, and what became of it.
+"""Writes `documents.parquet`, which says where each document came from and whether it was kept.
 
 Each worker lists its shard's documents. The launcher joins the lists, adding the files' names and the originals.
 """
@@ -17,7 +17,7 @@ from common.tables import read_table, source_of, write_table
 from pipelines.file_names import names_by_corpus, write_documents_file
 from pipelines.segmenting.shards import Segment
 
-FATES = pa.schema(
+SHARD_PROVENANCE = pa.schema(
     {
         "doc_id": pa.string(),
         "name": pa.string(),
@@ -27,7 +27,7 @@ FATES = pa.schema(
         "reason": pa.string(),
     }
 )
-TRACES = pa.schema(
+PROVENANCE = pa.schema(
     {
         "doc_id": pa.string(),
         "source": pa.string(),
@@ -42,56 +42,56 @@ TRACES = pa.schema(
 )
 FILES = pa.schema({"name": pa.string(), "sha256": pa.string()})
 DUPLICATE, NEAR_DUPLICATE = "duplicate", "near duplicate"
-# A document with no title, id or URL is known by so many of its first characters.
+# A document with no title, id or URL is known by this many of its first characters.
 OPENING_CHARACTERS = 60
 ROW_GROUP_SHARDS = 32
 
 
-class ShardFates:
+class ProvenanceWriter:
     def __init__(self) -> None:
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, segment: Segment, split: str | None = None, reason: str | None = None) -> None:
-        """With the split that its pairs are in, or the reason why it has none."""
+        """Records the split that the document's pairs are in, or the reason why it has none."""
         name = segment.name or segment.passages[0][0][:OPENING_CHARACTERS]
         self._rows.append((segment.doc_id, name, segment.file_number, segment.member, split, reason))
 
     def write(self, work: str, shard: str) -> str:
-        url = _fates_url(work, shard)
-        write_table(url, [pa.table(list(zip(*self._rows, strict=True)), schema=FATES)], FATES)
+        url = _provenance_url(work, shard)
+        write_table(url, [pa.table(list(zip(*self._rows, strict=True)), schema=SHARD_PROVENANCE)], SHARD_PROVENANCE)
         return url
 
 
-def _fates_url(work: str, shard: str) -> str:
-    return f"{work}/fates/{shard}"
+def _provenance_url(work: str, shard: str) -> str:
+    return f"{work}/provenance/{shard}"
 
 
 def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
-    """By way of the launcher's disk, since Wikipedia has seven million. `originals` is what `judge` returned."""
+    """Joins the shards' lists. `originals` has, for each duplicate in order, the id of the document that was kept."""
     names = names_by_corpus(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
     file_tables = {source: pa.Table.from_pylist(names[source], FILES) for source in names}
     original_ids = (f"{doc_id:016x}" for doc_id in originals)
-    fates = side_by_side(read_table, (_fates_url(job.work, shard) for shard in shards))
-    traces = (
-        _traces(shard_fates, source, file_tables[source], original_ids)
-        for source, shard_fates in zip(map(source_of, shards), fates, strict=True)
+    provenance = side_by_side(read_table, (_provenance_url(job.work, shard) for shard in shards))
+    tables = (
+        _join_provenance(shard_rows, source, file_tables[source], original_ids)
+        for source, shard_rows in zip(map(source_of, shards), provenance, strict=True)
     )
-    groups = iter(lambda: list(islice(traces, ROW_GROUP_SHARDS)), [])
-    write_documents_file(job, map(pa.concat_tables, groups), TRACES)
+    groups = iter(lambda: list(islice(tables, ROW_GROUP_SHARDS)), [])
+    write_documents_file(job, map(pa.concat_tables, groups), PROVENANCE)
 
 
-def _traces(fates: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:
-    its_file, reasons = file_table.take(fates["file_number"]), fates["reason"].to_pylist()
+def _join_provenance(provenance: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:
+    its_file, reasons = file_table.take(provenance["file_number"]), provenance["reason"].to_pylist()
     columns = {
-        "doc_id": fates["doc_id"],
-        "source": pa.repeat(source, len(fates)),
-        "file": pc.binary_join_element_wise(its_file["name"], fates["member"], ""),
-        "name": fates["name"],
-        "kept": fates["reason"].is_null(),
-        "reason": fates["reason"],
+        "doc_id": provenance["doc_id"],
+        "source": pa.repeat(source, len(provenance)),
+        "file": pc.binary_join_element_wise(its_file["name"], provenance["member"], ""),
+        "name": provenance["name"],
+        "kept": provenance["reason"].is_null(),
+        "reason": provenance["reason"],
         "duplicate_of": [next(original_ids) if reason in (DUPLICATE, NEAR_DUPLICATE) else None for reason in reasons],
-        "split": fates["split"],
+        "split": provenance["split"],
         "file_sha256": its_file["sha256"],
     }
-    return pa.table(columns, schema=TRACES)
+    return pa.table(columns, schema=PROVENANCE)

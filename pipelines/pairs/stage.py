@@ -10,18 +10,18 @@ from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
 from common.tables import SIZES_FILE, source_of
-from pipelines.beam.work import Receipt, WorkItem, add_counts, run_work
+from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.funnel import Funnel, what_was_dropped
 from pipelines.pairs.chains import PairWriter, cut_chains
-from pipelines.pairs.deduplication import judge, summary_url, verdicts_url
+from pipelines.pairs.deduplication import deduplicate, statuses_url, summary_url
 from pipelines.pairs.leaks import LeakFinder, leak_finder
-from pipelines.pairs.minhash import Verdict, letters, summarise
-from pipelines.pairs.provenance import DUPLICATE, NEAR_DUPLICATE, ShardFates, write_documents
+from pipelines.pairs.minhash import DocumentStatus, letters, summarise
+from pipelines.pairs.provenance import DUPLICATE, NEAR_DUPLICATE, ProvenanceWriter, write_documents
 from pipelines.segmenting.shards import Segment, document_id, read_segments, text_of
 from pipelines.settings import PairsSettings
 
-SPLIT_OF = {Verdict.TRAIN: "train", Verdict.HELDOUT: "heldout"}
-REASON_OF = {Verdict.DUPLICATE: DUPLICATE, Verdict.NEAR_DUPLICATE: NEAR_DUPLICATE}
+SPLIT_OF = {DocumentStatus.TRAIN: "train", DocumentStatus.HELDOUT: "heldout"}
+REASON_OF = {DocumentStatus.DUPLICATE: DUPLICATE, DocumentStatus.NEAR_DUPLICATE: NEAR_DUPLICATE}
 LEAK = "cloze leak"
 
 
@@ -36,31 +36,31 @@ def make_pairs(job: Job) -> Counts:
     ]
     fingerprinted = run_work(job, "Fingerprint documents", partial(_fingerprint, job.work), items)
     documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
-    originals, heldout_ends = judge(job.work, documents, settings)
+    originals, heldout_ends = deduplicate(job.work, documents, settings)
     spans = pairwise(accumulate(documents.values(), initial=0))
-    judged = [item._replace(payload=(item.payload, *span)) for item, span in zip(items, spans, strict=True)]
+    with_ranges = [item._replace(payload=(item.payload, *span)) for item, span in zip(items, spans, strict=True)]
     write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, heldout_ends)
-    counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, judged))
+    counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, with_ranges))
     _require_pairs(counts, settings)
-    _mention_heldout(counts, settings, bool(heldout_ends))
+    _report_heldout(counts, settings, bool(heldout_ends))
     write_documents(job, list(documents), originals)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
     return counts
 
 
 def _require_pairs(counts: Counts, settings: PairsSettings) -> None:
-    barren = [source for source, size in counts["sizes"]["train"].items() if not size["pairs"]]
-    if len(barren) == len(counts["sizes"]["train"]):
+    empty_sources = [source for source, size in counts["sizes"]["train"].items() if not size["pairs"]]
+    if len(empty_sources) == len(counts["sizes"]["train"]):
         raise InputError(
             f"The corpus leaves no training pairs with pairs.min_words = {settings.min_words} and pairs.max_words = "
             f"{settings.max_words} (dropped: {what_was_dropped(add_counts(counts['sources'].values()))}). "
             "Widen those limits, or give more text."
         )
-    for source in barren:
+    for source in empty_sources:
         note(f"warning: {source} leaves no training pairs (dropped: {what_was_dropped(counts['sources'][source])})")
 
 
-def _mention_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> None:
+def _report_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> None:
     train, heldout = (sum(size["pairs"] for size in counts["sizes"][split].values()) for split in SPLIT_OF.values())
     if heldout:
         ends = ", with the end of a document that was too long to be held out whole" if has_ends else ""
@@ -69,83 +69,83 @@ def _mention_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) ->
         note(f"nothing is held out, since pairs.heldout = {settings.heldout} of this text is too little for a pair")
 
 
-def _fingerprint(work: str, item: WorkItem) -> Receipt:
+def _fingerprint(work: str, item: WorkItem) -> WorkResult:
     segments = read_segments(item.payload)
     records, sketches = summarise(
         (int(segment.doc_id, 16), letters("".join(map("".join, segment.passages)))) for segment in segments
     )
     url = summary_url(work, item.name)
     files.write_bytes(url, records.tobytes() + sketches.tobytes())
-    return Receipt([url], {"documents": len(records)})
+    return WorkResult([url], {"documents": len(records)})
 
 
 def _write_pairs(
     output: str, work: str, cloze: str, settings: PairsSettings, heldout_ends: dict[str, float], item: WorkItem
-) -> Receipt:
+) -> WorkResult:
     url, first_document, end = item.payload
-    shard = _ShardOfPairs(item.name, settings, leak_finder(cloze))
-    verdicts = map(Verdict, files.read_bytes(verdicts_url(work), first_document, end))
-    for segment, verdict in zip(read_segments(url), verdicts, strict=True):
-        if verdict in SPLIT_OF:
-            shard.keep(segment, SPLIT_OF[verdict], heldout_ends.get(segment.doc_id, 0))
+    shard = _PairsShard(item.name, settings, leak_finder(cloze))
+    statuses = map(DocumentStatus, files.read_bytes(statuses_url(work), first_document, end))
+    for segment, status in zip(read_segments(url), statuses, strict=True):
+        if status in SPLIT_OF:
+            shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
         else:
-            shard.drop(segment, REASON_OF[verdict])
+            shard.drop(segment, REASON_OF[status])
     return shard.write(output, work)
 
 
-def _cut_off_end(stretches: list[list[str]], sentences: int) -> tuple[list[list[str]], list[list[str]]]:
-    """What comes before the last so many sentences, and those."""
-    start, end, left = [], [], sum(map(len, stretches)) - sentences
-    for stretch in stretches:
-        start.append(stretch[:left])
-        end.append(stretch[left:])
-        left = max(0, left - len(stretch))
+def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[str]], list[list[str]]]:
+    """Splits the passages before their last `sentences` sentences, and returns both parts."""
+    start, end, left = [], [], sum(map(len, passages)) - sentences
+    for passage in passages:
+        start.append(passage[:left])
+        end.append(passage[left:])
+        left = max(0, left - len(passage))
     return list(filter(None, start)), list(filter(None, end))
 
 
-class _ShardOfPairs:
+class _PairsShard:
     def __init__(self, name: str, settings: PairsSettings, held_out_cases: LeakFinder) -> None:
         self._name, self._source, self._settings, self._held_out_cases = name, source_of(name), settings, held_out_cases
-        self._funnel, self._fates = Funnel(), ShardFates()
+        self._funnel, self._provenance = Funnel(), ProvenanceWriter()
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
 
     def drop(self, segment: Segment, reason: str) -> None:
         self._funnel.dropped["documents"][reason] += 1
         self._funnel.dropped["sentences"][reason] += sum(map(len, segment.passages))
-        self._fates.add(segment, reason=reason)
+        self._provenance.add(segment, reason=reason)
 
     def keep(self, segment: Segment, split: str, heldout_end: float) -> None:
-        stretches = self._held_out_cases.without_leaks(segment.passages)
-        if not stretches:
+        passages = self._held_out_cases.without_leaks(segment.passages)
+        if not passages:
             self.drop(segment, LEAK)
             return
-        sentences = sum(map(len, stretches))
+        sentences = sum(map(len, passages))
         self._funnel.dropped["sentences"][LEAK] += sum(map(len, segment.passages)) - sentences
         self._funnel.kept["sentences"] += sentences
-        start, end = _cut_off_end(stretches, math.ceil(heldout_end * sentences))
+        start, end = _cut_off_end(passages, math.ceil(heldout_end * sentences))
         if start and end:  # The end is a document of its own, so that none is in both splits.
             self._add(segment, start, split)
             self._add(segment._replace(doc_id=document_id(text_of(end)), passages=end), end, "heldout")
         else:
-            self._add(segment, stretches, split)
+            self._add(segment, passages, split)
 
-    def _add(self, segment: Segment, stretches: list[list[str]], split: str) -> None:
+    def _add(self, segment: Segment, passages: list[list[str]], split: str) -> None:
         writer = self._writers[split]
         pairs_before = writer.pairs
-        for number, chain in enumerate(self._chains(segment.doc_id, stretches)):
+        for number, chain in enumerate(self._chains(segment.doc_id, passages)):
             writer.add(segment.doc_id, number, chain)
         if writer.pairs > pairs_before:
             self._funnel.kept["documents"] += 1
-            self._fates.add(segment, split)
+            self._provenance.add(segment, split)
         else:
             self._funnel.dropped["documents"]["no target"] += 1
-            self._fates.add(segment, reason="no target")
+            self._provenance.add(segment, reason="no target")
 
-    def _chains(self, doc_id: str, stretches: list[list[str]]) -> list[list[str]]:
+    def _chains(self, doc_id: str, passages: list[list[str]]) -> list[list[str]]:
         chains = []
-        for number, stretch in enumerate(stretches):
+        for number, passage in enumerate(passages):
             offset = zlib.crc32(f"{self._settings.seed} {doc_id} {number}".encode())
-            chains += cut_chains(stretch, self._settings.max_context + 1, offset)
+            chains += cut_chains(passage, self._settings.max_context + 1, offset)
         return chains
 
     def _is_target(self, sentence: str) -> bool:
@@ -155,9 +155,9 @@ class _ShardOfPairs:
         self._funnel.dropped["targets"]["too short" if words < self._settings.min_words else "too long"] += 1
         return False
 
-    def write(self, output: str, work: str) -> Receipt:
-        written = [self._fates.write(work, self._name)]
+    def write(self, output: str, work: str) -> WorkResult:
+        written = [self._provenance.write(work, self._name)]
         for split, writer in self._writers.items():
             written += writer.write(f"{output}/{split}/{self._name}.parquet")
         sizes = {split: {self._source: writer.size()} for split, writer in self._writers.items()}
-        return Receipt(written, {"sources": {self._source: self._funnel.counts()}, "sizes": sizes})
+        return WorkResult(written, {"sources": {self._source: self._funnel.counts()}, "sizes": sizes})

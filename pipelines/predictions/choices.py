@@ -1,4 +1,4 @@
-"""A column of choices: numbers that count from 0 or from 1, letters, or the endings' text."""
+"""Parses a column of choices: numbers that count from 0 or from 1, letters, or the endings' text."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,14 +10,14 @@ from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import BLANKS
 from pipelines.reading.tables import TableRow, without_zero_fraction
-from pipelines.stories.columns import Table, bare_name
+from pipelines.stories.columns import Table, normalised_name
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 Scores = Sequence[list[float] | None]
 
 
-class Base(NamedTuple):
-    """The number that stands for the first ending, and what shows it."""
+class IndexBase(NamedTuple):
+    """Holds the number that stands for the first ending, and the evidence for it."""
 
     number: int
     evidence: str
@@ -25,7 +25,7 @@ class Base(NamedTuple):
 
 class ChoiceColumn:
     def __init__(self, table: Table, role: str, cases: list[Case]) -> None:
-        """The table has a row for each case, in order."""
+        """The table must have a row for each case, in order."""
         self._table, self._role, self._cases = table, role, cases
         self._cells = [without_zero_fraction(table.cell(row, role)) for row in table.rows]
         # Endings may themselves be numbers or letters, but choices that are all numbers are taken for places.
@@ -53,51 +53,51 @@ class ChoiceColumn:
         if cell.lower() in (*BLANKS, "-1"):
             return NO_CHOICE
         wanted = f"a letter, an ending's text, a number from {base} to {numbers[-1]}, or blank"
-        raise self._table.refusal(row, f"its choice is {cell[:80]!r}. It must be {wanted}")
+        raise self._table.error_at(row, f"its choice is {cell[:80]!r}. It must be {wanted}")
 
-    def base(self, scores: Scores, answers: list[int]) -> Base | None:
-        """By the strongest evidence that there is."""
+    def base(self, scores: Scores, answers: list[int]) -> IndexBase | None:
+        """Returns the index base that the strongest evidence shows, or None."""
         return next(chain(self._by_range(), self._by_scores(scores), self._by_other_columns(answers)), None)
 
-    def _by_range(self) -> Iterator[Base]:
+    def _by_range(self) -> Iterator[IndexBase]:
         zero = next((place for place, number in self.numbers.items() if number == 0), None)
         last = next((place for place, n in self.numbers.items() if n == len(self._cases[place].endings)), None)
         if zero is not None and last is not None:
-            raise self._table.refusal(
+            raise self._table.error_at(
                 self._table.rows[last],
                 f"its choice is {self.numbers[last]}, but choices count from 0, since line "
                 f"{self._table.rows[zero].number} has a 0. If that means no answer, leave it blank",
             )
         if zero is not None:
-            yield Base(0, f"line {self._table.rows[zero].number} has a 0")
+            yield IndexBase(0, f"line {self._table.rows[zero].number} has a 0")
         elif last is not None:
-            yield Base(1, "")
+            yield IndexBase(1, "")
 
-    def _by_scores(self, scores: Scores) -> Iterator[Base]:
+    def _by_scores(self, scores: Scores) -> Iterator[IndexBase]:
         scored = [(number, row) for place, number in self.numbers.items() if scores and (row := scores[place])]
         from_0, from_1 = (
             sum(row[number - base : number - base + 1] == [max(row)] for number, row in scored) for base in (0, 1)
         )
         if from_0 != from_1 and max(from_0, from_1) > len(scored) / 2:
-            yield Base(int(from_1 > from_0), "its scores show that")
+            yield IndexBase(int(from_1 > from_0), "its scores show that")
 
-    def _by_other_columns(self, answers: list[int]) -> Iterator[Base]:
+    def _by_other_columns(self, answers: list[int]) -> Iterator[IndexBase]:
         table, own = self._table, self._table.columns[self._role]
-        if "split" in table.columns or (table.header and bare_name(table.header[own]) == "answerrightending"):
-            yield Base(1, "")
+        if "split" in table.columns or (table.header and normalised_name(table.header[own]) == "answerrightending"):
+            yield IndexBase(1, "")
         for index, name in enumerate(table.header):
             cells = [without_zero_fraction("".join(row.cells[index : index + 1])) for row in table.rows]
             # Answers that count from 1 prove nothing, since an argmax may stand beside them.
             if index not in table.columns.values() and cells == [str(answer - 1) for answer in answers]:
-                yield Base(0, f"the answers in its column {name} do")
+                yield IndexBase(0, f"the answers in its column {name} do")
         if any(len(cell) == 1 and cell.isalpha() for cell in self._cells):
-            yield Base(1, "others are letters, as in ARC")
+            yield IndexBase(1, "others are letters, as in ARC")
 
 
-def shared_base(url: str, bases: list[Base | None]) -> Base:
-    """For a system that shows none itself: the one that the file's other systems agree on."""
+def shared_base(url: str, bases: list[IndexBase | None]) -> IndexBase:
+    """Returns the index base that the file's other systems agree on, for a system that shows none itself."""
     if len(found := {base.number for base in bases if base}) == 1:
-        return Base(found.pop(), "the file's other systems do")
+        return IndexBase(found.pop(), "the file's other systems do")
     raise InputError(
         f"{url}: nothing shows whether its choices count from 0 or from 1, since none is 0 and none is the number of "
         "endings. Add --choice-base 0 or --choice-base 1, or give the file its scores."
@@ -105,7 +105,7 @@ def shared_base(url: str, bases: list[Base | None]) -> Base:
 
 
 def _ending_with_text(text: str, case: Case) -> int:
-    """A tool may give an ending with its lead-in or its marks, or in another case. NO_CHOICE unless just one fits."""
+    """Returns the one ending with this text, ignoring lead-in, markup and case, or else NO_CHOICE."""
     if text in case.endings:
         return case.endings.index(text) + 1
     key = story_key([without_wikihow_marks(text)])

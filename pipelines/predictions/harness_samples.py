@@ -1,4 +1,4 @@
-"""The samples that lm-evaluation-harness logs of a multiple-choice task, with --log_samples.
+"""Reads the samples that lm-evaluation-harness logs for a multiple-choice task with --log_samples.
 
 A sample is matched with a case by its story and its endings. Its ids only say which case to try first.
 """
@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from common.cases import ACC, ACC_NORM, Case, is_tie, per_character, right_choices
 from common.errors import InputError
 from common.text import story_key
-from pipelines.predictions.records import Predictions, choices_by_score, loose_id
+from pipelines.predictions.records import Predictions, choices_by_score, normalised_id
 from pipelines.reading.records import Record
 from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# So many samples are searched for any case's story, to learn whether the log has stories at all.
+# This many samples are searched for any case's story, to learn whether the log has stories at all.
 PROBED_SAMPLES = 5
 
 
@@ -77,19 +77,19 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         log_likelihoods = []
     if not log_likelihoods or any(map(math.isnan, log_likelihoods)):
         raise InputError(f"{url}, line {line}: it has no log-likelihoods. Give the samples of a multiple_choice task.")
-    ids = [loose_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
+    ids = [normalised_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
     marks = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
     text = " ".join(map(_key, [*document.values(), prompt, *continuations]))
     return Sample(line, value.get("doc_id"), ids, text, prompt, continuations, log_likelihoods, marks)
 
 
 def _key(text: Any) -> str:
-    """A task may tidy a text's marks, case and punctuation."""
+    """Returns the text without markup, case and punctuation, which a task may change."""
     return story_key([without_wikihow_marks(cell_text(text))])
 
 
 def _option(continuation: str, prompt: str) -> str:
-    """For a letter, the text that the prompt's last line with that letter offers."""
+    """Returns the continuation or, if it is a letter, the option that the prompt's last line with that letter gives."""
     letter = re.fullmatch(r"\s*\(?(\w)\)?", continuation)
     offered = re.findall(rf"(?m)^\s*\(?{letter[1]}[.):]\s(.*)", prompt) if letter else []
     return offered[-1] if offered else continuation
@@ -105,7 +105,7 @@ class _Matcher:
         self._by_prompt: defaultdict[str, list[int]] = defaultdict(list)
         for place, case in enumerate(cases):
             self._by_prompt["".join(self._stories[place]) + _key(case.lead_in)].append(place)
-            self._by_id[loose_id(case.id)].append(place)
+            self._by_id[normalised_id(case.id)].append(place)
             self._by_endings[frozenset(self._endings[place])].append(place)
         probed = samples[:PROBED_SAMPLES]
         self._has_stories = any(self._has_story(sample, place) for sample in probed for place in range(len(cases)))
@@ -116,7 +116,7 @@ class _Matcher:
         return "their text" if self._has_text else "their ids or places, since they hold no text"
 
     def samples_by_case(self) -> list[tuple[Sample, list[int]]]:
-        """Each with the places that it gives the case's endings."""
+        """Returns each case's sample, with the indices that it gives the case's endings."""
         matched: dict[int, tuple[Sample, list[int]]] = {}
         for sample in self._samples:
             free = (place for place in self._candidates(sample) if place not in matched)
@@ -156,7 +156,7 @@ class _Matcher:
         return all(part in sample.text for part in self._stories[place])
 
     def _order(self, sample: Sample, place: int) -> list[int]:
-        """Empty unless it has the case's endings. A task that asks for letters has them in its prompt."""
+        """Returns the sample's index for each ending, or nothing if it lacks one. A prompt may list them by letter."""
         endings = self._endings[place]
         # With `acc_mutual_info`, every ending is asked again after no story.
         if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):

@@ -1,14 +1,14 @@
-"""Finds which cells of a file of predictions are ids, choices and scores, and whose they are."""
+"""Finds which columns of a file of predictions hold ids, choices and scores, and splits its rows by system."""
 
 import re
 from dataclasses import replace
 
 from common.cases import HARNESS_RULES, Case
 from common.errors import InputError
-from pipelines.predictions.records import loose_id
+from pipelines.predictions.records import normalised_id
 from pipelines.reading.formats import TITLE_LINES
 from pipelines.reading.tables import KEYS_ROW, TableRow
-from pipelines.stories.columns import Table, bare_name
+from pipelines.stories.columns import Table, normalised_name
 
 # Matched against a header cell in lower case, with only its letters and digits. The first listed is preferred.
 _IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
@@ -19,16 +19,16 @@ _CHOICES = (
 # Beside a choice or scores, such a column holds the right answers.
 _LABELS = (r"answer(rightending)?|label|ending",)
 _SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
-# Of our own predictions.parquet, beside `system`.
+# Our own predictions.parquet has these columns beside `system`.
 OUR_LABELS = ("rule", "split", "seed")
-WANTED_COLUMNS = (
+EXPECTED_COLUMNS = (
     "a column `id`, since rows are never matched by their order, and a column `choice` or `prediction`, or `score_1`, "
     "`score_2` and so on"
 )
 
 
-def table_of(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
-    """Its roles are `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
+def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
+    """Returns a table with the roles `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
     for place, header in enumerate([first, *rows[:TITLE_LINES]]):
         if table := _with_header(url, header, rows[place:]):
             return table
@@ -36,7 +36,7 @@ def table_of(url: str, first: TableRow, rows: list[TableRow], cases: list[Case])
 
 
 def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
-    names = list(map(bare_name, header.cells))
+    names = list(map(normalised_name, header.cells))
 
     def place(*patterns: str) -> int | None:
         return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
@@ -59,21 +59,21 @@ def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | No
 
 
 def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
-    """Two columns, or a JSON object from ids to choices."""
-    ids, columns = {loose_id(case.id) for case in cases}, {"id": 0, "choice": 1}
-    starts_with_id = loose_id(first.cells[0]) in ids
+    """Reads two columns, or a JSON object from ids to choices."""
+    ids, columns = {normalised_id(case.id) for case in cases}, {"id": 0, "choice": 1}
+    starts_with_id = normalised_id(first.cells[0]) in ids
     if starts_with_id and first.number == KEYS_ROW and len(rows) == 1:
         return Table(
             url, [TableRow(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, []
         )
-    if len(first.cells) == 2 and first.cells[0] and any(loose_id(row.cells[0]) in ids for row in (first, *rows)):
+    if len(first.cells) == 2 and first.cells[0] and any(normalised_id(row.cells[0]) in ids for row in (first, *rows)):
         has_header = not starts_with_id and not first.cells[1].isdecimal() and len(first.cells[1]) > 1
         return Table(url, rows if has_header else [first, *rows], columns, [])
-    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {WANTED_COLUMNS}.")
+    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {EXPECTED_COLUMNS}.")
 
 
 def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
-    """Each system's rows under the wanted rule, or else its first; of the first seed and the set with these ids."""
+    """Returns each system's rows: of the wanted rule or else its first, the first seed, and the set with these ids."""
     labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
     if labels.keys() < set(OUR_LABELS):
         labels = {name: index for name, index in labels.items() if name == "rule"}

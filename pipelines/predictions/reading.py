@@ -1,17 +1,17 @@
-"""A file of predictions that any tool has made: an id in each row, and a choice or each ending's score."""
+"""Reads a file of predictions from any program: an id in each row, and a choice or each ending's score."""
 
 from dataclasses import replace
 from itertools import chain, islice
 
 from common.cases import ACC_NORM, NO_CHOICE, Case, is_tie, per_character
 from common.errors import InputError
-from pipelines.predictions.choices import Base, ChoiceColumn, shared_base
+from pipelines.predictions.choices import ChoiceColumn, IndexBase, shared_base
 from pipelines.predictions.harness_samples import is_harness_sample, read_samples
-from pipelines.predictions.layouts import by_system, table_of
+from pipelines.predictions.layouts import by_system, detect_columns
 from pipelines.predictions.records import Predictions, choices_by_score, rows_by_case, scores_in
 from pipelines.reading.formats import Content
 from pipelines.reading.tables import open_records, row_batches
-from pipelines.stories.columns import Table, listed_name
+from pipelines.stories.columns import Table, base_name
 
 # The rules of a file that names none.
 GIVEN_CHOICES, HIGHEST_SCORE = "given choices", "highest score"
@@ -20,7 +20,7 @@ GIVEN_CHOICES, HIGHEST_SCORE = "given choices", "highest score"
 def read_predictions(
     url: str, cases: list[Case], answers: list[int], rule: str = "", choice_base: int | None = None
 ) -> dict[str, Predictions]:
-    """By system, if the file names several, or else under the empty name.
+    """Returns the predictions by system, or under the empty name if the file names none.
 
     A file that lacks the wanted rule gives its own. The answers only serve to recognise a column that repeats them.
     """
@@ -29,17 +29,17 @@ def read_predictions(
         if any(map(is_harness_sample, top)):
             return {"": read_samples(url, chain(top, records), cases, answers, rule)}
         first, *rows = next(row_batches(url, chain(top, records)))
-    tables = by_system(table_of(url, first, rows, cases), cases, rule)
+    tables = by_system(detect_columns(url, first, rows, cases), cases, rule)
     systems = {name: _SystemRows(table, cases, answers) for name, table in tables.items()}
     predictions = {}
     for name, system in systems.items():
         base = system.base
         if system.has_numbers and not base:
             bases = [other.base for other in systems.values()]
-            base = shared_base(url, bases) if choice_base is None else Base(choice_base, "--choice-base says so")
+            base = shared_base(url, bases) if choice_base is None else IndexBase(choice_base, "--choice-base says so")
         elif base and choice_base not in (None, base.number):
             base = base._replace(evidence=f"{base.evidence or 'one is the last number'}, whatever --choice-base says")
-        predictions[name] = system.predictions(base or Base(1, ""), rule)
+        predictions[name] = system.predictions(base or IndexBase(1, ""), rule)
     return predictions
 
 
@@ -56,14 +56,16 @@ class _SystemRows:
         self.has_numbers = bool(self._column and self._column.numbers)
         self.base = self._column.base(self._scores, answers) if self._column and self.has_numbers else None
 
-    def predictions(self, base: Base, wanted_rule: str) -> Predictions:
+    def predictions(self, base: IndexBase, wanted_rule: str) -> Predictions:
         table, cases, scores = self._table, self._cases, self._scores
         rule = table.cell(table.rows[0], "rule")
         if (rule, wanted_rule) == ("sum", ACC_NORM):
             normalised = [row and per_character(case.endings, row) for case, row in zip(cases, scores, strict=True)]
             return Predictions(choices_by_score(cases, normalised), ACC_NORM, normalised)
         if not self._column:
-            return Predictions(choices_by_score(cases, scores), rule or HIGHEST_SCORE, scores, None, _on_columns(table))
+            return Predictions(
+                choices_by_score(cases, scores), rule or HIGHEST_SCORE, scores, None, _column_remarks(table)
+            )
         choices = self._column.choices(base.number)
         self._require_no_answer_key(choices)
         remarks = [f"its choices count from {base.number}, since {base.evidence}"] if base.evidence else []
@@ -76,7 +78,7 @@ class _SystemRows:
             rule or GIVEN_CHOICES,
             scores or None,
             self._swapped_choices(),
-            (*remarks, *_on_columns(table)),
+            (*remarks, *_column_remarks(table)),
         )
 
     def _require_no_answer_key(self, choices: list[int]) -> None:
@@ -88,7 +90,7 @@ class _SystemRows:
             )
 
     def _without_first_place_ties(self, choices: list[int]) -> list[int]:
-        """An argmax gives every tie to the first ending, and so credit for its place. Such ties are broken afresh."""
+        """Breaks ties again if an argmax gave them all to the first ending, which would reward its position."""
         ties = {
             place: row
             for place, (case, row) in enumerate(zip(self._cases, self._scores, strict=False))
@@ -106,10 +108,10 @@ class _SystemRows:
         return None if NO_CHOICE in choices else choices
 
 
-def _on_columns(table: Table) -> tuple[str, ...]:
+def _column_remarks(table: Table) -> tuple[str, ...]:
     if not table.header:
         return ("each row was taken for an id and a choice",)
     if "split" in table.columns:
         return (f"its rows of the set {table.cell(table.rows[0], 'split')} were read",)
-    read, unread = dict.fromkeys(listed_name(table.header[i]) for i in table.columns.values()), table.unread_columns()
+    read, unread = dict.fromkeys(base_name(table.header[i]) for i in table.columns.values()), table.unread_columns()
     return (f"these columns were read: {', '.join(read)}; and these were not: {', '.join(unread)}",) if unread else ()

@@ -1,4 +1,4 @@
-"""A system's predictions, and how a file's rows are matched to the cases by id."""
+"""Defines a system's predictions, and matches a file's rows to the cases by id."""
 
 import math
 import re
@@ -11,19 +11,19 @@ from common.text import printable
 from pipelines.reading.tables import TableRow, without_zero_fraction
 from pipelines.stories.columns import Table
 
-NAMED_IDS = 5
+MAX_LISTED_IDS = 5
 # How tools write that there is no value, in lower case.
 BLANKS = ("", "none", "null", "nan", "na", "n/a", "<na>")
 
 
 class Predictions(NamedTuple):
-    """In the order of the cases. Choices count from 1."""
+    """Holds a system's predictions in the order of the cases. Choices count from 1."""
 
     choices: list[int]
     # The rule by which they were chosen.
     rule: str
     scores: list[list[float] | None] | None = None
-    # With another case's story.
+    # The choices when each case is given another case's story.
     swapped_choices: list[int] | None = None
     # What the reader should know, such as what a column was taken for.
     remarks: tuple[str, ...] = ()
@@ -33,30 +33,30 @@ def choices_by_score(cases: list[Case], scores: list[list[float] | None]) -> lis
     return [choose(case, row) if row else NO_CHOICE for case, row in zip(cases, scores, strict=True)]
 
 
-def loose_id(text: str) -> str:
-    """A spreadsheet may give 007 back as 7 or 7.0. A leading quote keeps an id from being a formula."""
+def normalised_id(text: str) -> str:
+    """Normalises an id. A spreadsheet may save 007 as 7 or 7.0, and a leading quote keeps it from being a formula."""
     text = without_zero_fraction(printable(text).removeprefix("'"))
     return text.lstrip("0") or "0" if text.isdecimal() else text
 
 
 def rows_by_case(table: Table, ids: list[str]) -> list[TableRow]:
-    """The table's row for each of these ids, which are the cases'. Cases that share an id take its rows in order."""
+    """Returns the table's row for each case id. Cases that share an id take its rows in order."""
     places = list(map(str, range(len(ids) + 1)))
-    if ids == places[1:] and {loose_id(table.cell(row, "id")) for row in table.rows} == set(places[:-1]):
+    if ids == places[1:] and {normalised_id(table.cell(row, "id")) for row in table.rows} == set(places[:-1]):
         ids = places[:-1]  # Cases that are only numbered, which pandas and most programs do from 0.
-    wanted, by_loose_id = Counter(ids), {loose_id(case_id): case_id for case_id in ids}
+    wanted, by_normalised_id = Counter(ids), {normalised_id(case_id): case_id for case_id in ids}
     rows: dict[str, list[TableRow]] = {}
     for row in table.rows:
         if not (cell := table.cell(row, "id")):
-            raise table.refusal(row, "it has no id. Complete that row or delete it")
-        rows.setdefault(cell if cell in wanted else by_loose_id.get(loose_id(cell), cell), []).append(row)
-    faults = {
+            raise table.error_at(row, "it has no id. Complete that row or delete it")
+        rows.setdefault(cell if cell in wanted else by_normalised_id.get(normalised_id(cell), cell), []).append(row)
+    checks = {
         "has no row for {}": [case_id for case_id in wanted if case_id not in rows],
         "has fewer rows than there are cases with {}": [key for key in rows if len(rows[key]) < wanted[key]],
         "repeats {}": [case_id for case_id in rows if len(rows[case_id]) > max(1, wanted[case_id])],
         "has {}, which no case has": [case_id for case_id in rows if case_id not in wanted],
     }
-    if problems := [fault.format(_named(found)) for fault, found in faults.items() if found]:
+    if problems := [message.format(_named(found)) for message, found in checks.items() if found]:
         raise InputError(
             f"{table.url} {'; it '.join(problems)}. Give each case one row. Cases that have no ids are numbered from 1."
         )
@@ -69,15 +69,12 @@ def rows_by_case(table: Table, ids: list[str]) -> list[TableRow]:
 
 
 def _named(ids: list[str]) -> str:
-    more = f" and {len(ids) - NAMED_IDS:,} more" if len(ids) > NAMED_IDS else ""
-    return f"the {'ids' if ids[1:] else 'id'} {', '.join(repr(case_id[:80]) for case_id in ids[:NAMED_IDS])}{more}"
+    more = f" and {len(ids) - MAX_LISTED_IDS:,} more" if len(ids) > MAX_LISTED_IDS else ""
+    return f"the {'ids' if ids[1:] else 'id'} {', '.join(repr(case_id[:80]) for case_id in ids[:MAX_LISTED_IDS])}{more}"
 
 
 def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list[float] | None:
-    """One for each of the case's endings: from the first of these columns, or from a list in the only one.
-
-    None if all are blank.
-    """
+    """Returns a score for each ending, from these columns or from a list in the only one, or None if all are blank."""
     if len(roles) == 1:
         cells = re.findall(r"[^\s,\[\]()]+", table.cell(row, roles[0]))
     else:
@@ -89,5 +86,5 @@ def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list
     except ValueError:
         scores = []
     if len(scores) != len(case.endings) or any(map(math.isnan, scores)):
-        raise table.refusal(row, f"the case {case.id!r} has {len(case.endings)} endings, and its scores are {cells}")
+        raise table.error_at(row, f"the case {case.id!r} has {len(case.endings)} endings, and its scores are {cells}")
     return scores

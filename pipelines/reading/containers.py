@@ -21,7 +21,7 @@ from pipelines.reading import limits
 from pipelines.reading.formats import detect_layout, is_ignored
 from pipelines.reading.streams import Stream, decompress, incomplete, read_chunks
 
-WRAPPINGS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
+DECODERS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     tuple(b"BZh%d" % level for level in range(1, 10)): lambda file: Stream("", decompress(file, bz2.BZ2Decompressor)),
     (b"\x1f\x8b",): gzip.open,
     (b"\xfd7zXZ\x00",): lambda file: Stream("", decompress(file, lzma.LZMADecompressor)),
@@ -36,7 +36,7 @@ _ZIP_LAYOUTS = {
     "xl/workbook.xml": "xlsx",
     **dict.fromkeys(["[Content_Types].xml", "word/document.xml", "META-INF/manifest.xml"], "office"),
 }
-_DAMAGE = (
+_CORRUPTION = (
     EOFError,
     zlib.error,
     lzma.LZMAError,
@@ -49,7 +49,7 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class Member:
-    """One file of a corpus, unwrapped. EPUB, Parquet and .xlsx need `file`, which can seek."""
+    """Holds one file, decompressed and out of its archive. EPUB, Parquet and .xlsx need `file`, which can seek."""
 
     layout: str
     head: bytes
@@ -58,10 +58,10 @@ class Member:
 
 
 @contextmanager
-def damage_reported(name: str) -> Iterator[None]:
+def corruption_reported(name: str) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _CORRUPTION as error:
         raise incomplete(name, str(error) or "it ends too early") from None
     except OSError as error:
         # Decompressors raise a bare OSError for bad data; a failing store's has a number or its own type.
@@ -70,14 +70,14 @@ def damage_reported(name: str) -> Iterator[None]:
         raise
 
 
-class Budget:
+class ExpansionLimit:
     """Stops a file that decompresses to far more than text ever does."""
 
     def __init__(self, name: str, size: float) -> None:
         self.name = name
         self.left = self.limit = max(limits.EXPANSION_ALLOWANCE, limits.MAX_EXPANSION * size)
 
-    def spend(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    def checked(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             self.left -= len(chunk)
             if self.left < 0:
@@ -90,19 +90,19 @@ class Budget:
 
 def members(name: str, file: IO[bytes], size: int | None) -> Iterator[Member]:
     """Yields the file itself, or each file in an archive. Without its size, it may decompress to any length."""
-    budget = Budget(name, math.inf if size is None else size)
-    return _unwrap(Stream(name, read_chunks(file)), file if file.seekable() else None, budget, 0)
+    expansion = ExpansionLimit(name, math.inf if size is None else size)
+    return _unpack(Stream(name, read_chunks(file)), file if file.seekable() else None, expansion, 0)
 
 
-def _unwrap(stream: Stream, file: IO[bytes] | None, budget: Budget, depth: int) -> Iterator[Member]:
+def _unpack(stream: Stream, file: IO[bytes] | None, expansion: ExpansionLimit, depth: int) -> Iterator[Member]:
     name, head = stream.name, stream.peek()
 
     def inner(inner_name: str, source: Any) -> Iterator[Member]:
-        if depth == limits.MAX_WRAPPINGS:
+        if depth == limits.MAX_NESTING:
             raise InputError(f"{name} is packed more than {depth} times over. Unpack it first.")
-        return _unwrap(Stream(inner_name, budget.spend(read_chunks(source))), None, budget, depth + 1)
+        return _unpack(Stream(inner_name, expansion.checked(read_chunks(source))), None, expansion, depth + 1)
 
-    if opener := next((opener for marks, opener in WRAPPINGS.items() if head.startswith(marks)), None):
+    if opener := next((opener for magic, opener in DECODERS.items() if head.startswith(magic)), None):
         yield from inner(name, opener(io.BufferedReader(stream, limits.MEGABYTE)))
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=io.BufferedReader(stream, limits.MEGABYTE), mode="r|") as tar:

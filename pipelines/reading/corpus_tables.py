@@ -74,7 +74,7 @@ def _with_column_names(file_name: str, records: Iterator[Record], column: str) -
 
 
 def first_values(member: Member, *names: str) -> list[str | None]:
-    """Of these columns of text, as far as the file's start shows. The member can still be read from its start."""
+    """Returns the first value of each column, as far as the file's start shows, without consuming the stream."""
     if member.layout == "parquet":
         rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
         first = rows.to_pylist()[0] if rows else {}

@@ -36,7 +36,7 @@ _PLAIN_HEADER = re.compile(
 
 
 class Content(Enum):
-    """What a file is expected to hold, which decides how much evidence makes it a table."""
+    """Says what a file is expected to hold, which decides how much evidence makes it a table."""
 
     # The file may well be a book, so only a clear header counts.
     CORPUS = auto()

@@ -12,6 +12,6 @@ MAX_IN_MEMORY_BYTES = 256 * MEGABYTE
 MAX_TABLE_ROWS, MAX_TABLE_CELLS = 2_000_000, 30_000_000
 # Text compresses 3 to 10 times. A file may always grow to the allowance.
 MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 256 * MEGABYTE
-MAX_WRAPPINGS = 4
+MAX_NESTING = 4
 # MediaWiki itself stops expanding templates at this depth.
 MAX_TEMPLATE_DEPTH = 100

@@ -8,14 +8,14 @@ from typing import IO, Any, NamedTuple
 
 from common import files
 from common.parallel import side_by_side
-from pipelines.file_names import by_content
+from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
-from pipelines.reading.bz2_blocks import END_MARK, block_slice
-from pipelines.reading.containers import WRAPPINGS, Budget, Member, damage_reported, members
+from pipelines.reading.bz2_blocks import END_MARKER, block_slice
+from pipelines.reading.containers import DECODERS, ExpansionLimit, Member, corruption_reported, members
 from pipelines.reading.streams import BZ2_STREAM, Stream, bz2_slice, find_bz2_stream, incomplete, plain_slice
 
 COMPRESSION_RATIO = 4
-_BZ2_END = f"{END_MARK:048b}"
+_BZ2_END = f"{END_MARKER:048b}"
 
 
 class Slice(NamedTuple):
@@ -27,29 +27,31 @@ class Slice(NamedTuple):
     of_dump: bool = False
     # The file is bz2, with too few streams to be cut between those.
     by_blocks: bool = False
-    # Its file's place in the order of `by_content`.
+    # Its file's place in the order of `sorted_by_digest`.
     file_number: int = 0
 
 
 def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:
-    """Large files are shared among work items, and small ones gathered into them."""
+    """Returns each work item's slices. Large files are split among work items, and small ones are grouped."""
     items: list[list[Slice]] = []
     room = 0
-    at_once = files.readers_for(inputs[0]["url"])
-    cuts = side_by_side(lambda file: _cut(file["url"], file["size"], slice_bytes), by_content(inputs), at_once)
-    for file_number, pieces in enumerate(cuts):
-        for piece in pieces:
-            if room <= 0 or piece.end - piece.start < piece.size:
+    max_workers = files.readers_for(inputs[0]["url"])
+    cuts = side_by_side(
+        lambda file: _cut(file["url"], file["size"], slice_bytes), sorted_by_digest(inputs), max_workers
+    )
+    for file_number, parts in enumerate(cuts):
+        for part in parts:
+            if room <= 0 or part.end - part.start < part.size:
                 items.append([])
                 room = slice_bytes // COMPRESSION_RATIO
-            items[-1].append(piece._replace(file_number=file_number))
-            room -= piece.end - piece.start
+            items[-1].append(part._replace(file_number=file_number))
+            room -= part.end - part.start
     return items
 
 
 def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
     if size > slice_bytes // COMPRESSION_RATIO:
-        with damage_reported(url), files.open_binary(url) as file:
+        with corruption_reported(url), files.open_binary(url) as file:
             member = next(members(url, file, size), None) if file.seekable() else None
             if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
                 count, of_dump = -(-size // step), member.layout == "mediawiki"
@@ -59,7 +61,7 @@ def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
 
 
 def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
-    """The length of a slice, or None for a file that must be read from its start."""
+    """Returns the length of a slice, or None for a file that must be read from its start."""
     if member.layout not in ("mediawiki", "wikiextractor", "wiki rows", "jsonl", "text"):
         return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
@@ -68,38 +70,38 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
     raw = file.read(16)
     if BZ2_STREAM.match(raw):
         return slice_bytes // COMPRESSION_RATIO
-    return None if any(raw.startswith(marks) for marks in WRAPPINGS) else slice_bytes
+    return None if any(raw.startswith(magic) for magic in DECODERS) else slice_bytes
 
 
 def _has_long_streams(file: IO[bytes], size: int) -> bool:
-    """A multistream dump starts one every hundred pages. Others may have just a short one at each end."""
+    """Returns whether no bz2 stream starts mid-file. A multistream dump starts one every hundred pages."""
     file.seek(0)
     middle = size // 3, min(size * 2 // 3, size // 3 + 4 * limits.MEGABYTE)
     return bool(BZ2_STREAM.match(file.read(16))) and find_bz2_stream(file, *middle) is None
 
 
 @contextmanager
-def opened(piece: Slice) -> Iterator[Iterator[Member]]:
-    with damage_reported(piece.url), files.open_binary(piece.url) as file:
-        if piece.end - piece.start == piece.size:
-            yield members(piece.url, file, piece.size)
-        elif piece.of_dump:
-            yield iter([Member("mediawiki", b"", _part(file, piece))])
+def opened(part: Slice) -> Iterator[Iterator[Member]]:
+    with corruption_reported(part.url), files.open_binary(part.url) as file:
+        if part.end - part.start == part.size:
+            yield members(part.url, file, part.size)
+        elif part.of_dump:
+            yield iter([Member("mediawiki", b"", _open_part(file, part))])
         else:
-            start_of_file = next(members(piece.url, file, piece.size))
-            yield iter([replace(start_of_file, stream=_part(file, piece))])
+            start_of_file = next(members(part.url, file, part.size))
+            yield iter([replace(start_of_file, stream=_open_part(file, part))])
 
 
-def _part(file: IO[bytes], piece: Slice) -> Stream:
+def _open_part(file: IO[bytes], part: Slice) -> Stream:
     file.seek(0)
     if BZ2_STREAM.match(file.read(16)):
-        read = block_slice if piece.by_blocks else bz2_slice
-        return read(piece.url, file, piece.start, piece.end, Budget(piece.url, piece.end - piece.start).spend)
-    return plain_slice(piece.url, file, piece.start, piece.end)
+        read = block_slice if part.by_blocks else bz2_slice
+        return read(part.url, file, part.start, part.end, ExpansionLimit(part.url, part.end - part.start).checked)
+    return plain_slice(part.url, file, part.start, part.end)
 
 
 def check_ending(url: str, size: int) -> None:
-    """Finds a cut download from its last bytes, hours before a reader would get there."""
+    """Detects a truncated download from its last bytes, hours before a reader would get there."""
     with files.open_binary(url) as file:
         head = file.read(4096)
         if not file.seekable():

@@ -1,4 +1,4 @@
-"""Byte streams that a reader can look ahead in, and that know where their slice of a file ends."""
+"""Provides byte streams that a reader can look ahead in, and that know where their slice of a file ends."""
 
 import bz2
 import io
@@ -17,35 +17,35 @@ BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
 
 
 class Stream(io.RawIOBase):
-    """A slice owns the records that start before `owned`, and reads on to finish the last of them."""
+    """Streams a file or a slice, which owns the records that start before `owned` and reads on to finish the last."""
 
     def __init__(self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf) -> None:
         self.name, self.first, self.owned = name, first, owned
-        self._chunks, self._held = chunks, b""
+        self._chunks, self._buffer = chunks, b""
 
     def peek(self, size: int = HEAD_BYTES) -> bytes:
-        parts, length = [self._held], len(self._held)
+        parts, length = [self._buffer], len(self._buffer)
         while length < size and (chunk := next(self._chunks, None)) is not None:
             parts.append(chunk)
             length += len(chunk)
-        self._held = b"".join(parts)
-        return self._held[:size]
+        self._buffer = b"".join(parts)
+        return self._buffer[:size]
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self.peek(len(buffer))
-        buffer[: len(data)], self._held = data, self._held[len(data) :]
+        buffer[: len(data)], self._buffer = data, self._buffer[len(data) :]
         return len(data)
 
     def chunks(self) -> Iterator[bytes]:
-        held, self._held = self._held, b""
-        yield held
+        buffered, self._buffer = self._buffer, b""
+        yield buffered
         yield from self._chunks
 
     def whole(self, limit: int) -> bytes | None:
-        """All the bytes, or None if there are more than the limit."""
+        """Returns all the bytes, or None if there are more than the limit."""
         data = self.peek(limit + 1)
         return data if len(data) <= limit else None
 
@@ -63,9 +63,9 @@ def plain_slice(name: str, file: IO[bytes], start: int, end: int) -> Stream:
 def decompress(
     file: IO[bytes], kind: Callable[[], Any], at_stream: Callable[[int], None] = lambda _: None
 ) -> Iterator[bytes]:
-    """Stream after stream. bz2.open and lzma.open take a damaged one for trailing rubbish, and end without a word.
+    """Decompresses stream after stream. bz2.open and lzma.open silently ignore a damaged one as trailing garbage.
 
-    Before each, `at_stream` is told how many of its bytes have been read from the file.
+    Before each stream, `at_stream` is called with the number of its bytes that have been read from the file.
     """
     data = b""
     while data or (data := file.read(CHUNK)):
@@ -82,9 +82,9 @@ def decompress(
 
 
 def bz2_slice(
-    name: str, file: IO[bytes], start: int, end: int, meter: Callable[[Iterator[bytes]], Iterator[bytes]]
+    name: str, file: IO[bytes], start: int, end: int, limit_size: Callable[[Iterator[bytes]], Iterator[bytes]]
 ) -> Stream:
-    """The streams that start in this range of a multistream file. Their headers make an index needless."""
+    """Returns the streams that start in this range of a multistream file. Their headers make an index needless."""
     produced = 0
 
     def at_stream(read: int) -> None:
@@ -99,7 +99,7 @@ def bz2_slice(
                 produced += len(chunk)
                 yield chunk
 
-    stream = Stream(name, meter(chunks()), start == 0)
+    stream = Stream(name, limit_size(chunks()), start == 0)
     return stream
 
 
@@ -112,7 +112,7 @@ def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
 
 
 def records(stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str]) -> Iterator[bytes]:
-    """The slice's records, each from an opening mark to its closing mark."""
+    """Yields the slice's records, each from an opening tag to its closing tag."""
     buffer, offset = bytearray(), 0
     inside = oversized = False
     searched = 0
@@ -146,7 +146,7 @@ def records(stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str
 
 
 def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
-    """Each line, and whether the slice owns it, which is whether it owns the line end before it."""
+    """Yields whether the slice owns each line, and the line. It owns a line if it owns the line end before it."""
     rest, offset, skipping = b"", 0, not stream.first
     for chunk in stream.chunks():
         *whole, rest = (rest + chunk).split(b"\n")

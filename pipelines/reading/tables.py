@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from common import files
 from common.errors import InputError
 from common.text import plain
-from pipelines.reading.containers import damage_reported, load_into_memory, members
+from pipelines.reading.containers import corruption_reported, load_into_memory, members
 from pipelines.reading.encoding import fix_encoding
 from pipelines.reading.formats import Content
 from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_TABLE_CELLS, MAX_TABLE_ROWS, MEGABYTE
@@ -29,7 +29,7 @@ class TableRow(NamedTuple):
 @contextmanager
 def open_records(url: str, content: Content, any_size: bool = False) -> Iterator[Iterator[Record]]:
     """Opens the file once. Unless it may be of any size, one that is too large is refused before it is parsed."""
-    with damage_reported(url), files.open_binary(url) as file:
+    with corruption_reported(url), files.open_binary(url) as file:
         unpacked = members(url, file, size=None)
         member = next(unpacked, None)
         if not member or member.stream.name != url or (member.file and member.layout not in ("parquet", "xlsx")):

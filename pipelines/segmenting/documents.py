@@ -1,4 +1,4 @@
-"""The documents that readers yield, and how they become passages of whole, clean sentences."""
+"""Turns the documents that readers yield into passages of whole, clean sentences."""
 
 import math
 import re
@@ -18,7 +18,7 @@ HOLE = "\ufffd"
 # Stands between paragraphs where something was left out.
 BREAK = ""
 # Follows a stop that ends no sentence, as in the name "Yahoo! Japan", until the sentences are split.
-UNBROKEN = "\ue002"
+NO_SPLIT = "\ue002"
 
 _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 
@@ -45,19 +45,19 @@ def is_finished(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A corpus, with the readers and the cleaning of its kind."""
+    """Describes a corpus, with the readers and the filter of its kind."""
 
     name: str
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # It is also given the setting `rows`.
     read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
-    # The reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
-    fault_in: Callable[[str], str | None]
+    # Returns the reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
+    drop_reason: Callable[[str], str | None]
     expected: str
     settings: CorpusSettings = field(default_factory=CorpusSettings)
 
     def open(self, member: Member, funnel: Funnel) -> Iterator[Document]:
-        """A file of the wrong kind, or a table without the column, is refused at once."""
+        """Returns the file's documents. A file of the wrong kind, or a table without the column, is refused at once."""
         if member.layout in TABLE_LAYOUTS:
             table = open_table(member, self.name, self.settings.column, funnel.dropped["documents"])
             return self.read_table(table, self.settings.rows, funnel)
@@ -75,7 +75,7 @@ class Corpus:
         return self.readers[member.layout](member, funnel)
 
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[tuple[str | None, Passages]]:
-        """The name and the passages of each that has any prose."""
+        """Yields the name and the passages of each document that has any prose."""
         read_before, kept = funnel.characters_read, 0
         for paragraphs, name in self.open(member, funnel):
             if passages := self.passages(paragraphs, split, funnel):
@@ -84,28 +84,27 @@ class Corpus:
                 yield name, passages
             else:
                 funnel.dropped["documents"]["no prose"] += 1
-        held = funnel.characters_read - read_before
-        if held or (
-            member.stream.first and member.stream.owned == math.inf
-        ):  # A slice of a file may well own no prose.
-            funnel.weigh(member.stream.name, held, kept)
+        read = funnel.characters_read - read_before
+        is_whole_file = member.stream.first and member.stream.owned == math.inf
+        if read or is_whole_file:  # A slice of a file may well own no prose.
+            funnel.record_loss(member.stream.name, read, kept)
 
     def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
-        """Runs of sentences that really were consecutive: a passage ends wherever text was left out."""
+        """Returns runs of sentences that really were consecutive: a passage ends wherever text was left out."""
         passages: Passages = [[]]
         for paragraph in paragraphs:
             if paragraph == BREAK:
                 passages.append([])
                 continue
             sentences = split(paragraph)
-            if UNBROKEN in paragraph:
-                paragraph, *sentences = (text.replace(UNBROKEN, "") for text in (paragraph, *sentences))
-            if not self.fault_in(paragraph):
+            if NO_SPLIT in paragraph:
+                paragraph, *sentences = (text.replace(NO_SPLIT, "") for text in (paragraph, *sentences))
+            if not self.drop_reason(paragraph):
                 passages[-1] += sentences
             else:
                 for sentence in sentences:
-                    if fault := self.fault_in(sentence):
-                        funnel.dropped["sentences"][fault] += 1
+                    if reason := self.drop_reason(sentence):
+                        funnel.dropped["sentences"][reason] += 1
                         passages.append([])
                     else:
                         passages[-1].append(sentence)

@@ -1,4 +1,4 @@
-"""Segments: a row for each document, with its passages of sentences and where it came from."""
+"""Reads and writes segments: a row for each document, with its passages of sentences and where it came from."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ class Segment(NamedTuple):
     name: str | None = None
     # A place in the artifact's list of files, so that no file's name shapes a shard.
     file_number: int | None = None
-    # Within an archive.
+    # Its name within an archive, after a colon.
     member: str = ""
 
 

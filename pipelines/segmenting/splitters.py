@@ -1,4 +1,4 @@
-"""Sentence splitters, all on spaCy. It takes seconds to import, which only the workers should pay."""
+"""Splits text into sentences. spaCy takes seconds to import, so it is imported only when a splitter is made."""
 
 import re
 from collections.abc import Iterator
@@ -100,7 +100,7 @@ class FastSplitter:
         return sentences
 
     def _is_lower_case(self, text: str) -> bool:
-        """Whether its sentences start in lower case more often than with a capital."""
+        """Returns whether the text's sentences start in lower case more often than with a capital."""
         starts_so = text.lstrip("\"'")[:1].islower()
         if not starts_so and not _BEFORE_LOWER_CASE.search(text):
             return False
@@ -134,7 +134,7 @@ class FastSplitter:
         return opens and (kind is not _Word.TITLE or self._ends_an_address(before))
 
     def _kind_in_lower_case(self, word: str) -> _Word:
-        """Without capitals, a title such as "prof" cannot be told from a plain word, nor an initial from a letter."""
+        """Classifies a word in text with no capitals, where "prof" may be a plain word, and a letter an initial."""
         if word == "i":
             return _Word.ORDINARY
         return _Word.ABBREVIATION if word in _TITLES and word in _ALSO_WORDS else self._kind(word)
@@ -147,7 +147,7 @@ class FastSplitter:
         return is_name and word.title() in _STREETS
 
     def _is_label(self, text: str, following: str) -> bool:
-        """Whether its last letter is no initial. Few names start with I, which is mostly a numeral or the pronoun."""
+        """Returns whether the last letter is no initial. An I is mostly a numeral or the pronoun, and seldom one."""
         word, letter = text[:-2].rpartition(" ")[2], text[-1]
         if _INITIAL.match(following):
             return False
@@ -159,7 +159,7 @@ class FastSplitter:
         return letter == "I" and (is_numeral or word in _BEFORE_THE_PRONOUN)
 
     def _classify(self, word: str) -> _Word:
-        """What the word before a full stop is."""
+        """Classifies the word before a full stop."""
         word = re.split(r"""["(\[—/]|^'""", word)[-1]
         lower = word.lower()
         if word in _ALSO_WORDS:
@@ -176,9 +176,11 @@ class FastSplitter:
             return _Word.LETTER
         is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
         known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
-        is_pause = word.endswith("..")
+        is_ellipsis = word.endswith("..")
         return (
-            _Word.ABBREVIATION if is_initial or known or is_pause or _DOTTED.fullmatch(f"{word}.") else _Word.ORDINARY
+            _Word.ABBREVIATION
+            if is_initial or known or is_ellipsis or _DOTTED.fullmatch(f"{word}.")
+            else _Word.ORDINARY
         )
 
 

@@ -1,4 +1,4 @@
-"""Cases, in the layouts that people hold: numbered columns, or a context with a list of endings."""
+"""Reads cases from a table with numbered columns, or with a context and a list of endings."""
 
 import ast
 import re
@@ -13,7 +13,15 @@ from pipelines.reading.formats import Content
 from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, read_rows, row_batches
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
-from pipelines.stories.columns import CLOZE, Table, as_codah, by_content, by_header, listed_name, require_columns
+from pipelines.stories.columns import (
+    CLOZE,
+    Table,
+    base_name,
+    detect_by_content,
+    detect_by_header,
+    detect_codah,
+    require_columns,
+)
 from pipelines.stories.lead_ins import (
     CONNECTIVES,
     WIKIHOW_START,
@@ -23,9 +31,9 @@ from pipelines.stories.lead_ins import (
     without_wikihow_marks,
 )
 
-PART_ROWS = 2048
-LEAST_ENDINGS, MOST_ENDINGS = 2, 100
-WANTED_COLUMNS = (
+BATCH_ROWS = 2048
+MIN_ENDINGS, MAX_ENDINGS = 2, 100
+EXPECTED_COLUMNS = (
     "columns named like sentence1, sentence2 or context, and like ending1, ending2 or endings; "
     "for a set, sets.NAME.story_columns and ending_columns can name others"
 )
@@ -44,7 +52,7 @@ def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
     """Yields the cases of a file of any size, a batch at a time. The first batch settles the columns."""
     table, first = None, 1
     with open_records(url, Content.STORIES, any_size=True) as records:
-        for rows in row_batches(url, records, PART_ROWS):
+        for rows in row_batches(url, records, BATCH_ROWS):
             if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
                 table = _cloze_table(url, rows, SetSettings())
             else:
@@ -55,24 +63,26 @@ def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
 
 def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table:
     named = [*declared.story_columns, *declared.ending_columns, declared.answer_column]
-    table = by_header(url, rows, set(named) - {""}) or by_content(url, rows, CLOZE) or as_codah(url, rows)
+    table = (
+        detect_by_header(url, rows, set(named) - {""}) or detect_by_content(url, rows, CLOZE) or detect_codah(url, rows)
+    )
     if not table:
         raise InputError(
             f"{url}: cannot tell the story from its endings in {', '.join(rows[0].cells)[:200]}. "
-            f"It needs {WANTED_COLUMNS}."
+            f"It needs {EXPECTED_COLUMNS}."
         )
     table = _with_named_columns(table, declared)
-    story = () if _whole_context_roles(table) else ("sentence 1",)
+    story = () if _running_text_roles(table) else ("sentence 1",)
     endings = () if "endings" in table.columns else ("ending 1", "ending 2")
-    require_columns(table, (*story, *endings), WANTED_COLUMNS)
+    require_columns(table, (*story, *endings), EXPECTED_COLUMNS)
     return table
 
 
 def _with_named_columns(table: Table, declared: SetSettings) -> Table:
-    """What the user names takes the place of whatever was found for that part of a case."""
+    """Returns the table with the columns that the user names in place of those that were detected."""
 
     def places(names: Sequence[str]) -> list[int]:
-        header = list(map(listed_name, table.header))
+        header = list(map(base_name, table.header))
         if absent := [name for name in names if name not in header]:
             found = ", ".join(dict.fromkeys(header)) or "missing"
             raise InputError(f"{table.url} has no column {absent[0]}: its header is {found}. Check the set's settings.")
@@ -97,14 +107,14 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
     return replace(table, columns=columns)
 
 
-def _whole_context_roles(table: Table) -> list[str]:
-    """The columns that hold running text. Beside a `context`, a `story` or `text` is taken to be something else."""
+def _running_text_roles(table: Table) -> list[str]:
+    """Returns the roles that hold running text. Beside a `context`, a `story` or `text` is ignored."""
     roles = [role for role in STORY_ROLES if role != "story" or "context" not in table.columns]
     return [*table.numbered["text"], *(role for role in roles if role in table.columns)]
 
 
 def cases_of(table: Table, first: int = 1) -> list[Case]:
-    """Cases without an id are numbered."""
+    """Returns the table's cases. Any without an id are numbered, counting from `first`."""
     return [
         _case(table, row, printable(table.cell(row, "id")) or str(number))
         for number, row in enumerate(table.rows, first)
@@ -113,10 +123,10 @@ def cases_of(table: Table, first: int = 1) -> list[Case]:
 
 def _case(table: Table, row: TableRow, case_id: str) -> Case:
     sentences, endings = table.filled(row, "sentence", least=0), _endings(table, row)
-    roles = [role for role in _whole_context_roles(table) if role == "question" or not sentences]
+    roles = [role for role in _running_text_roles(table) if role == "question" or not sentences]
     texts = list(filter(None, (table.cell(row, role) for role in roles)))
     if not sentences and not texts:
-        raise table.refusal(row, "there is no story. Complete that row or delete it")
+        raise table.error_at(row, "there is no story. Complete that row or delete it")
     asks = len(sentences) + len(texts) > 1 and texts and (table.cell(row, "question") or connective_for(texts[-1]))
     question = texts.pop() if asks else ""
     is_hellaswag = table.layout.name == "HellaSwag"
@@ -124,7 +134,7 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
         texts = [plain(without_wikihow_marks(text)) for text in texts]
         endings = list(map(without_wikihow_marks, endings))
     for text in texts:
-        sentences += _listed(text) or load_splitter("fast")(text)
+        sentences += _parse_list(text) or load_splitter("fast")(text)
 
     case = Case(case_id, sentences, endings, following=table.cell(row, "following"))
     if connective := connective_for(question):
@@ -137,7 +147,7 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
 
 
 def _with_topic(case: Case, topic: str) -> Case:
-    """HellaSwag's activity label opens the story. Its lead-ins start a sentence, but are in lower case."""
+    """Opens the story with HellaSwag's activity label, and capitalises its lead-in, which starts a sentence."""
     first, *later = case.context or [""]
     lead_in = case.lead_in.capitalize() if case.lead_in[:1].islower() else case.lead_in
     return case._replace(context=[f"{topic}: {first}".strip(), *later] if topic else case.context, lead_in=lead_in)
@@ -145,18 +155,18 @@ def _with_topic(case: Case, topic: str) -> Case:
 
 def _endings(table: Table, row: TableRow) -> list[str]:
     if not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
-        endings = table.filled(row, "ending", least=LEAST_ENDINGS)
-    elif not (endings := _listed(cell)):
-        raise table.refusal(row, f'its endings are {cell[:60]!r}, and no list. Write them as ["One.", "Two."]')
+        endings = table.filled(row, "ending", least=MIN_ENDINGS)
+    elif not (endings := _parse_list(cell)):
+        raise table.error_at(row, f'its endings are {cell[:60]!r}, and no list. Write them as ["One.", "Two."]')
     if not all(endings):
-        raise table.refusal(row, f"its ending {endings.index('') + 1} is empty. Complete that row or delete it")
-    if not LEAST_ENDINGS <= len(endings) <= MOST_ENDINGS:
-        raise table.refusal(row, f"a case needs {LEAST_ENDINGS} to {MOST_ENDINGS} endings, and it has {len(endings)}")
+        raise table.error_at(row, f"its ending {endings.index('') + 1} is empty. Complete that row or delete it")
+    if not MIN_ENDINGS <= len(endings) <= MAX_ENDINGS:
+        raise table.error_at(row, f"a case needs {MIN_ENDINGS} to {MAX_ENDINGS} endings, and it has {len(endings)}")
     return endings
 
 
-def _listed(cell: str) -> list[str]:
-    """The texts of a cell that holds a list of them, or none."""
+def _parse_list(cell: str) -> list[str]:
+    """Returns the strings in a cell that holds a list of them, or else an empty list."""
     if _LIST.fullmatch(cell):
         with suppress(SyntaxError, ValueError):
             texts = map(ast.literal_eval, re.findall(_QUOTED, cell))
@@ -166,10 +176,10 @@ def _listed(cell: str) -> list[str]:
 
 
 def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
-    """What a user should know of a file whose columns are not simply numbered, or are not all used."""
+    """Returns remarks for the user on a file whose columns are not simply numbered, or are not all used."""
     remarks = [f"it was read in the layout of {table.layout.name}"] if table.layout.name else []
     if table.header:
-        remarks += _on_columns(table)
+        remarks += _column_remarks(table)
     elif not remarks:
         remarks.append("it has no header, so each row was taken for four sentences and then two endings")
     if any(case.lead_in in CONNECTIVES.values() for case in cases):
@@ -179,13 +189,13 @@ def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
     return remarks
 
 
-def _on_columns(table: Table) -> list[str]:
+def _column_remarks(table: Table) -> list[str]:
     has_sentences = bool(table.numbered["sentence"])
-    running = [role for role in _whole_context_roles(table) if role == "question" or not has_sentences]
+    running = [role for role in _running_text_roles(table) if role == "question" or not has_sentences]
     remarks = []
     if running and not table.layout.name:
         columns = " and then ".join(
-            dict.fromkeys(f"`{listed_name(table.header[table.columns[role]])}`" for role in running)
+            dict.fromkeys(f"`{base_name(table.header[table.columns[role]])}`" for role in running)
         )
         remarks.append(f"the text of {columns} was split into the story's sentences")
     if unread := table.unread_columns(set(STORY_ROLES) - set(running)):

@@ -1,4 +1,4 @@
-"""Finds which cells of a grid are sentences, endings, ids and answers."""
+"""Finds which columns of a table hold sentences, endings, ids and answers."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from itertools import count, takewhile
 from common.errors import InputError
 from pipelines.reading.formats import SAMPLE_ROWS
 from pipelines.reading.tables import TableRow
-from pipelines.stories.layouts import CODAH, Layout, layout_of
+from pipelines.stories.layouts import CODAH, SetLayout, layout_of
 
 CONTEXT = tuple(f"sentence {n}" for n in range(1, 5))
 STORY = (*CONTEXT, "sentence 5")
@@ -47,7 +47,7 @@ class Table:
     # The index of each role's column, and the header's own words for it. Numbered roles count from 1.
     columns: dict[str, int]
     header: list[str]
-    layout: Layout = field(default_factory=Layout)
+    layout: SetLayout = field(default_factory=SetLayout)
 
     def cell(self, row: TableRow, role: str) -> str:
         index = self.columns.get(role, len(row.cells))
@@ -55,7 +55,7 @@ class Table:
 
     @cached_property
     def numbered(self) -> dict[str, tuple[str, ...]]:
-        """For each kind of numbered column, their roles in order.
+        """Returns the roles of each kind of numbered column, in order.
 
         `text` is a part of a story that a setting names, and `key` is what the answers call an ending, as in ARC.
         """
@@ -65,34 +65,36 @@ class Table:
         }
 
     def filled(self, row: TableRow, kind: str, least: int) -> list[str]:
-        """A row's numbered cells. Past the least that it needs, it may leave the last ones empty."""
+        """Returns a row's numbered cells. Beyond the first `least`, the last ones may be empty and are left out."""
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
         return self.require(row, tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1)))
 
     def require(self, row: TableRow, roles: tuple[str, ...]) -> list[str]:
         if self.header and any(row.cells[len(self.header) :]):
-            raise self.refusal(row, "it has more cells than the header. Put quotes round text that holds the separator")
+            raise self.error_at(
+                row, "it has more cells than the header. Put quotes round text that holds the separator"
+            )
         if missing := [role for role in roles if not self.cell(row, role)]:
-            raise self.refusal(row, f"there is no {missing[0]}. Complete that row or delete it")
+            raise self.error_at(row, f"there is no {missing[0]}. Complete that row or delete it")
         return [self.cell(row, role) for role in roles]
 
     def unread_columns(self, ignored_roles: Collection[str] = ()) -> list[str]:
         """Returns the names of the columns that have no role, or only one of these."""
-        read = {listed_name(self.header[index]) for role, index in self.columns.items() if role not in ignored_roles}
-        return [name for name in dict.fromkeys(map(listed_name, self.header)) if name and name not in read]
+        read = {base_name(self.header[index]) for role, index in self.columns.items() if role not in ignored_roles}
+        return [name for name in dict.fromkeys(map(base_name, self.header)) if name and name not in read]
 
-    def refusal(self, row: TableRow, problem: str) -> InputError:
+    def error_at(self, row: TableRow, problem: str) -> InputError:
         return InputError(f"{self.url}, line {row.number}: {problem}.")
 
 
-def bare_name(cell: str) -> str:
+def normalised_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell[:60].lower())
 
 
-def _match(cell: str, layout: Layout) -> tuple[int, str, int | None] | None:
-    """The name's place in the list, its role, and its number. Letters count from 1."""
-    name = bare_name(cell)
+def _match(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
+    """Returns the name's rank in `_NAMES`, its role and its number. Letters count from 1."""
+    name = normalised_name(cell)
     if role := layout.columns.get(name):
         return -1, role, None
     for rank, (pattern, role) in enumerate(_NAMES.items()):
@@ -103,28 +105,28 @@ def _match(cell: str, layout: Layout) -> tuple[int, str, int | None] | None:
     return None
 
 
-def _is_header(row: TableRow, layout: Layout) -> bool:
+def _is_header(row: TableRow, layout: SetLayout) -> bool:
     roles = [match[1] for cell in row.cells if (match := _match(cell, layout))]
     return "story" in roles or len(roles) >= 3 or (len(roles) == 2 and "endings" in roles)
 
 
-def listed_name(cell: str) -> str:
-    """A list has a column for each of its items, such as `endings[0]`."""
+def base_name(cell: str) -> str:
+    """Returns the column's name without an index. A list has a column for each item, such as `endings[0]`."""
     return cell.partition("[")[0]
 
 
-def by_header(url: str, rows: list[TableRow], named: Collection[str] = ()) -> Table | None:
-    """The user may have named some of its columns."""
+def detect_by_header(url: str, rows: list[TableRow], named: Collection[str] = ()) -> Table | None:
+    """Returns the table below the first header row, or None. `named` has any columns that the user named."""
     for index, header in enumerate(rows[:SAMPLE_ROWS]):
-        layout = layout_of(set(map(bare_name, header.cells)))
-        if _is_header(header, layout) or any(listed_name(cell) in named for cell in header.cells):
+        layout = layout_of(set(map(normalised_name, header.cells)))
+        if _is_header(header, layout) or any(base_name(cell) in named for cell in header.cells):
             # Files joined end to end repeat their header.
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
             return Table(url, body, _columns(url, header, body, layout), header.cells, layout)
     return None
 
 
-def _columns(url: str, header: TableRow, body: list[TableRow], layout: Layout) -> dict[str, int]:
+def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout) -> dict[str, int]:
     matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell, layout))}
     # Endings of two families, such as `endings` and `choices`, are never mixed.
     family = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
@@ -160,8 +162,8 @@ def _sentences_in(cells: list[str]) -> int:
     return sum(" " in cell and cell[-1] in ".!?\"'" for cell in cells)
 
 
-def by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) -> Table | None:
-    """Without a header: the columns of sentences in order, an id before them and an answer after."""
+def detect_by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) -> Table | None:
+    """Reads a table with no header as columns of sentences in order, with an id before them and an answer after."""
     sample = rows[:1000]
     width = max(len(row.cells) for row in sample)
     columns = [[row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]] for i in range(width)]
@@ -178,8 +180,8 @@ def by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) -> Table 
     return Table(url, rows[first:], found, [])
 
 
-def as_codah(url: str, rows: list[TableRow]) -> Table | None:
-    """Without a header: letters for its categories, a prompt, four endings and an answer from 0."""
+def detect_codah(url: str, rows: list[TableRow]) -> Table | None:
+    """Reads a table with no header as CODAH: category letters, a prompt, four endings and an answer from 0."""
     shape = re.compile(r"[a-z, ]{0,12}\t(?:[^\t]+\t){5}[0-3]\t*")
     sample = rows[:1000]
     if sum(bool(shape.fullmatch("\t".join(row.cells))) for row in sample) <= len(sample) / 2:

@@ -25,12 +25,12 @@ def without_wikihow_marks(text: str) -> str:
 
 
 def connective_for(question: str) -> str:
-    """Empty for a real question."""
+    """Returns the connective for COPA's `cause` or `effect`, or an empty string for a real question."""
     return CONNECTIVES.get(story_key([unicodedata.normalize("NFKC", question[:20])]), "")
 
 
 def with_connective(case: Case, connective: str) -> Case:
-    """The story loses its last stop, and each ending goes on from the connective in lower case."""
+    """Drops the story's last full stop, and continues each ending from the connective in lower case."""
     *earlier, last = case.context
     return case._replace(
         context=[*earlier, last.removesuffix(".")],
@@ -40,7 +40,7 @@ def with_connective(case: Case, connective: str) -> Case:
 
 
 def with_lead_in(case: Case, is_expected: bool) -> Case:
-    """If the case stops in mid-sentence, the start of that sentence becomes its lead-in."""
+    """Returns the case with its unfinished last sentence, if it has one, as the lead-in."""
     *earlier, last = [*case.context, case.question] if case.question else case.context
     if is_finished(last) or (case.question and _QUESTION_WORD.match(last)):
         return case
@@ -53,6 +53,6 @@ def with_lead_in(case: Case, is_expected: bool) -> Case:
 
 
 def _goes_on(earlier: list[str], last: str, endings: list[str]) -> bool:
-    """Whether the endings finish the last sentence. A text with no capitals and no stops gives no sign of that."""
+    """Returns whether the endings finish the last sentence. Text with no capitals or full stops is no evidence."""
     has_signs = not last.islower() or any(map(is_finished, [*earlier, *endings]))
     return has_signs and sum(not ending.lstrip()[:1].isupper() for ending in endings) > len(endings) / 2

@@ -23,7 +23,7 @@ class CaseSet(NamedTuple):
 
 
 def read_case_set(url: str, answers_url: str | None, declared: SetSettings, setting: str) -> CaseSet:
-    """`setting` names the one that `declared.answers` came from."""
+    """Reads the cases and their answers. `setting` names the setting that `declared.answers` came from."""
     table = cloze_table(url, declared)
     cases = cases_of(table)
     remarks = how_it_was_read(table, cases)
@@ -45,7 +45,7 @@ class Answers(NamedTuple):
 
 
 def table_of_answers(url: str, cases: Table) -> Table:
-    """A file of its own, with an answer on each line in the order of the cases."""
+    """Reads a separate file with an answer on each line, in the order of the cases."""
     rows = read_rows(url, Content.LABELS)
     if len(rows) == len(cases.rows) + 1 and len(rows[0].cells[0]) > 1 and not rows[0].cells[0][0].isdigit():
         del rows[0]  # A header.
@@ -58,22 +58,22 @@ def table_of_answers(url: str, cases: Table) -> Table:
 
 
 def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
-    """`setting` names the one that `numbering` came from."""
+    """Returns the table's answers. `setting` names the setting that `numbering` came from."""
     cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
     if all(cell in _UNKNOWN for cell in cells):
         return Answers(None)
     if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
-        raise table.refusal(missing[0], "it has no answer, and other rows have. Complete that row or delete it")
+        raise table.error_at(missing[0], "it has no answer, and other rows have. Complete that row or delete it")
 
     if table.numbered["key"] and numbering == "auto":
         keys = [[table.cell(row, role) for role in table.numbered["key"]] for row in table.rows]
         if sum(map(list.__contains__, keys, cells)) > len(cells) / 2:
-            return Answers(_places(table, cells, keys, setting))
+            return Answers(_answer_numbers(table, cells, keys, setting))
     texts = [table.cell(row, "answer") for row in table.rows]
     are_endings = all(text in case.endings for text, case in zip(texts, cases, strict=True))
     by_text = [case.endings for case in cases]
     if numbering == "text":
-        return Answers(_places(table, texts, by_text, setting))
+        return Answers(_answer_numbers(table, texts, by_text, setting))
     if sum(cell.isdecimal() for cell in cells) >= len(cells) / 2:
         if numbering == "auto" and are_endings:
             raise InputError(
@@ -84,30 +84,30 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
         by_number = [[str(first + place) for place in range(len(case.endings))] for case in cases]
         was_guessed = numbering == "auto" and first != _published_first(table)
         remark = f"its answers were taken to count from {first}, which {setting} can change" if was_guessed else ""
-        return Answers(_places(table, cells, by_number, setting), remark)
+        return Answers(_answer_numbers(table, cells, by_number, setting), remark)
     if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
         by_letter = [list(ascii_lowercase[: len(case.endings)]) for case in cases]
-        return Answers(_places(table, [cell.lower() for cell in cells], by_letter, setting))
-    return Answers(_places(table, texts, by_text, setting))
+        return Answers(_answer_numbers(table, [cell.lower() for cell in cells], by_letter, setting))
+    return Answers(_answer_numbers(table, texts, by_text, setting))
 
 
-def _places(table: Table, cells: list[str], spellings: list[list[str]], setting: str) -> list[int]:
-    """Given, for each case, how each of its endings would be spelled as the answer."""
+def _answer_numbers(table: Table, cells: list[str], spellings: list[list[str]], setting: str) -> list[int]:
+    """Returns each answer's number from 1, given how each of a case's endings would be spelled as the answer."""
     for row, cell, allowed in zip(table.rows, cells, spellings, strict=True):
         if cell not in allowed:
             problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
-            raise table.refusal(row, f"{problem}. Correct it, or set {setting}")
+            raise table.error_at(row, f"{problem}. Correct it, or set {setting}")
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
 
 
 def _published_first(table: Table) -> int | None:
-    """The number of the first ending, in a set that is known. The Story Cloze Test is known by its answers' column."""
+    """Returns the first ending's number in a known set. The Story Cloze Test is known by its answers' column."""
     is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
     return 1 if is_story_cloze else table.layout.first_answer
 
 
 def _first_number(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
-    """Only a count from 0 has a 0, and only one from 1 reaches the number of endings."""
+    """Returns the first ending's number. Only a count from 0 has a 0, and only one from 1 reaches the last ending."""
     zeros = cells.count("0")
     lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
     if zeros or lasts:

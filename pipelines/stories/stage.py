@@ -18,12 +18,12 @@ from pipelines.reading.tables import TableRow, read_rows
 from pipelines.segmenting.shards import document_id
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import StoriesSettings
-from pipelines.stories.columns import STORY, by_content, by_header, require_columns
+from pipelines.stories.columns import STORY, detect_by_content, detect_by_header, require_columns
 
 SOURCE = "stories"
 
 STORY_SENTENCES = len(STORY)
-WANTED_COLUMNS = "columns named like sentence1 to sentence5, or story"
+EXPECTED_COLUMNS = "columns named like sentence1 to sentence5, or story"
 
 
 def _read(job: Job) -> list[list[str]]:
@@ -67,12 +67,12 @@ def prepare_stories(job: Job) -> Counts:
 
 def read_stories(url: str) -> list[list[str]]:
     rows = read_rows(url)
-    table = by_header(url, rows) or by_content(url, rows, STORY)
+    table = detect_by_header(url, rows) or detect_by_content(url, rows, STORY)
     if table and "story" in table.columns and STORY[0] not in table.columns:
-        require_columns(table, ("story",), WANTED_COLUMNS)
+        require_columns(table, ("story",), EXPECTED_COLUMNS)
         return [_sentences(*table.require(row, ("story",))) for row in table.rows]
     if table:
-        require_columns(table, STORY, WANTED_COLUMNS)
+        require_columns(table, STORY, EXPECTED_COLUMNS)
         return [table.filled(row, "sentence", least=STORY_SENTENCES) for row in table.rows]
     if wide := next((row for row in rows if sum(map(bool, row.cells)) > 3), None):
         raise InputError(
@@ -82,7 +82,7 @@ def read_stories(url: str) -> list[list[str]]:
     texts = [next(filter(None, reversed(row.cells))) for row in rows]  # A title or id may come first.
     if sum(len(re.findall(r"[.!?]\W? ", text)) for text in texts) >= 2 * len(texts):
         return list(map(_sentences, texts))
-    return _in_fives(url, rows, texts)
+    return _group_lines(url, rows, texts)
 
 
 def _sentences(story: str) -> list[str]:
@@ -91,8 +91,8 @@ def _sentences(story: str) -> list[str]:
     return plainly if len(plainly) == STORY_SENTENCES else load_splitter("fast")(story)
 
 
-def _in_fives(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
-    """A sentence a line. Blank lines, if they part the stories, must agree."""
+def _group_lines(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
+    """Groups lines of one sentence each into stories. Blank lines, if they separate the stories, must agree."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
     parted = len(rows) / 10 < len(gaps) < len(rows) / 2
     for end in [*(gaps if parted else []), len(rows)]:

@@ -51,7 +51,7 @@ def _why_not_an_article(page: etree._Element) -> str | None:
 
 
 def article(wikitext: str, title: str | None, funnel: Funnel) -> Iterator[Document]:
-    """Of a page in the articles' namespace: its document, if it is one."""
+    """Yields the document of a page in the articles' namespace, unless it is a redirect or a disambiguation page."""
     dropped = funnel.dropped["documents"]
     if _REDIRECT.match(wikitext):
         dropped["redirect"] += 1
@@ -83,5 +83,5 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 
 def _part(value: Any, name: str) -> Any:
-    """Enterprise has an object where CirrusSearch has a plain value."""
+    """Returns the named field of Enterprise's object, or the plain value that CirrusSearch has in its place."""
     return value.get(name) if isinstance(value, dict) else value

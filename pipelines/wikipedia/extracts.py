@@ -1,4 +1,4 @@
-"""Articles that another tool has already made plain: WikiExtractor's output and Hugging Face's copies."""
+"""Reads articles that are plain text already: WikiExtractor's output and Hugging Face's copies."""
 
 import html
 import re
@@ -28,7 +28,7 @@ def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
-    """Each row is an article."""
+    """Yields each row as an article."""
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]
         yield Document(_paragraphs(lines, funnel), row.name)
@@ -55,7 +55,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
 
 
 def _is_heading(line: str) -> bool:
-    """WikiExtractor puts a full stop after a heading, so a short line with no verb's ending counts too."""
+    """Returns whether the line is a heading. WikiExtractor adds a full stop, so a short line with no verb counts."""
     if not is_finished(line):
         return ". " not in line
     return line.count(" ") < HEADING_WORDS and not re.search(r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line)

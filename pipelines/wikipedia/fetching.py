@@ -12,7 +12,7 @@ from pipelines.wikipedia.releases import Part
 
 
 def download(mirror: Mirror, parts: list[Part], folder: Path, report: Callable[[int], None]) -> Iterator[Path]:
-    """Each file, once it is whole and checked. `report` is told how many bytes of them all are here."""
+    """Yields each file once it is complete and checked. `report` is called with the total bytes so far."""
     folder.mkdir(parents=True, exist_ok=True)
     before = 0
     for part in parts:
@@ -29,8 +29,8 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
     with partial.open("ab") as file:
         furthest = file.tell()
 
-        def get_further() -> None:
-            """A connection that is dropped counts as a failure only if it has gained nothing."""
+        def resume() -> None:
+            """Downloads more. A dropped connection counts as a failure only if it has gained nothing."""
             nonlocal furthest
             try:
                 _receive(mirror, part, file, report)
@@ -40,7 +40,7 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
             furthest = file.tell()
 
         while furthest < part.size:
-            mirror.persisting(part.path, get_further)
+            mirror.with_retries(part.path, resume)
     if not _is_whole(partial, part):
         partial.unlink()
         checksum = part.algorithm.upper().replace("SHA", "SHA-")

@@ -1,6 +1,6 @@
-"""The two kinds of wikitext that nest: tags with content of their own, and templates.
+"""Handles the two kinds of wikitext that nest: tags with content of their own, and templates.
 
-Each is one scan that never looks back, so unclosed markup costs no more than closed.
+Each takes one scan that never looks back, so unclosed markup costs no more than closed.
 """
 
 import re

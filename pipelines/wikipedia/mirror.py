@@ -1,4 +1,4 @@
-"""A site with Wikimedia's dumps: one connection at a time, and patience when it is busy."""
+"""An HTTP client for a site with Wikimedia's dumps. It uses one connection, and retries when the site is busy."""
 
 import http.client
 import urllib.error
@@ -44,7 +44,7 @@ class Mirror:
         return urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
 
     def read(self, path: str) -> str:
-        return self.persisting(path, lambda: self.open(path).read()).decode(errors="replace")
+        return self.with_retries(path, lambda: self.open(path).read()).decode(errors="replace")
 
     def size_of(self, path: str) -> int:
         def ask() -> str | None:
@@ -57,28 +57,30 @@ class Mirror:
             with response:
                 return response.headers["Content-Length"]
 
-        if not (length := self.persisting(path, ask)):
+        if not (length := self.with_retries(path, ask)):
             raise StageError(f"{self.url_of(path)} does not say how large it is. Choose another --mirror.")
         return int(length)
 
-    def persisting(self, path: str, attempt: Callable[[], Result]) -> Result:
+    def with_retries(self, path: str, attempt: Callable[[], Result]) -> Result:
         tries = stop_after_attempt(len(RETRY_SECONDS))
         try:
-            return Retrying(retry=retry_if_exception(_may_pass), stop=tries, wait=_pause, reraise=True)(attempt)
+            return Retrying(retry=retry_if_exception(_is_retryable), stop=tries, wait=_retry_delay, reraise=True)(
+                attempt
+            )
         except NETWORK_ERRORS as error:
             if getattr(error, "code", None) == 404:
                 raise FileNotFoundError(f"{self.url_of(path)} is not there.") from None
             raise StageError(f"Cannot download {self.url_of(path)}: {error}. The same command resumes.") from None
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_retryable(error: BaseException) -> bool:
     if isinstance(error, urllib.error.HTTPError):
         return error.code >= 500 or error.code == 429
     return isinstance(error, NETWORK_ERRORS)
 
 
-def _pause(state: RetryCallState) -> float:
-    """As long as the server asks for, if it does."""
+def _retry_delay(state: RetryCallState) -> float:
+    """Returns the seconds to wait: as many as the server asks for, if it does."""
     error = state.outcome and state.outcome.exception()
     asked = getattr(error, "headers", {}).get("Retry-After", "")
     return int(asked) if asked.isdecimal() else RETRY_SECONDS[state.attempt_number - 1]

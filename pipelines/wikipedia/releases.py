@@ -1,4 +1,4 @@
-"""Which files make up a release of the English Wikipedia: a monthly content export, or one of the older dumps."""
+"""Lists the files of a release of the English Wikipedia: a monthly content export, or one of the older dumps."""
 
 import json
 import re
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
 
 def list_parts(mirror: Mirror, date: str | None, source: str | None = None, count: int | None = None) -> list[Part]:
-    """The first so many, in page order, of that day's release or of the newest complete one."""
+    """Returns the first `count` files, in page order, of that day's release or of the newest complete one."""
     if date and not re.fullmatch(r"\d{8}|\d{4}-\d\d(-\d\d)?", date):
         raise InputError("Give --date as YYYY-MM-DD for an export, or as YYYYMMDD for an older dump.")
     listers = {"exports": _exports, "dumps": _dumps}
@@ -55,7 +55,7 @@ def _in_page_order(names: list[str]) -> list[str]:
 
 
 def _exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
-    """The newest first. SHA256SUMS appears once a month's export is complete."""
+    """Yields each complete export's files, the newest first. SHA256SUMS appears once an export is complete."""
     for date in [f"{day[:4]}-{day[4:6]}-{day[6:]}"] if day else _recent_months():
         folder = f"{EXPORTS}/{date}/xml/bzip2"
         if digests := _checksums(mirror, f"{folder}/SHA256SUMS"):
@@ -64,7 +64,7 @@ def _exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[lis
 
 
 def _checksums(mirror: Mirror, path: str) -> dict[str, str]:
-    """By the name of each bz2 file. Empty if there is no such list."""
+    """Returns each bz2 file's digest by name, or nothing if there is no such list."""
     try:
         lines = [line.strip() for line in mirror.read(path).splitlines()]
     except FileNotFoundError:
@@ -84,7 +84,7 @@ def _recent_months() -> list[str]:
 
 
 def _dumps(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
-    """The newest first."""
+    """Yields each complete dump's files, the newest first."""
     days = [day] if day else []
     with suppress(FileNotFoundError):
         days = days or sorted(set(re.findall(r'href="(\d{8})/', mirror.read(f"{DUMPS}/"))), reverse=True)

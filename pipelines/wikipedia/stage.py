@@ -5,13 +5,13 @@ from pipelines.segmenting import stage
 from pipelines.segmenting.documents import Corpus
 from pipelines.wikipedia.dumps import read_dump, read_wiki_rows
 from pipelines.wikipedia.extracts import read_documents, read_table
-from pipelines.wikipedia.wikitext import fault_in
+from pipelines.wikipedia.wikitext import drop_reason
 
 WIKIPEDIA = Corpus(
     "wikipedia",
     {"mediawiki": read_dump, "wikiextractor": read_documents, "wiki rows": read_wiki_rows},
     read_table,
-    fault_in,
+    drop_reason,
     expected="a MediaWiki dump or an extract of one",
 )
 

@@ -23,28 +23,22 @@ _UNITS = {
     **{f"sq{unit}": f"sq {unit}" for unit in ("mi", "ft", "in", "yd", "km", "m")},
     **{f"cu{unit}": f"cu {unit}" for unit in ("mi", "ft", "in", "yd")},
     **{"C": "°C", "F": "°F", "C-change": "°C", "F-change": "°F", "c": "°C", "f": "°F", "mi2": "sq mi"},
-    **{
-        "acre": "acres",
-        "LT": "long tons",
-        "ST": "short tons",
-        "MT": "tonnes",
-        "oilbbl": "barrels",
-        "smi": "mi",
-    },
-    **{
-        "USgal": "US gallons",
-        "impgal": "imperial gallons",
-        "kph": "km/h",
-        "m3/s": "m³/s",
-        "cuft/s": "cu ft/s",
-    },
-    **{
-        "PD/sqmi": "per sq mi",
-        "PD/km2": "per km²",
-        "PD/sqkm": "per km²",
-        "/km2": "per km²",
-        "/sqmi": "per sq mi",
-    },
+    "acre": "acres",
+    "LT": "long tons",
+    "ST": "short tons",
+    "MT": "tonnes",
+    "oilbbl": "barrels",
+    "smi": "mi",
+    "USgal": "US gallons",
+    "impgal": "imperial gallons",
+    "kph": "km/h",
+    "m3/s": "m³/s",
+    "cuft/s": "cu ft/s",
+    "PD/sqmi": "per sq mi",
+    "PD/km2": "per km²",
+    "PD/sqkm": "per km²",
+    "/km2": "per km²",
+    "/sqmi": "per sq mi",
 }
 # With these, the page shows only the conversion, or only a unit.
 _SHOWS_NO_INPUT = ("out", "number", "unit")
@@ -52,14 +46,14 @@ _SCALES = {"e3": "thousand", "e6": "million", "e9": "billion", "e12": "trillion"
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
 # A pronunciation: it goes with its clause inside brackets, and is a hole anywhere else.
-ASIDE = "\ue000"
+PRONUNCIATION = "\ue000"
 # A line that ends a passage, as a list item does.
 BLOCK = "\n*\n"
 TABLE_END = "\n|}\n"
 
 
 class Arguments(dict[str, str]):
-    """By name; positional ones are named "1", "2" and so on. A renderer that meets a missing one gives up."""
+    """Holds a template's arguments by name, positional ones as "1", "2" and so on. A missing one leaves a hole."""
 
     def __init__(self, text: str) -> None:
         position = 0
@@ -75,7 +69,7 @@ class Arguments(dict[str, str]):
         return [self[name] for name in sorted(filter(str.isdecimal, self), key=int) if self[name]]
 
     def first(self, *names: str) -> str:
-        """The first of these that has a value."""
+        """Returns the value of the first of these arguments that has one."""
         return self[next((name for name in names if self.get(name)), "")]
 
 
@@ -88,7 +82,7 @@ def _grouped(number: str) -> str:
 
 
 def _convert(arguments: Arguments) -> str:
-    """The measurement as its author gave it, without the conversion."""
+    """Returns the measurement as its author gave it, without the conversion."""
     value, unit, *rest = arguments.positional
     if not _NUMBER.fullmatch(value[:40]) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
         raise ValueError(value)
@@ -200,8 +194,8 @@ _GROUPS: dict[str, Rendering] = {
     "angbr, angle bracket, vr, gph, grapheme": "⟨{1}⟩",
     "ipablink": "[{1}]",
     "ipaslink": "/{1}/",
-    "ipa": lambda arguments: arguments["1"] if len(arguments.positional) == 1 else ASIDE,
-    "respell, audio, pronunciation, pronounced, ipac-en, ipaen": ASIDE,
+    "ipa": lambda arguments: arguments["1"] if len(arguments.positional) == 1 else PRONUNCIATION,
+    "respell, audio, pronunciation, pronounced, ipac-en, ipaen": PRONUNCIATION,
     "quote, blockquote, cquote, quotation, bquote, block quote": _quotation,
     "convert, cvt": _convert,
     "val": _value,
@@ -241,7 +235,7 @@ FAMILIES: dict[str, Rendering] = {
     r"(?:sfn|efn).*|.*(?:needed|missing|[ -]inline)|citation need.*": "",
     r"lang-.*": "{1}",
     r"script/.*": "{1}",
-    r"ipac?-.*|audio-.*": ASIDE,
+    r"ipac?-.*|audio-.*": PRONUNCIATION,
 }
 _NAME = re.compile(r"\s*+(?:(?i:template):)?([^|:]*+)[|:]?")
 
@@ -255,7 +249,7 @@ def _rendering(name: str) -> Rendering:
 
 
 def render(template: str) -> str:
-    """The wikitext for what stood between a pair of double braces."""
+    """Returns the wikitext for what stood between a pair of double braces."""
     name = _NAME.match(template)
     assert name
     rendering = _rendering(name[1][:100])

@@ -7,9 +7,9 @@ from itertools import zip_longest
 
 from common.text import plain
 from pipelines.funnel import Funnel
-from pipelines.segmenting.documents import BREAK, HOLE, UNBROKEN, Paragraphs, is_finished, without_note_marks
+from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
-from pipelines.wikipedia.templates import ASIDE
+from pipelines.wikipedia.templates import PRONUNCIATION
 
 APPENDICES = frozenset(
     "references, notes, footnotes, citations, sources, bibliography, further reading, external links, see also, "
@@ -37,9 +37,10 @@ _INLINE_TAG = re.compile(
     r"|section|(?:no|only)include)\b[^<>]*+>",
     re.IGNORECASE,
 )
-_BRACKETED_ASIDE = re.compile(rf" ?\(([^(){ASIDE}]*+{ASIDE}[^()]*+)\)")
-_ASIDE_CLAUSE = re.compile(
-    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{ASIDE}(?:[ ,{ASIDE}]|(?:or|and|also)\b)*+"
+_BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
+_PRONUNCIATION_CLAUSE = re.compile(
+    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{PRONUNCIATION}"
+    rf"(?:[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
 )
 # Straight after a sentence's end, an unknown template is a footnote mark.
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
@@ -71,8 +72,8 @@ _OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|O
 _EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
 
 
-def fault_in(text: str) -> str | None:
-    if HOLE in text or ASIDE in text:
+def drop_reason(text: str) -> str | None:
+    if HOLE in text or PRONUNCIATION in text:
         return "hole"
     for mark, find_gap in _GAPS:
         if mark in text and find_gap(text):
@@ -83,7 +84,7 @@ def fault_in(text: str) -> str | None:
 
 
 def _has_markup(text: str) -> bool:
-    """Looking for one character at a time is several times faster than any pattern."""
+    """Returns whether markup is left. Looking for one character at a time is several times faster than a pattern."""
     for mark in _MARKS:
         if mark[-1] in text and mark in text:
             return True
@@ -99,7 +100,7 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
     for line in text.split("\n"):
         if line == "*":
             paragraphs.append(BREAK)
-        elif line := line and _tidy(line):
+        elif line := line and _normalise(line):
             if continues and paragraphs[-1] and len(paragraphs[-1]) < 10_000:
                 paragraphs[-1] += f" {line}"  # A single line end is a space.
             else:
@@ -111,13 +112,13 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
 
 
 def _hidden(link: re.Match[str]) -> str:
-    """A small picture in the middle of a sentence stands for a word or a sign."""
+    """Returns a hole for a small picture in mid-sentence, which stands for a word or a sign, and else nothing."""
     before = link.string[max(0, link.start() - 2) : link.start()]
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
 
 
 def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
-    """The lines of running text, with a "*" wherever others were left out."""
+    """Returns the lines of running text, with a "*" wherever others were left out."""
     kept = []
     tables, appendix_level = 0, 0
     for line in text.split("\n"):
@@ -166,41 +167,42 @@ def _fraction(match: re.Match[str]) -> str:
     return f"{' ' if follows_number else ''}{match[1]}/{match[2]}"
 
 
-def _tidy(line: str) -> str:
+def _normalise(line: str) -> str:
     line = plain(html.unescape(line) if "&" in line else line)
     if "[" in line:
         line = without_note_marks(line)
-    if ASIDE in line:
-        line = _BRACKETED_ASIDE.sub(_without_asides, line)
+    if PRONUNCIATION in line:
+        line = _BRACKETED_PRONUNCIATION.sub(_without_pronunciations, line)
     if HOLE in line:
         line = _FOOTNOTE.sub("", line)
     # No hole is hidden here: each left its mark. This space stood before a footnote.
     return _SPACE_BEFORE_STOP.sub("", line) if " ," in line or " ." in line or " ;" in line else line
 
 
-def _without_asides(brackets: re.Match[str]) -> str:
+def _without_pronunciations(brackets: re.Match[str]) -> str:
     clauses = []
     for clause in map(str.strip, brackets[1].split(";")):
-        if leading := _ASIDE_CLAUSE.match(clause):
+        if leading := _PRONUNCIATION_CLAUSE.match(clause):
             clause = clause[leading.end() :]
-        clauses.append(clause.rstrip(f" ,{ASIDE}") if ":" not in clause else clause)
+        clauses.append(clause.rstrip(f" ,{PRONUNCIATION}") if ":" not in clause else clause)
     kept = "; ".join(filter(None, clauses))
     return f" ({kept})" if kept else ""
 
 
 def with_punctuation_guarded(line: str) -> str:
+    """Protects punctuation that only markup explains: an apostrophe beside italics, a "!" or "?" within a name."""
     if BOLD in line:
         line = _with_apostrophes(line)
     if "!" in line or "?" in line:
-        line = _NAME.sub(lambda name: _STOP_WITHIN.sub(rf"\g<0>{UNBROKEN}", name[0]), line)
-        line = _STOP_AT_END.sub(rf"\g<0>{UNBROKEN}", line)
+        line = _NAME.sub(lambda name: _STOP_WITHIN.sub(rf"\g<0>{NO_SPLIT}", name[0]), line)
+        line = _STOP_AT_END.sub(rf"\g<0>{NO_SPLIT}", line)
     if "!" in line:
-        line = _EXCLAIMING_NAME.sub(rf"\g<0>{UNBROKEN}", line)
+        line = _EXCLAIMING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
     return line
 
 
 def _with_apostrophes(line: str) -> str:
-    """A run of three at the end of a word in italics closes those, and holds an apostrophe too."""
+    """Escapes the apostrophe in three quotes that end a word in italics, of which only two are markup."""
     runs = list(_QUOTES.finditer(line))
     parts, position, in_italics, in_bold = [], 0, False, False
     for run, following in zip_longest(runs, runs[1:]):

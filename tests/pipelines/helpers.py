@@ -45,5 +45,5 @@ def answers_of(table, numbering="auto"):
     return answers_in(table, cases_of(table), numbering).numbers
 
 
-def verdicts_of(texts):
+def statuses_of(texts):
     return find_duplicates(*summarise(enumerate(letters("".join(text)) for text in texts)), 0.6)[0].tolist()

@@ -123,6 +123,7 @@ def test_prose_that_looks_a_little_like_matter_stays(read):
     assert read("\n\n".join(prose)) == prose
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.sampled_from([*"[]()_*#.\"'`\\-— \n\r", "\n\n", "word", "Chapter 1", "[Illustration", " n't ", "Ã©", "]("]),

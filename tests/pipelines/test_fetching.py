@@ -74,6 +74,7 @@ def exported(mirror):
     return folder, date, dict(reversed(parts.items()))
 
 
+@pytest.mark.slow
 def test_the_default_is_the_newest_complete_export(mirror, exported, tmp_path):
     _, _, parts = exported
     mirror.drop_after, options = 2000, ["--mirror", mirror.url, "--data", tmp_path]
@@ -98,6 +99,7 @@ def test_an_export_is_checked_against_its_sha256sums(mirror, exported, tmp_path)
     assert not list((tmp_path / "altered").iterdir())
 
 
+@pytest.mark.slow
 def test_the_command_takes_the_first_parts_of_the_newest_dump_where_there_is_no_export(mirror, tmp_path):
     mirror.drop_after = 4000
     result = storycloze("fetch", "wikipedia", "--mirror", mirror.url, "--data", tmp_path, "--parts", 2)

@@ -43,6 +43,7 @@ def share_in_common(first, second):
     return (Counter(first) & Counter(second)).total() / max(len(first), len(second))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(LAYOUTS)
 def test_a_rewrapped_book_gives_the_same_sentences(read, layout):
@@ -50,6 +51,7 @@ def test_a_rewrapped_book_gives_the_same_sentences(read, layout):
     assert share_in_common(read(laid_out(paragraphs, **layout)), read("\n\n".join(paragraphs))) >= 0.98
 
 
+@pytest.mark.slow
 @needs_real_data
 @settings(max_examples=20)
 @given(LAYOUTS, st.integers(0, 46))
@@ -180,6 +182,7 @@ def test_a_large_cp1252_file_reads_as_a_small_one(read, monkeypatch, as_table):
     assert found == [*sentences[:-1], "Zoë's café shut—for good."]
 
 
+@pytest.mark.slow
 def test_a_file_that_loses_much_is_named(read, store, data, in_process, capsys):
     funnel, shouted = Funnel(), "\n\n".join(["IT WAS A DARK AND STORMY NIGHT."] * 20 + ["It rained."])
     read("It rained.\n\nTHE END", funnel)

@@ -12,11 +12,11 @@ from common.errors import InputError
 from pipelines.pairs import deduplication
 from pipelines.pairs.chains import cut_chains
 from pipelines.pairs.deduplication import choose_heldout
-from pipelines.pairs.minhash import Verdict, find_duplicates, letters, summarise
+from pipelines.pairs.minhash import DocumentStatus, find_duplicates, letters, summarise
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
-from tests.pipelines.helpers import verdicts_of
+from tests.pipelines.helpers import statuses_of
 
 RANDOM = random.Random(0)
 BOOKS = [invented_sentences(RANDOM, 120) for _ in range(6)]
@@ -40,6 +40,7 @@ def corpus(tmp_path_factory):
     return root, options
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("pairs")
 def test_pairs_are_true_to_the_books(corpus):
     root, options = corpus
@@ -57,6 +58,7 @@ def test_pairs_are_true_to_the_books(corpus):
     assert (len(train), len(heldout), train & heldout) == (4, 2, set())
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("pairs")
 def test_every_drop_is_counted(corpus):
     root, options = corpus
@@ -71,6 +73,7 @@ def test_every_drop_is_counted(corpus):
     assert pairs + dropped == segmented["kept"]["sentences"]
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("pairs")
 def test_neither_workers_nor_file_names_change_a_byte(corpus, tmp_path):
     root, options = corpus
@@ -84,6 +87,7 @@ def test_neither_workers_nor_file_names_change_a_byte(corpus, tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("pairs")
 def test_each_pair_is_traced_to_its_file_and_each_dropped_document_to_the_one_that_stayed(corpus):
     root, options = corpus
@@ -101,6 +105,7 @@ def test_each_pair_is_traced_to_its_file_and_each_dropped_document_to_the_one_th
     assert (documents["4.txt"]["source"], documents["4.txt"]["name"]) == ("books", BOOKS[4][0][:60])
 
 
+@pytest.mark.slow
 def test_a_corpus_that_leaves_no_pairs(store):
     with pytest.raises(InputError, match=r"no training pairs with pairs.min_words = 59"):
         build(store, "pairs", set=["pairs.min_words=59"])
@@ -115,13 +120,13 @@ def test_chains_hold_each_sentence_once(count, length, offset):
 
 def test_documents_that_only_share_a_part_or_are_short_are_no_duplicates():
     texts = [BOOKS[0], BOOKS[0][:30] + BOOKS[1], ["Yes."], ["No."], BOOKS[0][:-4]]
-    assert verdicts_of(texts) == [Verdict.TRAIN] * 4 + [Verdict.NEAR_DUPLICATE]
+    assert statuses_of(texts) == [DocumentStatus.TRAIN] * 4 + [DocumentStatus.NEAR_DUPLICATE]
 
 
 def test_an_abridgement_is_a_near_duplicate():
     book, other = (invented_sentences(random.Random(seed), 2000) for seed in (1, 2))
     texts = [book[:300] + book[900:1200], book, other[:1500] + book[:200]]
-    assert verdicts_of(texts) == [Verdict.NEAR_DUPLICATE, Verdict.TRAIN, Verdict.TRAIN]
+    assert statuses_of(texts) == [DocumentStatus.NEAR_DUPLICATE, DocumentStatus.TRAIN, DocumentStatus.TRAIN]
 
 
 @pytest.mark.parametrize(
@@ -131,6 +136,7 @@ def test_how_many_are_held_out(documents, share, heldout):
     assert len(choose_heldout(np.arange(documents, dtype=np.uint64), share, 0)) == heldout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
 def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_path, in_process, capsys, share):
     for number in range(4):
@@ -147,7 +153,7 @@ def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_pat
 
 
 @pytest.mark.parametrize("shards", [1, 7])
-def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(shards, tmp_path, monkeypatch):
+def test_deduplicating_a_block_at_a_time_equals_deduplicating_all_at_once(shards, tmp_path, monkeypatch):
     monkeypatch.setattr(deduplication, "BLOCK_BYTES", 1024)
     chance, long = random.Random(shards), invented_sentences(random.Random(1), 2000)
     texts = [long, long[:700], *(invented_sentences(chance, 12) for _ in range(80))]
@@ -157,18 +163,19 @@ def test_judging_a_block_at_a_time_gives_the_verdicts_of_judging_all_at_once(sha
     parts = {f"books-{number:05}-0000": documents[number::shards] for number in range(shards)}
     for name, part in parts.items():
         files.write_bytes(deduplication.summary_url(tmp_path, name), b"".join(map(np.ndarray.tobytes, summarise(part))))
-    judged_originals, _ = deduplication.judge(
+    found_originals, _ = deduplication.deduplicate(
         tmp_path, {name: len(part) for name, part in parts.items()}, PairsSettings(heldout=0.2)
     )
 
     records, sketches = summarise(document for part in parts.values() for document in part)
     expected, originals = find_duplicates(records, sketches, PairsSettings().similarity)
-    assert judged_originals.tolist() == originals[expected != Verdict.TRAIN].tolist()
-    assert set(judged_originals) <= set(records["id"][expected == Verdict.TRAIN])
+    assert found_originals.tolist() == originals[expected != DocumentStatus.TRAIN].tolist()
+    assert set(found_originals) <= set(records["id"][expected == DocumentStatus.TRAIN])
     assert np.bincount(expected).tolist() == [81, 0, 7, 12]
-    verdicts = np.frombuffer(files.read_bytes(deduplication.verdicts_url(tmp_path)), np.uint8)
-    assert np.where(verdicts == Verdict.HELDOUT, Verdict.TRAIN, verdicts).tolist() == expected.tolist()
+    statuses = np.frombuffer(files.read_bytes(deduplication.statuses_url(tmp_path)), np.uint8)
+    assert np.where(statuses == DocumentStatus.HELDOUT, DocumentStatus.TRAIN, statuses).tolist() == expected.tolist()
     kept, heldout = (
-        records["letters"][chosen].sum() for chosen in (expected == Verdict.TRAIN, verdicts == Verdict.HELDOUT)
+        records["letters"][chosen].sum()
+        for chosen in (expected == DocumentStatus.TRAIN, statuses == DocumentStatus.HELDOUT)
     )
     assert heldout / kept == pytest.approx(0.2, abs=0.01)

@@ -98,6 +98,7 @@ def test_an_answer_is_one_of_its_own_rows_keys(tmp_path):
     assert read(tmp_path / "file", row("ABCD", "D"), row("1234", "1"), row("ABCD", "B")).answers == [4, 1, 2]
 
 
+@pytest.mark.slow
 def test_answers_in_a_file_of_their_own_and_every_part_reach_the_artifact(tmp_path, in_process):
     read(tmp_path / "dev.jsonl", ANLI, ANLI)
     (tmp_path / "dev-labels.lst").write_text("2\n1\n")

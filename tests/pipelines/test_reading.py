@@ -86,8 +86,8 @@ def test_holes_that_another_extractor_left_are_dropped(read):
 def documents(corpus, path, slice_bytes):
     items = plan([{"url": str(path), "size": path.stat().st_size, "digest": ""}], slice_bytes)
     found = []
-    for piece in (piece for item in items for piece in item):
-        with opened(piece) as members:
+    for part in (part for item in items for part in item):
+        with opened(part) as members:
             found += [
                 passages
                 for member in members
@@ -96,6 +96,7 @@ def documents(corpus, path, slice_bytes):
     return found, len(items)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.sampled_from([DUMP, ROWS, EXTRACT, CIRRUS]),
@@ -120,6 +121,7 @@ def long_stream():
     return sentences, bz2.compress(dump(*map(page, sentences)), compresslevel=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slice_bytes", [9_000, 100_000])
 @pytest.mark.parametrize("after", [b"", bz2.compress(b"\n")], ids=["alone", "with a short stream"])
 def test_one_long_bz2_stream_is_shared_by_its_blocks(tmp_path, monkeypatch, long_stream, slice_bytes, after):
@@ -147,6 +149,7 @@ def test_a_books_row_with_a_url_is_no_article(read):
     assert read(json.dumps(row)) == ["It came down early.", "They waited."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_json", [False, True])
 def test_a_corpus_without_book_boundaries_is_cut_by_content(tmp_path, monkeypatch, as_json):
     monkeypatch.setattr(limits, "MAX_BOOK_BYTES", 1000)
@@ -202,16 +205,18 @@ def test_paths_in_archives_are_only_names(read, tmp_path):
     assert not (tmp_path.parent / "out.txt").exists()
 
 
+@pytest.mark.slow
 def test_endless_decompression_is_refused(read):
     with pytest.raises(InputError, match="decompresses to more than"):
         read(gzip.compress(b"<mediawiki>") + gzip.compress(b" " * 2**24) * 17)
     nested = DUMP
-    for _ in range(limits.MAX_WRAPPINGS + 1):
+    for _ in range(limits.MAX_NESTING + 1):
         nested = gzip.compress(nested)
     with pytest.raises(InputError, match="packed more than"):
         read(nested)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from(sorted(FORMS)), st.randoms(use_true_random=False))
 def test_damaged_bytes_give_sentences_or_a_clear_error(read, form, random):
@@ -234,9 +239,9 @@ def test_a_damaged_later_stream_is_not_taken_for_the_end(read, compress):
         read(compress(b"It is here.\n") + damaged)
 
 
-def test_clutter():
-    clutter = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
-    assert all(map(is_ignored, clutter))
+def test_ignored_files():
+    ignored = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
+    assert all(map(is_ignored, ignored))
     assert not any(map(is_ignored, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))
     assert not any(map(is_ignored, ["the-index.txt", "License.txt", "README.epub", ".45 Calibre.txt"]))
     assert not is_ignored("readme.txt", size=300_000)

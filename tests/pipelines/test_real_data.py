@@ -6,12 +6,12 @@ import pytest
 
 from common.cases import join_text
 from common.text import plain
-from pipelines.pairs.minhash import Verdict
+from pipelines.pairs.minhash import DocumentStatus
 from pipelines.preview import sentences_in
 from pipelines.stories.cases import cases_of, cloze_table
 from pipelines.stories.stage import read_stories
 from tests.helpers import REAL, dump, needs_real_data, page
-from tests.pipelines.helpers import answers_of, verdicts_of
+from tests.pipelines.helpers import answers_of, statuses_of
 
 pytestmark = needs_real_data
 MENDED = """convert-lost nihongo-subject-lost ipa-brace-in-lead quote-template-lost table-leaks bullets-lost thumb-leaks
@@ -26,6 +26,7 @@ def sentences(path):
     return list(sentences_in(str(path), path.stat().st_size))
 
 
+@pytest.mark.slow
 def test_reported_faults(read):
     cases = {case["id"]: case for case in map(json.loads, (REAL / "cases.jsonl").open())}
     found = {}
@@ -46,17 +47,20 @@ def test_reported_faults(read):
     assert {name: len(found[name]) for name in counts} == counts
 
 
+@pytest.mark.slow
 def test_small_files():
     expected = json.loads((REAL / "small-files/expected.json").read_text())
     wanted = {name: file["sentences"] for name, file in expected.items() if "sentences" in file}
     assert {name: sentences(REAL / "small-files" / name) for name in wanted} == wanted
 
 
+@pytest.mark.slow
 def test_a_multistream_dump_equals_its_single_stream_twin():
     twin = sentences(REAL / "layouts/wikipedia/enwiki-2016-gensim.xml.bz2")
     assert sentences(REAL / "real/wikipedia/enwiki-2016-pages-articles-multistream.xml.bz2") == twin
 
 
+@pytest.mark.slow
 def test_every_corpus_layout_gives_prose():
     for path in [*(REAL / "layouts/wikipedia").iterdir(), *(REAL / "layouts/books").iterdir()]:
         found = sentences(path)
@@ -64,12 +68,14 @@ def test_every_corpus_layout_gives_prose():
         assert not [sentence for sentence in found if "Project Gutenberg" in sentence and path.parent.name == "books"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edition", ["alice-epub3.epub", "alice-gutenberg-epub2.epub", "dracula_345-latin1.txt"])
 def test_other_editions_are_near_duplicates(edition):
     paths = REAL / "layouts/books" / edition, next((REAL / "real/books").glob(f"{edition[:5]}*"))
-    assert sorted(verdicts_of(map(sentences, paths))) == [Verdict.TRAIN, Verdict.NEAR_DUPLICATE]
+    assert sorted(statuses_of(map(sentences, paths))) == [DocumentStatus.TRAIN, DocumentStatus.NEAR_DUPLICATE]
 
 
+@pytest.mark.slow
 def test_every_story_layout():
     from lm_eval.tasks.hellaswag.utils import preprocess
 
@@ -91,6 +97,7 @@ def test_every_story_layout():
             assert set(answers_of(table) or []) == (set() if unlabelled else {1, 2}), path
 
 
+@pytest.mark.slow
 def test_a_context_with_a_list_of_endings():
     table = cloze_table(str(REAL / "small-files/context-endings.jsonl"))
     found = zip(cases_of(table), answers_of(table), strict=True)

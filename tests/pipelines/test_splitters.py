@@ -46,11 +46,13 @@ def test_no_text_is_lost_or_changed(words):
     assert " ".join(load_splitter("fast")(" ".join(words))) == " ".join(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fast", "sentencizer"])
 def test_a_text_past_spacys_own_limit(name):
     assert load_splitter(name)(" ".join(["The wind blew hard."] * 51_000)) == ["The wind blew hard."] * 51_000
 
 
+@pytest.mark.slow
 def test_a_model_folder_is_used(tmp_path):
     nlp = spacy.blank("en")
     nlp.add_pipe("sentencizer", config={"punct_chars": [";"]})
@@ -58,6 +60,7 @@ def test_a_model_folder_is_used(tmp_path):
     assert load_splitter(str(tmp_path))("One; two. Three") == ["One;", "two. Three"]
 
 
+@pytest.mark.slow
 def test_senter():
     pytest.importorskip("en_core_web_sm", reason="spaCy's English model is not installed")
     assert load_splitter("senter")("It rained all day. We stayed in.") == ["It rained all day.", "We stayed in."]

@@ -141,6 +141,7 @@ def test_a_missing_line_does_not_shift_the_stories_after_it(save):
         read_stories(save("\n\n".join(map("\n".join, [STORIES[0][:4], STORIES[1], [*STORIES[0], "More."]]))))
 
 
+@pytest.mark.slow
 def test_leaked_and_repeated_stories_are_dropped(data, store):
     case = list(csv.reader((data / "cloze/test.csv").open()))[1]
     story = list(csv.reader((data / "rocstories/stories.csv").open()))[1]
@@ -152,6 +153,7 @@ def test_leaked_and_repeated_stories_are_dropped(data, store):
     assert pq.read_table(folder(store, "stories") / "train")["position"].to_pylist()[:6] == [0, 1, 2, 3, 4, 0]
 
 
+@pytest.mark.slow
 def test_sets_that_overlap_are_refused(data, tmp_path):
     with (data / "cloze/validation.csv").open("a") as file:
         file.write((data / "cloze/test.csv").read_text().splitlines()[1])
@@ -180,7 +182,7 @@ MANY = [CLOZE_TABLE[0][1:]] + [[f"{n} Zoë’s day.", *row[2:]] for n in range(1
 def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved):
     monkeypatch.setattr(records, "BLOCK_BYTES", 4001)
     monkeypatch.setattr(records, "MAX_RECORD_BYTES", 1000)
-    monkeypatch.setattr(cases, "PART_ROWS", 40)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 40)
     (tmp_path / "cases").write_bytes(saved())
     parts = [part for _, part in cases.tables_in_parts(str(tmp_path / "cases"))]
     cleaned = [[cell.replace("’", "'") for cell in row[:6]] for row in MANY[1:]]
@@ -190,8 +192,9 @@ def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved)
     assert max(map(len, parts)) <= 40
 
 
+@pytest.mark.slow
 def test_predict_prints_nothing_of_a_file_with_a_bad_row_far_down(tmp_path, monkeypatch, command, capsys, built):
-    monkeypatch.setattr(cases, "PART_ROWS", 40)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 40)
     (tmp_path / "cases.csv").write_text(delimited([*MANY, MANY[1][:5]]))
     with pytest.raises(InputError, match="line 302: there is no ending 2"):
         command("predict", tmp_path / "cases.csv", "--store", built)
@@ -210,7 +213,7 @@ def test_a_pass_over_a_file_opens_it_once(save, monkeypatch, way):
 
 
 def test_a_late_object_may_have_more_endings_than_the_first_batch(save, monkeypatch):
-    monkeypatch.setattr(cases, "PART_ROWS", 4)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 4)
     endings = [["A.", "B."]] * 9 + [["A.", "B.", "C."], ["D.", "E."]]
     path = save("\n".join(json.dumps({"context": "It ran.", "endings": each}) for each in endings))
     assert [case.endings for _, batch in cases.tables_in_parts(path) for case in batch] == endings

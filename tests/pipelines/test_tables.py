@@ -66,6 +66,7 @@ def test_short_documents_stay_apart_however_they_were_saved(read, content):
     assert read(content) == (list(map(str, range(40))), DOCUMENTS, {"documents (they hold several sentences)": 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slice_bytes", [10**9, 900, 170])
 def test_each_kind_of_evidence_however_the_file_is_sliced(read, slice_bytes):
     def taken(rows):

@@ -7,7 +7,7 @@ from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
 from pipelines.segmenting.documents import HOLE
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
-from pipelines.wikipedia.templates import ASIDE, TEMPLATES, render
+from pipelines.wikipedia.templates import PRONUNCIATION, TEMPLATES, render
 from pipelines.wikipedia.wikitext import prose
 from tests.helpers import dump, page
 
@@ -133,9 +133,12 @@ def test_no_jumble_of_markup_crashes_or_leaks(parts):
     for passage in passages("".join(parts)):
         for sentence in passage:
             assert sentence == sentence.strip() != ""
-            assert not any(mark in sentence for mark in ("{", "}", "[[", "]]", "<ref", "<!--", "|", HOLE, ASIDE))
+            assert not any(
+                mark in sentence for mark in ("{", "}", "[[", "]]", "<ref", "<!--", "|", HOLE, PRONUNCIATION)
+            )
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.one_of(st.sampled_from(["", "1", "13", "-", "to", "ft", "2=x", "e=1", "adj=mid", "²"]), st.text(max_size=4)),
