@@ -131,7 +131,8 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
         delimiter = max(DELIMITERS, key=line.count)
         names = [name.strip(' "').lower() for name in line.split(delimiter)]
         are_names = len(names) > 1 and all(re.fullmatch(any_name, name) for name in names)
-        if are_names and any(re.fullmatch(known_name, name) for name in names):
+        is_markdown = content is Content.CORPUS and (" | " in line or line.endswith("|"))
+        if are_names and not is_markdown and any(re.fullmatch(known_name, name) for name in names):
             return TableFormat("csv", delimiter, number)
     if content is Content.CORPUS and lines and _PLAIN_HEADER.fullmatch(lines[0]):
         return TableFormat("csv", max(DELIMITERS, key=lines[0].count))

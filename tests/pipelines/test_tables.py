@@ -144,3 +144,8 @@ def test_a_bad_table_is_explained(read, content, message):
 @pytest.mark.parametrize("first_line", ["Contents\tPage", "Mind, Body, and Soul", "The Ferry"])
 def test_a_book_is_not_taken_for_a_table(read, first_line):
     assert read(f"{first_line}\n\n{TEXTS[0]}\n")[1] == [DOCUMENTS[0]]
+
+
+@pytest.mark.parametrize("line", ["| id | name |", "|id|name|", "Home | Text | About"])
+def test_a_markdown_table_or_a_menu_does_not_make_a_book_a_table(read, line):
+    assert read(f"{line}\n\n{TEXTS[0]}\n")[1] == [DOCUMENTS[0]]
