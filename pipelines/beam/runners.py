@@ -2,25 +2,22 @@
 
 import logging
 import os
-import shlex
-import sys
 import threading
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
 import grpc._server
-from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
-from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
-from apache_beam.transforms.environments import SubprocessSDKEnvironment
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from common.errors import InputError
 from common.identity import identity, require_identity
 from common.job import Counts, Job
 from pipelines.beam import dataflow
-from pipelines.beam.graph import Graph, RunningJob
+from pipelines.beam.graph import JobGraph, RunningJob
 from pipelines.settings import BeamSettings
 
 LOOPBACK = "127.0.0.1"
@@ -43,23 +40,23 @@ def check(job: Job) -> None:
 
 
 def parsed_options(settings: BeamSettings) -> dict[str, Any]:
-    """Beam only warns of an option that it does not know, which would let a mistyped one of ours pass."""
+    """Returns all of Beam's options. An unknown one is refused: Beam only warns, which would let a typo pass."""
     if settings.runner == "DaskRunner":
         import apache_beam.runners.dask.dask_runner  # noqa: F401 (it declares the --dask options)
 
-    parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False)
-    for kind in {str(kind): kind for kind in PipelineOptions.__subclasses__()}.values():
-        kind._add_argparse_args(parser)
-    try:
-        known, unknown = parser.parse_known_args(settings.options)
-    except Exception as error:
-        raise InputError(f"A Beam option is wrong: {error}.") from None
-    if unknown:
-        raise InputError(
-            f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
-            "See `storycloze run --help`; stage names go before Beam's options."
-        )
-    return vars(known)
+    def refuse_unknown(parser: ArgumentParser) -> None:
+        parser.exit_on_error = False
+        try:
+            _, unknown = parser.parse_known_args(settings.options)
+        except Exception as error:
+            raise InputError(f"A Beam option is wrong: {error}.") from None
+        if unknown:
+            raise InputError(
+                f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
+                "See `storycloze run --help`; stage names go before Beam's options."
+            )
+
+    return PipelineOptions(list(settings.options)).get_all_options(add_extra_args_fn=refuse_unknown)
 
 
 def start_job(
@@ -67,7 +64,7 @@ def start_job(
 ) -> AbstractContextManager[RunningJob]:
     logging.getLogger().setLevel(logging.ERROR)
     settings = job.section("beam", BeamSettings)
-    graph = Graph(label, work, items)
+    graph = JobGraph(label, work, items)
     worth_starting = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
     workers = min(settings.workers or min(os.cpu_count() or 1, worth_starting), len(items))
     if settings.runner == "DataflowRunner":
@@ -75,21 +72,26 @@ def start_job(
     return (_on_dask if settings.runner == "DaskRunner" else _on_processes)(graph, settings, workers)
 
 
-def guard_for(job: Job) -> Callable[[], None]:
-    """What a worker calls before each item. Local workers share the launcher's installation."""
+def version_check_for(job: Job) -> Callable[[], None]:
+    """Returns the check that a worker runs before each item. Local workers share the launcher's installation."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
     return partial(require_identity, identity(WORKER_IDENTITY if remote else ()))
 
 
-@contextmanager
-def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
-    # This runner's gRPC servers have no authentication, and it has no option for their address.
+@cache
+def _bind_grpc_to_loopback() -> None:
+    """Patches gRPC, since the local runner's servers have no authentication and no option for their address."""
     bind = grpc._server._Server.add_insecure_port
     grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", LOOPBACK))
-    # By name, DirectRunner would download another engine where it can, and fall back where it cannot.
-    command = shlex.join([sys.executable, "-m", "pipelines.beam.local_worker"])
-    runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(command) if workers > 1 else None)
-    pipeline = graph.pipeline([f"--direct_num_workers={workers}", *settings.options], runner=runner)
+
+
+@contextmanager
+def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+    _bind_grpc_to_loopback()
+    mode = "multi_processing" if workers > 1 else "in_memory"
+    options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]
+    # DirectRunner would download another engine where it can, and fall back to this one where it cannot.
+    pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
     running = RunningJob(lambda: pipeline.run().wait_until_finish(), 0.2)
     # Beam would wait for a dead worker for ever. Only the thread that started the worker notices.
     threading.excepthook = lambda failure: running.end(failure.exc_value)
@@ -97,7 +99,7 @@ def _on_processes(graph: Graph, settings: BeamSettings, workers: int) -> Iterato
 
 
 @contextmanager
-def _on_dask(graph: Graph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+def _on_dask(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
     from distributed import LocalCluster
 
     given = parsed_options(settings)

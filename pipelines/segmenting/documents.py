@@ -1,4 +1,4 @@
-"""What readers hand on, and how it becomes passages of whole, clean sentences."""
+"""Turns the documents that readers yield into passages of whole, clean sentences."""
 
 import math
 import re
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from common.errors import InputError
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import WORD_PROCESSORS, Member
-from pipelines.reading.rows import TABLE_LAYOUTS, Table, open_table
+from pipelines.reading.corpus_tables import CorpusTable, open_table
+from pipelines.reading.formats import TABLE_LAYOUTS
 from pipelines.settings import CorpusSettings
 
 # Stands where words were lost. It is also what a decoder leaves for a byte that it cannot read.
@@ -17,13 +18,19 @@ HOLE = "\ufffd"
 # Stands between paragraphs where something was left out.
 BREAK = ""
 # Follows a stop that ends no sentence, as in the name "Yahoo! Japan", until the sentences are split.
-UNBROKEN = "\ue002"
+NO_SPLIT = "\ue002"
 
 _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 
 Paragraphs = list[str]
 Passages = list[list[str]]
 Splitter = Callable[[str], list[str]]
+
+# A footnote's number or sign after a sentence's end would hide the boundary.
+_MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹²³⁴-⁹]{1,3}|[†‡]"
+# A bare number counts only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" stay.
+_NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
+_NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?:{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
 
 
 class Document(NamedTuple):
@@ -38,19 +45,19 @@ def is_finished(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A corpus, with the readers and the cleaning of its kind."""
+    """Describes a corpus, with the readers and the filter of its kind."""
 
     name: str
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # It is also given the setting `rows`.
-    read_table: Callable[[Table, str, Funnel], Iterator[Document]]
-    # The reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
-    fault_in: Callable[[str], str | None]
+    read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
+    # Returns the reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
+    drop_reason: Callable[[str], str | None]
     expected: str
     settings: CorpusSettings = field(default_factory=CorpusSettings)
 
     def open(self, member: Member, funnel: Funnel) -> Iterator[Document]:
-        """A file of the wrong kind, or a table without the column, is refused at once."""
+        """Returns the file's documents. A file of the wrong kind, or a table without the column, is refused at once."""
         if member.layout in TABLE_LAYOUTS:
             table = open_table(member, self.name, self.settings.column, funnel.dropped["documents"])
             return self.read_table(table, self.settings.rows, funnel)
@@ -68,7 +75,7 @@ class Corpus:
         return self.readers[member.layout](member, funnel)
 
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[tuple[str | None, Passages]]:
-        """The name and the passages of each that has any prose."""
+        """Yields the name and the passages of each document that has any prose."""
         read_before, kept = funnel.characters_read, 0
         for paragraphs, name in self.open(member, funnel):
             if passages := self.passages(paragraphs, split, funnel):
@@ -77,29 +84,32 @@ class Corpus:
                 yield name, passages
             else:
                 funnel.dropped["documents"]["no prose"] += 1
-        held = funnel.characters_read - read_before
-        if held or (
-            member.stream.first and member.stream.owned == math.inf
-        ):  # A slice of a file may well own no prose.
-            funnel.weigh(member.stream.name, held, kept)
+        read = funnel.characters_read - read_before
+        is_whole_file = member.stream.first and member.stream.owned == math.inf
+        if read or is_whole_file:  # A slice of a file may well own no prose.
+            funnel.record_loss(member.stream.name, read, kept)
 
     def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
-        """Runs of sentences that really were consecutive: a passage ends wherever text was left out."""
+        """Returns runs of sentences that really were consecutive: a passage ends wherever text was left out."""
         passages: Passages = [[]]
         for paragraph in paragraphs:
             if paragraph == BREAK:
                 passages.append([])
                 continue
             sentences = split(paragraph)
-            if UNBROKEN in paragraph:
-                paragraph, *sentences = (text.replace(UNBROKEN, "") for text in (paragraph, *sentences))
-            if not self.fault_in(paragraph):
+            if NO_SPLIT in paragraph:
+                paragraph, *sentences = (text.replace(NO_SPLIT, "") for text in (paragraph, *sentences))
+            if not self.drop_reason(paragraph):
                 passages[-1] += sentences
             else:
                 for sentence in sentences:
-                    if fault := self.fault_in(sentence):
-                        funnel.dropped["sentences"][fault] += 1
+                    if reason := self.drop_reason(sentence):
+                        funnel.dropped["sentences"][reason] += 1
                         passages.append([])
                     else:
                         passages[-1].append(sentence)
         return [passage for passage in passages if passage]
+
+
+def without_note_marks(paragraph: str) -> str:
+    return _NOTE.sub(r"\1", paragraph)

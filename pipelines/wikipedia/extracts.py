@@ -1,4 +1,4 @@
-"""Articles that another tool has already made plain: WikiExtractor's output and Hugging Face's copies."""
+"""Reads articles that are plain text already: WikiExtractor's output and Hugging Face's copies."""
 
 import html
 import re
@@ -8,7 +8,7 @@ from itertools import takewhile
 from common.text import plain
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.rows import Table
+from pipelines.reading.corpus_tables import CorpusTable
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is_finished
 from pipelines.wikipedia.wikitext import APPENDICES
@@ -27,8 +27,8 @@ def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
         yield Document(_paragraphs(lines[1:], funnel), html.unescape(title[1]) if title else None)
 
 
-def read_table(table: Table, rows_are: str, funnel: Funnel) -> Iterator[Document]:
-    """Each row is an article."""
+def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
+    """Yields each row as an article."""
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]
         yield Document(_paragraphs(lines, funnel), row.name)
@@ -55,7 +55,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
 
 
 def _is_heading(line: str) -> bool:
-    """WikiExtractor puts a full stop after a heading, so a short line with no verb's ending counts too."""
+    """Returns whether the line is a heading. WikiExtractor adds a full stop, so a short line with no verb counts."""
     if not is_finished(line):
         return ". " not in line
     return line.count(" ") < HEADING_WORDS and not re.search(r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line)

@@ -1,16 +1,15 @@
-"""Wikitext to paragraphs of prose. Every pattern here is linear: it stops at the next opening mark."""
+"""Turns wikitext into paragraphs of prose. Every pattern here is linear: it stops at the next opening mark."""
 
 import html
 import re
 from collections import Counter
+from itertools import zip_longest
 
 from common.text import plain
 from pipelines.funnel import Funnel
-from pipelines.segmenting.documents import BREAK, HOLE, Paragraphs, is_finished
-from pipelines.segmenting.note_marks import without_note_marks
+from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
-from pipelines.wikipedia.punctuation import with_punctuation_guarded
-from pipelines.wikipedia.templates import ASIDE
+from pipelines.wikipedia.templates import PRONUNCIATION
 
 APPENDICES = frozenset(
     "references, notes, footnotes, citations, sources, bibliography, further reading, external links, see also, "
@@ -38,9 +37,10 @@ _INLINE_TAG = re.compile(
     r"|section|(?:no|only)include)\b[^<>]*+>",
     re.IGNORECASE,
 )
-_BRACKETED_ASIDE = re.compile(rf" ?\(([^(){ASIDE}]*+{ASIDE}[^()]*+)\)")
-_ASIDE_CLAUSE = re.compile(
-    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{ASIDE}(?:[ ,{ASIDE}]|(?:or|and|also)\b)*+"
+_BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
+_PRONUNCIATION_CLAUSE = re.compile(
+    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{PRONUNCIATION}"
+    rf"(?:[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
 )
 # Straight after a sentence's end, an unknown template is a footnote mark.
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
@@ -60,9 +60,20 @@ _GAPS = [
     }.items()
 ]
 
+BOLD = "'" * 3
+_QUOTES = re.compile(r"''++")
+# A link, or emphasis as short as a title.
+_NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?:[^']|'(?!')){1,60}+\1")
+_STOP_WITHIN = re.compile(r"[!?](?= )")
+# "Oklahoma! (1943)" and "Yahoo! Inc." go on.
+_STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
+# An encyclopaedia hardly exclaims, so "Yahoo! Japan" is a name even with no markup, unless a sentence plainly opens.
+_OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
+_EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
 
-def fault_in(text: str) -> str | None:
-    if HOLE in text or ASIDE in text:
+
+def drop_reason(text: str) -> str | None:
+    if HOLE in text or PRONUNCIATION in text:
         return "hole"
     for mark, find_gap in _GAPS:
         if mark in text and find_gap(text):
@@ -73,7 +84,7 @@ def fault_in(text: str) -> str | None:
 
 
 def _has_markup(text: str) -> bool:
-    """Looking for one character at a time is several times faster than any pattern."""
+    """Returns whether markup is left. Looking for one character at a time is several times faster than a pattern."""
     for mark in _MARKS:
         if mark[-1] in text and mark in text:
             return True
@@ -89,7 +100,7 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
     for line in text.split("\n"):
         if line == "*":
             paragraphs.append(BREAK)
-        elif line := line and _tidy(line):
+        elif line := line and _normalise(line):
             if continues and paragraphs[-1] and len(paragraphs[-1]) < 10_000:
                 paragraphs[-1] += f" {line}"  # A single line end is a space.
             else:
@@ -101,13 +112,13 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
 
 
 def _hidden(link: re.Match[str]) -> str:
-    """A small picture in the middle of a sentence stands for a word or a sign."""
+    """Returns a hole for a small picture in mid-sentence, which stands for a word or a sign, and else nothing."""
     before = link.string[max(0, link.start() - 2) : link.start()]
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
 
 
 def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
-    """The lines of running text, with a "*" wherever others were left out."""
+    """Returns the lines of running text, with a "*" wherever others were left out."""
     kept = []
     tables, appendix_level = 0, 0
     for line in text.split("\n"):
@@ -156,23 +167,51 @@ def _fraction(match: re.Match[str]) -> str:
     return f"{' ' if follows_number else ''}{match[1]}/{match[2]}"
 
 
-def _tidy(line: str) -> str:
+def _normalise(line: str) -> str:
     line = plain(html.unescape(line) if "&" in line else line)
     if "[" in line:
         line = without_note_marks(line)
-    if ASIDE in line:
-        line = _BRACKETED_ASIDE.sub(_without_asides, line)
+    if PRONUNCIATION in line:
+        line = _BRACKETED_PRONUNCIATION.sub(_without_pronunciations, line)
     if HOLE in line:
         line = _FOOTNOTE.sub("", line)
     # No hole is hidden here: each left its mark. This space stood before a footnote.
     return _SPACE_BEFORE_STOP.sub("", line) if " ," in line or " ." in line or " ;" in line else line
 
 
-def _without_asides(brackets: re.Match[str]) -> str:
+def _without_pronunciations(brackets: re.Match[str]) -> str:
     clauses = []
     for clause in map(str.strip, brackets[1].split(";")):
-        if leading := _ASIDE_CLAUSE.match(clause):
+        if leading := _PRONUNCIATION_CLAUSE.match(clause):
             clause = clause[leading.end() :]
-        clauses.append(clause.rstrip(f" ,{ASIDE}") if ":" not in clause else clause)
+        clauses.append(clause.rstrip(f" ,{PRONUNCIATION}") if ":" not in clause else clause)
     kept = "; ".join(filter(None, clauses))
     return f" ({kept})" if kept else ""
+
+
+def with_punctuation_guarded(line: str) -> str:
+    """Protects punctuation that only markup explains: an apostrophe beside italics, a "!" or "?" within a name."""
+    if BOLD in line:
+        line = _with_apostrophes(line)
+    if "!" in line or "?" in line:
+        line = _NAME.sub(lambda name: _STOP_WITHIN.sub(rf"\g<0>{NO_SPLIT}", name[0]), line)
+        line = _STOP_AT_END.sub(rf"\g<0>{NO_SPLIT}", line)
+    if "!" in line:
+        line = _EXCLAIMING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
+    return line
+
+
+def _with_apostrophes(line: str) -> str:
+    """Escapes the apostrophe in three quotes that end a word in italics, of which only two are markup."""
+    runs = list(_QUOTES.finditer(line))
+    parts, position, in_italics, in_bold = [], 0, False, False
+    for run, following in zip_longest(runs, runs[1:]):
+        length, is_after_word = len(run[0]), line[run.start() - 1 : run.start()].strip()
+        is_possessive = line.startswith(("s ", " "), run.end())
+        opens_bold = not is_possessive and following is not None and len(following[0]) > 2
+        if length == 3 and in_italics and not in_bold and is_after_word and not opens_bold:
+            parts += [line[position : run.start()], "''&#39;"]
+            position, length = run.end(), 2
+        in_italics ^= length in (2, 5)
+        in_bold ^= length > 2
+    return "".join([*parts, line[position:]])

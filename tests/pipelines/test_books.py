@@ -3,15 +3,14 @@ import json
 import textwrap
 import zipfile
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipelines.books.matter import story_of
+from pipelines.books.boilerplate import story_of
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
+from tests.pipelines.helpers import parquet
 
 PARAGRAPHS = [
     ['"I can\'t see the café," said Mr. Gray—and he was right.', "The fog (thick, yellow) had come down early."],
@@ -88,12 +87,6 @@ def epub():
     return file.getvalue()
 
 
-def parquet(**columns):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns), file)
-    return file.getvalue()
-
-
 LAYOUTS = {
     "wrapped": WRAPPED,
     "paragraph a line": "\n".join(LINES),
@@ -130,6 +123,7 @@ def test_prose_that_looks_a_little_like_matter_stays(read):
     assert read("\n\n".join(prose)) == prose
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.sampled_from([*"[]()_*#.\"'`\\-— \n\r", "\n\n", "word", "Chapter 1", "[Illustration", " n't ", "Ã©", "]("]),

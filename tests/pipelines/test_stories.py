@@ -1,20 +1,19 @@
 import csv
 import gzip
-import io
 import json
 
-import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
+from common import files
 from common.cases import Case
 from common.errors import InputError
-from pipelines.stories import cases, texts
-from pipelines.stories.answers import answers_of as answers_in
+from pipelines.reading import records
+from pipelines.stories import cases
 from pipelines.stories.cases import cases_of, cloze_table
-from pipelines.stories.readers import read_stories
+from pipelines.stories.stage import read_stories
 from tests.helpers import artifact, build, folder
-from tests.pipelines.test_books import parquet
+from tests.pipelines.helpers import answers_of, delimited, parquet, workbook, zipped
 
 STORIES = [
     ["Zoë ran, fast.", 'She said "go; now" to Mr. Day.', "It's late.", "He came too.", "They won!"],
@@ -34,24 +33,6 @@ CLOZE_TABLE = [
     ["a", *STORIES[0], "They slept.", 1],
     ["b", *STORIES[1], "He flew.", 2],
 ]
-
-
-def answers_of(table, numbering="auto"):
-    return answers_in(table, cases_of(table), numbering).numbers
-
-
-def delimited(rows, **options):
-    file = io.StringIO()
-    csv.writer(file, **options).writerows(rows)
-    return file.getvalue()
-
-
-def workbook(rows):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in [["My export"], [], *rows]:
-        book.active.append(row)
-    book.save(file)
-    return file.getvalue()
 
 
 def objects(rows):
@@ -160,6 +141,7 @@ def test_a_missing_line_does_not_shift_the_stories_after_it(save):
         read_stories(save("\n\n".join(map("\n".join, [STORIES[0][:4], STORIES[1], [*STORIES[0], "More."]]))))
 
 
+@pytest.mark.slow
 def test_leaked_and_repeated_stories_are_dropped(data, store):
     case = list(csv.reader((data / "cloze/test.csv").open()))[1]
     story = list(csv.reader((data / "rocstories/stories.csv").open()))[1]
@@ -171,6 +153,7 @@ def test_leaked_and_repeated_stories_are_dropped(data, store):
     assert pq.read_table(folder(store, "stories") / "train")["position"].to_pylist()[:6] == [0, 1, 2, 3, 4, 0]
 
 
+@pytest.mark.slow
 def test_sets_that_overlap_are_refused(data, tmp_path):
     with (data / "cloze/validation.csv").open("a") as file:
         file.write((data / "cloze/test.csv").read_text().splitlines()[1])
@@ -197,9 +180,9 @@ MANY = [CLOZE_TABLE[0][1:]] + [[f"{n} Zoë’s day.", *row[2:]] for n in range(1
     ],
 )
 def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved):
-    monkeypatch.setattr(texts, "BLOCK_BYTES", 4001)
-    monkeypatch.setattr(texts, "MAX_RECORD_BYTES", 1000)
-    monkeypatch.setattr(cases, "PART_ROWS", 40)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 4001)
+    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 40)
     (tmp_path / "cases").write_bytes(saved())
     parts = [part for _, part in cases.tables_in_parts(str(tmp_path / "cases"))]
     cleaned = [[cell.replace("’", "'") for cell in row[:6]] for row in MANY[1:]]
@@ -209,9 +192,44 @@ def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved)
     assert max(map(len, parts)) <= 40
 
 
+@pytest.mark.slow
 def test_predict_prints_nothing_of_a_file_with_a_bad_row_far_down(tmp_path, monkeypatch, command, capsys, built):
-    monkeypatch.setattr(cases, "PART_ROWS", 40)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 40)
     (tmp_path / "cases.csv").write_text(delimited([*MANY, MANY[1][:5]]))
     with pytest.raises(InputError, match="line 302: there is no ending 2"):
         command("predict", tmp_path / "cases.csv", "--store", built)
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_pass_over_a_file_opens_it_once(save, monkeypatch, way):
+    opened, open_binary = [], files.open_binary
+    monkeypatch.setattr(files, "open_binary", lambda url: opened.append(url) or open_binary(url))
+    path = save(SAVED[way](CLOZE_TABLE))
+    list(cases.tables_in_parts(path))
+    assert opened == [path]
+    cloze_table(path)
+    assert opened == [path, path]
+
+
+def test_a_late_object_may_have_more_endings_than_the_first_batch(save, monkeypatch):
+    monkeypatch.setattr(cases, "BATCH_ROWS", 4)
+    endings = [["A.", "B."]] * 9 + [["A.", "B.", "C."], ["D.", "E."]]
+    path = save("\n".join(json.dumps({"context": "It ran.", "endings": each}) for each in endings))
+    assert [case.endings for _, batch in cases.tables_in_parts(path) for case in batch] == endings
+
+
+def test_unquoted_tabs_are_recognised_far_into_a_file(save, monkeypatch):
+    monkeypatch.setattr(records, "QUOTING_SAMPLE", 1000)
+    stories = [*[STORIES[1]] * 200, ['"Go," he said.', '"No."', *STORIES[1][2:]], STORIES[1]]
+    assert read_stories(save("\n".join(map("\t".join, stories)))) == stories
+
+
+def test_a_json_value_may_be_longer_than_a_block(save, monkeypatch):
+    monkeypatch.setattr(records, "BLOCK_BYTES", 16)
+    assert read_stories(save(json.dumps(objects(STORY_TABLE), indent=1))) == STORIES
+
+
+def test_an_archive_is_no_table(save):
+    with pytest.raises(InputError, match="is an archive"):
+        read_stories(save(zipped(a=delimited(STORY_TABLE))))
