@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.pairs.minhash import letters
 
 LABELS_FILE = Path(__file__).with_name("model-labels.json")
@@ -28,7 +28,7 @@ Sample = dict[str, str]
 
 def draw(sentences: list[str]) -> Sample:
     """Those with the lowest digests, so that a small change to a side changes little of its sample."""
-    spelled_alike = (sentence for sentence in map(plain, sentences) if len(sentence.split()) >= LEAST_WORDS)
+    spelled_alike = (sentence for sentence in map(normalize_text, sentences) if len(sentence.split()) >= LEAST_WORDS)
     by_digest = {hashlib.sha256(sentence.encode()).hexdigest()[:12]: sentence for sentence in spelled_alike}
     return dict(sorted(by_digest.items())[:SAMPLE_SIZE])
 

@@ -25,10 +25,10 @@ from benchmarks.measuring import command_line, medians, record
 from benchmarks.stand_in_workers import COPIES, run_items
 from common import files
 from common.job import Counts, Job
-from flows.build import started
-from flows.configuration.request import Request
-from flows.configuration.sources import SAMPLE
-from flows.plan import Plan
+from flows.config.request import Request
+from flows.config.sources import SAMPLE
+from flows.engine.plan import Plan
+from flows.engine.runner import start_run
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import COMPRESSION_RATIO
 from pipelines.settings import SegmentSettings
@@ -110,25 +110,25 @@ def launch(delayed: str, prompt: str) -> dict[str, Any]:
     request, runner = Request(stages=["pairs"], set=settings, store=f"gs://{BUCKET}/store"), StandInRunner(prompt)
     began = time.perf_counter()
     with (
-        patch("flows.build.warm_up"),
-        patch("flows.build.local_worker", lambda job, **_: nullcontext(InThisProcess(job))),
+        patch("flows.engine.runner.preload_libraries"),
+        patch("flows.engine.runner.start_worker", lambda job, trains: nullcontext(InThisProcess(job))),
         patch("pipelines.beam.runners.start_job", runner.start_job),
-        started(request, lambda event: None) as builder,
+        start_run(request, lambda event: None) as run,
     ):
         planned = time.perf_counter()
-        for stage in builder.plan.stages:
-            builder.build(stage, lambda event: None)
+        for stage in run.plan.stages:
+            run.build(stage, lambda event: None)
     ended = time.perf_counter()
     traffic = files.read_json(f"{prompt}/counts")
     assert all(status.artifact for status in Plan(request).statuses())
     return {
-        "work_items": len(files.parquet_files(builder.artifacts["segment-wikipedia"].url)),
+        "work_items": len(files.parquet_files(run.artifacts["segment-wikipedia"].url)),
         "launcher_seconds": ended - began - runner.workers_seconds,
         "of_which_hashing_and_checking_inputs": planned - began,
         "status_seconds": time.perf_counter() - ended,
         "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
         **traffic,
-        "verdicts": builder.artifacts["pairs"].manifest["counts"]["verdicts"],
+        "verdicts": run.artifacts["pairs"].manifest.counts["verdicts"],
     }
 
 

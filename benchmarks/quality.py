@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
 from pipelines.segmenting.splitters import load_splitter
@@ -26,7 +26,7 @@ HOSTILE = [
 
 def boundary_f1(gold_file: Path, split: Callable[[str], list[str]]) -> float:
     def ends(sentences: list[str]) -> set[int]:
-        return set(accumulate(len(plain(sentence).replace(" ", "")) for sentence in sentences[:-1]))
+        return set(accumulate(len(normalize_text(sentence).replace(" ", "")) for sentence in sentences[:-1]))
 
     agreed = total = 0
     for line in gold_file.read_text("utf-8").splitlines():

@@ -17,10 +17,10 @@ from blingfire import text_to_sentences
 from benchmarks import blind, quality
 from benchmarks.measuring import Cost, command_line, cost_of_children, medians, record, run_python
 from common import files
-from common.identity import ROOT
-from common.text import plain
-from flows.configuration.file_search import find_files
-from flows.configuration.sources import SAMPLE
+from common.text import normalize_text
+from common.versions import ROOT
+from flows.config.file_search import find_files
+from flows.config.sources import SAMPLE
 from pipelines.funnel import Funnel
 from pipelines.preview import sentences_in
 from pipelines.reading.limits import MEGABYTE
@@ -37,7 +37,7 @@ PAGES_IN_STREAM = 100
 LAUNCH = """
 import sys
 from benchmarks.measuring import build
-from flows.configuration.request import Request
+from flows.config.request import Request
 build(Request(stages=[sys.argv[1]], store=sys.argv[2], set=sys.argv[3:]))
 """
 
@@ -169,7 +169,7 @@ def cleanliness(bench: Bench, gold: Path, sheet: Path | None) -> dict[str, Any]:
     if sheet:
         blind.write_sheet(sheet, list(samples.values()))
     splitters = {
-        "storycloze": lambda text: load_splitter("fast")(plain(text)),
+        "storycloze": lambda text: load_splitter("fast")(normalize_text(text)),
         "blingfire": lambda text: text_to_sentences(text).splitlines(),
     }
     return {

@@ -123,6 +123,11 @@ def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
     return role in ("pairs", "stories") and _has_any(code, _WHOLE_SENTENCE_FINGERPRINTS)
 
 
+def has_sentence_hashes(fingerprints: str) -> bool:
+    """Returns whether a `fingerprints.txt` has version 1's hashes of sentences, and not the cases' words."""
+    return bool(fingerprints) and not fingerprints.startswith("[")
+
+
 def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
     """Returns whether a fitted system's evaluation is from 04cec82, which fitted it there and stored no model."""
     return "fit" not in evaluation_inputs

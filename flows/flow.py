@@ -83,7 +83,7 @@ def full_pipeline(
         for stage in run.plan.stages:
             upstream = [futures[earlier] for earlier in run.waits_for(stage)]
             stage_task = _build_stage.with_options(name=stage.name, task_run_name=stage.name)
-            futures[stage.name] = stage_task.submit(stage.name, run, tracker, wait_for=upstream)
+            futures[stage.name] = stage_task.submit(stage.name, run, tracker, return_state=False, wait_for=upstream)
         for future in as_completed(list(futures.values())):
             if future.state.is_failed():
                 future.result()

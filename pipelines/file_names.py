@@ -3,24 +3,23 @@
 import posixpath
 import tempfile
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import files
-from common.job import DOCUMENTS, FILE_NAMES, Job
+from common.job import DOCUMENTS, FILE_NAMES, Job, RawFile
 
 # Each file's name and SHA-256 digest, in the order of the digests.
 FileNames = list[dict[str, str]]
 
 
-def sorted_by_digest(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def sorted_by_digest(found: list[RawFile]) -> list[RawFile]:
     """Returns the files in the order in which they are numbered."""
     return sorted(found, key=lambda file: file["digest"])
 
 
-def file_names(found: list[dict[str, Any]]) -> FileNames:
+def file_names(found: list[RawFile]) -> FileNames:
     """Returns names relative to the files' common folder, and without a URL's query, which may be a credential."""
     found = sorted_by_digest(found)
     paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
@@ -32,7 +31,7 @@ def file_names(found: list[dict[str, Any]]) -> FileNames:
 
 
 def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
-    """Returns each corpus's file names. The first release's segments have none."""
+    """Returns each corpus's file names. A segment artifact may have none."""
     return {
         stage.removeprefix("segment-"): files.read_json(url) if files.exists(url := f"{folder}/{FILE_NAMES}") else []
         for stage, folder in sorted(pairs_job.inputs.items())

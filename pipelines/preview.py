@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
@@ -34,7 +34,7 @@ def sentences_in(
 
 def split_story(text: str) -> list[str]:
     """Returns a sentence for each line, or splits the text if it is one line."""
-    lines = list(filter(None, map(plain, text.splitlines())))
+    lines = list(filter(None, map(normalize_text, text.splitlines())))
     return load_splitter("fast")(lines[0]) if len(lines) == 1 else lines
 
 

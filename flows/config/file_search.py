@@ -11,7 +11,7 @@ from typing import Any
 from common import files
 from common.errors import InputError
 from common.parallel import thread_map
-from pipelines.reading.clutter import is_paperwork, is_system_file
+from pipelines.reading.formats import is_readme_or_license, is_system_file
 
 _MODEL_FILES = ("system.json", "model.safetensors")
 # A run's record or a file of an artifact, after the store that holds it.
@@ -45,7 +45,7 @@ def find_files(
                 on_skipped_store(other)
             found = {url: info for url, info in found.items() if not _is_within(url, other)}
     for url, info in list(found.items()):
-        if url != root and is_paperwork(url, info["size"] or 0):
+        if url != root and is_readme_or_license(url, info["size"] or 0):
             on_skipped_readme(url)
             del found[url]
     if not found:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -84,7 +84,7 @@ class Runner:
             listen(_note("taking a trial step of the training"))
             self._run_job(job, listen, trains=True)
 
-    def waits_for(self, stage: Stage) -> list[str]:
+    def waits_for(self, stage: Stage) -> Sequence[str]:
         """Returns the stages that must have ended before this one starts."""
         if self._machines == 1:
             return self.plan.upstream(stage)

@@ -11,7 +11,7 @@ from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libr
 
 FINGERPRINTS = "fingerprints.txt"
 SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
-READING = ("pyarrow", "charset-normalizer", "ftfy", "pyspellchecker", "spacy")
+READING = ("pyarrow", "charset-normalizer", "ftfy", "openpyxl", "pyspellchecker", "spacy")
 # For each kind of corpus, the module with its `segment` and its `check`, and their libraries.
 KINDS = {
     "wikipedia": ("pipelines.wikipedia.stage", ("pyarrow", "spacy", "lxml")),

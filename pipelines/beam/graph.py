@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from common.errors import PassingError, StageError
+from common.errors import StageError, TransientError
 from common.job import Counts
 
 
@@ -46,7 +46,7 @@ class RunningJob:
     """Waits for a pipeline on its own thread, so that the stage can watch the completion markers."""
 
     def __init__(
-        self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = PassingError
+        self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = TransientError
     ) -> None:
         self.error: StageError | None = None
         self._poll_seconds, self._failure = poll_seconds, failure

@@ -14,8 +14,8 @@ import grpc._server
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from common.errors import InputError
-from common.identity import identity, require_identity
 from common.job import Counts, Job
+from common.versions import require_same_versions, versions_of
 from pipelines.beam import dataflow
 from pipelines.beam.graph import JobGraph, RunningJob
 from pipelines.settings import BeamSettings
@@ -25,7 +25,7 @@ LOOPBACK = "127.0.0.1"
 BYTES_FOR_A_WORKER = 16 * 2**20
 # A module that each remote runner needs, and the extra that brings it.
 EXTRAS = {"DaskRunner": ("distributed", "dask"), "DataflowRunner": ("gcsfs", "gcp")}
-WORKER_IDENTITY = ("common", "pipelines", "pyarrow", "spacy", "ftfy", "charset-normalizer", "lxml", "numpy")
+WORKER_PACKAGES = ("common", "pipelines", "pyarrow", "spacy", "ftfy", "charset-normalizer", "lxml", "numpy")
 
 
 def check(job: Job) -> None:
@@ -75,7 +75,7 @@ def start_job(
 def version_check_for(job: Job) -> Callable[[], None]:
     """Returns the check that a worker runs before each item. Local workers share the launcher's installation."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
-    return partial(require_identity, identity(WORKER_IDENTITY if remote else ()))
+    return partial(require_same_versions, versions_of(WORKER_PACKAGES if remote else ()))
 
 
 @cache

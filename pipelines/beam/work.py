@@ -11,10 +11,10 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from common import files
-from common.errors import FAILURES, InputError, PassingError, failure_of
+from common.errors import ERROR_KINDS, InputError, TransientError, serialize_error
 from common.events import Progress, note
 from common.job import CHECKSUMS, Counts, Job
-from common.parallel import side_by_side
+from common.parallel import thread_map
 
 
 class WorkItem(NamedTuple):
@@ -42,7 +42,7 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
         note(f"keeping {len(items) - len(pending)} of {len(items)} work items from the interrupted run")
     if pending:
         _run_job(job, label, work, pending, folder)
-    results = list(side_by_side(files.read_json, (f"{folder}/done/{item.name}" for item in items)))
+    results = list(thread_map(files.read_json, (f"{folder}/done/{item.name}" for item in items)))
     written = (file for result in results for file in result["files"].values())
     checksums = {file["md5"]: [file["sha256"], file["size"]] for file in written}
     files.write_json(f"{job.output}/{CHECKSUMS}/{name}.json", checksums)
@@ -67,7 +67,7 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
             if done := sizes.keys() & files.names_in(f"{folder}/done"):
                 progress.advance(sum(map(sizes.pop, done)), label.lower())
     if sizes:
-        raise PassingError(f"The runner reported success, but {len(sizes)} work items left no completion marker.")
+        raise TransientError(f"The runner reported success, but {len(sizes)} work items left no completion marker.")
 
 
 def _run_item(
@@ -81,7 +81,7 @@ def _run_item(
         files.write_json(f"{folder}/done/{item.name}", {"files": written, "counts": result.counts})
         return result.counts
     except Exception as error:
-        files.write_json(f"{folder}/failed/{item.name}", failure_of(error))
+        files.write_json(f"{folder}/failed/{item.name}", serialize_error(error))
         if isinstance(error, InputError):
             return {}  # Raising would make the runner try bad input again.
         raise
@@ -106,7 +106,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
         files.remove(f"{folder}/done/{name}")
         return False
 
-    return set(compress(names, side_by_side(is_intact, names, files.readers_for(output))))
+    return set(compress(names, thread_map(is_intact, names, files.max_readers(output))))
 
 
 def _raise_failure(folder: str, stopped: bool) -> None:
@@ -115,7 +115,7 @@ def _raise_failure(folder: str, stopped: bool) -> None:
         if not name.endswith(files.PARTIAL):
             failure = files.read_json(f"{folder}/failed/{name}")
             if stopped or failure["kind"] == "input":
-                raise FAILURES[failure["kind"]](failure["message"])
+                raise ERROR_KINDS[failure["kind"]](failure["message"])
 
 
 def add_counts(many: Iterable[Counts]) -> Counts:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.segmenting.documents import is_finished
 
 PAGE_BREAK = "\f"
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 
     @property
     def is_finished(self) -> bool:
-        return is_finished(plain(self.text[-8:]).rstrip("_*"))
+        return is_finished(normalize_text(self.text[-8:]).rstrip("_*"))
 
     def runs_on_from(self, before: "Line") -> bool:
         return self.text[0].islower() and not before.is_finished

@@ -2,7 +2,7 @@
 
 import re
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.books.hyphens import LineJoiner
 from pipelines.books.layout import PAGE_BREAK, blocks_of
 from pipelines.reading.encoding import fix_encoding
@@ -55,11 +55,11 @@ def _gap_left_by(insert: re.Match[str]) -> str:
 
 
 def normalise(paragraph: str) -> str:
-    text = plain(fix_encoding(paragraph))
+    text = normalize_text(fix_encoding(paragraph))
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
-        text = plain(_EMPHASIS.sub(r"\1", text)) or "*"
+        text = normalize_text(_EMPHASIS.sub(r"\1", text)) or "*"
     if "--" in text or "—" in text or "–" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common import files
-from common.parallel import side_by_side
+from common.parallel import thread_map
 from common.tables import source_of
 from pipelines.pairs.minhash import (
     LONG_LETTERS,
@@ -75,7 +75,7 @@ def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -
     """Writes each document's status as one byte. `documents` gives the shards in order, with their sizes."""
     heldout_ends: dict[str, float] = {}
     with closing(_DiskArray(RECORD)) as records, closing(_DiskArray(SKETCH)) as sketches:
-        summaries = side_by_side(files.read_bytes, (summary_url(work, shard) for shard in documents))
+        summaries = thread_map(files.read_bytes, (summary_url(work, shard) for shard in documents))
         for count, summary in zip(documents.values(), summaries, strict=True):
             records.append(summary[: count * RECORD.itemsize])
             sketches.append(summary[count * RECORD.itemsize :])

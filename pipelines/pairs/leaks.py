@@ -11,6 +11,7 @@ from itertools import accumulate, chain
 
 from common import files
 from common.cases import Case, join_text
+from common.migrations import has_sentence_hashes
 from common.tables import read_cases
 
 # The held-out cases as normalised words, with their endings sorted and no answers.
@@ -71,8 +72,7 @@ def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
 
 def leak_finder(cloze: str) -> "LeakFinder":
     fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
-    if fingerprints and not fingerprints.startswith("["):
-        # Earlier releases stored only hashes of sentences, which do not tell which sets were held out.
+    if has_sentence_hashes(fingerprints):  # Those do not tell which sets were held out.
         fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
     return _cached_finder(fingerprints)
 

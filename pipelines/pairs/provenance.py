@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from common import files
 from common.job import FILE_NAMES, Job
-from common.parallel import side_by_side
+from common.parallel import thread_map
 from common.tables import read_table, source_of, write_table
 from pipelines.file_names import names_by_corpus, write_documents_file
 from pipelines.segmenting.shards import Segment
@@ -72,7 +72,7 @@ def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
     file_tables = {source: pa.Table.from_pylist(names[source], FILES) for source in names}
     original_ids = (f"{doc_id:016x}" for doc_id in originals)
-    provenance = side_by_side(read_table, (_provenance_url(job.work, shard) for shard in shards))
+    provenance = thread_map(read_table, (_provenance_url(job.work, shard) for shard in shards))
     tables = (
         _join_provenance(shard_rows, source, file_tables[source], original_ids)
         for source, shard_rows in zip(map(source_of, shards), provenance, strict=True)

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from common.errors import InputError, is_refusal
+from common.errors import InputError, is_auth_error
 from pipelines.reading import limits
 from pipelines.reading.formats import detect_layout, is_ignored
 from pipelines.reading.streams import Stream, decompress, incomplete, read_chunks
@@ -65,7 +65,7 @@ def corruption_reported(name: str) -> Iterator[None]:
         raise incomplete(name, str(error) or "it ends too early") from None
     except OSError as error:
         # Decompressors raise a bare OSError for bad data; a failing store's has a number or its own type.
-        if error.errno is None and type(error) in (OSError, gzip.BadGzipFile) and not is_refusal(error):
+        if error.errno is None and type(error) in (OSError, gzip.BadGzipFile) and not is_auth_error(error):
             raise incomplete(name, str(error)) from None
         raise
 

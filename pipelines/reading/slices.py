@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from common import files
-from common.parallel import side_by_side
+from common.job import RawFile
+from common.parallel import thread_map
 from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
 from pipelines.reading.bz2_blocks import END_MARKER, block_slice
@@ -31,14 +32,12 @@ class Slice(NamedTuple):
     file_number: int = 0
 
 
-def plan(inputs: list[dict[str, Any]], slice_bytes: int) -> list[list[Slice]]:
+def plan(inputs: list[RawFile], slice_bytes: int) -> list[list[Slice]]:
     """Returns each work item's slices. Large files are split among work items, and small ones are grouped."""
     items: list[list[Slice]] = []
     room = 0
-    max_workers = files.readers_for(inputs[0]["url"])
-    cuts = side_by_side(
-        lambda file: _cut(file["url"], file["size"], slice_bytes), sorted_by_digest(inputs), max_workers
-    )
+    max_workers = files.max_readers(inputs[0]["url"])
+    cuts = thread_map(lambda file: _cut(file["url"], file["size"], slice_bytes), sorted_by_digest(inputs), max_workers)
     for file_number, parts in enumerate(cuts):
         for part in parts:
             if room <= 0 or part.end - part.start < part.size:

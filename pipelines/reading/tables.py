@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from common import files
 from common.errors import InputError
-from common.text import plain
+from common.text import normalize_text
 from pipelines.reading.containers import corruption_reported, load_into_memory, members
 from pipelines.reading.encoding import fix_encoding
 from pipelines.reading.formats import Content
@@ -107,7 +107,7 @@ def flatten(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def cell_text(value: Any) -> str:
-    return "" if value is None or value == "" or value != value else plain(fix_encoding(str(value)))
+    return "" if value is None or value == "" or value != value else normalize_text(fix_encoding(str(value)))
 
 
 def without_zero_fraction(cell: str) -> str:

@@ -29,7 +29,7 @@ SHARD_ROW_GROUPS = 16
 class Segment(NamedTuple):
     doc_id: str
     passages: Passages
-    # The first release's shards have none of these.
+    # A shard may lack the columns from here on.
     name: str | None = None
     # A place in the artifact's list of files, so that no file's name shapes a shard.
     file_number: int | None = None

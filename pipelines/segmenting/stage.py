@@ -32,7 +32,7 @@ def check(job: Job, base_corpus: Corpus) -> None:
         load_splitter(splitter)
     corpus = _declared_corpus(job, base_corpus)
     found = job.data[corpus.name]
-    for_each(partial(_check_file, corpus), found, at_once=files.readers_for(found[0]["url"]))
+    for_each(partial(_check_file, corpus), found, max_workers=files.max_readers(found[0]["url"]))
 
 
 def _check_file(corpus: Corpus, file: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from common.cases import Case
 from common.errors import InputError
-from common.text import plain, printable
+from common.text import normalize_text, printable
 from pipelines.reading.formats import Content
 from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, read_rows, row_batches
 from pipelines.segmenting.splitters import load_splitter
@@ -131,7 +131,7 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
     question = texts.pop() if asks else ""
     is_hellaswag = table.layout.name == "HellaSwag"
     if texts and (is_hellaswag or texts[0].startswith(WIKIHOW_START)):
-        texts = [plain(without_wikihow_marks(text)) for text in texts]
+        texts = [normalize_text(without_wikihow_marks(text)) for text in texts]
         endings = list(map(without_wikihow_marks, endings))
     for text in texts:
         sentences += _parse_list(text) or load_splitter("fast")(text)
@@ -171,7 +171,7 @@ def _parse_list(cell: str) -> list[str]:
         with suppress(SyntaxError, ValueError):
             texts = map(ast.literal_eval, re.findall(_QUOTED, cell))
             # JSON spells an emoji as two halves, which UTF-16 joins.
-            return [plain(text.encode("utf-16", "surrogatepass").decode("utf-16")) for text in texts]
+            return [normalize_text(text.encode("utf-16", "surrogatepass").decode("utf-16")) for text in texts]
     return []
 
 

@@ -37,8 +37,8 @@ def check(job: Job) -> None:
     _read_sets(job)
 
 
-def require_answers(job: Job) -> None:
-    for name in job.settings["fitting"]["sets"]:
+def require_answers(job: Job, sets: list[str]) -> None:
+    for name in sets:
         if name not in job.data or not _read_set(job, name).answers:
             raise InputError(
                 f"A supervised system is fitted on the {name} set with answers. Set sets.{name}.path to such a file."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusTable
@@ -38,7 +38,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
     paragraphs = []
     in_appendix = False
     for raw in lines:
-        line = plain(_GAP.sub(f" {HOLE} ", _TAG.sub("", html.unescape(raw))))
+        line = normalize_text(_GAP.sub(f" {HOLE} ", _TAG.sub("", html.unescape(raw))))
         if not line:
             continue
         if _is_heading(line):

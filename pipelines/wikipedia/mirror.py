@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from common.errors import InputError, StageError
-from common.identity import library_version
+from common.versions import library_version
 
 Result = TypeVar("Result")
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from itertools import zip_longest
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.funnel import Funnel
 from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
@@ -168,7 +168,7 @@ def _fraction(match: re.Match[str]) -> str:
 
 
 def _normalise(line: str) -> str:
-    line = plain(html.unescape(line) if "&" in line else line)
+    line = normalize_text(html.unescape(line) if "&" in line else line)
     if "[" in line:
         line = without_note_marks(line)
     if PRONUNCIATION in line:

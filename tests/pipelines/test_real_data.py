@@ -5,7 +5,7 @@ import json
 import pytest
 
 from common.cases import join_text
-from common.text import plain
+from common.text import normalize_text
 from pipelines.pairs.minhash import DocumentStatus
 from pipelines.preview import sentences_in
 from pipelines.stories.cases import cases_of, cloze_table
@@ -89,7 +89,9 @@ def test_every_story_layout():
                 assert case.id == str(row["ind"])
                 theirs = [preprocess(f"{row['activity_label']}: {row['ctx']}"), *map(preprocess, row["endings"])]
                 ours = [join_text(*case.context, case.lead_in), *case.endings]
-                assert [plain(text).lower() for text in ours] == [plain(text).lower() for text in theirs]
+                assert [normalize_text(text).lower() for text in ours] == [
+                    normalize_text(text).lower() for text in theirs
+                ]
         else:
             table = cloze_table(str(path))
             assert len(cases_of(table)) >= 10
