@@ -3,6 +3,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -108,3 +109,17 @@ def toy(tmp_path, monkeypatch, in_process):
     monkeypatch.setattr("flows.engine.plan.build_graph", toy_graph)
     monkeypatch.setattr("flows.graph.build.declared_outputs", OUTPUTS.get)
     return root / "model"
+
+
+@cache
+def start_fork_server():
+    """The first plan decides what the fork server imports, and it serves every later test."""
+    from flows.engine.jobs import preload_libraries
+    from tests.helpers import plan
+
+    preload_libraries(plan("memory://unused").stages)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow"):
+        start_fork_server()

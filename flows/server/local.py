@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 from filelock import FileLock
 from prefect import get_client
+from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from common.errors import InputError, StageError
@@ -52,6 +53,7 @@ def local_server(port: int, ui: bool) -> Iterator[str]:
             stack.callback(server.stop, STOP_SECONDS)
             _wait_until_ready(server, url)
         stack.enter_context(temporary_settings({PREFECT_API_URL: f"{url}/api"}))
+        stack.callback(APILogHandler().flush)
         yield url
 
 

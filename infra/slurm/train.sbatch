@@ -20,7 +20,7 @@ fi
 if command -v storycloze >/dev/null; then
   run=(storycloze run --untracked)
 else
-  run=(python3 -m flows.cli run --untracked) # From a checkout that is not installed.
+  run=(python3 -m storycloze run --untracked) # From a checkout that is not installed.
 fi
 
 if [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then
