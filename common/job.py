@@ -1,6 +1,6 @@
 """The job that a stage's function is given, and the folders that it may fill."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self, TypedDict, TypeVar
 
 Section = TypeVar("Section")
@@ -52,6 +52,7 @@ class Job(Config):
 
     function: str
     output: str = ""
+    _: KW_ONLY
     arguments: dict[str, Any] = field(default_factory=dict)
     # The user's files of each corpus, set or other role.
     data: dict[str, list[RawFile]] = field(default_factory=dict)

@@ -124,7 +124,7 @@ def _hint_for_unknown(key: str) -> str:
     if row := ROW_KEY.fullmatch(key):
         return f"Did you mean {nearest(row['field'], settings_of(TABLES[table]))}?"
     if override := OVERRIDE_KEY.fullmatch(key):
-        return f"Did you mean set.{nearest(override['key'], [*FIELDS, *weights])}?"
+        return f"Did you mean set.{nearest(override['key'], FIELDS)}?"
     if table == "systems" and ".set." in key:
         return "A system can set only how it is trained and scored."
     if table in TABLES:

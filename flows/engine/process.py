@@ -5,6 +5,7 @@ Each leads its own process group. It is stopped with SIGTERM first, so that trai
 
 import multiprocessing
 import multiprocessing.forkserver
+import multiprocessing.resource_tracker
 import os
 import runpy
 import signal
@@ -21,7 +22,7 @@ from common.versions import ROOT
 
 # Neither CUDA nor the system libraries of macOS survive a fork.
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
-# What multiprocessing reports if it has lost the fork server, as when a signal reached the parent's whole group.
+# What multiprocessing reports, perhaps of a child that still runs, if it cannot ask the fork server.
 UNKNOWN_STATUS = 255
 
 
@@ -30,7 +31,11 @@ def start_fork_server(modules: list[str]) -> None:
     _set_child_defaults()
     if CAN_FORK:
         multiprocessing.set_forkserver_preload(modules)
+        multiprocessing.resource_tracker.ensure_running()  # This unblocks signals, so it comes first.
+        # The server inherits the mask. Ctrl-C during its imports would print a traceback.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         multiprocessing.forkserver.ensure_running()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _set_child_defaults() -> None:
@@ -98,6 +103,7 @@ def _run_module(command: list[str], environment: dict[str, str], output: Connect
     # A background job ignores SIGINT, with which Prefect's worker stops itself.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     sys.argv = command
     runpy.run_module(command[0], run_name="__main__", alter_sys=True)

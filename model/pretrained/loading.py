@@ -32,7 +32,7 @@ def lm_hub_model(config: Config) -> HubModel:
     return HubModel("lm", config.section("lm", LmSettings).model)
 
 
-def check(config: Config) -> None:
+def check(config: Config, **_: object) -> None:
     from_pretrained(transformers.AutoConfig, lm_hub_model(config))
 
 

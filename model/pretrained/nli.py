@@ -41,7 +41,7 @@ def _nli_hub_model(job: Config) -> HubModel:
     return HubModel("nli", job.section("nli", NliSettings).model)
 
 
-def check(job: Config) -> None:
+def check(job: Config, **_: object) -> None:
     _label_columns(from_pretrained(transformers.AutoConfig, _nli_hub_model(job)), _nli_hub_model(job).name)
 
 

@@ -8,7 +8,7 @@ from tests.faults.suite import SETTINGS, trial
 from tests.faults.upkeep import Upkeep
 from tests.helpers import build
 
-pytestmark = pytest.mark.xdist_group("faults")
+pytestmark = [pytest.mark.xdist_group("faults"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -38,6 +38,7 @@ def copy_of(fixture, tmp_path):
     return shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "store")
 
 
+@pytest.mark.slow
 def test_the_first_releases_artifacts_are_taken_over_and_the_report_says_so(command, tmp_path):
     store = copy_of("store-v1", tmp_path)
     old = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
@@ -59,6 +60,7 @@ def test_the_first_releases_artifacts_are_taken_over_and_the_report_says_so(comm
     assert {path: path.read_bytes() for path in old} == old
 
 
+@pytest.mark.slow
 def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path, capsys):
     store = copy_of("store-v1-half-trained", tmp_path)
     other_seed = outcomes(
@@ -86,6 +88,7 @@ def test_after_a_new_library_run_points_to_adopt_which_leaves_everything_cached(
     assert json.loads(command("runs", "--json", "--store", store).out)[0]["command"].startswith("storycloze adopt")
 
 
+@pytest.mark.slow
 def test_an_attempt_of_the_new_code_is_left_as_it_is(command, tmp_path, monkeypatch):
     build(tmp_path, "finetune", set=QUICK)
     upgrade(monkeypatch, "torch")
@@ -121,6 +124,7 @@ def test_the_first_releases_rankers_are_not_offered(tmp_path):
     assert "adopt" not in pending(store, "pretrain", use=use)["pretrain"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_adopted_across_a_new_library(command, tmp_path, monkeypatch):
     with stages_in_process(stopping_after("finetune")), pytest.raises(KeyboardInterrupt):
         build(tmp_path, "finetune", set=QUICK)
@@ -148,6 +152,7 @@ def test_other_settings_data_or_a_users_own_code_are_never_adopted(store, data, 
     assert [stage for stage in found if found[stage].startswith("adopted")] == ["segment-wikipedia", "cloze"]
 
 
+@pytest.mark.slow
 def test_a_system_that_the_first_release_fitted_within_its_evaluation_is_made_again(command, tmp_path):
     store = copy_of("store-v1", tmp_path)
     shutil.copytree(store / "evaluate", store / "evaluate-bow")
@@ -155,6 +160,7 @@ def test_a_system_that_the_first_release_fitted_within_its_evaluation_is_made_ag
     assert list(pending(store)) == ["report"]
 
 
+@pytest.mark.slow
 def test_adopted_work_serves_a_new_corpus_and_a_new_set(command, tmp_path, data):
     store = copy_of("store-v1", tmp_path)
     command("adopt", "--store", store, *TINY_OPTIONS)
@@ -169,6 +175,7 @@ def test_adopted_work_serves_a_new_corpus_and_a_new_set(command, tmp_path, data)
     }
 
 
+@pytest.mark.slow
 def test_results_that_are_known_to_be_wrong_are_made_again_and_put_on_no_card(command, tmp_path):
     store = copy_of("store-v1-with-fit", tmp_path)
     assert "has no figures" in command("export", "bow", tmp_path / "bow", "--store", store, "--run=kept").err
@@ -188,6 +195,7 @@ def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, d
     assert "passages of its text hold held-out cases" in found["pairs"]
 
 
+@pytest.mark.slow
 def test_the_store_of_77f8d74_is_adopted_and_no_network_is_trained_again(command, tmp_path):
     store = copy_of("store-77f8d74", tmp_path)
     (run,) = read_runs(str(store))

@@ -75,6 +75,7 @@ def test_damage_that_only_a_worker_meets_is_not_retried(data, store):
         (["sentences", "nowhere.txt"], "nowhere.txt does not exist"),
     ],
 )
+@pytest.mark.slow
 def test_the_command_exits_2_with_one_message(tmp_path, arguments, message):
     result = storycloze(*arguments, status=2, cwd=tmp_path)
     assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)

@@ -29,6 +29,7 @@ def test_status_and_path(built):
         assert storycloze("path", "finetune", "--store", built, *options).stdout == f"{folder(built, 'finetune')}\n"
 
 
+@pytest.mark.slow
 def test_sentences_even_in_an_ascii_locale(data):
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
     lines = storycloze(
@@ -61,6 +62,7 @@ def test_progress_gives_a_rate_and_the_time_left():
 
 
 @pytest.mark.parametrize("arguments", [["gc", "--preset=cpu"], ["path", "pairs", "--runner=x"], ["adopt", "--only"]])
+@pytest.mark.slow
 def test_a_command_refuses_an_option_that_it_would_ignore(arguments, tmp_path):
     assert arguments[-1].partition("=")[0] in storycloze(*arguments, cwd=tmp_path, status=2).stderr
 

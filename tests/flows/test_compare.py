@@ -23,6 +23,7 @@ def hundred(tmp_path, monkeypatch):
     return ["cases.jsonl", "good.csv", "fair.csv", "poor.csv"]
 
 
+@pytest.mark.slow
 def test_files_are_compared_with_no_store(hundred, command):
     found = json.loads(storycloze("compare", *hundred, "--json").stdout)
     assert found == compare(hundred[0], hundred[1:])
@@ -44,6 +45,7 @@ def test_files_are_compared_with_no_store(hundred, command):
     assert sorted(path.name for path in Path().iterdir()) == sorted(hundred)
 
 
+@pytest.mark.slow
 def test_a_missing_id_exits_2_and_is_named(hundred):
     Path("fair.csv").write_text(Path("fair.csv").read_text().replace("c17,", "c170,"))
     message = storycloze("compare", *hundred, "--html=page.html", status=2).stderr

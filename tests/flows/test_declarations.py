@@ -37,6 +37,7 @@ def documents(store, **options):
     }
 
 
+@pytest.mark.slow
 def test_a_corpus_alone_trains_a_model_and_no_pair_crosses_a_document(news, tmp_path, capsys):
     store, events = tmp_path / "store", []
     options = {"data": news.parent, "set": ["corpora.news.weight=2"]}
@@ -92,7 +93,6 @@ def test_each_corpus_has_its_weight_even_if_one_name_starts_another(store, news)
         ("corpora.books.path=a", "Set data.books"),
         ("sets.test.path=b", "Set data.test"),
         ("pretrain.wikipedia_weight=2", "Did you mean corpora.wikipedia.weight"),
-        ("systems.x.set.pretrain.books_weight=3", "Did you mean set.corpora.books.weight"),
     ],
 )
 def test_a_setting_of_a_built_in_row_has_one_name(assignment, hint):

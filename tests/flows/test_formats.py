@@ -46,6 +46,7 @@ def test_the_model_scores_as_it_did(old):
     assert scores == [pytest.approx([row["score_1"], row["score_2"]], abs=1e-3) for row in stored]
 
 
+@pytest.mark.slow
 def test_its_artifacts_feed_new_stages(old, tmp_path):
     use = [f"{stage}={url(old, stage)}" for stage in ("pairs", "bpe", "stories")]
     assert build(tmp_path / "new", "finetune", use=use) == ["pretrain", "finetune"]
@@ -77,6 +78,7 @@ def test_an_exported_system_scores_as_it_did(folder):
         ("store-77f8d74", "release", ["bow", "embedding", "uw-style", "chains-stories", "word-similarity", "first"]),
     ],
 )
+@pytest.mark.slow
 def test_a_store_with_fitted_systems_and_a_named_run_opens(tmp_path, fixture, name, systems):
     store = Store(str(shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "store")))
     (run,) = read_runs(store.url)

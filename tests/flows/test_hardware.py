@@ -41,6 +41,7 @@ def test_the_reason_for_no_gpu_is_named(monkeypatch, built_for, driver, hint):
     assert hint in diagnostics.why_no_gpu()
 
 
+@pytest.mark.slow
 def test_the_check_takes_a_real_step_before_there_is_text_and_names_the_fix(tmp_path, monkeypatch):
     planned = plan(tmp_path, set=["pretrain.precision=mixed", "finetune.precision=mixed", "compute.device=cpu"])
     job, stepped = hardware_check(planned, planned.stages, {}), []

@@ -31,6 +31,7 @@ def no_signals(monkeypatch):
     monkeypatch.setattr("common.stopping.STOP_SIGNALS", ())
 
 
+@pytest.mark.slow
 def test_runs_lists_the_newest_first_with_its_command_and_state(run, command, data):
     run(name="base line")
     with stages_in_process(stopping_after("finetune")), pytest.raises(KeyboardInterrupt):
@@ -46,6 +47,7 @@ def test_runs_lists_the_newest_first_with_its_command_and_state(run, command, da
     assert len(command("runs").out.splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_diff_gives_settings_inputs_and_metrics_even_after_gc(run, command, data):
     run()
     (old,) = json.loads(command("runs", "--json").out)
@@ -63,6 +65,7 @@ def test_diff_gives_settings_inputs_and_metrics_even_after_gc(run, command, data
         command("diff", "nwe", "new")
 
 
+@pytest.mark.slow
 def test_a_sweep_does_not_move_the_default_model_and_run_chooses(run, command, data):
     base, wider = run(name="base"), run("finetune.seed=1", name="seeded")
     longer = run("finetune.steps=3")
@@ -76,6 +79,7 @@ def test_a_sweep_does_not_move_the_default_model_and_run_chooses(run, command, d
     assert f"Model: {run()}," in command("predict", CASES).err
 
 
+@pytest.mark.slow
 def test_run_is_refused_where_it_cannot_be_meant(run, command):
     run(name="base")
     with pytest.raises(InputError, match="leave out --data"):

@@ -12,7 +12,7 @@ from flows.server.local import free_port
 from tests.helpers import TINY_OPTIONS, build, checkpoints_in, folder, wait_for
 from tests.servers import assert_all_end, started
 
-pytestmark = pytest.mark.xdist_group("machines")
+pytestmark = [pytest.mark.xdist_group("machines"), pytest.mark.slow]
 TRAINING = [
     "pretrain.steps=60",
     "pretrain.checkpoint_steps=3",

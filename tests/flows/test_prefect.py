@@ -5,7 +5,7 @@ import os
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 import pytest
@@ -39,9 +39,18 @@ def users_folder(path):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with storycloze_serve(users_folder(tmp_path_factory.mktemp("served"))) as prefect:
-        yield prefect
+def servers():
+    with ExitStack() as stack:
+        yield stack, []
+
+
+@pytest.fixture
+def served(servers, tmp_path_factory):
+    """One `storycloze serve` for all the tests, which is started again if a test has stopped it."""
+    stack, running = servers
+    if not running or running[-1].process.poll() is not None:
+        running.append(stack.enter_context(storycloze_serve(users_folder(tmp_path_factory.mktemp("served")))))
+    return running[-1]
 
 
 def test_the_deployment_builds_everything_and_shows_it(served, built):
@@ -94,11 +103,11 @@ def test_cancelling_checkpoints_and_leaves_no_process(served, store):
     assert checkpoints_in(store)
 
 
-def test_ctrl_c_on_serve_checkpoints_the_running_flow(store, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))  # Else the other worker could take the run.
-    with storycloze_serve(tmp_path) as own:
-        own.start("interrupted", set=LONG, store=str(store))
-        processes = training_processes(store)
+def test_ctrl_c_on_serve_checkpoints_the_running_flow(served, store):
+    served.start("interrupted", set=LONG, store=str(store))
+    processes = training_processes(store)
+    served.process.send_signal(signal.SIGINT)
+    served.process.wait(150)
     assert_all_end(processes)
     assert checkpoints_in(store)
 

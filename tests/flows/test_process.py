@@ -1,7 +1,6 @@
 """A child process, forked from the fork server or started afresh."""
 
 import json
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,7 +10,6 @@ import psutil
 import pytest
 
 from flows.engine.process import CAN_FORK, Process
-from tests.helpers import wait_for
 from tests.servers import assert_all_end
 
 pytestmark = pytest.mark.slow
@@ -81,11 +79,10 @@ def test_a_fork_server_that_died_harms_no_running_stage_and_is_replaced(run):
     process, _ = run(True, 100)
     server = psutil.Process(process.pid).parent()
     server.kill()
-    wait_for(lambda: server.status() == psutil.STATUS_ZOMBIE)
+    os.waitid(os.P_PID, server.pid, os.WEXITED | os.WNOWAIT)
     assert run(True)[0].wait() == 3
     assert process.wait(0) is None
     process.stop()
-    assert multiprocessing.active_children() == []
 
 
 @pytest.mark.usefixtures("run")

@@ -67,6 +67,7 @@ def test_an_impossible_ending_may_score_minus_infinity(store, mine):
 
 
 @pytest.mark.parametrize("supervised", ["false", "true"])
+@pytest.mark.slow
 def test_an_interrupted_evaluation_scores_no_case_again(tmp_path, mine, monkeypatch, supervised):
     monkeypatch.setattr(evaluator, "CHUNK_CASES", 2)
     calls, stop = tmp_path / "calls", tmp_path / "stop"

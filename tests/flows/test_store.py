@@ -46,12 +46,14 @@ def test_a_failed_rerun_leaves_the_old_artifact(trained):
     assert pending(trained, "finetune") == {}
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_the_work(tmp_path, toy):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: build(tmp_path / "store", "finetune"), range(2))
     assert sorted(first + second) == ["finetune", "stories"]
 
 
+@pytest.mark.slow
 def test_a_stage_that_another_run_finishes_just_before_the_claim_is_not_built_again(tmp_path, toy, monkeypatch):
     def claim_too_late(*arguments):
         monkeypatch.setattr(Store, "claim", claim)

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -19,6 +20,8 @@ from flows.store.gc import GarbageCollector
 from flows.store.store import Store
 from tests.helpers import QUICK, build, folder, plan, request
 from tests.in_process import stages_in_process, stopping_after
+
+pytestmark = pytest.mark.slow
 
 STORIES = Path(SAMPLE, "rocstories/stories.csv").read_text()
 TEXTS = st.sampled_from([STORIES, STORIES.replace(" the ", " a "), STORIES.replace(" was ", " is ")])

@@ -1,6 +1,7 @@
 """`run --untracked`, on a machine that has only what training needs."""
 
 import json
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -14,7 +15,7 @@ from packaging.requirements import Requirement
 from flows.store.syntax import PACKAGES
 from tests.helpers import ROOT, TINY_OPTIONS, artifact, folder, use_options
 
-pytestmark = pytest.mark.xdist_group("bare")
+pytestmark = [pytest.mark.xdist_group("bare"), pytest.mark.slow]
 TRAINING_NEEDS = (
     "torch numpy pyarrow fsspec sentencepiece safetensors rich typer psutil jinja2 matplotlib scipy scikit-learn "
     "sacrebleu tensorboard lxml charset-normalizer"
@@ -48,7 +49,10 @@ def bare(tmp_path_factory):
 
     def run(*arguments, status=0):
         command = [home / "env/bin/python", "-m", *map(str, arguments)]
-        result = subprocess.run(command, cwd=home / "checkout", capture_output=True, text=True, timeout=400)
+        environment = os.environ | {"PYTHONSAFEPATH": ""}
+        result = subprocess.run(
+            command, env=environment, cwd=home / "checkout", capture_output=True, text=True, timeout=400
+        )
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr
         return result

@@ -38,6 +38,7 @@ def test_its_code_and_options_are_in_its_key_and_its_place_is_not(tmp_path, mine
     assert pending(tmp_path, "finetune", **mine(source=NETWORK.replace("0.5", "0.2")))["pretrain"] == "mine.py changed"
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_same_bytes_with_its_dropout(tmp_path, mine, monkeypatch):
     options, step = mine("finetune.steps=4", "finetune.checkpoint_steps=2"), Trainer.step
 

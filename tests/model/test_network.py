@@ -49,6 +49,7 @@ def random_network(settings, tokenizer):
         (PAPER, {"token_weights": "arithmetic"}),
     ],
 )
+@pytest.mark.slow
 def test_loss_and_gradients_are_those_of_the_equations(tokenizer, batcher, monkeypatch, sizes, loss):
     monkeypatch.setattr(output, "CPU_CHUNK_LOGITS", 7 * len(tokenizer))
     network, settings = random_network(sizes, tokenizer), TrainSettings(**loss)

@@ -111,6 +111,7 @@ def test_float16_holds_a_vocabulary_larger_than_its_largest_number():
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "adadelta", "muon"])
+@pytest.mark.slow
 def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimizer):
     trainer = trainer_of("hierarchical", tokenizer, FLOAT16, optimizer=optimizer)
     trainer.step(0, step_for(trainer))  # With momentum, even a gradient of zero would move the weights.

@@ -202,7 +202,7 @@ def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job
 def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, capsys):
     earlier = job("a")
     pretrain(earlier)
-    pretrain(continuing(earlier, job("b", "pretrain.books_weight=0")))
+    pretrain(continuing(earlier, job("b", "corpora.books.weight=0")))
     assert "trained on other text, so its weights take all 12 steps" in capsys.readouterr().out
 
 

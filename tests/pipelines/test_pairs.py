@@ -63,7 +63,7 @@ def test_pairs_are_true_to_the_books(corpus):
 def test_every_drop_is_counted(corpus):
     root, options = corpus
     segmented, paired = (
-        artifact(root / "store", name, **options).manifest["counts"] for name in ("segment-books", "pairs")
+        artifact(root / "store", name, **options).manifest.counts for name in ("segment-books", "pairs")
     )
     funnel = paired["sources"]["books"]
     assert funnel["dropped"]["documents"] == {"duplicate": 1, "near duplicate": 1}

@@ -33,7 +33,7 @@ def work(item):
     return {}
 
 items = [WorkItem(str(number), 1, None) for number in range(2)]
-with start_job(Job("", folder, {"beam": {"workers": 2}}), "Probe", work, items) as running:
+with start_job(Job("", folder, settings={"beam": {"workers": 2}}), "Probe", work, items) as running:
     while not running.wait():
         pass
 print(running.error, flush=True)

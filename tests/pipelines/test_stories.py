@@ -147,7 +147,7 @@ def test_leaked_and_repeated_stories_are_dropped(data, store):
     story = list(csv.reader((data / "rocstories/stories.csv").open()))[1]
     (data / "rocstories/more.csv").write_text(delimited([[*case[1:5], "A new ending."], story[1:]]))
     assert build(store, "stories", data=data) == ["stories"]
-    counts = artifact(store, "stories", data=data).manifest["counts"]
+    counts = artifact(store, "stories", data=data).manifest.counts
     assert counts["sources"]["stories"]["dropped"] == {"stories": {"cloze leak": 1, "duplicate": 1}}
     assert artifact(store, "stories", data=data).digest() == artifact(store, "stories").digest()
     assert pq.read_table(folder(store, "stories") / "train")["position"].to_pylist()[:6] == [0, 1, 2, 3, 4, 0]

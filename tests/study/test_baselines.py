@@ -7,7 +7,7 @@ import torch
 
 from common.cases import Case
 from common.errors import InputError
-from common.job import Config, Job
+from common.job import Job
 from model.baselines.cnn import Cnn
 from model.baselines.embeddings import MeanEmbedding, WordSimilarity
 from model.baselines.events import mentions, protagonists_events
@@ -20,16 +20,10 @@ from model.folder import new_network
 from model.settings import NetworkSettings, TrainSettings
 from model.tokenizer import SPECIAL_WORDS, START, Tokenizer, words_of
 from model.training.objective import Objective
+from tests.study.word_vectors import GLOVE, vectors_from
 
-GLOVE = "happy 1 0 0\nglad 0.9 0.1 0\nangry 0 1 0\n. . . 0 0 1\ntom 0 0 1\n"
 WORDS = Tokenizer((SPECIAL_WORDS + "\n".join("abcdefgh")).encode())
 CHAINS = [Chain(["a b", "c"], [(0, "a b"), (1, "c"), (2, "d e f"), (2, "g"), (0, "g")]), Chain([], [(0, "h h")])]
-
-
-def vectors_from(tmp_path, text):
-    (tmp_path / "glove.txt").write_text(text)
-    make_vectors(Job("", str(tmp_path), data={"vectors": [{"url": str(tmp_path / "glove.txt")}]}))
-    return Config(settings={"cnn": {"passes": 30}}, inputs={"vectors": str(tmp_path)})
 
 
 @pytest.mark.parametrize("kind", [BagOfWords, Style, MeanEmbedding, Cnn])
@@ -117,6 +111,7 @@ def test_a_target_sees_its_context_and_nothing_else(architecture):
 
 
 @pytest.mark.parametrize(("architecture", "negatives"), [("discriminator", 2), ("dssm", 0), ("adversarial", 0)])
+@pytest.mark.slow
 def test_a_ranker_trains_all_its_weights_and_its_loss_falls(architecture, negatives):
     network, batcher = network_of(architecture)
     stories = [Chain([first], [(1, " ".join(rest))]) for first, *rest in ("abcde", "cdefg", "efgha", "ghabc")]

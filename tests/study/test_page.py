@@ -38,6 +38,7 @@ def shown_ids(page):
     return [line.split()[1] for line in page.locator("#cases summary small").all_inner_texts()]
 
 
+@pytest.mark.slow
 def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     page = browse(compared)
     findings = page.inner_text("#findings")
@@ -57,12 +58,14 @@ def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     ("query", "count"),
     [("cat", 25), ("ZOË CAT", 25), ("at", 0), ("black dog", 50), ('"black dog"', 25), ("c-1", 1), ("(", 0)],
 )
+@pytest.mark.slow
 def test_search_matches_words_and_ids(compared, browse, query, count):
     page = browse(compared)
     page.fill("#search", query)
     assert page.inner_text("#found") == f"{count} of 100 cases"
 
 
+@pytest.mark.slow
 def test_a_filter_and_a_case_have_links_and_back_works(compared, browse):
     page = browse(compared)
     page.select_option("#filter", "disagree")
@@ -102,6 +105,7 @@ def test_an_address_of_what_the_page_lacks_shows_all_cases(compared, browse):
     assert page.inner_text("#found") == "100 of 100 cases"
 
 
+@pytest.mark.slow
 def test_by_keyboard_show_more_keeps_open_cases_open(compared, browse):
     page = browse(compared)
     page.locator("#cases summary").nth(1).press("Enter")

@@ -27,6 +27,7 @@ def test_a_difference_that_one_seed_reverses_is_not_significant():
 
 
 @pytest.mark.parametrize("cases", [7, 60, 1871])
+@pytest.mark.slow
 def test_the_statistics_are_those_of_statsmodels(cases):
     draws = np.random.default_rng(cases).random((4, 1, cases))
     right = {"a": draws[0] < 0.6, "b": draws[1] < 0.65, "c": draws[2] < 0.9, "d": (draws[0] < 0.6) | (draws[3] < 0.02)}

@@ -13,7 +13,7 @@ from model.baselines.linguistic import SMOOTHING, Chaturvedi, Lin, SentenceAnaly
 from model.baselines.mihaylov import Mihaylov
 from model.baselines.srinivasan import Srinivasan
 from tests.helpers import folder
-from tests.study.test_baselines import GLOVE, vectors_from
+from tests.study.word_vectors import GLOVE, vectors_from
 
 
 @pytest.mark.parametrize("kind", [Cai, Chaturvedi, Lin, Mihaylov, Srinivasan])

@@ -78,7 +78,7 @@ def test_what_a_system_learned_scores_alike_outside_the_store(studied, sizes, tm
 def test_no_two_systems_are_the_same(studied, sizes):
     scores = {name: [] for name in SYSTEMS}
     for row in predictions(studied, set=sizes):
-        scores[row["system"]].append(row["score_1"])
+        scores[row["system"]].append(row["scores"][0])
     assert len({tuple(column) for column in scores.values()}) == len(SYSTEMS)
 
 
@@ -87,12 +87,13 @@ def test_variants_share_what_is_upstream(built):
     assert graph["finetune-hlstm-unweighted"].needs == ("pretrain", "stories")
     assert graph["finetune-scratch-mean"].needs == ("pretrain-scratch", "stories")
     assert graph["pretrain-scratch"].needs == ("bpe",)
-    assert graph["fit-uw"].needs == graph["fit-uw-lm"].needs == ("finetune-uw-lm", "cloze/validation.parquet")
+    assert graph["fit-uw"].needs == graph["fit-uw-lm"].needs == ("finetune-uw-lm", "cloze")
+    assert graph["fit-uw"].only_file == {"cloze": "validation.parquet"}
 
 
 def test_a_seed_among_a_systems_options_moves_on_with_each_repeat(built):
     graph = plan(built, set=["study.seeds=2"]).graph
-    assert [graph[name].settings["system"]["options"]["seed"] for name in ("fit-cai", "fit-cai-seed-1")] == [0, 1]
+    assert [graph[name].system.options["seed"] for name in ("fit-cai", "fit-cai-seed-1")] == [0, 1]
 
 
 def test_tune_is_the_stage_that_the_tuned_system_needs(built):
@@ -179,15 +180,15 @@ def test_seeds_repeat_training_and_their_mean_is_reported(store, sizes):
 
 
 MEMORY = """
-from model.evaluation.system import System
+from storycloze import Learner
 
 
-class Memory(System):
+class Memory(Learner):
     def fit(self, cases, answers):
-        self.right = {case.endings[answer - 1] for case, answer in zip(cases, answers)}
+        self.learned = {"right": [case.endings[answer - 1] for case, answer in zip(cases, answers)]}
 
     def score(self, cases):
-        return {"known": [[ending in self.right for ending in case.endings] for case in cases]}
+        return {"known": [[ending in self.learned["right"] for ending in case.endings] for case in cases]}
 """
 
 
@@ -208,7 +209,7 @@ def test_a_users_own_system_and_variant_and_no_case_is_scored_by_a_fit_that_saw_
         "evaluate-wide",
         "study",
     ]
-    assert {row["score_1"] + row["score_2"] for row in predictions(store, "evaluate-memory", **options)} == {0}
+    assert {sum(row["scores"]) for row in predictions(store, "evaluate-memory", **options)} == {0}
     (tmp_path / "mine.py").write_text(MEMORY.replace("known", "seen"))
     assert pending(store, "study", **options)["fit-memory"] == "mine.py changed"
 
@@ -243,13 +244,13 @@ def test_no_validation_answers(store, data):
     ("assignment", "message"),
     [
         ("study.systems=scrach", "Did you mean scratch"),
-        ("systems.a.like=a", "circle"),
+        ("systems.a.like=a", "cycle"),
         ("systems.a.set.network.hiden=3", "Did you mean set.network.hidden"),
         ("systems.a.set.data.books=x", "only how it is trained"),
         ("systems.first.needs=nothing", "no stage 'nothing'"),
         ("systems.uw-ml.set.finetune.steps=5", "no system 'uw-ml'. Did you mean uw-lm"),
         ("systems.hlstm.set.finetune.steps=5", "cannot have its own finetune.steps"),
-        ("systems.a.scorer=mine.Scorer", "no module 'mine'.*file.py:Class"),
+        ("systems.a.scorer=mine.Scorer", "no scorer 'mine.Scorer'.*file.py:Class"),
         ("systems.a.scorer=absent.py:A", "Cannot read .*absent.py"),
         ("lm.model=/absent/model", "cannot load /absent/model"),
     ],
