@@ -1,4 +1,4 @@
-"""A convolution over an ending's word vectors."""
+"""Implements the baseline that runs a convolution over an ending's word vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from common.cases import Case
-from common.job import Job
+from common.job import Config
 from model.baselines.settings import CnnSettings
 from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
@@ -25,10 +25,10 @@ class _EachPaddedEnding(nn.Sequential):
 class Cnn(SmallNetwork):
     learning_rate = 3e-3
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        settings, self._vectors = job.section("cnn", CnnSettings), WordVectors(job.inputs["vectors"])
-        self._filters, self.passes, self.seed = settings.filters, settings.passes, settings.seed
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        settings, self._vectors = config.section("cnn", CnnSettings), WordVectors(config.inputs["vectors"])
+        self._filters, self.epochs, self.seed = settings.filters, settings.passes, settings.seed
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
@@ -42,4 +42,4 @@ class Cnn(SmallNetwork):
         )
 
     def prepare(self, case: Case) -> list[Tensor]:
-        return [torch.from_numpy(self._vectors.of(ending)) for ending in case.endings]
+        return [torch.from_numpy(self._vectors.lookup(ending)) for ending in case.endings]

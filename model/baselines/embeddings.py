@@ -1,19 +1,19 @@
-"""The two systems that take the mean of word vectors."""
+"""Implements the two baselines that take the mean of word vectors."""
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from common.cases import Case
-from common.job import Job
-from model.baselines.logistic import Learned, Logistic, Standardised
+from common.job import Config
+from model.baselines.logistic import DenseFeatures, Learned, Logistic
 from model.baselines.vectors import WordVectors
 from model.evaluation.system import Scores, System, endings_of
 
 
 class WordSimilarity(System):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._vectors = WordVectors(job.inputs["vectors"])
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._vectors = WordVectors(config.inputs["vectors"])
         self.note = self._vectors.note
 
     def score(self, cases: list[Case]) -> Scores:
@@ -24,7 +24,7 @@ class WordSimilarity(System):
         return [float((ending * story).sum()) for ending in endings]
 
 
-class MeanVector(Standardised):
+class MeanVector(DenseFeatures):
     def __init__(self, vectors: WordVectors) -> None:
         super().__init__()
         self._vectors = vectors
@@ -34,7 +34,7 @@ class MeanVector(Standardised):
 
 
 class MeanEmbedding(Logistic):
-    def __init__(self, job: Job) -> None:
-        vectors = WordVectors(job.inputs["vectors"])
-        super().__init__(job, [MeanVector(vectors)])
+    def __init__(self, config: Config) -> None:
+        vectors = WordVectors(config.inputs["vectors"])
+        super().__init__(config, [MeanVector(vectors)])
         self.note = vectors.note

@@ -1,4 +1,4 @@
-"""Narrative chains: how often the protagonist's (verb, role) events occur together."""
+"""Implements narrative chains, which count how often the protagonist's (verb, role) events occur together."""
 
 import math
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from spacy.tokens import Doc
 
 from common.cases import Case
 from common.events import Progress
-from common.job import Job
+from common.job import Config
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import Learner, Scores
@@ -40,7 +40,7 @@ def mentions(sentence: Doc) -> list[Mention]:
 
 
 def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()) -> tuple[set[str], set[str]]:
-    """Those in the story and those in its ending. `He` and `she` are taken for the first person who was named."""
+    """Returns the protagonist's events in the story and in the ending. `He` and `she` mean the first person named."""
     in_story: defaultdict[str, set[str]] = defaultdict(set)
     in_ending: defaultdict[str, set[str]] = defaultdict(set)
     first_named = ""
@@ -54,10 +54,10 @@ def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()
 
 
 class NarrativeChains(Learner):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self.sample_sentences = job.section("chains", ChainsSettings).sample_sentences
-        self._parser = load_tagger(job)
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.sample_sentences = config.section("chains", ChainsSettings).sample_sentences
+        self._parser = load_tagger(config)
         self._mentions: dict[str, list[Mention]] = {}
 
     def fit_text(self, passages: Iterator[list[str]]) -> None:
@@ -88,6 +88,6 @@ class NarrativeChains(Learner):
         return fmean([self._pmi(first, second) for first in before for second in after] or [0.0])
 
     def _pmi(self, first: str, second: str) -> float:
-        """0 for events that were never seen together."""
+        """Returns the PMI of two events, or 0 if they were never seen together."""
         count, alone = self.learned["together"].get(first, {}).get(second), self.learned["alone"]
         return math.log(count * self.learned["total"] / (alone[first] * alone[second])) if count else 0.0

@@ -1,4 +1,4 @@
-"""The hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5."""
+"""Implements the hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5."""
 
 from typing import Any
 
@@ -6,13 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.data.batches import Batch
-from model.networks.base import Decoded, WithTiedSoftmax
-from model.networks.encoder import HierarchicalEncoder, attend
-from model.networks.layers import Lstm
-from model.networks.repeats import RepeatBonus
+from model.data.batches import Batch, Bucket
+from model.networks.base import DecoderOutput, WithTiedSoftmax
+from model.networks.layers import BiLstm, Lstm
+from model.networks.output import LogitBonus
 from model.settings import NetworkSettings
 from model.tokenizer import START
+
+SPECIAL_AND_BYTE_TOKENS = 260
+# A token's repeat bonus must travel several nats in a few thousand steps.
+LEARNING_GAIN = 4
 
 
 class HierarchicalNetwork(WithTiedSoftmax):
@@ -30,14 +33,14 @@ class HierarchicalNetwork(WithTiedSoftmax):
         return HierarchicalEncoder(self.settings)
 
     def encode(self, batch: Batch) -> Tensor:
-        """[chains, 1 + sentences, hidden]: what a target after so many sentences may attend to."""
+        """Returns the states [chains, 1 + sentences, hidden] that targets attend to."""
         return self.encoder(batch, self.embed_buckets(batch.contexts))
 
     def attend(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
         return attend(states, memory, positions, self.settings.attention)
 
     def join(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
-        """Each decoder state [targets, time, hidden] beside its context vector."""
+        """Returns each decoder state [targets, time, hidden] concatenated with its context vector."""
         return torch.cat([states, self.attend(states, memory, positions) @ memory], -1)
 
     def decoder_states(self, batch: Batch) -> list[Tensor]:
@@ -45,36 +48,97 @@ class HierarchicalNetwork(WithTiedSoftmax):
         keys = [bucket.keys for bucket in batch.targets]
         return [states.transpose(0, 1) for states in map(self.decoder, self.embed(previous, keys), keys)]
 
-    def forward(self, batch: Batch, reward_repeats: bool = True) -> Decoded:
+    def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         memory = self.encode(batch)
         columns = []
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
-            seen = memory.index_select(0, batch.target_chain[bucket.rows])
-            joined = self.join(states, seen, batch.target_position[bucket.rows])
+            visible = memory.index_select(0, batch.target_chain[bucket.rows])
+            joined = self.join(states, visible, batch.target_position[bucket.rows])
             real, steps = bucket.real, len(bucket.tokens)
             tokens = bucket.tokens.T.flatten()[real]
             columns.append(
                 (joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps)
             )
-        joined, tokens, target, place = map(torch.cat, zip(*columns, strict=True))
+        joined, tokens, target, token_index = map(torch.cat, zip(*columns, strict=True))
         states = joined[:, : self.settings.hidden]
-        return Decoded(
+        return DecoderOutput(
             features=self.projection(joined).tanh(),
             tokens=tokens,
             target=target,
-            place=place,
+            token_index=token_index,
             token_scores=states @ self.token_scorer,
             target_scores=(memory @ self.target_scorer)[batch.target_chain, batch.target_position],
-            bonus=self.repeats(batch, target, states) if self.repeats and reward_repeats else None,
+            bonus=self.repeats(batch, target, states) if self.repeats and repeat_bonus else None,
         )
 
     def logits(self, joined: Tensor) -> Tensor:
         return functional.linear(self.projection(joined).tanh(), self.embedding, self.bias)
 
-    def next_piece(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
-        """Log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
+    def next_token_log_probs(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
+        """Returns log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
         logits = self.logits(self.join(states[None], memory, batch.target_position)[0])
         if self.repeats:
-            pieces, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)
-            logits.scatter_add_(1, pieces, amounts.to(logits.dtype))
+            token_ids, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)
+            logits.scatter_add_(1, token_ids, amounts.to(logits.dtype))
         return logits.log_softmax(-1, dtype=self.embedding.dtype)
+
+
+class HierarchicalEncoder(nn.Module):
+    """Encodes each sentence (equation 1), and then the sentences of a context in order (equation 2)."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        width, dropout = 2 * settings.sentence_hidden, settings.dropout
+        self.sentence = BiLstm(settings.embedding, settings.sentence_hidden, settings.sentence_layers, dropout)
+        self.norm = nn.LayerNorm(width) if settings.normalise else nn.Identity()
+        self.document = Lstm(width, settings.hidden, settings.document_layers, dropout)
+        self.shortcut = nn.Linear(width, settings.hidden, bias=False) if settings.shortcut else None
+        self.start = nn.Parameter(torch.zeros(settings.hidden))
+
+    def forward(self, batch: Batch, embedded: list[Tensor]) -> Tensor:
+        """Returns [chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
+        sentences = functional.embedding(batch.grid, self.sentences(batch.contexts, embedded))
+        states = self.document(sentences, batch.chain_keys)
+        if self.shortcut:
+            states = states + self.shortcut(sentences)
+        return torch.cat([self.start.expand(batch.chains, 1, -1), states.transpose(0, 1)], 1)
+
+    def sentences(self, buckets: list[Bucket], embedded: list[Tensor]) -> Tensor:
+        """Returns each sentence's vector, bucket after bucket."""
+        pairs = zip(buckets, embedded, strict=True)
+        return torch.cat([self.pool(vectors, bucket.lengths, bucket.keys) for bucket, vectors in pairs])
+
+    def pool(self, embedded: Tensor, lengths: Tensor, keys: Tensor) -> Tensor:
+        states = self.sentence(embedded, lengths, keys)
+        real = torch.arange(len(states), device=states.device)[:, None] < lengths
+        return self.norm((states * real[..., None]).sum(0) / lengths[:, None])
+
+
+def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
+    """Returns weights [targets, time, 1 + sentences] over a context, or on the start vector if it is empty."""
+    slots = torch.arange(memory.shape[1], device=memory.device)
+    visible = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
+    scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))
+    return scores.masked_fill(~visible[:, None], -torch.inf).softmax(-1)
+
+
+class RepeatBonus(nn.Module):
+    """Adds a learned bonus to the logits of tokens that the context already holds.
+
+    Stories repeat their words, and a network that has to learn that scores an ending mostly by what it repeats.
+    Wrong endings repeat as much as right ones. So this bonus explains the repeats in training, and scoring omits it.
+    """
+
+    def __init__(self, hidden: int, vocab_size: int) -> None:
+        super().__init__()
+        # BPE numbers tokens from common to rare, and a rare one is the more likely to recur for having occurred.
+        ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
+        self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
+        self.by_state = nn.Parameter(torch.zeros(hidden))
+
+    def forward(self, batch: Batch, target: Tensor, states: Tensor) -> LogitBonus:
+        """Returns the bonus for decoder states [tokens, hidden], each of which belongs to the target at `target`."""
+        chain, ids = batch.target_chain[target], batch.context_token_ids
+        by_token = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, chain)
+        visible = batch.first_sentence[chain] < batch.target_position[target, None]
+        return LogitBonus(ids[chain], (LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]) * visible)

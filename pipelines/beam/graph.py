@@ -1,4 +1,4 @@
-"""The job graph, and a job as a stage watches it."""
+"""Builds the Beam pipeline, and watches it while it runs."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,19 +9,19 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from common.errors import PassingError, StageError
+from common.errors import StageError, TransientError
 from common.job import Counts
 
 
 @dataclass(frozen=True)
-class Graph:
+class JobGraph:
     label: str
     work: Callable[[Any], Counts]
     items: Sequence[Any]
 
-    def pipeline(self, options: list[str], portable: bool = True, runner: Any = None) -> beam.Pipeline:
-        """One line of transforms: of two terminal branches, Dask runs only the last. It also has no metrics."""
-        pipeline, work = beam.Pipeline(runner, PipelineOptions(options)), self.work
+    def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
+        """Returns a linear pipeline, since Dask runs only the last of two terminal branches, and has no metrics."""
+        pipeline, work = beam.Pipeline(options=PipelineOptions(options)), self.work
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
         if portable:
             # Without this, Dataflow fuses the job into one step on one worker.
@@ -43,10 +43,10 @@ def _flattened(counts: Counts, prefix: str) -> Iterator[tuple[str, int]]:
 
 
 class RunningJob:
-    """Waits for a pipeline on a thread of its own, so that the stage can watch the receipts."""
+    """Waits for a pipeline on its own thread, so that the stage can watch the completion markers."""
 
     def __init__(
-        self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = PassingError
+        self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = TransientError
     ) -> None:
         self.error: StageError | None = None
         self._poll_seconds, self._failure = poll_seconds, failure

@@ -1,14 +1,12 @@
-"""A book's text to paragraphs: wraps joined, and one spelling for emphasis, dashes and pauses."""
+"""Turns a book's text into paragraphs, detokenised, and with one spelling for emphasis, dashes and ellipses."""
 
 import re
 
-from common.text import plain
+from common.text import normalize_text
 from pipelines.books.hyphens import LineJoiner
-from pipelines.books.layout import blocks_of
-from pipelines.books.lines import PAGE_TURN
-from pipelines.books.treebank import is_tokenised, untokenise
-from pipelines.reading.mojibake import mend
-from pipelines.segmenting.note_marks import without_note_marks
+from pipelines.books.layout import PAGE_BREAK, blocks_of
+from pipelines.reading.encoding import fix_encoding
+from pipelines.segmenting.documents import without_note_marks
 
 _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
@@ -19,14 +17,27 @@ _MARKDOWN_QUOTATION = re.compile(r"^(?:> ?)++", re.MULTILINE)
 # The group is a name such as a file's, whose underscores are no emphasis.
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
-_PAUSE = re.compile(r" ?\.(?: ?\.){2,}+")
+_ELLIPSIS = re.compile(r" ?\.(?: ?\.){2,}+")
+
+_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , ", re.MULTILINE)
+_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+_STEPS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in [
+        (r"-([lr][rsc]b)-", lambda match: _BRACKETS[match[1].lower()]),
+        (r" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,;:.!?%)\]}]+(?:\s|$)|''|'(?:\s|$))", ""),
+        (r" (?:(?<=[(\[{$#`] )|(?=na\b)(?<=\b[gw][oa]n )|(?=ta\b)(?<=\bgot )|(?=me\b)(?<=\b[lg][ei]m ))", ""),
+        (r"``|''(?!')", '"'),
+        (r"`", "'"),
+    ]
+]
 
 
 def paragraphs_of(text: str) -> list[str]:
     if is_tokenised(text):
-        return [tidy(line) for line in untokenise(text).splitlines() if line.strip()]
+        return [normalise(line) for line in untokenise(text).splitlines() if line.strip()]
     joiner = LineJoiner(text)
-    return [tidy(joiner.join(block)) for block in blocks_of(_without_inserts(text))]
+    return [normalise(joiner.join(block)) for block in blocks_of(_without_inserts(text))]
 
 
 def _without_inserts(text: str) -> str:
@@ -38,23 +49,35 @@ def _without_inserts(text: str) -> str:
 
 
 def _gap_left_by(insert: re.Match[str]) -> str:
-    """One on lines of its own may stand in mid-sentence, as the turn of a page does."""
+    """Returns a page break for an insert on its own lines, since it too may interrupt a sentence."""
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
-    return "" if neighbours.strip("\r\n") else PAGE_TURN
+    return "" if neighbours.strip("\r\n") else PAGE_BREAK
 
 
-def tidy(paragraph: str) -> str:
-    text = plain(mend(paragraph))
+def normalise(paragraph: str) -> str:
+    text = normalize_text(fix_encoding(paragraph))
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
-        text = plain(_EMPHASIS.sub(r"\1", text)) or "*"
+        text = normalize_text(_EMPHASIS.sub(r"\1", text)) or "*"
     if "--" in text or "—" in text or "–" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)
-    return _PAUSE.sub("...", text).strip() if ". ." in text or ".." in text else text
+    return _ELLIPSIS.sub("...", text).strip() if ". ." in text or ".." in text else text
 
 
 def _dash(match: re.Match[str]) -> str:
-    """No spaces round a dash, unless it breaks off a speech and another one opens."""
+    """Returns a dash with no spaces round it, unless it breaks off a speech and another one opens."""
     return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"
+
+
+def is_tokenised(text: str) -> bool:
+    sample = text[:20_000]
+    return len(_SIGN.findall(sample)) > max(sample.strip().count("\n") + 1, len(sample) // 300) / 2
+
+
+def untokenise(text: str) -> str:
+    """Undoes Penn Treebank tokenisation, in which BookCorpus is distributed."""
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+    return text

@@ -1,13 +1,12 @@
 """The `segment` stage of a corpus of the kind `books`: any prose that is not Wikipedia's."""
 
 from common.job import Counts, Job
-from pipelines.books.readers import read_binary, read_epub, read_html, read_text
-from pipelines.books.tables import read_table
+from pipelines.books.readers import read_binary, read_epub, read_html, read_table, read_text
 from pipelines.segmenting import stage
 from pipelines.segmenting.documents import HOLE, Corpus
 
 
-def fault_in(text: str) -> str | None:
+def drop_reason(text: str) -> str | None:
     if HOLE in text:
         return "undecodable"
     return "web address" if "://" in text or " www." in text else None
@@ -17,7 +16,7 @@ BOOKS = Corpus(
     "books",
     {"text": read_text, "epub": read_epub, "html": read_html, "binary": read_binary, "xml": read_binary},
     read_table,
-    fault_in,
+    drop_reason,
     expected="a book or a corpus of books",
 )
 

@@ -1,14 +1,14 @@
-"""Finds which cells of a file of predictions are ids, choices and scores, and whose they are."""
+"""Finds which columns of a file of predictions hold ids, choices and scores, and splits its rows by system."""
 
 import re
 from dataclasses import replace
 
 from common.cases import HARNESS_RULES, Case
 from common.errors import InputError
-from pipelines.predictions.records import loose_id
-from pipelines.reading.containers import TITLE_LINES
-from pipelines.stories.columns import Table
-from pipelines.stories.grids import Row
+from pipelines.predictions.records import normalised_id
+from pipelines.reading.formats import TITLE_LINES
+from pipelines.reading.tables import KEYS_ROW, TableRow
+from pipelines.stories.columns import Table, normalised_name
 
 # Matched against a header cell in lower case, with only its letters and digits. The first listed is preferred.
 _IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
@@ -19,31 +19,31 @@ _CHOICES = (
 # Beside a choice or scores, such a column holds the right answers.
 _LABELS = (r"answer(rightending)?|label|ending",)
 _SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
-# Of our own predictions.parquet, beside `system`.
+# Our own predictions.parquet has these columns beside `system`.
 OUR_LABELS = ("rule", "split", "seed")
-WANTED_COLUMNS = (
+EXPECTED_COLUMNS = (
     "a column `id`, since rows are never matched by their order, and a column `choice` or `prediction`, or `score_1`, "
     "`score_2` and so on"
 )
 
 
-def table_of(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
-    """Its roles are `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
+def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
+    """Returns a table with the roles `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
     for place, header in enumerate([first, *rows[:TITLE_LINES]]):
         if table := _with_header(url, header, rows[place:]):
             return table
     return _without_header(url, first, rows, cases)
 
 
-def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells]
+def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
+    names = list(map(normalised_name, header.cells))
 
     def place(*patterns: str) -> int | None:
         return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
 
     matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
     numbered = sorted((int(match[1]), i) for i, match in matches.items() if match)
-    # Our own files have a list of them all, beside the first two.
+    # Older predictions.parquet files have `score_1` and `score_2` beside the list of all scores.
     scores = [i for _, i in numbered if "[" in header.cells[i]] or [i for _, i in numbered]
     if len(scores) < 2:
         lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
@@ -58,25 +58,27 @@ def _with_header(url: str, header: Row, rows: list[Row]) -> Table | None:
     return Table(url, [row for row in rows if row.cells != header.cells], columns, header.cells)
 
 
-def _without_header(url: str, first: Row, rows: list[Row], cases: list[Case]) -> Table:
-    """Two columns, or a JSON object from ids to choices."""
-    ids, columns = {loose_id(case.id) for case in cases}, {"id": 0, "choice": 1}
-    starts_with_id = loose_id(first.cells[0]) in ids
-    if starts_with_id and first.number == 0 and len(rows) == 1:
-        return Table(url, [Row(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, [])
-    if len(first.cells) == 2 and first.cells[0] and any(loose_id(row.cells[0]) in ids for row in (first, *rows)):
+def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
+    """Reads two columns, or a JSON object from ids to choices."""
+    ids, columns = {normalised_id(case.id) for case in cases}, {"id": 0, "choice": 1}
+    starts_with_id = normalised_id(first.cells[0]) in ids
+    if starts_with_id and first.number == KEYS_ROW and len(rows) == 1:
+        return Table(
+            url, [TableRow(1, list(pair)) for pair in zip(first.cells, rows[0].cells, strict=True)], columns, []
+        )
+    if len(first.cells) == 2 and first.cells[0] and any(normalised_id(row.cells[0]) in ids for row in (first, *rows)):
         has_header = not starts_with_id and not first.cells[1].isdecimal() and len(first.cells[1]) > 1
         return Table(url, rows if has_header else [first, *rows], columns, [])
-    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {WANTED_COLUMNS}.")
+    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {EXPECTED_COLUMNS}.")
 
 
 def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
-    """Each system's rows under the wanted rule, or else its first; of the first seed and the set with these ids."""
+    """Returns each system's rows: of the wanted rule or else its first, the first seed, and the set with these ids."""
     labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
     if labels.keys() < set(OUR_LABELS):
         labels = {name: index for name, index in labels.items() if name == "rule"}
     table = replace(table, columns=table.columns | labels)
-    groups: dict[tuple[str, ...], list[Row]] = {}
+    groups: dict[tuple[str, ...], list[TableRow]] = {}
     for row in table.rows:
         groups.setdefault(tuple(table.cell(row, role) for role in ("system", *OUR_LABELS)), []).append(row)
     if len(groups) < 2 and not labels:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from string import Template
@@ -14,8 +15,8 @@ from string import Template
 import httpx
 import pytest
 
-from flows.execution.processes import Process
-from flows.orchestration.server import free_port
+from flows.engine.process import Process
+from flows.server.local import free_port
 from tests.helpers import BIN, ROOT, wait_for
 from tests.servers import Handler, Prefect, serving
 
@@ -42,7 +43,7 @@ run "plan" {
 """
 # It fails at first, as apt-get does while another process holds one of its locks.
 LOCKED_APT = """
-if [ "$1" = "$LOCKED" ] && [ "$(grep -c "^apt-get $1" "$CALLS")" -le "$FAILURES" ]; then
+if [ "$1" = "$LOCKED" ] && [ "$(grep -c "^apt-get $1" "$CALLS")" -le "$ERROR_KINDS" ]; then
   echo "E: Could not get lock" >&2
   exit 100
 fi
@@ -126,7 +127,7 @@ def boot(shell, status=0, **variables):
 
 @pytest.mark.parametrize("locked", ["update", "install"])
 def test_the_worker_starts_once_apts_lock_is_free(shell, locked):
-    boot(shell, LOCKED=locked, FAILURES="3")
+    boot(shell, LOCKED=locked, ERROR_KINDS="3")
     assert len(shell.calls(f"apt-get {locked}")) == 4
     assert len(shell.calls("sleep")) == 3
     assert "--constraint constraints.txt" in shell.calls("pip install")[0]
@@ -134,7 +135,7 @@ def test_the_worker_starts_once_apts_lock_is_free(shell, locked):
 
 
 def test_the_start_script_gives_up_on_a_lock_that_stays(shell):
-    assert "apt could not install python3-venv" in boot(shell, status=1, LOCKED="update", FAILURES="1000")
+    assert "apt could not install python3-venv" in boot(shell, status=1, LOCKED="update", ERROR_KINDS="1000")
     assert not shell.calls("systemd-run")
 
 
@@ -226,7 +227,9 @@ def test_the_pages_deployment_runs_on_postgresql_behind_a_login(shell, tmp_path)
     with postgresql() as address, serving(Handler) as refusing, ExitStack() as stack:
 
         def start(arguments, environment):
-            stack.callback(Process(["-m", "prefect", *arguments], environment, subprocess.DEVNULL).stop, 10)
+            process = Process(["prefect", *arguments], environment, fork=False)
+            threading.Thread(target=list, args=[process.lines()], daemon=True).start()
+            stack.callback(process.stop, 10)
 
         settings = {name: value.replace("@database", f"@{address}") for name, value in service["environment"].items()}
         # Creating a pool makes the server ask GitHub for the types of worker. Refused, it uses its own list.

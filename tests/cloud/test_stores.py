@@ -3,8 +3,9 @@
 import pytest
 
 from common import files
-from flows.cache.garbage import find_garbage, remove_garbage
-from flows.cache.store import Store
+from flows.graph.build import declared_outputs
+from flows.store.gc import GarbageCollector
+from flows.store.store import Store
 from model.api import StoryModel
 from tests.helpers import HALF_TRAINED, ROOT, artifact, build, contents, pending, set_options
 
@@ -21,8 +22,9 @@ def test_the_same_bytes_as_on_a_disk(request, service, built):
     old = artifact(store, "report", data=data).url
     files.write_bytes(f"{old}/report.html", b"altered")
     assert build(store, data=data) == ["report"]
-    (garbage,) = find_garbage(Store(store), ["report"])
-    assert remove_garbage(Store(store), garbage)
+    collector = GarbageCollector(Store(store), declared_outputs)
+    (garbage,) = collector.find()
+    assert collector.remove(garbage)
     assert not files.listing(old)
 
 
@@ -36,6 +38,6 @@ def test_a_checkpoint_and_what_led_to_it_are_adopted_within_a_bucket(request, se
 
 
 def test_only_one_claim_wins_on_s3(s3):
-    from flows.cache.store import _create
+    from flows.store.store import _create
 
     assert [_create(f"{s3}/claim", name) for name in "ab"] == [True, False]

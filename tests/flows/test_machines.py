@@ -8,11 +8,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from flows.orchestration.server import free_port
+from flows.server.local import free_port
 from tests.helpers import TINY_OPTIONS, build, checkpoints_in, folder, wait_for
 from tests.servers import assert_all_end, started
 
-pytestmark = pytest.mark.xdist_group("machines")
+pytestmark = [pytest.mark.xdist_group("machines"), pytest.mark.slow]
 TRAINING = [
     "pretrain.steps=60",
     "pretrain.checkpoint_steps=3",

@@ -1,6 +1,7 @@
 """`run --untracked`, on a machine that has only what training needs."""
 
 import json
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -11,10 +12,10 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from flows.cache.syntax import PACKAGES
+from flows.store.syntax import PACKAGES
 from tests.helpers import ROOT, TINY_OPTIONS, artifact, folder, use_options
 
-pytestmark = pytest.mark.xdist_group("bare")
+pytestmark = [pytest.mark.xdist_group("bare"), pytest.mark.slow]
 TRAINING_NEEDS = (
     "torch numpy pyarrow fsspec sentencepiece safetensors rich typer psutil jinja2 matplotlib scipy scikit-learn "
     "sacrebleu tensorboard lxml charset-normalizer"
@@ -42,13 +43,16 @@ def bare(tmp_path_factory):
     tops = {file.parts[0] for distribution in with_dependencies(TRAINING_NEEDS) for file in distribution.files}
     for top in tops - {".."}:
         (packages / top).symlink_to(Path(sysconfig.get_path("purelib"), top))
-    for name in (*PACKAGES, "benchmarks"):
+    for name in (*PACKAGES, "storycloze", "benchmarks"):
         shutil.copytree(ROOT / name, home / "checkout" / name)
     shutil.copy(ROOT / "pyproject.toml", home / "checkout")
 
     def run(*arguments, status=0):
         command = [home / "env/bin/python", "-m", *map(str, arguments)]
-        result = subprocess.run(command, cwd=home / "checkout", capture_output=True, text=True, timeout=400)
+        environment = os.environ | {"PYTHONSAFEPATH": ""}
+        result = subprocess.run(
+            command, env=environment, cwd=home / "checkout", capture_output=True, text=True, timeout=400
+        )
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr
         return result
@@ -58,14 +62,14 @@ def bare(tmp_path_factory):
 
 def test_it_trains_scores_and_reports_with_the_same_keys_and_weights(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS, *use_options(built, *TEXT_STAGES)]
-    assert "pmi (headline)" in bare("flows.cli", "run", "--untracked", *options).stdout
+    assert "pmi (headline)" in bare("storycloze", "run", "--untracked", *options).stdout
     for stage in ("bpe", "pretrain", "finetune", "evaluate"):
         (manifest,) = (json.loads(path.read_text()) for path in tmp_path.glob(f"{stage}/*/manifest.json"))
         expected = artifact(built, stage).manifest
-        assert (manifest["key"], manifest["files"]) == (expected["key"], expected["files"])
+        assert (manifest["key"], manifest["files"]) == (expected.key, expected.files)
 
 
-def test_what_it_lacks_is_named_with_the_cure(bare, built, tmp_path):
+def test_what_it_lacks_is_named_with_the_fix(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS]
     assert "give each with --use" in bare("flows.cli", "run", "--untracked", *options, status=2).stderr
     assert "Add --untracked" in bare("flows.cli", "run", *options, *use_options(built, *TEXT_STAGES), status=2).stderr

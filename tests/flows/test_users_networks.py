@@ -38,6 +38,7 @@ def test_its_code_and_options_are_in_its_key_and_its_place_is_not(tmp_path, mine
     assert pending(tmp_path, "finetune", **mine(source=NETWORK.replace("0.5", "0.2")))["pretrain"] == "mine.py changed"
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_same_bytes_with_its_dropout(tmp_path, mine, monkeypatch):
     options, step = mine("finetune.steps=4", "finetune.checkpoint_steps=2"), Trainer.step
 
@@ -59,7 +60,7 @@ def test_it_resumes_to_the_same_bytes_with_its_dropout(tmp_path, mine, monkeypat
 def test_the_code_in_its_folder_runs_only_on_trust(tmp_path, mine):
     build(tmp_path, "finetune", **mine())
     model = folder(tmp_path, "finetune", **mine())
-    with pytest.raises(InputError, match="is not run unasked"):
+    with pytest.raises(InputError, match="is run only if you name it"):
         build(tmp_path / "other", "evaluate", use=[f"finetune={model}"])
     assert "evaluate" in build(tmp_path / "other", "evaluate", use=[f"finetune={model}"], **mine())
     (tmp_path / "mine.py").unlink()

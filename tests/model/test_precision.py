@@ -11,19 +11,25 @@ import torch
 
 from benchmarks.synchronisations import count_synchronisations
 from common.cases import Case
-from model.evaluation.explanations import explain
 from model.evaluation.generation import _Decoder, beam_search, sample
-from model.evaluation.scoring import likelihoods
+from model.evaluation.neural import explain, likelihoods
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.networks.output import weighted_token_loss
 from model.settings import ARCHITECTURES
 from tests.helpers import ROOT
 from tests.model.cuda_autocast import CudaCasting
-from tests.model.networks import NETWORKS, loss_and_gradient, network_and_batcher, step_for, stories, trainer_of
+from tests.model.networks import (
+    NETWORKS,
+    loss_and_gradient,
+    needs_gpu,
+    network_and_batcher,
+    step_for,
+    stories,
+    trainer_of,
+)
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU; its stand-in runs")
 FLOAT16 = CudaCasting(CPU, torch.float16)
 mixed = pytest.mark.parametrize(
     "hardware",
@@ -46,6 +52,7 @@ def test_the_stand_in_casts_as_cuda_does():
             product.scatter_add_(1, torch.zeros(2, 1, dtype=torch.long), product.sum(1, keepdim=True))
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_is_close_to_float32s(tokenizer, name, hardware):
@@ -74,6 +81,7 @@ def test_scores_are_close_to_float32s(tokenizer, name, hardware):
         assert scores() == pytest.approx(exact, rel=0.005, abs=0.01)
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize("name", ["hierarchical", "flat-encoder"])
 @torch.no_grad()
@@ -82,13 +90,13 @@ def test_generation_is_close_to_float32s(tokenizer, name, hardware):
     network.to(hardware.device).eval()
     batcher, story = replace(batcher, max_tokens=6), stories(1)[0].context
 
-    def next_pieces():
+    def next_tokens():
         decoder = _Decoder(network, batcher, story, no_repeat=0)
         return torch.cat([decoder.step([[2]], [0]), decoder.step([[2, 300], [2, 301]], [0, 0])])
 
-    exact = next_pieces()
+    exact = next_tokens()
     with hardware.autocast():
-        torch.testing.assert_close(next_pieces(), exact, atol=0.05, rtol=0)
+        torch.testing.assert_close(next_tokens(), exact, atol=0.05, rtol=0)
         assert beam_search(network, batcher, story, 3)
         assert sample(network, batcher, story, 1.0, torch.Generator().manual_seed(0))
         assert len(explain(network, batcher, Case("", story, ["Yes.", "No."]))) == 2
@@ -103,17 +111,20 @@ def test_float16_holds_a_vocabulary_larger_than_its_largest_number():
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "adadelta", "muon"])
+@pytest.mark.slow
 def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimizer):
     trainer = trainer_of("hierarchical", tokenizer, FLOAT16, optimizer=optimizer)
     trainer.step(0, step_for(trainer))  # With momentum, even a gradient of zero would move the weights.
 
     def weights_and_state():
         moments = [
-            value for name, value in trainer.updater.state().items() if (optimizer, name[-4:]) != ("adadelta", "step")
+            value
+            for name, value in trainer.optimizers.state_dict().items()
+            if (optimizer, name[-4:]) != ("adadelta", "step")
         ]
-        return [value.clone() for value in (*trainer.updater.weights, *moments)]
+        return [value.clone() for value in (*trainer.optimizers.weights, *moments)]
 
-    scaler, before = trainer.updater.scaler, weights_and_state()
+    scaler, before = trainer.optimizers.scaler, weights_and_state()
     scaler.load_state_dict(scaler.state_dict() | {"scale": 2.0**40})
     trainer.step(1, step_for(trainer))
     assert all(map(torch.equal, weights_and_state(), before))
@@ -123,6 +134,7 @@ def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(tokenizer, optimi
     assert not torch.equal(weights_and_state()[0], before[0])
 
 
+@pytest.mark.slow
 @mixed
 @pytest.mark.parametrize(
     ("name", "optimizer"), [*((name, "muon") for name in ARCHITECTURES), ("hierarchical", "adadelta")]
@@ -139,14 +151,15 @@ WITHOUT_BFLOAT16 = """
 import sys, torch
 from model.hardware import Hardware
 from model.settings import ComputeSettings
-from model.training.rehearsal import MadeUpTokenizer
+from model.training.trials import SyntheticTokenizer
 from tests.model.networks import loss_and_gradient, trainer_of
 for precision in ("float32", "mixed"):
     hardware = Hardware.set_up(ComputeSettings(device="cpu"), precision)
-    print(hardware.dtype, loss_and_gradient(trainer_of("hierarchical", MadeUpTokenizer(400), hardware))[0])
+    print(hardware.dtype, loss_and_gradient(trainer_of("hierarchical", SyntheticTokenizer(400), hardware))[0])
 """
 
 
+@pytest.mark.slow
 def test_mixed_precision_works_on_a_processor_without_bfloat16():
     environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_BFLOAT16], cwd=ROOT, env=environment, text=True)

@@ -14,8 +14,7 @@ from pipelines.reading.slices import opened, plan
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings
 from tests.helpers import invented_sentences
-from tests.pipelines.test_books import parquet
-from tests.pipelines.test_stories import delimited
+from tests.pipelines.helpers import delimited, parquet, workbook
 
 SENTENCES = ["The café, it's said, was shut.", *invented_sentences(random.Random(0), 119)]
 DOCUMENTS = [SENTENCES[start : start + 3] for start in range(0, 120, 3)]
@@ -57,13 +56,17 @@ def read(tmp_path):
         delimited(WITH_IDS, lineterminator="\r"),
         delimited([["My export", ""], [], ["ID", "TEXT", ""], *WITH_IDS[1:]]),
         "sep=;\n" + delimited(WITH_IDS, delimiter=";", quoting=1).replace('";"', '"; "'),
+        delimited(WITH_IDS, delimiter="|"),
+        workbook(WITH_IDS),
+        gzip.compress(workbook(WITH_IDS)),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_short_documents_stay_apart_however_they_were_saved(read, content):
     assert read(content) == (list(map(str, range(40))), DOCUMENTS, {"documents (they hold several sentences)": 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slice_bytes", [10**9, 900, 170])
 def test_each_kind_of_evidence_however_the_file_is_sliced(read, slice_bytes):
     def taken(rows):
@@ -141,3 +144,8 @@ def test_a_bad_table_is_explained(read, content, message):
 @pytest.mark.parametrize("first_line", ["Contents\tPage", "Mind, Body, and Soul", "The Ferry"])
 def test_a_book_is_not_taken_for_a_table(read, first_line):
     assert read(f"{first_line}\n\n{TEXTS[0]}\n")[1] == [DOCUMENTS[0]]
+
+
+@pytest.mark.parametrize("line", ["| id | name |", "|id|name|", "Home | Text | About"])
+def test_a_markdown_table_or_a_menu_does_not_make_a_book_a_table(read, line):
+    assert read(f"{line}\n\n{TEXTS[0]}\n")[1] == [DOCUMENTS[0]]

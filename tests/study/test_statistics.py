@@ -5,8 +5,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from flows.report.claims import verdict
-from flows.report.exports import as_latex, as_markdown
-from flows.report.paired import compare_all, detectable_difference, holm, paired_p
+from flows.report.formats import as_latex, as_markdown
+from flows.report.statistics import compare_all, detectable_difference, holm, paired_p
 from model.evaluation.results import accuracy
 
 
@@ -27,6 +27,7 @@ def test_a_difference_that_one_seed_reverses_is_not_significant():
 
 
 @pytest.mark.parametrize("cases", [7, 60, 1871])
+@pytest.mark.slow
 def test_the_statistics_are_those_of_statsmodels(cases):
     draws = np.random.default_rng(cases).random((4, 1, cases))
     right = {"a": draws[0] < 0.6, "b": draws[1] < 0.65, "c": draws[2] < 0.9, "d": (draws[0] < 0.6) | (draws[3] < 0.02)}

@@ -1,0 +1,34 @@
+"""Multiplies large matrices with the library that is fastest on this processor."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+# PyTorch gives float32 matmuls to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as fast there.
+_PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def fast_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Returns `left @ right`, without a gradient. The right matrix may be transposed at no cost."""
+    if _PREFERS_ONEDNN and left.is_cpu and left.dtype == right.dtype == torch.float32:
+        # The operator is private, so a release of torch may drop it or change its arguments.
+        with suppress(AttributeError, RuntimeError):
+            return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    return left @ right
+
+
+class FastMatmulMode(TorchFunctionMode):
+    """Routes the linear layers of a third-party model through `fast_matmul`. This is for scoring, with no gradient."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.addmm and not kwargs:
+            bias, inputs, weight = args
+            return fast_matmul(inputs, weight).add_(bias)
+        if function is torch.nn.functional.linear and len(args) == 3:
+            inputs, weight, bias = args
+            outputs = fast_matmul(inputs, weight.T)
+            return outputs if bias is None else outputs.add_(bias)
+        return function(*args, **(kwargs or {}))

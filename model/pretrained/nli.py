@@ -1,0 +1,139 @@
+"""Scores endings with an NLI model, which reads the story as a premise and each ending as a hypothesis."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from torch import Tensor
+
+from common.cases import Case
+from common.errors import InputError
+from common.job import Config
+from model.evaluation.rules import continuations
+from model.evaluation.system import Scores, System, by_case
+from model.hardware import choose_device, compute_dtype
+from model.networks.matmul import FastMatmulMode
+from model.pretrained import deberta
+from model.pretrained.hub import HubModel
+from model.pretrained.loading import from_pretrained
+from model.pretrained.settings import NliSettings
+from model.settings import ComputeSettings
+
+LABELS = ("entailment", "neutral", "contradiction")
+MAX_TOKENS = 512
+BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+# The top two layers keep little more than the three labels, so an ending's state is taken from below them.
+LAYERS_ABOVE_STATE = 2
+
+
+class NliOutputs(NamedTuple):
+    """Holds a row for each ending."""
+
+    # In the order of LABELS.
+    logits: Tensor
+    # The mean hidden state of the ending's tokens.
+    states: Tensor
+
+
+def _nli_hub_model(job: Config) -> HubModel:
+    return HubModel("nli", job.section("nli", NliSettings).model)
+
+
+def check(job: Config, **_: object) -> None:
+    _label_columns(from_pretrained(transformers.AutoConfig, _nli_hub_model(job)), _nli_hub_model(job).name)
+
+
+def _label_columns(config: Any, model: str) -> list[int]:
+    columns = {name.lower(): column for column, name in config.id2label.items()}
+    if not columns.keys() >= set(LABELS):
+        raise InputError(
+            f"nli.model: {model} has the labels {', '.join(columns)}. Choose an inference model, or name its labels "
+            f"{', '.join(LABELS)} under id2label in its config.json."
+        )
+    return [columns[label] for label in LABELS]
+
+
+class Entailment(System):
+    """Prefers the ending that the story least contradicts, zero-shot."""
+
+    sees_parts = True
+
+    def __init__(self, job: Config) -> None:
+        super().__init__(job)
+        model, precision = _nli_hub_model(job), job.section("nli", NliSettings).precision
+        config = from_pretrained(transformers.AutoConfig, model)
+        self._columns = _label_columns(config, model.name)
+        self._device = choose_device(job.section("compute", ComputeSettings).device)
+        self._fast_path = deberta.is_deberta_v3(config)
+        if self._fast_path:
+            self._network = self._load(model, compute_dtype(self._device, precision))
+            self._fast_path = deberta.can_run(self._network)
+        if not self._fast_path:
+            self._network = self._load(model, torch.float32)
+        self._tokenizer = from_pretrained(transformers.AutoTokenizer, model, truncation_side="left")
+        self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
+        self.note, self.contaminated = model.provenance(), model.is_contaminated()
+
+    def _load(self, model: HubModel, dtype: torch.dtype) -> Any:
+        auto_class = transformers.AutoModelForSequenceClassification
+        return from_pretrained(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+
+    def score(self, cases: list[Case]) -> Scores:
+        entailment, neutral, contradiction = self.predict(cases).logits.double().log_softmax(1).T
+        by_rule = {
+            # A right ending adds something new, so it is neutral as often as it is entailed.
+            "consistency": (entailment + neutral) / 2 - contradiction,
+            "least-contradiction": -contradiction,
+            "entailment-less-contradiction": entailment - contradiction,
+            "most-entailment": entailment,
+        }
+        return {rule: by_case(scores.tolist(), cases) for rule, scores in by_rule.items()}
+
+    def truncates(self, case: Case) -> bool:
+        return any(pair.overflowing for pair in self._encoded([case]).encodings)
+
+    def _encoded(self, cases: list[Case]) -> Any:
+        premises, hypotheses = map(list, zip(*(pair for case in cases for pair in _pairs(case)), strict=True))
+        return self._tokenizer(
+            premises, hypotheses, truncation=True, max_length=self._max_tokens, split_special_tokens=True
+        )
+
+    @torch.no_grad()
+    def predict(self, cases: list[Case]) -> NliOutputs:
+        encoded = self._encoded(cases)
+        logits = torch.empty(len(encoded.encodings), len(LABELS))
+        states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
+        for batch in _batches(list(map(len, encoded.encodings)), BATCH_TOKENS.get(self._device.type, 1024)):
+            inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
+            # With the final separator token, so that even an empty ending has a state.
+            in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
+            with FastMatmulMode():
+                batch_logits, layers = self._forward(inputs)
+            logits[batch] = batch_logits[:, self._columns].cpu()
+            hidden = layers[max(0, len(layers) - 1 - LAYERS_ABOVE_STATE)].float().cpu()
+            states[batch] = (hidden * in_ending[..., None]).sum(1) / in_ending.sum(1, keepdim=True)
+        return NliOutputs(logits, states)
+
+    def _forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Returns the logits, and the hidden states of the embeddings and of each layer."""
+        if self._fast_path:
+            layers = deberta.hidden_states(self._network, inputs["input_ids"], inputs.get("token_type_ids"))
+            return deberta.logits(self._network, layers[-1]), layers
+        outputs = self._network(**inputs, output_hidden_states=True)
+        return outputs.logits, outputs.get("hidden_states") or outputs.decoder_hidden_states
+
+
+def _pairs(case: Case) -> Iterator[tuple[str, str]]:
+    """Yields a premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
+    for each in continuations(case) or [case.joined()]:
+        yield from ((" ".join(each.context) or case.lead_in, hypothesis) for hypothesis in each.endings)
+
+
+def _batches(lengths: list[int], max_tokens: int) -> Iterator[list[int]]:
+    """Yields the indices of batches of one length, so that nothing is padded and no score depends on its batch."""
+    for length, group in groupby(sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__):
+        same_length = torch.tensor(list(group))
+        count = min(len(same_length), -(-len(same_length) * length // max_tokens))
+        yield from (batch.tolist() for batch in same_length.tensor_split(count))

@@ -1,0 +1,43 @@
+"""Checks that the processes of a distributed run agree, and makes the loss of one retryable."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import distributed
+
+from common import files
+from common.errors import InputError, TransientError
+from model.hardware import Hardware
+
+
+def require_shared_folder(hardware: Hardware, work: str) -> None:
+    """Refuses ranks with different folders: only rank 0 writes, so their launchers would be left with nothing."""
+    if hardware.world_size == 1:
+        return
+    token = secrets.randbits(48)
+    if hardware.is_main:
+        files.write_bytes(f"{work}/meetings/{token}", b"")
+    first_token = hardware.all_gather(token)[0]
+    if not all(hardware.all_gather(files.exists(f"{work}/meetings/{first_token}"))):
+        raise InputError(
+            "The machines are not training in the same folder. Give each the same command, code and libraries, "
+            "and a --store that they all share."
+        )
+
+
+def require_same_step(hardware: Hardware, step: int) -> None:
+    steps = hardware.all_gather(step)
+    if len(set(steps)) > 1:
+        raise TransientError(f"The training processes found different checkpoints: of steps {steps}.")
+
+
+@contextmanager
+def retry_if_rank_lost() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # Gloo raises plain RuntimeErrors, which name its source files.
+        if isinstance(error, distributed.DistError) or "gloo" in str(error).lower():
+            raise TransientError(f"Another training process was lost ({str(error).splitlines()[0]})") from None
+        raise

@@ -1,0 +1,159 @@
+"""Removes what is not story from a book: front and back matter, headings, licences and publishers' notices."""
+
+import re
+from collections import Counter
+from itertools import takewhile
+
+from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
+from pipelines.segmenting.splitters import load_splitter
+
+_NUMBER = r"(?:\d+|[ivxlc]+|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)(?:-\w+)?)"
+_HEADING = re.compile(
+    rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])"
+    r"|(?:prologue|epilogue|the end)\W*$|\d{1,3}\.?$",
+    re.IGNORECASE,
+)
+_NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")
+_OPENING = re.compile(
+    r"[# ]*(?:(?:chapter|book|part) (?:1|i|one|the first)\b|prologue\W*$|(?:1|i|one)\.?$)", re.IGNORECASE
+)
+_BACK_MATTER = re.compile(
+    r"[# ]*(?:about the author|acknowledge?ments|(?:also|other (?:books|titles)) by\b.*)\W*$", re.I
+)
+_FRONT_MATTER = re.compile(
+    r"\b(?:prefa|foreword|introduct|notes?\b|contents|dedicat|acknowledg|reader|advertis|praise|about\b|synopsis)", re.I
+)
+# A sentence ends within it, and its last word is no title's.
+_BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
+HEADING_CHARACTERS = 120
+# Prose before the first chapter is a dedication or a motto if it is shorter.
+OPENING_CHARACTERS = 400
+# Front and back matter are looked for this far from a book's ends, as a share or in characters.
+MARGIN_SHARE, MARGIN_CHARACTERS = 0.05, 3000
+
+_LICENCE_MARK = re.compile(
+    r"^\W{0,9}(?:"
+    r"(?P<start>(?:START OF (?:THE|THIS) PROJECT GUTENBERG|END\W{0,3}THE SMALL PRINT).*(?:\n.{1,70}\*\*\*)?)"
+    r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# Past this many characters, what lies beyond a mark is another book and no licence.
+LONGEST_LICENCE = 50_000
+
+_PHRASES = (
+    "project gutenberg|smashwords|all rights reserved|isbn|http|www.|©|this ebook|this e-book|this etext|this e-text"
+    "|is a work of fiction|no part of this book|no part of this publication|resemblance to actual"
+    "|thank you for downloading|respecting the hard work|purchase an additional copy|purchase your own copy"
+    "|author's imagination|used fictitiously"
+).split("|")
+_NOTICE_PREFIXES = (
+    "copyright",
+    "produced by",
+    "published by",
+    "first published",
+    "printed in",
+    "cover ",
+    "transcriber's",
+)
+# A phrase within a word is no notice: "Awww." has no web address.
+_PHRASE = re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, _PHRASES))})", re.IGNORECASE)
+_NOTICE_START = re.compile(
+    r"(?i:copyright|first published|cover (?:art|design)|transcriber's note)|(?i:(?:produced|published) by|printed in)"
+    r" (?:the )?[A-Z\d]"
+)
+
+
+def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+    """Returns a whole book's paragraphs from its first chapter to its last."""
+    reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
+    start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
+    start -= _untitled_opening(paragraphs[:start])
+    tail = range(
+        max(len(paragraphs) - _within(paragraphs[::-1], reach), len(paragraphs) // 2 + 1, start),
+        len(paragraphs),
+    )
+    end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
+    dropped["front or back matter"] += start + len(paragraphs) - end
+    return without_headings(paragraphs[start:end], dropped)
+
+
+def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+    """Returns the paragraphs with a break in place of each heading and notice."""
+    paragraphs = without_notices(paragraphs, dropped)
+    kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
+    dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
+    return kept
+
+
+def _within(paragraphs: Paragraphs, characters: float) -> int:
+    for count, paragraph in enumerate(paragraphs):
+        if (characters := characters - len(paragraph)) < 0:
+            return count
+    return len(paragraphs)
+
+
+def _opens_story(paragraphs: Paragraphs) -> bool:
+    """Returns whether these start with the first chapter's heading and then prose, unlike a table of contents."""
+    heading, *following = paragraphs
+    is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
+    return bool(is_first) and any(without_headings(following, Counter()))
+
+
+def _untitled_opening(front: Paragraphs) -> int:
+    """Returns how many of the last paragraphs before the first chapter are an untitled prologue."""
+    prose = list(takewhile(lambda paragraph: is_finished(paragraph) and not _is_heading(paragraph), reversed(front)))
+    titles = [paragraph for paragraph in front if len(paragraph) < HEADING_CHARACTERS // 2]
+    is_long = sum(map(len, without_notices(prose, Counter()))) >= OPENING_CHARACTERS
+    return len(prose) if is_long and not any(map(_FRONT_MATTER.search, titles)) else 0
+
+
+def _is_heading(paragraph: str) -> bool:
+    if paragraph.lower() == paragraph.upper():  # No letters: a row of stars, a page number.
+        return True
+    if paragraph[0] in "\"'":
+        return False
+    short = len(paragraph) < HEADING_CHARACTERS
+    if paragraph.isupper() or (short and (_HEADING.match(paragraph) or _NUMERAL.match(paragraph))):
+        return True
+    if is_finished(paragraph) or paragraph[-1] in ",;\"'":
+        return False
+    if short:
+        return not _BROKEN_OFF.search(paragraph)
+    return ". " not in paragraph or paragraph[-1].isdigit()
+
+
+def without_licence(text: str, dropped: Counter[str]) -> str:
+    """Returns the text between Project Gutenberg's markers, if it has them. That may be several books."""
+    if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
+        return text
+    kept, position, has_ended = [], 0, False
+    for mark in [*_LICENCE_MARK.finditer(text), None]:
+        part = text[position : mark.start() if mark else None]
+        is_header = mark is not None and bool(mark["start"])
+        if (has_ended or is_header) and len(part) <= LONGEST_LICENCE:
+            dropped["licence"] += sum(bool(line.strip()) for line in part.splitlines())
+        else:
+            kept.append(part)
+        if mark:
+            position, has_ended = mark.end(), not is_header
+    return "\n\n\n#\n\n\n".join(kept)
+
+
+def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+    """Drops each paragraph that is mostly notice, and from any other only the notice's sentences."""
+    kept: Paragraphs = []
+    for paragraph in paragraphs:
+        lower = paragraph.lower()
+        if not lower.startswith(_NOTICE_PREFIXES) and not any(map(lower.__contains__, _PHRASES)):
+            kept.append(paragraph)
+            continue
+        sentences = load_splitter("fast")(paragraph)
+        story = [
+            BREAK if _PHRASE.search(sentence) or _NOTICE_START.match(sentence) else sentence for sentence in sentences
+        ]
+        if BREAK not in story:
+            kept.append(paragraph)
+        else:
+            dropped["notice"] += 1
+            kept += [BREAK] if story.count(BREAK) > len(story) / 2 else story
+    return kept
