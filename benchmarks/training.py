@@ -17,7 +17,7 @@ from benchmarks.steps import TimedTraining, peak_gflops
 from common import files
 from common.job import Job
 from flows.config.request import Request
-from flows.engine.jobs import follow, start_worker
+from flows.engine.jobs import start_worker, stream_events
 from model.data.batches import Batcher
 from model.data.chains import Chain, ChainStream, PairSource, sources_in
 from model.data.loader import Loader, StepData
@@ -70,7 +70,7 @@ def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float
 
     def train() -> None:
         with start_worker(job) as worker:
-            follow(worker, lambda event: None)
+            stream_events(worker, lambda event: None)
 
     return cost_of_children(train).megabytes
 

@@ -1,4 +1,4 @@
-"""A case, and the rules that every command shares for choosing an ending and for marking that choice."""
+"""A case, and the rules that every command shares for choosing an ending and for grading that choice."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ ACC, ACC_NORM = HARNESS_RULES = "acc", "acc_norm"
 
 
 class Case(NamedTuple):
-    """A story with two or more endings. The answer travels apart, so that no scorer can see it."""
+    """A story with two or more endings. Its answer is stored separately, so that no scorer can see it."""
 
     id: str
     context: list[str]
@@ -64,7 +64,7 @@ def choose(case: Case, scores: Sequence[float]) -> int:
     return case.endings.index(max(best, key=draw) if best[1:] else best[0]) + 1
 
 
-def right_choices(case: Case, answer: int) -> list[int]:
+def correct_choices(case: Case, answer: int) -> list[int]:
     """Returns every place of the right ending's text, since a case may list that more than once."""
     return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
 

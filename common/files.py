@@ -100,7 +100,7 @@ def write_bytes(url: str, data: bytes) -> None:
     """Writes the file atomically."""
     filesystem, path = locate(url)
     if is_local(url):
-        _write_whole(path, lambda partial: partial.write_bytes(data))
+        _write_atomic(path, lambda partial: partial.write_bytes(data))
     else:
         filesystem.pipe_file(path, data)
 
@@ -109,14 +109,14 @@ def copy(source: str, target: str) -> None:
     """Copies atomically, from a disk or within one file system."""
     (_, source_path), (filesystem, target_path) = locate(source), locate(target)
     if is_local(target):
-        _write_whole(target_path, lambda partial: shutil.copyfile(source_path, partial))
+        _write_atomic(target_path, lambda partial: shutil.copyfile(source_path, partial))
     elif is_local(source):
         filesystem.put_file(source_path, target_path)
     else:
         filesystem.cp_file(source_path, target_path)
 
 
-def _write_whole(path: str, write: Callable[[Path], object]) -> None:
+def _write_atomic(path: str, write: Callable[[Path], object]) -> None:
     partial = Path(f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:

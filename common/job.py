@@ -14,9 +14,9 @@ WORK = "work"
 CHECKSUMS = f"{WORK}/checksums"
 # The training curves, the best held-out weights and the last checkpoint. They depend on how training was monitored,
 # so they are kept beside an artifact's outputs but are no part of its digest.
-EXTRAS = LOGS, BEST, RESUME = "logs", "best", "resume"
+AUXILIARY_FOLDERS = LOGS, BEST, RESUME = "logs", "best", "resume"
 # Outputs that hold the names of the user's files. Later stages' keys leave them out, so a new name retrains nothing.
-NAMING_FILES = FILE_NAMES, DOCUMENTS = "files.json", "documents.parquet"
+PROVENANCE_FILES = FILE_NAMES, DOCUMENTS = "files.json", "documents.parquet"
 
 
 class RawFile(TypedDict):

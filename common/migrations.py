@@ -52,12 +52,13 @@ FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
     "finetune": _MISSCALED_LOSSES,
     # This code also took a lead-in or a question for a sentence of the story.
     "cloze": _WHOLE_SENTENCE_FINGERPRINTS,
-    # These truncated long text, and broke ties by spelling.
+    # These truncated long text.
     "fit": {
         "model/evaluation/neural.py": ("cf5b3642c18efc50",),
         "model/baselines/cnn.py": ("a98a524e5c33e88c",),
         "model/baselines/cai.py": ("69d16bc9f877ad59",),
     },
+    # This broke ties by spelling.
     "evaluate": {"model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
 }
 
@@ -78,7 +79,8 @@ def upgrade_run(stored: Json, url: str) -> Json:
         # 04cec82 recorded no command, preset, settings or outcome.
         last_stage = next(reversed(stored.get("artifacts", {})), "no stage")
         unknown = {"command_line": f"(not recorded; up to {last_stage})", "outcome": "ended" if stored["ended"] else ""}
-        return unknown | stored | {"changed": upgrade_settings(stored.get("changed", {}))}
+        renamed = {"changed": upgrade_settings(stored.get("changed", {})), "external": stored.get("borrowed", {})}
+        return unknown | stored | renamed
     return stored
 
 
@@ -94,11 +96,15 @@ def upgrade_settings(stored: Json) -> Json:
     """Returns settings under today's keys. Today's settings are returned unchanged."""
     upgraded = {}
     for key, value in stored.items():
-        for old, new in _V1_KEYS.items():
-            key = key.replace(old, new)
-        key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", key)  # In a report's manifest.
+        key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", current_key(key))  # A report's.
         upgraded[key] = _V1_SCORERS.get(value, value) if key.rpartition(".")[2] == "scorer" else value
     return upgraded
+
+
+def current_key(key: str) -> str:
+    """Returns today's name of a setting, which may be one of a system's overrides."""
+    system, separator, name = key.rpartition(".set.")
+    return system + separator + _V1_KEYS.get(name, name)
 
 
 def upgrade_predictions(table: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Requests side by side: a remote store answers each in tens of milliseconds, and thousands a second."""
+"""Concurrent requests: a remote store answers each in tens of milliseconds, and thousands a second."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

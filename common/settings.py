@@ -23,8 +23,8 @@ _KINDS = {
 class Setting:
     default: Any
     doc: str
-    least: float | None = None
-    most: float | None = None
+    minimum: float | None = None
+    maximum: float | None = None
     choices: tuple[str, ...] = ()
     # Besides the choices, it may name a user's `file.py:Class`.
     or_class: bool = False
@@ -35,7 +35,7 @@ class Setting:
     def kind(self) -> type:
         return type(self.default)
 
-    def unmet_rule(self, value: Any) -> str | None:
+    def unmet_requirement(self, value: Any) -> str | None:
         """Returns what the value must be, or None if it is valid."""
         kinds = (int, float) if self.kind is float else (self.kind,)
         if not any(type(value) is kind for kind in kinds) or (isinstance(value, float) and not math.isfinite(value)):
@@ -48,10 +48,10 @@ class Setting:
         return f"one of {', '.join(choices)}"
 
     def _unmet_range(self, number: float) -> str | None:
-        if self.least is not None and number < self.least:
-            return f"at least {self.least}"
-        if number > (most := self.most or LARGEST[self.kind]):
-            return f"at most {most:,}"
+        if self.minimum is not None and number < self.minimum:
+            return f"at least {self.minimum}"
+        if number > (maximum := self.maximum or LARGEST[self.kind]):
+            return f"at most {maximum:,}"
         return None
 
 

@@ -1,4 +1,4 @@
-"""The one spelling in which text reaches a tokenizer, is matched with other text, or is printed."""
+"""Normalises text for a tokenizer, for matching, and for printing."""
 
 import re
 

@@ -22,12 +22,12 @@ from common.redaction import redact
 from flows.config.request import Request
 from flows.engine.progress import Terminal
 from flows.engine.runner import Runner, start_run
-from flows.server.local import FOLDER_VARIABLE, any_server
+from flows.server.local import WORKDIR_ENV, ensure_server
 from flows.server.tracking import Tracker
 
 # Prefect stores a flow's parameters, so `run_flow` passes the request with its credentials in this way.
 _LOCAL_REQUEST: ContextVar[Request | None] = ContextVar("local_request", default=None)
-Many = list[str] | str | None
+StrOrList = list[str] | str | None
 Assignments = dict[str, Any] | list[str] | str | None
 
 
@@ -37,17 +37,17 @@ def _run_name() -> str:
 
 @flow(name="full-pipeline", flow_run_name=_run_name, persist_result=False)
 def full_pipeline(
-    stages: Many = None,
+    stages: StrOrList = None,
     data: str | None = None,
     preset: str | None = None,
     config: str | None = None,
     set: Assignments = None,
     store: str = "artifacts",
     runner: str | None = None,
-    force: Many = None,
+    force: StrOrList = None,
     only: bool = False,
     use: Assignments = None,
-    beam_options: Many = None,
+    beam_options: StrOrList = None,
     image: str | None = None,
     name: str | None = None,
 ) -> dict[str, str]:
@@ -56,7 +56,7 @@ def full_pipeline(
     The parameters are the options of `storycloze run`.
     """
     # A worker starts a flow in a temporary folder, which is not what a relative path means.
-    os.chdir(os.environ.get(FOLDER_VARIABLE) or ".")
+    os.chdir(os.environ.get(WORKDIR_ENV) or ".")
     request = _LOCAL_REQUEST.get() or Request(
         stages=_listed(stages),
         data=data,
@@ -74,10 +74,10 @@ def full_pipeline(
     )
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with (
-        _without_credentials(),
+        _redact_errors(),
         Terminal("checking the input") as terminal,
         Tracker(terminal) as tracker,
-        start_run(request, partial(tracker.listen, "checks")) as run,
+        start_run(request, partial(tracker.listen, "run")) as run,
     ):
         futures: dict[str, PrefectFuture] = {}
         for stage in run.plan.stages:
@@ -93,7 +93,7 @@ def full_pipeline(
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
-    with _without_credentials():
+    with _redact_errors():
         ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
     if not (artifact := runner.artifacts.get(name)):
         return Completed(name="Skipped")
@@ -105,7 +105,7 @@ def run_flow(request: Request) -> dict[str, str]:
     """Runs the flow in this process, and returns the folder of each stage's artifact."""
     _LOCAL_REQUEST.set(request)
     try:
-        with any_server():
+        with ensure_server():
             return full_pipeline(**request.flow_parameters())
     finally:
         _LOCAL_REQUEST.set(None)
@@ -118,7 +118,7 @@ def _listed(value: Assignments) -> list[str]:
 
 
 @contextmanager
-def _without_credentials() -> Iterator[None]:
+def _redact_errors() -> Iterator[None]:
     """Redacts errors, since Prefect logs those that pass through it."""
     try:
         yield

@@ -102,7 +102,7 @@ def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, 
             )
         settings = NetworkSettings(**config["network"])
         for name, declared in settings_of(NetworkSettings).items():
-            if wanted := declared.unmet_rule(getattr(settings, name)):
+            if wanted := declared.unmet_requirement(getattr(settings, name)):
                 raise ValueError(f"{name} must be {wanted}")
         if is_user_class(settings.architecture) and file_of(settings.architecture) not in (trusted or {}):
             raise InputError(

@@ -40,7 +40,7 @@ class Hardware:
         dtype = compute_dtype(device, precision)
         if compute.threads:
             torch.set_num_threads(compute.threads)
-        # Denormal numbers, which saturated gates breed, are many times slower on a CPU.
+        # Denormal numbers, which saturated gates produce, are many times slower on a CPU.
         torch.set_flush_denormal(True)
         if device.type == "cuda":
             torch.cuda.set_device(device)

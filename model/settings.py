@@ -20,11 +20,11 @@ MAX_WIDTH, MAX_LAYERS = 2**16, 1000
 
 @dataclass(frozen=True)
 class BpeSettings:
-    vocab_size: int = setting(2000, "Number of tokens, 256 of them single bytes.", least=300, most=10**9)
-    sample_sentences: int = setting(500_000, "The most sentences to train the tokenizer on.", least=1)
+    vocab_size: int = setting(2000, "Number of tokens, 256 of them single bytes.", minimum=300, maximum=10**9)
+    sample_sentences: int = setting(500_000, "The most sentences to train the tokenizer on.", minimum=1)
     use_stories: bool = setting(True, "Draw up to half of the sample from ROCStories.")
     lowercase: bool = setting(True, "Fold case, as BookCorpus does.")
-    seed: int = setting(0, "Seed of the sample.", least=0)
+    seed: int = setting(0, "Seed of the sample.", minimum=0)
     words: bool = setting(False, "Instead of subwords, the commonest words that occur three times in the stories.")
 
 
@@ -36,12 +36,12 @@ class NetworkSettings:
         choices=tuple(ARCHITECTURES),
         or_class=True,
     )
-    embedding: int = setting(128, "Width of the tied embedding.", least=1, most=MAX_WIDTH)
-    hidden: int = setting(128, "Width of the decoder and the document encoder.", least=1, most=MAX_WIDTH)
-    sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", least=1, most=MAX_WIDTH)
-    sentence_layers: int = setting(1, "Layers in the sentence encoder.", least=1, most=MAX_LAYERS)
-    document_layers: int = setting(1, "Layers in the document encoder.", least=1, most=MAX_LAYERS)
-    decoder_layers: int = setting(1, "Layers in the decoder.", least=1, most=MAX_LAYERS)
+    embedding: int = setting(128, "Width of the tied embedding.", minimum=1, maximum=MAX_WIDTH)
+    hidden: int = setting(128, "Width of the decoder and the document encoder.", minimum=1, maximum=MAX_WIDTH)
+    sentence_hidden: int = setting(64, "Width of each direction of the sentence encoder.", minimum=1, maximum=MAX_WIDTH)
+    sentence_layers: int = setting(1, "Layers in the sentence encoder.", minimum=1, maximum=MAX_LAYERS)
+    document_layers: int = setting(1, "Layers in the document encoder.", minimum=1, maximum=MAX_LAYERS)
+    decoder_layers: int = setting(1, "Layers in the decoder.", minimum=1, maximum=MAX_LAYERS)
     attention: bool = setting(True, "Attend over the context (equation 5); otherwise take its mean.")
     output_bias: bool = setting(True, "Add a learned bias to each token's logit. Not in the paper.")
     normalise: bool = setting(True, "Layer-normalise sentence vectors. Not in the paper.")
@@ -49,65 +49,73 @@ class NetworkSettings:
     repeat_bonus: bool = setting(
         False, "Learn a bonus for the context's own tokens, and score without it. Not in the paper."
     )
-    embedding_dropout: float = setting(0.1, "Dropout on embeddings.", least=0, most=0.99)
-    dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", least=0, most=0.99)
-    max_tokens: int = setting(128, "The most tokens of a sentence in training and generating.", least=2, most=10**5)
+    embedding_dropout: float = setting(0.1, "Dropout on embeddings.", minimum=0, maximum=0.99)
+    dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", minimum=0, maximum=0.99)
+    max_tokens: int = setting(
+        128, "The most tokens of a sentence in training and generating.", minimum=2, maximum=10**5
+    )
     options: dict[str, Any] = setting({}, "Keyword arguments for a network of your own.")
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: int = setting(100, "Optimizer steps, warm-up included.", least=0)
-    batch_pairs: int = setting(160, "A step takes whole chains until it has this many pairs.", least=1, most=10**7)
+    steps: int = setting(100, "Optimizer steps, warm-up included.", minimum=0)
+    batch_pairs: int = setting(160, "A step takes whole chains until it has this many pairs.", minimum=1, maximum=10**7)
     accumulation: int = setting(
-        1, "Micro-batches per process in each optimizer step.", least=1, most=10**5, operational=True
+        1, "Micro-batches per process in each optimizer step.", minimum=1, maximum=10**5, operational=True
     )
     optimizer: str = setting("adamw", "The optimizer.", choices=("adamw", "adadelta", "muon"))
-    learning_rate: float = setting(8e-3, "The peak learning rate, at the end of warm-up.", least=0)
-    warmup_steps: int = setting(20, "Steps over which the learning rate rises.", least=0)
-    decay: float = setting(1.0, "The last fraction of steps, over which the learning rate falls to 0.", least=0, most=1)
-    weight_decay: float = setting(0.0, "Decoupled weight decay of AdamW and Muon.", least=0)
-    l1: float = setting(0.0, "Weight of the L1 penalty.", least=0)
-    l2: float = setting(0.0, "Weight of the L2 penalty.", least=0)
-    clip: float = setting(5.0, "Largest gradient norm; 0 for no limit.", least=0)
+    learning_rate: float = setting(8e-3, "The peak learning rate, at the end of warm-up.", minimum=0)
+    warmup_steps: int = setting(20, "Steps over which the learning rate rises.", minimum=0)
+    decay: float = setting(
+        1.0, "The last fraction of steps, over which the learning rate falls to 0.", minimum=0, maximum=1
+    )
+    weight_decay: float = setting(0.0, "Decoupled weight decay of AdamW and Muon.", minimum=0)
+    l1: float = setting(0.0, "Weight of the L1 penalty.", minimum=0)
+    l2: float = setting(0.0, "Weight of the L2 penalty.", minimum=0)
+    clip: float = setting(5.0, "Largest gradient norm; 0 for no limit.", minimum=0)
     token_weights: str = setting(
         "sum",
         "How a target's token losses add up: equation 3, their mean, or equation 6, 10 or 11.",
         choices=("sum", "mean", "learned", "geometric", "arithmetic"),
     )
     sentence_weights: bool = setting(False, "Learn weights over a chain's targets (equation 7).")
-    anchor: float = setting(10.0, "Pull of learned weights towards uniform; 0 is the paper's loss.", least=0)
+    anchor: float = setting(10.0, "Pull of learned weights towards uniform; 0 is the paper's loss.", minimum=0)
     no_context_share: float = setting(
-        0.0, "Fraction of chains whose last target is also trained with no context.", least=0, most=1
+        0.0, "Fraction of chains whose last target is also trained with no context.", minimum=0, maximum=1
     )
-    max_context: int = setting(20, "The most context sentences that a target sees.", least=1, most=20)
+    max_context: int = setting(20, "The most context sentences that a target sees.", minimum=1, maximum=20)
     endings_only: bool = setting(False, "Train on each chain's last target alone.")
-    negatives: int = setting(0, "Negatives sampled for each true target; for a `discriminator`.", least=0, most=10**5)
+    negatives: int = setting(
+        0, "Negatives sampled for each true target; for a `discriminator`.", minimum=0, maximum=10**5
+    )
     precision: str = setting(
         "auto", "`auto` is mixed on a GPU or a CPU with bfloat16.", choices=("auto", "float32", "mixed")
     )
-    seed: int = setting(0, "Seed of the initial weights, the data order and dropout.", least=0)
-    heldout_pairs: int = setting(2000, "Held-out pairs behind each perplexity.", least=1)
+    seed: int = setting(0, "Seed of the initial weights, the data order and dropout.", minimum=0)
+    heldout_pairs: int = setting(2000, "Held-out pairs behind each perplexity.", minimum=1)
     continue_from: str = setting(
         "", "A finished model to train further, whose content is in the key; `steps` is the total.", operational=True
     )
-    log_steps: int = setting(20, "Steps between points of the loss curve.", least=1, operational=True)
-    heldout_steps: int = setting(50, "Steps between held-out evaluations.", least=1, operational=True)
-    checkpoint_steps: int = setting(1000, "Steps between checkpoints.", least=1, operational=True)
-    checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", least=1, operational=True)
+    log_steps: int = setting(20, "Steps between points of the loss curve.", minimum=1, operational=True)
+    heldout_steps: int = setting(50, "Steps between held-out evaluations.", minimum=1, operational=True)
+    checkpoint_steps: int = setting(1000, "Steps between checkpoints.", minimum=1, operational=True)
+    checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", minimum=1, operational=True)
 
 
 @dataclass(frozen=True)
 class EvaluateSettings:
-    generated: int = setting(500, "Cases for which an ending is generated, for BLEU.", least=0)
-    explained: int = setting(10_000, "Cases of each set whose token weights and attention the report shows.", least=0)
+    generated: int = setting(500, "Cases for which an ending is generated, for BLEU.", minimum=0)
+    explained: int = setting(10_000, "Cases of each set whose token weights and attention the report shows.", minimum=0)
 
 
 @dataclass(frozen=True)
 class ComputeSettings:
     device: str = setting("auto", "Where networks run.", choices=("auto", "cpu", "cuda"), operational=True)
-    threads: int = setting(0, "CPU threads of a training process; 0 for all.", least=0, most=1024, operational=True)
-    processes: int = setting(0, "Training processes; 0 for one on each GPU.", least=0, most=1024, operational=True)
-    side_by_side: int = setting(1, "Training stages that may run at once.", least=1, operational=True)
+    threads: int = setting(
+        0, "CPU threads of a training process; 0 for all.", minimum=0, maximum=1024, operational=True
+    )
+    processes: int = setting(0, "Training processes; 0 for one on each GPU.", minimum=0, maximum=1024, operational=True)
+    side_by_side: int = setting(1, "Training stages that may run at once.", minimum=1, operational=True)
     torchrun: tuple[str, ...] = setting((), "Options for torchrun, to train on several machines.", operational=True)
     image: str = setting("", "A Docker image to train in; the same as `--image`.", operational=True)

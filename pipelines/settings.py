@@ -11,7 +11,7 @@ NUMBERINGS = ("auto", "0/1", "1/2", "text")
 class CorpusSettings:
     path: str = setting("", "A file, folder, glob or URL, or `none`; by default `NAME/` in `--data`.", operational=True)
     kind: str = setting("books", "Which readers and cleaning it gets.", choices=("books", "wikipedia"))
-    weight: float = setting(1.0, "Multiplies its natural share of pretraining.", least=0)
+    weight: float = setting(1.0, "Multiplies its natural share of pretraining.", minimum=0)
     rows: str = setting("auto", "What a table's rows are.", choices=("auto", "documents", "sentences"))
     column: str = setting("text", "The column of a table that holds the prose.")
 
@@ -32,23 +32,23 @@ class SetSettings:
 @dataclass(frozen=True)
 class SegmentSettings:
     splitter: str = setting("fast", "`fast`, `sentencizer`, `senter`, or a spaCy model's name or folder.")
-    slice_megabytes: float = setting(16.0, "Input in one work item; a quarter of it if compressed.", least=0.001)
+    slice_megabytes: float = setting(16.0, "Input in one work item; a quarter of it if compressed.", minimum=0.001)
 
 
 @dataclass(frozen=True)
 class PairsSettings:
-    min_words: int = setting(4, "Shorter sentences are no targets, but still serve as context.", least=1)
-    max_words: int = setting(60, "Longer sentences are no targets, but still serve as context.", least=1)
-    max_context: int = setting(20, "The most sentences in a context.", least=1, most=20)
-    heldout: float = setting(0.01, "Share of each source's text held out.", least=0, most=0.5)
-    similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", least=0.3, most=1)
-    seed: int = setting(0, "Seed of the chains' offsets and of the held-out choice.", least=0)
+    min_words: int = setting(4, "Shorter sentences are no targets, but still serve as context.", minimum=1)
+    max_words: int = setting(60, "Longer sentences are no targets, but still serve as context.", minimum=1)
+    max_context: int = setting(20, "The most sentences in a context.", minimum=1, maximum=20)
+    heldout: float = setting(0.01, "Share of each source's text held out.", minimum=0, maximum=0.5)
+    similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", minimum=0.3, maximum=1)
+    seed: int = setting(0, "Seed of the chains' offsets and of the held-out choice.", minimum=0)
 
 
 @dataclass(frozen=True)
 class StoriesSettings:
-    heldout: float = setting(0.01, "Share of the stories held out.", least=0, most=0.5)
-    seed: int = setting(0, "Seed of the held-out choice.", least=0)
+    heldout: float = setting(0.01, "Share of the stories held out.", minimum=0, maximum=0.5)
+    seed: int = setting(0, "Seed of the held-out choice.", minimum=0)
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class BeamSettings:
     workers: int = setting(
         0,
         "Local worker processes; 0 for up to one on each core, by the size of the input.",
-        least=0,
-        most=1024,
+        minimum=0,
+        maximum=1024,
         operational=True,
     )
     options: tuple[str, ...] = setting((), "Further Beam options, such as `--region=us-east1`.", operational=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from flows.server.local import free_port
+from flows.server.local import available_port
 from tests.helpers import BIN, wait_for
 
 
@@ -94,7 +94,7 @@ def started(*arguments, **options):
 
 @contextmanager
 def storycloze_serve(folder):
-    port = free_port()
+    port = available_port()
     with started("serve", "--port", str(port), cwd=folder, stdout=subprocess.PIPE) as process:
         try:
             assert f"http://127.0.0.1:{port}" in process.stdout.readline()

@@ -10,7 +10,8 @@ from flows.cli.options import log, show
 def gc(
     yes: Annotated[bool | None, Option("--yes/--dry-run", help="Remove without asking, or only list.")] = None,
     keep: Annotated[
-        int | None, Option(min=0, metavar="N", help="Also drop the unnamed runs of all but the latest N commands.")
+        int | None,
+        Option(min=0, metavar="N", help="Also drop unnamed runs, except those of the latest N configurations."),
     ] = None,
     forget: Annotated[list[str] | None, Option(metavar="NAME", help="Also drop the runs of this name or id.")] = None,
     store: options.StoreUrl = options.DEFAULT_STORE,
@@ -29,7 +30,7 @@ def gc(
         kept = f" (leaving your {', '.join(garbage.user_files)})" if garbage.user_files else ""
         show(f"{garbage.size / 1e6:10,.1f} MB  {garbage.reason}{kept}  {garbage.folder}")
     if not found:
-        log("Nothing to remove.")
+        log("Nothing to remove. A named run keeps its artifacts until you give --forget NAME.")
     elif yes or (yes is None and sys.stdin.isatty() and confirm("Remove these?", err=True)):
         removed = sum(map(collector.remove, found))
         log("Removed." if removed == len(found) else f"Removed {removed}. A new run needs the others.")

@@ -2,7 +2,7 @@ from typer import Context
 
 from common.redaction import redact
 from flows.cli import options
-from flows.cli.options import request_from, show, show_json
+from flows.cli.options import log, request_from, show, show_json
 
 
 def status(
@@ -20,6 +20,7 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show what is cached, what would run, and why."""
+    from flows.engine.cache_miss import ADOPTABLE
     from flows.engine.plan import Plan
 
     rows = [
@@ -31,3 +32,5 @@ def status(
     else:
         width = max(len(row["stage"]) for row in rows)
         show("\n".join("{stage:<{width}}  {state:<8} {reason}".format(**row, width=width) for row in rows))
+        if any(row["reason"].startswith(ADOPTABLE) for row in rows):
+            log("Run `storycloze adopt` first: the stages after those that it reuses may then be reused too.")

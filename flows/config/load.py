@@ -11,6 +11,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.migrations import current_key
 from common.redaction import remember_secrets
 from common.settings import settings_of
 from flows.config.schema import BUILT_IN_PATHS, FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, setting_for
@@ -108,7 +109,7 @@ def _checked(key: str, value: Any, origin: str) -> Any:
         value = tuple(value)
     elif declared.kind is int and isinstance(value, float) and value.is_integer():
         value = int(value)
-    if wanted := declared.unmet_rule(value):
+    if wanted := declared.unmet_requirement(value):
         raise InputError(f"{origin}: {key} must be {wanted}, not {value!r}.")
     try:
         json.dumps(value, allow_nan=False)
@@ -118,7 +119,9 @@ def _checked(key: str, value: Any, origin: str) -> Any:
 
 
 def _hint_for_unknown(key: str) -> str:
-    table, weights = key.partition(".")[0], [f"corpora.{name}.weight" for name in ("wikipedia", "books")]
+    table = key.partition(".")[0]
+    if current_key(key) != key:
+        return f"Set {current_key(key)}."
     if key in BUILT_IN_PATHS:
         return f"Set {BUILT_IN_PATHS[key]}."
     if row := ROW_KEY.fullmatch(key):
@@ -130,4 +133,4 @@ def _hint_for_unknown(key: str) -> str:
     if table in TABLES:
         return f"Write it as {table}.NAME.FIELD, with a name of lower-case letters, digits, dashes and underscores."
     in_rows = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]
-    return f"Did you mean {nearest(key, [*FIELDS, *weights, *in_rows])}?"
+    return f"Did you mean {nearest(key, [*FIELDS, *in_rows])}?"

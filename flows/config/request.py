@@ -45,7 +45,7 @@ class Request:
         return list(self.stages or ["report"])
 
     @property
-    def names_a_run(self) -> bool:
+    def selects_artifacts(self) -> bool:
         """Returns whether any option says which artifacts are meant, and not only where work runs."""
         choosing = [assignment for assignment in self.set if not assignment.startswith(("compute.", "beam."))]
         return bool(self.data or self.preset or self.config or self.use or choosing)

@@ -44,7 +44,7 @@ class ReportSettings:
 @dataclass(frozen=True)
 class StudySettings:
     systems: tuple[str, ...] = setting((), "The systems to show; by default all.")
-    seeds: int = setting(1, "How many times each network is trained, for `report` too.", least=1, most=100)
+    seeds: int = setting(1, "How many times each network is trained, for `report` too.", minimum=1, maximum=100)
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,10 @@ def _merged(base: Settings, changes: Settings) -> Settings:
 def _declaration(name: str, fields: Settings) -> SystemSettings:
     declared = SystemSettings(**(fields if "scorer" in fields else NEURAL | fields))
     if declared.scorer not in SCORERS and not is_user_class(declared.scorer):
-        raise InputError(f"systems.{name}.scorer: there is no scorer {declared.scorer!r}. Give it as file.py:Class.")
+        raise InputError(
+            f"systems.{name}.scorer: there is no scorer {declared.scorer!r}. Give it as file.py:Class, "
+            f"or choose from {', '.join(SCORERS)}."
+        )
     if unknown := [section for section in declared.reads if section not in SECTIONS]:
         raise InputError(
             f"systems.{name}.reads: there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}."

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from common import files, migrations
-from common.job import EXTRAS, FILE_NAMES, WORK
+from common.job import AUXILIARY_FOLDERS, FILE_NAMES, WORK
 from common.parallel import for_each
 from common.tables import read_table
 from flows.config.request import Request
@@ -33,7 +33,7 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
     plan = runner.plan
     _, artifact, reason = plan.status(stage, runner.artifacts)
     if artifact:
-        runner.keep(stage, artifact)
+        runner.record_artifact(stage, artifact)
         return "cached"
     recipe = plan.recipe(stage, runner.artifacts)
     if not (old := find_adoptable(plan.store, stage, recipe)):
@@ -55,10 +55,10 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
 
     if stage.role == "pairs" and FILE_NAMES not in old.recipe.files:
         files.write_json(f"{folder}/{FILE_NAMES}", names_by_corpus(plan.job(stage, runner.artifacts, folder)))
-    for_each(partial(_copy, old.folder, folder), [*old.recipe.files, *_names_within(old.folder, EXTRAS)])
+    for_each(partial(_copy, old.folder, folder), [*old.recipe.files, *_names_within(old.folder, AUXILIARY_FOLDERS)])
     adopted = [*old.recipe.adopted, _adoption_record(old, recipe)]
     manifest = replace(old.recipe, **recipe.recipe_fields(), adopted=adopted, run=runner.run.name)
-    runner.keep(stage, plan.store.commit(folder, manifest))
+    runner.record_artifact(stage, plan.store.commit(folder, manifest))
     return f"adopted {files.name_of(old.folder)} ({changes})"
 
 
@@ -91,7 +91,7 @@ def _copy_checkpoint(old: Adoptable, recipe: Recipe, folder: str) -> None:
     files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
     files.write_json(f"{folder}/{ADOPTED}", [*before, _adoption_record(old, recipe)])
     # The furthest checkpoint comes last, so that an interrupted adoption is not taken for done.
-    for name in _names_within(old.folder, (*EXTRAS, f"{WORK}/checkpoints")):
+    for name in _names_within(old.folder, (*AUXILIARY_FOLDERS, f"{WORK}/checkpoints")):
         _copy(old.folder, folder, name)
 
 

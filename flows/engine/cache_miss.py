@@ -29,7 +29,7 @@ class Adoptable(NamedTuple):
 
 def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
     if same := next(store.history(stage.name, recipe.key), None):
-        return f"its output is damaged: {store.damage(same)}"
+        return f"its output is damaged: {store.integrity_error(same)}"
     if adoptable := find_adoptable(store, stage, recipe):
         offer = _adoption_offer(stage, recipe, adoptable)
         if store.unfinished(stage.name, recipe.key):
@@ -63,7 +63,7 @@ def find_adoptable(store: Store, stage: Stage, recipe: Recipe) -> Adoptable | No
     found = [
         Adoptable(artifact.url, artifact.manifest)
         for artifact in _newest_first(store, stage)
-        if _is_compatible(artifact.manifest, recipe, stage.role) and not store.damage(artifact)
+        if _is_compatible(artifact.manifest, recipe, stage.role) and not store.integrity_error(artifact)
     ]
     if not found and stage.trains:
         found = list(_adoptable_checkpoints(store, stage, recipe))

@@ -16,7 +16,7 @@ from flows.report.tables import Row, input_rows, read_manifests, sampled_roles
 CARD_FILE = "README.md"
 
 
-class BaseModel(NamedTuple):
+class PretrainedModel(NamedTuple):
     """A model from elsewhere, of which the folder has a copy."""
 
     section: str
@@ -27,7 +27,7 @@ class BaseModel(NamedTuple):
     contaminated: bool = False
 
 
-def model_card(found: FoundSystem, bases: list[BaseModel], has_code: bool) -> str:
+def model_card(found: FoundSystem, bases: list[PretrainedModel], has_code: bool) -> str:
     manifests = read_manifests(found.folders)
     training, figures = found.training_files(), _figure_rows(found)
     sets = manifests["cloze"].data if figures and "cloze" in manifests else {}
@@ -83,7 +83,7 @@ def _figure_rows(found: FoundSystem) -> list[Row]:
     return rows
 
 
-def _base_row(base: BaseModel) -> Row:
+def _base_row(base: PretrainedModel) -> Row:
     return {
         "model": base.name,
         "revision": base.version or "not known",

@@ -10,7 +10,7 @@ from common import files
 from common.errors import InputError
 from common.redaction import has_redactions, redacted
 from flows.config.request import Request
-from flows.engine.card import CARD_FILE, BaseModel, model_card
+from flows.engine.card import CARD_FILE, PretrainedModel, model_card
 from flows.engine.data_files import OPTION, data_files
 from flows.engine.find_system import FoundSystem, find_system
 from model.evaluation import cross_validation, saved
@@ -84,20 +84,22 @@ def _with_own_data_files(found: FoundSystem, system: SystemSpec, folder: Path) -
     return replace(system, options=options)
 
 
-def _copy_hub_model(model: HubModel, folder: Path) -> BaseModel:
+def _copy_hub_model(model: HubModel, folder: Path) -> PretrainedModel:
     place = f"models/{model.section}/{model.short_name}"
     (folder / place).mkdir(parents=True)
     for path in model.files():
         shutil.copyfile(path, folder / place / path.name)
     if model.is_folder:
-        return BaseModel(model.section, place, model.short_name, "", model.licence(), model.is_contaminated())
-    return BaseModel(model.section, place, model.repository, model.commit(), model.licence(), model.is_contaminated())
+        return PretrainedModel(model.section, place, model.short_name, "", model.licence(), model.is_contaminated())
+    return PretrainedModel(
+        model.section, place, model.repository, model.commit(), model.licence(), model.is_contaminated()
+    )
 
 
-def _copy_tagger(name: str, folder: Path) -> BaseModel:
+def _copy_tagger(name: str, folder: Path) -> PretrainedModel:
     import spacy
 
     tagger, place = spacy.load(name), "models/tagger"
     shutil.copytree(str(tagger.path), folder / place)
     meta = tagger.meta
-    return BaseModel("tagger", place, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", ""))
+    return PretrainedModel("tagger", place, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", ""))

@@ -1,5 +1,6 @@
 """Finds a stage's artifact for the commands that only read the store."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,8 @@ from flows.config.schema import is_operational
 from flows.config.systems import SHAPED_BY
 from flows.engine.cache_miss import ADOPTABLE
 from flows.engine.plan import Plan
-from flows.store.artifact import read_artifact
+from flows.store.artifact import MANIFEST, read_artifact
+from flows.store.gc import archived_path
 from flows.store.runs import RunRecord, find_runs, read_runs
 from flows.store.store import Store
 
@@ -23,7 +25,7 @@ def artifact_url(request: Request, stage: str, run: str | None, log: Callable[[s
     """Returns the artifact of the named run, or of the given options, or else of the latest run that has one."""
     if run is not None:
         return _of_named_run(request, stage, run, log)
-    if not request.names_a_run:
+    if not request.selects_artifacts:
         store = Store(request.store)
         for record, url in runs_having(store, stage, read_runs(store.url)[::-1]):
             log(f"Taking the {stage} of the latest run, {record.label}. --run chooses another.")
@@ -38,7 +40,7 @@ def model_url(request: Request, folder: str | None, run: str | None, log: Callab
         raise InputError("--model and --run each choose a model. Give only one.")
     if folder:
         return store.open(folder).url if read_artifact(files.absolute(folder)) else folder
-    if run is None and not request.names_a_run and (variants := _variants(store)):
+    if run is None and not request.selects_artifacts and (variants := _variants(store)):
         record, url = min(variants, key=lambda variant: default_rank(variant[0]))
         log(f"Model: {url}, of the run {record.label}. {record.command_line}")
         if len(variants) > 1:
@@ -57,14 +59,14 @@ def runs_having(store: Store, stage: str, runs: list[RunRecord]) -> Iterator[tup
         if stage in run.artifacts:
             url = run.folder(store.url, stage)
             artifact = read_artifact(url)
-            if (artifact and not store.damage(artifact)) or (
-                not artifact and stage in run.borrowed and files.exists(url)
+            if (artifact and not store.integrity_error(artifact)) or (
+                not artifact and stage in run.external and files.exists(url)
             ):
                 yield run, url
 
 
 def named_runs(request: Request, name: str) -> list[RunRecord]:
-    if request.names_a_run:
+    if request.selects_artifacts:
         raise InputError("--run says which run is meant, so leave out --data, --preset, --config, --set and --use.")
     return find_runs(files.absolute(request.store), name)
 
@@ -77,7 +79,12 @@ def _of_named_run(request: Request, stage: str, name: str, log: Callable[[str], 
         if meant is not runs[0]:
             log(f"The latest run of that name has no {stage}, so this is that of {meant.short_id}.")
         return url
-    problem = "is unfinished, damaged or removed" if stage in meant.artifacts else "was not built"
+    if stage not in meant.artifacts:
+        problem = "was not built"
+    elif files.exists(archived_path(store.url, stage, meant.folder(store.url, stage), MANIFEST)):
+        problem = "was removed by `gc`"
+    else:
+        problem = "is unfinished or damaged"
     raise InputError(f"The {stage} of the run {name} ({meant.state}) {problem}. `storycloze runs` shows its command.")
 
 
@@ -102,7 +109,7 @@ def _variants(store: Store) -> list[tuple[RunRecord, str]]:
 
 def _variant_key(run: RunRecord) -> str:
     paths = {key: value for key, value in run.changed.items() if _is_data_path(key)}
-    return repr((run.preset, _model_settings(run), run.data, paths, run.borrowed))
+    return json.dumps([run.preset, _model_settings(run), run.data, paths, run.external], sort_keys=True)
 
 
 def _is_data_path(key: str) -> bool:
@@ -120,6 +127,6 @@ def _model_settings(run: RunRecord) -> dict[str, Any]:
 
 def default_rank(run: RunRecord) -> tuple[bool, bool, int, int]:
     """Sorts first a run on the user's own data, then the largest preset, then the fewest changed settings."""
-    on_sample = not (run.data or run.borrowed or any(map(_is_data_path, run.changed)))
+    on_sample = not (run.data or run.external or any(map(_is_data_path, run.changed)))
     unknown = not run.preset
     return on_sample and not unknown, unknown, LARGEST_FIRST.get(run.preset, 2), len(_model_settings(run))

@@ -151,7 +151,7 @@ def _find(request: Request, name: str, run: str | None, with_evaluation: bool) -
     declared = _declared(name, request.settings())
     if declared and not declared.needs and not with_evaluation:
         return declared
-    runs = [] if request.names_a_run else _best_first(read_runs(store.url), name)
+    runs = [] if request.selects_artifacts else _best_first(read_runs(store.url), name)
     if found := _first_intact(name, store, runs):
         return found
     if not declared:

@@ -34,7 +34,7 @@ KILLED_HINT = (
 )
 
 
-class Worker(Protocol):
+class JobProcess(Protocol):
     def lines(self) -> Iterator[str]: ...
 
     def wait(self) -> int | None: ...
@@ -57,7 +57,7 @@ def preload_libraries(stages: list[Stage]) -> None:
 
 
 @contextmanager
-def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
+def start_worker(job: Job, trains: bool = False) -> Iterator[JobProcess]:
     """Runs the job in a process or, if it trains and an image is set, in a container. Leaving the block stops it."""
     image = job.settings["compute"]["image"] if trains else ""
     # A job's URLs and options may hold credentials, so it stays out of the store.
@@ -75,7 +75,7 @@ def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
                 process.stop()
 
 
-def follow(worker: Worker, listen: Listener) -> Counts:
+def stream_events(worker: JobProcess, listen: Listener) -> Counts:
     """Passes on the job's events and returns its counts. If it fails, raises the kind of error that it reported."""
     last_lines: deque[str] = deque(maxlen=LAST_LINES)
     outcomes: dict[str, Event] = {}

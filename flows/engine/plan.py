@@ -154,7 +154,7 @@ class Plan:
         return [self.graph[status.stage] for status in statuses if not status.artifact]
 
     @property
-    def borrowed(self) -> Artifacts:
+    def external(self) -> Artifacts:
         return self.used | {f"{name}.continue_from": artifact for name, artifact in self.continued.items()}
 
     @property
@@ -162,8 +162,8 @@ class Plan:
         """Returns a digest that is the same for runs with the same stages, settings and paths."""
         urls = [file["url"] for roles in self.raw_files.values() for found in roles.values() for file in found]
         stages = [(stage.name, stage.key_settings, user_files(stage.code.classes)) for stage in self.stages]
-        borrowed = {name: (artifact.url, artifact.digest()) for name, artifact in self.borrowed.items()}
-        return digest_of([sorted(self.targets), stages, urls, borrowed])[:16]
+        external = {name: (artifact.url, artifact.digest()) for name, artifact in self.external.items()}
+        return digest_of([sorted(self.targets), stages, urls, external])[:16]
 
     def _run_options(self, stage: Stage) -> RunOptions:
         """Returns the options for a report's page. They are in no key: equal keys give equal results."""
@@ -173,8 +173,8 @@ class Plan:
             preset=self.request.preset or DEFAULT_PRESET,
             changed=self.request.changes(self.settings),
             used=list(map(redact, self.request.use)),
-            borrowed=[
-                DataFile(name=name, size=found.size, digest=found.digest()) for name, found in self.borrowed.items()
+            external=[
+                DataFile(name=name, size=found.size, digest=found.digest()) for name, found in self.external.items()
             ],
         )
 

@@ -68,7 +68,7 @@ def write_choices(location: str, most_endings: int, model: StoryModel, rule: str
             writer.writerow([case_id, choose(case, scores), *_rounded(scores), *[""] * (most_endings - len(scores))])
         output.flush()
     on_ties = f"{ties:,} of the choices were ties, broken at random with the text as the seed" if ties else ""
-    return list(filter(None, [f"the scores are those of the rule {rule}", on_ties, model.note]))
+    return list(filter(None, [f"scoring rule: {rule}", on_ties, model.note]))
 
 
 def _rounded(scores: list[float]) -> list[str]:

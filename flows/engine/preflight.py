@@ -20,15 +20,15 @@ LARGE_WIDTH, LARGE_DEPTH, LARGE_BATCH = 1024, 32, 10_000
 
 def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
     """Yields the warnings that a user should see before the work starts."""
-    for lack in plan.missing_data:
-        yield f"this run goes only as far as your data allows. {lack}"
+    for missing in plan.missing_data:
+        yield f"this run goes only as far as your data allows. {missing}"
     pending = {status.stage for status in statuses if not status.artifact}
     for role, readmes in plan.sources.skipped_readmes.items():
         if readmes and StageId("segment", role).name in pending:
             yield readme_notice(sorted(readmes))
     for role, stores in plan.sources.skipped_stores.items():
         if stores and StageId("segment", role).name in pending:
-            yield f"taken for a store or a model, and not read as {role}: {', '.join(sorted(stores))}"
+            yield f"skipped in {role}, since each looks like a store or a model: {', '.join(sorted(stores))}"
     if "pairs" in pending and plan.raw_files.get("cloze") == {}:
         yield "there is no set of cases, so nothing is kept out of the training text"
     if "bpe" in pending and plan.settings["bpe.use_stories"] and "stories" not in plan.graph["bpe"].needs:
@@ -69,12 +69,12 @@ def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
 
 
 def _folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
-    """Yields a job that loads each borrowed folder that has no manifest, or needs a user's code."""
+    """Yields a job that loads each external folder that has no manifest, or needs a user's code."""
     needed = {name for stage in pending for name in (*stage.needs, f"{stage.name}.continue_from")}
-    for name in needed & plan.borrowed.keys():
-        stage, manifest = plan.graph[name.partition(".")[0]], plan.borrowed[name].manifest
+    for name in needed & plan.external.keys():
+        stage, manifest = plan.graph[name.partition(".")[0]], plan.external[name].manifest
         if stage.role in ("bpe", "pretrain", "finetune") and (not manifest.stage or "network.py" in manifest.files):
-            inputs = {stage.role: plan.borrowed[name].url}
+            inputs = {stage.role: plan.external[name].url}
             yield Job("model.folder.check", inputs=inputs, user_files=user_files(stage.code.classes))
 
 

@@ -1,4 +1,4 @@
-"""Child processes that end with their parent, even if that is killed, and leave no process behind.
+"""Child processes that end with their parent, even if that is killed.
 
 Each leads its own process group. It is stopped with SIGTERM first, so that training can write a checkpoint.
 """
@@ -22,7 +22,7 @@ from common.versions import ROOT
 
 # Neither CUDA nor the system libraries of macOS survive a fork.
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
-# What multiprocessing reports, perhaps of a child that still runs, if it cannot ask the fork server.
+# The exit status that multiprocessing reports if the fork server has died. The child may still be alive.
 UNKNOWN_STATUS = 255
 
 
@@ -100,7 +100,7 @@ def _run_module(command: list[str], environment: dict[str, str], output: Connect
         os.dup2(output.fileno(), stream)
     os.environ.clear()
     os.environ.update(environment)
-    # A background job ignores SIGINT, with which Prefect's worker stops itself.
+    # A background job inherits SIG_IGN for SIGINT, but Prefect's worker needs that signal to stop.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from common import files
 from common.errors import DryRun, InputError, StageError, TransientError, auth_error, is_auth_error, is_retryable
-from common.job import FILE_NAMES, NAMING_FILES, Counts, Job
+from common.job import FILE_NAMES, PROVENANCE_FILES, Counts, Job
 from common.parallel import for_each
 from common.redaction import redact, redacted
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import machine_count
 from flows.engine.data_files import changed_data_files, data_digests, keep_data_files
-from flows.engine.jobs import Event, Listener, Worker, follow, ignore_event, preload_libraries, start_worker
+from flows.engine.jobs import Event, JobProcess, Listener, ignore_event, preload_libraries, start_worker, stream_events
 from flows.engine.plan import Artifacts, Plan, cached
 from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
@@ -35,7 +35,7 @@ RETRY_SECONDS = (1, 3, 9, 27)
 
 
 def with_retries(work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep) -> Result:
-    """Tries again after passing errors, with longer and longer pauses. A cluster's packages have no tenacity."""
+    """Tries again after transient errors, with longer and longer pauses. A cluster's packages have no tenacity."""
     pauses = iter(RETRY_SECONDS)
     while True:
         try:
@@ -59,7 +59,7 @@ class Runner:
     def __init__(self, plan: Plan, command: str = "run") -> None:
         self.plan, self.store = plan, plan.store
         self.artifacts: Artifacts = {}
-        self._workers: set[Worker] = set()
+        self._workers: set[JobProcess] = set()
         self._limiter, self._stopped = ResourceLimiter(plan.settings), threading.Event()
         self._machines = machine_count(plan.settings)
         try:
@@ -110,7 +110,7 @@ class Runner:
             stage.name: self.artifacts[stage.name].url for stage in self.plan.stages if stage.name in self.artifacts
         }
 
-    def keep(self, stage: Stage, artifact: Artifact) -> None:
+    def record_artifact(self, stage: Stage, artifact: Artifact) -> None:
         self.run.use({stage.name: artifact.url})
         self.artifacts[stage.name] = artifact
 
@@ -127,7 +127,7 @@ class Runner:
         while True:
             _, artifact, reason = self.plan.status(stage, self.artifacts)
             if artifact:
-                self.keep(stage, self._with_current_names(stage, artifact))
+                self.record_artifact(stage, self._with_current_names(stage, artifact))
                 listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
                 return False
             inputs = InputSnapshot(self.plan, stage, self.artifacts)
@@ -142,7 +142,7 @@ class Runner:
             self._pause(0)  # The run may have been stopped while this stage waited for a slot.
             inputs.require_ready()
             listen({"event": "started", "message": f"running ({reason if claimed else 'with the other machines'})"})
-            self.keep(stage, self._run_stage(stage, inputs, folder, listen))
+            self.record_artifact(stage, self._run_stage(stage, inputs, folder, listen))
         return True
 
     def _with_current_names(self, stage: Stage, artifact: Artifact) -> Artifact:
@@ -155,7 +155,7 @@ class Runner:
         recipe, input_stamp = self.plan.recipe(stage, self.artifacts), f"a copy of {files.name_of(artifact.url)}"
         if not (folder := self.claim(stage, recipe, input_stamp, force=True)):
             return artifact  # Another run is making that copy.
-        unchanged = [name for name in artifact.manifest.files if name not in NAMING_FILES]
+        unchanged = [name for name in artifact.manifest.files if name not in PROVENANCE_FILES]
         for_each(lambda name: files.copy(f"{artifact.url}/{name}", f"{folder}/{name}"), unchanged)
         rename_files(replace(job, output=folder), artifact.url)
         return self.store.commit(folder, replace(artifact.manifest, data=recipe.data, run=self.run.name))
@@ -211,7 +211,7 @@ class Runner:
             self._workers.add(worker)
             try:
                 self._pause(0)
-                return follow(worker, listen)
+                return stream_events(worker, listen)
             except TransientError:
                 self._pause(0)
                 raise
@@ -258,7 +258,7 @@ def _run_details(plan: Plan, command: str) -> dict[str, Any]:
         "preset": request.preset or DEFAULT_PRESET,
         "changed": request.changes(plan.settings),
         "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
-        "borrowed": {name: _relative(artifact.url, plan.store.url) for name, artifact in plan.borrowed.items()},
+        "external": {name: _relative(artifact.url, plan.store.url) for name, artifact in plan.external.items()},
     }
 
 

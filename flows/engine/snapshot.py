@@ -37,7 +37,7 @@ class InputSnapshot:
     def _changed_artifact(self) -> StageError | None:
         continued = self._plan.continued.get(self._stage.name)
         for artifact in filter(None, [*map(self._artifacts.get, self._stage.needs), continued]):
-            if damage := self._plan.store.damage(artifact):
+            if damage := self._plan.store.integrity_error(artifact):
                 return StageError(f"{artifact.url} changed during the run: {damage}. Run the same command again.")
         return None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from common.job import Counts, Job
 from flows.config.schema import by_section, machine_count
-from flows.engine.jobs import follow, ignore_event, start_worker
+from flows.engine.jobs import ignore_event, start_worker, stream_events
 from flows.engine.plan import Artifacts, Plan, cached
 from flows.graph.stage import Stage, settings_up_to, with_ancestors
 
@@ -19,7 +19,7 @@ def estimate_training(plan: Plan, log: Callable[[str], None]) -> list[Counts]:
     for stage in pending:
         log(f"Taking a few steps of {stage.name}.")
         with start_worker(trial_job("model.training.trials.estimate", plan, [stage], artifacts), trains=True) as worker:
-            estimates.append({"stage": stage.name, **follow(worker, ignore_event)})
+            estimates.append({"stage": stage.name, **stream_events(worker, ignore_event)})
     return estimates
 
 

@@ -26,7 +26,7 @@ def needs_tracking(request: Request) -> bool:
 
 def run_untracked(request: Request) -> dict[str, str]:
     """Returns the folder of each stage's artifact."""
-    with Terminal("checking the input") as terminal, start_run(request, partial(terminal.show, "checks")) as runner:
+    with Terminal("checking the input") as terminal, start_run(request, partial(terminal.show, "run")) as runner:
         futures: dict[str, Future[None]] = {}
 
         def build(stage: Stage) -> None:

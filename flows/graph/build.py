@@ -14,7 +14,7 @@ from flows.graph.scoring import scoring_stages
 from flows.graph.stage import Graph, Stage, role_of, with_ancestors
 from flows.graph.text import text_stages
 
-# The sections whose seed a repeat moves on.
+# The sections whose seed is offset in each repeat of the study.
 SEEDED = (*TRAINED, "cnn")
 
 

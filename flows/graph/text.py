@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from common.job import FILE_NAMES, NAMING_FILES
+from common.job import FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, field_key, row_sections, rows_of
@@ -90,7 +90,7 @@ def _pairs(experiment: Experiment) -> Stage:
         StageId("pairs"),
         StageKind.BEAM,
         StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
-        outputs=("train/*-*-*.parquet", f"heldout/*{SHARD}", SIZES_FILE, *NAMING_FILES, "work/*/*"),
+        outputs=("train/*-*-*.parquet", f"heldout/*{SHARD}", SIZES_FILE, *PROVENANCE_FILES, "work/*/*"),
         settings=by_section(experiment.settings, ["pairs", "beam"]),
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},

@@ -9,7 +9,7 @@ from flows.config.schema import setting_for
 from flows.report.tables import Row, as_text, system_label
 from flows.store.artifact import MANIFEST, Manifest, read_manifest
 from flows.store.gc import archived_path
-from flows.store.keys import changed_values
+from flows.store.keys import CODE_CHANGED, changed_values, summary
 from flows.store.runs import RunRecord, find_runs
 from model.evaluation.results import METRICS_FILE, Metric
 
@@ -61,8 +61,8 @@ def differences(store: str, first: str, second: str) -> str:
             *(change for before, now in pairs for change in now.file_changes(before)),
             *changed_values(_sources(old.run), _sources(new.run)),
         ],
-        "code and libraries": [change for before, now in pairs for change in now.code_changes(before)],
-        "stages": [*_only_in(old, new), *_only_in(new, old)],
+        "code and libraries": _code_changes(pairs),
+        "stages": [*_only_in(old, new), *_only_in(new, old), *_other_output(pairs)],
     }
     parts = [as_text([run_row(old.run), run_row(new.run)])]
     for title, changes in sections.items():
@@ -80,9 +80,20 @@ def _setting_changes(old: _RunResults, new: _RunResults, pairs: list[tuple[Manif
     return asked
 
 
+def _code_changes(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
+    changes = sorted({change for before, now in pairs for change in now.code_changes(before)})
+    code = [change for change in changes if change.startswith(CODE_CHANGED)]
+    return [*(change for change in changes if change not in code), *filter(None, [summary(code)])]
+
+
+def _other_output(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
+    stages = [now.stage for before, now in pairs if now.files != before.files]
+    return [f"the output differs in {', '.join(stages)}"] if stages else []
+
+
 def _sources(run: RunRecord) -> dict[str, str]:
     data = {"data": run.data or "the sample"} if run.preset else {}
-    return data | {f"given as {name}": path for name, path in run.borrowed.items()}
+    return data | {f"given as {name}": path for name, path in run.external.items()}
 
 
 def _only_in(this: _RunResults, other: _RunResults) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from common import files
-from common.cases import NO_CHOICE, Case, right_choices
+from common.cases import NO_CHOICE, Case, correct_choices
 from common.migrations import upgrade_details
 from common.tables import main_set, read_answers, read_cases
 from flows.graph.stage import role_of
@@ -85,7 +85,7 @@ class Outcomes:
         """Returns a table [cases, choices] of which choices are right."""
         table = np.zeros((len(self.cases), 1 + max(len(case.endings) for case in self.cases)), bool)
         for row, case, answer in zip(table, self.cases, self.answers or [], strict=True):
-            row[right_choices(case, answer)] = True
+            row[correct_choices(case, answer)] = True
         return table
 
     def figure(self, system: str, choice: str = "choice") -> Metric:

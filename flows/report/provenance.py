@@ -26,7 +26,7 @@ class RunOptions:
     changed: Settings
     # The `--use` options, and the artifacts that those and `continue_from` gave.
     used: list[str]
-    borrowed: list[DataFile]
+    external: list[DataFile]
 
 
 def version() -> str:

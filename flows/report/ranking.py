@@ -11,7 +11,7 @@ from model.evaluation.results import Metric
 KINDS = {False: "No cloze labels", True: "Supervised", None: "Predictions from files"}
 
 
-class Standing(NamedTuple):
+class RankedSystem(NamedTuple):
     system: str
     figure: Metric
     # With another case's story, if that was tried.
@@ -21,7 +21,7 @@ class Standing(NamedTuple):
 class Group(NamedTuple):
     kind: str
     # The best first.
-    standings: list[Standing]
+    standings: list[RankedSystem]
     # Of the best over the second.
     lead: Comparison | None
     # The share of the best one's lead over chance that is left with another story. None if it has no clear lead.
@@ -46,12 +46,12 @@ def between_groups(outcomes: Outcomes, groups: list[Group]) -> list[Comparison]:
     return [outcomes.comparison(better.system, worse.system) for better, worse in combinations(best, 2)]
 
 
-def _standing(outcomes: Outcomes, system: str) -> Standing:
+def _standing(outcomes: Outcomes, system: str) -> RankedSystem:
     swapped = outcomes.figure(system, "swapped_choice") if outcomes.has_control(system) else None
-    return Standing(system, outcomes.figure(system), swapped)
+    return RankedSystem(system, outcomes.figure(system), swapped)
 
 
-def _surviving(best: Standing, chance: float) -> float | None:
+def _surviving(best: RankedSystem, chance: float) -> float | None:
     if not best.swapped or best.figure["ci_low"] <= chance:
         return None
     return min(1.0, max(0.0, (best.swapped["accuracy"] - chance) / (best.figure["accuracy"] - chance)))

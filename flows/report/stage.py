@@ -102,7 +102,7 @@ def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, A
         "preset": run.preset,
         "version": provenance.version(),
         "changed": provenance.setting_rows(run.changed),
-        "inputs": input_rows(raw_files(manifests) | {"a given artifact": run.borrowed}),
+        "inputs": input_rows(raw_files(manifests) | {"a given artifact": run.external}),
         "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],
     }
 

@@ -30,7 +30,7 @@ class Comparison(NamedTuple):
     # How many cases only the one got right. Over several seeds, the mean.
     only_a: float
     only_b: float
-    # If it is not significant, the least true difference that would have been, with the chance POWER.
+    # If it is not significant, the minimum detectable difference at the statistical power POWER.
     # None also if the cases are too few to show any.
     detectable: float | None
 

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,22 +19,22 @@ from flows.engine.process import Process
 
 HOST = "127.0.0.1"
 # The environment variable with the folder that a flow's relative paths start from.
-FOLDER_VARIABLE = "STORYCLOZE_FOLDER"
-STOP_SECONDS = 10
+WORKDIR_ENV = "STORYCLOZE_FOLDER"
+START_SECONDS, STOP_SECONDS = 300, 10
 
 
 @contextmanager
-def any_server() -> Iterator[None]:
+def ensure_server() -> Iterator[None]:
     """Connects to the server that Prefect's settings name, or else to a temporary one."""
     if not (api := get_current_settings().api.url):
         with local_server(port=0, ui=False):
             yield
         return
     with get_client(sync_client=True) as client:
-        if isinstance(client.api_healthcheck(), httpx.TransportError):
+        if error := client.api_healthcheck():
             raise InputError(
-                f"No Prefect server answers at {redact(api)}. Start it, or unset PREFECT_API_URL "
-                "to run with a temporary one."
+                f"No Prefect server answers at {redact(api)} ({type(error).__name__}). Start it, or unset "
+                "PREFECT_API_URL to run with a temporary one."
             )
     yield
 
@@ -41,7 +42,7 @@ def any_server() -> Iterator[None]:
 @contextmanager
 def local_server(port: int, ui: bool) -> Iterator[str]:
     """Runs `prefect server start`, and yields its URL. Its database is Prefect's usual one, so runs are kept."""
-    port, home = free_port(port), get_current_settings().home
+    port, home = available_port(port), get_current_settings().home
     url = f"http://{HOST}:{port}"
     command = ["prefect", "--no-prompt", "server", "start", f"--host={HOST}", f"--port={port}", "--log-level=WARNING"]
     # A server for one run must not start the scheduled runs of deployments, and needs no blocks.
@@ -60,15 +61,16 @@ def local_server(port: int, ui: bool) -> Iterator[str]:
 def _wait_until_ready(server: Process, url: str) -> None:
     last_lines: deque[str] = deque(maxlen=30)
     threading.Thread(target=last_lines.extend, args=[server.lines()], daemon=True).start()
+    deadline = time.monotonic() + START_SECONDS
     with httpx.Client(trust_env=False) as client:
-        while server.wait(0.1) is None:
+        while server.wait(0.1) is None and time.monotonic() < deadline:
             with suppress(httpx.HTTPError):
                 client.get(f"{url}/api/health").raise_for_status()
                 return
     raise StageError("\n".join(["The Prefect server did not start:", *last_lines]))
 
 
-def free_port(port: int = 0) -> int:
+def available_port(port: int = 0) -> int:
     """Returns the port if it is free, or any free one for 0."""
     try:
         with socket.create_server((HOST, port)) as listener:

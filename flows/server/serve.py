@@ -15,7 +15,7 @@ from prefect.workers.process import ProcessWorker
 from common.errors import StageError
 from common.stopping import GRACE_SECONDS
 from flows.engine.process import Process
-from flows.server.local import FOLDER_VARIABLE, local_server
+from flows.server.local import WORKDIR_ENV, local_server
 from flows.server.tracking import mark_killed_runs
 
 POOL = "storycloze"
@@ -58,10 +58,10 @@ def _print_lines(worker: Process) -> None:
 def _stop_flow_runs(worker: Process) -> None:
     """Stops them before the worker and the server, so that each can write its checkpoint and record its end."""
     with suppress(psutil.NoSuchProcess):
-        flow_runs = psutil.Process(worker.pid).children()
         descendants = psutil.Process(worker.pid).children(recursive=True)
-        for run in flow_runs:
-            run.terminate()
+        for run in psutil.Process(worker.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                run.terminate()
         psutil.wait_procs(descendants, GRACE_SECONDS)
 
 
@@ -70,7 +70,7 @@ def _register(flow: Flow) -> None:
         template = ProcessWorker.get_default_base_job_template()
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
     # The flow prints its own progress, which Prefect's console would repeat.
-    environment = {FOLDER_VARIABLE: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
+    environment = {WORKDIR_ENV: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
     for name, parameters in DEPLOYMENTS.items():
         deployment: Any = flow.to_deployment(
             name,

@@ -38,7 +38,7 @@ class Tracker(AbstractContextManager):
         self._bars: dict[str, Any] = {}
         self._updated: dict[str, float] = {}
         self._send(self._label_process)
-        self._latest = self._send(mark_killed_runs)
+        self._send(mark_killed_runs)
 
     def __exit__(self, *_: object) -> None:
         wait([self._send(self._wait_for_task_states)], FLUSH_SECONDS)
@@ -49,7 +49,7 @@ class Tracker(AbstractContextManager):
             try:
                 request(*arguments, **keywords)
             except Exception as error:
-                get_run_logger().warning("A request did not reach the server: %s", redact(str(error)))
+                get_run_logger().warning("A request to Prefect failed: %s", redact(str(error)))
 
         self._latest = self._requests.submit(copy_context().run, attempt)
         return self._latest

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypedDict
 
 from common import files
-from common.job import NAMING_FILES, Counts
+from common.job import PROVENANCE_FILES, Counts
 from common.migrations import MANIFEST_VERSION, upgrade_manifest
 from flows.store.digests import FileDigest, digest_of
 from flows.store.keys import Recipe
@@ -48,7 +48,7 @@ class Artifact:
 
     def digest(self, file: str = "") -> str:
         """Returns the digest of the whole content, or of one output, which may be absent."""
-        outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in NAMING_FILES}
+        outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in PROVENANCE_FILES}
         return outputs.get(file, "absent") if file else digest_of(outputs)
 
 

@@ -1,4 +1,4 @@
-"""The code that shapes a stage's output: the static import with_ancestors of its function, less what is incidental."""
+"""The code that shapes a stage's output: the import closure of its function, without docstrings and messages."""
 
 import ast
 import hashlib

@@ -50,7 +50,7 @@ def stamp_of(info: dict[str, Any]) -> str:
 
 
 class Digests:
-    """The memory is only a shortcut: losing it, or a race to write it, costs time and nothing else."""
+    """The cache is only a shortcut: losing it, or a race to write it, costs time and nothing else."""
 
     def __init__(self, url: str) -> None:
         self.url = url

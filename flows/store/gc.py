@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from common import files
 from common.errors import InputError
-from common.job import CHECKSUMS, EXTRAS, WORK
+from common.job import AUXILIARY_FOLDERS, CHECKSUMS, WORK
 from flows.store.artifact import MANIFEST, Artifact, read_artifact, read_manifest
 from flows.store.runs import FINISHED, RunRecord, read_run, run_names
 from flows.store.store import ADOPTED, CLAIMS, INPUT_STAMP, RECIPE, Store
@@ -76,8 +76,8 @@ class GarbageCollector:
         last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
         others = [name for name in names if not name.startswith(tuple(last))]
         # Outputs go before extras, so that a half-removed artifact is seen to be damaged.
-        files.remove_files([f"{folder}/{name}" for name in others if not _is_extra(name)])
-        files.remove_files([f"{folder}/{name}" for name in others if _is_extra(name)])
+        files.remove_files([f"{folder}/{name}" for name in others if not _is_auxiliary(name)])
+        files.remove_files([f"{folder}/{name}" for name in others if _is_auxiliary(name)])
         if MANIFEST in names:  # Not sooner: an intact artifact with an archived manifest counts as restored.
             files.copy(f"{folder}/{MANIFEST}", archived_path(self.store.url, stage, folder, MANIFEST))
         for name in last:
@@ -116,8 +116,8 @@ class GarbageCollector:
         return expired
 
     def _is_intact(self, run: RunRecord) -> bool:
-        folders = (run.folder(self.store.url, stage) for stage in run.artifacts.keys() - run.borrowed.keys())
-        return all(artifact and not self.store.damage(artifact) for artifact in map(read_artifact, folders))
+        folders = (run.folder(self.store.url, stage) for stage in run.artifacts.keys() - run.external.keys())
+        return all(artifact and not self.store.integrity_error(artifact) for artifact in map(read_artifact, folders))
 
     def _reason(self, stage: str, folder: str, runs: list[RunRecord], expired: dict[str, str]) -> str | None:
         """Returns why the folder may be removed, or None if it must stay."""
@@ -132,7 +132,7 @@ class GarbageCollector:
         if not files.exists(f"{folder}/{MANIFEST}"):
             return list(filter(None, self.store.claimants(folder)))
         artifact, archived = read_artifact(folder), archived_path(self.store.url, stage, folder, MANIFEST)
-        if not artifact or (read_manifest(archived) == artifact.manifest and not self.store.damage(artifact)):
+        if not artifact or (read_manifest(archived) == artifact.manifest and not self.store.integrity_error(artifact)):
             return []
         if artifact.manifest.run:
             return [artifact.manifest.run]
@@ -161,16 +161,16 @@ def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
 def _needs(run: RunRecord, folder_name: str) -> bool:
     """Returns whether the run uses the folder under any stage's name, or a folder within it."""
     return folder_name in run.artifacts.values() or any(
-        folder_name in path.split("/") for path in run.borrowed.values()
+        folder_name in path.split("/") for path in run.external.values()
     )
 
 
-def _is_extra(name: str) -> bool:
-    return name.partition("/")[0] in (WORK, *EXTRAS)
+def _is_auxiliary(name: str) -> bool:
+    return name.partition("/")[0] in (WORK, *AUXILIARY_FOLDERS)
 
 
 def _is_ours(name: str, artifact: Artifact | None, patterns: list[str]) -> bool:
-    if artifact and name != MANIFEST and not _is_extra(name):
+    if artifact and name != MANIFEST and not _is_auxiliary(name):
         return name in artifact.manifest.files
     return any(fnmatchcase(_PARTIAL_SUFFIX.sub("", name), pattern) for pattern in patterns)
 

@@ -12,6 +12,7 @@ from flows.store.digests import digest_of
 
 KEY_LENGTH = 12
 SHOWN_CHANGES = 4
+CODE_CHANGED = "code changed"
 # A model folder is listed among the libraries, with its digest as its version.
 _FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
 
@@ -68,7 +69,7 @@ class Recipe:
         libraries = _differences(_minor(old.libraries), _minor(self.libraries))
         return [
             *(f"{name}: {_shown(before)} -> {_shown(now)}" for name, before, now in libraries if name not in users),
-            *(f"code changed: {name}" for name, _, _ in _differences(old.code, self.code) if name not in users),
+            *(f"{CODE_CHANGED}: {name}" for name, _, _ in _differences(old.code, self.code) if name not in users),
         ]
 
     def _user_digests(self) -> dict[str, str]:

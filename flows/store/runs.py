@@ -47,7 +47,7 @@ class RunRecord:
     # Empty for the sample.
     data: str = ""
     # What `--use` and `continue_from` gave it: URLs, or paths within the store.
-    borrowed: dict[str, str] = field(default_factory=dict)
+    external: dict[str, str] = field(default_factory=dict)
 
     @property
     def short_id(self) -> str:
@@ -76,7 +76,7 @@ class RunRecord:
         return is_running(self.pid, self.process_started)
 
     def folder(self, store: str, stage: str) -> str:
-        path = self.borrowed.get(stage) or f"{stage}/{self.artifacts[stage]}"
+        path = self.external.get(stage) or f"{stage}/{self.artifacts[stage]}"
         return path if "://" in path or os.path.isabs(path) else f"{store}/{path}"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
-from common.job import CHECKSUMS, EXTRAS, WORK
+from common.job import AUXILIARY_FOLDERS, CHECKSUMS, WORK
 from flows.store.artifact import MANIFEST, Artifact, Manifest, read_artifact
 from flows.store.digests import Digests, FileDigest, KnownDigests
 from flows.store.keys import KEY_LENGTH
@@ -28,7 +28,9 @@ _ATTEMPT = re.compile(rf"([0-9a-f]{{{KEY_LENGTH}}})-(\d+)")
 
 def _is_output(name: str) -> bool:
     return (
-        name != MANIFEST and name.partition("/")[0] not in (WORK, *EXTRAS) and not name.endswith(("/", files.PARTIAL))
+        name != MANIFEST
+        and name.partition("/")[0] not in (WORK, *AUXILIARY_FOLDERS)
+        and not name.endswith(("/", files.PARTIAL))
     )
 
 
@@ -56,9 +58,9 @@ class Store:
 
     def find(self, stage: str, key: str) -> Artifact | None:
         """Returns the newest complete attempt whose outputs are intact."""
-        return next((artifact for artifact in self.history(stage, key) if not self.damage(artifact)), None)
+        return next((artifact for artifact in self.history(stage, key) if not self.integrity_error(artifact)), None)
 
-    def damage(self, artifact: Artifact) -> str | None:
+    def integrity_error(self, artifact: Artifact) -> str | None:
         found, declared = _outputs(artifact.url), artifact.manifest.files
         for name, entry in declared.items():
             if name not in found:
@@ -86,7 +88,7 @@ class Store:
     def claim(self, stage: str, key: str, run: str, force: bool = False, input_stamp: str = "") -> str | None:
         """Returns a folder to build in: an abandoned one with the same input stamp, or else a new one.
 
-        None while another run builds this key, or if one has just done so and it is not wanted force.
+        None while another run builds this key, or if one has just done so and `force` is false.
         """
         newest = next(iter(self.attempts(stage, key)), None)
         unfinished = newest and not files.exists(f"{newest}/{MANIFEST}")
@@ -156,7 +158,7 @@ class Store:
         """Opens an artifact from anywhere. A bare folder, such as a published model, is taken as it is."""
         folder = files.absolute(url)
         if artifact := read_artifact(folder):
-            if damage := self.damage(artifact):
+            if damage := self.integrity_error(artifact):
                 raise InputError(
                     f"The artifact {folder} is damaged: {damage}. Copy it again, whole, or build it again."
                 )

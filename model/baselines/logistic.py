@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from common.cases import Case, right_choices
+from common.cases import Case, correct_choices
 from common.job import Config
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
@@ -70,7 +70,7 @@ class Logistic(Learner):
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         self.learned = {name: value for part in self.features for name, value in part.learn(cases).items()}
         ending_counts = [len(case.endings) for case in cases]
-        marked = zip(ending_counts, map(right_choices, cases, answers), strict=True)
+        marked = zip(ending_counts, map(correct_choices, cases, answers), strict=True)
         is_right = np.array([choice in right for count, right in marked for choice in range(1, count + 1)])
         folds = np.repeat(np.arange(len(cases)) % FOLDS, ending_counts)
         regression = _best_regression(self._matrix(cases), is_right, folds)

@@ -13,21 +13,21 @@ class TaggerSettings:
 @dataclass(frozen=True)
 class VectorsSettings:
     spacy_model: str = setting("", "A spaCy model to take word vectors from, if `data.vectors` is not given.")
-    words: int = setting(20_000, "The most words that get a vector.", least=2)
-    width: int = setting(100, "Width of learned vectors.", least=1, most=2**16)
-    sample_sentences: int = setting(100_000, "The most sentences to learn them from.", least=2)
-    window: int = setting(5, "How far apart two words may be to count as neighbours.", least=1, most=100)
+    words: int = setting(20_000, "The most words that get a vector.", minimum=2)
+    width: int = setting(100, "Width of learned vectors.", minimum=1, maximum=2**16)
+    sample_sentences: int = setting(100_000, "The most sentences to learn them from.", minimum=2)
+    window: int = setting(5, "How far apart two words may be to count as neighbours.", minimum=1, maximum=100)
     across_sentences: bool = setting(False, "Neighbours may stand in different sentences of a passage.")
     use_pairs: bool = setting(True, "Learn from the pairs as well as the stories.")
 
 
 @dataclass(frozen=True)
 class ChainsSettings:
-    sample_sentences: int = setting(50_000, "The most sentences of training text to parse.", least=1)
+    sample_sentences: int = setting(50_000, "The most sentences of training text to parse.", minimum=1)
 
 
 @dataclass(frozen=True)
 class CnnSettings:
-    filters: int = setting(100, "Filters of width 3.", least=1, most=2**16)
-    passes: int = setting(6, "Epochs over the validation set.", least=1)
-    seed: int = setting(0, "Seed of the weights and the order.", least=0)
+    filters: int = setting(100, "Filters of width 3.", minimum=1, maximum=2**16)
+    passes: int = setting(6, "Epochs over the validation set.", minimum=1)
+    seed: int = setting(0, "Seed of the weights and the order.", minimum=0)

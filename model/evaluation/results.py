@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from common import files
-from common.cases import Case, choose, is_tie, right_choices
+from common.cases import Case, choose, correct_choices, is_tie
 from common.migrations import upgrade_predictions
 from common.tables import read_answers, read_set, read_table, write_table
 from model.evaluation.registry import SystemSpec
@@ -73,7 +73,7 @@ def write_results(
             rows = list(_prediction_rows(cases, set_scores, rule))
             predictions += [{**row, **labels, "seed": system.seed} for row in rows]
             if answers:
-                marked = zip(rows, map(right_choices, cases, answers), strict=True)
+                marked = zip(rows, map(correct_choices, cases, answers), strict=True)
                 right = sum(row["choice"] in right_ones for row, right_ones in marked)
                 metric = labels | accuracy(right, len(answers))
                 metric |= {"supervised": system.supervised, "headline": rule == rules[0]}

@@ -18,7 +18,7 @@ def _layer(inputs: int, hidden: int) -> nn.LSTM:
 
 
 class Lstm(nn.Module):
-    """Single layers are stacked, since nn.LSTM's own dropout does not repeat on a GPU."""
+    """Single layers are stacked, since nn.LSTM's own dropout is not deterministic on a GPU."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float) -> None:
         super().__init__()

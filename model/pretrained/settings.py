@@ -26,7 +26,9 @@ class NliSettings:
 
 @dataclass(frozen=True)
 class TuneSettings(TrainSettings):
-    frozen: float = setting(0.0, "Fraction of the weights, from the input side, that stay fixed.", least=0, most=0.99)
+    frozen: float = setting(
+        0.0, "Fraction of the weights, from the input side, that stay fixed.", minimum=0, maximum=0.99
+    )
     # Its loss is plain and it has no held-out measure, so these are no settings here.
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)

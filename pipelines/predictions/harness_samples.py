@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from common.cases import ACC, ACC_NORM, Case, is_tie, per_character, right_choices
+from common.cases import ACC, ACC_NORM, Case, correct_choices, is_tie, per_character
 from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import Predictions, choices_by_score, normalised_id
@@ -55,7 +55,7 @@ def read_samples(
             asked = [sample.continuations[place].removeprefix(" ") for place in order if sample.continuations]
             row = per_character(asked or case.endings, row)
         scores.append(row)
-        mark, is_right = sample.marks.get(rule), row.index(max(row)) + 1 in right_choices(case, answer)
+        mark, is_right = sample.marks.get(rule), row.index(max(row)) + 1 in correct_choices(case, answer)
         disagreements += mark in (0, 1) and not is_tie(case, row) and mark != is_right
     remarks = [f"the harness's samples were matched by {matcher.matched_by}"]
     if disagreements:

@@ -131,12 +131,18 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
         delimiter = max(DELIMITERS, key=line.count)
         names = [name.strip(' "').lower() for name in line.split(delimiter)]
         are_names = len(names) > 1 and all(re.fullmatch(any_name, name) for name in names)
-        is_markdown = content is Content.CORPUS and (" | " in line or line.endswith("|"))
+        is_markdown = content is Content.CORPUS and delimiter == "|" and not _is_row_below(line, lines[number + 1 :])
         if are_names and not is_markdown and any(re.fullmatch(known_name, name) for name in names):
             return TableFormat("csv", delimiter, number)
     if content is Content.CORPUS and lines and _PLAIN_HEADER.fullmatch(lines[0]):
         return TableFormat("csv", max(DELIMITERS, key=lines[0].count))
     return None
+
+
+def _is_row_below(header: str, below: list[str]) -> bool:
+    """Returns whether a row of data follows. A Markdown table has dashes there, and a web page's menu has prose."""
+    row = "".join(below[:1])
+    return row.count("|") >= header.count("|") and bool(row.strip("|-: ")) and not header.endswith("|")
 
 
 def _regular_cells(lines: list[str], delimiter: str) -> int:

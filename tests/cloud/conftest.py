@@ -9,7 +9,7 @@ import pytest
 
 from common import files
 from flows.config.sources import SAMPLE
-from flows.server.local import free_port
+from flows.server.local import available_port
 from tests.cloud.docker_stub import DockerStub
 from tests.helpers import ROOT
 from tests.servers import serving, storycloze_serve
@@ -25,7 +25,7 @@ def environment():
 def gcs(environment):
     from gcp_storage_emulator.server import create_server
 
-    port = free_port()
+    port = available_port()
     environment.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
     environment.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     with create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket"):
@@ -36,7 +36,7 @@ def gcs(environment):
 def s3(environment):
     from moto.server import ThreadedMotoServer
 
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
+    server = ThreadedMotoServer("127.0.0.1", port := available_port(), verbose=False)
     server.start()
     environment.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
     httpx.put(f"http://127.0.0.1:{port}/bucket").raise_for_status()

@@ -33,7 +33,7 @@ def test_cancelling_stops_the_container_after_a_checkpoint_and_a_retry_resumes(s
 
     run = served.start("second", **parameters)
     logs = {"logs": {"flow_run_id": {"any_": [served.find("flow_runs", **run)[0]["id"]]}}}
-    resuming = f"resuming from the checkpoint of step {int(checkpoint.name.split('-')[1])}"
+    resuming = f"pretrain: resuming from the checkpoint of step {int(checkpoint.name.split('-')[1])}"
     wait_for(lambda: resuming in [line["message"] for line in served.find("logs", **logs)])
     served.cancel(run)
     wait_for(lambda: engine.containers[-1].get("removed"), 60)

@@ -6,8 +6,8 @@ import pytest
 
 from common.errors import InputError, StageError
 from common.job import Job
-from flows.engine.jobs import follow, start_worker
-from flows.server.local import free_port
+from flows.engine.jobs import start_worker, stream_events
+from flows.server.local import available_port
 from tests.helpers import ROOT, artifact, build, contents
 
 IMAGE, CPU = "storycloze-train", ["compute.device=cpu"]
@@ -51,7 +51,7 @@ def test_all_gpus_are_asked_for(engine, store):
 
 
 def test_no_engine(store, monkeypatch):
-    monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{available_port()}")
     with pytest.raises(InputError, match="No Docker engine answers"):
         build(store, force=["pretrain"], image=IMAGE)
 
@@ -78,4 +78,4 @@ def test_a_failure_shows_the_last_lines(edited_image):
     image = edited_image("model/training/launch.py", "raise SystemExit('libcudnn is missing')")
     job = Job("", settings={"compute": {"device": "cpu", "torchrun": (), "image": image}})
     with pytest.raises(StageError, match=r"status 1\.\nlibcudnn is missing"), start_worker(job, trains=True) as worker:
-        follow(worker, print)
+        stream_events(worker, print)

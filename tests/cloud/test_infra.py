@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from flows.engine.process import Process
-from flows.server.local import free_port
+from flows.server.local import available_port
 from tests.helpers import BIN, ROOT, wait_for
 from tests.servers import Handler, Prefect, serving
 
@@ -199,7 +199,7 @@ def test_images_have_the_pinned_versions():
 @contextmanager
 def postgresql():
     """Its address. PostgreSQL refuses to run as root."""
-    user, port = "nobody" if os.getuid() == 0 else None, free_port()
+    user, port = "nobody" if os.getuid() == 0 else None, available_port()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         Path(folder, "password").write_text(SECRETS["POSTGRES_PASSWORD"])
@@ -217,7 +217,7 @@ def postgresql():
 
 @needs("docker-compose", "initdb")
 def test_the_pages_deployment_runs_on_postgresql_behind_a_login(shell, tmp_path):
-    service, port = json.loads(compose(**SECRETS).stdout)["services"]["server"], free_port()
+    service, port = json.loads(compose(**SECRETS).stdout)["services"]["server"], available_port()
     server = Prefect(tmp_path, f"http://127.0.0.1:{port}/api", ("me", "s3cret"))
 
     def answers():

@@ -1,7 +1,7 @@
 from collections import Counter
 from itertools import permutations
 
-from common.cases import Case, choose, right_choices
+from common.cases import Case, choose, correct_choices
 
 
 def test_a_tie_gives_no_credit_for_a_place_or_a_spelling():
@@ -19,4 +19,4 @@ def test_a_tie_is_only_among_the_best():
 
 
 def test_either_copy_of_the_right_ending_is_right():
-    assert right_choices(Case("", [], ["Yes.", "No.", "Yes."]), 3) == [1, 3]
+    assert correct_choices(Case("", [], ["Yes.", "No.", "Yes."]), 3) == [1, 3]

@@ -63,4 +63,4 @@ class Upkeep:
 def whole(folder):
     store = Store(str(folder))
     artifacts = (artifact for stage in store.stages() for artifact in store.history(stage))
-    return {artifact.url.removeprefix(store.url): store.damage(artifact) for artifact in artifacts}
+    return {artifact.url.removeprefix(store.url): store.integrity_error(artifact) for artifact in artifacts}

@@ -92,7 +92,8 @@ def test_each_corpus_has_its_weight_even_if_one_name_starts_another(store, news)
     [
         ("corpora.books.path=a", "Set data.books"),
         ("sets.test.path=b", "Set data.test"),
-        ("pretrain.wikipedia_weight=2", "Did you mean corpora.wikipedia.weight"),
+        ("pretrain.books_weight=2", "Set corpora.books.weight"),
+        ("systems.scratch.set.pretrain.books_weight=2", "Set systems.scratch.set.corpora.books.weight"),
     ],
 )
 def test_a_setting_of_a_built_in_row_has_one_name(assignment, hint):

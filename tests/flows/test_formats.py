@@ -33,7 +33,9 @@ def url(store, stage):
 
 
 def test_every_artifact_is_whole_and_its_run_keeps_it(old):
-    assert [old.damage(artifact) for stage in STAGES for artifact in old.history(stage)] == [None] * len(STAGES)
+    assert [old.integrity_error(artifact) for stage in STAGES for artifact in old.history(stage)] == [None] * len(
+        STAGES
+    )
     assert GarbageCollector(old, declared_outputs).find() == []
     assert "pairs.min_words: 4 -> 6" in pending(old.url, set=["pairs.min_words=6"])["pairs"]
 
@@ -83,7 +85,7 @@ def test_a_store_with_fitted_systems_and_a_named_run_opens(tmp_path, fixture, na
     store = Store(str(shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "store")))
     (run,) = read_runs(store.url)
     assert (run.given_name, run.state, run.preset) == (name, "finished", "demo")
-    assert {store.damage(artifact) for stage in run.artifacts for artifact in store.history(stage)} == {None}
+    assert {store.integrity_error(artifact) for stage in run.artifacts for artifact in store.history(stage)} == {None}
     cases = read_cases(url(store, "cloze"))["test"]
     for system in systems:
         stored = pq.read_table(

@@ -91,8 +91,8 @@ def test_a_model_that_another_run_borrows_stays(quick, gc, tmp_path, how):
     if how == "trained further":
         quick(f"finetune.continue_from={old}", "finetune.steps=3")
     else:
-        borrowed = {"itself": old, "its best weights": old / "best", "a link": tmp_path / "link"}[how]
-        quick(use=[f"stories={borrowed}"])
+        external = {"itself": old, "its best weights": old / "best", "a link": tmp_path / "link"}[how]
+        quick(use=[f"stories={external}"])
     quick(force=["finetune"])
     assert gc() == {}
 

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from flows.server.local import free_port
+from flows.server.local import available_port
 from tests.helpers import TINY_OPTIONS, build, checkpoints_in, folder, wait_for
 from tests.servers import assert_all_end, started
 
@@ -25,7 +25,7 @@ TRAINING = [
 @pytest.fixture
 def launch(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    meeting = f"--nnodes=2,--master-addr=127.0.0.1,--master-port={free_port()},--local-addr=127.0.0.1"
+    meeting = f"--nnodes=2,--master-addr=127.0.0.1,--master-port={available_port()},--local-addr=127.0.0.1"
     with ExitStack() as stack:
 
         def launch(machine, store, *stages):

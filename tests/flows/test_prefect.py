@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import psutil
 import pytest
 
-from flows.server.local import free_port
+from flows.server.local import available_port
 from flows.store.runs import read_runs
 from tests.helpers import (
     ENDLESS,
@@ -149,7 +149,7 @@ def test_a_killed_run_and_a_failed_one_are_recorded_under_their_names(store):
 
 
 def test_a_server_that_prefects_settings_name_is_used(tmp_path):
-    (tmp_path / "prefect.toml").write_text(f"[api]\nurl = 'http://127.0.0.1:{free_port()}/api'")
+    (tmp_path / "prefect.toml").write_text(f"[api]\nurl = 'http://127.0.0.1:{available_port()}/api'")
     assert "No Prefect server answers" in storycloze("run", "cloze", cwd=tmp_path, status=2).stderr
 
 

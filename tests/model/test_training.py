@@ -14,7 +14,7 @@ from common.errors import InputError, StageError
 from common.job import Job
 from flows.config.load import load_settings
 from flows.config.schema import by_section, row_sections
-from flows.engine.jobs import follow, start_worker
+from flows.engine.jobs import start_worker, stream_events
 from model.api import StoryModel
 from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
@@ -104,10 +104,10 @@ def test_kill_9_then_the_same_bytes(job):
     with start_worker(calm) as worker, start_worker(killed) as victim:
         wait_for(lambda: checkpoints(killed))
         victim.stop(grace=0)
-        follow(worker, print)
+        stream_events(worker, print)
     assert not Path(killed.output, "model.safetensors").exists()
     with start_worker(killed) as worker:
-        follow(worker, print)
+        stream_events(worker, print)
     assert weights(killed) == weights(calm)
 
 
@@ -143,7 +143,7 @@ def test_two_gloo_processes_train_as_one_does(job):
     )
     counts = pretrain(one)
     with start_worker(two, trains=True) as worker:
-        assert follow(worker, print)["pairs"] == counts["pairs"]
+        assert stream_events(worker, print)["pairs"] == counts["pairs"]
     assert_same_weights(one, two)
 
 

@@ -149,3 +149,7 @@ def test_a_book_is_not_taken_for_a_table(read, first_line):
 @pytest.mark.parametrize("line", ["| id | name |", "|id|name|", "Home | Text | About"])
 def test_a_markdown_table_or_a_menu_does_not_make_a_book_a_table(read, line):
     assert read(f"{line}\n\n{TEXTS[0]}\n")[1] == [DOCUMENTS[0]]
+
+
+def test_a_table_may_have_spaces_around_its_bars(read):
+    assert read(f"id | text\n0 | {TEXTS[0]}\n")[1] == [DOCUMENTS[0]]

@@ -48,23 +48,23 @@ function shaded(value, strength) {
   return cell;
 }
 
-// A piece is [text, weight, gain, attention on each sentence].
-function pieceTable(context, pieces, place) {
-  const row = (title, cell) => element("tr", [element("th", title, { scope: "row" }), ...pieces.map(cell)]);
+// A token is [text, weight, gain, attention on each sentence].
+function tokenTable(context, tokens, place) {
+  const row = (title, cell) => element("tr", [element("th", title, { scope: "row" }), ...tokens.map(cell)]);
   const rows = [
     row(`Ending ${place + 1}`, ([text]) => element("td", element("b", text.replace("▁", "")))),
     row("token weight", ([, weight]) => shaded(weight, weight - 1)),
     row("gain from the story (nats)", ([, , gain]) => shaded(gain, gain / 4)),
-    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, piece => shaded(piece[3 + i], piece[3 + i]))),
+    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, token => shaded(token[3 + i], token[3 + i]))),
   ];
-  return scrolling(element("table", rows, { className: "pieces" }));
+  return scrolling(element("table", rows, { className: "tokens" }));
 }
 
 function explanationParts(set, index) {
   const [, context] = set.cases[index], explanation = explanationOf(set, index);
   if (!explanation) return [];
-  const title = element("p", "What hlstm makes of each piece of the endings:", { className: "aside" });
-  return [title, ...explanation.map((pieces, place) => pieceTable(context, pieces, place))];
+  const title = element("p", "What hlstm makes of each token of the endings:", { className: "aside" });
+  return [title, ...explanation.map((tokens, place) => tokenTable(context, tokens, place))];
 }
 
 function caseElement(set, index) {
