@@ -7,7 +7,7 @@ PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2],
 BEAM_VERSION := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= data
 
-.PHONY: setup demo check test test-cloud faults lint bench train-image worker-image try-train-image try-worker-image
+.PHONY: setup demo check test test-cloud faults lint bench train-image spacy-models worker-image try-train-image try-worker-image
 
 setup: .venv/installed
 
@@ -60,11 +60,15 @@ train-image:
 	docker build --file docker/train.Dockerfile --tag storycloze-train --platform linux/amd64 \
 	  --build-arg TORCH_INDEX=$(TORCH_INDEX) .
 
-worker-image:
+spacy-models: .venv/runs
+	rm -rf build/spacy-models && mkdir -p build/spacy-models
+	find .venv/lib/python3*/site-packages -maxdepth 1 -name 'en_core_web_*' -exec cp -R {} build/spacy-models \;
+
+worker-image: spacy-models
 	docker build --file docker/worker.Dockerfile --tag storycloze-worker --platform linux/amd64 \
 	  --build-arg BEAM_SDK=apache/beam_python$(PYTHON_VERSION)_sdk:$(BEAM_VERSION) \
 	  $(if $(filter 3.11,$(PYTHON_VERSION)),,--build-arg BASE=python:$(PYTHON_VERSION)-slim-bookworm) .
 
-try-train-image try-worker-image: try-%-image: setup
+try-train-image try-worker-image: try-%-image: setup spacy-models
 	docker/build-locally $*
 	$(BIN)/python -m tests.cloud.image_trial $*

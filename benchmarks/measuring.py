@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from common import files
+from common.parallel import available_cores
 from common.versions import ROOT, library_version
 from flows.config.request import Request
 from flows.config.sources import SAMPLE
@@ -102,7 +103,7 @@ def write_record(out: Path, libraries: list[str], figures: dict[str, Any]) -> No
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     hardware = {
         "processor": model[1] if model else platform.processor(),
-        "cores": os.cpu_count(),
+        "cores": available_cores(),
         "gigabytes": round(psutil.virtual_memory().total / 2**30),
     }
     versions = {"python": platform.python_version(), **{name: library_version(name) for name in libraries}}

@@ -105,7 +105,7 @@ class StandInRunner:
 
 
 def launch(delayed: str, prompt: str) -> dict[str, Any]:
-    os.environ.update(STORAGE_EMULATOR_HOST=delayed, GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false", NO_GCE_CHECK="true")
+    os.environ.update(STORAGE_EMULATOR_HOST=delayed, NO_GCE_CHECK="true")
     settings = [f"data.wikipedia=gs://{BUCKET}/wikipedia", "data.books=none"]
     request, runner = Request(stages=["pairs"], set=settings, store=f"gs://{BUCKET}/store"), StandInRunner(prompt)
     began = time.perf_counter()

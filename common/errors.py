@@ -25,7 +25,16 @@ ERROR_KINDS = {"input": InputError, "dry": DryRun, "transient": TransientError, 
 
 _PERMANENT_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EINVAL}
 _PERMANENT_TYPES = (FileNotFoundError, PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
-_NETWORK_LIBRARIES = {"aiohttp", "aiobotocore", "botocore", "gcsfs", "requests", "urllib3"}
+_NETWORK_LIBRARIES = (
+    "aiohttp",
+    "aiobotocore",
+    "botocore",
+    "gcsfs",
+    "google.api_core",
+    "google.auth",
+    "requests",
+    "urllib3",
+)
 
 
 def is_auth_error(error: BaseException) -> bool:
@@ -33,8 +42,9 @@ def is_auth_error(error: BaseException) -> bool:
     if isinstance(error, OSError):
         # gcsfs makes a plain OSError of a 403, and s3fs a PermissionError with no number.
         return error.errno is None and (isinstance(error, PermissionError) or str(error).startswith("Forbidden"))
-    from_network = type(error).__module__.split(".")[0] in _NETWORK_LIBRARIES
-    return from_network and (getattr(error, "status", None) or getattr(error, "code", None)) in (401, 403)
+    if type(error).__module__ == "google.auth.exceptions":
+        return type(error).__name__ != "TransportError" and not getattr(error, "retryable", False)
+    return _is_from_network(error) and (getattr(error, "status", None) or getattr(error, "code", None)) in (401, 403)
 
 
 def auth_error(error: BaseException) -> InputError:
@@ -49,7 +59,11 @@ def is_retryable(error: BaseException) -> bool:
         return False
     if isinstance(error, OSError):
         return error.errno not in _PERMANENT_ERRNOS and not isinstance(error, _PERMANENT_TYPES)
-    return isinstance(error, TransientError) or type(error).__module__.split(".")[0] in _NETWORK_LIBRARIES
+    return isinstance(error, TransientError) or _is_from_network(error)
+
+
+def _is_from_network(error: BaseException) -> bool:
+    return type(error).__module__.startswith(_NETWORK_LIBRARIES)
 
 
 def serialize_error(error: Exception) -> dict[str, str]:

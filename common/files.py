@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import shutil
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,6 +23,11 @@ from common.parallel import MAX_WORKERS, for_each
 PARTIAL = ".partial"
 # What a read from an object store fetches at a time. s3fs would take 50 MB to look at a file's first bytes.
 BLOCK_BYTES = 2**22
+_GCS = ("gs://", "gcs://")
+# GCS refuses more than one write a second to an object.
+GCS_REWRITE_SECONDS = 1.1
+_next_write: dict[str, float] = {}
+_next_write_lock = threading.Lock()
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -31,8 +38,11 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if url.startswith("s3://"):
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {"max_pool_connections": MAX_WORKERS, **configured}
-    if url.startswith(("gs://", "gcs://")) and os.environ.get("STORAGE_EMULATOR_HOST"):
-        options["token"] = "anon"
+    if url.startswith(_GCS):
+        # Otherwise gcsfs takes an experimental gRPC path, which only zonal buckets need and no emulator can test.
+        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+        if os.environ.get("STORAGE_EMULATOR_HOST"):
+            options["token"] = "anon"
     try:
         return fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
@@ -44,7 +54,7 @@ def is_local(url: str) -> bool:
 
 
 def is_object_store(url: str) -> bool:
-    return url.startswith(("s3://", "gs://", "gcs://"))
+    return url.startswith(("s3://", *_GCS))
 
 
 def max_readers(url: str) -> int:
@@ -102,7 +112,16 @@ def write_bytes(url: str, data: bytes) -> None:
     if is_local(url):
         _write_atomic(path, lambda partial: partial.write_bytes(data))
     else:
+        _wait_to_rewrite(url)
         filesystem.pipe_file(path, data)
+
+
+def _wait_to_rewrite(url: str) -> None:
+    if url.startswith(_GCS):
+        with _next_write_lock:
+            turn = max(time.monotonic(), _next_write.get(url, 0))
+            _next_write[url] = turn + GCS_REWRITE_SECONDS
+        time.sleep(max(turn - time.monotonic(), 0))
 
 
 def copy(source: str, target: str) -> None:
@@ -111,6 +130,7 @@ def copy(source: str, target: str) -> None:
     if is_local(target):
         _write_atomic(target_path, lambda partial: shutil.copyfile(source_path, partial))
     elif is_local(source):
+        _wait_to_rewrite(target)
         filesystem.put_file(source_path, target_path)
     else:
         filesystem.cp_file(source_path, target_path)

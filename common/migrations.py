@@ -39,6 +39,7 @@ _V1_SCORERS = {
     "model.pretrained.system.PretrainedLm": "pretrained-lm",
 }
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
+_ADDED_SINCE_04CEC82 = {"network.options", "network.residual"}
 
 # The digests of released code whose output can be wrong, by file.
 _MISSCALED_LOSSES = {
@@ -150,7 +151,7 @@ def guess_training_recipes(role: str, settings: Json, libraries: Mapping[str, st
     """
     release = json.loads(Path(__file__).with_name("recipes-04cec82.json").read_text())
     shared_code = release["code"].pop("training")
-    settings = {key: value for key, value in settings.items() if key != "network.options"}
+    settings = {key: value for key, value in settings.items() if key not in _ADDED_SINCE_04CEC82}
     for old, new in _V1_KEYS.items():
         if new in settings:
             settings[old] = settings.pop(new)

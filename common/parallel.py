@@ -1,5 +1,6 @@
-"""Concurrent requests: a remote store answers each in tens of milliseconds, and thousands a second."""
+"""Counts the cores, and makes concurrent requests: a remote store takes tens of milliseconds to answer each."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 64
+
+
+def available_cores() -> int:
+    """Returns the cores that this process may use, which under a scheduler are fewer than the machine's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Not every Slurm cluster binds a job to its cores.
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
 
 
 def thread_map(

@@ -17,11 +17,12 @@ ARG TORCH_INDEX
 # For builds behind a package mirror.
 ARG PIP_CERT
 ARG PIP_FIND_LINKS
-COPY constraints.txt /opt/
+COPY constraints.txt pyproject.toml /opt/storycloze/
+COPY common/extras.py /opt/storycloze/common/
 RUN python3 -m venv /opt/venv \
- && pip install --quiet --no-cache-dir --constraint /opt/constraints.txt \
-    ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} \
-    torch numpy psutil pyarrow fsspec sentencepiece safetensors tensorboard transformers gcsfs s3fs
+ && python /opt/storycloze/common/extras.py train-image > /opt/requirements.txt \
+ && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt \
+    ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"}
 
 # The code comes last, so that an edit installs nothing again.
 COPY common /opt/storycloze/common

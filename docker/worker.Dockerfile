@@ -6,16 +6,20 @@ FROM ${BASE}
 
 # Without the last of these, Beam's boot program would make an environment of its own, which lacks these packages.
 ENV PATH=/opt/venv/bin:$PATH \
-    PYTHONPATH=/opt/storycloze \
+    PYTHONPATH=/opt/storycloze:/opt/spacy-models \
     RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 
 # For builds behind a package mirror.
 ARG PIP_CERT
 ARG PIP_FIND_LINKS
-COPY constraints.txt /opt/
+COPY constraints.txt pyproject.toml /opt/storycloze/
+COPY common/extras.py /opt/storycloze/common/
 RUN python3 -m venv /opt/venv \
- && pip install --quiet --no-cache-dir --constraint /opt/constraints.txt \
-    'apache-beam[gcp]' 'fsspec[http]' charset-normalizer ftfy lxml pyarrow spacy gcsfs s3fs
+ && python /opt/storycloze/common/extras.py worker-image > /opt/requirements.txt \
+ && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt
+
+# The launcher's own spaCy models, which are not on PyPI. `make worker-image` puts them there.
+COPY build/spacy-models /opt/spacy-models
 
 COPY --from=sdk /opt/apache/beam /opt/apache/beam
 # The code comes last, so that an edit installs nothing again.

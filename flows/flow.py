@@ -5,12 +5,15 @@ Caching is the store's. Prefect's own policies miss changed files, changed impor
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import httpx
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture, as_completed
@@ -25,8 +28,16 @@ from flows.engine.runner import Runner, start_run
 from flows.server.local import WORKDIR_ENV, ensure_server
 from flows.server.tracking import Tracker
 
-# Prefect stores a flow's parameters, so `run_flow` passes the request with its credentials in this way.
-_LOCAL_REQUEST: ContextVar[Request | None] = ContextVar("local_request", default=None)
+
+@dataclass
+class _LocalRun:
+    """What `run_flow` and the flow exchange past Prefect, which would store credentials and may be unreachable."""
+
+    request: Request
+    folders: Future[dict[str, str]] = field(default_factory=Future)
+
+
+_LOCAL_RUN: ContextVar[_LocalRun | None] = ContextVar("local_run", default=None)
 StrOrList = list[str] | str | None
 Assignments = dict[str, Any] | list[str] | str | None
 
@@ -57,7 +68,7 @@ def full_pipeline(
     """
     # A worker starts a flow in a temporary folder, which is not what a relative path means.
     os.chdir(os.environ.get(WORKDIR_ENV) or ".")
-    request = _LOCAL_REQUEST.get() or Request(
+    request = Request(
         stages=_listed(stages),
         data=data,
         preset=preset,
@@ -72,6 +83,15 @@ def full_pipeline(
         image=image,
         name=name,
     )
+    run = _LOCAL_RUN.get() or _LocalRun(request)
+    try:
+        run.folders.set_result(_build_stages(run.request))
+    except Exception as error:
+        run.folders.set_exception(error)
+    return run.folders.result()
+
+
+def _build_stages(request: Request) -> dict[str, str]:
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with (
         _redact_errors(),
@@ -101,14 +121,19 @@ def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
     return None if ran else Completed(name="Cached")
 
 
-def run_flow(request: Request) -> dict[str, str]:
+def run_flow(request: Request, log: Callable[[str], None]) -> dict[str, str]:
     """Runs the flow in this process, and returns the folder of each stage's artifact."""
-    _LOCAL_REQUEST.set(request)
+    _LOCAL_RUN.set(run := _LocalRun(request))
     try:
         with ensure_server():
             return full_pipeline(**request.flow_parameters())
+    except httpx.HTTPError as error:
+        if not run.folders.done():
+            raise StageError(f"The Prefect server failed ({error!r}). Try again, or add --untracked.") from None
+        log(f"Prefect's record of this run is incomplete, since its server failed ({error!r}).")
+        return run.folders.result()
     finally:
-        _LOCAL_REQUEST.set(None)
+        _LOCAL_RUN.set(None)
 
 
 def _listed(value: Assignments) -> list[str]:

@@ -21,7 +21,8 @@ from model.networks.users import UsersNetwork
 from model.settings import ARCHITECTURES, NetworkSettings
 from model.tokenizer import TOKENIZER_FILE, Tokenizer
 
-FORMAT_VERSION = 1
+# Version 1 lacks some settings, whose defaults are what it meant.
+FORMAT_VERSION = 2
 WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
 # A copy of the file that holds a user's own network.
 CODE_FILE = "network.py"

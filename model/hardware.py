@@ -18,6 +18,9 @@ def choose_device(name: str = "auto") -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError(f"A GPU was asked for, but PyTorch sees none. {why_no_gpu()}; or set compute.device=cpu.")
+    if name.startswith("cuda"):
+        # cuDNN would round a float32 LSTM's products to ten bits, and score otherwise than a CPU does.
+        torch.backends.cudnn.allow_tf32 = False
     if name != "cuda":
         return torch.device(name)
     processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
@@ -44,8 +47,6 @@ class Hardware:
         torch.set_flush_denormal(True)
         if device.type == "cuda":
             torch.cuda.set_device(device)
-            # cuDNN would round a float32 LSTM's products to ten bits, and score otherwise than a CPU does.
-            torch.backends.cudnn.allow_tf32 = False
         else:
             _keep_freed_memory()
         world_size = int(os.environ.get("WORLD_SIZE", 1))

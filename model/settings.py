@@ -46,6 +46,7 @@ class NetworkSettings:
     output_bias: bool = setting(True, "Add a learned bias to each token's logit. Not in the paper.")
     normalise: bool = setting(True, "Layer-normalise sentence vectors. Not in the paper.")
     shortcut: bool = setting(True, "Add each sentence's vector to its document state. Not in the paper.")
+    residual: bool = setting(False, "Add each LSTM layer's input to its output, above the first. Not in the paper.")
     repeat_bonus: bool = setting(
         False, "Learn a bonus for the context's own tokens, and score without it. Not in the paper."
     )
@@ -99,6 +100,9 @@ class TrainSettings:
     )
     log_steps: int = setting(20, "Steps between points of the loss curve.", minimum=1, operational=True)
     heldout_steps: int = setting(50, "Steps between held-out evaluations.", minimum=1, operational=True)
+    patience: int = setting(
+        20_000, "Stop after this many steps with no context gain; 0 for never.", minimum=0, operational=True
+    )
     checkpoint_steps: int = setting(1000, "Steps between checkpoints.", minimum=1, operational=True)
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", minimum=1, operational=True)
 

@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from common.settings import setting
 
 NUMBERINGS = ("auto", "0/1", "1/2", "text")
+_SPLITTER_MODELS = {"fast": (), "sentencizer": (), "senter": ("en_core_web_sm",)}
+
+
+def splitter_models(splitter: str) -> tuple[str, ...]:
+    """Returns the spaCy models that a splitter loads. One that has no name of its own is itself a model."""
+    return _SPLITTER_MODELS.get(splitter, (splitter,))
 
 
 @dataclass(frozen=True)

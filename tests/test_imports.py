@@ -11,6 +11,7 @@ from importlib.metadata import packages_distributions
 import grimp
 import pytest
 
+from common.extras import requirements
 from flows.store.syntax import PACKAGES
 from tests.helpers import ROOT
 
@@ -31,10 +32,29 @@ def test_training_and_scoring_need_only_a_bare_machine(graph, module):
     assert top_level(graph.find_upstream_modules(module)) - {"tensorboard"} <= BARE_MACHINE  # That one is optional.
 
 
-def test_every_imported_package_is_declared(graph):
-    def normalized(name):
-        return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
+def normalized(name):
+    return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
 
+
+@pytest.mark.parametrize(
+    ("extra", "modules", "only_on_the_launcher"),
+    [
+        (
+            "worker-image",
+            ["pipelines.books.stage", "pipelines.wikipedia.stage", "pipelines.pairs.stage"],
+            {"distributed", "grpc"},
+        ),
+        ("train-image", ["model.training.launch", "model.training.trials", "model.evaluation.stages"], set()),
+    ],
+)
+def test_an_image_installs_all_that_its_stages_import(graph, extra, modules, only_on_the_launcher):
+    imported = top_level(name for module in modules for name in graph.find_upstream_modules(module))
+    installed, providers = set(map(normalized, requirements(extra))), packages_distributions()
+    needed = imported - {*PACKAGES, *only_on_the_launcher}
+    assert [name for name in needed if installed.isdisjoint(map(normalized, providers[name]))] == []
+
+
+def test_every_imported_package_is_declared(graph):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [names for extra, names in project["optional-dependencies"].items() if extra not in ("dev", "bench")]
     declared = {normalized(name) for names in [project["dependencies"], *extras] for name in names}

@@ -3,9 +3,12 @@
 Commands import the library within their functions, so that --help is quick.
 """
 
+import os
 import sys
+import threading
+from contextlib import suppress
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -18,6 +21,7 @@ from storycloze import __version__
 COMMANDS = "run status estimate adopt path runs diff gc sentences predict compare export generate fetch serve".split()
 # These pass unknown options on to Beam.
 BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
+EXIT_SECONDS = 15
 
 app = typer.Typer(
     help="From raw Wikipedia and books to a model that picks a story's ending, and a report on it.",
@@ -49,9 +53,21 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         app(prog_name="storycloze")
+    except SystemExit as ended:
+        _exit(int(ended.code or 0))
     except Exception as raised:
         error = auth_error(raised) if is_auth_error(raised) else raised
         if not isinstance(error, InputError | StageError | OSError) and not is_retryable(error):
             raise
         log(f"error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _exit(2 if isinstance(error, InputError) else 1)
+
+
+def _exit(status: int) -> NoReturn:
+    """Exits within EXIT_SECONDS. If its server is away, Prefect retries each unsent event at exit, for many minutes."""
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
+    sys.exit(status)

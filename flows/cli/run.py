@@ -5,7 +5,7 @@ from typer import Context, Option
 
 from common.redaction import redact
 from flows.cli import options
-from flows.cli.options import request_from, show
+from flows.cli.options import log, request_from, show
 
 
 def run(
@@ -34,9 +34,11 @@ def run(
     else:
         # The terminal shows all that matters, and the server still gets every log line.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        # Prefect's own five would hold back the results for minutes, if the server is away at the end.
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
         from flows.flow import run_flow
 
-        folders = run_flow(request)
+        folders = run_flow(request, log)
 
     for rows in filter(None, [result_rows(summary_metrics(folders)), claim_rows(read_claims(folders))]):
         print(as_text(rows), end="\n\n")

@@ -9,15 +9,18 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.extras import requirements
 from common.job import Job
 from common.stopping import GRACE_SECONDS
 from common.versions import versions_of
 from flows.store.digests import digest_of
+from model.pretrained.hub import hub_models
 
-IMAGE_PACKAGES = ("common", "model", "torch", "numpy", "sentencepiece")
+IMAGE_PACKAGES = ("common", "model", *requirements("network"))
 # NCCL passes tensors through shared memory, of which Docker gives only 64 MB.
 SHARED_MEMORY = "8g"
 HOME = "/tmp"
+_TRAINING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GLOO_", "HF_", "NCCL_", "PYTORCH_", "TORCH_")
 _STORE_VARIABLES = ("AWS_", "FSSPEC_", "GCSFS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "NO_GCE_CHECK")
 _CREDENTIAL_FILES = (".aws", ".config/gcloud/application_default_credentials.json")
 
@@ -66,11 +69,11 @@ def run_container(image: str, job: Job, path: str) -> Iterator[Container]:
             ["python", "-m", "model.training.launch", path],
             name=name,
             init=True,
-            user=f"{os.getuid()}:{os.getgid()}",
             shm_size=SHARED_MEMORY,
             network_mode="host" if compute["torchrun"] else None,
             device_requests=[docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])] if on_gpu else [],
-            **_store_access(job, path),
+            **_user_options(client),
+            **_access_options(job, path),
         )
         try:
             _start(container, on_gpu)
@@ -116,17 +119,40 @@ def _end(container: Any) -> None:
         container.remove(force=True)
 
 
-def _store_access(job: Job, job_path: str) -> dict[str, Any]:
-    """Returns the mounts and the environment. Credentials go in only if some folder is remote."""
+def _user_options(client: Any) -> dict[str, str]:
+    """Returns the options with which the container's process is, to the host's files, the user who launched it."""
+    modes = client.info().get("SecurityOptions") or []
+    if "name=rootless" in modes:  # There, root in a container is the user who runs the engine.
+        return {"user": "0:0"}
+    options = {"user": f"{os.getuid()}:{os.getgid()}"}
+    return options | {"userns_mode": "host"} if "name=userns" in modes else options
+
+
+def _access_options(job: Job, job_path: str) -> dict[str, Any]:
+    """Returns the mounts and the environment. A store's credentials go in only if some folder is remote."""
     from docker.types import Mount
 
     folders = list(filter(None, [*job.inputs.values(), job.output]))
+    # By its path on the host, each one's path in the container.
     readable = {path: path for path in [job_path, *job.user_files.values(), *filter(files.is_local, folders)]}
-    environment = {"HOME": HOME, "USER": "storycloze"}  # torch asks for the name of a user that the image lacks.
+    environment = _variables(_TRAINING_VARIABLES)
+    environment |= {"HOME": HOME, "USER": "storycloze"}  # torch asks for the name of a user that the image lacks.
     if not all(map(files.is_local, folders)):
-        environment |= {name: value for name, value in os.environ.items() if name.startswith(_STORE_VARIABLES)}
+        environment |= _variables(_STORE_VARIABLES)
         readable |= {str(path): f"{HOME}/{name}" for name in _CREDENTIAL_FILES if (path := Path.home() / name).exists()}
         if key := environment.get("GOOGLE_APPLICATION_CREDENTIALS"):
             readable[os.path.abspath(key)] = environment["GOOGLE_APPLICATION_CREDENTIALS"] = "/run/google-key.json"
+    for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
+        folder = model.folder().absolute()
+        if not model.is_folder:
+            # With the launcher's cache, a name means the commit that is in the key, and nothing is downloaded again.
+            folder = folder.parents[2]
+            environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
+        readable[str(folder)] = str(folder)
     mounts = [Mount(target, source, "bind", read_only=source != job.output) for source, target in readable.items()]
-    return {"mounts": mounts, "environment": environment}
+    # A model's folder may be given by a relative path.
+    return {"mounts": mounts, "environment": environment, "working_dir": os.getcwd()}
+
+
+def _variables(prefixes: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}

@@ -80,7 +80,7 @@ class Plan:
         return {url: stamp_of(info) for url, info in read.items()}
 
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
-        names = [name for name in [*stage.needs, *self._reported_stages(stage)] if name in artifacts]
+        names = [name for name in [*stage.needs, *stage.monitors, *self._reported_stages(stage)] if name in artifacts]
         inputs = {self._input_name(stage, name): artifacts[name].url for name in names}
         if model := self.continued.get(stage.name):
             inputs["continued"] = model.url

@@ -1,10 +1,10 @@
 """Limits how many stages use the cores, or the GPU, at once."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from common.parallel import available_cores
 from flows.config.schema import Settings, expects_gpu
 from flows.graph.stage import Stage, StageKind
 
@@ -12,7 +12,7 @@ from flows.graph.stage import Stage, StageKind
 class ResourceLimiter:
     def __init__(self, settings: Settings) -> None:
         self._on_gpu = expects_gpu(settings)
-        cores = max(os.cpu_count() or 1, 2)
+        cores = max(available_cores(), 2)
         # Apart, so that what a training waits for does not queue behind the evaluations of other systems.
         self._cores, self._cores_for_scoring = threading.Semaphore(cores), threading.Semaphore(cores)
         self._device = threading.Semaphore(settings["compute.side_by_side"])

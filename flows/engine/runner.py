@@ -32,12 +32,17 @@ from pipelines.file_names import current_names, rename_files
 Result = TypeVar("Result")
 
 RETRY_SECONDS = (1, 3, 9, 27)
+# Training that lasted this long wrote checkpoints, so its failure starts a new count. A run of days sees many.
+PROGRESS_SECONDS = 1800
 
 
-def with_retries(work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep) -> Result:
+def with_retries(
+    work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep, resumes: bool = False
+) -> Result:
     """Tries again after transient errors, with longer and longer pauses. A cluster's packages have no tenacity."""
     pauses = iter(RETRY_SECONDS)
     while True:
+        began = time.monotonic()
         try:
             return work()
         except Exception as error:
@@ -45,6 +50,8 @@ def with_retries(work: Callable[[], Result], listen: Listener, pause: Callable[[
                 raise auth_error(error) from None
             if not is_retryable(error):
                 raise
+            if resumes and time.monotonic() - began > PROGRESS_SECONDS:
+                pauses = iter(RETRY_SECONDS)
             if (seconds := next(pauses, None)) is None:
                 raise StageError(f"Gave up after {len(RETRY_SECONDS) + 1} tries: {error}") from None
             listen(_note(f"trying again in {seconds} s after: {error}"))
@@ -97,7 +104,7 @@ class Runner:
         if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
             return False
         try:
-            return with_retries(lambda: self._build(stage, listen), listen, self._pause)
+            return with_retries(lambda: self._build(stage, listen), listen, self._pause, resumes=stage.trains)
         except DryRun as outcome:
             listen(_note(str(outcome)))
             return False

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from common.errors import InputError
+from common.extras import requirements
 from common.user_code import is_user_class
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, row_sections, rows_of
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint
 from model.settings import ARCHITECTURES
 
-NETWORK_LIBRARIES = ("torch", "numpy", "sentencepiece")
+NETWORK_LIBRARIES = requirements("network")
 # The others are sizes of the built-in networks, and must not retrain a user's.
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
 _MODEL_FILES = ("model.safetensors", "config.json", "tokenizer.model", "system.json", "network.py", "modules/*.py")
@@ -67,6 +68,7 @@ def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
         outputs=TRAINING_OUTPUTS,
         settings=sections,
         needs=("pairs", "bpe"),
+        monitors=("cloze",),
     )
     if not settings["pretrain.steps"]:
         if stage.continue_from:
@@ -91,6 +93,7 @@ def _finetune(settings: Settings, code: StageCode) -> Stage:
         outputs=TRAINING_OUTPUTS,
         settings=by_section(settings, ["finetune", "compute"]),
         needs=("stories",) if settings["finetune.continue_from"] else ("pretrain", "stories"),
+        monitors=("cloze",),
     )
 
 

@@ -76,6 +76,8 @@ class Stage:
     arguments: dict[str, Any] = field(default_factory=dict)
     # The names of the stages that it reads.
     needs: tuple[str, ...] = ()
+    # Stages that it reads only for its logs, if the run has them. They are in no key.
+    monitors: tuple[str, ...] = ()
     # By the role of a needed stage, the only file of it that is read, and so is in the key.
     only_file: dict[str, str] = field(default_factory=dict)
     # For each role of raw files that it reads, the setting that says where they are.

@@ -2,24 +2,21 @@
 
 from dataclasses import replace
 
+from common.extras import requirements
 from common.job import FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, field_key, row_sections, rows_of
 from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
+from pipelines.settings import splitter_models
 
 FINGERPRINTS = "fingerprints.txt"
 SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
-READING = ("pyarrow", "charset-normalizer", "ftfy", "openpyxl", "pyspellchecker", "spacy")
-# For each kind of corpus, the module with its `segment` and its `check`, and their libraries.
-KINDS = {
-    "wikipedia": ("pipelines.wikipedia.stage", ("pyarrow", "spacy", "lxml")),
-    "books": ("pipelines.books.stage", (*READING, "lxml")),
-}
+TEXT_LIBRARIES = requirements("text")
+# For each kind of corpus, the module with its `segment` and its `check`.
+KINDS = {"wikipedia": "pipelines.wikipedia.stage", "books": "pipelines.books.stage"}
 SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column")
-# The spaCy models of the splitters that have a name. Any other splitter is itself a model.
-SPLITTER_MODELS = {"fast": (), "sentencizer": (), "senter": ("en_core_web_sm",)}
 
 
 def text_stages(experiment: Experiment) -> list[Stage]:
@@ -32,7 +29,7 @@ def text_stages(experiment: Experiment) -> list[Stage]:
 def _segment(corpus: str, settings: Settings) -> Stage:
     section, splitter = f"corpora.{corpus}", settings["segment.splitter"]
     row = row_sections(settings, "corpora", "kind", "rows", "column")[section]
-    module, libraries = KINDS[row["kind"]]
+    module = KINDS[row["kind"]]
     path_key = field_key("corpora", corpus, "path")
     return Stage(
         StageId("segment", corpus),
@@ -40,8 +37,8 @@ def _segment(corpus: str, settings: Settings) -> Stage:
         StageCode(
             f"{module}.segment",
             check=f"{module}.check",
-            libraries=libraries,
-            models=SPLITTER_MODELS.get(splitter, (splitter,)),
+            libraries=TEXT_LIBRARIES,
+            models=splitter_models(splitter),
         ),
         outputs=(corpus + SHARD, f"*{SHARD}", FILE_NAMES, "work/*/*"),
         settings={**by_section(settings, ["segment", "beam"]), section: row},
@@ -54,7 +51,9 @@ def _cloze(settings: Settings) -> Stage:
     return Stage(
         StageId("cloze"),
         StageKind.PLAIN,
-        StageCode("pipelines.stories.cloze.prepare_cloze", check="pipelines.stories.cloze.check", libraries=READING),
+        StageCode(
+            "pipelines.stories.cloze.prepare_cloze", check="pipelines.stories.cloze.check", libraries=TEXT_LIBRARIES
+        ),
         outputs=(FINGERPRINTS, "validation.parquet", "test.parquet"),
         settings=by_section(settings, ["cloze"]) | row_sections(settings, "sets", *SET_FIELDS),
         files={name: field_key("sets", name, "path") for name in rows_of(settings, "sets")},
@@ -70,7 +69,7 @@ def _stories(experiment: Experiment) -> Stage:
         StageCode(
             "pipelines.stories.stage.prepare_stories",
             check="pipelines.stories.stage.check",
-            libraries=(*READING, "numpy"),
+            libraries=TEXT_LIBRARIES,
         ),
         outputs=(f"train/stories{SHARD}", f"heldout/stories{SHARD}", SIZES_FILE),
         settings=by_section(settings, ["stories"]),

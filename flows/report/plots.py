@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from typing import Any
 
 import matplotlib
@@ -15,10 +16,13 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+COLUMNS = 4
 CURVES = {
     "loss": "training loss",
     "perplexity": "held-out perplexity",
     "bits_per_byte": "held-out bits per byte",
+    "context_gain": "context gain, nats a token",
+    "validation_accuracy": "validation accuracy",
     "pairs_per_second": "pairs per second",
     "data_wait": "share of time waiting for data",
 }
@@ -47,10 +51,12 @@ def negatives(points: list[dict[str, Any]]) -> str:
 @matplotlib.rc_context(STYLE)
 def curves(points: list[dict[str, float]]) -> str:
     # A study has dozens of these. Working out margins and drawing many ticks would be most of its report's time.
-    figure = Figure(figsize=(11, 2.2))
-    figure.subplots_adjust(left=0.06, right=0.97, bottom=0.2, top=0.88, wspace=0.4)
     logged = {name: title for name, title in CURVES.items() if name in points[-1]}
-    for axes, (name, title) in zip(figure.subplots(1, len(logged)), logged.items(), strict=True):
+    rows = math.ceil(len(logged) / COLUMNS)
+    figure = Figure(figsize=(11, 2.2 * rows))
+    figure.subplots_adjust(left=0.06, right=0.97, bottom=0.2 / rows, top=1 - 0.12 / rows, wspace=0.4, hspace=0.55)
+    for number, (name, title) in enumerate(logged.items(), 1):
+        axes = figure.add_subplot(rows, COLUMNS, number)
         measured = [point for point in points if name in point]
         axes.plot(
             [point["step"] for point in measured],

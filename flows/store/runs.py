@@ -87,27 +87,31 @@ class RunRecorder:
         self.name = f"{time.time_ns()}-{uuid.uuid4().hex[:6]}"
         self._url, process = f"{store}/runs/{self.name}.json", psutil.Process()
         self.record = RunRecord(self.name, command, socket.gethostname(), process.pid, process.create_time(), **details)
-        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._changing, self._writing, self._ended = threading.Lock(), threading.RLock(), threading.Event()
         self._save()
         threading.Thread(target=self._beat, daemon=True).start()
 
     def use(self, folders: dict[str, str]) -> None:
         """Records that the run needs these folders, by stage, so that `gc` keeps them."""
         names = {stage: files.name_of(folder) for stage, folder in folders.items()}
-        with self._lock:
-            self.record.artifacts |= names
-        self._save()
+        with self._changing:
+            self.record.artifacts = self.record.artifacts | names
+        with self._writing:  # The write that this waited for may have held these names.
+            if self._saved_artifacts != self.record.artifacts:
+                self._save()
 
     def end(self, outcome: str = "interrupted") -> None:
         self._ended.set()
         self.record.ended, self.record.outcome = True, outcome
-        with suppress(OSError):
+        with suppress(Exception):  # The run is over either way, and its silence will show that.
             self._save()
 
     def _save(self) -> None:
-        with self._lock:
+        with self._writing:
             self.record.heartbeat = time.time()
-            files.write_json(self._url, {"format_version": RUN_VERSION, **asdict(self.record)})
+            stored = asdict(self.record)
+            files.write_json(self._url, {"format_version": RUN_VERSION, **stored})
+            self._saved_artifacts = stored["artifacts"]
 
     def _beat(self) -> None:
         while not self._ended.wait(HEARTBEAT_SECONDS):

@@ -35,6 +35,7 @@ def imported(nodes: list[ast.AST]) -> Iterator[str]:
 UNKEYED_MODULES = {
     "common.errors",
     "common.events",
+    "common.extras",
     "common.versions",
     "common.migrations",
     "common.nvidia",
@@ -43,8 +44,10 @@ UNKEYED_MODULES = {
     "common.stopping",
     "model.diagnostics",
     "model.evaluation.registry",
+    "model.training.background",
     "model.training.distributed",
     "model.training.monitor",
+    "model.training.validation",
     "pipelines.beam.runners",
 }
 # A call to one of these is only a message.

@@ -26,7 +26,7 @@ class AttentiveReader(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.dropout = nn.Dropout(DROPOUT)
-        self.words = BiLstm(width, HIDDEN, 1, 0.0)
+        self.words = BiLstm(width, HIDDEN, layers=1, dropout=0.0, residual=False)
         self.attention = nn.Linear(2 * HIDDEN, 2 * HIDDEN, bias=False)
         self.sentences = nn.LSTM(2 * HIDDEN, 2 * HIDDEN, batch_first=True)
         self.output = nn.Sequential(nn.Linear(4 * HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from common import files
+from common.parallel import thread_map
 from common.tables import SIZES_FILE, source_of
 
 OPEN_SHARDS = 32
@@ -54,6 +55,12 @@ class StreamPosition(NamedTuple):
     offset: int = 0
 
 
+class _RowGroup(NamedTuple):
+    url: str
+    footer: pq.FileMetaData
+    number: int
+
+
 class ChainStream(Iterator[Chain]):
     """Yields a source's chains endlessly, each once an epoch.
 
@@ -74,14 +81,15 @@ class ChainStream(Iterator[Chain]):
     def _generate(self) -> Iterator[Chain]:
         epoch, pool, buffer, offset = self.position
         shards = self.source.shards
-        pools = -(-len(shards) // OPEN_SHARDS)
+        pools, readers = -(-len(shards) // OPEN_SHARDS), files.max_readers(shards[0])
         while True:
             chosen = [shards[i] for i in self._order(len(shards), epoch)[pool::pools]]
-            groups = [(url, footer, i) for url, footer in _footers(chosen) for i in range(footer.num_row_groups)]
+            footers = zip(chosen, thread_map(_read_footer, chosen, readers), strict=True)
+            groups = [_RowGroup(url, footer, i) for url, footer in footers for i in range(footer.num_row_groups)]
             buffers = -(-len(groups) // BUFFER_ROW_GROUPS)
             while buffer < buffers:
-                order = self._order(len(groups), epoch, pool)[buffer::buffers]
-                chains = [chain for i in order for chain in _read_row_group(*groups[i])]
+                buffered = [groups[i] for i in self._order(len(groups), epoch, pool)[buffer::buffers]]
+                chains = [chain for group in thread_map(_read_row_group, buffered, readers) for chain in group]
                 for i in self._order(len(chains), epoch, pool, buffer)[offset:]:
                     offset += 1
                     self.position = StreamPosition(epoch, pool, buffer, offset)
@@ -103,16 +111,15 @@ def sample_chains(sources: list[PairSource], pairs: int, seed: int = 0) -> Itera
             left -= len(chain.targets)
 
 
-def _footers(shards: list[str]) -> Iterator[tuple[str, pq.FileMetaData]]:
-    for url in shards:
-        with files.open_binary(url) as file:
-            yield url, pq.read_metadata(file)
-
-
-def _read_row_group(url: str, footer: pq.FileMetaData, index: int) -> list[Chain]:
+def _read_footer(url: str) -> pq.FileMetaData:
     with files.open_binary(url) as file:
-        shard = pq.ParquetFile(file, metadata=footer, read_dictionary=["context.list.element"])
-        return chains_of(shard.read_row_group(index, use_threads=False))
+        return pq.read_metadata(file)
+
+
+def _read_row_group(group: _RowGroup) -> list[Chain]:
+    with files.open_binary(group.url) as file:
+        shard = pq.ParquetFile(file, metadata=group.footer, read_dictionary=["context.list.element"])
+        return chains_of(shard.read_row_group(group.number, use_threads=False))
 
 
 def chains_of(pairs: pa.Table) -> list[Chain]:

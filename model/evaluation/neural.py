@@ -16,7 +16,7 @@ from model.evaluation.rules import Likelihood, language_model_scores
 from model.evaluation.system import Scores, System, batches_of, by_case
 from model.folder import load_model
 from model.hardware import choose_device
-from model.networks.base import Generative
+from model.networks.base import Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import ComputeSettings, EvaluateSettings
 
@@ -32,15 +32,8 @@ class Neural(System):
         )
         self.network = network.to(self.batcher.device)
 
-    @torch.no_grad()
     def score(self, cases: list[Case]) -> Scores:
-        if isinstance(self.network, Generative):
-            return language_model_scores(cases, partial(likelihoods, self.network, self.batcher))
-        scores = []
-        for batch in batches_of([case.joined() for case in cases]):
-            chains = [Chain(case.context, [(len(case.context), ending) for ending in case.endings]) for case in batch]
-            scores += by_case(self.network(self.batcher.send(self.batcher(chains))).tolist(), batch)
-        return {"score": scores}
+        return network_scores(self.network, self.batcher, cases)
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
         network, settings = self.network, self.job.section("evaluate", EvaluateSettings)
@@ -54,6 +47,17 @@ class Neural(System):
             return []
         count = self.job.section("evaluate", EvaluateSettings).explained
         return [explain(self.network, self.batcher, case.joined()) for case in cases[:count]]
+
+
+@torch.no_grad()
+def network_scores(network: Network, batcher: Batcher, cases: list[Case]) -> Scores:
+    if isinstance(network, Generative):
+        return language_model_scores(cases, partial(likelihoods, network, batcher))
+    scores = []
+    for batch in batches_of([case.joined() for case in cases]):
+        chains = [Chain(case.context, [(len(case.context), ending) for ending in case.endings]) for case in batch]
+        scores += by_case(network(batcher.send(batcher(chains))).tolist(), batch)
+    return {"score": scores}
 
 
 def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> Iterator[list[Likelihood]]:

@@ -24,7 +24,7 @@ class FlatEncoder(HierarchicalNetwork):
 
     def make_encoder(self) -> nn.Module:
         settings = self.settings
-        return Lstm(settings.embedding, settings.hidden, settings.sentence_layers, settings.dropout)
+        return Lstm(settings.embedding, settings.hidden, settings.sentence_layers, settings.dropout, settings.residual)
 
     def encode(self, batch: Batch) -> Tensor:
         assert batch.sequences
@@ -40,7 +40,9 @@ class LanguageModel(WithTiedSoftmax):
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
-        self.lstm = Lstm(settings.embedding, settings.hidden, settings.decoder_layers, settings.dropout)
+        self.lstm = Lstm(
+            settings.embedding, settings.hidden, settings.decoder_layers, settings.dropout, settings.residual
+        )
         self.projection = nn.Linear(settings.hidden, settings.embedding, bias=False)
 
     def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:

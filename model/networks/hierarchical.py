@@ -23,7 +23,7 @@ class HierarchicalNetwork(WithTiedSoftmax):
         super().__init__(settings, vocab_size)
         width, hidden = settings.embedding, settings.hidden
         self.encoder: Any = self.make_encoder()
-        self.decoder = Lstm(width, hidden, settings.decoder_layers, settings.dropout)
+        self.decoder = Lstm(width, hidden, settings.decoder_layers, settings.dropout, settings.residual)
         self.projection = nn.Linear(2 * hidden, width, bias=False)
         self.repeats = RepeatBonus(hidden, vocab_size) if settings.repeat_bonus else None
         self.token_scorer = nn.Parameter(torch.zeros(hidden))
@@ -88,10 +88,12 @@ class HierarchicalEncoder(nn.Module):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        width, dropout = 2 * settings.sentence_hidden, settings.dropout
-        self.sentence = BiLstm(settings.embedding, settings.sentence_hidden, settings.sentence_layers, dropout)
+        width, dropout, residual = 2 * settings.sentence_hidden, settings.dropout, settings.residual
+        self.sentence = BiLstm(
+            settings.embedding, settings.sentence_hidden, settings.sentence_layers, dropout, residual
+        )
         self.norm = nn.LayerNorm(width) if settings.normalise else nn.Identity()
-        self.document = Lstm(width, settings.hidden, settings.document_layers, dropout)
+        self.document = Lstm(width, settings.hidden, settings.document_layers, dropout, residual)
         self.shortcut = nn.Linear(width, settings.hidden, bias=False) if settings.shortcut else None
         self.start = nn.Parameter(torch.zeros(settings.hidden))
 

@@ -20,10 +20,10 @@ def _layer(inputs: int, hidden: int) -> nn.LSTM:
 class Lstm(nn.Module):
     """Single layers are stacked, since nn.LSTM's own dropout is not deterministic on a GPU."""
 
-    def __init__(self, inputs: int, hidden: int, layers: int, dropout: float) -> None:
+    def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(_layer(hidden if i else inputs, hidden) for i in range(layers))
-        self.dropout = dropout
+        self.dropout, self.residual = dropout, residual
 
     def forward(self, states: Tensor, keys: Tensor | None = None) -> Tensor:
         return self.forward_with_state(states, None, keys)[0]
@@ -33,9 +33,10 @@ class Lstm(nn.Module):
     ) -> tuple[Tensor, list[LstmState]]:
         final_states = []
         for i, layer in enumerate(self.layers):
-            states, final = layer(states, lstm_state[i] if lstm_state else None)
+            outputs, final = layer(states, lstm_state[i] if lstm_state else None)
             if self.training:
-                states = dropout(states, keys, self.dropout, f"layer {i}")
+                outputs = dropout(outputs, keys, self.dropout, f"layer {i}")
+            states = states + outputs if self.residual and i else outputs
             final_states.append(final)
         return states, final_states
 
@@ -43,12 +44,12 @@ class Lstm(nn.Module):
 class BiLstm(nn.Module):
     """Each sentence is reversed within its own length, so padding stays out of the backward direction."""
 
-    def __init__(self, inputs: int, hidden: int, layers: int, dropout: float) -> None:
+    def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
         widths = [inputs] + [2 * hidden] * (layers - 1)
         self.forwards = nn.ModuleList(_layer(width, hidden) for width in widths)
         self.backwards = nn.ModuleList(_layer(width, hidden) for width in widths)
-        self.dropout = dropout
+        self.dropout, self.residual = dropout, residual
 
     def forward(self, states: Tensor, lengths: Tensor, keys: Tensor | None = None) -> Tensor:
         steps, sentences, _ = states.shape
@@ -58,9 +59,10 @@ class BiLstm(nn.Module):
             backward_states = _ReverseSequences.apply(
                 backward_lstm(_ReverseSequences.apply(states, reversal))[0], reversal
             )
-            states = torch.cat([forward_lstm(states)[0], backward_states], -1)
+            outputs = torch.cat([forward_lstm(states)[0], backward_states], -1)
             if self.training:
-                states = dropout(states, keys, self.dropout, f"two-way layer {i}")
+                outputs = dropout(outputs, keys, self.dropout, f"two-way layer {i}")
+            states = states + outputs if self.residual and i else outputs
         return states
 
 

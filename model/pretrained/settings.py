@@ -29,10 +29,11 @@ class TuneSettings(TrainSettings):
     frozen: float = setting(
         0.0, "Fraction of the weights, from the input side, that stay fixed.", minimum=0, maximum=0.99
     )
-    # Its loss is plain and it has no held-out measure, so these are no settings here.
+    # Its loss is unweighted and it has no held-out measure, so these are no settings here.
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)
     anchor: float = field(default=0.0, init=False)
     negatives: int = field(default=0, init=False)
     heldout_pairs: int = field(default=0, init=False)
+    patience: int = field(default=0, init=False)
     heldout_steps: int = field(default=TrainSettings().heldout_steps, init=False)

@@ -42,12 +42,17 @@ def saved_step(folder: str) -> int:
     return next((int(match[1]) for match in _saved(folder)), 0)
 
 
+def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Returns copies on the host, which later steps leave unchanged."""
+    return {name: value.to("cpu", copy=True) for name, value in tensors.items()}
+
+
 def serialise(checkpoint: Checkpoint) -> tuple[str, bytes]:
     """Returns the checkpoint's file name and content."""
     state = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.state}).encode()
     tensors = {"state": torch.frombuffer(bytearray(state), dtype=torch.uint8)}
     for part in ("network", "optimizer"):
-        tensors |= {f"{part}/{name}": value.cpu().clone() for name, value in getattr(checkpoint, part).items()}
+        tensors |= {f"{part}/{name}": value for name, value in getattr(checkpoint, part).items()}
     data = safetensors.torch.save(tensors)
     return f"step-{checkpoint.step:010}-{_digest(data)}.safetensors", data
 

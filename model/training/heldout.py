@@ -1,50 +1,87 @@
-"""Measures perplexity and bits per byte on a fixed held-out sample, and keeps the best weights."""
+"""Measures perplexity, bits per byte and context gain on a fixed held-out sample, and keeps the best weights."""
 
 import math
+import tempfile
 from collections.abc import Callable
+from functools import partial
+from itertools import cycle, islice
 
 import torch
 
 from common import files
 from common.events import note
-from model.data.batches import Batcher
+from model.data.batches import Batch, Batcher
 from model.data.chains import Chain
 from model.folder import BEST_RECORD_FILE, weights_digest
 from model.networks.base import Generative
+from model.training.background import BackgroundWriter
 
 BATCH_CHAINS = 32
+# The context gain is measured on contexts no longer than a story's.
+GAIN_CONTEXT_SENTENCES = 4
 
 
 class HeldoutSet:
-    def __init__(self, chains: list[Chain], batcher: Batcher) -> None:
-        self.batcher = batcher
-        self.batches = [batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
+    def __init__(self, chains: list[Chain], training_chains: list[Chain], batcher: Batcher) -> None:
+        """The training chains serve the context gain, if too few of the held-out ones have a context."""
+        self._batcher = batcher
+        self._batches = self._batched(chains)
         # A space or line end follows each sentence, and the END token stands for it.
-        self.bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
+        self._bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
+        short = _with_short_contexts(chains)
+        short = short if len(short) > 1 else _with_short_contexts(training_chains)
+        self._own_context = self._batched(short)
+        self._other_context = self._batched(list(map(_with_context_of, short, short[1:] + short[:1])))
 
-    @torch.no_grad()
+    def _batched(self, chains: list[Chain]) -> list[Batch]:
+        return [self._batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
+
     def measure(self, network: torch.nn.Module) -> dict[str, float]:
-        if not self.batches or not isinstance(network, Generative):
+        if not isinstance(network, Generative):
             return {}
         network.eval()
-        losses = []
-        for batch in self.batches:
-            decoded = network(self.batcher.send(batch))
-            losses.append(network.token_loss(decoded, torch.ones_like(decoded.tokens).float())[0])
+        metrics = {}
+        if self._batches:
+            nats = self._nats(network, self._batches, repeat_bonus=True)
+            metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), 700))
+            metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
+        if self._own_context:
+            # The repeat bonus gains from a context even if the encoder ignores it.
+            own = self._nats(network, self._own_context, repeat_bonus=False)
+            other = self._nats(network, self._other_context, repeat_bonus=False)
+            metrics["context_gain"] = (other - own) / _tokens(self._own_context)
         network.train()
-        nats = sum(torch.stack(losses).tolist())
-        tokens = sum(batch.tokens for batch in self.batches)
-        return {
-            "perplexity": math.exp(min(nats / tokens, 700)),
-            "bits_per_byte": nats / math.log(2) / self.bytes,
-        }
+        return metrics
+
+    @torch.no_grad()
+    def _nats(self, network: Generative, batches: list[Batch], repeat_bonus: bool) -> float:
+        losses = []
+        for batch in batches:
+            decoded = network(self._batcher.send(batch), repeat_bonus=repeat_bonus)
+            losses.append(network.token_loss(decoded, torch.ones_like(decoded.tokens).float())[0])
+        return sum(torch.stack(losses).tolist())
+
+
+def _tokens(batches: list[Batch]) -> int:
+    return sum(batch.tokens for batch in batches)
+
+
+def _with_short_contexts(chains: list[Chain]) -> list[Chain]:
+    limit = GAIN_CONTEXT_SENTENCES
+    cut = (Chain(context[:limit], [pair for pair in targets if 0 < pair[0] <= limit]) for context, targets in chains)
+    return [chain for chain in cut if chain.targets]
+
+
+def _with_context_of(chain: Chain, donor: Chain) -> Chain:
+    return Chain(list(islice(cycle(donor.context), len(chain.context))), chain.targets)
 
 
 class BestWeights:
     """Keeps the weights with the lowest held-out perplexity, as a model folder of their own."""
 
-    def __init__(self, folder: str, save: Callable[[str], None]) -> None:
-        self.folder, self._save, self._url = folder, save, f"{folder}/{BEST_RECORD_FILE}"
+    def __init__(self, folder: str, save: Callable[[str], None], writer: BackgroundWriter) -> None:
+        self.folder, self._url = folder, f"{folder}/{BEST_RECORD_FILE}"
+        self._save, self._writer = save, writer
         self.step, self.perplexity = 0, math.inf
         if files.exists(self._url):
             record = files.read_json(self._url)
@@ -53,9 +90,15 @@ class BestWeights:
     def update(self, step: int, perplexity: float) -> None:
         if perplexity < self.perplexity:
             self.step, self.perplexity = step, perplexity
-            self._save(self.folder)
-            digest = weights_digest(self.folder)
-            files.write_json(self._url, {"step": step, "perplexity": perplexity, "weights_sha256": digest})
+            snapshot = tempfile.TemporaryDirectory()
+            self._save(snapshot.name)
+            self._writer.submit(partial(self._upload, snapshot, {"step": step, "perplexity": perplexity}))
+
+    def _upload(self, snapshot: tempfile.TemporaryDirectory[str], record: dict[str, float]) -> None:
+        with snapshot as folder:
+            for name in files.listing(folder):
+                files.copy(f"{folder}/{name}", f"{self.folder}/{name}")
+            files.write_json(self._url, record | {"weights_sha256": weights_digest(folder)})
 
     def report_if_earlier(self, step: int) -> None:
         if self.step not in (0, step):

@@ -3,28 +3,39 @@
 import math
 import time
 from contextlib import closing
+from functools import partial
 from threading import Event
+from typing import NoReturn
 
 import torch
 
 from common.errors import InputError, StageError, TransientError
 from common.events import note
 from common.job import BEST, RESUME, Counts, Job
-from common.stopping import deferred_stop
+from common.stopping import GRACE_SECONDS, deferred_stop
 from model.data.chains import PairSource, StreamPosition
 from model.data.loader import Loader
-from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint, save_checkpoint
+from model.training.background import BackgroundWriter
+from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint, save_checkpoint, snapshot
 from model.training.distributed import require_same_step
 from model.training.heldout import BestWeights, HeldoutSet
-from model.training.monitor import LogRecord, Monitor
+from model.training.monitor import MIN_CONTEXT_GAIN, LogRecord, Monitor
 from model.training.trainer import Trainer, TrainSpec
+from model.training.validation import ValidationSet
 
 
 class TrainingLoop:
     def __init__(
-        self, job: Job, spec: TrainSpec, trainer: Trainer, weights: list[tuple[PairSource, float]], heldout: HeldoutSet
+        self,
+        job: Job,
+        spec: TrainSpec,
+        trainer: Trainer,
+        weights: list[tuple[PairSource, float]],
+        heldout: HeldoutSet,
+        validation: ValidationSet,
     ) -> None:
-        self.job, self.spec, self.trainer, self.weights, self.heldout = job, spec, trainer, weights, heldout
+        self.job, self.spec, self.trainer, self.weights = job, spec, trainer, weights
+        self.heldout, self.validation = heldout, validation
         self.settings, self.hardware = trainer.settings, trainer.hardware
         self.folder = f"{job.work}/{CHECKPOINTS}"
         self.step, self.pairs = 0, 0
@@ -32,40 +43,77 @@ class TrainingLoop:
         curves = self._resume()
         require_same_step(self.hardware, self.step)
         self.monitor = Monitor(job.logs, self.settings.steps, self.step, self.pairs, curves)
-        self.best = BestWeights(f"{job.output}/{BEST}", spec.save)
+        self._checkpoint_writer, self._best_writer = BackgroundWriter(), BackgroundWriter()
+        self.best = BestWeights(f"{job.output}/{BEST}", spec.save, self._best_writer)
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def run(self) -> Counts:
         rank, world_size = self.hardware.rank, self.hardware.world_size
         loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world_size)
         with closing(loader), deferred_stop() as stop:
-            while self.step < self.settings.steps:
-                with self.monitor.waiting_for_data():
-                    step = next(loader)
-                self.trainer.step_or_explain(self.step, step, self.spec.section)
-                self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
-                self._after_step(stop)
-            self._finish()
+            try:
+                while self.step < self.settings.steps:
+                    with self.monitor.waiting_for_data():
+                        step = next(loader)
+                    self.trainer.step_or_explain(self.step, step, self.spec.section)
+                    self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
+                    self._after_step(stop)
+                self._finish()
+            finally:
+                self._wait_for_writes()
+            self.hardware.barrier()
             return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
 
     def _after_step(self, stop: Event) -> None:
         settings, last = self.settings, self.step == self.settings.steps
-        overdue = time.monotonic() - self._saved_at >= settings.checkpoint_seconds
         # All processes must decide alike. This sum is on the host, so the device runs on.
-        stopping, overdue = self.hardware.all_reduce(torch.tensor([stop.is_set(), overdue]).int()).tolist()
-        saving = stopping or overdue or self.step % settings.checkpoint_steps == 0
+        votes = torch.tensor([stop.is_set(), self._is_checkpoint_overdue()]).int()
+        stopping, overdue = self.hardware.all_reduce(votes).tolist()
+        saving = overdue or self.step % settings.checkpoint_steps == 0
         evaluating = last or self.step % settings.heldout_steps == 0
-        if saving or evaluating or self.step % settings.log_steps == 0:
-            self._log(evaluating, check_weights=saving or evaluating)
-            if saving:
+        if stopping or saving or evaluating or self.step % settings.log_steps == 0:
+            self._log(evaluating, check_weights=stopping or saving or evaluating)
+            if evaluating and not last:
+                self._stop_if_context_is_ignored()
+            if saving and not stopping:
                 self._save(self.folder)
             self.monitor.start_interval(self.pairs)
         if self.hardware.is_main:
             self.monitor.advance()
-        if stop.is_set() and stopping:
-            raise StageError(f"Stopped at step {self.step}, after a checkpoint. The same command resumes.")
         if stopping:
-            raise TransientError(f"Another training process was stopped at step {self.step}, after a checkpoint.")
+            self._stop(was_asked=stop.is_set())
+
+    def _is_checkpoint_overdue(self) -> bool:
+        is_idle = self.hardware.is_main and not self._checkpoint_writer.is_busy()
+        return is_idle and time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
+
+    def _stop(self, was_asked: bool) -> NoReturn:
+        """Writes a last checkpoint, unless the store is too slow to take it before this process is killed."""
+        writer = self._checkpoint_writer
+        seconds_needed = writer.seconds * (2 if writer.is_busy() else 1)
+        if any(self.hardware.all_gather(seconds_needed > GRACE_SECONDS)):
+            outcome = f"with the checkpoint of step {self._saved_step}, since a new one would take too long to write"
+        else:
+            self._save(self.folder)
+            outcome = "after a checkpoint"
+        self._wait_for_writes()
+        self.hardware.barrier()
+        if was_asked:
+            raise StageError(f"Stopped at step {self.step}, {outcome}. The same command resumes.")
+        raise TransientError(f"Another training process was stopped at step {self.step}, {outcome}.")
+
+    def _stop_if_context_is_ignored(self) -> None:
+        steps = self.hardware.all_gather(self.monitor.steps_without_context_gain())[0]
+        if 0 < self.settings.patience <= steps:
+            self._save(self.folder)
+            self._wait_for_writes()
+            self.hardware.barrier()
+            raise StageError(
+                f"Stopped at step {self.step}, after a checkpoint: the context gain has been under {MIN_CONTEXT_GAIN} "
+                f"nats a token for {steps:,} steps, so the network is not learning to read its context. Check that the "
+                "text's sentences are in order, and the network and optimizer against docs/method.md. "
+                f"To go on from here regardless, add --set {self.spec.section}.patience=0."
+            )
 
     def _log(self, evaluating: bool, check_weights: bool) -> None:
         loss = self.trainer.read_loss()
@@ -77,15 +125,16 @@ class TrainingLoop:
                 "Lower the learning rate or the gradient clip."
             )
         if self.hardware.is_main:
-            metrics = self.heldout.measure(self.trainer.network) if evaluating else {}
+            network = self.trainer.network
+            metrics = self.heldout.measure(network) | self.validation.measure(network) if evaluating else {}
             self.monitor.record(self.step, {"loss": loss, **speed, **metrics})
-            if metrics:
+            if "perplexity" in metrics:
                 self.best.update(self.step, metrics["perplexity"])
             if evaluating:
                 self.monitor.save()
 
     def _save(self, folder: str) -> None:
-        """Writes a checkpoint from rank 0, once all ranks have finished the step. They all wait for it."""
+        """Starts writing a checkpoint from rank 0, once all ranks have finished the step."""
         require_same_step(self.hardware, self.step)
         if self.hardware.is_main:
             optimizers = self.trainer.optimizers
@@ -95,14 +144,16 @@ class TrainingLoop:
                 "optimizer": self.settings.optimizer,
                 "sources": self._source_sizes(),
                 "scaler": optimizers.scaler.state_dict(),
-                "curves": self.monitor.points,
+                "curves": list(self.monitor.points),
             }
-            save_checkpoint(
-                folder, Checkpoint(self.step, self.trainer.network.state_dict(), optimizers.state_dict(), state)
-            )
+            tensors = snapshot(self.trainer.network.state_dict()), snapshot(optimizers.state_dict())
+            self._checkpoint_writer.submit(partial(save_checkpoint, folder, Checkpoint(self.step, *tensors, state)))
             self.monitor.save()
-        self.hardware.barrier()
         self._saved_step, self._saved_at = self.step, time.monotonic()
+
+    def _wait_for_writes(self) -> None:
+        self._checkpoint_writer.wait()
+        self._best_writer.wait()
 
     def _finish(self) -> None:
         if self.step:
@@ -110,7 +161,6 @@ class TrainingLoop:
         if self.hardware.is_main:
             self.spec.save(self.job.output)
             self.best.report_if_earlier(self.step)
-        self.hardware.barrier()
 
     def _resume(self) -> list[LogRecord]:
         """Restores the latest checkpoint, if there is one, and returns its curves."""

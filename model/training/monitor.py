@@ -9,12 +9,16 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
+# In nats a token. A network that reads its context gains ten times as much or more.
+MIN_CONTEXT_GAIN = 0.005
 LogRecord = dict[str, float]
 
 _FORMATS = {
     "loss": "loss {:.3f}",
     "perplexity": "held-out perplexity {:.1f}",
     "bits_per_byte": "{:.3f} bits/byte",
+    "context_gain": "context gain {:.3f}",
+    "validation_accuracy": "validation accuracy {:.1%}",
     "pairs_per_second": "{:,.0f} pairs/s",
     "data_wait": "{:.1%} waiting for data",
 }
@@ -44,6 +48,12 @@ class Monitor:
     def record(self, step: int, values: LogRecord) -> None:
         self.points.append({"step": step, "time": time.time(), **values})
         self._latest |= values
+
+    def steps_without_context_gain(self) -> int:
+        """Returns the steps from the last held-out evaluation that showed a gain, or from 0, to the latest one."""
+        measured = [point for point in self.points if "context_gain" in point]
+        last_gain = max((point["step"] for point in measured if point["context_gain"] >= MIN_CONTEXT_GAIN), default=0)
+        return int(measured[-1]["step"] - last_gain) if measured else 0
 
     def advance(self) -> None:
         shown = (text.format(self._latest[name]) for name, text in _FORMATS.items() if name in self._latest)

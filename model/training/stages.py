@@ -20,6 +20,7 @@ from model.training.distributed import require_shared_folder, retry_if_rank_lost
 from model.training.heldout import HeldoutSet
 from model.training.loop import TrainingLoop
 from model.training.trainer import Trainer, TrainSpec
+from model.training.validation import ValidationSet
 
 # The input that each stage trains on.
 DATASETS = {"pretrain": "pairs", "finetune": "stories"}
@@ -93,10 +94,11 @@ def train(job: Job, spec: TrainSpec) -> Counts:
         batcher = spec.make_batcher(hardware.device)
         heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
-        _report_truncation(heldout_chains or sample_chains([source for source, _ in weights], 1000), batcher)
-        heldout = HeldoutSet(heldout_chains, batcher)
+        training_chains = list(sample_chains([source for source, _ in weights], 1000))
+        _report_truncation(heldout_chains or training_chains, batcher)
+        heldout, validation = HeldoutSet(heldout_chains, training_chains, batcher), ValidationSet.read(job, batcher)
         trainer = Trainer(spec.network, batcher, settings, hardware)
-        counts = TrainingLoop(job, spec, trainer, weights, heldout).run()
+        counts = TrainingLoop(job, spec, trainer, weights, heldout, validation).run()
     return {
         **counts,
         "parameters": sum(weight.numel() for weight in spec.network.parameters()),

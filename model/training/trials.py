@@ -24,15 +24,16 @@ from model.folder import new_network
 from model.hardware import Hardware
 from model.settings import BpeSettings, ComputeSettings, NetworkSettings
 from model.tokenizer import END, SPECIAL_WORDS, Tokenizer
-from model.training.checkpoints import CHECKPOINTS, KEEP_LAST, Checkpoint, saved_step, serialise
+from model.training.checkpoints import CHECKPOINTS, KEEP_LAST, Checkpoint, saved_step, serialise, snapshot
 from model.training.heldout import HeldoutSet
 from model.training.stages import starting_model, train_spec, weighted_sources
 from model.training.trainer import Trainer, TrainSpec
+from model.training.validation import ValidationSet
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
 MIN_TIMED_STEPS, TIMED_SECONDS = 2, 3.0
-SYNTHETIC_STEPS, HELDOUT_PAIRS = 8, 500
+SYNTHETIC_STEPS, HELDOUT_PAIRS, VALIDATION_CASES = 8, 500, 128
 
 WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
 # Measured on books, Wikipedia and ROCStories: the sentences of a chain, their median number of words, and the
@@ -65,11 +66,12 @@ def estimate(job: Job) -> Counts:
             trial.step()
         start_up = time.time() - psutil.Process().create_time()
         step_seconds, heldout_seconds = trial.step_seconds(), trial.heldout_seconds()
+        evaluation_seconds = heldout_seconds + trial.validation_seconds()
         checkpoint_bytes, checkpoint_seconds = trial.checkpoint_cost()
         settings, hardware = trial.spec.settings, trial.trainer.hardware
 
     steps = max(settings.steps - _steps_taken(training), 0)
-    training_seconds = steps * step_seconds + (steps // settings.heldout_steps + 2) * heldout_seconds
+    training_seconds = steps * step_seconds + (steps // settings.heldout_steps + 2) * evaluation_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))
     model_bytes = sum(weight.nbytes for weight in trial.spec.network.state_dict().values())
     models = 2 if heldout_seconds else 1  # The last weights, and the best.
@@ -160,16 +162,25 @@ class _Trial:
         else:
             chains = synthetic_chains(self.spec.dataset)
         sample = take_chains(chains, min(pairs, HELDOUT_PAIRS))
-        heldout, began = HeldoutSet(sample, self.trainer.batcher), time.perf_counter()
+        heldout, began = HeldoutSet(sample, [], self.trainer.batcher), time.perf_counter()
         if not heldout.measure(self.spec.network):
             return 0.0
         return (time.perf_counter() - began) * pairs / sum(len(chain.targets) for chain in sample)
 
-    def checkpoint_cost(self) -> tuple[int, float]:
-        """Returns a checkpoint's size, and the seconds to serialise it. The store's own speed is not measured."""
+    def validation_seconds(self) -> float:
+        """Returns the seconds of one pass over the validation set, from a sample."""
+        whole = ValidationSet.read(self.job, self.trainer.batcher)
+        sample = ValidationSet(whole.cases[:VALIDATION_CASES], whole.answers[:VALIDATION_CASES], whole.batcher)
         began = time.perf_counter()
-        _, data = serialise(Checkpoint(0, self.spec.network.state_dict(), self.trainer.optimizers.state_dict(), {}))
-        return len(data), time.perf_counter() - began
+        sample.measure(self.spec.network)
+        return (time.perf_counter() - began) * len(whole.cases) / max(len(sample.cases), 1)
+
+    def checkpoint_cost(self) -> tuple[int, float]:
+        """Returns a checkpoint's size, and the seconds that training waits for it. It is written in the background."""
+        began = time.perf_counter()
+        tensors = snapshot(self.spec.network.state_dict()), snapshot(self.trainer.optimizers.state_dict())
+        seconds = time.perf_counter() - began
+        return len(serialise(Checkpoint(0, *tensors, {}))[1]), seconds
 
 
 def synthetic_chains(dataset: str) -> Iterator[Chain]:

@@ -1,7 +1,6 @@
 """Starts a job graph on the chosen runner."""
 
 import logging
-import os
 import threading
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
@@ -14,18 +13,20 @@ import grpc._server
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from common.errors import InputError
+from common.extras import requirements
 from common.job import Counts, Job
+from common.parallel import available_cores
 from common.versions import require_same_versions, versions_of
 from pipelines.beam import dataflow
 from pipelines.beam.graph import JobGraph, RunningJob
-from pipelines.settings import BeamSettings
+from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
 
 LOOPBACK = "127.0.0.1"
 # A worker process takes seconds to start, in which another would have done about this much.
 BYTES_FOR_A_WORKER = 16 * 2**20
 # A module that each remote runner needs, and the extra that brings it.
 EXTRAS = {"DaskRunner": ("distributed", "dask"), "DataflowRunner": ("gcsfs", "gcp")}
-WORKER_PACKAGES = ("common", "pipelines", "pyarrow", "spacy", "ftfy", "charset-normalizer", "lxml", "numpy")
+WORKER_PACKAGES = ("common", "pipelines", *requirements("text"))
 
 
 def check(job: Job) -> None:
@@ -66,7 +67,7 @@ def start_job(
     settings = job.section("beam", BeamSettings)
     graph = JobGraph(label, work, items)
     worth_starting = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
-    workers = min(settings.workers or min(os.cpu_count() or 1, worth_starting), len(items))
+    workers = min(settings.workers or min(available_cores(), worth_starting), len(items))
     if settings.runner == "DataflowRunner":
         return dataflow.submitted(graph, job, parsed_options(settings))
     return (_on_dask if settings.runner == "DaskRunner" else _on_processes)(graph, settings, workers)
@@ -75,7 +76,8 @@ def start_job(
 def version_check_for(job: Job) -> Callable[[], None]:
     """Returns the check that a worker runs before each item. Local workers share the launcher's installation."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
-    return partial(require_same_versions, versions_of(WORKER_PACKAGES if remote else ()))
+    models = splitter_models(job.section("segment", SegmentSettings).splitter)
+    return partial(require_same_versions, versions_of((*WORKER_PACKAGES, *models) if remote else ()))
 
 
 @cache

@@ -50,10 +50,8 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
 
 
 def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], folder: str) -> None:
-    from pipelines.beam.runners import (
-        start_job,
-        version_check_for,
-    )  # Beam is slow to import, and readers do not need it.
+    # Beam is slow to import, and readers do not need it.
+    from pipelines.beam.runners import start_job, version_check_for
 
     sizes = {item.name: item.size for item in items}
     progress = Progress(sum(sizes.values()) or 1, "bytes")

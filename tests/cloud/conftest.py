@@ -27,7 +27,6 @@ def gcs(environment):
 
     port = available_port()
     environment.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
-    environment.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     with create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket"):
         yield with_sample("gs://bucket")
 
@@ -52,7 +51,7 @@ def with_sample(bucket):
 
 @pytest.fixture(scope="session")
 def engine(environment):
-    with serving(DockerStub, images={"storycloze-train": ROOT}, containers=[]) as server:
+    with serving(DockerStub, images={"storycloze-train": ROOT}, containers=[], security=[]) as server:
         environment.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{server.server_port}")
         yield server
 

@@ -12,13 +12,15 @@ NO_GPU = 'could not select device driver "" with capabilities: [[gpu]]'
 
 
 class DockerStub(Handler):
-    """The server has `images`, each a folder of code by name, and the `containers` that were ever made."""
+    """It has `images`, each a folder of code by name, its `security` options, and all `containers` made."""
 
     def route(self):
         url = urlparse(self.path)
         self.query, parts = parse_qs(url.query), url.path.strip("/").split("/")
         if parts == ["version"]:
             return self.answer({"ApiVersion": "1.47"})
+        if parts[-1] == "info":
+            return self.answer({"SecurityOptions": self.server.security})
         _, kind, name, *action = parts
         if kind == "images":
             return self.answer({"Id": name}) if name in self.server.images else self.missing(f"image: {name}")

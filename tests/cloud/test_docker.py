@@ -8,6 +8,7 @@ from common.errors import InputError, StageError
 from common.job import Job
 from flows.engine.jobs import start_worker, stream_events
 from flows.server.local import available_port
+from model.pretrained.hub import HubModel
 from tests.helpers import ROOT, artifact, build, contents
 
 IMAGE, CPU = "storycloze-train", ["compute.device=cpu"]
@@ -22,7 +23,7 @@ def test_training_in_the_image_gives_the_same_bytes(engine, store, built):
     assert (container["User"], made.manifest.runner) == (f"{os.getuid()}:{os.getgid()}", "docker")
     assert (container["HostConfig"]["ShmSize"], container["HostConfig"]["Init"]) == (8 * 2**30, True)
     writable = {mount["Source"]: not mount["ReadOnly"] for mount in container["HostConfig"]["Mounts"]}
-    inputs = [artifact(store, stage).url for stage in ("pretrain", "stories")]
+    inputs = [artifact(store, stage).url for stage in ("pretrain", "stories", "cloze")]
     assert writable == {made.url: True, **dict.fromkeys([*inputs, container["Cmd"][-1]], False)}
     assert not any("AWS" in variable for variable in container["Env"])
     assert all(container["removed"] for container in engine.containers)
@@ -48,6 +49,34 @@ def test_all_gpus_are_asked_for(engine, store):
         build(store, force=["pretrain"], image=IMAGE)
     (wanted,) = engine.containers[-1]["HostConfig"]["DeviceRequests"]
     assert (wanted["Count"], wanted["Capabilities"]) == (-1, [["gpu"]])
+
+
+def created(engine, **settings):
+    job = Job("builtins.print", settings={"compute": {"device": "cpu", "torchrun": (), "image": IMAGE}, **settings})
+    with start_worker(job, trains=True):
+        return engine.containers[-1]
+
+
+@pytest.mark.parametrize(
+    ("mode", "user", "namespace"), [("name=rootless", "0:0", None), ("name=userns", "1234:5678", "host")]
+)
+def test_the_container_owns_the_users_files_however_the_engine_maps_users(engine, monkeypatch, mode, user, namespace):
+    monkeypatch.setattr(engine, "security", ["name=seccomp,profile=builtin", mode])
+    monkeypatch.setattr(os, "getuid", lambda: 1234)
+    monkeypatch.setattr(os, "getgid", lambda: 5678)
+    container = created(engine)
+    assert (container["User"], container["HostConfig"].get("UsernsMode")) == (user, namespace)
+
+
+def test_the_container_gets_the_variables_of_training_and_the_launchers_copy_of_a_model(engine, monkeypatch, tmp_path):
+    passed = ["CUDA_VISIBLE_DEVICES=2,3", "NCCL_SOCKET_IFNAME=ib0", "TORCH_NCCL_DEBUG=1", "HF_TOKEN=mine"]
+    for assignment in [*passed, "UNRELATED=secret"]:
+        monkeypatch.setenv(*assignment.split("="))
+    monkeypatch.setattr(HubModel, "folder", lambda model: tmp_path / "models--me--lm/snapshots/abc")
+    container = created(engine, lm={"model": "me/lm"})
+    assert set(container["Env"]) >= {*passed, f"HF_HUB_CACHE={tmp_path}", "HF_HUB_OFFLINE=1"}
+    assert "UNRELATED=secret" not in container["Env"]
+    assert {mount["Source"]: mount["ReadOnly"] for mount in container["HostConfig"]["Mounts"]}[str(tmp_path)]
 
 
 def test_no_engine(store, monkeypatch):

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import random
+import time
 import uuid
 from http import HTTPStatus
+from itertools import pairwise
 
 import pytest
 
@@ -12,7 +14,9 @@ from benchmarks import planning
 from benchmarks.stand_in_workers import COPIES
 from common import files
 from common.errors import is_retryable, serialize_error
+from common.parallel import for_each
 from flows.store.artifact import Manifest
+from flows.store.runs import RunRecorder, read_run
 from flows.store.store import Store
 from pipelines.preview import sentences_in
 from tests.helpers import storycloze
@@ -58,14 +62,12 @@ class Forbidding(Handler):
 
 @pytest.fixture
 def forbidden(monkeypatch):
-    from gcsfs import GCSFileSystem
-
     with serving(Forbidding) as server:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.url)
-        monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-        GCSFileSystem.clear_instance_cache()
+        filesystem, _ = files.locate("gs://closed")
+        filesystem.clear_instance_cache()
         yield "gs://closed"
-    GCSFileSystem.clear_instance_cache()
+    filesystem.clear_instance_cache()
 
 
 def test_a_403_is_not_retried_and_names_the_fix(forbidden, tmp_path):
@@ -82,10 +84,36 @@ def test_a_403_in_a_reader_is_not_taken_for_a_damaged_file(forbidden):
     assert serialize_error(raised.value)["kind"] == "input"
 
 
-@pytest.mark.parametrize(("status", "passes"), [(401, False), (403, False), (429, True), (503, True)])
-def test_which_of_gcsfs_errors_may_pass(status, passes):
+@pytest.mark.parametrize(("status", "retried"), [(401, False), (403, False), (429, True), (503, True)])
+def test_which_of_gcsfs_errors_are_retried(gcs, status, retried):
     from gcsfs.retry import HttpError, validate_response
 
     with pytest.raises((OSError, HttpError)) as raised:
         validate_response(status, json.dumps({"error": {"message": "no"}}), "path")
-    assert is_retryable(raised.value) == passes
+    assert is_retryable(raised.value) == retried
+
+
+def test_which_of_googles_errors_are_retried():
+    from google.api_core.exceptions import Forbidden, ServiceUnavailable, TooManyRequests
+    from google.auth.exceptions import DefaultCredentialsError, RefreshError, TransportError
+
+    transient = [ServiceUnavailable(""), TooManyRequests(""), TransportError(), RefreshError(retryable=True)]
+    assert {serialize_error(error)["kind"] for error in transient} == {"transient"}
+    refused = [Forbidden(""), RefreshError("invalid_grant"), DefaultCredentialsError()]
+    assert {serialize_error(error)["kind"] for error in refused} == {"input"}
+
+
+def test_gcs_is_reached_by_its_json_api_alone(gcs):
+    assert type(files.locate(gcs)[0]).__name__ == "GCSFileSystem"
+
+
+def test_a_runs_record_on_gcs_is_written_at_most_once_a_second_and_misses_nothing(gcs, monkeypatch):
+    filesystem, times = files.locate(gcs)[0], []
+    write = filesystem.pipe_file
+    monkeypatch.setattr(filesystem, "pipe_file", lambda *arguments: times.append(time.monotonic()) or write(*arguments))
+    run = RunRecorder(f"{gcs}/paced", "command")
+    for_each(lambda number: run.use({f"stage-{number}": "folder"}), range(30))
+    assert len(read_run(f"{gcs}/paced", run.name).artifacts) == 30
+    run.end()
+    assert 3 <= len(times) <= 5
+    assert min(later - earlier for earlier, later in pairwise(times)) >= 1

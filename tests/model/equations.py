@@ -17,9 +17,13 @@ def lstm(layer, inputs):
     return states
 
 
-def stack(layers, inputs):
-    for layer in layers:
-        inputs = lstm(layer, inputs)
+def above(inputs, outputs, residual):
+    return [x + y for x, y in zip(inputs, outputs, strict=True)] if residual else outputs
+
+
+def stack(module, inputs):
+    for i, layer in enumerate(module.layers):
+        inputs = above(inputs, lstm(layer, inputs), i and module.residual)
     return inputs
 
 
@@ -30,15 +34,17 @@ def embed(network, tokens):
 def sentence_vector(network, tokens):
     """Equation 1."""
     h = embed(network, tokens)
-    for forward, backward in zip(network.encoder.sentence.forwards, network.encoder.sentence.backwards, strict=True):
-        h = [torch.cat(both) for both in zip(lstm(forward, h), lstm(backward, h[::-1])[::-1], strict=True)]
+    layers = zip(network.encoder.sentence.forwards, network.encoder.sentence.backwards, strict=True)
+    for i, (forward, backward) in enumerate(layers):
+        outputs = [torch.cat(both) for both in zip(lstm(forward, h), lstm(backward, h[::-1])[::-1], strict=True)]
+        h = above(h, outputs, i and network.settings.residual)
     return network.encoder.norm(sum(h) / len(h))
 
 
 def document_states(network, context):
     """Equation 2."""
     s = [sentence_vector(network, sentence) for sentence in context]
-    o = stack(network.encoder.document.layers, s)
+    o = stack(network.encoder.document, s)
     if network.encoder.shortcut:
         o = [state + network.encoder.shortcut(vector) for state, vector in zip(o, s, strict=True)]
     return o or [network.encoder.start]
@@ -46,7 +52,7 @@ def document_states(network, context):
 
 def log_probabilities(network, o, target, context_tokens=()):
     """Equations 3 to 5. Also gives the decoder's states."""
-    states, found = stack(network.decoder.layers, embed(network, [START, *target[:-1]])), []
+    states, found = stack(network.decoder, embed(network, [START, *target[:-1]])), []
     for h, word in zip(states, target, strict=True):
         alpha = torch.stack([state @ h for state in o]).softmax(0)
         context = (

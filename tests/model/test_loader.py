@@ -1,3 +1,4 @@
+import threading
 import uuid
 from collections import Counter
 from contextlib import closing
@@ -77,3 +78,17 @@ def test_the_bpe_sample_is_bounded_and_has_no_repeats(source):
 def test_a_vocabulary_too_large_for_the_text():
     with pytest.raises(InputError, match=r"too large.*Set bpe.vocab_size to \d+ or less"):
         train_sentencepiece(["A very small text."], BpeSettings(vocab_size=5000))
+
+
+def test_a_buckets_shards_are_read_concurrently(source, monkeypatch):
+    books, open_binary, together = source("books", shards=3), files.open_binary, threading.Barrier(3)
+
+    def open_with_the_others(url):
+        if opened.get(url) is None:
+            opened[url] = together.wait(10)
+        return open_binary(url)
+
+    expected, opened = list(islice(ChainStream(books, 0), 18)), {}
+    monkeypatch.setattr(files, "max_readers", lambda url: 8)
+    monkeypatch.setattr(files, "open_binary", open_with_the_others)
+    assert list(islice(ChainStream(books, 0), 18)) == expected

@@ -17,7 +17,14 @@ from model.training.objective import Objective
 from tests.model import equations
 
 SMALL = NetworkSettings(
-    embedding=6, hidden=5, sentence_hidden=4, sentence_layers=2, document_layers=2, decoder_layers=2, repeat_bonus=True
+    residual=True,
+    embedding=6,
+    hidden=5,
+    sentence_hidden=4,
+    sentence_layers=2,
+    document_layers=2,
+    decoder_layers=2,
+    repeat_bonus=True,
 )
 PAPER = replace(SMALL, output_bias=False, normalise=False, shortcut=False, repeat_bonus=False)
 STORY = ["Tom ran.", "He fell down the long hill by the farm.", "Ow!", "The dog came and sat down.", "He was glad."]

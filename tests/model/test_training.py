@@ -1,9 +1,12 @@
 import json
 import os
+import re
 import shutil
 import signal
+import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import safetensors.torch
@@ -19,12 +22,13 @@ from model.api import StoryModel
 from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import NetworkSettings, TrainSettings
-from model.training.checkpoints import load_checkpoint
+from model.training import loop
+from model.training.checkpoints import load_checkpoint, save_checkpoint
 from model.training.heldout import HeldoutSet
 from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
 from model.training.trainer import Trainer
-from tests.helpers import TINY, folder, wait_for
+from tests.helpers import TINY, artifact, folder, wait_for
 from tests.model.networks import needs_gpu
 
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
@@ -34,7 +38,7 @@ EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dro
 def job(built, tmp_path):
     def job(name, *assignments):
         settings = load_settings("demo", None, [*TINY, "compute.device=cpu", "pretrain.steps=12", *assignments])
-        inputs = {stage: str(folder(built, stage)) for stage in ("pairs", "bpe")}
+        inputs = {stage: str(folder(built, stage)) for stage in ("pairs", "bpe", "cloze")}
         sections = by_section(settings, ["network", "pretrain", "compute"]) | row_sections(
             settings, "corpora", "weight"
         )
@@ -155,9 +159,57 @@ def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     assert [point["step"] for point in points] == [10, 20, 30, 40]
     assert points[-1]["loss"] < points[0]["loss"]
     events = EventAccumulator(training.logs).Reload()
-    assert set(events.Tags()["scalars"]) == {"loss", "perplexity", "bits_per_byte", "pairs_per_second", "data_wait"}
+    measured = {"perplexity", "bits_per_byte", "context_gain", "validation_accuracy"}
+    assert set(events.Tags()["scalars"]) == {"loss", "pairs_per_second", "data_wait", *measured}
     assert events.Scalars("perplexity")[-1].value == pytest.approx(points[-1]["perplexity"])
-    assert "held-out perplexity" in capsys.readouterr().out
+    assert re.search("held-out perplexity .* context gain .* validation accuracy", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_the_last_points_of_the_curves_are_the_manifests_gain_and_the_evaluations_accuracy(built):
+    last = json.loads((folder(built, "finetune") / "logs/curves.json").read_text())[-1]
+    metrics = json.loads((folder(built, "evaluate") / "metrics.json").read_text())
+    assert last["validation_accuracy"] == next(each["accuracy"] for each in metrics if each["split"] == "validation")
+    assert last["context_gain"] == artifact(built, "finetune").manifest.counts["context_gain"]
+
+
+@pytest.mark.slow
+def test_the_validation_set_changes_no_weight_and_no_count(job):
+    watched, unwatched = job("a", "pretrain.heldout_steps=3"), job("b")
+    del unwatched.inputs["cloze"]
+    assert pretrain(watched) == pretrain(unwatched)
+    assert weights(watched) == weights(unwatched)
+
+
+@pytest.mark.slow
+def test_a_run_that_ignores_its_context_stops_with_its_checkpoint_and_can_go_on(job, monkeypatch):
+    gains = iter([0.0, 0.1, 0.001, -0.001, 0.0, 0.0, 0.0])
+    monkeypatch.setattr(HeldoutSet, "measure", lambda *_: {"perplexity": 9.0, "context_gain": next(gains)})
+    stalled = job("a", "pretrain.heldout_steps=2", "pretrain.patience=4")
+    with pytest.raises(StageError, match=r"Stopped at step 8.* context gain .* 4 steps.*pretrain\.patience=0"):
+        pretrain(stalled)
+    assert load_checkpoint(f"{stalled.work}/checkpoints").step == 8
+    assert pretrain(job("a", "pretrain.heldout_steps=2", "pretrain.patience=0"))["steps"] == 12
+
+
+@pytest.mark.slow
+def test_training_goes_on_while_a_checkpoint_is_written(job, monkeypatch):
+    reached = threading.Event()
+    pretrain(shorter := job("shorter", "pretrain.decay=0", "pretrain.steps=7"))
+    after_step(monkeypatch, 11, lambda trainer: reached.set())
+    monkeypatch.setattr(loop, "save_checkpoint", lambda *given: reached.wait(30) and save_checkpoint(*given))
+    pretrain(longer := job("longer", "pretrain.decay=0", "pretrain.checkpoint_steps=7"))
+    saved = load_checkpoint(f"{longer.work}/checkpoints").network
+    torch.testing.assert_close(saved, safetensors.torch.load(weights(shorter)), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_would_outlast_the_grace_period_is_not_begun(job, monkeypatch):
+    training = job("a", "pretrain.checkpoint_steps=2")
+    after_step(monkeypatch, 5, lambda trainer: os.kill(os.getpid(), signal.SIGTERM))
+    with patch.object(loop, "GRACE_SECONDS", 0), pytest.raises(StageError, match="5, with the checkpoint of step 4"):
+        pretrain(training)
+    assert load_checkpoint(f"{training.work}/checkpoints").step == 4
 
 
 @pytest.mark.slow
@@ -264,6 +316,14 @@ def test_muon_steps_as_pytorchs_does():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_choosing_a_gpu_turns_tf32_off_for_every_command(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with torch.backends.cudnn.flags(allow_tf32=True):
+        choose_device("auto")
+        assert not torch.backends.cudnn.allow_tf32
+
+
 def test_asking_for_a_gpu_that_is_not_there():
     with pytest.raises(InputError, match=r"compute\.device=cpu"):
         choose_device("cuda")

@@ -1,0 +1,36 @@
+"""Lists the packages of an extra in pyproject.toml. The Dockerfiles run this file alone: `python extras.py NAME`."""
+
+import re
+import sys
+import tomllib
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+PROJECT = "storycloze"
+
+
+@cache
+def requirements(extra: str) -> tuple[str, ...]:
+    """Returns the extra's requirements, with those of the extras that it names."""
+    found: list[str] = []
+    for requirement in _declared(extra):
+        if others := re.fullmatch(rf"{PROJECT}\[(.+)\]", requirement):
+            found += [included for other in others[1].split(",") for included in requirements(other)]
+        else:
+            found.append(requirement)
+    return tuple(dict.fromkeys(found))
+
+
+def _declared(extra: str) -> list[str]:
+    """Reads a checkout's pyproject.toml, which need not be installed, or else the wheel's metadata."""
+    file = Path(__file__).parents[1] / "pyproject.toml"
+    project = tomllib.loads(file.read_text("utf-8")).get("project", {}) if file.exists() else {}
+    if project.get("name") == PROJECT:
+        return project["optional-dependencies"][extra]
+    lines = (line.partition(";") for line in metadata.requires(PROJECT) or [])
+    return [requirement for requirement, _, marker in lines if re.search(f"extra == .{extra}.$", marker)]
+
+
+if __name__ == "__main__":
+    print(*requirements(sys.argv[1]), sep="\n")

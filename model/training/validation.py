@@ -1,0 +1,41 @@
+"""Measures accuracy on the validation set during training. It is only logged, and chooses nothing."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from torch import nn
+
+from common.cases import Case, choose, correct_choices
+from common.job import Job
+from common.tables import read_answers, read_set, set_names
+from model.data.batches import Batcher
+from model.evaluation.neural import network_scores
+from model.networks.base import Network
+from model.tokenizer import NO_LIMIT
+
+# Both validation sets of the Story Cloze Test are smaller.
+MAX_CASES = 2000
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    cases: list[Case]
+    answers: list[int]
+    batcher: Batcher
+
+    @classmethod
+    def read(cls, job: Job, batcher: Batcher) -> Self:
+        """Returns the first cases of the set, or none if the job has no validation set with answers."""
+        cloze = job.inputs.get("cloze", "")
+        answers = read_answers(cloze, "validation") if cloze and "validation" in set_names(cloze) else None
+        cases = read_set(cloze, "validation") if answers else []
+        return cls(cases[:MAX_CASES], answers or [], replace(batcher, max_tokens=NO_LIMIT))
+
+    def measure(self, network: nn.Module) -> dict[str, float]:
+        if not self.cases or not isinstance(network, Network):
+            return {}
+        headline, *_ = network_scores(network.eval(), self.batcher, self.cases).values()
+        network.train()
+        graded = zip(self.cases, headline, self.answers, strict=True)
+        correct = sum(choose(case, scores) in correct_choices(case, answer) for case, scores, answer in graded)
+        return {"validation_accuracy": correct / len(self.cases)}
