@@ -4,17 +4,26 @@ import asyncio
 import base64
 import hashlib
 import json
+import multiprocessing
 import socket
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from aiohttp import web
 
 BUCKET = "bucket"
 PAGE_SIZE = 1000
+DELAY_SECONDS = 0.04
+
+
+@cache
+def _md5(content: bytes) -> str:
+    return base64.b64encode(hashlib.md5(content).digest()).decode()
 
 
 @dataclass
@@ -40,7 +49,7 @@ class Stored:
     def metadata(self, name: str) -> dict[str, Any]:
         described = {"name": name, "bucket": BUCKET, "size": str(self.size), "generation": str(self.generation)}
         if not self.repeats:  # Like a composite object, a large file has none.
-            described["md5Hash"] = base64.b64encode(hashlib.md5(self.head).digest()).decode()
+            described["md5Hash"] = _md5(self.head)
         return described
 
 
@@ -136,3 +145,17 @@ class DelayedStore:
 
     async def _counts(self, request: web.Request) -> web.Response:
         return web.json_response(self.counts)
+
+
+@contextmanager
+def delayed_store(objects: dict[str, Stored]) -> Iterator[list[str]]:
+    """Yields its address with the delay, and one without."""
+    with socket.create_server(("127.0.0.1", 0)) as delayed, socket.create_server(("127.0.0.1", 0)) as prompt:
+        serve = DelayedStore(objects, DELAY_SECONDS).serve
+        server = multiprocessing.get_context("spawn").Process(target=serve, args=(delayed, prompt))
+        server.start()
+        try:
+            yield [f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (delayed, prompt)]
+        finally:
+            server.kill()
+            server.join()

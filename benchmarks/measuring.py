@@ -1,6 +1,7 @@
 """Provides the benchmarks' command line, their record, and the cost of a tree of processes."""
 
 import argparse
+import multiprocessing
 import os
 import platform
 import re
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,6 +78,11 @@ def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environmen
     )
     if result.returncode:
         raise SystemExit(result.stderr.decode())
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def medians(runs: list[Any]) -> Any:

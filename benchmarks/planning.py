@@ -7,21 +7,18 @@ workers are stand-ins, and their time is not counted.
 import bz2
 import io
 import json
-import multiprocessing
 import os
 import pickle
 import resource
-import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.delayed_store import BUCKET, DelayedStore, Stored
-from benchmarks.measuring import command_line, medians, record
+from benchmarks.delayed_store import BUCKET, DELAY_SECONDS, Stored, delayed_store
+from benchmarks.measuring import command_line, in_new_process, medians, record
 from benchmarks.stand_in_workers import COPIES, run_items
 from common import files
 from common.job import Counts, Job
@@ -33,15 +30,8 @@ from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import COMPRESSION_RATIO
 from pipelines.settings import SegmentSettings
 
-DELAY_SECONDS = 0.04
 ITEMS_IN_A_PART = 100
 ITEM_BYTES = int(SegmentSettings().slice_megabytes * MEGABYTE) // COMPRESSION_RATIO
-SPAWN = multiprocessing.get_context("spawn")
-
-
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, SPAWN) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def dump_parts(items: int) -> dict[str, Stored]:
@@ -56,19 +46,6 @@ def dump_parts(items: int) -> dict[str, Stored]:
         )
         for first in range(0, items, ITEMS_IN_A_PART)
     }
-
-
-@contextmanager
-def delayed_store(items: int) -> Iterator[list[str]]:
-    """Its address with the delay, and one without."""
-    with socket.create_server(("127.0.0.1", 0)) as delayed, socket.create_server(("127.0.0.1", 0)) as prompt:
-        server = SPAWN.Process(target=DelayedStore(dump_parts(items), DELAY_SECONDS).serve, args=(delayed, prompt))
-        server.start()
-        try:
-            yield [f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (delayed, prompt)]
-        finally:
-            server.kill()
-            server.join()
 
 
 class InThisProcess:
@@ -133,7 +110,7 @@ def launch(delayed: str, prompt: str) -> dict[str, Any]:
 
 
 def measure(items: int) -> dict[str, Any]:
-    with delayed_store(items) as addresses:
+    with delayed_store(dump_parts(items)) as addresses:
         return in_new_process(launch, *addresses)
 
 

@@ -39,7 +39,7 @@ _V1_SCORERS = {
     "model.pretrained.system.PretrainedLm": "pretrained-lm",
 }
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
-_ADDED_SINCE_04CEC82 = {"network.options", "network.residual"}
+_ADDED_SINCE_04CEC82 = {"network.options", "network.residual", "network.bag_of_words"}
 
 # The digests of released code whose output can be wrong, by file.
 _MISSCALED_LOSSES = {

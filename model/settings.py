@@ -50,6 +50,9 @@ class NetworkSettings:
     repeat_bonus: bool = setting(
         False, "Learn a bonus for the context's own tokens, and score without it. Not in the paper."
     )
+    bag_of_words: float = setting(
+        0.0, "Weight of a second loss, for predicting a target's tokens in any order. Not in the paper.", minimum=0
+    )
     embedding_dropout: float = setting(0.1, "Dropout on embeddings.", minimum=0, maximum=0.99)
     dropout: float = setting(0.1, "Dropout on LSTM outputs, one mask for all steps.", minimum=0, maximum=0.99)
     max_tokens: int = setting(

@@ -9,7 +9,7 @@ from common.job import Sections
 from common.nvidia import driver_cuda_version
 from common.settings import Setting, setting, settings_of
 from model.baselines.settings import ChainsSettings, CnnSettings, TaggerSettings, VectorsSettings
-from model.pretrained.settings import LmSettings, NliSettings, TuneSettings
+from model.pretrained.settings import EncoderSettings, LmSettings, NliSettings, TuneSettings
 from model.settings import BpeSettings, ComputeSettings, EvaluateSettings, NetworkSettings, TrainSettings
 from pipelines.settings import (
     BeamSettings,
@@ -83,6 +83,7 @@ SECTIONS: dict[str, type] = {
     "lm": LmSettings,
     "tune": TuneSettings,
     "nli": NliSettings,
+    "encoder": EncoderSettings,
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }

@@ -28,7 +28,7 @@ from flows.store.runs import RunRecord, read_runs
 from flows.store.store import Store
 from flows.store.user_files import user_files
 from model.evaluation.registry import SystemConfig
-from model.evaluation.saved import MODEL_INPUTS
+from model.evaluation.saved import MODEL_INPUTS, SYSTEM_FILE, read_description
 from model.pretrained.hub import HUB_SECTIONS, PINNED, hub_models
 
 
@@ -88,6 +88,9 @@ class FoundSystem:
         from model.evaluation.loading import copies_of_code, with_code  # It imports torch.
 
         stage = self.evaluation
+        if self._was_fitted_by_another_scorer():
+            stored = read_description(self.results.url)  # type: ignore[union-attr]
+            return replace(stored, settings=stored.settings | {"compute": compute})
         if stage.skip_reason:
             raise InputError(f"{self.system.name} cannot run. {stage.skip_reason}")
         inputs = {self.graph[name].id.input_name: self.folders[name] for name in self.needs}
@@ -98,6 +101,13 @@ class FoundSystem:
         if not all(map(files.exists, code.values())):
             code = self._unchanged_code()
         return with_code(config, code, trust_code)
+
+    def _was_fitted_by_another_scorer(self) -> bool:
+        """Returns whether a built-in system has got a new scorer since this run fitted it."""
+        fit, scorer = self.results, self.evaluation.system.scorer
+        if not fit or SYSTEM_FILE not in fit.manifest.files or is_user_class(scorer):
+            return False
+        return fit.manifest.settings["system.scorer"] != scorer
 
     def _unchanged_code(self) -> dict[str, str]:
         """Returns the user's own files, for results that have no copy of them, unless those have changed."""

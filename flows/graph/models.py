@@ -1,4 +1,4 @@
-"""The stages from pairs to models: a tokenizer, a network, word vectors, and a tuned language model."""
+"""The stages from pairs to models: a tokenizer, a network, word and sentence vectors, and a tuned language model."""
 
 from dataclasses import replace
 
@@ -7,12 +7,13 @@ from common.extras import requirements
 from common.user_code import is_user_class
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, row_sections, rows_of
-from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint
+from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
 from model.settings import ARCHITECTURES
 
 NETWORK_LIBRARIES = requirements("network")
 # The others are sizes of the built-in networks, and must not retrain a user's.
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
+SPACY_MODELS_WITH_VECTORS = ("en_core_web_lg", "en_core_web_md")
 _MODEL_FILES = ("model.safetensors", "config.json", "tokenizer.model", "system.json", "network.py", "modules/*.py")
 TRAINING_OUTPUTS = (
     *_MODEL_FILES,
@@ -32,7 +33,7 @@ def model_stages(experiment: Experiment, system_libraries: tuple[str, ...]) -> l
     pretrain = StageCode("model.training.stages.pretrain", classes=(network,), libraries=libraries)
     finetune = replace(pretrain, function="model.training.stages.finetune")
     stages = [_bpe(experiment), _pretrain(experiment, pretrain), _finetune(settings, finetune)]
-    stages += [_vectors(settings), _tune(settings)]
+    stages += [_vectors(settings), _tune(settings), _encode(settings)]
     return [replace(stage, skip_reason=stage.skip_reason or install_hint(stage.code.libraries)) for stage in stages]
 
 
@@ -99,6 +100,9 @@ def _finetune(settings: Settings, code: StageCode) -> Stage:
 
 def _vectors(settings: Settings) -> Stage:
     glove, spacy_model = settings["data.vectors"], settings["vectors.spacy_model"]
+    if spacy_model == "auto":
+        installed = [name for name in SPACY_MODELS_WITH_VECTORS if not glove and not missing_libraries([name])]
+        spacy_model = next(iter(installed), "")
     texts = ("pairs", "stories") if settings["vectors.use_pairs"] else ("stories",)
     return Stage(
         StageId("vectors"),
@@ -110,7 +114,7 @@ def _vectors(settings: Settings) -> Stage:
             models=(spacy_model,) if spacy_model else (),
         ),
         outputs=("vectors.parquet", "system.json"),
-        settings=by_section(settings, ["vectors"]),
+        settings=by_section(settings | {"vectors.spacy_model": spacy_model}, ["vectors"]),
         needs=() if glove or spacy_model else texts,
         files={"vectors": "data.vectors"} if glove else {},
     )
@@ -127,5 +131,21 @@ def _tune(settings: Settings) -> Stage:
         ),
         outputs=TRAINING_OUTPUTS,
         settings=by_section(settings, ["lm", "tune", "compute"]),
+        needs=("stories",),
+    )
+
+
+def _encode(settings: Settings) -> Stage:
+    return Stage(
+        StageId("encode"),
+        StageKind.PLAIN,
+        StageCode(
+            "model.pretrained.encoder.encode_stories",
+            check="model.pretrained.encoder.check",
+            libraries=("torch", "transformers"),
+            models=(settings["encoder.model"],),
+        ),
+        outputs=("vectors-00000.safetensors", "vectors-*.safetensors"),
+        settings=by_section(settings, ["encoder", "compute"]),
         needs=("stories",),
     )

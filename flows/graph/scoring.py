@@ -12,8 +12,12 @@ from model.evaluation.registry import SCORERS, SystemSpec
 
 NO_SETS = "There are no cases. Put a validation and a test set in cloze/ of --data, or set sets.NAME.path."
 # The sections of settings that name a model, and the library that runs it.
-MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers", "nli": "transformers"}
-MODEL_CHECKS = {"lm": "model.pretrained.loading.check", "nli": "model.pretrained.nli.check"}
+MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers", "nli": "transformers", "encoder": "transformers"}
+MODEL_CHECKS = {
+    "lm": "model.pretrained.loading.check",
+    "nli": "model.pretrained.nli.check",
+    "encoder": "model.pretrained.encoder.check",
+}
 USER_CODE = ("scorer.py", "modules/*.py")
 EVALUATION_OUTPUTS = ("predictions.parquet", "metrics.json", "details.json", *USER_CODE, "work/scores/*")
 LEARNED = ("learned.json", "learned.safetensors", "system.json", "cross-validation.json", "fitted-cases.json")

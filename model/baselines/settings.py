@@ -12,7 +12,10 @@ class TaggerSettings:
 
 @dataclass(frozen=True)
 class VectorsSettings:
-    spacy_model: str = setting("", "A spaCy model to take word vectors from, if `data.vectors` is not given.")
+    spacy_model: str = setting(
+        "auto",
+        "A spaCy model with word vectors; `auto` for `en_core_web_lg` or `_md`, if installed; empty to learn them.",
+    )
     words: int = setting(20_000, "The most words that get a vector.", minimum=2)
     width: int = setting(100, "Width of learned vectors.", minimum=1, maximum=2**16)
     sample_sentences: int = setting(100_000, "The most sentences to learn them from.", minimum=2)

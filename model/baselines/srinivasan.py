@@ -1,5 +1,7 @@
 """Implements Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's and ending's vectors."""
 
+from abc import abstractmethod
+
 import torch
 from torch import Tensor, nn
 
@@ -23,24 +25,35 @@ class EachEnding(nn.Sequential):
 
 class Srinivasan(SmallNetwork):
     epochs, learning_rate = 10, 1e-3
+    # Of a sentence's vector.
+    width: int
 
+    @abstractmethod
+    def encode(self, sentences: list[str]) -> Tensor:
+        """Returns [sentences, width]."""
+
+    def new_network(self) -> nn.Module:
+        return EachEnding(
+            nn.Linear(self.width, 256), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(256, 64), nn.ReLU(), nn.Linear(64, 1)
+        )
+
+    def prepare(self, case: Case) -> Tensor:
+        vectors = self.encode([" ".join(case.context[-1:]), *case.endings])
+        return vectors[0] + vectors[1:]
+
+
+class OnSkipThought(Srinivasan):
     def __init__(self, config: Config, seed: int = 0) -> None:
         super().__init__(config)
         network, tokenizer = load_model(config.inputs["finetune"], config.user_files)
         if not isinstance(network, HierarchicalNetwork) or not isinstance(network.encoder, HierarchicalEncoder):
             raise InputError("srinivasan needs sentence vectors: give it the network.architecture hierarchical.")
         self._network, self._batcher = network, network.scoring_batcher(tokenizer, torch.device("cpu"))
-        self._width, self.seed = 2 * self._network.settings.sentence_hidden, seed
-        self.note = f"sentence vectors {self._width} wide from this study's skip-thought, not the original's 4,800"
-
-    def new_network(self) -> nn.Module:
-        return EachEnding(
-            nn.Linear(self._width, 256), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(256, 64), nn.ReLU(), nn.Linear(64, 1)
-        )
+        self.width, self.seed = 2 * self._network.settings.sentence_hidden, seed
+        self.note = f"sentence vectors {self.width} wide from this study's skip-thought, not the original's 4,800"
 
     @torch.no_grad()
-    def prepare(self, case: Case) -> Tensor:
-        batch = self._batcher([Chain([], [(0, text) for text in [" ".join(case.context[-1:]), *case.endings]])])
+    def encode(self, sentences: list[str]) -> Tensor:
+        batch = self._batcher([Chain([], [(0, text) for text in sentences])])
         embedded = self._network.embed_buckets(batch.targets)
-        vectors = self._network.encoder.sentences(batch.targets, embedded)[batch.target_order]
-        return vectors[0] + vectors[1:]
+        return self._network.encoder.sentences(batch.targets, embedded)[batch.target_order]

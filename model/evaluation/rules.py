@@ -16,14 +16,14 @@ class Likelihood(NamedTuple):
     conditional: float
     unconditional: float
     tokens: int
+    # The ending's PMI under the network's bag-of-words head, if it has one.
+    bag_pmi: float = 0.0
 
     def plus(self, other: "Likelihood") -> "Likelihood":
-        return Likelihood(
-            self.conditional + other.conditional, self.unconditional + other.unconditional, self.tokens + other.tokens
-        )
+        return self._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
 
     def scores(self) -> dict[str, float]:
-        gain = self.conditional - self.unconditional
+        gain = self.conditional - self.unconditional + self.bag_pmi
         return {
             "pmi": gain,
             "mean": self.conditional / self.tokens,

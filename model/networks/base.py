@@ -25,6 +25,7 @@ class DecoderOutput(NamedTuple):
     token_scores: Tensor  # equation 6, before the softmax
     target_scores: Tensor  # equation 7, before the softmax; one for each target
     bonus: LogitBonus | None
+    bag_losses: Tensor | None = None  # each token's loss under the bag-of-words head, if there is one
 
 
 class Network(nn.Module):

@@ -54,7 +54,7 @@ class Adversarial(Discriminator):
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
-        self.generator = HierarchicalNetwork(replace(settings, repeat_bonus=False), vocab_size)
+        self.generator = HierarchicalNetwork(replace(settings, repeat_bonus=False, bag_of_words=0.0), vocab_size)
         self.generator.token_scorer.requires_grad = self.generator.target_scorer.requires_grad = False
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:

@@ -7,15 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Bucket
+from model.networks.bag_of_words import BagOfWordsHead
 from model.networks.base import DecoderOutput, WithTiedSoftmax
 from model.networks.layers import BiLstm, Lstm
-from model.networks.output import LogitBonus
+from model.networks.repeat_bonus import RepeatBonus
 from model.settings import NetworkSettings
 from model.tokenizer import START
-
-SPECIAL_AND_BYTE_TOKENS = 260
-# A token's repeat bonus must travel several nats in a few thousand steps.
-LEARNING_GAIN = 4
 
 
 class HierarchicalNetwork(WithTiedSoftmax):
@@ -28,6 +25,7 @@ class HierarchicalNetwork(WithTiedSoftmax):
         self.repeats = RepeatBonus(hidden, vocab_size) if settings.repeat_bonus else None
         self.token_scorer = nn.Parameter(torch.zeros(hidden))
         self.target_scorer = nn.Parameter(torch.zeros(hidden))
+        self.bag = BagOfWordsHead(settings, vocab_size) if settings.bag_of_words else None
 
     def make_encoder(self) -> nn.Module:
         return HierarchicalEncoder(self.settings)
@@ -69,6 +67,7 @@ class HierarchicalNetwork(WithTiedSoftmax):
             token_scores=states @ self.token_scorer,
             target_scores=(memory @ self.target_scorer)[batch.target_chain, batch.target_position],
             bonus=self.repeats(batch, target, states) if self.repeats and repeat_bonus else None,
+            bag_losses=self.bag(batch, memory, self.embedding, repeat_bonus, target, tokens) if self.bag else None,
         )
 
     def logits(self, joined: Tensor) -> Tensor:
@@ -122,25 +121,3 @@ def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -
     visible = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
     scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))
     return scores.masked_fill(~visible[:, None], -torch.inf).softmax(-1)
-
-
-class RepeatBonus(nn.Module):
-    """Adds a learned bonus to the logits of tokens that the context already holds.
-
-    Stories repeat their words, and a network that has to learn that scores an ending mostly by what it repeats.
-    Wrong endings repeat as much as right ones. So this bonus explains the repeats in training, and scoring omits it.
-    """
-
-    def __init__(self, hidden: int, vocab_size: int) -> None:
-        super().__init__()
-        # BPE numbers tokens from common to rare, and a rare one is the more likely to recur for having occurred.
-        ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
-        self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
-        self.by_state = nn.Parameter(torch.zeros(hidden))
-
-    def forward(self, batch: Batch, target: Tensor, states: Tensor) -> LogitBonus:
-        """Returns the bonus for decoder states [tokens, hidden], each of which belongs to the target at `target`."""
-        chain, ids = batch.target_chain[target], batch.context_token_ids
-        by_token = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, chain)
-        visible = batch.first_sentence[chain] < batch.target_position[target, None]
-        return LogitBonus(ids[chain], (LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]) * visible)

@@ -1,7 +1,6 @@
 """Scores endings with an NLI model, which reads the story as a premise and each ending as a hypothesis."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +15,7 @@ from model.evaluation.system import Scores, System, by_case
 from model.hardware import choose_device, compute_dtype
 from model.networks.matmul import FastMatmulMode
 from model.pretrained import deberta
+from model.pretrained.batching import same_length_batches
 from model.pretrained.hub import HubModel
 from model.pretrained.loading import from_pretrained
 from model.pretrained.settings import NliSettings
@@ -23,7 +23,6 @@ from model.settings import ComputeSettings
 
 LABELS = ("entailment", "neutral", "contradiction")
 MAX_TOKENS = 512
-BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 # The top two layers keep little more than the three labels, so an ending's state is taken from below them.
 LAYERS_ABOVE_STATE = 2
 
@@ -105,7 +104,7 @@ class Entailment(System):
         encoded = self._encoded(cases)
         logits = torch.empty(len(encoded.encodings), len(LABELS))
         states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
-        for batch in _batches(list(map(len, encoded.encodings)), BATCH_TOKENS.get(self._device.type, 1024)):
+        for batch in same_length_batches(list(map(len, encoded.encodings)), self._device):
             inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
             # With the final separator token, so that even an empty ending has a state.
             in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
@@ -129,11 +128,3 @@ def _pairs(case: Case) -> Iterator[tuple[str, str]]:
     """Yields a premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
     for each in continuations(case) or [case.joined()]:
         yield from ((" ".join(each.context) or case.lead_in, hypothesis) for hypothesis in each.endings)
-
-
-def _batches(lengths: list[int], max_tokens: int) -> Iterator[list[int]]:
-    """Yields the indices of batches of one length, so that nothing is padded and no score depends on its batch."""
-    for length, group in groupby(sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__):
-        same_length = torch.tensor(list(group))
-        count = min(len(same_length), -(-len(same_length) * length // max_tokens))
-        yield from (batch.tolist() for batch in same_length.tensor_split(count))

@@ -25,6 +25,14 @@ class NliSettings:
 
 
 @dataclass(frozen=True)
+class EncoderSettings:
+    model: str = setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A Hugging Face encoder whose mean state is a sentence's vector: a name, `name@revision` or a folder.",
+    )
+
+
+@dataclass(frozen=True)
 class TuneSettings(TrainSettings):
     frozen: float = setting(
         0.0, "Fraction of the weights, from the input side, that stay fixed.", minimum=0, maximum=0.99

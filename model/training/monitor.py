@@ -9,8 +9,8 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
-# In nats a token. A network that reads its context gains ten times as much or more.
-MIN_CONTEXT_GAIN = 0.005
+# In nats a token. A narrow network that learns is past this within a thousand steps.
+MIN_CONTEXT_GAIN = 0.002
 LogRecord = dict[str, float]
 
 _FORMATS = {

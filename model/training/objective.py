@@ -29,6 +29,8 @@ class Objective(nn.Module):
             target_scores = _uniform(target_scores)
         log_target = _log_weights(target_scores, batch.target_chain, batch.chains)
         loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
+        if decoded.bag_losses is not None:
+            loss = loss + self.network.settings.bag_of_words * decoded.bag_losses.sum()
         # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
         chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
         divergence = (log_target.exp() * log_target * chain_length).sum()

@@ -12,12 +12,12 @@ _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
 )
 _MARKDOWN_LINK = re.compile(r"!\[[^\[\]]*+\]\([^()]*+\)|\[([^\[\]]*+)\]\([^()]*+\)")
-_MARKDOWN_NOTE = re.compile(r"^\[\^[\w-]++\]:.*+(?:\n[ \t]++\S.*+)*+|\[\^[\w-]++\]", re.MULTILINE)
-_MARKDOWN_QUOTATION = re.compile(r"^(?:> ?)++", re.MULTILINE)
+_MARKDOWN_NOTE = re.compile(r"^\[\^[\w-]++\]:.*+(?>\n[ \t]++\S.*+)*+|\[\^[\w-]++\]", re.MULTILINE)
+_MARKDOWN_QUOTATION = re.compile(r"^(?>> ?)++", re.MULTILINE)
 # The group is a name such as a file's, whose underscores are no emphasis.
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
-_ELLIPSIS = re.compile(r" ?\.(?: ?\.){2,}+")
+_ELLIPSIS = re.compile(r" ?\.(?> ?\.){2,}+")
 
 _SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , ", re.MULTILINE)
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}

@@ -27,7 +27,7 @@ SAMPLE_ROWS = 30
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 # Matches CirrusSearch's rows, and Wikimedia Enterprise's.
 _WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
-_COPA_XML = re.compile(rb"(?:<[?!][^>]*+>\s*)*+<copa-corpus")
+_COPA_XML = re.compile(rb"(?><[?!][^>]*+>\s*)*+<copa-corpus")
 _JSON_LINE = re.compile(r'\{"[\w ]+":', re.ASCII)
 # Matches several names with no space after the delimiter, or `text` alone, but not a book's heading and a tab.
 _PLAIN_HEADER = re.compile(

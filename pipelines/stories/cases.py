@@ -39,9 +39,9 @@ EXPECTED_COLUMNS = (
 )
 # The roles of the columns that hold running text, in the order in which they are read.
 STORY_ROLES = ("passage", "context", "story", "question")
-_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_QUOTED = r""""(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'"""
 # As JSON, Python and numpy write a list into one cell. The last puts no commas.
-_LIST = re.compile(rf"\[(?:[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
+_LIST = re.compile(rf"\[(?>[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
 
 
 def cloze_table(url: str, declared: SetSettings | None = None) -> Table:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from pipelines.segmenting.documents import HOLE
 
-_ARGUMENT = re.compile(r"(?:[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+\|")
+_ARGUMENT = re.compile(r"(?>[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+\|")
 _NAMED_ARGUMENT = re.compile(r"\s*+([\w -]{1,40})=")
 
 _RANGES = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "+/-": " ± ", "x": " by ", ",": ", "} | {

@@ -16,7 +16,7 @@ APPENDICES = frozenset(
     "works cited, notes and references, references and notes".split(", ")
 )
 
-_LINK_BODY = r"(?:[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?:[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
+_LINK_BODY = r"(?>[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?>[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
 # Pictures with their captions, categories, and links to other languages.
 _HIDDEN_LINK = re.compile(
     rf"\[\[(?=[^:\]]{{2,24}}+:) ?"
@@ -39,8 +39,8 @@ _INLINE_TAG = re.compile(
 )
 _BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
 _PRONUNCIATION_CLAUSE = re.compile(
-    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?:[ ,]|or|and|also)*+{PRONUNCIATION}"
-    rf"(?:[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
+    rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?>[ ,]|or|and|also)*+{PRONUNCIATION}"
+    rf"(?>[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
 )
 # Straight after a sentence's end, an unknown template is a footnote mark.
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
@@ -63,7 +63,7 @@ _GAPS = [
 BOLD = "'" * 3
 _QUOTES = re.compile(r"''++")
 # A link, or emphasis as short as a title.
-_NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?:[^']|'(?!')){1,60}+\1")
+_NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
 _STOP_WITHIN = re.compile(r"[!?](?= )")
 # "Oklahoma! (1943)" and "Yahoo! Inc." go on.
 _STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")

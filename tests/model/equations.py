@@ -2,7 +2,7 @@
 
 import torch
 
-from model.networks.hierarchical import LEARNING_GAIN
+from model.networks.repeat_bonus import LEARNING_GAIN
 from model.tokenizer import START
 
 
@@ -66,18 +66,26 @@ def log_probabilities(network, o, target, context_tokens=()):
     return torch.stack(found), torch.stack(states)
 
 
+def bag_log_probabilities(network, o, target, context_tokens=()):
+    logits = network.embedding @ torch.tanh(network.bag.projection(o[-1])) + network.bag.bias
+    for token in context_tokens if network.bag.repeats else ():
+        logits[token] += LEARNING_GAIN * network.bag.repeats.by_piece[token] + network.bag.repeats.by_state @ o[-1]
+    return logits.log_softmax(0)[target]
+
+
 def divergence_from_uniform(weights):
     return (weights * (weights * len(weights)).log()).sum()
 
 
 def story_loss(network, settings, context, targets):
     """Equations 6, 7, 10 and 11, and the anchor, for targets given as (sentences seen, tokens)."""
-    losses, scores, penalty = [], [], 0
+    losses, scores, penalty, bag_loss = [], [], 0, 0
     for seen, target in targets:
         o = document_states(network, context[:seen])
-        log_p, h = log_probabilities(
-            network, o, target, {token for sentence in context[:seen] for token in sentence[:-1]}
-        )
+        repeated = {token for sentence in context[:seen] for token in sentence[:-1]}
+        log_p, h = log_probabilities(network, o, target, repeated)
+        if network.bag:
+            bag_loss -= network.settings.bag_of_words * bag_log_probabilities(network, o, target, repeated).sum()
         n, i = len(target), torch.arange(len(target), dtype=torch.float64)
         beta = (h @ network.token_scorer).softmax(0)
         weights = {
@@ -92,4 +100,4 @@ def story_loss(network, settings, context, targets):
         penalty += n * divergence_from_uniform(beta) * (settings.token_weights == "learned")
     gamma = torch.stack(scores).softmax(0)
     penalty += sum(len(target) for _, target in targets) * divergence_from_uniform(gamma)
-    return len(targets) * (gamma * torch.stack(losses)).sum() + settings.anchor * penalty
+    return len(targets) * (gamma * torch.stack(losses)).sum() + settings.anchor * penalty + bag_loss

@@ -16,7 +16,9 @@ from model.training.trainer import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 NETWORKS = [*ARCHITECTURES, "tuned"]
-SIZES = NetworkSettings(embedding=16, hidden=16, sentence_hidden=8, sentence_layers=2, residual=True, repeat_bonus=True)
+SIZES = NetworkSettings(
+    embedding=16, hidden=16, sentence_hidden=8, sentence_layers=2, residual=True, repeat_bonus=True, bag_of_words=1.0
+)
 TRAINING = {
     "hierarchical": {"token_weights": "learned", "sentence_weights": True, "no_context_share": 0.5},
     "discriminator": {"endings_only": True, "negatives": 3},

@@ -50,6 +50,7 @@ def random_network(settings, tokenizer):
         (PAPER, {}),
         (PAPER, {"token_weights": "learned", "sentence_weights": True, "anchor": 0.0}),
         (SMALL, {"token_weights": "learned", "sentence_weights": True}),
+        (replace(SMALL, bag_of_words=2.0), {}),
         (replace(PAPER, attention=False), {"sentence_weights": True}),
         (PAPER, {"token_weights": "mean"}),
         (PAPER, {"token_weights": "geometric"}),
@@ -77,7 +78,7 @@ def test_loss_and_gradients_are_those_of_the_equations(tokenizer, batcher, monke
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights, materialize_grads=True) for loss in (fast, slow)))
 
 
-@pytest.mark.parametrize("sizes", [PAPER, SMALL])
+@pytest.mark.parametrize("sizes", [PAPER, SMALL, replace(SMALL, bag_of_words=1.0)])
 def test_the_four_rules_which_reward_no_repeats(tokenizer, batcher, sizes):
     network = random_network(sizes, tokenizer)
     ((found, _),) = likelihoods(network, batcher, [Case("", STORY[:4], [STORY[4], "No."])])
@@ -86,11 +87,16 @@ def test_the_four_rules_which_reward_no_repeats(tokenizer, batcher, sizes):
         equations.log_probabilities(network, equations.document_states(network, seen), ending)[0].detach()
         for seen in (context, [])
     )
+    pmi = conditional - unconditional
+    for sign, seen in [(1, context), (-1, [])] if network.bag else []:
+        pmi += (
+            sign * equations.bag_log_probabilities(network, equations.document_states(network, seen), ending).detach()
+        )
     rules = {
         "mean": conditional.mean(),
         "sum": conditional.sum(),
-        "pmi": (conditional - unconditional).sum(),
-        "pmi-mean": (conditional - unconditional).mean(),
+        "pmi": pmi.sum(),
+        "pmi-mean": pmi.mean(),
     }
     assert found.scores() == pytest.approx({rule: score.item() for rule, score in rules.items()})
 

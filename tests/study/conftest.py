@@ -42,8 +42,19 @@ def tiny_nli(tmp_path_factory):
 @pytest.fixture(scope="session")
 def sizes(tiny_lm, tiny_nli, tmp_path_factory):
     larger = save_tiny_nli(tmp_path_factory.mktemp("larger-nli"), num_hidden_layers=4)
-    models = [f"lm.model={tiny_lm}", f"nli.model={tiny_nli}", f"systems.entailment-large.set.nli.model={larger}"]
-    return [*models, "evaluate.generated=1", "systems.uw-lm.set.finetune.steps=3", "vectors.width=8"]
+    models = [
+        f"lm.model={tiny_lm}",
+        f"nli.model={tiny_nli}",
+        f"encoder.model={tiny_nli}",
+        f"systems.entailment-large.set.nli.model={larger}",
+    ]
+    return [
+        *models,
+        "evaluate.generated=1",
+        "systems.uw-lm.set.finetune.steps=3",
+        "vectors.width=8",
+        "systems.sentence-lm.options.hidden=8",
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from tests.helpers import TINY, build, folder, set_options
 pytestmark = pytest.mark.xdist_group("study")
 TEST_SET = f"{SAMPLE}/cloze/test.csv"
 # One of each kind of folder.
-SYSTEMS = ["hlstm", "dssm", "first", "lexvec", "chains-stories", "uw", "srinivasan", "chaturvedi"]
+SYSTEMS = ["hlstm", "dssm", "first", "lexvec", "chains-stories", "uw", "srinivasan", "sentence-lm", "chaturvedi"]
 PRETRAINED = ["pretrained-lm", "pretrained-lm-tuned", "entailment", "entailment-tuned"]
 
 

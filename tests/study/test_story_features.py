@@ -11,15 +11,18 @@ from common.job import Config, Job
 from model.baselines.cai import Cai
 from model.baselines.linguistic import SMOOTHING, Chaturvedi, Lin, SentenceAnalyser, count_ordered_pairs, ordered_pmi
 from model.baselines.mihaylov import Mihaylov
-from model.baselines.srinivasan import Srinivasan
+from model.baselines.srinivasan import OnSkipThought
+from model.pretrained.srinivasan import OnPretrainedEncoder
 from tests.helpers import folder
 from tests.study.word_vectors import GLOVE, vectors_from
 
 
-@pytest.mark.parametrize("kind", [Cai, Chaturvedi, Lin, Mihaylov, Srinivasan])
-def test_a_system_learns_that_an_ending_keeps_the_storys_mood(kind, built, tmp_path):
+@pytest.mark.parametrize("kind", [Cai, Chaturvedi, Lin, Mihaylov, OnSkipThought, OnPretrainedEncoder])
+def test_a_system_learns_that_an_ending_keeps_the_storys_mood(kind, built, tiny_nli, tmp_path):
     inputs = {stage: str(folder(built, stage)) for stage in ("stories", "finetune")}
-    system = kind(Config(inputs=inputs | vectors_from(tmp_path, GLOVE).inputs))
+    system = kind(
+        Config(settings={"encoder": {"model": str(tiny_nli)}}, inputs=inputs | vectors_from(tmp_path, GLOVE).inputs)
+    )
     system.epochs = 100
     endings = ["Tom was happy.", "Tom was angry."]
     answers = random.Random(0).choices([1, 2], k=64)

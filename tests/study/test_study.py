@@ -16,7 +16,7 @@ from tests.helpers import artifact, build, folder, pending, plan
 pytestmark = pytest.mark.xdist_group("study")
 SYSTEMS = list(systems_in(load_settings("demo", None, [])))
 SUPERVISED = {"bow", "embedding", "cnn", "uw-style", "uw-lm", "uw", "entailment-tuned"}
-SUPERVISED |= {"cai", "mihaylov", "srinivasan", "chaturvedi", "lin"}
+SUPERVISED |= {"cai", "mihaylov", "srinivasan", "srinivasan-skip-thought", "chaturvedi", "lin"}
 
 
 @pytest.fixture

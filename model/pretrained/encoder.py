@@ -1,0 +1,86 @@
+"""Turns sentences into vectors with a frozen pretrained encoder. The `encode` stage does so for every story."""
+
+from itertools import islice
+
+import safetensors.torch
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional
+
+from common import files
+from common.events import Progress
+from common.job import Config, Counts, Job
+from model.data.chains import ChainStream, sources_in
+from model.hardware import Hardware, choose_device
+from model.networks.matmul import FastMatmulMode
+from model.pretrained.batching import same_length_batches
+from model.pretrained.hub import HubModel
+from model.pretrained.loading import from_pretrained
+from model.pretrained.settings import EncoderSettings
+from model.settings import ComputeSettings
+
+MAX_TOKENS = 512
+STORY_SENTENCES = 5
+SHARD_STORIES = 2048
+
+
+def _hub_model(config: Config) -> HubModel:
+    return HubModel("encoder", config.section("encoder", EncoderSettings).model)
+
+
+def check(config: Config, **_: object) -> None:
+    from_pretrained(transformers.AutoConfig, _hub_model(config))
+
+
+class SentenceEncoder:
+    def __init__(self, config: Config) -> None:
+        self.model = _hub_model(config)
+        self.device = choose_device(config.section("compute", ComputeSettings).device)
+        self._network = from_pretrained(transformers.AutoModel, self.model, dtype=torch.float32, use_safetensors=True)
+        self._network.to(self.device).eval()
+        self._tokenizer = from_pretrained(transformers.AutoTokenizer, self.model)
+        self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length)
+        self.width: int = self._network.config.hidden_size
+
+    def truncates(self, sentences: list[str]) -> bool:
+        return any(len(tokens) > self._max_tokens for tokens in self._tokens(sentences, self._max_tokens + 1))
+
+    def _tokens(self, sentences: list[str], limit: int) -> list[list[int]]:
+        return self._tokenizer(sentences, truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
+
+    @torch.no_grad()
+    def encode(self, sentences: list[str]) -> Tensor:
+        """Returns [sentences, width]: the mean of each one's last hidden states."""
+        tokens, vectors = self._tokens(sentences, self._max_tokens), torch.empty(len(sentences), self.width)
+        for batch in same_length_batches(list(map(len, tokens)), self.device):
+            with FastMatmulMode():
+                states = self._network(torch.tensor([tokens[i] for i in batch], device=self.device)).last_hidden_state
+            vectors[batch] = states.mean(1).cpu()
+        return vectors
+
+    def encode_last(self, passages: list[list[str]], count: int) -> Tensor:
+        """Returns [passages, count, width]: each one's last sentences, after zeros if it has too few."""
+        kept = [passage[-count:] or [""] for passage in passages]
+        vectors = self.encode([sentence for passage in kept for sentence in passage]).split(list(map(len, kept)))
+        return torch.stack([functional.pad(rows, (0, 0, count - len(rows), 0)) for rows in vectors])
+
+
+def encode_stories(job: Job) -> Counts:
+    """Writes the training stories' vectors a shard at a time, so that an interrupted stage resumes."""
+    Hardware.set_up(job.section("compute", ComputeSettings))
+    encoder, (source,) = SentenceEncoder(job), sources_in(job.inputs["stories"], "train")
+    stories = ([*chain.context, chain.targets[-1][1]] for chain in islice(ChainStream(source, seed=0), source.chains))
+    progress = Progress(source.chains, "stories")
+    for number, shard in enumerate(iter(lambda: list(islice(stories, SHARD_STORIES)), [])):
+        if not files.exists(url := f"{job.output}/vectors-{number:05}.safetensors"):
+            vectors = encoder.encode_last(shard, STORY_SENTENCES).half()
+            files.write_bytes(url, safetensors.torch.save({"vectors": vectors}))
+        progress.advance(len(shard))
+    return {"stories": source.chains, "width": encoder.width}
+
+
+def read_story_vectors(folder: str) -> Tensor:
+    """Returns [stories, STORY_SENTENCES, width] from an `encode` artifact."""
+    shards = (f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".safetensors"))
+    return torch.cat([safetensors.torch.load(files.read_bytes(url))["vectors"] for url in shards]).float()

@@ -1,0 +1,84 @@
+"""Implements Ippolito et al. 2020: a small network predicts the next sentence's vector from those of the story."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from common.cases import Case
+from common.events import Progress
+from common.job import Config
+from model.evaluation.system import Learner, Scores, endings_of
+from model.pretrained.encoder import STORY_SENTENCES, SentenceEncoder, read_story_vectors
+
+CONTEXT_SENTENCES = STORY_SENTENCES - 1
+LAYERS, DROPOUT = 3, 0.5
+BATCH_STORIES, LEARNING_RATE = 512, 1e-3
+
+
+class NextSentenceNetwork(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        # An encoder's vectors share a large mean, and a few dimensions dominate them.
+        self.mean, self.deviation = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+        self.layers = nn.Sequential(nn.Flatten())
+        for inputs in [CONTEXT_SENTENCES * width] + [hidden] * (LAYERS - 1):
+            self.layers.extend([nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(DROPOUT)])
+        self.layers.append(nn.Linear(hidden, width))
+
+    def standardise(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.mean) / self.deviation
+
+    def forward(self, contexts: Tensor) -> Tensor:
+        """Maps standardised [stories, sentences, width] to a vector whose product with an ending's is its score."""
+        return self.layers(contexts) * contexts.shape[-1] ** -0.5
+
+    def loss(self, stories: Tensor) -> Tensor:
+        """Returns the loss of picking each ending: among the batch's endings, and among its own story's sentences."""
+        predicted, endings = self(stories[:, :-1]), stories[:, -1]
+        among_endings = functional.cross_entropy(
+            predicted @ endings.T, torch.arange(len(stories), device=stories.device)
+        )
+        # Without this, the network prefers whatever repeats the story's topic, as wrong endings do too.
+        among_own = -(stories @ predicted[..., None]).log_softmax(1)[:, -1].mean()
+        return among_endings + among_own
+
+
+class SentenceLm(Learner):
+    def __init__(self, config: Config, seed: int = 0, epochs: int = 20, hidden: int = 1024) -> None:
+        super().__init__(config)
+        self._encoder, self._seed, self._epochs, self._hidden = SentenceEncoder(config), seed, epochs, hidden
+        self.note, self.contaminated = self._encoder.model.provenance(), self._encoder.model.is_contaminated()
+
+    def fit_text(self, passages: Iterator[list[str]]) -> None:
+        """Learns from the passages' vectors, which the `encode` stage has made."""
+        vectors, device = read_story_vectors(self.job.inputs["encode"]), self._encoder.device
+        torch.manual_seed(self._seed)
+        network = NextSentenceNetwork(self._encoder.width, self._hidden)
+        network.mean, network.deviation = vectors.mean((0, 1)), vectors.std((0, 1)).clamp(min=1e-6)
+        batches = [batch for _ in range(self._epochs) for batch in torch.randperm(len(vectors)).split(BATCH_STORIES)]
+        optimizer = torch.optim.Adam(network.to(device).parameters(), LEARNING_RATE, fused=True)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
+        progress = Progress(len(batches), "steps")
+        for batch in batches:
+            optimizer.zero_grad()
+            network.loss(network.standardise(vectors[batch].to(device))).backward()
+            optimizer.step()
+            schedule.step()
+            progress.advance()
+        self.learned = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
+
+    @torch.no_grad()
+    def score(self, cases: list[Case]) -> Scores:
+        network = NextSentenceNetwork(self._encoder.width, self._hidden).eval()
+        network.load_state_dict({name: torch.tensor(weight) for name, weight in self.learned.items()})
+        contexts = self._encoder.encode_last([case.context for case in cases], CONTEXT_SENTENCES)
+        endings = network.standardise(self._encoder.encode(endings_of(cases)))
+        by_case = zip(
+            endings.split([len(case.endings) for case in cases]), network(network.standardise(contexts)), strict=True
+        )
+        return {"score": [(own @ predicted).tolist() for own, predicted in by_case]}
+
+    def truncates(self, case: Case) -> bool:
+        return len(case.context) > CONTEXT_SENTENCES or self._encoder.truncates([*case.context, *case.endings])

@@ -1,0 +1,29 @@
+"""Gives Srinivasan et al.'s network the vectors of a pretrained sentence encoder."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from common.cases import Case
+from common.job import Config
+from model.baselines.srinivasan import Srinivasan
+from model.pretrained.encoder import SentenceEncoder
+
+# Cross-validation meets each sentence of a set seven times.
+CACHED_SENTENCES = 50_000
+
+
+class OnPretrainedEncoder(Srinivasan):
+    def __init__(self, config: Config, seed: int = 0) -> None:
+        super().__init__(config)
+        self._encoder = encoder = SentenceEncoder(config)
+        self._vector = lru_cache(CACHED_SENTENCES)(lambda sentence: encoder.encode([sentence]))
+        self.width, self.seed = encoder.width, seed
+        self.note, self.contaminated = encoder.model.provenance(), encoder.model.is_contaminated()
+
+    def encode(self, sentences: list[str]) -> Tensor:
+        return torch.cat(list(map(self._vector, sentences)))
+
+    def truncates(self, case: Case) -> bool:
+        return self._encoder.truncates([*case.context[-1:], *case.endings])
