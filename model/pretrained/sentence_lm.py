@@ -13,7 +13,7 @@ from model.evaluation.system import Learner, Scores, endings_of
 from model.pretrained.encoder import STORY_SENTENCES, SentenceEncoder, read_story_vectors
 
 CONTEXT_SENTENCES = STORY_SENTENCES - 1
-LAYERS, DROPOUT = 3, 0.5
+LAYERS, DROPOUT = 3, 0.3
 BATCH_STORIES, LEARNING_RATE = 512, 1e-3
 
 
@@ -46,7 +46,7 @@ class NextSentenceNetwork(nn.Module):
 
 
 class SentenceLm(Learner):
-    def __init__(self, config: Config, seed: int = 0, epochs: int = 20, hidden: int = 1024) -> None:
+    def __init__(self, config: Config, seed: int = 0, epochs: int = 6, hidden: int = 512) -> None:
         super().__init__(config)
         self._encoder, self._seed, self._epochs, self._hidden = SentenceEncoder(config), seed, epochs, hidden
         self.note, self.contaminated = self._encoder.model.provenance(), self._encoder.model.is_contaminated()
