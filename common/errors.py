@@ -43,8 +43,14 @@ def is_auth_error(error: BaseException) -> bool:
         # gcsfs makes a plain OSError of a 403, and s3fs a PermissionError with no number.
         return error.errno is None and (isinstance(error, PermissionError) or str(error).startswith("Forbidden"))
     if type(error).__module__ == "google.auth.exceptions":
-        return type(error).__name__ != "TransportError" and not getattr(error, "retryable", False)
-    return _is_from_network(error) and (getattr(error, "status", None) or getattr(error, "code", None)) in (401, 403)
+        return not getattr(error, "retryable", False) and not _is_from_transport(error)
+    status = getattr(error, "status", None) or getattr(error, "code", None)
+    return _is_from_network(error) and status in (401, 403) and not _is_from_transport(error)
+
+
+def _is_from_transport(error: BaseException | None) -> bool:
+    """Returns whether Google's token server could not be reached. Its libraries report that as a refusal."""
+    return error is not None and (type(error).__name__ == "TransportError" or _is_from_transport(error.__cause__))
 
 
 def auth_error(error: BaseException) -> InputError:

@@ -14,7 +14,10 @@ import httpx
 import psutil
 
 from flows.server.local import available_port
-from tests.helpers import BIN, wait_for
+from flows.store.runs import read_runs
+from tests.helpers import BIN, ENDLESS, TINY, wait_for, wait_for_training
+
+LONG = [*TINY, *ENDLESS]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -104,6 +107,20 @@ def storycloze_serve(folder):
             process.send_signal(signal.SIGINT)
             process.wait(150)
     assert_all_end(family)
+
+
+def users_folder(path):
+    """With modules of the user's own, named like ours."""
+    (path / "flows").mkdir()
+    for name in ("model.py", "common.py", "pipelines.py", "flows/__init__.py"):
+        (path / name).write_text("raise SystemExit('the wrong module was imported')")
+    return path
+
+
+def training_processes(store):
+    wait_for_training(store)
+    (run,) = (run for run in read_runs(str(store)) if run.is_live)
+    return psutil.Process(run.pid).children(recursive=True)
 
 
 def assert_all_end(processes):

@@ -23,7 +23,7 @@ class ResourceLimiter:
         """Waits until the stage may run."""
         if stage.trains:
             needed = [self._device]
-        elif self._on_gpu and stage.kind is StageKind.SCORING and "compute" in stage.settings:
+        elif self._on_gpu and "compute" in stage.settings:
             needed = [self._scoring, self._device]
         elif stage.kind is StageKind.SCORING:
             needed = [self._cores_for_scoring]

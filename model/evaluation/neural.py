@@ -16,7 +16,7 @@ from model.evaluation.rules import Likelihood, language_model_scores
 from model.evaluation.system import Scores, System, batches_of, by_case
 from model.folder import load_model
 from model.hardware import choose_device
-from model.networks.base import DecoderOutput, Generative, Network
+from model.networks.base import Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import ComputeSettings, EvaluateSettings
 
@@ -77,17 +77,13 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
     batch = batcher.send(batcher(chains))
     decoded = network(batch, repeat_bonus=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.dtype))
-    sums, bag_sums = (
-        losses.new_zeros(batch.pairs).index_add(0, decoded.target, -each) for each in (losses, _bag_losses(decoded))
-    )
+    bag_losses = torch.zeros_like(losses) if decoded.bag_losses is None else decoded.bag_losses
+    sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses)
+    bag_sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -bag_losses)
     columns = sums[::2], sums[1::2], batch.target_length[::2], bag_sums[::2] - bag_sums[1::2]
     flat = map(Likelihood, *(column.tolist() for column in columns))
     by_ending = [{ending: next(flat) for ending in endings} for endings in distinct]
     return [[found[ending] for ending in case.endings] for case, found in zip(cases, by_ending, strict=True)]
-
-
-def _bag_losses(decoded: DecoderOutput) -> torch.Tensor:
-    return torch.zeros_like(decoded.token_scores) if decoded.bag_losses is None else decoded.bag_losses
 
 
 @torch.no_grad()
@@ -97,7 +93,9 @@ def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[
     targets = [(position, ending) for ending in case.endings for position in (seen, 0)]
     batch = batcher.send(batcher([Chain(case.context, targets)]))
     memory, decoded = network.encode(batch), network(batch, repeat_bonus=False)
-    losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))[1] + _bag_losses(decoded)
+    _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
+    if decoded.bag_losses is not None:
+        losses = losses + decoded.bag_losses
     attention = torch.cat(
         [
             bucket.unpad(network.attend(states, memory, batch.target_position[bucket.rows]).transpose(0, 1))

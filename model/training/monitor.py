@@ -29,6 +29,7 @@ class Monitor:
         self.logs, self.points = logs, points
         self._progress = Progress(steps, "steps", step)
         self._latest: LogRecord = {}
+        self._saved_points = 0
         self.start_interval(pairs)
 
     def start_interval(self, pairs: int) -> None:
@@ -50,16 +51,19 @@ class Monitor:
         self._latest |= values
 
     def steps_without_context_gain(self) -> int:
-        """Returns the steps from the last held-out evaluation that showed a gain, or from 0, to the latest one."""
+        """Returns the steps that the latest held-out evaluations span, of which none after the first showed a gain."""
         measured = [point for point in self.points if "context_gain" in point]
-        last_gain = max((point["step"] for point in measured if point["context_gain"] >= MIN_CONTEXT_GAIN), default=0)
-        return int(measured[-1]["step"] - last_gain) if measured else 0
+        since = measured[:1] + [point for point in measured if point["context_gain"] >= MIN_CONTEXT_GAIN]
+        return int(measured[-1]["step"] - since[-1]["step"]) if measured else 0
 
     def advance(self) -> None:
         shown = (text.format(self._latest[name]) for name, text in _FORMATS.items() if name in self._latest)
         self._progress.advance(1, ", ".join(shown))
 
     def save(self) -> None:
+        if self._saved_points == len(self.points):
+            return
+        self._saved_points = len(self.points)
         files.write_json(f"{self.logs}/{CURVES_FILE}", self.points)
         try:
             events = _tensorboard_events(self.points)

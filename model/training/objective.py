@@ -30,7 +30,9 @@ class Objective(nn.Module):
         log_target = _log_weights(target_scores, batch.target_chain, batch.chains)
         loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
         if decoded.bag_losses is not None:
-            loss = loss + self.network.settings.bag_of_words * decoded.bag_losses.sum()
+            # A bag has no order for weights to follow, but it keeps the decoder's scale.
+            divisor = lengths[decoded.target] if self.settings.token_weights == "mean" else 1
+            loss = loss + self.network.settings.bag_of_words * (decoded.bag_losses / divisor).sum()
         # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
         chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
         divergence = (log_target.exp() * log_target * chain_length).sum()

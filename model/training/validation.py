@@ -29,7 +29,7 @@ class ValidationSet:
         cloze = job.inputs.get("cloze", "")
         answers = read_answers(cloze, "validation") if cloze and "validation" in set_names(cloze) else None
         cases = read_set(cloze, "validation") if answers else []
-        return cls(cases[:MAX_CASES], answers or [], replace(batcher, max_tokens=NO_LIMIT))
+        return cls(cases[:MAX_CASES], (answers or [])[:MAX_CASES], replace(batcher, max_tokens=NO_LIMIT))
 
     def measure(self, network: nn.Module) -> dict[str, float]:
         if not self.cases or not isinstance(network, Network):

@@ -98,6 +98,8 @@ def test_which_of_googles_errors_are_retried():
     from google.auth.exceptions import DefaultCredentialsError, RefreshError, TransportError
 
     transient = [ServiceUnavailable(""), TooManyRequests(""), TransportError(), RefreshError(retryable=True)]
+    transient.append(RefreshError())
+    transient[-1].__cause__ = TransportError()
     assert {serialize_error(error)["kind"] for error in transient} == {"transient"}
     refused = [Forbidden(""), RefreshError("invalid_grant"), DefaultCredentialsError()]
     assert {serialize_error(error)["kind"] for error in refused} == {"input"}

@@ -1,115 +1,24 @@
-"""The flow, against a real Prefect server and worker."""
+"""The flow, on the temporary Prefect server that a run starts."""
 
-import json
 import os
 import signal
 import sqlite3
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import psutil
 import pytest
 
 from flows.server.local import available_port
-from flows.store.runs import read_runs
 from tests.helpers import (
-    ENDLESS,
-    ROOT,
-    TINY,
     TINY_OPTIONS,
-    artifact,
     checkpoints_in,
-    contents,
     folder,
     storycloze,
-    wait_for,
-    wait_for_training,
 )
-from tests.servers import assert_all_end, started, storycloze_serve
+from tests.servers import LONG, assert_all_end, started, training_processes, users_folder
 
 pytestmark = [pytest.mark.xdist_group("prefect"), pytest.mark.slow]
-
-
-def users_folder(path):
-    """With modules of the user's own, named like ours."""
-    (path / "flows").mkdir()
-    for name in ("model.py", "common.py", "pipelines.py", "flows/__init__.py"):
-        (path / name).write_text("raise SystemExit('the wrong module was imported')")
-    return path
-
-
-@pytest.fixture(scope="module")
-def servers():
-    with ExitStack() as stack:
-        yield stack, []
-
-
-@pytest.fixture
-def served(servers, tmp_path_factory):
-    """One `storycloze serve` for all the tests, which is started again if a test has stopped it."""
-    stack, running = servers
-    if not running or running[-1].process.poll() is not None:
-        running.append(stack.enter_context(storycloze_serve(users_folder(tmp_path_factory.mktemp("served")))))
-    return running[-1]
-
-
-def test_the_deployment_builds_everything_and_shows_it(served, built):
-    run = served.start("whole", "--watch", set=TINY, store="here")
-    assert contents(served.folder / "here", "evaluate") == contents(built, "evaluate")
-    tasks = wait_for(
-        lambda: (
-            len(found := served.find("task_runs", **run)) == len(contents(built))
-            and {task["state_name"] for task in found} == {"Completed"}
-            and found
-        )
-    )
-    assert {task["name"] for task in tasks} == contents(built).keys()
-    for task in tasks:
-        seconds = artifact(served.folder / "here", task["name"]).manifest.timings["seconds"]
-        assert task["total_run_time"] >= seconds - 0.1, "the task did the work"
-    shown = served.find("artifacts", **run)
-    (results,) = (json.loads(each["data"]) for each in shown if each["key"] == "results")
-    assert (results[0]["rule"], results[0]["n"], type(results[0]["accuracy"])) == ("pmi", 10, float)
-    assert any("held-out perplexity" in each["description"] for each in shown if each["type"] == "progress")
-
-
-def test_prefect_yaml_deploys_and_force_only_and_use_are_parameters(served, store, tmp_path):
-    (tmp_path / "prefect.yaml").write_text((ROOT / "prefect.yaml").read_text().replace("name: local", "name: own"))
-    served.prefect("--no-prompt", "deploy", "--name", "own", cwd=tmp_path)
-    use = {"pairs": str(folder(store, "pairs"))}
-    run = served.start(
-        "again", "--watch", deployment="own", stages=["bpe"], set=TINY, store="store", force=["bpe"], only=True, use=use
-    )
-    expected = {"cloze": "Cached", "stories": "Cached", "pairs": "Cached", "bpe": "Completed"}
-    wait_for(lambda: {task["name"]: task["state_name"] for task in served.find("task_runs", **run)} == expected)
-    assert folder(store, "bpe").name.endswith("-2")
-
-
-def training_processes(store):
-    wait_for_training(store)
-    (run,) = (run for run in read_runs(str(store)) if run.is_live)
-    return psutil.Process(run.pid).children(recursive=True)
-
-
-LONG = [*TINY, *ENDLESS]
-
-
-def test_cancelling_checkpoints_and_leaves_no_process(served, store):
-    run = served.start("endless", set=LONG, store=str(store))
-    processes = training_processes(store)
-    served.cancel(run)
-    assert processes
-    assert_all_end(processes)
-    assert checkpoints_in(store)
-
-
-def test_ctrl_c_on_serve_checkpoints_the_running_flow(served, store):
-    served.start("interrupted", set=LONG, store=str(store))
-    processes = training_processes(store)
-    served.process.send_signal(signal.SIGINT)
-    served.process.wait(150)
-    assert_all_end(processes)
-    assert checkpoints_in(store)
 
 
 def test_a_run_with_nothing_to_do_needs_no_prefect(store, tmp_path):

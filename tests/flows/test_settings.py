@@ -6,6 +6,7 @@ from flows.config.reference import reference
 from flows.config.request import Request
 from flows.config.schema import FIELDS
 from flows.config.sources import Sources
+from flows.config.systems import systems_in
 from tests.helpers import ROOT
 
 
@@ -49,18 +50,22 @@ def test_an_empty_settings_file_changes_nothing(tmp_path):
     assert load_settings("demo", str(tmp_path / "empty.toml"), []) == load_settings("demo", None, [])
 
 
-def test_the_paper_preset_turns_every_departure_off():
-    paper = load_settings("paper", None, [])
+def test_the_printed_recipe_turns_every_departure_off():
+    paper = systems_in(load_settings("paper", None, []))["hlstm-as-printed"].settings
     departures = [
         "network.output_bias",
         "network.normalise",
         "network.shortcut",
         "network.repeat_bonus",
+        "network.residual",
+        "network.bag_of_words",
         "bpe.use_stories",
     ]
     for stage in ("pretrain", "finetune"):
         departures += [f"{stage}.{name}" for name in ("no_context_share", "weight_decay", "clip", "decay")]
         assert paper[f"{stage}.optimizer"] == "adadelta"
+        assert paper[f"{stage}.l1"] == paper[f"{stage}.l2"] == 1e-5
+    assert paper["pretrain.warmup_steps"] == paper["pretrain.steps"] / 2 == 100_000
     assert not any(paper[key] for key in departures)
 
 

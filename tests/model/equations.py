@@ -85,7 +85,8 @@ def story_loss(network, settings, context, targets):
         repeated = {token for sentence in context[:seen] for token in sentence[:-1]}
         log_p, h = log_probabilities(network, o, target, repeated)
         if network.bag:
-            bag_loss -= network.settings.bag_of_words * bag_log_probabilities(network, o, target, repeated).sum()
+            bag = bag_log_probabilities(network, o, target, repeated)
+            bag_loss -= network.settings.bag_of_words * (bag.mean() if settings.token_weights == "mean" else bag.sum())
         n, i = len(target), torch.arange(len(target), dtype=torch.float64)
         beta = (h @ network.token_scorer).softmax(0)
         weights = {

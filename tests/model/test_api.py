@@ -86,7 +86,7 @@ def test_bad_arguments(trained, call, message):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("config.json", lambda data: json.dumps({**json.loads(data), "format_version": 2}).encode(), "Upgrade"),
+        ("config.json", lambda data: json.dumps({**json.loads(data), "format_version": 99}).encode(), "Upgrade"),
         ("config.json", lambda data: data.replace(b'_sha256": "', b'_sha256": "0'), "not the tokenizer"),
         ("config.json", lambda data: data[:-9], r"config\.json is damaged"),
         ("config.json", lambda data: b"[]", r"config\.json is damaged"),

@@ -51,6 +51,7 @@ def random_network(settings, tokenizer):
         (PAPER, {"token_weights": "learned", "sentence_weights": True, "anchor": 0.0}),
         (SMALL, {"token_weights": "learned", "sentence_weights": True}),
         (replace(SMALL, bag_of_words=2.0), {}),
+        (replace(PAPER, bag_of_words=2.0), {"token_weights": "mean"}),
         (replace(PAPER, attention=False), {"sentence_weights": True}),
         (PAPER, {"token_weights": "mean"}),
         (PAPER, {"token_weights": "geometric"}),

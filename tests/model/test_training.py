@@ -174,7 +174,8 @@ def test_the_last_points_of_the_curves_are_the_manifests_gain_and_the_evaluation
 
 
 @pytest.mark.slow
-def test_the_validation_set_changes_no_weight_and_no_count(job):
+def test_the_validation_set_however_large_changes_no_weight_and_no_count(job, monkeypatch):
+    monkeypatch.setattr("model.training.validation.MAX_CASES", 3)
     watched, unwatched = job("a", "pretrain.heldout_steps=3"), job("b")
     del unwatched.inputs["cloze"]
     assert pretrain(watched) == pretrain(unwatched)

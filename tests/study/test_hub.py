@@ -85,5 +85,5 @@ def test_with_no_network_the_message_says_what_to_fetch(store):
 def test_with_no_network_a_study_leaves_out_the_built_in_models(built, tiny_lm):
     rows = plan(built, "study", set=[f"lm.model={tiny_lm}"]).graph["study"].settings
     left_out = {name.removeprefix("systems."): row["left_out"] for name, row in rows.items() if "left_out" in row}
-    assert list(left_out) == ["entailment", "entailment-large", "entailment-tuned"]
+    assert list(left_out) == ["sentence-lm", "entailment", "entailment-large", "entailment-tuned", "srinivasan"]
     assert all("hf download" in reason for reason in left_out.values())
