@@ -77,6 +77,7 @@ class DelayedStore:
             [
                 web.get(objects, self._list),
                 web.get(objects + "/{name:.+}", self._describe),
+                web.post(objects + f"/{{name:.+}}/rewriteTo/b/{BUCKET}/o/{{target:.+}}", self._copy),
                 web.delete(objects + "/{name:.+}", self._delete),
                 web.get(f"/download{objects}" + "/{name:.+}", self._download),
                 web.post(f"/upload{objects}", self._upload),
@@ -110,6 +111,10 @@ class DelayedStore:
     async def _describe(self, request: web.Request) -> web.Response:
         name, stored = self._named(request)
         return web.json_response(stored.metadata(name))
+
+    async def _copy(self, request: web.Request) -> web.Response:
+        self.objects[request.match_info["target"]] = self._named(request)[1]
+        return web.json_response({"done": True})
 
     async def _delete(self, request: web.Request) -> web.Response:
         del self.objects[self._named(request)[0]]

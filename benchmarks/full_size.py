@@ -8,7 +8,6 @@ import json
 import os
 import resource
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -43,13 +42,14 @@ STEP_SECONDS, STEPS = 0.06, 1000
 
 
 def synthetic_pairs(real: str) -> dict[str, Stored]:
-    chains, objects, sizes, checksums = ChainStream(sources_in(real, "train")[0], seed=0), {}, {}, {}
+    chains, sizes, checksums = ChainStream(sources_in(real, "train")[0], seed=0), {}, {}
+    objects: dict[str, Stored] = {}
     for split, pairs in SHARD_PAIRS.items():
         writer = PairWriter("wikipedia")
         while writer.pairs < pairs:
             context, targets = next(chains)
             writer.add(str(writer.chains), 0, [*context, targets[-1][1]])
-        shard = files.read_bytes(*writer.write(f"memory://{uuid.uuid4().hex}"))
+        shard = files.read_bytes(writer.write(f"memory://{split}.parquet")[0])
         objects |= {f"{FOLDER}/{split}/wikipedia-{number:05}-0000.parquet": Stored(shard) for number in range(SHARDS)}
         sizes[split] = {"wikipedia": {name: SHARDS * count for name, count in writer.size().items()}}
         checksums[hashlib.md5(shard).hexdigest()] = [hashlib.sha256(shard).hexdigest(), len(shard)]
@@ -60,7 +60,7 @@ def synthetic_pairs(real: str) -> dict[str, Stored]:
 def commit() -> Counts:
     run = RunRecorder(STORE, "pairs")
     run.use({"pairs": PAIRS})
-    artifact = Store(STORE).commit(PAIRS, Manifest(stage="pairs", run=run.name, timings={"finished": ""}))
+    artifact = Store(STORE).commit(PAIRS, Manifest(stage="pairs", run=run.name, timings={"finished": "", "seconds": 0}))
     run.end("finished")
     return {"bytes": artifact.size, "pairs": sources_in(PAIRS, "train")[0].pairs}
 

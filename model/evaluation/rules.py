@@ -1,5 +1,6 @@
 """Defines the rules that turn a language model's log-probabilities into an ending's score."""
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Likelihood(NamedTuple):
     bag_pmi: float = 0.0
 
     def plus(self, other: "Likelihood") -> "Likelihood":
-        return self._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
+        return Likelihood(*map(operator.add, self, other))
 
     def scores(self) -> dict[str, float]:
         gain = self.conditional - self.unconditional + self.bag_pmi

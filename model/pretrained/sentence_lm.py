@@ -56,7 +56,8 @@ class SentenceLm(Learner):
         vectors, device = read_story_vectors(self.job.inputs["encode"]), self._encoder.device
         torch.manual_seed(self._seed)
         network = NextSentenceNetwork(self._encoder.width, self._hidden)
-        network.mean, network.deviation = vectors.mean((0, 1)), vectors.std((0, 1)).clamp(min=1e-6)
+        network.mean.copy_(vectors.mean((0, 1)))
+        network.deviation.copy_(vectors.std((0, 1)).clamp(min=1e-6))
         batches = [batch for _ in range(self._epochs) for batch in torch.randperm(len(vectors)).split(BATCH_STORIES)]
         optimizer = torch.optim.Adam(network.to(device).parameters(), LEARNING_RATE, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
