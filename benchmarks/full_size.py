@@ -115,7 +115,8 @@ def _load(position: StreamPosition, steps: int) -> Counts:
             waits.append(time.perf_counter() - began)
             time.sleep(STEP_SECONDS)
             began = time.perf_counter()
-    return {"seconds_to_first_step": waits[0], "seconds_waiting_later": sum(waits[1:])}
+    first, *later = waits
+    return {"seconds_to_first_step": first, "seconds_waiting_later": sum(later), "longest_later_wait": max([0, *later])}
 
 
 def gc() -> Counts:

@@ -94,3 +94,10 @@ def test_a_scorer_that_learns(follow):
     evaluated, predicted = follow("A scorer that learns")
     assert "good-words (supervised)" in evaluated
     assert choices(predicted)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "docs/metrics").iterdir()), ids=lambda path: path.stem)
+def test_the_results_page_gives_the_measured_headline_figures(path):
+    (metric,) = (each for each in json.loads(path.read_text()) if each["headline"] and each["split"] == "test")
+    figure = "{:.1f} ({:.1f}–{:.1f})".format(*(100 * metric[name] for name in ("accuracy", "ci_low", "ci_high")))
+    assert figure in (ROOT / "docs/results.md").read_text().replace("**", "")
