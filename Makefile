@@ -54,7 +54,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.start_up --out build/start_up.json
-	for name in text training planning full_size scoring; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
+	for name in text training planning full_size scoring audit; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
 
 train-image:
 	docker build --file docker/train.Dockerfile --tag storycloze-train --platform linux/amd64 \

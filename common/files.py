@@ -96,6 +96,10 @@ def exists(url: str) -> bool:
     return filesystem.exists(path)
 
 
+def is_file(url: str) -> bool:
+    return exists(url) and info(url)["type"] != "directory"
+
+
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
     filesystem, path = locate(url)
     return filesystem.cat_file(path, start=start, end=end)

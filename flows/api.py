@@ -1,24 +1,36 @@
-"""The public Python interface to systems by name. `model.api` loads a folder, and needs less installed."""
+"""The public Python interface to the commands. `model.api` loads a folder, and needs less installed."""
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from common import files
+from common.cases import Case
 from common.errors import InputError
 from common.redaction import redact
 from common.text import printable
 from flows.config.request import Request
+from flows.engine import audit as auditing
 from flows.engine import compare as comparing
 from flows.engine import export
+from flows.engine.entries import EntryOptions
+from flows.engine.find_cases import CaseOptions, CaseSource, find_cases
 from flows.engine.find_system import system_config
+from flows.engine.predict import Choices, check_cases, load_model
+from flows.engine.python_tables import as_location, without_memory_paths
+from flows.report import audit as audit_report
 from flows.report import comparison
+from flows.report.notebook import CaseList, PredictionList, Result
 from model.api import StoryModel
+from model.evaluation.rules import HEADLINE_RULE
 
-__all__ = ["compare", "export_system", "load_system"]
+__all__ = ["audit", "compare", "export_system", "load_system", "predict", "read_cases"]
 
 OPTIONS = ("data", "preset", "config", "set", "store", "use")
+Path = str | os.PathLike[str]
 
 
 def load_system(
@@ -31,40 +43,140 @@ def load_system(
     return StoryModel.from_config(system_config(request, name, run, trust_code, _warn))
 
 
-def export_system(name: str, folder: str | os.PathLike[str], *, run: str | None = None, **options: Any) -> None:
+def export_system(name: str, folder: Path, *, run: str | None = None, **options: Any) -> None:
     """Writes a system to a folder of its own, as `storycloze export` does."""
     export.export_system(_request(options), name, os.fspath(folder), run, _warn)
 
 
-def compare(
-    cases: str | os.PathLike[str],
-    entries: Sequence[str | os.PathLike[str]],
+def read_cases(cases: Any, **options: Any) -> CaseList:
+    """Returns a list of `Case`, which has their `answers`, from a path, a set's name or a table."""
+    with _opened(cases, options) as (_, source):
+        found = source.read(_warn)
+    return CaseList(found.cases, found.answers)
+
+
+def predict(
+    cases: Any,
+    system: Path | StoryModel | None = None,
     *,
-    answers: str | os.PathLike[str] | None = None,
-    rule: str | None = None,
-    choice_base: int | None = None,
-    html: str | os.PathLike[str] | None = None,
+    model: Path | None = None,
+    run: str | None = None,
+    rule: str = HEADLINE_RULE,
     trust_code: bool = False,
     **options: Any,
-) -> dict[str, Any]:
+) -> PredictionList:
+    """Returns each case's `id`, `choice`, `scores` and `rule`. The system is a name, a folder or a loaded model."""
+    with _opened(cases, options, run) as (request, source):
+        check_cases(source, _warn)
+        if not isinstance(system, StoryModel):
+            name, folder = _path(system), _path(model)
+            if name and not folder and files.exists(name):
+                name, folder = None, name
+            system = load_model(request, folder, name, run, trust_code, _warn)
+        choices = Choices(source, system, rule)
+        rows = PredictionList(
+            {"id": case.id, "choice": choice, "scores": scores, "rule": choices.rule}
+            for case, choice, scores in choices
+        )
+    for remark in choices.remarks()[1:]:
+        _warn(remark)
+    return rows
+
+
+def compare(
+    cases: Any,
+    entries: Sequence[Any] | Mapping[str, Any],
+    *,
+    answers: Path | None = None,
+    rule: str | None = None,
+    choice_base: int | None = None,
+    html: Path | None = None,
+    trust_code: bool = False,
+    **options: Any,
+) -> Result:
     """Returns what `storycloze compare --json` prints."""
-    if isinstance(entries, str):
-        raise InputError("Give the entries as a list, not as one string.")
-    answers_url, page = (os.fspath(path) if path else None for path in (answers, html))
-    given = [os.fspath(entry) for entry in entries]
-    own = comparing.CompareOptions(answers_url, rule, choice_base, page, trust_code)
-    outcomes = comparing.compare(_request(options), os.fspath(cases), given, own, _warn)
-    return comparison.as_json(outcomes)
+    with _opened(cases, options | {"answers": answers}) as (request, source), _located(entries) as given:
+        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries))
+        outcomes = comparing.compare(request, source, scoring, _path(html), _warn)
+    return Result(comparison.as_json(outcomes), [], comparison.tables(outcomes))
 
 
-def _request(options: dict[str, Any]) -> Request:
-    if unknown := sorted(options.keys() - set(OPTIONS)):
-        raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join(OPTIONS)}.")
-    if any(isinstance(options.get(name), str) for name in ("set", "use")):
+def audit(
+    cases: Any,
+    entries: Sequence[Any] | Mapping[str, Any] = (),
+    *,
+    against: Sequence[Any] | Path = (),
+    keep: Path | None = None,
+    rule: str | None = None,
+    choice_base: int | None = None,
+    html: Path | None = None,
+    trust_code: bool = False,
+    **options: Any,
+) -> Result:
+    """Returns what `storycloze audit --json` prints. The entries are those of `--with`."""
+    with _opened(cases, options) as (request, source), _located(entries) as given, _located(against, "text") as texts:
+        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries))
+        own = auditing.AuditOptions(texts, _path(keep), _path(html))
+        found = auditing.audit(request, source, scoring, own, _warn)
+    values = audit_report.as_json(found)
+    for overlap in values["overlaps"]:
+        overlap["file"] = without_memory_paths(overlap["file"])
+    return Result(values, audit_report.verdict(found), audit_report.tables(found))
+
+
+@contextmanager
+def _opened(cases: Any, options: dict[str, Any], run: str | None = None) -> Iterator[tuple[Request, CaseSource]]:
+    columns = {name: options.get(name) for name in CaseOptions._fields}
+    request = _request(options, also=CaseOptions._fields)
+    columns |= {name: [columns[name]] for name in ("story_columns", "ending_columns") if type(columns[name]) is str}
+    reading = CaseOptions(**columns | {"answers": _path(columns["answers"])})  # type: ignore[arg-type]
+    parsed = cases if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases) else None
+    with as_location(_as_rows(parsed) if parsed else cases, "cases") as location:
+        source = find_cases(request, location, reading, _warn, run)
+        if parsed and not reading.answers:
+            source = replace(source, declared=replace(source.declared, answers="1/2"))
+        yield request, replace(source, parsed=parsed)
+
+
+def _as_rows(cases: list[Case]) -> list[dict[str, Any]]:
+    answers = getattr(cases, "answers", None) or [None] * len(cases)
+    return [
+        {"id": case.id, "context": case.context or ["..."], "endings": case.endings, "answer": answer}
+        for case, answer in zip(map(Case.joined, cases), answers, strict=True)
+    ]
+
+
+@contextmanager
+def _located(given: Any, what: str = "entry") -> Iterator[list[str]]:
+    """Yields a location for each of a list or a dictionary of paths, names and tables, or for a single one."""
+    if not isinstance(given, Mapping):
+        is_list = isinstance(given, list | tuple) and not any(isinstance(each, dict | Case) for each in given)
+        given = {f"{what} {number}": each for number, each in enumerate(given if is_list else [given], 1)}
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(as_location(_as_rows(each) if isinstance(each, CaseList) else each, str(name)))
+            for name, each in given.items()
+        ]
+
+
+def _chosen_names(entries: Any) -> list[str]:
+    return list(map(str, entries)) if isinstance(entries, Mapping) else []
+
+
+def _path(path: Any) -> str | None:
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give a path or a name, not a value of the type {type(path).__name__}.")
+    return None if path is None else os.fspath(path)
+
+
+def _request(options: dict[str, Any], also: Sequence[str] = ()) -> Request:
+    if unknown := sorted(options.keys() - {*OPTIONS, *also}):
+        raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join([*also, *OPTIONS])}.")
+    if any(isinstance(options.get(name), str | Mapping) for name in ("set", "use")):
         raise InputError('Give `set` and `use` as lists, such as set=["nli.precision=float32"].')
-    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
-    return Request(**(options | paths))
+    own = {name: value for name, value in options.items() if name in OPTIONS}
+    return Request(**own | {name: os.fspath(value) for name, value in own.items() if isinstance(value, os.PathLike)})
 
 
 def _warn(message: str) -> None:
-    logging.getLogger("storycloze").warning(printable(redact(message)))
+    logging.getLogger("storycloze").warning(printable(redact(without_memory_paths(message))))

@@ -9,8 +9,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
 
+from common.sentences import split_story
 from model.api import StoryModel
-from pipelines.preview import split_story
 
 __all__ = ["HarnessModel"]
 

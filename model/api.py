@@ -1,7 +1,7 @@
 """The public Python interface: load a model folder, score endings, continue a story."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Self
 
 import torch
@@ -10,6 +10,7 @@ from common import files
 from common.cases import Case, choose
 from common.errors import InputError
 from common.redaction import MASK, has_redactions, redact
+from common.sentences import split_story
 from model.evaluation.evaluator import CHUNK_CASES
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.loading import fitted_scorer, folder_config
@@ -25,7 +26,7 @@ METHODS = ("greedy", "beam", "sample")
 
 
 class StoryModel:
-    """A trained system that scores endings. A story is a list of sentences."""
+    """A trained system that scores endings. A story is running text, or a list of sentences."""
 
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
         """Loads the folder at a path or URL. A user's own class in it is run only with `trust_code`."""
@@ -65,13 +66,18 @@ class StoryModel:
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
         """Returns the best ending, counted from 1. A tie is broken as in an evaluation."""
         scores = self.score(story, endings, rule)
-        return choose(Case("", list(story), list(endings)), scores)
+        return choose(Case("", _story(story), list(endings)), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
     ) -> list[list[float]]:
         """Scores many (story, endings) pairs, in batches."""
-        checked = [Case("", _sentences(story), _sentences(endings)) for story, endings in cases]
+        cases = list(cases)
+        _require(
+            all(isinstance(case, Sized) and not isinstance(case, str | dict) and len(case) == 2 for case in cases),
+            "Give a list of (story, endings) pairs. storycloze.predict takes a table of cases.",
+        )
+        checked = [Case("", _story(story), _texts(endings)) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
         found = zip(checked, self.score_cases(checked), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
@@ -105,7 +111,7 @@ class StoryModel:
         system = self._scorer.system
         if not isinstance(system, Neural) or not isinstance(system.network, HierarchicalNetwork):
             raise InputError(f"The model {self._name} only scores endings. An encoder-decoder can write them.")
-        context, random = _sentences(story), torch.Generator().manual_seed(seed)
+        context, random = _story(story), torch.Generator().manual_seed(seed)
         for _ in range(sentences):
             if method == "sample":
                 tokens = sample(system.network, system.batcher, context, temperature, random, no_repeat)
@@ -122,11 +128,12 @@ def _require(condition: bool, message: str) -> None:
         raise InputError(message)
 
 
-def _sentences(sentences: Sequence[str]) -> list[str]:
-    _require(
-        not isinstance(sentences, str),
-        "Give the story as a list of sentences and its endings as a list, not as one string.",
-    )
-    listed = list(sentences)
-    _require(all(isinstance(sentence, str) for sentence in listed), "Each sentence and each ending must be text.")
+def _story(story: Sequence[str]) -> list[str]:
+    return split_story(story) if isinstance(story, str) else _texts(story)
+
+
+def _texts(texts: Sequence[str]) -> list[str]:
+    _require(not isinstance(texts, str), "Give the endings as a list, not as one string.")
+    listed = list(texts) if isinstance(texts, Iterable) else [texts]
+    _require(all(isinstance(text, str) for text in listed), "Each sentence and each ending must be text.")
     return listed

@@ -1,9 +1,8 @@
-"""Splits one corpus file or story into sentences, without Beam."""
+"""Splits one corpus file into sentences, without Beam."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from common.text import normalize_text
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
@@ -26,19 +25,13 @@ def sentences_in(
     """Yields the file's sentences. If no corpus is given, the file's layout decides which kind it is."""
     with opened(Slice(url, size, 0, size)) as members:
         for member in members:
-            read_as = corpus or _corpus_like(member)
+            read_as = corpus or corpus_like(member)
             for _, passages in read_as.documents(member, load_splitter(splitter), funnel or Funnel()):
                 for passage in passages:
                     yield from passage
 
 
-def split_story(text: str) -> list[str]:
-    """Returns a sentence for each line, or splits the text if it is one line."""
-    lines = list(filter(None, map(normalize_text, text.splitlines())))
-    return load_splitter("fast")(lines[0]) if len(lines) == 1 else lines
-
-
-def _corpus_like(member: Member) -> Corpus:
+def corpus_like(member: Member) -> Corpus:
     if member.layout in TABLE_LAYOUTS:
         url, title = first_values(member, "url", "title")
         is_from_elsewhere = url is None or ("." in url and "wiki" not in url)

@@ -33,6 +33,7 @@ class SetSettings:
     story_columns: tuple[str, ...] = setting((), "The columns of its story, in order, if they are not detected.")
     ending_columns: tuple[str, ...] = setting((), "The columns of its endings, or the one with a list of them.")
     answer_column: str = setting("", "The column of its answer.")
+    id_column: str = setting("", "The column of its id.")
 
 
 @dataclass(frozen=True)

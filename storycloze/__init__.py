@@ -14,9 +14,12 @@ _HOMES = {
     "Scores": "model.evaluation.system",
     "StoryModel": "model.api",
     "System": "model.evaluation.system",
+    "audit": "flows.api",
     "compare": "flows.api",
     "export_system": "flows.api",
     "load_system": "flows.api",
+    "predict": "flows.api",
+    "read_cases": "flows.api",
 }
 __all__ = list(_HOMES)
 

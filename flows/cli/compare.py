@@ -1,22 +1,26 @@
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
 from flows.cli import options
 from flows.cli.options import log, request_from, show_json
 
+_ENTRIES_HELP = "Files of predictions, model folders, systems, runs or hf:NAME."
+
 
 def compare(
     context: Context,
-    cases: Annotated[str, Argument(metavar="CASES", help="A file of cases with their answers.")],
-    entries: Annotated[list[str], Argument(metavar="ENTRY...", help="Files of predictions, model folders or systems.")],
-    answers: Annotated[str | None, Option(metavar="FILE", help="The cases' answers, one on each line.")] = None,
-    rule: Annotated[str | None, Option(help="Such as sum or acc_norm. Default: each entry's own.")] = None,
-    choice_base: Annotated[
-        int | None, Option(metavar="0|1", help="The first ending's number, where a file does not show it.")
-    ] = None,
+    cases: options.Cases,
+    entries: Annotated[list[str], Argument(metavar="ENTRY...", help=_ENTRIES_HELP)],
+    rule: options.Rule = None,
+    choice_base: options.ChoiceBase = None,
     as_json: options.AsJson = False,
-    html: Annotated[str | None, Option(metavar="FILE", help="Also write the report's page.")] = None,
+    html: options.Html = None,
+    id_column: options.IdColumn = None,
+    story_column: options.StoryColumns = None,
+    ending_column: options.EndingColumns = None,
+    answer_column: options.AnswerColumn = None,
+    answers: options.Answers = None,
     trust_code: options.TrustCode = False,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -26,11 +30,15 @@ def compare(
     use: options.Use = None,
 ) -> None:
     """Test whether one system beats another on the same cases."""
-    from flows.engine.compare import CompareOptions, compare
+    from flows.engine.compare import compare
+    from flows.engine.entries import EntryOptions
+    from flows.engine.find_cases import CaseOptions, find_cases
     from flows.report import comparison
 
-    own = CompareOptions(answers, rule, choice_base, html, trust_code)
-    outcomes = compare(request_from(context), cases, entries, own, log)
+    request = request_from(context)
+    columns = CaseOptions(id_column, story_column, ending_column, answer_column, answers)
+    scoring = EntryOptions(entries, rule, choice_base, trust_code)
+    outcomes = compare(request, find_cases(request, cases, columns, log), scoring, html, log)
     if as_json:
         show_json(comparison.as_json(outcomes))
     else:

@@ -27,10 +27,9 @@ def generate(
 ) -> None:
     """Continue a story."""
     from flows.engine.predict import load_model
-    from pipelines.preview import split_story
 
-    story, loaded = split_story(text), load_model(request_from(context), model, system, run, False, log)
+    loaded = load_model(request_from(context), model, system, run, False, log)
     added = loaded.generate(
-        story, sentences, method, beams=beams, temperature=temperature, seed=seed, no_repeat=no_repeat
+        text, sentences, method, beams=beams, temperature=temperature, seed=seed, no_repeat=no_repeat
     )
     show("\n".join(added))

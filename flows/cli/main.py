@@ -18,7 +18,9 @@ from flows.cli.options import log
 from storycloze import __version__
 
 # Each is the function of its own name in the module of that name.
-COMMANDS = "run status estimate adopt path runs diff gc sentences predict compare export generate fetch serve".split()
+COMMANDS = (
+    "run status estimate adopt path runs diff gc sentences predict compare audit export generate fetch serve".split()
+)
 # These pass unknown options on to Beam.
 BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
 EXIT_SECONDS = 15

@@ -35,8 +35,21 @@ Only = Annotated[bool, Option("--only", help="Refuse to build anything upstream 
 Name = Annotated[str | None, Option(metavar="NAME", help="A name for the run, which --run finds and gc keeps.")]
 Run = Annotated[str | None, Option("--run", metavar="NAME", help="A run's name or id, or `latest`.")]
 Model = Annotated[str | None, Option(metavar="DIR", help="A model folder. Default: the store's default model.")]
-SystemName = Annotated[str | None, Option(metavar="NAME", help="A system, such as entailment or bow.")]
+SystemName = Annotated[str | None, Option(metavar="NAME", help="A system, such as entailment, bow or hf:NAME.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the Python file in a model's folder.")]
+Cases = Annotated[str, Argument(metavar="CASES", help="A file of cases, or the name of a declared set.")]
+IdColumn = Annotated[str | None, Option(metavar="NAME", help="The column of a case's id.")]
+StoryColumns = Annotated[list[str] | None, Option(metavar="NAME", help="A column of the story. Repeat it, in order.")]
+EndingColumns = Annotated[
+    list[str] | None, Option(metavar="NAME", help="The column of an ending, repeated; or the one with a list of them.")
+]
+AnswerColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the answer.")]
+Answers = Annotated[str | None, Option(metavar="FILE", help="The cases' answers, one on each line.")]
+Rule = Annotated[str | None, Option(metavar="NAME", help="Such as sum or acc_norm. Default: each entry's own.")]
+ChoiceBase = Annotated[
+    int | None, Option(metavar="0|1", help="The first ending's number, where a file of predictions does not show it.")
+]
+Html = Annotated[str | None, Option(metavar="FILE", help="Also write the report's page.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -9,11 +9,18 @@ from flows.cli.options import log, request_from
 
 def predict(
     context: Context,
-    file: Annotated[str, Argument(metavar="FILE", help="A story and its endings in each row.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A file of cases, or the name of a declared set.")],
     model: options.Model = None,
     system: options.SystemName = None,
     run: options.Run = None,
     rule: Annotated[str, Option(help="The default is pmi, or the headline rule of a system with none.")] = "pmi",
+    submission: Annotated[
+        bool, Option("--submission", help="Print InputStoryid,AnswerRightEnding, as the 2018 test set asks.")
+    ] = False,
+    id_column: options.IdColumn = None,
+    story_column: options.StoryColumns = None,
+    ending_column: options.EndingColumns = None,
+    answer_column: options.AnswerColumn = None,
     trust_code: options.TrustCode = False,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -23,9 +30,13 @@ def predict(
     use: options.Use = None,
 ) -> None:
     """Choose the endings of a file of cases, as CSV."""
-    from flows.engine.predict import check_cases, load_model, write_choices
+    from flows.engine.find_cases import CaseOptions, find_cases
+    from flows.engine.predict import Choices, check_cases, load_model, write_choices
 
-    most_endings = check_cases(file, log)
-    loaded = load_model(request_from(context), model, system, run, trust_code, log)
-    for remark in write_choices(file, most_endings, loaded, rule, sys.stdout):
+    request = request_from(context)
+    source = find_cases(request, file, CaseOptions(id_column, story_column, ending_column, answer_column), log, run)
+    most_endings = check_cases(source, log)
+    choices = Choices(source, load_model(request, model, system, run, trust_code, log), rule)
+    write_choices(choices, most_endings, submission, sys.stdout)
+    for remark in choices.remarks():
         log(f"note: {remark}")

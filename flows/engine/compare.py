@@ -1,225 +1,26 @@
-"""`storycloze compare`: any systems on the same cases, from their predictions, their folders or their names."""
+"""`storycloze compare`: any systems on the same cases."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
-from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
-import pyarrow as pa
-
-from common import files
-from common.cases import ACC, NO_CHOICE, Case, choose, is_tie
 from common.errors import InputError
-from common.redaction import redact
-from common.text import normalize_text, printable
 from flows.config.request import Request
-from flows.config.sources import answers_beside
-from flows.config.systems import systems_in
-from flows.engine.find_artifact import model_url
-from flows.engine.find_system import system_config
+from flows.engine.entries import EntryOptions, score_entries
+from flows.engine.find_cases import CaseSource
 from flows.report import comparison
 from flows.report.outcomes import Outcomes
-from model.evaluation.cross_validation import CASES_FILE, fitted_places, read_cross_validation
-from model.evaluation.registry import SystemConfig
-from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE, SetScores
-from model.evaluation.rules import has_rule, scores_under
-from pipelines.predictions.reading import read_predictions
-from pipelines.predictions.records import Predictions
-from pipelines.settings import SetSettings
-from pipelines.stories.sets import read_case_set
-
-Log = Callable[[str], None]
+from flows.report.standalone import PageInputs, require_replaceable
 
 
-class CompareOptions(NamedTuple):
-    # A file of the cases' answers.
-    answers: str | None = None
-    # For each entry that has this rule. By default an entry has its own headline rule.
-    rule: str | None = None
-    # The number of the first ending, for a file that does not show it.
-    choice_base: int | None = None
-    html: str | None = None
-    trust_code: bool = False
-
-
-class Scored(NamedTuple):
-    predictions: Predictions
-    supervised: bool | None = None
-    contaminated: bool = False
-
-
-class Entry(NamedTuple):
-    name: str
-    # As the user gave it.
-    given: str
-    # Called once every entry has been found sound, since a model may take long.
-    score: Callable[[], Scored]
-
-
-def compare(request: Request, location: str, given: Sequence[str], options: CompareOptions, log: Log) -> Outcomes:
-    if not given:
+def compare(
+    request: Request, source: CaseSource, scoring: EntryOptions, html: str | None, log: Callable[[str], None]
+) -> Outcomes:
+    if not scoring.given:
         raise InputError("Give at least one entry: a file of predictions, a model folder or a system.")
-    if options.choice_base not in (None, 0, 1):
-        raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
-    if options.html:
-        comparison.require_replaceable(options.html)
-    cases, answers = _labelled_cases(location, options.answers, request, log)
-    entries = []
-    for text in given:
-        if _is_file(text):
-            entries += _entries_of_file(text, cases, answers, options)
-        else:
-            config = _config_of(text, request, options.trust_code, log)
-            entries.append(Entry(files.name_of(text.rstrip("/")), text, partial(_score, config, cases, options, log)))
-    names = _distinct_names(entries)
-    outcomes, notes = Outcomes(_one_line(files.name_of(location)), cases, answers, names), {}
-    for name, entry in zip(names, entries, strict=True):
-        predictions, supervised, contaminated = entry.score()
-        outcomes.add(name, _one_line(predictions.rule), _as_table(predictions))
-        if supervised is not None:
-            outcomes.supervised[name] = supervised
-        if contaminated:
-            outcomes.contaminated.add(name)
-        if remarks := [*predictions.remarks, *_remarks(predictions, cases, options.rule)]:
-            notes[name] = redact("; ".join(remarks))
-            log(f"{name}: {notes[name]}")
-    if options.rule and not any(_is_rule(rule, options.rule) for rule in outcomes.headline.values()):
-        raise InputError(f"No entry has the rule {options.rule!r}. A language model has pmi, sum, acc_norm and others.")
-    if options.html:
-        comparison.write_page(options.html, outcomes, notes, request, location, given, _own_options(options))
+    if html:
+        require_replaceable(html, "compare")
+    outcomes = score_entries(request, source.read_labelled(log), scoring, swap=bool(html), log=log)
+    if html:
+        arguments = [source.location, *scoring.given, *source.options.as_arguments(), *scoring.as_arguments()]
+        given = {"cases": source.urls, "answers": list(filter(None, [source.answers_url])), "entry": scoring.given}
+        comparison.write_page(html, outcomes, PageInputs(request, arguments, given))
     return outcomes
-
-
-def _own_options(options: CompareOptions) -> list[str]:
-    flags = {"--answers": options.answers, "--rule": options.rule, "--choice-base": options.choice_base}
-    return [redact(str(word)) for flag in flags.items() if flag[1] is not None for word in flag]
-
-
-def _is_rule(rule: str, wanted: str) -> bool:
-    return rule == wanted or {rule, wanted} == {ACC, "sum"}
-
-
-def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | None) -> list[str]:
-    remarks = []
-    if wanted_rule and not _is_rule(predictions.rule, wanted_rule):
-        remarks.append(f"it has no rule {wanted_rule}, so it keeps its own")
-    if blanks := predictions.choices.count(NO_CHOICE):
-        remarks.append(f"it gave no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
-    if ties := sum(is_tie(case, row) for case, row in zip(cases, predictions.scores or [], strict=False) if row):
-        remarks.append(f"{ties:,} of {len(cases):,} cases are ties, in which an ending's place earns nothing")
-    return remarks
-
-
-def _is_file(location: str) -> bool:
-    return files.exists(location) and files.info(location)["type"] != "directory"
-
-
-def _labelled_cases(location: str, answers_url: str | None, request: Request, log: Log) -> tuple[list[Case], list[int]]:
-    if not _is_file(location):
-        raise InputError(f"{location} is no file. Give the file of cases first, and then the entries.")
-    if answers_url and not _is_file(answers_url):
-        raise InputError(f"--answers {answers_url} is no file. Check the path.")
-    declared = SetSettings(answers=request.settings()["cloze.answers"])
-    found = read_case_set(location, answers_url or answers_beside(location), declared, "cloze.answers")
-    if not found.answers:
-        raise InputError(
-            f"{location} has no answers, so no accuracy can be compared. If they are in a file of their own, give "
-            "that as --answers. `predict` gives choices alone."
-        )
-    if found.remarks:
-        log(f"{location}: {'; '.join(found.remarks)}")
-    return found.cases, found.answers
-
-
-def _entries_of_file(url: str, cases: list[Case], answers: list[int], options: CompareOptions) -> list[Entry]:
-    stem, metrics = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem, _metrics_beside(url)
-    entries = []
-    for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
-        known = metrics.get(system, {})
-        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False))
-        entries.append(Entry(system or stem, url, scored))
-    return entries
-
-
-def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
-    """Returns a stage's metrics by system, if these are its own predictions and not another file of that name."""
-    if files.name_of(url) == PREDICTIONS_FILE:
-        with suppress(OSError, ValueError, TypeError, KeyError):
-            metrics = files.read_json(url.removesuffix(PREDICTIONS_FILE) + METRICS_FILE)
-            return {metric["system"]: metric for metric in metrics if isinstance(metric["supervised"], bool)}
-    return {}
-
-
-def _config_of(text: str, request: Request, trust_code: bool, log: Log) -> SystemConfig:
-    if files.exists(text):
-        from model.evaluation.loading import folder_config  # It imports torch, which files of predictions are spared.
-
-        url = files.absolute(model_url(request, text, None, log))
-        return folder_config(url, request.settings()["compute.device"], trust_code)
-    systems = systems_in(request.settings())
-    if text not in systems and ("." in text or "/" in text):
-        raise InputError(f"{text} does not exist. An entry is a file of predictions, a model folder or a system.")
-    return system_config(request, text, None, trust_code, log)
-
-
-def _score(config: SystemConfig, cases: list[Case], options: CompareOptions, log: Log) -> Scored:
-    """Scores the cases with a model. For the page, it also scores them with swapped stories."""
-    from model.api import StoryModel
-    from model.evaluation.evaluator import swap_contexts
-
-    again = ", and again with other stories" if options.html else ""
-    log(f"Scoring {len(cases):,} cases with {config.system.name}{again}.")
-    model = StoryModel.from_config(config)
-    found = SetScores(model.score_cases(cases), [])
-    remarks = [model.note] if model.note else []
-    if options.html:
-        found = found._replace(with_another_story=model.score_cases(swap_contexts(cases)))
-    if config.system.supervised:
-        remarks += _use_cross_validation(config, cases, found)
-    rules = found.with_its_story[0]
-    rule = options.rule if options.rule and has_rule(rules, options.rule) else next(iter(rules))
-    scores, swapped_scores = (list(map(partial(scores_under, rule), cases, each)) for each in found)
-    swapped = list(map(choose, cases, swapped_scores)) or None
-    predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
-    return Scored(predictions, config.system.supervised, model.contaminated)
-
-
-def _use_cross_validation(config: SystemConfig, cases: list[Case], found: SetScores) -> list[str]:
-    """Replaces the scores of the cases that the system was fitted on, and returns a remark if there are any."""
-    folder, fitted_on = config.inputs["fit"], config.system.fitted_on
-    if not files.exists(f"{folder}/{CASES_FILE}"):
-        return [f"it was fitted on the {fitted_on} set, and its folder does not record which cases those were"]
-    places = fitted_places(folder, cases)
-    for own, cross_validated in zip(found, read_cross_validation(folder), strict=True):
-        for place in places if own else ():
-            own[place] = cross_validated[places[place]]
-    return [f"it was fitted on {len(places):,} of these cases, whose scores are cross-validated"] if places else []
-
-
-def _one_line(text: str) -> str:
-    return printable(normalize_text(text))
-
-
-def _distinct_names(entries: list[Entry]) -> list[str]:
-    """Entries that share a name go by their paths, and then by numbers."""
-    shared = Counter(entry.name for entry in entries)
-    names, seen = [], Counter[str]()
-    for entry in entries:
-        name = _one_line(redact(entry.given) if shared[entry.name] > 1 else entry.name)
-        if _one_line(entry.name) not in name:
-            name = f"{name}: {_one_line(entry.name)}"
-        seen[name] += 1
-        names.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
-    return names
-
-
-def _as_table(predictions: Predictions) -> pa.Table:
-    absent = [None] * len(predictions.choices)
-    columns = {
-        "choice": predictions.choices,
-        "scores": predictions.scores or absent,
-        "swapped_choice": predictions.swapped_choices or absent,
-    }
-    return pa.table(columns, pa.schema(map(PREDICTIONS.field, columns)))

@@ -14,7 +14,7 @@ from flows.engine.cache_miss import ADOPTABLE
 from flows.engine.plan import Plan
 from flows.store.artifact import MANIFEST, read_artifact
 from flows.store.gc import archived_path
-from flows.store.runs import RunRecord, find_runs, read_runs
+from flows.store.runs import RunRecord, find_runs, read_run, read_runs
 from flows.store.store import Store
 
 MODEL = "finetune"
@@ -51,6 +51,13 @@ def model_url(request: Request, folder: str | None, run: str | None, log: Callab
     url = artifact_of_options(request, MODEL) if run is None else _of_named_run(request, MODEL, run, log)
     log(f"Model: {url}")
     return url
+
+
+def folder_label(folder: str) -> str:
+    """Returns a folder's name. An artifact's is only a key, so it goes by its stage and the run that made it."""
+    artifact, (store, *_) = read_artifact(folder), folder.rsplit("/", 2)
+    run = read_run(store, artifact.manifest.run) if artifact else None
+    return f"{artifact.manifest.stage} of {run.label}" if artifact and run else files.name_of(folder)
 
 
 def runs_having(store: Store, stage: str, runs: list[RunRecord]) -> Iterator[tuple[RunRecord, str]]:

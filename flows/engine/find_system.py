@@ -17,6 +17,7 @@ from flows.config.sources import Sources
 from flows.config.systems import SystemDefinition, systems_in
 from flows.engine.data_files import OPTION, changed_data_files
 from flows.engine.find_artifact import artifact_of_options, default_rank, named_runs, runs_having
+from flows.engine.hub_system import HUB_PREFIX, hub_system
 from flows.engine.plan import Plan, model_versions
 from flows.graph.build import build_graph
 from flows.graph.stage import Graph, Stage, StageId, StageKind, with_ancestors
@@ -126,9 +127,13 @@ def system_config(
     request: Request, name: str, run: str | None, trust_code: bool, log: Callable[[str], None]
 ) -> SystemConfig:
     """Returns a system's config, for scoring on the device that the request names."""
-    return find_system(request, name, run, log).config(
-        by_section(request.settings(), ["compute"])["compute"], trust_code
-    )
+    if name.startswith(HUB_PREFIX):
+        if run is not None:
+            raise InputError(f"--run and {name} each choose a model. Give only one.")
+        name, assignment = hub_system(name)
+        request = replace(request, set=[*request.set, assignment])
+    compute = by_section(request.settings(), ["compute"])["compute"]
+    return find_system(request, name, run, log).config(compute, trust_code)
 
 
 def find_system(
@@ -184,8 +189,7 @@ def _best_first(runs: list[RunRecord], name: str) -> list[RunRecord]:
 
 def _first_intact(name: str, store: Store, runs: list[RunRecord]) -> FoundSystem | None:
     for run in runs:
-        changed = {key: tuple(value) if isinstance(value, list) else value for key, value in run.changed.items()}
-        settings = load_settings(run.preset or DEFAULT_PRESET, None, []) | changed
+        settings = run.settings()
         if not (found := _declared(name, settings)):
             continue
         needed = set(found.needs or [found.evaluation.name])

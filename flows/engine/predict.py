@@ -2,19 +2,20 @@
 
 import csv
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from common.cases import choose, is_tie
+from common.cases import Case, choose, is_tie
 from common.errors import InputError
-from flows.config.file_search import find_files
 from flows.config.request import Request
-from flows.config.sources import without_answers_files
 from flows.engine.find_artifact import model_url
+from flows.engine.find_cases import CaseSource
 from flows.engine.find_system import system_config
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
-from pipelines.stories.cases import how_it_was_read, tables_in_parts
+
+# Those of the answers to the 2018 test set.
+SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
 
 
 def load_model(
@@ -33,42 +34,44 @@ def load_model(
     return StoryModel(model_url(request, folder, run, log), request.settings()["compute.device"], trust_code=trust_code)
 
 
-def _files_of_cases(location: str) -> list[str]:
-    return list(without_answers_files(find_files(location, "Check the path.")))
+class Choices:
+    """Iterates over each case with its choice and its scores, and then says what their reader should know."""
+
+    def __init__(self, source: CaseSource, model: StoryModel, rule: str) -> None:
+        self._source, self._model, self._ties = source, model, 0
+        self.rule = rule
+
+    def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
+        # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+        for cases in self._source.batches():
+            for case, by_rule in zip(cases, self._model.score_cases(cases), strict=True):
+                self.rule = resolve_rule(self.rule, by_rule)
+                scores = scores_under(self.rule, case, by_rule)
+                self._ties += is_tie(case, scores)
+                yield case, choose(case, scores), scores
+
+    def remarks(self) -> list[str]:
+        on_ties = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
+        return list(filter(None, [f"scoring rule: {self.rule}", on_ties if self._ties else "", self._model.note]))
 
 
-def check_cases(location: str, log: Callable[[str], None]) -> int:
+def check_cases(source: CaseSource, log: Callable[[str], None]) -> int:
     """Reads it all, so that a bad row is found before any is printed. Returns the most endings that a case has."""
-    most_endings = 0
-    for url in _files_of_cases(location):
-        for number, (table, cases) in enumerate(tables_in_parts(url)):
-            if number == 0 and (remarks := how_it_was_read(table, cases)):
-                log(f"{url}: {'; '.join(remarks)}")
-            most_endings = max([most_endings, *(len(case.endings) for case in cases)])
-    return most_endings
+    return max(len(case.endings) for cases in source.batches(log) for case in cases)
 
 
-def write_choices(location: str, most_endings: int, model: StoryModel, rule: str, output: TextIO) -> list[str]:
-    """Returns what the reader of these choices should know."""
-    # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+def write_choices(choices: Choices, most_endings: int, as_submission: bool, output: TextIO) -> None:
     writer = csv.writer(output, lineterminator="\n")
-    ties = 0
-    parts = (cases for url in _files_of_cases(location) for _, cases in tables_in_parts(url))
-    for number, cases in enumerate(parts):
-        found = model.score_cases(cases)
-        if number == 0:
-            rule = resolve_rule(rule, found[0])
-            writer.writerow(["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))])
-        for case, by_rule in zip(cases, found, strict=True):
-            scores = scores_under(rule, case, by_rule)
-            # A spreadsheet would run an id that looks like a formula.
-            case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
-            ties += is_tie(case, scores)
-            writer.writerow([case_id, choose(case, scores), *_rounded(scores), *[""] * (most_endings - len(scores))])
+    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
+    for number, (case, choice, scores) in enumerate(choices):
+        if number == 0:  # Only now, so that an unknown rule prints nothing.
+            writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
+        # A spreadsheet would run an id that looks like a formula.
+        case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
+        cells = [] if as_submission else [*_rounded(scores), *[""] * (most_endings - len(scores))]
+        writer.writerow([case_id, choice, *cells])
         output.flush()
-    on_ties = f"{ties:,} of the choices were ties, broken at random with the text as the seed" if ties else ""
-    return list(filter(None, [f"scoring rule: {rule}", on_ties, model.note]))
 
 
 def _rounded(scores: list[float]) -> list[str]:

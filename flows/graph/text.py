@@ -16,7 +16,7 @@ SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
 TEXT_LIBRARIES = requirements("text")
 # For each kind of corpus, the module with its `segment` and its `check`.
 KINDS = {"wikipedia": "pipelines.wikipedia.stage", "books": "pipelines.books.stage"}
-SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column")
+SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column", "id_column")
 
 
 def text_stages(experiment: Experiment) -> list[Stage]:

@@ -1,26 +1,15 @@
 """Renders the results of `compare` as JSON, as text, and as the report's page."""
 
-import re
-import shlex
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from common import files
 from common.cases import NO_CHOICE
-from common.errors import InputError
-from common.redaction import redact
-from flows.config.request import DEFAULT_PRESET, Request
-from flows.report import provenance
 from flows.report.findings import story_use_rows, with_interval
 from flows.report.outcomes import Outcomes
-from flows.report.page import render_page
+from flows.report.standalone import PageInputs, write_standalone
 from flows.report.statistics import LEVEL, POWER, Comparison
-from flows.report.tables import Row, as_text, input_row, p_value
-from flows.store.keys import DataFile
+from flows.report.tables import Row, as_text, p_value
 
 LABELS = {True: "supervised", False: "none", None: "not known"}
-_START_OF_PAGE = re.compile(rb"<!doctype html>.*Content-Security-Policy[^\n]*\n<title>Comparison on ", re.DOTALL)
 
 
 def as_json(outcomes: Outcomes) -> dict[str, Any]:
@@ -42,15 +31,17 @@ def as_json(outcomes: Outcomes) -> dict[str, Any]:
     return {"systems": systems, "comparisons": comparisons}
 
 
+def tables(outcomes: Outcomes) -> list[list[Row]]:
+    return list(filter(None, [_accuracy_rows(outcomes), _comparison_rows(outcomes)]))
+
+
 def as_report(outcomes: Outcomes) -> str:
-    parts = [as_text(_accuracy_rows(outcomes))]
     legend = f"In percent of {len(outcomes.cases):,} cases, with 95% intervals."
     if comparisons := outcomes.comparisons:
-        parts.append(as_text(_comparison_rows(outcomes)))
         legend += " p is McNemar's exact test, with Holm's correction for the number of pairs."
     if any(comparison.detectable for comparison in comparisons):
         legend += f"\nThe minimum detectable difference is that at which the test has {POWER:.0%} power."
-    return "\n\n".join([*parts, legend])
+    return "\n\n".join([*map(as_text, tables(outcomes)), legend])
 
 
 def _accuracy_rows(outcomes: Outcomes) -> list[Row]:
@@ -86,54 +77,14 @@ def _comparison_row(comparison: Comparison, rules: dict[str, str]) -> Row:
     }
 
 
-def require_replaceable(target: str) -> None:
-    """Refuses to overwrite anything but an earlier comparison's page."""
-    if not files.exists(target):
-        return
-    if files.info(target)["type"] == "directory":
-        raise InputError(f"--html {target} is a folder. Name a file, such as comparison.html.")
-    if (start := files.read_bytes(target, 0, 1000)) and not _START_OF_PAGE.match(start):
-        raise InputError(f"--html {target} would overwrite a file that is no page of `compare`. Name another.")
-
-
-def write_page(
-    target: str,
-    outcomes: Outcomes,
-    notes: dict[str, str],
-    request: Request,
-    cases: str,
-    entries: Sequence[str],
-    options: list[str],
-) -> None:
-    """Writes the page, with the command that repeats the comparison."""
-    command = replace(request, stages=[cases, *entries]).command_line("compare")
-    page = render_page(
-        "comparison.html",
-        [outcomes],
+def write_page(target: str, outcomes: Outcomes, inputs: PageInputs) -> None:
+    write_standalone(
+        target,
+        "compare",
+        outcomes,
+        inputs,
         {},
-        title=f"Comparison on {outcomes.name}",
-        about={},
-        notes=notes,
         accuracies=_accuracy_rows(outcomes),
         pairs=_comparison_rows(outcomes),
         story_use=story_use_rows(outcomes),
-        command=f"{command} {shlex.join([*options, '--html', files.name_of(target)])}",
-        preset=request.preset or DEFAULT_PRESET,
-        version=provenance.version(),
-        changed=provenance.setting_rows(request.changes(request.settings())),
-        inputs=[*_file_rows("cases", cases), *(row for text in entries for row in _file_rows("entry", text))],
-        libraries=[],
     )
-    require_replaceable(target)
-    files.write_bytes(target, page)
-
-
-def _file_rows(role: str, location: str) -> list[Row]:
-    """Returns a row for a file, or for each file in a folder. A system's name has none."""
-    if not files.exists(location):
-        return []
-    rows = []
-    for url in [f"{location.rstrip('/')}/{name}" for name in files.listing(location)] or [location]:
-        file = DataFile(name=redact(url), size=files.info(url)["size"], digest=files.sha256(url))
-        rows.append(input_row(role, file))
-    return rows

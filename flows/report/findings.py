@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from sacrebleu import BLEU
 
+from common.redaction import redact
 from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
 from flows.report.tables import Manifests, Row
 from model.evaluation.results import Metric
+from pipelines.audit.overlap import Overlap
 
 # BLEU-2 and BLEU-4 in the paper's Table 5.
 PUBLISHED_BLEU = {
@@ -80,6 +82,25 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
     return rows
 
 
+def overlap_rows(outcomes: Outcomes, overlaps: list[Overlap]) -> list[Row]:
+    return [
+        {"case": outcomes.cases[place].id, "file": redact(file), "document": document, "shared words": words}
+        for place, file, document, words in overlaps
+    ]
+
+
+def clean_rows(outcomes: Outcomes, clean: np.ndarray) -> list[Row]:
+    """Returns each system's accuracy on all cases, and on those that are not in the training text."""
+    return [
+        {
+            "system": system,
+            "all cases": with_interval(outcomes.figure(system)),
+            "clean cases": with_interval(mean_accuracy(outcomes.right(system)[:, clean])),
+        }
+        for system in (outcomes.systems if outcomes.answers and clean.any() else ())
+    ]
+
+
 def bleu_rows(results: Results) -> list[Row]:
     cases, answers = results.main.cases, results.main.answers
     if not answers:
@@ -107,12 +128,14 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
     return sorted(points, key=lambda point: point["negatives"])
 
 
-def written_and_explained(results: Results) -> dict[str, dict[str, Any]]:
-    """Returns the generated endings and the explanations of each set, for the page's browser of cases."""
+def case_extras(results: Results) -> dict[str, dict[str, Any]]:
+    """Returns each set's generated endings, explanations and lists of cases, for the page's browser of cases."""
     details = {system: results.details[system] for system in results.systems}
     generated = [[system, found["generated"]] for system, found in details.items() if found.get("generated")]
     extras: dict[str, dict[str, Any]] = {name: {} for name in results.sets}
     extras[results.main.name]["generated"] = generated
+    for name, overlaps in results.overlaps.items():
+        extras[name]["lists"] = {"in the training text": [overlap.case for overlap in overlaps]} if overlaps else {}
     for found in details.values():
         for name, explained in found["explained_sets"].items():
             if explained:

@@ -24,6 +24,7 @@ from model.evaluation.results import (
     accuracy,
     read_predictions,
 )
+from pipelines.audit.stage import read_overlaps
 
 
 class Outcomes:
@@ -38,11 +39,23 @@ class Outcomes:
         # Whether each system saw cloze labels, where that is known.
         self.supervised: dict[str, bool] = {}
         self.contaminated: set[str] = set()
+        # By system, what the reader of its figures should know.
+        self.notes: dict[str, str] = {}
 
     def add(self, system: str, rule: str, predictions: pa.Table) -> None:
         """Adds one seed's predictions: a row for each case, with `choice`, `scores` and `swapped_choice`."""
         self.headline.setdefault(system, rule)
         self._predictions.setdefault((system, rule), []).append(predictions)
+
+    def with_systems(self, fitted: "Outcomes", labels: dict[str, str]) -> "Outcomes":
+        """Returns a copy that also has these supervised systems of the same cases, under their labels."""
+        joined = Outcomes(self.name, self.cases, self.answers, [*labels.values(), *self._shown])
+        joined.supervised = self.supervised | dict.fromkeys(labels.values(), True)
+        joined.contaminated, joined.notes = self.contaminated, self.notes
+        for source, names in ((fitted, labels), (self, {name: name for name in self.systems})):
+            for name, label in names.items():
+                joined.add(label, source.headline[name], source._first_seed(name))
+        return joined
 
     @property
     def systems(self) -> list[str]:
@@ -127,6 +140,8 @@ class Results:
                 shown_tables.append(table)
         self.predictions = pa.concat_tables(shown_tables)
         self.systems = [name for name in shown if name in self.details]
+        searches = [folder for stage, folder in folders.items() if role_of(stage) == "overlap"]
+        self.overlaps = {name: read_overlaps(searches, name) for name in self.sets}
         self.metrics = self._over_seeds(evaluations)
         for metric in self.metrics:
             self.sets[metric["split"]].supervised[metric["system"]] = metric["supervised"]
@@ -137,11 +152,24 @@ class Results:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))
         distinct = {(metric["system"], metric["rule"], metric["split"]): metric for metric in metrics}
         return [
-            metric | mean_accuracy(self.sets[name].right(system, rule))
+            metric | self._figures(self.sets[name], system, rule)
             for shown in self.systems
             for (system, rule, name), metric in distinct.items()
             if system == shown
         ]
+
+    def _figures(self, outcomes: Outcomes, system: str, rule: str) -> Metric:
+        right = outcomes.right(system, rule)
+        figures = mean_accuracy(right)
+        if outcomes.has_control(system):
+            figures["swapped_accuracy"] = float(outcomes.right(system, rule, "swapped_choice").mean())
+        if self.overlaps[outcomes.name] and (clean := self.clean(outcomes.name)).any():
+            figures |= {"clean_n": int(clean.sum()), "clean_accuracy": float(right[:, clean].mean())}
+        return figures
+
+    def clean(self, name: str) -> np.ndarray:
+        """Returns whether each case of a set is absent from the training text."""
+        return ~np.isin(np.arange(len(self.sets[name].cases)), [overlap.case for overlap in self.overlaps[name]])
 
 
 def mean_accuracy(right: np.ndarray) -> Metric:

@@ -18,7 +18,7 @@ LARGEST_SCORE = 1e30
 
 
 def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str, Any]], **contents: Any) -> bytes:
-    """Renders a page that leads with the first set. `extras` has each set's `generated` and `explained`."""
+    """Renders a page that leads with the first set. `extras` has each set's `generated`, `explained` and `lists`."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -47,6 +47,7 @@ def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
         "systems": [_choices(outcomes, system) for system in outcomes.systems],
         "comparisons": [comparison._asdict() for comparison in outcomes.comparisons],
         "generated": extras.get("generated", []),
+        "lists": [{"name": name, "places": places} for name, places in extras.get("lists", {}).items()],
     }
 
 

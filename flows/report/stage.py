@@ -14,6 +14,7 @@ from flows.report.claims import judge_claims
 from flows.report.outcomes import Outcomes, Results
 from flows.report.page import render_page
 from flows.report.tables import (
+    LISTED_CASES,
     VERDICTS_FILE,
     Manifests,
     adoption_rows,
@@ -57,7 +58,7 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
     page = render_page(
         "report.html",
         sets,
-        findings.written_and_explained(results),
+        findings.case_extras(results),
         claims=claim_rows(claims),
         left_out=left_out,
         sampled=sampled,
@@ -85,6 +86,8 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
         "results": result_rows(results.metrics),
         "story_use": findings.story_use_rows(main) if main.name in SPLITS else [],
         "added_sets": [_added_set(results, outcomes, manifests) for outcomes in added],
+        "searched": [stage.removeprefix("overlap-") for stage in job.inputs if role_of(stage) == "overlap"],
+        "overlaps": [_overlap(results, name) for name, overlaps in results.overlaps.items() if overlaps],
         "bleu": findings.bleu_rows(results),
         "sweep": plots.negatives(sweep) if sweep else None,
         "funnels": funnels(manifests),
@@ -118,6 +121,16 @@ def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> di
             row | {"cloze labels": "supervised" if outcomes.supervised[row["system"]] else "none"} for row in rows
         ],
         "skipped": {system: reasons[outcomes.name] for system, reasons in skipped.items() if outcomes.name in reasons},
+    }
+
+
+def _overlap(results: Results, name: str) -> dict[str, Any]:
+    outcomes, overlaps = results.sets[name], results.overlaps[name]
+    return {
+        "outcomes": outcomes,
+        "count": len(overlaps),
+        "accuracies": findings.clean_rows(outcomes, results.clean(name)),
+        "places": findings.overlap_rows(outcomes, overlaps[:LISTED_CASES]),
     }
 
 

@@ -1,4 +1,4 @@
-"""Paired statistics: whether one system beats another on the same cases.
+"""Whether one system beats another on the same cases, and whether a cross-validated one beats chance.
 
 Each system is given as which cases it got right, [seeds, cases].
 """
@@ -15,6 +15,8 @@ from scipy import stats
 
 LEVEL, POWER = 0.05, 0.8
 Z = stats.norm.ppf(1 - LEVEL / 2)
+# Under cross-validation, two cases each help to predict the other, which up to doubles the variance by chance.
+CROSS_VALIDATION_VARIANCE = 2
 
 
 class Comparison(NamedTuple):
@@ -100,3 +102,16 @@ def detectable_difference(cases: int, discordant: int, level: float) -> float | 
     wins_needed = stats.binom.isf(level / 2, discordant, 0.5) + 1
     share_of_wins = stats.beta.ppf(POWER, wins_needed, discordant - wins_needed + 1)
     return float((2 * share_of_wins - 1) * discordant / cases)
+
+
+def p_above_chance(right: np.ndarray, chance: np.ndarray, groups: np.ndarray) -> float:
+    """Returns the one-sided p-value of a cross-validated accuracy. The cases of a group may depend on each other."""
+    leads = np.bincount(groups, right - chance)
+    variance = CROSS_VALIDATION_VARIANCE * max((chance * (1 - chance)).sum(), (leads**2).sum())
+    return float(stats.norm.sf(leads.sum() / math.sqrt(variance))) if variance else 1.0
+
+
+def detectable_lead(chance: float, groups: np.ndarray, tests: int) -> float:
+    """Returns the smallest lead over chance that `p_above_chance` finds at the power POWER, among so many tests."""
+    variance = CROSS_VALIDATION_VARIANCE * chance * (1 - chance) * (np.bincount(groups) ** 2.0).sum() / len(groups) ** 2
+    return float(stats.norm.isf(LEVEL / tests) + stats.norm.ppf(POWER)) * math.sqrt(variance)

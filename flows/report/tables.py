@@ -20,7 +20,7 @@ VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
 Manifests = dict[str, Manifest]
 UNITS = ("documents", "stories", "lines", "paragraphs", "sentences", "targets")
-LISTED_FILES = 100
+LISTED_FILES, LISTED_CASES = 100, 200
 # A unit, what became of some of them, and how many.
 FunnelStep = tuple[str, str, int]
 
@@ -91,12 +91,16 @@ def result_rows(metrics: list[Metric]) -> list[Row]:
             "rule": f"{metric['rule']} (headline)" if metric["headline"] else metric["rule"],
             "split": metric["split"],
             "n": f"{metric['n']:,}" + (f" ({metric['truncated']:,} truncated)" if metric.get("truncated") else ""),
-            "accuracy": f"{metric['accuracy']:.1%}",
+            "accuracy": f"{metric['accuracy']:.1%}" + _on_clean_cases(metric),
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
         for _, of_one_system in groupby(metrics, itemgetter("system"))
         for metric in sorted(of_one_system, key=itemgetter("split"))
     ]
+
+
+def _on_clean_cases(metric: Metric) -> str:
+    return f" ({metric['clean_accuracy']:.1%} on {metric['clean_n']:,} clean cases)" if "clean_n" in metric else ""
 
 
 def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:

@@ -16,8 +16,9 @@ import psutil
 from common import files
 from common.errors import InputError
 from common.migrations import RUN_VERSION, upgrade_run
-from flows.config.load import nearest
-from flows.config.request import LATEST
+from flows.config.load import load_settings, nearest
+from flows.config.request import DEFAULT_PRESET, LATEST
+from flows.config.schema import Settings
 
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 20, 120
 FINISHED = "finished"
@@ -74,6 +75,10 @@ class RunRecord:
         if self.host != socket.gethostname():
             return time.time() - self.heartbeat < SILENCE_SECONDS
         return is_running(self.pid, self.process_started)
+
+    def settings(self) -> Settings:
+        changed = {key: tuple(value) if isinstance(value, list) else value for key, value in self.changed.items()}
+        return load_settings(self.preset or DEFAULT_PRESET, None, []) | changed
 
     def folder(self, store: str, stage: str) -> str:
         path = self.external.get(stage) or f"{stage}/{self.artifacts[stage]}"
@@ -153,6 +158,10 @@ def find_runs(store: str, name: str) -> list[RunRecord]:
         return runs[:1]
     meant = nearest(name, (run.label for run in runs))
     raise InputError(f"{store} has no run {name!r}. Did you mean {meant}? `storycloze runs` lists them.")
+
+
+def is_run(store: str, name: str) -> bool:
+    return any(name in (run.given_name, run.short_id, LATEST) for run in read_runs(store))
 
 
 def is_running(pid: int, started: float) -> bool:

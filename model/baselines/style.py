@@ -10,20 +10,17 @@ from spacy.tokens import Doc
 from common.cases import Case
 from common.job import Config
 from model.baselines.logistic import Features, Learned, Logistic
+from model.baselines.ngrams import MIN_COUNT, style_counts
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import endings_of
 
 CONTENT_TAGS = ("NN", "VB", "JJ", "RB")
-MAX_WORD_NGRAM, CHAR_NGRAM, MIN_COUNT = 5, 4, 5
 
 
 def style_features(ending: Doc) -> Counter[str]:
-    words = ["<start>", *(word.tag_ if word.tag_.startswith(CONTENT_TAGS) else word.text for word in ending)]
-    ngrams = (words[i : i + n] for n in range(1, MAX_WORD_NGRAM + 1) for i in range(len(words) - n + 1))
-    features = Counter(f"words {' '.join(ngram)}" for ngram in ngrams)
-    features.update(f"letters {ending.text[i : i + CHAR_NGRAM]}" for i in range(len(ending.text) - CHAR_NGRAM + 1))
-    features["length"] = len(ending)
-    return features
+    return style_counts(
+        [word.tag_ if word.tag_.startswith(CONTENT_TAGS) else word.text for word in ending], ending.text
+    )
 
 
 class StyleFeatures(Features):

@@ -58,10 +58,7 @@ def _read_config(folder: str) -> SystemConfig:
     if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
         require_learned(folder)
     if files.exists(f"{folder}/tokenizer_config.json"):
-        raise InputError(
-            f"{folder} is a Hugging Face model. Give it as nli.model to the system entailment, "
-            "or as lm.model to pretrained-lm."
-        )
+        raise InputError(f"{folder} is a Hugging Face model. Give it as the system hf:{folder}.")
     if files.exists(f"{folder}/{saved.VALUES_FILE}") or files.exists(f"{folder}/inputs"):
         raise InputError(f"{folder} has no {saved.SYSTEM_FILE}. Copy the model folder again, whole.")
     return SystemConfig(system=SystemSpec(folder, "neural"), inputs={"finetune": folder})

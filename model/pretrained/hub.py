@@ -35,7 +35,7 @@ TIMEOUT_SECONDS = 10
 
 @dataclass(frozen=True)
 class HubModel:
-    # The section of settings whose `model` it is.
+    # The section of settings whose `model` it is. Empty for one that a command is given.
     section: str
     name: str
 
@@ -63,6 +63,10 @@ class HubModel:
 
     def folder(self) -> Path:
         return Path(self.name) if self.is_folder else self._download(self.commit(), FILE_PATTERNS)
+
+    def config_file(self) -> Path:
+        """Returns the path of its config.json, without downloading the weights."""
+        return (Path(self.name) if self.is_folder else self._download(self.commit(), ["config.json"])) / "config.json"
 
     def files(self) -> list[Path]:
         folder = self.folder()
@@ -97,7 +101,7 @@ class HubModel:
         if self.is_folder or self._cached_commit():
             return ""
         if self.name.startswith(("/", ".", "~")) or self.repository.count("/") > 1:
-            return f"{self.section}.model: cannot load {self.name}, since this machine has no such folder."
+            return f"{self._cannot_load}, since this machine has no such folder."
         try:
             model_info(self.repository, revision=self.revision, timeout=TIMEOUT_SECONDS)
         except Exception as error:  # A failed connection's type is that of whichever HTTP library the client has.
@@ -129,12 +133,16 @@ class HubModel:
             raise InputError(self._download_hint(error)) from None
         return Path(folder)
 
+    @property
+    def _cannot_load(self) -> str:
+        return f"{self.section}.model: cannot load {self.name}" if self.section else f"Cannot load {self.name}"
+
     def _download_hint(self, error: Exception) -> str:
+        option = f"--set systems.NAME.set.{self.section}.model=FOLDER" if self.section else "hf:FOLDER"
         return (
-            f"{self.section}.model: cannot load {self.name}, which is no folder here and could not be downloaded "
+            f"{self._cannot_load}, which is no folder here and could not be downloaded "
             f"({type(error).__name__}). Check its name. With no network, run `hf download {self.repository} "
-            f"--revision {self.revision} --local-dir FOLDER` on another machine, and give the system that folder: "
-            f"--set systems.NAME.set.{self.section}.model=FOLDER."
+            f"--revision {self.revision} --local-dir FOLDER` on another machine, and give that folder: {option}."
         )
 
 

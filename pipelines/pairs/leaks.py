@@ -4,10 +4,10 @@ import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 from common import files
 from common.cases import Case, join_text
@@ -50,20 +50,21 @@ def normalised_words(text: str) -> list[str]:
     return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
 
 
-def fingerprints_of(cases: Iterable[Case]) -> str:
-    """Returns a JSON line for each case: the sentences before its endings, the endings, and the text after them."""
+def fingerprint(case: Case) -> str:
+    """Returns a JSON line with the sentences before the case's endings, the endings, and the text after them."""
 
     def normalised(texts: Iterable[str]) -> list[str]:
         return list(filter(None, (" ".join(normalised_words(text)) for text in texts)))
 
-    lines = set()
-    for case in cases:
-        # HellaSwag puts a label and a colon before the first sentence.
-        story = [part for sentence in (*case.context, case.question) for part in sentence.split(": ")]
-        # The text that a case came from may lack its lead-in, as it does COPA's "because".
-        endings = [*case.endings, *(join_text(case.lead_in, ending) for ending in case.endings)]
-        lines.add(json.dumps([normalised(story), sorted(set(normalised(endings))), normalised([case.following])]))
-    return "\n".join(sorted(lines))
+    # HellaSwag puts a label and a colon before the first sentence.
+    story = [part for sentence in (*case.context, case.question) for part in sentence.split(": ")]
+    # The text that a case came from may lack its lead-in, as it does COPA's "because".
+    endings = [*case.endings, *(join_text(case.lead_in, ending) for ending in case.endings)]
+    return json.dumps([normalised(story), sorted(set(normalised(endings))), normalised([case.following])])
+
+
+def fingerprints_of(cases: Iterable[Case]) -> str:
+    return "\n".join(sorted(set(map(fingerprint, cases))))
 
 
 def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
@@ -77,37 +78,45 @@ def leak_finder(cloze: str) -> "LeakFinder":
     return _cached_finder(fingerprints)
 
 
+class Leak(NamedTuple):
+    # The lines of the fingerprints that it matches.
+    cases: Sequence[int]
+    sentences: Span
+    words: Words
+
+
 class LeakFinder:
     def __init__(self, fingerprints: str) -> None:
         # Runs are kept as hashes, since a large set has millions. By a run's first words, its possible lengths.
-        self._lengths: defaultdict[int, Sequence[int]] = defaultdict(tuple)
-        self._leaks: set[int] = set()
-        # By a sentence that is no leak by itself, the cases that have it.
-        self._cases: defaultdict[int, set[int]] = defaultdict(set)
+        self._lengths: dict[int, tuple[int, ...]] = {}
+        # By a run that is a leak, and by a sentence that is none by itself, the cases that have it.
+        self._leaks: dict[int, tuple[int, ...]] = {}
+        self._cases: dict[int, tuple[int, ...]] = {}
         for number, line in enumerate(fingerprints.splitlines()):
             story, endings, following = ([tuple(text.split()) for text in part] for part in json.loads(line))
-            for sentence in (*story, *endings, *following):
-                if SHORTEST_RUN <= len(sentence) < NGRAM_WORDS:
-                    self._cases[self._register(sentence)].add(number)
+            short = {text for text in (*story, *endings, *following) if SHORTEST_RUN <= len(text) < NGRAM_WORDS}
             runs = {run for ending in endings or [()] for run in _leak_ngrams([*story, ending, *following])}
-            self._leaks.update(map(self._register, runs))
+            case = (number,)  # Nearly every run belongs to one case, and these share this tuple.
+            for index, found in ((self._cases, short), (self._leaks, runs)):
+                for key in map(self._register, found):
+                    index[key] = index.get(key, ()) + case
 
     def _register(self, run: Words) -> int:
         start = hash(run[:SHORTEST_RUN])
-        if len(run) not in self._lengths[start]:
-            self._lengths[start] = (*self._lengths[start], len(run))
+        self._lengths[start] = _with_length(self._lengths.get(start, ()), len(run))
         return hash(run)
 
-    def leaks_in(self, sentences: Sequence[str]) -> list[Span]:
-        """Returns the range of sentences of each leak."""
+    def leaks_in(self, sentences: Sequence[str]) -> list[Leak]:
         if not self._lengths:
             return []
         by_sentence = list(map(normalised_words, sentences))
-        ends = list(accumulate(map(len, by_sentence)))
-        spans = self._leaked_words(tuple(chain.from_iterable(by_sentence)))
-        return [(bisect_right(ends, start), bisect_right(ends, end - 1) + 1) for start, end in spans]
+        ends, words = list(accumulate(map(len, by_sentence))), tuple(chain.from_iterable(by_sentence))
+        return [
+            Leak(cases, (bisect_right(ends, start), bisect_right(ends, end - 1) + 1), words[start:end])
+            for cases, (start, end) in self._leaked_words(words)
+        ]
 
-    def _leaked_words(self, words: Words) -> Iterator[Span]:
+    def _leaked_words(self, words: Words) -> Iterator[tuple[Sequence[int], Span]]:
         starts = map(hash, zip(*(words[i:] for i in range(SHORTEST_RUN)), strict=False))
         # By case, the latest of its sentences to have been seen, and where.
         latest: dict[int, tuple[int, Span]] = {}
@@ -115,16 +124,16 @@ class LeakFinder:
             for length in lengths or ():
                 run, end = hash(words[start : start + length]), min(start + length, len(words))
                 if run in self._leaks:
-                    yield start, end
+                    yield self._leaks[run], (start, end)
                 for case in self._cases.get(run, ()):
                     other, (other_start, other_end) = latest.get(case, (run, (0, 0)))
                     if other != run and other_end <= start <= other_end + WINDOW_WORDS:
-                        yield other_start, end
+                        yield [case], (other_start, end)
                     latest[case] = run, (start, end)
 
     def without_leaks(self, passages: list[list[str]]) -> list[list[str]]:
         """Returns what is left of a document's passages once every leak is cut out."""
-        leaks = self.leaks_in(list(chain.from_iterable(passages)))
+        leaks = [leak.sentences for leak in self.leaks_in(list(chain.from_iterable(passages)))]
         if not leaks:
             return passages
         cut = {place for start, end in leaks for place in range(start - MARGIN_SENTENCES, end + MARGIN_SENTENCES)}
@@ -141,6 +150,12 @@ class LeakFinder:
 
 # A worker takes many work items.
 _cached_finder = lru_cache(maxsize=1)(LeakFinder)
+
+
+@cache
+def _with_length(lengths: tuple[int, ...], length: int) -> tuple[int, ...]:
+    """Returns the lengths with one more. The cache makes millions of runs share a few tuples."""
+    return lengths if length in lengths else (*lengths, length)
 
 
 def _leak_ngrams(sentences: list[Words]) -> Iterator[Words]:

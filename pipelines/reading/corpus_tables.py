@@ -43,9 +43,7 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
     name = member.stream.name
 
     def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
-        return (
-            CorpusRow(owned, _text_in(value, column, name, corpus), _names_in(value)) for _, value, owned in records
-        )
+        return (CorpusRow(owned, _text_in(value, column, name, corpus), names_in(value)) for _, value, owned in records)
 
     records = read_records(member, Content.CORPUS, dropped)
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
@@ -111,7 +109,7 @@ def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
     return replace_surrogates(text or "")
 
 
-def _names_in(record: dict[str, Any]) -> dict[str, str]:
+def names_in(record: dict[str, Any]) -> dict[str, str]:
     ranks = {column: match.lastindex or 0 for column in record if (match := _NAMING.fullmatch(column.lower()))}
     in_order = sorted(ranks, key=ranks.__getitem__)
     return {column: replace_surrogates(str(record[column])) for column in in_order if record[column] not in (None, "")}

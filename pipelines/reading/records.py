@@ -58,6 +58,11 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
     return (Record(number, line.split("\t")) for number, line in enumerate(text, 1))
 
 
+def read_lines(stream: Stream) -> Iterator[str]:
+    """Yields the lines of a text file of any size."""
+    return _text_lines(stream.name, _text_blocks(stream, Content.CORPUS))
+
+
 def _parquet_records(file: IO[bytes] | None) -> Iterator[Record]:
     table, numbers = pq.ParquetFile(file, buffer_size=MEGABYTE), count(1)
     for index in range(table.num_row_groups):

@@ -1,191 +1,15 @@
-"""Splits text into sentences. spaCy takes seconds to import, so it is imported only when a splitter is made."""
+"""Loads the splitter that `segment.splitter` names."""
 
-import re
 from collections.abc import Iterator
-from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from common.errors import InputError
+from common.sentences import fast_splitter
 from pipelines.segmenting.documents import Splitter
 
 # spaCy's models take about 1 GB for each 100,000 characters.
 MODEL_CHARACTERS = 20_000
-
-_AFTER_STOP = r"""["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
-_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'”’])){_AFTER_STOP}""")
-# `re` finds one character much faster than any of four, and most paragraphs have only this one.
-_FULL_STOP = re.compile(rf"\.{_AFTER_STOP}")
-_ANY_CASE_CANDIDATE = re.compile(r"""[.!?]["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ ,;:.!?)][^ ]{0,24}))""")
-_BEFORE_LOWER_CASE, _BEFORE_CAPITAL = re.compile(r"\. [a-z]"), re.compile(r"[.!?] (?!I\b)[A-Z]")
-# Without their -e, -s or -ed.
-_SPEECH_VERBS = """said say ask cri repli answer exclaim shout whisper call demand inquir enquir mutter murmur repeat
-yell scream snap snapp wonder add gasp protest insist object retort plead begg urg warn declar announc explain continu
-interrupt suggest observ remark respond rejoin admit admitt agre argu complain groan moan growl hiss roar bellow shriek
-screech squeal wail sob sobb stammer stutter mumbl grumbl snarl bark blurt breath sigh laugh chuckl giggl sneer scoff
-teas scold command order queri question echo counter persist pursu ventur offer prompt implor entreat ejaculat thunder
-holler whin whimper sputter splutter pant chid mus crow cheer boom interject went.on broke.in put.in burst.out told
-began thought spat howl yelp bawl""".split()
-# A tag's pronoun would be in lower case.
-_SPEECH_TAG = re.compile(
-    r" (?!(?:He|She|It|They|We) )(?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?"
-    rf"(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b"
-)
-_LOWER_CASE_SPEECH_TAG = re.compile(rf" (?:\w{{1,20}} ){{0,2}}(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b")
-_LABEL = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
-_YEAR = re.compile(r" \([^()]{0,40}\d{4}\)")
-_DOTTED = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
-_TITLES = frozenset(
-    "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
-    "rep pres fr v vs cf e.g i.e viz".split()
-)
-# After a name, these end an address.
-_STREETS = frozenset(["St", "Dr"])
-# Without a capital, these are plain words.
-_ALSO_WORDS = frozenset("gen col hon rev rep prof brig sen ms mar sat sun".split())
-# With one, these are names or plain words, unless a number follows.
-_ALSO_NAMES = frozenset("Al Ed Jan Mass Ill Wash Ore Del Pa La".split())
-# Abbreviations that spaCy's tokenizer does not know; the second kind are words unless a number follows.
-_ABBREVIATIONS = frozenset(
-    "approx etc sr esq dept univ ave blvd rd al est incl esp ca fl pp vol vols ed eds trans cit".split()
-)
-_BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
-# With the word before them, they are plain words even then.
-_PLAIN_PHRASE = re.compile(
-    r"\b(?:(?:said|says?|answered|was|voted) no|(?:an?|the|his|her|my|their) (?:fig|art|[Ss]un))$"
-)
-_BEFORE_LIT = re.compile(r"(?:[(,;] ?|^)lit$")
-# After one of these a single letter is a label, and no initial.
-_BEFORE_LETTERS = frozenset(
-    "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
-    "series division model level an".split()
-)
-_BEFORE_THE_PRONOUN = frozenset("than as and am was did do have had will would shall can could said".split())
-_MONARCHS = frozenset("Henry Charles George Louis Edward Philip Pius Leo Alfonso Ferdinand Afonso Malcolm".split())
-_SUBJECTS = frozenset("i he she it we they you his her my their then there".split())
-_INITIAL = re.compile(r"[A-Z]\.")
-
-
-class _Word(Enum):
-    ORDINARY = auto()
-    TITLE = auto()
-    ABBREVIATION = auto()
-    NUMBERING = auto()
-    LETTER = auto()
-
-
-class FastSplitter:
-    """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
-
-    def __init__(self) -> None:
-        from spacy.lang.en import English
-
-        self._exceptions, self._stop_words = English.Defaults.tokenizer_exceptions, English.Defaults.stop_words
-        self._kind = lru_cache(maxsize=2**16)(self._classify)
-
-    def __call__(self, text: str) -> list[str]:
-        if is_lower_case := self._is_lower_case(text):
-            candidates = _ANY_CASE_CANDIDATE
-        else:
-            candidates = _CANDIDATE if "?" in text or "!" in text or "—" in text else _FULL_STOP
-        sentences, start = [], 0
-        for match in candidates.finditer(text):
-            stop, end = match.span()
-            # No abbreviation is as long as this, which settles half of all cases.
-            follows_long_word = text[end - 1] == "." and text[stop - 7 : stop].isalnum()
-            if follows_long_word or self._is_boundary(text, start, match, is_lower_case):
-                sentences.append(text[start:end])
-                start = end + 1
-        sentences.append(text[start:])
-        return sentences
-
-    def _is_lower_case(self, text: str) -> bool:
-        """Returns whether the text's sentences start in lower case more often than with a capital."""
-        starts_so = text.lstrip("\"'")[:1].islower()
-        if not starts_so and not _BEFORE_LOWER_CASE.search(text):
-            return False
-        before_stops = (_word_before(text, stop.start()) for stop in _BEFORE_LOWER_CASE.finditer(text))
-        lower = starts_so + sum(self._kind(word) is _Word.ORDINARY for word in before_stops)
-        return lower > len(_BEFORE_CAPITAL.findall(text)) + (not starts_so)
-
-    def _is_boundary(self, text: str, start: int, match: re.Match[str], is_lower_case: bool) -> bool:
-        stop, end = match.span()
-        speech_tag = _LOWER_CASE_SPEECH_TAG if is_lower_case else _SPEECH_TAG
-        if text[stop] != ".":
-            # A year in brackets belongs to the title before it, and a tag to its speech.
-            return not (_YEAR if end == stop + 1 else speech_tag).match(text, end)
-        if end > stop + 1:  # A speech that trails off may have a tag too.
-            return not (text[stop - 1] == "." and speech_tag.match(text, end))
-        if end - start <= 6 and _LABEL.fullmatch(text, start, end):
-            return False
-        before, following = text[max(start, stop - 24) : stop], match[1]
-        word = before.rpartition(" ")[2]
-        kind = self._kind_in_lower_case(word) if is_lower_case and word.islower() else self._kind(word)
-        if kind is _Word.ORDINARY:
-            return not (word.endswith("lit") and _BEFORE_LIT.search(before))
-        if kind is _Word.NUMBERING:
-            is_numbered = following[0].isdigit() and not _PLAIN_PHRASE.search(before)
-            return not is_numbered and not following.lower().startswith("cit.")
-        if kind is _Word.LETTER and self._is_label(before, following):
-            return True
-        opens = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
-        if is_lower_case:  # No capital tells "at 5 p.m. on Monday" from a new sentence.
-            opens = following.partition("'")[0].lower() in _SUBJECTS and not word.endswith("..")
-        return opens and (kind is not _Word.TITLE or self._ends_an_address(before))
-
-    def _kind_in_lower_case(self, word: str) -> _Word:
-        """Classifies a word in text with no capitals, where "prof" may be a plain word, and a letter an initial."""
-        if word == "i":
-            return _Word.ORDINARY
-        return _Word.ABBREVIATION if word in _TITLES and word in _ALSO_WORDS else self._kind(word)
-
-    def _ends_an_address(self, text: str) -> bool:
-        name, _, word = text.rpartition(" ")
-        name = name.rpartition(" ")[2]
-        # "Main St" and "5th St" are, and so is "main st" where nothing has capitals. "met Dr" is not.
-        is_name = name.isalnum() and name.lower() not in self._stop_words and (word.islower() or not name[0].islower())
-        return is_name and word.title() in _STREETS
-
-    def _is_label(self, text: str, following: str) -> bool:
-        """Returns whether the last letter is no initial. An I is mostly a numeral or the pronoun, and seldom one."""
-        word, letter = text[:-2].rpartition(" ")[2], text[-1]
-        if _INITIAL.match(following):
-            return False
-        if word.lower() in _BEFORE_LETTERS or (
-            letter in "VX" and (word in _MONARCHS or following.startswith(word or " "))
-        ):
-            return True
-        is_numeral = word.istitle() and word.isalpha() and not following.endswith(",")
-        return letter == "I" and (is_numeral or word in _BEFORE_THE_PRONOUN)
-
-    def _classify(self, word: str) -> _Word:
-        """Classifies the word before a full stop."""
-        word = re.split(r"""["(\[—/]|^'""", word)[-1]
-        lower = word.lower()
-        if word in _ALSO_WORDS:
-            return _Word.ORDINARY
-        if word in _ALSO_NAMES:
-            return _Word.NUMBERING
-        if word == "ft":
-            return _Word.ABBREVIATION
-        if lower in _TITLES and word != "V" and not (len(word) > 1 and word.isupper() and lower not in ("mr", "mrs")):
-            return _Word.TITLE
-        if lower in _BEFORE_NUMBERS:
-            return _Word.NUMBERING
-        if len(word) == 1 and word.isupper():
-            return _Word.LETTER
-        is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
-        known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
-        is_ellipsis = word.endswith("..")
-        return (
-            _Word.ABBREVIATION
-            if is_initial or known or is_ellipsis or _DOTTED.fullmatch(f"{word}.")
-            else _Word.ORDINARY
-        )
-
-
-def _word_before(text: str, stop: int) -> str:
-    return text[max(0, stop - 24) : stop].rpartition(" ")[2]
 
 
 class ModelSplitter:
@@ -208,7 +32,7 @@ class ModelSplitter:
 @cache
 def load_splitter(name: str) -> Splitter:
     if name == "fast":
-        return FastSplitter()
+        return fast_splitter()
     import spacy
 
     if name == "sentencizer":

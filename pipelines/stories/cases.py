@@ -35,7 +35,7 @@ BATCH_ROWS = 2048
 MIN_ENDINGS, MAX_ENDINGS = 2, 100
 EXPECTED_COLUMNS = (
     "columns named like sentence1, sentence2 or context, and like ending1, ending2 or endings; "
-    "for a set, sets.NAME.story_columns and ending_columns can name others"
+    "--story-column and --ending-column can name others, or in a run sets.NAME.story_columns and ending_columns"
 )
 # The roles of the columns that hold running text, in the order in which they are read.
 STORY_ROLES = ("passage", "context", "story", "question")
@@ -48,13 +48,13 @@ def cloze_table(url: str, declared: SetSettings | None = None) -> Table:
     return _cloze_table(url, read_rows(url), declared or SetSettings())
 
 
-def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
+def tables_in_parts(url: str, declared: SetSettings | None = None) -> Iterator[tuple[Table, list[Case]]]:
     """Yields the cases of a file of any size, a batch at a time. The first batch settles the columns."""
     table, first = None, 1
     with open_records(url, Content.STORIES, any_size=True) as records:
         for rows in row_batches(url, records, BATCH_ROWS):
             if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
-                table = _cloze_table(url, rows, SetSettings())
+                table = _cloze_table(url, rows, declared or SetSettings())
             else:
                 table = replace(table, rows=[row for row in rows if row.cells != table.header])
             yield table, cases_of(table, first)
@@ -62,7 +62,7 @@ def tables_in_parts(url: str) -> Iterator[tuple[Table, list[Case]]]:
 
 
 def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table:
-    named = [*declared.story_columns, *declared.ending_columns, declared.answer_column]
+    named = [*declared.story_columns, *declared.ending_columns, declared.answer_column, declared.id_column]
     table = (
         detect_by_header(url, rows, set(named) - {""}) or detect_by_content(url, rows, CLOZE) or detect_codah(url, rows)
     )
@@ -85,26 +85,25 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
         header = list(map(base_name, table.header))
         if absent := [name for name in names if name not in header]:
             found = ", ".join(dict.fromkeys(header)) or "missing"
-            raise InputError(f"{table.url} has no column {absent[0]}: its header is {found}. Check the set's settings.")
+            raise InputError(f"{table.url} has no column {absent[0]}: its header is {found}. Check that name.")
         return [index for name in names for index, cell in enumerate(header) if cell == name]
 
     story, endings = places(declared.story_columns), places(declared.ending_columns)
-    answer = places([declared.answer_column] if declared.answer_column else [])
+    named = {"answer": declared.answer_column, "id": declared.id_column}
+    single = {role: places([name])[0] for role, name in named.items() if name}
     replaced = {"sentence", "topic", "lead-in", *STORY_ROLES} if story else set()
     replaced |= {"ending", "endings", "key"} if endings else set()
     columns = {
         role: index
         for role, index in table.columns.items()
-        if role.partition(" ")[0] not in replaced and index not in (*story, *endings, *answer)
+        if role.partition(" ")[0] not in replaced and index not in (*story, *endings, *single.values())
     }
     columns |= {f"text {number}": index for number, index in enumerate(story, 1)}
     if len(endings) == 1:
         columns["endings"] = endings[0]
     else:
         columns |= {f"ending {number}": index for number, index in enumerate(endings, 1)}
-    if answer:
-        columns["answer"] = answer[0]
-    return replace(table, columns=columns)
+    return replace(table, columns=columns | single)
 
 
 def _running_text_roles(table: Table) -> list[str]:
@@ -155,10 +154,10 @@ def _with_topic(case: Case, topic: str) -> Case:
 
 def _endings(table: Table, row: TableRow) -> list[str]:
     if not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
-        endings = table.filled(row, "ending", least=MIN_ENDINGS)
+        endings = table.filled(row, "ending", least=MIN_ENDINGS, allow_empty=table.allows_empty_endings)
     elif not (endings := _parse_list(cell)):
         raise table.error_at(row, f'its endings are {cell[:60]!r}, and no list. Write them as ["One.", "Two."]')
-    if not all(endings):
+    if not all(endings) and not table.allows_empty_endings:
         raise table.error_at(row, f"its ending {endings.index('') + 1} is empty. Complete that row or delete it")
     if not MIN_ENDINGS <= len(endings) <= MAX_ENDINGS:
         raise table.error_at(row, f"a case needs {MIN_ENDINGS} to {MAX_ENDINGS} endings, and it has {len(endings)}")

@@ -47,10 +47,10 @@ def require_answers(job: Job, sets: list[str]) -> None:
 
 def prepare_cloze(job: Job) -> Counts:
     sets, declared = _read_sets(job), job.rows("sets", SetSettings)
-    for name, (url, cases, answers, remarks) in sets.items():
-        write_set(job.output, name, cases, answers)
-        if remarks:
-            note(f"{files.name_of(url)}: {'; '.join(remarks)}")
+    for name, found in sets.items():
+        write_set(job.output, name, found.cases, found.answers)
+        if found.remarks:
+            note(f"{files.name_of(found.url)}: {'; '.join(found.remarks)}")
     held_out = [case for name in sets if declared[name].hold_out for case in sets[name].cases]
     write_held_out_cases(job.output, held_out)
     return {

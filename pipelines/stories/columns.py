@@ -48,6 +48,8 @@ class Table:
     columns: dict[str, int]
     header: list[str]
     layout: SetLayout = field(default_factory=SetLayout)
+    # An audit reports an empty ending, where every other command refuses it.
+    allows_empty_endings: bool = False
 
     def cell(self, row: TableRow, role: str) -> str:
         index = self.columns.get(role, len(row.cells))
@@ -64,11 +66,13 @@ class Table:
             for kind in ("sentence", "text", "ending", "key")
         }
 
-    def filled(self, row: TableRow, kind: str, least: int) -> list[str]:
+    def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
         """Returns a row's numbered cells. Beyond the first `least`, the last ones may be empty and are left out."""
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
-        return self.require(row, tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1)))
+        wanted = tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1))
+        self.require(row, () if allow_empty else wanted)
+        return [self.cell(row, role) for role in wanted]
 
     def require(self, row: TableRow, roles: tuple[str, ...]) -> list[str]:
         if self.header and any(row.cells[len(self.header) :]):

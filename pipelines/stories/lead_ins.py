@@ -35,7 +35,7 @@ def with_connective(case: Case, connective: str) -> Case:
     return case._replace(
         context=[*earlier, last.removesuffix(".")],
         lead_in=connective,
-        endings=[f" {ending[0].lower()}{ending[1:]}" for ending in case.endings],
+        endings=[f" {ending[:1].lower()}{ending[1:]}" for ending in case.endings],
     )
 
 

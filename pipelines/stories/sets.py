@@ -1,5 +1,6 @@
 """Reads a set: a file of cases, and answers that are numbers from 0 or 1, letters, or the right ending's text."""
 
+from dataclasses import replace
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -20,12 +21,17 @@ class CaseSet(NamedTuple):
     cases: list[Case]
     answers: list[int] | None
     remarks: list[str]
+    # The number of each case's record in the file, and of its answer's.
+    rows: list[int]
+    answer_rows: list[int]
 
 
-def read_case_set(url: str, answers_url: str | None, declared: SetSettings, setting: str) -> CaseSet:
+def read_case_set(
+    url: str, answers_url: str | None, declared: SetSettings, setting: str, allow_empty_endings: bool = False
+) -> CaseSet:
     """Reads the cases and their answers. `setting` names the setting that `declared.answers` came from."""
-    table = cloze_table(url, declared)
-    cases = cases_of(table)
+    table = replace(cloze_table(url, declared), allows_empty_endings=allow_empty_endings)
+    cases, rows = cases_of(table), [row.number for row in table.rows]
     remarks = how_it_was_read(table, cases)
     if answers_url:
         table = table_of_answers(answers_url, table)
@@ -34,7 +40,7 @@ def read_case_set(url: str, answers_url: str | None, declared: SetSettings, sett
     remarks.append(remark if answers else "it has no answers, so it gets choices and no accuracy")
     if repeating := sum(len(set(case.endings)) < len(case.endings) for case in cases):
         remarks.append(f"{repeating:,} cases list an ending twice, and either copy of a right one counts")
-    return CaseSet(url, cases, answers, list(filter(None, remarks)))
+    return CaseSet(url, cases, answers, list(filter(None, remarks)), rows, [row.number for row in table.rows])
 
 
 class Answers(NamedTuple):

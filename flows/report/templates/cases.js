@@ -27,8 +27,7 @@ function wordsOf(text) {
 }
 
 // Each word or "quoted phrase" must occur. A case whose id is just the query is the only match.
-function searched(set, query) {
-  const indices = [...set.cases.keys()];
+function searched(set, indices, query) {
   const withId = indices.filter(index => set.cases[index][0].toLowerCase() === query.toLowerCase());
   if (!query || withId.length) return query ? withId : indices;
   const terms = query.match(/"[^"]+"|\S+/g).map(wordsOf).filter(term => term.trim());
@@ -43,12 +42,13 @@ function chosenList() {
   const filters = FILTERS.filter(each => (set.answers || !each.needsAnswers) && (others.length || !each.needsOther));
   const orders = system?.scores.some(Boolean) ? ORDERS : ORDERS.slice(0, 1);
   const filter = named(system ? filters : FILTERS.slice(0, 1), state.filter), order = named(orders, state.sort);
-  return { set, system, others, other: named(others, state.other), filters, filter, orders, order };
+  const lists = [{ name: "", places: [...set.cases.keys()] }, ...set.lists];
+  return { set, lists, list: named(lists, state.list), system, others, other: named(others, state.other), filters, filter, orders, order };
 }
 
-function matching({ set, system, other, filter, order }) {
+function matching({ set, list, system, other, filter, order }) {
   if (state.case) return [...set.cases.keys()].filter(index => set.cases[index][0] === state.case);
-  const matches = searched(set, (state.search ?? "").trim()).filter(index => {
+  const matches = searched(set, list.places, (state.search ?? "").trim()).filter(index => {
     const everyChoice = () => set.systems.map(each => each.choices[index]);
     return filter.test(system?.choices[index], other?.choices[index], choice => isRight(set, index, choice), everyChoice);
   });
@@ -57,8 +57,9 @@ function matching({ set, system, other, filter, order }) {
   return matches.sort((first, second) => margins.get(first) - margins.get(second));
 }
 
-function showControls({ set, system, others, other, filters, filter, orders, order }) {
+function showControls({ set, lists, list, system, others, other, filters, filter, orders, order }) {
   offerNames(byId("set"), data.sets, set);
+  offer(byId("list"), lists.map(({ name }) => [name, name || "the whole set"]), list.name);
   offerNames(byId("system"), set.systems, system);
   offerNames(byId("other"), filter.needsOther ? others : [], other);
   offer(byId("filter"), filters.map(({ name, text }) => [name, text]), filter.name);
@@ -79,7 +80,7 @@ function shownCase({ set, system, other, filter }, index) {
 
 function showCases() {
   const list = chosenList(), matches = matching(list);
-  listKey = JSON.stringify(["set", "search", "system", "filter", "other", "sort", "case"].map(name => state[name] ?? ""));
+  listKey = JSON.stringify(["set", "list", "search", "system", "filter", "other", "sort", "case"].map(name => state[name] ?? ""));
   const count = shownCounts.get(listKey) ?? PAGE;
   showControls(list);
   byId("cases").replaceChildren(...matches.slice(0, count).map(index => shownCase(list, index)));
@@ -87,7 +88,7 @@ function showCases() {
   byId("more").hidden = matches.length <= count;
 }
 
-for (const id of ["set", "system", "filter", "other", "sort"]) {
+for (const id of ["set", "list", "system", "filter", "other", "sort"]) {
   byId(id).onchange = () => choose({ at: "browser", case: "", [id]: byId(id).value });
 }
 // One spell of typing is one step for Back.

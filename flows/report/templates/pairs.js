@@ -23,7 +23,7 @@ function pairParagraphs(set, a, b) {
   if (a === b) return [element("p", set.systems.length > 1 ? "Choose two different systems." : "There is only one system.")];
   const pair = comparisonOf(set, a.name, b.name);
   const onlyRight = (right, wrong, count) => element("a", `${right.name} is right and ${wrong.name} wrong on ${grouped(count)}`, {
-    href: addressOf({ at: "browser", set: set.name, system: right.name, other: wrong.name, filter: "only", search: "", case: "" }),
+    href: addressOf({ at: "browser", set: set.name, system: right.name, other: wrong.name, filter: "only", list: "", search: "", case: "" }),
   });
   return [
     element("p", [

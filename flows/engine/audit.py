@@ -1,0 +1,135 @@
+"""`storycloze audit`: whether a set can be solved without reading it, and which of its cases are bad."""
+
+import gzip
+import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain, compress
+from typing import NamedTuple
+
+import numpy as np
+
+from common import files
+from common.cases import Case, choose
+from common.errors import InputError
+from flows.config.file_search import FileInfos, find_files, readme_notice
+from flows.config.request import Request
+from flows.config.sources import ANSWERS_SUFFIX
+from flows.engine.entries import EntryOptions, as_table, score_entries
+from flows.engine.find_cases import CaseSource
+from flows.report.audit import write_page
+from flows.report.audit_results import Audit, KeptCases, ShortcutResults
+from flows.report.doubtful import doubtful_cases
+from flows.report.outcomes import Outcomes
+from flows.report.standalone import PageInputs, require_replaceable
+from model.audit.features import SHORTCUTS
+from model.audit.shortcuts import Shortcuts
+from model.audit.words import giveaway_words
+from pipelines.audit.bad_cases import find_bad_cases
+from pipelines.audit.overlap import Overlap, case_finder
+from pipelines.audit.search import overlaps_in
+from pipelines.audit.subset import without_rows
+from pipelines.predictions.records import Predictions
+from pipelines.reading.formats import Content
+from pipelines.stories.sets import CaseSet
+
+Log = Callable[[str], None]
+
+
+class AuditOptions(NamedTuple):
+    against: Sequence[str] = ()
+    keep: str | None = None
+    html: str | None = None
+
+
+def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
+    _check_targets(options, source)
+    found = source.read_labelled(log, allow_empty_endings=True)
+    cases, answers = found.cases, found.answers or []
+    corpora = _files_to_search(options.against, found.url, log)
+    entries = score_entries(request, found, scoring, swap=True, log=log)
+    overlaps = _overlaps(cases, corpora, log)
+    bad = find_bad_cases(cases, answers)
+
+    shortcuts = Shortcuts(cases, answers, bad.duplicates)
+    results = cross_validate(shortcuts, cases, answers)
+    _, one_of_each_group = np.unique(results.groups, return_index=True)
+    words = giveaway_words((cases[i], answers[i]) for i in sorted(one_of_each_group)) if results.found else []
+    result = Audit(entries, results, words, bad, doubtful_cases(entries), overlaps, searched=len(corpora))
+    if options.keep:
+        log("Filtering the set.")
+        mask = shortcuts.filter(result.bad_places(), results.best_first() if results.found else [])
+        del shortcuts  # Those of the kept cases take as much memory again.
+        result = replace(result, kept=_keep(source, found, mask, options.keep))
+    if options.html:
+        write_page(options.html, result, _page_inputs(request, source, scoring, options))
+    return result
+
+
+def _page_inputs(request: Request, source: CaseSource, scoring: EntryOptions, options: AuditOptions) -> PageInputs:
+    flags = [*(("--with", entry) for entry in scoring.given), *(("--against", path) for path in options.against)]
+    flags += [("--keep", files.name_of(options.keep))] if options.keep else []
+    arguments = [source.location, *chain(*flags), *source.options.as_arguments(), *scoring.as_arguments()]
+    given = {"cases": source.urls, "answers": list(filter(None, [source.answers_url])), "entry": scoring.given}
+    return PageInputs(request, arguments, given | {"searched": options.against})
+
+
+def _check_targets(options: AuditOptions, source: CaseSource) -> None:
+    if options.html:
+        require_replaceable(options.html, "audit")
+    if not options.keep:
+        return
+    if options.html and files.absolute(options.html) == files.absolute(options.keep):
+        raise InputError("--keep and --html name the same file. Give each its own.")
+    for target in [options.keep, *([_answers_file(options.keep)] if source.answers_url else [])]:
+        if files.exists(target):
+            raise InputError(f"--keep would overwrite {target}. Name a new file.")
+
+
+def _answers_file(cases_file: str) -> str:
+    return posixpath.splitext(cases_file.removesuffix(".gz"))[0] + ANSWERS_SUFFIX
+
+
+def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> FileInfos:
+    found: FileInfos = {}
+    for location in locations:
+        within = find_files(location, "Check --against.", lambda url: log(readme_notice([url])))
+        if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
+            del within[files.absolute(own_file)]
+            log(f"{own_file} is within {location}, and is not searched for its own cases.")
+        found |= within
+    return found
+
+
+def _overlaps(cases: list[Case], corpora: FileInfos, log: Log) -> list[Overlap]:
+    if not corpora:
+        return []
+    log(f"Searching {len(corpora):,} file(s) for the cases.")
+    finder = case_finder(cases)
+    return sorted(each for url, info in corpora.items() for each in overlaps_in(finder, url, info["size"] or 0, log))
+
+
+def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) -> ShortcutResults:
+    outcomes = Outcomes("shortcuts", cases, answers, list(SHORTCUTS))
+    for name in SHORTCUTS:
+        scores = shortcuts.scores(name)
+        predictions = Predictions(list(map(choose, cases, scores)), "probability", [*scores])
+        outcomes.add(name, predictions.rule, as_table(predictions))
+    return ShortcutResults(outcomes, shortcuts.folds.groups)
+
+
+def _keep(source: CaseSource, found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
+    """Writes the cases of the mask, and audits them afresh."""
+    if not mask.any():
+        return KeptCases(target, mask, None)
+
+    def subset(url: str, content: Content, rows: list[int]) -> bytes:
+        dropped, kept = (set(np.array(rows)[part].tolist()) for part in (~mask, mask))
+        return without_rows(url, content, dropped, kept)
+
+    data = subset(found.url, Content.STORIES, found.rows)
+    if source.answers_url:
+        files.write_bytes(_answers_file(target), subset(source.answers_url, Content.LABELS, found.answer_rows))
+    files.write_bytes(target, gzip.compress(data) if target.endswith(".gz") else data)
+    cases, answers = list(compress(found.cases, mask)), list(compress(found.answers or [], mask))
+    return KeptCases(target, mask, cross_validate(Shortcuts(cases, answers, []), cases, answers))

@@ -1,0 +1,60 @@
+"""Gives Python's tables to the readers of files, so that both are read in one way."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from common import files
+from common.errors import InputError
+
+_FOLDER = re.compile("memory://python-[0-9a-f]{32}/")
+
+
+@contextmanager
+def as_location(table: Any, name: str) -> Iterator[str]:
+    """Yields a path or a name as it is, and any table as a file of JSON lines in memory."""
+    if isinstance(table, str | os.PathLike):
+        yield os.fspath(table)
+        return
+    text = "".join(json.dumps(row, default=_plain) + "\n" for row in _rows_of(table, name))
+    if not text:
+        raise InputError(f"{name} is empty.")
+    folder = f"memory://python-{uuid.uuid4().hex}"
+    url = f"{folder}/{name.replace('/', '-')}.jsonl"
+    files.write_bytes(url, text.encode())
+    try:
+        yield url
+    except InputError as error:
+        raise InputError(without_memory_paths(str(error))) from None
+    finally:
+        files.remove(folder)
+
+
+def without_memory_paths(message: str) -> str:
+    return re.sub(rf"{_FOLDER.pattern}(.*?)\.jsonl", r"\1", message)
+
+
+def _rows_of(table: Any, name: str) -> list[dict[str, Any]]:
+    if isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
+        return [{str(key): value for key, value in row.items()} for row in table]
+    if hasattr(table, "with_format") and not isinstance(table, Mapping) and hasattr(table, "__len__"):
+        table = table.with_format("arrow")[:]  # A Hugging Face data set, with any selection or shuffle applied.
+    try:
+        return pa.table(table).to_pylist()
+    except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:
+        detail = f" ({error.args[-1]})" if hasattr(table, "columns") else ""
+        raise InputError(
+            f"{name} is of the type {type(table).__name__}, which cannot be read as a table{detail}. Give a path, a "
+            "list of dicts, a DataFrame, an Arrow table, or one split of a Hugging Face data set."
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    """Converts what JSON lacks: numpy's and torch's numbers and arrays, and such as dates."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,78 @@
+"""The features that each shortcut may look at, as matrices with a row for each ending."""
+
+from collections import Counter
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+from common.cases import Case
+from model.baselines.ngrams import MIN_COUNT, style_counts
+from model.evaluation.system import endings_of
+from model.tokenizer import words_of
+
+# The set's commonest words stand for function words, so that no tagger is needed, in any language.
+FUNCTION_WORDS = 100
+# A few standardised columns would otherwise outweigh the n-grams, whose rows have length 1.
+DENSE_SCALE = 0.3
+
+Blocks = list[sparse.csr_matrix]
+SHORTCUTS = {
+    "position": "an ending's position",
+    "length": "an ending's length",
+    "bow": "an ending's words",
+    "style": "an ending's style",
+    "endings-only": "the endings alone",
+    "story-overlap": "the words that an ending shares with the story",
+}
+
+
+def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
+    endings = endings_of(cases)
+    frequencies = Counter(word for ending in endings for word in words_of(ending))
+    common = {word for word, _ in frequencies.most_common(FUNCTION_WORDS)}
+    hasher = FeatureHasher(alternate_sign=False, dtype=np.float32)
+    bow = _tf_idf(hasher.transform(Counter(words_of(ending)) for ending in endings), min_count=2)
+    style = _tf_idf(hasher.transform(_style(ending, common) for ending in endings), MIN_COUNT)
+    length = _standardised([row for case in cases for row in _lengths(case)])
+    places = [place for case in cases for place in range(len(case.endings))]
+    return {
+        "position": [sparse.identity(max(places) + 1, np.float32, "csr")[places]],
+        "length": [length],
+        "bow": [bow],
+        "style": [style],
+        "endings-only": [length, bow, style],
+        "story-overlap": [_standardised([row for case in cases for row in _overlaps(case, common)])],
+    }
+
+
+def _style(ending: str, common: set[str]) -> Counter[str]:
+    return style_counts([word if word in common else "<word>" for word in words_of(ending)], ending)
+
+
+def _lengths(case: Case) -> list[list[float]]:
+    sizes = list(map(len, case.endings))
+    return [
+        [np.log1p(size), np.log1p(ending.count(" ")), size == max(sizes), size == min(sizes)]
+        for ending, size in zip(case.endings, sizes, strict=True)
+    ]
+
+
+def _overlaps(case: Case, common: set[str]) -> list[list[float]]:
+    """Returns the share of each ending's words that are in the story, and the same without function words."""
+    story = set(words_of(" ".join([*case.context, case.question, case.lead_in, case.following])))
+    return [
+        [len(part & story) / max(len(part), 1) for part in (words, words - common)]
+        for words in map(set, map(words_of, case.endings))
+    ]
+
+
+def _tf_idf(counts: sparse.csr_matrix, min_count: int) -> sparse.csr_matrix:
+    counts = counts[:, counts.getnnz(0) >= min_count]
+    return TfidfTransformer().fit(counts).transform(counts, copy=False) if counts.shape[1] else counts
+
+
+def _standardised(rows: list[list[float]]) -> sparse.csr_matrix:
+    return sparse.csr_matrix(DENSE_SCALE * StandardScaler().fit_transform(rows), dtype=np.float32)

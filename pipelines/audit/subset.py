@@ -1,0 +1,79 @@
+"""Copies a table without some of its rows, in its own layout and columns."""
+
+import io
+import json
+from collections.abc import Collection, Iterable
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from common import files
+from common.errors import InputError
+from pipelines.reading.containers import load_into_memory, members
+from pipelines.reading.formats import Content, sniff_table
+from pipelines.reading.records import Record
+from pipelines.reading.tables import open_records
+
+
+def without_rows(url: str, content: Content, dropped: Collection[int], kept: Collection[int]) -> bytes:
+    """Returns the file, decompressed, without the records of these numbers. `kept` has those of the other cases."""
+    if not set(dropped).isdisjoint(kept):
+        raise InputError(f"{url} has several cases on one line, so none can be left out. Save one on each line.")
+    with open_records(url, content) as stream:
+        records = list(stream)
+    remaining = [record for record in records if record.number not in dropped]
+    with files.open_binary(url) as file:
+        member = next(members(url, file, size=None))
+        if member.layout == "xlsx":
+            return _workbook(remaining)
+        if member.layout == "parquet":
+            return _parquet(pq.read_table(member.file), remaining)
+        data = load_into_memory(member.stream, "a table", "Split it.").getvalue()
+    layout = (sniff_table(member.head, content) or [""])[0]
+    if layout == "xml":
+        return _xml(data, dropped)
+    if layout == "json" and not _has_a_value_on_each_line(data, records):
+        return json.dumps([record.value for record in remaining], indent=1).encode() + b"\n"
+    return _lines(data, records, dropped)
+
+
+def _has_a_value_on_each_line(data: bytes, records: list[Record]) -> bool:
+    """Returns whether it is JSON Lines. An array with an item on each line has commas between them."""
+    lines = list(filter(None, map(bytes.strip, data.splitlines())))
+    return len(lines) == len(records) and not lines[0].endswith(b",")
+
+
+def _lines(data: bytes, records: list[Record], dropped: Collection[int]) -> bytes:
+    """Leaves every other byte as it is. A record may take several lines."""
+    lines, starts = data.splitlines(keepends=True), [record.number for record in records]
+    spans = pairwise([*starts, len(lines) + 1])
+    gone = {number for start, end in spans if start in dropped for number in range(start, end)}
+    return b"".join(line for number, line in enumerate(lines, 1) if number not in gone)
+
+
+def _parquet(table: pa.Table, records: list[Record]) -> bytes:
+    sink = io.BytesIO()
+    pq.write_table(table.take(pa.array([record.number - 1 for record in records], pa.int64())), sink)
+    return sink.getvalue()
+
+
+def _workbook(records: Iterable[Record]) -> bytes:
+    import openpyxl
+
+    workbook, sink = openpyxl.Workbook(), io.BytesIO()
+    for row, record in enumerate(records, 1):
+        for column, text in enumerate(record.value, 1):
+            # Text that starts with "=" would otherwise become a formula.
+            workbook.active.cell(row, column, text).data_type = "s"
+    workbook.save(sink)
+    return sink.getvalue()
+
+
+def _xml(data: bytes, dropped: Collection[int]) -> bytes:
+    from lxml import etree
+
+    root = etree.parse(io.BytesIO(data), etree.XMLParser(resolve_entities=False))
+    for item in [item for item in root.iter("item") if item.sourceline in dropped]:
+        item.getparent().remove(item)
+    return etree.tostring(root, encoding="utf-8", xml_declaration=True)
