@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 import httpx
-from prefect import flow, task
+from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run
@@ -25,6 +25,7 @@ from common.redaction import redact
 from flows.config.request import Request
 from flows.engine.progress import Terminal
 from flows.engine.runner import Runner, start_run
+from flows.engine.sweep import checked_sweep, run_each
 from flows.server.local import WORKDIR_ENV, ensure_server
 from flows.server.tracking import Tracker
 
@@ -61,10 +62,11 @@ def full_pipeline(
     beam_options: StrOrList = None,
     image: str | None = None,
     name: str | None = None,
+    sweep: StrOrList = None,
 ) -> dict[str, str]:
     """Builds the stages and what they need, and returns where each artifact is.
 
-    The parameters are the options of `storycloze run`.
+    The parameters are the options of `storycloze run`. A sweep returns the artifacts of its last run.
     """
     # A worker starts a flow in a temporary folder, which is not what a relative path means.
     os.chdir(os.environ.get(WORKDIR_ENV) or ".")
@@ -82,13 +84,19 @@ def full_pipeline(
         beam_options=_listed(beam_options),
         image=image,
         name=name,
+        sweep=_listed(sweep),
     )
     run = _LOCAL_RUN.get() or _LocalRun(request)
     try:
-        run.folders.set_result(_build_stages(run.request))
+        run.folders.set_result(_build_sweep(run.request) if run.request.sweep else _build_stages(run.request))
     except Exception as error:
         run.folders.set_exception(error)
     return run.folders.result()
+
+
+def _build_sweep(request: Request) -> dict[str, str]:
+    with _redact_errors():
+        return run_each(checked_sweep(request), _build_stages, lambda line: get_run_logger().info(redact(line)))
 
 
 def _build_stages(request: Request) -> dict[str, str]:

@@ -61,3 +61,9 @@ def what_was_dropped(counts: dict[str, dict]) -> str:
         for reason, count in reasons.items()
     ]
     return "; ".join(parts) or "nothing"
+
+
+def what_was_written(counts: dict[str, dict], **further: int) -> str:
+    """Describes a stage's whole funnel. `further` has any units that the funnel does not count."""
+    kept = ", ".join(f"{count:,} {unit}" for unit, count in (further | counts["kept"]).items())
+    return f"wrote {kept}; dropped {what_was_dropped(counts)}"

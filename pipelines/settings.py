@@ -16,6 +16,7 @@ def splitter_models(splitter: str) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class CorpusSettings:
     path: str = setting("", "A file, folder, glob or URL, or `none`; by default `NAME/` in `--data`.", operational=True)
+    source: str = setting("", "Where a report's reader can get it.", operational=True)
     kind: str = setting("books", "Which readers and cleaning it gets.", choices=("books", "wikipedia"))
     weight: float = setting(1.0, "Multiplies its natural share of pretraining.", minimum=0)
     rows: str = setting("auto", "What a table's rows are.", choices=("auto", "documents", "sentences"))
@@ -25,6 +26,7 @@ class CorpusSettings:
 @dataclass(frozen=True)
 class SetSettings:
     path: str = setting("", "Its file, or `none`.", operational=True)
+    source: str = setting("", "Where a report's reader can get it.", operational=True)
     answers_path: str = setting(
         "", "A file with an answer on each line; by default any `FILE-labels.lst`.", operational=True
     )

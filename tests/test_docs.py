@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.headline import headline_table
 from tests.helpers import ROOT, TINY_OPTIONS
 
 PAGE = (ROOT / "docs/your-own.md").read_text()
@@ -101,3 +102,7 @@ def test_the_results_page_gives_the_measured_headline_figures(path):
     (metric,) = (each for each in json.loads(path.read_text()) if each["headline"] and each["split"] == "test")
     figure = "{:.1f} ({:.1f}–{:.1f})".format(*(100 * metric[name] for name in ("accuracy", "ci_low", "ci_high")))
     assert figure in (ROOT / "docs/results.md").read_text().replace("**", "")
+
+
+def test_the_readme_has_the_table_of_the_measured_figures():
+    assert headline_table() in (ROOT / "README.md").read_text()

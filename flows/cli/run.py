@@ -1,11 +1,15 @@
 import os
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from common.redaction import redact
 from flows.cli import options
 from flows.cli.options import log, request_from, show
+
+if TYPE_CHECKING:
+    from flows.config.request import Request
 
 
 def run(
@@ -22,23 +26,51 @@ def run(
     force: options.Force = None,
     only: options.Only = False,
     name: options.Name = None,
+    sweep: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B,C", help="One run for each value. Repeat it for each combination.")
+    ] = None,
     untracked: Annotated[bool, Option("--untracked", help="The same stages and keys, with no Prefect.")] = False,
 ) -> None:
     """Build these stages and what they need."""
-    from flows.engine.untracked import needs_tracking, run_untracked
-    from flows.report.tables import as_text, claim_rows, read_claims, result_rows, summary_metrics
-
     request = request_from(context)
-    if untracked or not needs_tracking(request):
-        folders = run_untracked(request)
+    if request.sweep:
+        _run_sweep(request, untracked)
     else:
-        # The terminal shows all that matters, and the server still gets every log line.
-        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        # Prefect's own five would hold back the results for minutes, if the server is away at the end.
-        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
-        from flows.flow import run_flow
+        _show_results(request, _build(request, untracked))
 
-        folders = run_flow(request, log)
+
+def _build(request: "Request", untracked: bool) -> dict[str, str]:
+    from flows.engine.untracked import needs_tracking, run_untracked
+
+    if untracked or not needs_tracking(request):
+        return run_untracked(request)
+    # The terminal shows all that matters, and the server still gets every log line.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    # Prefect's own five would hold back the results for minutes, if the server is away at the end.
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
+    from flows.flow import run_flow
+
+    return run_flow(request, log)
+
+
+def _run_sweep(request: "Request", untracked: bool) -> None:
+    """Ends with the runs side by side. No test accuracy is printed, since none may choose among them."""
+    from common.files import absolute
+    from flows.engine.sweep import checked_sweep, run_each
+    from flows.report.runs import run_table, summarise_runs
+    from flows.store.runs import read_runs, run_names
+
+    requests, store = checked_sweep(request), absolute(request.store)
+    earlier, names = set(run_names(store)), {each.name for each in requests}
+    try:
+        run_each(requests, partial(_build, untracked=untracked), log)
+    finally:
+        if own := [run for run in read_runs(store) if run.name not in earlier and run.given_name in names]:
+            show(run_table(summarise_runs(store, own), with_commands=False))
+
+
+def _show_results(request: "Request", folders: dict[str, str]) -> None:
+    from flows.report.tables import as_text, claim_rows, read_claims, result_rows, summary_metrics
 
     for rows in filter(None, [result_rows(summary_metrics(folders)), claim_rows(read_claims(folders))]):
         print(as_text(rows), end="\n\n")

@@ -1,18 +1,28 @@
+from typing import Annotated
+
+from typer import Option
+
 from flows.cli import options
-from flows.cli.options import log, show_json
+from flows.cli.options import log, show, show_json
+
+_SORT_HELP = "perplexity or validation_accuracy, the best first; or a setting that differs. Default: the newest first."
 
 
-def runs(store: options.StoreUrl = options.DEFAULT_STORE, as_json: options.AsJson = False) -> None:
-    """List the store's runs, the newest first."""
+def runs(
+    sort: Annotated[str | None, Option(metavar="KEY", help=_SORT_HELP)] = None,
+    store: options.StoreUrl = options.DEFAULT_STORE,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the store's runs, with the settings that differ, held-out perplexity and validation accuracy."""
     from common.files import absolute
-    from flows.report.diff import run_row
-    from flows.report.tables import as_text
+    from flows.report.runs import run_table, sorted_runs, summarise_runs
     from flows.store.runs import read_runs
 
-    rows = [run_row(run) for run in reversed(read_runs(absolute(store)))]
+    rows = summarise_runs(absolute(store), read_runs(absolute(store))[::-1])
+    rows = sorted_runs(rows, sort) if sort else rows
     if as_json:
         show_json(rows)
     elif rows:
-        print(as_text(rows))
+        show(run_table(rows))
     else:
         log(f"{store} has no runs.")

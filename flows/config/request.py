@@ -1,9 +1,12 @@
 """A request holds a run's options, from the command line or from the flow's parameters."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from difflib import get_close_matches
+from itertools import product
+from math import prod
 from typing import Any
 
 from common.errors import InputError
@@ -14,7 +17,9 @@ from flows.config.schema import Settings
 DEFAULT_PRESET = "demo"
 # Stands for the newest run wherever one is named.
 LATEST = "latest"
-MAX_NAME_LENGTH = 100
+MAX_NAME_LENGTH, MAX_SWEEP_RUNS = 100, 1000
+# A comma within brackets or quotes belongs to its value.
+_SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,7 @@ class Request:
     beam_options: Sequence[str] = ()
     image: str | None = None
     name: str | None = None
+    sweep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         name = self.name
@@ -49,6 +55,35 @@ class Request:
         """Returns whether any option says which artifacts are meant, and not only where work runs."""
         choosing = [assignment for assignment in self.set if not assignment.startswith(("compute.", "beam."))]
         return bool(self.data or self.preset or self.config or self.use or choosing)
+
+    def for_model(self) -> "Request":
+        """Returns the options that choose a model: none, if all that they do is declare sets to score."""
+        settings = self.settings()
+        reads_cases = [key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in self.changes(settings)]
+        if self.data or self.preset or self.use or not (reads_cases and all(reads_cases)):
+            return self
+        return replace(self, config=None, set=[f"compute.device={settings['compute.device']}"])
+
+    def swept(self) -> list["Request"]:
+        """Returns a named request for each combination of the values of `--sweep`, or else this one alone."""
+        if not self.sweep:
+            return [self]
+        axes: dict[str, list[str]] = {}
+        for text in self.sweep:
+            key, _, listed = map(str.strip, text.partition("="))
+            if key in axes or not (values := list(filter(None, map(str.strip, _SWEPT_VALUE.findall(listed))))):
+                raise InputError(f"--sweep {text}: give each setting once, with its values, as --sweep KEY=A,B,C.")
+            axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]
+        if (count := prod(map(len, axes.values()))) > MAX_SWEEP_RUNS:
+            raise InputError(f"--sweep gives {count:,} runs, and the limit is {MAX_SWEEP_RUNS:,}. Give fewer values.")
+        requests = []
+        for number, chosen in enumerate(product(*axes.values()), 1):
+            name = ",".join(filter(None, [self.name, *chosen]))
+            name = name if len(name) <= MAX_NAME_LENGTH else f"{(self.name or 'sweep')[:90]}-{number}"
+            # A stage that is forced anew for each run would not be shared.
+            force = self.force if number == 1 else ()
+            requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=()))
+        return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Adds a command's arguments: stage names, and from the first unknown option on, Beam's options."""

@@ -51,6 +51,7 @@ class StudySettings:
 class SystemSettings:
     about: str = setting("", "Its description in the report.")
     published: str = setting("", "Its published accuracy, in percent, and where that stands.")
+    differs: str = setting("", "How it differs from the published system, besides its size, data and rule.")
     like: str = setting("", "A system whose fields and settings it starts from.")
     scorer: str = setting("", "Its class, as `file.py:Class`; by default the fine-tuned network.")
     options: dict[str, Any] = setting({}, "Keyword arguments for that class.")

@@ -23,6 +23,7 @@ MAIN = "hlstm"
 ENDING_ONLY = "bow"
 # A row with none of these is taken for a mistyped name.
 DECLARING_FIELDS = {"about", "like", "scorer"}
+_DESCRIPTION = {"about", "published", "differs"}
 NEURAL = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
 _PRETRAINING = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
 SHAPED_BY = {"pretrain": _PRETRAINING, "finetune": _PRETRAINING | {"finetune"}}
@@ -72,7 +73,7 @@ def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
                 raise InputError(
                     f"systems.{name}: there is no corpus {corpus!r}. Did you mean {nearest(corpus, corpora)}?"
                 )
-    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - {"about", "published", "libraries", "sets"}):
+    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - _DESCRIPTION - {"libraries", "sets"}):
         raise InputError(
             f"systems.{MAIN} cannot have its own {refused[0]}: the main model's settings are the top-level ones. "
             "Set those, or declare a variant."
@@ -87,7 +88,7 @@ def _inherited(name: str, rows: dict[str, _SystemRow], children: tuple[str, ...]
         hint = "That makes a cycle." if parent_name in rows else f"Did you mean {nearest(parent_name, rows)}?"
         raise InputError(f"systems.{name}.like cannot be {parent_name!r}. {hint}")
     parent = _inherited(parent_name, rows, (name, *children))
-    not_inherited = {"about", "published"}
+    not_inherited = set(_DESCRIPTION)
     if "scorer" in row.fields:  # These two belong to the parent's class.
         not_inherited |= {"options", "fitted_on"}
     fields = {key: value for key, value in parent.fields.items() if key not in not_inherited}

@@ -46,6 +46,19 @@ def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
     return summary(user_changes + code_changes)
 
 
+def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | None:
+    """Returns a `cloze` artifact whose `file` was made from the same sets, settings and code as the recipe's."""
+
+    def key_of_file(whole: Recipe) -> str:
+        held_out = [name for name in whole.data if whole.settings.get(f"sets.{name}.hold_out")]
+        sets = held_out if file == FINGERPRINTS else [file.removesuffix(".parquet")]
+        prefixes = ("cloze.", *(f"sets.{name}." for name in sets))
+        settings = {key: value for key, value in whole.settings.items() if key.startswith(prefixes)}
+        return replace(whole, settings=settings, data={name: whole.data.get(name, []) for name in sets}).key
+
+    return next((old for old in store.history("cloze") if key_of_file(old.manifest) == key_of_file(recipe)), None)
+
+
 def _adoption_offer(stage: Stage, recipe: Recipe, adoptable: Adoptable) -> str:
     changes = summary(recipe.code_changes(adoptable.recipe))
     if adoptable.checkpoint_step:

@@ -7,11 +7,15 @@ import jinja2
 
 from common.redaction import redact
 from common.versions import library_version
+from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.sources import SAMPLE_NAME
 from flows.engine.find_system import FoundSystem
+from flows.graph.stage import with_ancestors
+from flows.report import provenance
 from flows.report.findings import with_interval
 from flows.report.formats import as_markdown, markdown_text
 from flows.report.outcomes import Results, mean_accuracy
-from flows.report.tables import Row, input_rows, read_manifests, sampled_roles
+from flows.report.tables import Manifests, Row, input_rows, raw_files, read_manifests, sampled_roles
 
 CARD_FILE = "README.md"
 
@@ -27,7 +31,7 @@ class PretrainedModel(NamedTuple):
     contaminated: bool = False
 
 
-def model_card(found: FoundSystem, bases: list[PretrainedModel], has_code: bool) -> str:
+def model_card(found: FoundSystem, request: Request, bases: list[PretrainedModel], has_code: bool) -> str:
     manifests = read_manifests(found.folders)
     training, figures = found.training_files(), _figure_rows(found)
     sets = manifests["cloze"].data if figures and "cloze" in manifests else {}
@@ -52,11 +56,36 @@ def model_card(found: FoundSystem, bases: list[PretrainedModel], has_code: bool)
         sets=input_rows(sets),
         made_from_sample=sampled_roles(training),
         evaluated_on_sample=sampled_roles(sets),
+        install_line=provenance.install_line(),
+        command=_command(found, request, manifests),
+        settings=_setting_rows(found, manifests),
         adopted=[name for name, manifest in manifests.items() if manifest.adopted],
         bases=list(map(_base_row, bases)),
         is_pretrained=any(base.section != "tagger" for base in bases),
         libraries={name: library_version(name) for name in ("storycloze", *found.evaluation.code.libraries)},
     )
+
+
+def _command(found: FoundSystem, request: Request, manifests: Manifests) -> str:
+    """Returns the command that makes and evaluates it, with its data in a folder `data`."""
+    if run := found.run:
+        preset, changed, used = run.preset, run.changed, [name for name in run.external if "." not in name]
+        # A record has no `data` for the sample, nor for a run that had only the files of its settings.
+        data = run.data or (SAMPLE_NAME if any(manifest.sample for manifest in manifests.values()) else "")
+    else:
+        data, preset, used = request.data or "", request.preset or DEFAULT_PRESET, list(request.use)
+        changed = request.changes(request.settings())
+    if not preset:  # The run's record has no options.
+        return ""
+    options = provenance.RunOptions(found.evaluation.name, data, preset, changed, used, [])
+    return provenance.command_to_repeat(options, raw_files(manifests))
+
+
+def _setting_rows(found: FoundSystem, manifests: Manifests) -> list[Row]:
+    """Returns the settings of every stage that went into its weights."""
+    stages = [stage.name for stage in with_ancestors(found.graph, found.needs) if stage.role != "cloze"]
+    settings = {key: value for name in stages if name in manifests for key, value in manifests[name].settings.items()}
+    return provenance.setting_rows(provenance.without_local_folders(settings))
 
 
 def _figure_rows(found: FoundSystem) -> list[Row]:

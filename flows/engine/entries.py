@@ -71,7 +71,7 @@ def score_entries(request: Request, found: CaseSet, options: EntryOptions, swap:
         if not text.startswith(HUB_PREFIX) and files.is_file(text):
             entries += _entries_of_file(text, chosen, cases, answers, options)
         else:
-            name, config = _model_of(text, request, options.trust_code, log)
+            name, config = _model_of(text, request.for_model(), options.trust_code, log)
             name = chosen or name
             entries.append(Entry(name, text, partial(_score, name, config, cases, options.rule, swap, log)))
     names = _distinct_names(entries)

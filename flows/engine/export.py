@@ -38,7 +38,7 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
         log(f"The folder has a copy of its data files: {', '.join(copied)}.")
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".unfinished-") as unfinished:
-        _write(found, config, Path(unfinished))
+        _write(found, request, config, Path(unfinished))
         # The description goes last, since it is what makes the folder a model.
         for path in sorted(Path(unfinished).iterdir(), key=lambda path: path.name == saved.SYSTEM_FILE):
             path.rename(folder / path.name)
@@ -53,7 +53,7 @@ def _empty_folder(target: str) -> Path:
     return folder
 
 
-def _write(found: FoundSystem, config: SystemConfig, folder: Path) -> None:
+def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
     bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
     if "tagger" in config.settings:
         bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
@@ -65,7 +65,7 @@ def _write(found: FoundSystem, config: SystemConfig, folder: Path) -> None:
     system = _with_own_data_files(found, config.system, folder)
     saved.save_system(str(folder), replace(config, system=system, settings=config.settings | own_copies))
     write_checksums(str(folder))  # The card is left out, since its owner may add to it.
-    (folder / CARD_FILE).write_text(model_card(found, bases, has_code=bool(config.user_files)), "utf-8")
+    (folder / CARD_FILE).write_text(model_card(found, request, bases, has_code=bool(config.user_files)), "utf-8")
 
 
 def _data_file_names(found: FoundSystem) -> list[str]:

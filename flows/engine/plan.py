@@ -15,7 +15,7 @@ from flows.config.load import nearest
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import Settings
 from flows.config.sources import Sources
-from flows.engine.cache_miss import why_pending
+from flows.engine.cache_miss import cloze_with_same_file, why_pending
 from flows.engine.data_files import changed_data_files
 from flows.engine.external import check_used, continued_model, used_artifact
 from flows.graph.build import build_graph
@@ -133,12 +133,20 @@ class Plan:
         artifacts: Artifacts = {}
         statuses = []
         for stage in self.stages:
-            statuses.append(status := self.status(stage, artifacts))
+            statuses.append(status := self.status(stage, self._with_expected_cloze(stage, artifacts)))
             if status.artifact:
                 artifacts[stage.name] = status.artifact
         if files.exists(self.store.url):
             self.store.digests.save()
         return statuses
+
+    def _with_expected_cloze(self, stage: Stage, artifacts: Artifacts) -> Artifacts:
+        """Adds an earlier `cloze`, if a pending one will not change the only file of it that the stage reads."""
+        if "cloze" in artifacts or "cloze" not in stage.only_file or stage.name in self.used:
+            return artifacts
+        recipe = self.recipe(self.graph["cloze"], artifacts)
+        earlier = cloze_with_same_file(self.store, recipe, stage.only_file["cloze"])
+        return artifacts | {"cloze": earlier} if earlier else artifacts
 
     def pending(self, statuses: list[Status]) -> list[Stage]:
         """Returns the stages to build, unless `--only` forbids one."""

@@ -29,6 +29,7 @@ def load_model(
     """Loads what `--model`, `--system` and `--run` choose."""
     if folder and system is not None:
         raise InputError("--model and --system each choose a model. Give only one.")
+    request = request.for_model()
     if system is not None:
         return StoryModel.from_config(system_config(request, system, run, trust_code, log))
     return StoryModel(model_url(request, folder, run, log), request.settings()["compute.device"], trust_code=trust_code)

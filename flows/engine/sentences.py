@@ -1,4 +1,4 @@
-"""`storycloze sentences`."""
+"""`storycloze sentences`, as it prints them."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,7 +15,7 @@ from pipelines.settings import CorpusSettings
 def sentences_of(
     locations: list[str], corpus_name: str | None, settings: Settings, log: Callable[[str], None]
 ) -> Iterator[str]:
-    corpus = _corpus(corpus_name, settings) if corpus_name else None
+    corpus = named_corpus(corpus_name, settings) if corpus_name else None
     for location in locations:
         for url, info in find_files(location, "Check the path.", lambda url: log(readme_notice([url]))).items():
             funnel = Funnel()
@@ -30,7 +30,7 @@ def sentences_of(
                 log(f"{warning} (dropped: {what_was_dropped(funnel.counts())}).")
 
 
-def _corpus(name: str, settings: Settings) -> Corpus:
+def named_corpus(name: str, settings: Settings) -> Corpus:
     rows = rows_of(settings, "corpora")
     if name not in rows:
         raise InputError(f"There is no corpus {name!r}. Did you mean {nearest(name, rows)}? --config declares others.")

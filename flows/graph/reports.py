@@ -38,7 +38,6 @@ def _overlap(text: Stage) -> Stage:
         StageKind.PLAIN,
         StageCode("pipelines.audit.stage.search_training_text", libraries=("pyarrow",)),
         outputs=("overlaps.json",),
-        arguments={"text": text.role},
         needs=(text.name, "cloze"),
     )
 
@@ -102,8 +101,9 @@ def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -
     shown, rows = [system for system, reason in reasons.items() if not reason], {}
     for system, reason in reasons.items():
         declared = experiment.systems[system].declared
-        description = {"about": declared.about, "published": declared.published}
-        rows[f"systems.{system}"] = {"left_out": reason} if reason else description
+        stages = [stage.name for stage in with_ancestors(graph, _evaluations(graph, [system])[:1], experiment.given)]
+        description = {"about": declared.about, "published": declared.published, "differs": declared.differs}
+        rows[f"systems.{system}"] = {"left_out": reason} if reason else description | {"stages": stages}
     evaluations = list(dict.fromkeys([*_evaluations(graph, shown), StageId.evaluation(ENDING_ONLY).name]))
     return Stage(
         StageId(name),

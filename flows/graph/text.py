@@ -22,7 +22,7 @@ SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_
 def text_stages(experiment: Experiment) -> list[Stage]:
     settings = experiment.settings
     segments = [_segment(corpus, settings) for corpus in rows_of(settings, "corpora")]
-    stages = [*segments, _cloze(settings), _stories(experiment), _pairs(experiment)]
+    stages = [*segments, _cloze(settings), _stories(experiment), _pairs(experiment), _sentences(experiment)]
     return [replace(stage, skip_reason=stage.skip_reason or _install_hint(stage)) for stage in stages]
 
 
@@ -83,7 +83,7 @@ def _stories(experiment: Experiment) -> Stage:
 def _pairs(experiment: Experiment) -> Stage:
     no_corpus = (
         "There is no corpus: --data gives no wikipedia/ or books/ folder. Check --data, set corpora.NAME.path, "
-        "or start from a pretrained model with --use pretrain=URL."
+        "or start from a pretrained model with --use pretrain=URL. For clean text alone, use `storycloze sentences`."
     )
     return Stage(
         StageId("pairs"),
@@ -94,6 +94,17 @@ def _pairs(experiment: Experiment) -> Stage:
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},
         skip_reason="" if experiment.corpora else no_corpus,
+    )
+
+
+def _sentences(experiment: Experiment) -> Stage:
+    pairs = _pairs(experiment)
+    return replace(
+        pairs,
+        id=StageId("sentences"),
+        code=replace(pairs.code, function="pipelines.pairs.sentences.write_sentences"),
+        needs=tuple(name for name in pairs.needs if name != "cloze"),
+        only_file={},
     )
 
 

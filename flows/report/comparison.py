@@ -3,7 +3,7 @@
 from typing import Any
 
 from common.cases import NO_CHOICE
-from flows.report.findings import story_use_rows, with_interval
+from flows.report.findings import story_use_rows, with_difference, with_interval
 from flows.report.outcomes import Outcomes
 from flows.report.standalone import PageInputs, write_standalone
 from flows.report.statistics import LEVEL, POWER, Comparison
@@ -67,11 +67,10 @@ def _comparison_row(comparison: Comparison, rules: dict[str, str]) -> Row:
         verdict = f"not significant; the minimum detectable difference is {100 * comparison.detectable:.1f} points"
     else:
         verdict = "not significant; there are too few cases to detect any difference"
-    figures = (100 * share for share in (comparison.difference, comparison.ci_low, comparison.ci_high))
     return {
         "a": f"{comparison.a} ({rules[comparison.a]})",
         "b": f"{comparison.b} ({rules[comparison.b]})",
-        "a minus b": "{:+.1f} ({:+.1f} to {:+.1f})".format(*figures),
+        "a minus b": with_difference(comparison),
         "p": p_value(comparison.p),
         f"at the {LEVEL:.0%} level": verdict,
     }

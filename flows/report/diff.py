@@ -1,59 +1,24 @@
-"""`storycloze runs` and `diff`: the store's runs, and what sets two of them apart."""
+"""`storycloze diff`: what sets two runs apart."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from common import files
-from flows.config.load import load_settings
 from flows.config.schema import setting_for
+from flows.report.runs import RunResults, run_row
 from flows.report.tables import Row, as_text, system_label
-from flows.store.artifact import MANIFEST, Manifest, read_manifest
-from flows.store.gc import archived_path
+from flows.store.artifact import Manifest
 from flows.store.keys import CODE_CHANGED, changed_values, summary
 from flows.store.runs import RunRecord, find_runs
-from model.evaluation.results import METRICS_FILE, Metric
+from model.evaluation.results import Metric
 
 
-def run_row(run: RunRecord) -> Row:
-    return {
-        "name": run.label,
-        "id": run.short_id,
-        "started": run.started.astimezone().isoformat(timespec="seconds"),
-        "state": run.state,
-        "command": run.command_line,
-    }
-
-
-class _RunResults:
-    """A run's manifests and metrics, which are archived even after `gc`."""
-
-    def __init__(self, store: str, run: RunRecord) -> None:
-        self.store, self.run = store, run
-        self.recipes = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
-        self.metrics = {
-            (metric["system"], metric["rule"], metric["split"]): metric
-            for _, url in self._find(METRICS_FILE)
-            for metric in files.read_json(url)
-        }
-
-    def _find(self, name: str) -> Iterator[tuple[str, str]]:
-        for stage in self.run.artifacts:
-            folder = self.run.folder(self.store, stage)
-            places = f"{folder}/{name}", archived_path(self.store, stage, folder, name)
-            if url := next(filter(files.exists, places), None):
-                yield stage, url
-
-    def asked_for(self, keys: set[str]) -> dict[str, Any]:
-        """Returns the run's values of these settings, also for stages that it did not reach."""
-        if not self.run.preset:
-            return {}
-        settings = load_settings(self.run.preset, None, []) | self.run.changed
-        values = {key: settings.get(key) for key in sorted(keys)}
-        return {"preset": self.run.preset} | values
+def _asked_for(run: RunRecord, keys: set[str]) -> dict[str, Any]:
+    """Returns the run's values of these settings, also for stages that it did not reach."""
+    settings = run.settings()
+    return {"preset": run.preset} | {key: settings.get(key) for key in sorted(keys)}
 
 
 def differences(store: str, first: str, second: str) -> str:
-    old, new = (_RunResults(store, find_runs(store, name)[0]) for name in (first, second))
+    old, new = (RunResults(store, find_runs(store, name)[0]) for name in (first, second))
     pairs = [(old.recipes[stage], recipe) for stage, recipe in new.recipes.items() if stage in old.recipes]
     sections = {
         "settings": _setting_changes(old, new, pairs),
@@ -62,18 +27,24 @@ def differences(store: str, first: str, second: str) -> str:
             *changed_values(_sources(old.run), _sources(new.run)),
         ],
         "code and libraries": _code_changes(pairs),
-        "stages": [*_only_in(old, new), *_only_in(new, old), *_other_output(pairs)],
+        "stages": [*_only_in(old, new), *_only_in(new, old), *_shared_and_rebuilt(old, new)],
     }
     parts = [as_text([run_row(old.run), run_row(new.run)])]
     for title, changes in sections.items():
         parts.append("\n  ".join([f"{title}:", *dict.fromkeys(changes)]) if changes else f"{title}: the same")
+    if rows := _perplexity_rows(old, new):
+        parts.append(as_text(rows))
     rows = _metric_rows(old, new)
     return "\n\n".join([*parts, as_text(rows) if rows else "metrics: neither run has any"])
 
 
-def _setting_changes(old: _RunResults, new: _RunResults, pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
+def _setting_changes(old: RunResults, new: RunResults, pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
     keys = {*old.run.changed, *new.run.changed}
-    asked = changed_values(old.asked_for(keys), new.asked_for(keys)) if old.run.preset and new.run.preset else []
+    asked = (
+        changed_values(_asked_for(old.run, keys), _asked_for(new.run, keys))
+        if old.run.preset and new.run.preset
+        else []
+    )
     for before, now in pairs:
         shared = [key for key in now.settings if key in before.settings and setting_for(key)]
         asked += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))
@@ -86,9 +57,17 @@ def _code_changes(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
     return [*(change for change in changes if change not in code), *filter(None, [summary(code)])]
 
 
-def _other_output(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
-    stages = [now.stage for before, now in pairs if now.files != before.files]
-    return [f"the output differs in {', '.join(stages)}"] if stages else []
+def _shared_and_rebuilt(old: RunResults, new: RunResults) -> list[str]:
+    kinds: dict[str, list[str]] = {"shared:": [], "built again, to the same output:": [], "the output differs in": []}
+    shared, same_output, other_output = kinds.values()
+    for stage in filter(old.recipes.get, new.recipes):
+        if old.run.folder(old.store, stage) == new.run.folder(new.store, stage):
+            shared.append(stage)
+        else:
+            (same_output if old.recipes[stage].files == new.recipes[stage].files else other_output).append(stage)
+    if not same_output and not other_output:
+        return []
+    return [f"{kind} {', '.join(stages)}" for kind, stages in kinds.items() if stages]
 
 
 def _sources(run: RunRecord) -> dict[str, str]:
@@ -96,14 +75,30 @@ def _sources(run: RunRecord) -> dict[str, str]:
     return data | {f"given as {name}": path for name, path in run.external.items()}
 
 
-def _only_in(this: _RunResults, other: _RunResults) -> list[str]:
+def _only_in(this: RunResults, other: RunResults) -> list[str]:
     stages = [stage for stage in this.recipes if stage not in other.recipes]
     return [f"only {this.run.label} has {', '.join(stages)}"] if stages else []
 
 
-def _metric_rows(old: _RunResults, new: _RunResults) -> list[Row]:
-    same_label = old.run.label == new.run.label
-    titles = ("first", "second") if same_label else (f"{old.run.label} (%)", f"{new.run.label} (%)")
+def _titles(old: RunResults, new: RunResults) -> tuple[str, str]:
+    return ("first", "second") if old.run.label == new.run.label else (old.run.label, new.run.label)
+
+
+def _perplexity_rows(old: RunResults, new: RunResults) -> list[Row]:
+    def cell(results: RunResults, stage: str) -> str:
+        counts = results.recipes.get(stage, Manifest()).counts
+        return "{perplexity:.1f} ({bits_per_byte:.2f} bits per byte)".format(**counts) if "perplexity" in counts else ""
+
+    first, second = _titles(old, new)
+    return [
+        {"held-out perplexity": stage, first: cell(old, stage), second: cell(new, stage)}
+        for stage in old.recipes | new.recipes
+        if cell(old, stage) or cell(new, stage)
+    ]
+
+
+def _metric_rows(old: RunResults, new: RunResults) -> list[Row]:
+    titles = [f"{title} (%)" for title in _titles(old, new)]
     rows = []
     for key, metric in (old.metrics | new.metrics).items():
         before, now = (results.metrics.get(key) for results in (old, new))

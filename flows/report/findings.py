@@ -11,7 +11,8 @@ from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
-from flows.report.tables import Manifests, Row
+from flows.report.statistics import Comparison
+from flows.report.tables import Manifests, Row, p_value
 from model.evaluation.results import Metric
 from pipelines.audit.overlap import Overlap
 
@@ -31,6 +32,11 @@ def with_interval(figure: Metric | None) -> str:
     if not figure:
         return ""
     return "{:.1f} ({:.1f}–{:.1f})".format(*(100 * figure[key] for key in ("accuracy", "ci_low", "ci_high")))
+
+
+def with_difference(comparison: Comparison) -> str:
+    points = (100 * share for share in (comparison.difference, comparison.ci_low, comparison.ci_high))
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*points)
 
 
 def published_accuracies(published: dict[str, str]) -> dict[str, float]:
@@ -67,14 +73,15 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
         return []
     hard = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
     rows = []
-    for system in filter(outcomes.has_control, outcomes.systems):
+    for system, gain in outcomes.story_gains.items():
         right, swapped = outcomes.right(system), outcomes.right(system, choice="swapped_choice")
         row = {
             "system": system,
             "rule": outcomes.headline[system],
             "own story": with_interval(mean_accuracy(right)),
             "another story": with_interval(mean_accuracy(swapped)),
-            "gain": f"{100 * (right.mean() - swapped.mean()):+.1f}",
+            "gain": with_difference(gain),
+            "p": p_value(gain.p),
         }
         if hard.any():
             row[f"the {hard.sum():,} cases that bow gets wrong"] = with_interval(mean_accuracy(right[:, hard]))

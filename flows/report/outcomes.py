@@ -14,7 +14,7 @@ from common.cases import NO_CHOICE, Case, correct_choices
 from common.migrations import upgrade_details
 from common.tables import main_set, read_answers, read_cases
 from flows.graph.stage import role_of
-from flows.report.statistics import Comparison, compare_all
+from flows.report.statistics import Comparison, compare_all, holm
 from model.evaluation.results import (
     CONTAMINATED,
     DETAILS_FILE,
@@ -108,6 +108,16 @@ class Outcomes:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         return compare_all({system: self.right(system) for system in self.systems}) if self.answers else []
+
+    @cached_property
+    def story_gains(self) -> dict[str, Comparison]:
+        """Returns each system's paired test of its own story against a swapped one, corrected for their number."""
+        gains = {
+            system: compare_all({"own": self.right(system), "swapped": self.right(system, choice="swapped_choice")})[0]
+            for system in filter(self.has_control, self.systems)
+        }
+        corrected = holm([gain.p for gain in gains.values()])
+        return {system: gain._replace(p=p) for (system, gain), p in zip(gains.items(), corrected, strict=True)}
 
     def comparison(self, a: str, b: str) -> Comparison:
         found = next(pair for pair in self.comparisons if {pair.a, pair.b} == {a, b})

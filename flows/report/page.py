@@ -1,13 +1,15 @@
 """The one self-contained page, which a report, a study and a comparison each fill out."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from common.cases import Case
-from flows.report import formats, ranking
+from flows.report import formats, provenance, ranking
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, POWER
 from flows.report.tables import p_value
@@ -25,6 +27,8 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"markdown": formats.as_markdown, "latex": formats.as_latex, "p_value": p_value}
+    templates.filters |= {"sections": _sections, "portable": provenance.without_local_folders}
+    templates.globals |= {"version": provenance.version(), "install_line": provenance.install_line(), "ticks": _ticks}
     templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
     templates.globals |= {"groups_of": ranking.groups_of, "between_groups": ranking.between_groups}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
@@ -36,6 +40,17 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
     }
     explained = [extras.get(outcomes.name, {}).get("explained", []) for outcomes in sets]
     return templates.get_template(template).render(main=sets[0], data=data, explained=explained, **contents).encode()
+
+
+def _sections(html: str) -> list[tuple[str, str]]:
+    """Returns each section's id and heading, for the menu."""
+    return [(anchor, Markup(title).striptags()) for anchor, title in re.findall('<h2 id="(.+?)">(.+?)</h2>', str(html))]
+
+
+def _ticks(low: float, high: float) -> list[int]:
+    """Returns a few round percentages between two shares."""
+    step = next((step for step in (2, 5, 10, 20) if 100 * (high - low) / step <= 4), 25)
+    return [tick for tick in range(0, 101, step) if low <= tick / 100 <= high]
 
 
 def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:

@@ -1,18 +1,35 @@
-"""The version and the command that a page shows, so that its reader can repeat the run."""
+"""How to install this version and repeat a run, with no path of the machine that made it."""
 
 import json
+import os
 import platform
+import re
 import shlex
 import subprocess
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from common import files
+from common.redaction import redact
+from common.tables import SPLITS
+from common.user_code import file_of, is_user_class
 from common.versions import ROOT, library_version, versions_of
-from flows.config.schema import Settings
-from flows.store.keys import DataFile
+from flows.config.schema import Settings, field_key
+from flows.config.sources import NONE, SAMPLE, SAMPLE_NAME, is_data_setting
+from flows.store.keys import DataFile, DataFiles
 
 PACKAGES = ("common", "model", "pipelines")
+# The folders in which a reader puts the data, and the artifacts that the run was given.
+DATA, GIVEN = "data", "given"
+_AUTHORS_FORM = "the form at cs.rochester.edu/nlp/rocstories, if it is of ROCStories or the Story Cloze Test"
+SOURCES = {
+    "wikipedia": "dumps.wikimedia.org, or `storycloze fetch wikipedia`",
+    "books": "gutenberg.org, if it is one of those; or else the author of this page",
+    "vectors": "nlp.stanford.edu/projects/glove, if it is GloVe",
+    **dict.fromkeys(["rocstories", *SPLITS], _AUTHORS_FORM),
+}
 
 
 @dataclass(frozen=True)
@@ -29,23 +46,113 @@ class RunOptions:
     external: list[DataFile]
 
 
-def version() -> str:
-    """Returns the version with the commit or the code's digests, since it stays the same over many commits."""
-    code = ", ".join(f"{name} {digest}" for name, digest in versions_of(PACKAGES).items())
+def _git(*arguments: str) -> str:
     if (ROOT / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
-            command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty"]
-            code = f"commit {subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()}"
+            return subprocess.check_output(
+                ["git", "-C", ROOT, *arguments], text=True, stderr=subprocess.DEVNULL
+            ).strip()
+    return ""
+
+
+def version() -> str:
+    """Returns the version with the commit or the code's digests, since it stays the same over many commits."""
+    commit = _git("describe", "--always", "--dirty")
+    code = f"commit {commit}" if commit else ", ".join(map(" ".join, versions_of(PACKAGES).items()))
     return f"storycloze {library_version('storycloze')} ({code}), on Python {platform.python_version()}"
 
 
-def command_to_repeat(run: RunOptions) -> str:
+def install_line() -> str:
+    """Returns the line that installs this version: from its public repository, or else from a copy of its source."""
+    commit, origin = _git("rev-parse", "HEAD"), _git("remote", "get-url", "origin")
+    if public := re.fullmatch(r"(?:https://(?:[^/@]*@)?|git@)([\w.-]+\.[a-z]+)[/:]([\w./-]+)", origin):
+        return f"pip install 'storycloze[lm] @ git+https://{public[1]}/{public[2]}@{commit}'"
+    which = f"at commit {commit[:12]}" if commit else f"of version {library_version('storycloze')}"
+    return f"pip install './storycloze[lm]'    # storycloze's source, {which}"
+
+
+def without_local_folder(text: str) -> str:
+    """Returns a path that leaves the current folder as its last part. Any other text stays as it is."""
+    prefix, path = re.fullmatch(r"(hf:|[\w.-]+=|)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
+    if not path.startswith(("/", "~", "../", "file://", "memory://")):
+        return text
+    return prefix + (files.name_of(path.rstrip("/")) or path)
+
+
+def without_local_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_local_folders(item) for key, item in value.items()}
+    return without_local_folder(value) if isinstance(value, str) else value
+
+
+def _is_sample(path: str) -> bool:
+    return path == SAMPLE_NAME or files.absolute(path) == SAMPLE
+
+
+def _path_key(role: str, run: RunOptions) -> str | None:
+    """Returns the changed setting that names a role's files, if any does."""
+    keys = [f"data.{role}", field_key("corpora", role, "path"), field_key("sets", role, "path")]
+    keys += ["data.cloze"] if role in SPLITS else []
+    return next((key for key in keys if run.changed.get(key) not in (None, "", NONE)), None)
+
+
+def _folder_of(role: str, run: RunOptions) -> str:
+    """Returns where a reader puts a role's files, or nothing for the sample."""
+    key = _path_key(role, run)
+    if not key and (not run.data or _is_sample(run.data)):
+        return ""
+    return f"{DATA}/{'cloze' if role in SPLITS and key in (None, 'data.cloze') else role}"
+
+
+def portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
+    """Returns the changed settings, with their paths in the layout that `data_layout` shows."""
+    settings = without_local_folders(run.changed)
+    for key, value in run.changed.items():
+        role = key.split(".")[1]
+        if key.endswith(".continue_from") and value:
+            settings[key] = f"{GIVEN}/{key}"
+        elif key.endswith(".answers_path") and value:
+            settings[key] = f"{_folder_of(role, run)}/{files.name_of(value)}"
+        elif (is_data_setting(key) or key == "data.vectors") and value not in ("", NONE):
+            is_one_file = (key.startswith("sets.") or role in (*SPLITS, "vectors")) and role in by_role
+            settings[key] = f"{DATA}/{role}/{by_role[role][0]['name']}" if is_one_file else f"{DATA}/{role}"
+    return settings
+
+
+def data_layout(run: RunOptions, by_role: DataFiles) -> dict[str, tuple[str, str]]:
+    """Returns each role's folder and where to get its files."""
+    layout = {}
+    for role in by_role:
+        folder, key = _folder_of(role, run), _path_key(role, run)
+        location = run.changed[key] if key else run.data
+        stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
+        known = redact(location) if folder and not files.is_local(location) else SOURCES.get(role)
+        layout[role] = folder, (stated or known or "the author of this page") if folder else "the bundled sample"
+    return layout
+
+
+def command_to_repeat(run: RunOptions, by_role: DataFiles) -> str:
     """Returns a command that needs no settings file, without what cannot change a result, such as the store."""
-    options = [("--data", run.data)] if run.data else []
+    options = [("--data", SAMPLE_NAME if _is_sample(run.data) else DATA)] if run.data else []
     options.append(("--preset", run.preset))
-    options += [("--set", f"{key}={as_typed(value)}") for key, value in run.changed.items()]
-    options += [("--use", use) for use in run.used]
+    options += [("--set", f"{key}={as_typed(value)}") for key, value in portable_settings(run, by_role).items()]
+    options += [("--use", f"{stage}={GIVEN}/{stage}") for stage in (use.partition("=")[0] for use in run.used)]
     return " \\\n  ".join([f"storycloze run {run.stage}", *map(shlex.join, options)])
+
+
+def needs_own_files(run: RunOptions, portable: Settings) -> list[str]:
+    """Returns the files and folders, other than data, that the command expects in the current folder."""
+    given = [f"{GIVEN}/{use.partition('=')[0]}" for use in run.used]
+    given += [value for key, value in portable.items() if key.endswith(".continue_from") and value]
+    return [*given, *_user_files(run.changed, portable)]
+
+
+def _user_files(changed: Settings, portable: Settings) -> Iterable[str]:
+    for key, value in changed.items():
+        if key.endswith((".scorer", ".architecture")) and is_user_class(value):
+            yield file_of(portable[key])
+        elif key.endswith(".model") and os.path.isdir(value):
+            yield portable[key]
 
 
 def setting_rows(changed: Settings) -> list[dict[str, str]]:

@@ -1,7 +1,6 @@
 """The `report` and `study` stages: one self-contained page, and its figures as files."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from common import files
@@ -13,6 +12,7 @@ from flows.report import findings, plots, provenance
 from flows.report.claims import judge_claims
 from flows.report.outcomes import Outcomes, Results
 from flows.report.page import render_page
+from flows.report.published import ReportedSystem, published_rows
 from flows.report.tables import (
     LISTED_CASES,
     VERDICTS_FILE,
@@ -29,14 +29,6 @@ from flows.report.tables import (
 from flows.store.artifact import Manifest
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.training.monitor import CURVES_FILE
-
-
-@dataclass(frozen=True)
-class ReportedSystem:
-    about: str = ""
-    published: str = ""
-    # Why it is not shown.
-    left_out: str = ""
 
 
 def write_report(job: Job, run: dict[str, Any]) -> Counts:
@@ -81,6 +73,7 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
         "about": about,
         "notes": _counts_by_system(manifests, "note", about),
         "published": findings.published_accuracies(published),
+        "published_rows": published_rows(main, shown, manifests),
         "unsupervised": findings.accuracy_rows(results, published, supervised=False),
         "supervised": findings.accuracy_rows(results, published, supervised=True),
         "results": result_rows(results.metrics),
@@ -99,13 +92,24 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
 
 def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, Any]:
     libraries = dict.fromkeys(pair for manifest in manifests.values() for pair in manifest.libraries.items())
+    by_role = raw_files(manifests)
+    layout, settings = provenance.data_layout(run, by_role), provenance.portable_settings(run, by_role)
     return {
         "title": f"Story Cloze {run.stage}",
-        "command": provenance.command_to_repeat(run),
+        "command": provenance.command_to_repeat(run, by_role),
         "preset": run.preset,
-        "version": provenance.version(),
-        "changed": provenance.setting_rows(run.changed),
-        "inputs": input_rows(raw_files(manifests) | {"a given artifact": run.external}),
+        "changed": provenance.setting_rows(settings),
+        "layout": [
+            {
+                "folder": f"{folder}/" if folder else "none",
+                "for": role,
+                "files": f"{len(by_role[role]):,}",
+                "from": source,
+            }
+            for role, (folder, source) in layout.items()
+        ],
+        "own_files": provenance.needs_own_files(run, settings),
+        "inputs": input_rows(by_role | {"a given artifact": run.external}),
         "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],
     }
 

@@ -1,6 +1,7 @@
 """Writes the page of a command that has no store to put it in: `compare` or `audit`."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -45,6 +46,7 @@ def write_standalone(
 ) -> None:
     request, (template, title) = inputs.request, PAGES[command]
     arguments = [*inputs.arguments, "--html", files.name_of(target)]
+    words = shlex.split(replace(request, stages=arguments).command_line(command))
     page = render_page(
         template,
         [outcomes],
@@ -52,10 +54,11 @@ def write_standalone(
         title=f"{title} {outcomes.name}",
         about={},
         notes=outcomes.notes,
-        command=replace(request, stages=arguments).command_line(command),
+        command=shlex.join(map(provenance.without_local_folder, words)),
         preset=request.preset or DEFAULT_PRESET,
-        version=provenance.version(),
-        changed=provenance.setting_rows(request.changes(request.settings())),
+        layout=[],
+        own_files=[],
+        changed=provenance.setting_rows(provenance.without_local_folders(request.changes(request.settings()))),
         inputs=[row for role, given in inputs.locations.items() for text in given for row in _file_rows(role, text)],
         libraries=[],
         **contents,
@@ -69,7 +72,9 @@ def _file_rows(role: str, location: str) -> list[Row]:
     if not files.exists(location):
         return []
     rows = []
-    for url in [f"{location.rstrip('/')}/{name}" for name in files.listing(location)] or [location]:
-        file = DataFile(name=redact(url), size=files.info(url)["size"], digest=files.sha256(url))
+    shown = provenance.without_local_folder(redact(location))
+    for within in [f"/{name}" for name in files.listing(location)] or [""]:
+        url = location.rstrip("/") + within
+        file = DataFile(name=shown.rstrip("/") + within, size=files.info(url)["size"], digest=files.sha256(url))
         rows.append(input_row(role, file))
     return rows

@@ -12,7 +12,7 @@ from common.job import Config
 from model.data.batches import Batcher
 from model.data.chains import Chain
 from model.evaluation.generation import beam_search
-from model.evaluation.rules import Likelihood, language_model_scores
+from model.evaluation.rules import Likelihood, continuations, language_model_scores
 from model.evaluation.system import Scores, System, batches_of, by_case
 from model.folder import load_model
 from model.hardware import choose_device
@@ -46,7 +46,7 @@ class Neural(System):
         if not isinstance(self.network, HierarchicalNetwork):
             return []
         count = self.job.section("evaluate", EvaluateSettings).explained
-        return [explain(self.network, self.batcher, case.joined()) for case in cases[:count]]
+        return [explain(self.network, self.batcher, case) for case in cases[:count]]
 
 
 @torch.no_grad()
@@ -86,9 +86,19 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
     return [[found[ending] for ending in case.endings] for case, found in zip(cases, by_ending, strict=True)]
 
 
-@torch.no_grad()
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    """Returns, for each token of each ending, its text, weight (equation 6), PMI in nats, and attention."""
+    """Returns, for each token of each ending, its text, weight (equation 6), PMI in nats, and attention.
+
+    Any following text is scored apart, as in `language_model_scores`, so that the PMIs add up to the score.
+    """
+    explained = _explain(network, batcher, case._replace(following="").joined())
+    for tokens, continued in zip(explained, continuations(case), strict=False):
+        tokens += _explain(network, batcher, continued)[0]
+    return explained
+
+
+@torch.no_grad()
+def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
     seen = len(case.context)
     targets = [(position, ending) for ending in case.endings for position in (seen, 0)]
     batch = batcher.send(batcher([Chain(case.context, targets)]))
@@ -107,6 +117,8 @@ def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[
         conditional, unconditional = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
         weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
         pmi = losses[unconditional] - losses[conditional]
+        # Rounded as a running total, so that the errors do not add up.
+        pmi = pmi.double().cumsum(0).round(decimals=2).diff(prepend=pmi.new_zeros(1))
         figures = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
         tokens = batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist())
         explained.append([[token, *row] for token, row in zip(tokens, figures.round(decimals=2).tolist(), strict=True)])

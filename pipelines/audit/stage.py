@@ -9,14 +9,15 @@ import pyarrow.parquet as pq
 from common import files
 from common.events import Progress, note
 from common.job import DOCUMENTS, Counts, Job
-from common.tables import read_cases, source_of
+from common.tables import TEXTS, read_cases, source_of
 from pipelines.audit.overlap import Overlap, Text, case_finder, first_overlaps
 
 OVERLAPS_FILE = "overlaps.json"
 
 
-def search_training_text(job: Job, text: str) -> Counts:
-    """Searches the training split of the input `text`, which is `pairs` or `stories`."""
+def search_training_text(job: Job) -> Counts:
+    """Searches the training split of its input, which is `pairs` or `stories`."""
+    (text,) = job.inputs.keys() & set(TEXTS)
     sets, folder = read_cases(job.inputs["cloze"]), job.inputs[text]
     finder, shards = case_finder(chain.from_iterable(sets.values())), files.parquet_files(f"{folder}/train")
     progress, found = Progress(len(shards), "shards"), dict[int, Overlap]()

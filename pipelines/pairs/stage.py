@@ -3,7 +3,6 @@
 import math
 import zlib
 from functools import partial
-from itertools import accumulate, pairwise
 
 from common import files
 from common.errors import InputError
@@ -11,40 +10,28 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.funnel import Funnel, what_was_dropped
+from pipelines.funnel import Funnel, what_was_dropped, what_was_written
 from pipelines.pairs.chains import PairWriter, cut_chains
-from pipelines.pairs.deduplication import deduplicate, statuses_url, summary_url
+from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
 from pipelines.pairs.leaks import LeakFinder, leak_finder
-from pipelines.pairs.minhash import DocumentStatus, letters, summarise
-from pipelines.pairs.provenance import DUPLICATE, NEAR_DUPLICATE, ProvenanceWriter, write_documents
-from pipelines.segmenting.shards import Segment, document_id, read_segments, text_of
+from pipelines.pairs.provenance import ProvenanceWriter, write_documents
+from pipelines.segmenting.shards import Segment, document_id, text_of
 from pipelines.settings import PairsSettings
 
-SPLIT_OF = {DocumentStatus.TRAIN: "train", DocumentStatus.HELDOUT: "heldout"}
-REASON_OF = {DocumentStatus.DUPLICATE: DUPLICATE, DocumentStatus.NEAR_DUPLICATE: NEAR_DUPLICATE}
 LEAK = "cloze leak"
 
 
 def make_pairs(job: Job) -> Counts:
     settings = job.section("pairs", PairsSettings)
-    items = [
-        WorkItem(name.removesuffix(".parquet"), info["size"], f"{folder}/{name}")
-        for stage, folder in sorted(job.inputs.items())
-        if stage.startswith("segment-")
-        for name, info in files.listing(folder).items()
-        if name.endswith(".parquet")
-    ]
-    fingerprinted = run_work(job, "Fingerprint documents", partial(_fingerprint, job.work), items)
-    documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
-    originals, heldout_ends = deduplicate(job.work, documents, settings)
-    spans = pairwise(accumulate(documents.values(), initial=0))
-    with_ranges = [item._replace(payload=(item.payload, *span)) for item, span in zip(items, spans, strict=True)]
+    items, originals, heldout_ends = deduplicate_segments(job, settings)
     write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, heldout_ends)
-    counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, with_ranges))
+    counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, items))
     _require_pairs(counts, settings)
     _report_heldout(counts, settings, bool(heldout_ends))
-    write_documents(job, list(documents), originals)
+    write_documents(job, [item.name for item in items], originals)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
+    pairs = sum(size["pairs"] for sizes in counts["sizes"].values() for size in sizes.values())
+    note(what_was_written(add_counts(counts["sources"].values()), pairs=pairs))
     return counts
 
 
@@ -69,23 +56,11 @@ def _report_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> 
         note(f"nothing is held out, since pairs.heldout = {settings.heldout} of this text is too little for a pair")
 
 
-def _fingerprint(work: str, item: WorkItem) -> WorkResult:
-    segments = read_segments(item.payload)
-    records, sketches = summarise(
-        (int(segment.doc_id, 16), letters("".join(map("".join, segment.passages)))) for segment in segments
-    )
-    url = summary_url(work, item.name)
-    files.write_bytes(url, records.tobytes() + sketches.tobytes())
-    return WorkResult([url], {"documents": len(records)})
-
-
 def _write_pairs(
     output: str, work: str, cloze: str, settings: PairsSettings, heldout_ends: dict[str, float], item: WorkItem
 ) -> WorkResult:
-    url, first_document, end = item.payload
     shard = _PairsShard(item.name, settings, leak_finder(cloze))
-    statuses = map(DocumentStatus, files.read_bytes(statuses_url(work), first_document, end))
-    for segment, status in zip(read_segments(url), statuses, strict=True):
+    for segment, status in documents_of(work, item):
         if status in SPLIT_OF:
             shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
         else:

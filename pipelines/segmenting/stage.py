@@ -12,7 +12,7 @@ from common.job import FILE_NAMES, Counts, Job
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.file_names import file_names
-from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
+from pipelines.funnel import Funnel, loss_warnings, what_was_dropped, what_was_written
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, check_ending, opened, plan
@@ -63,8 +63,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
             f"No sentences were found in {found[0]['url']} or any file beside it "
             f"(dropped: {what_was_dropped(counts)}). Point corpora.{corpus.name}.path at files with English prose."
         )
-    if dropped := dropped_documents(counts):
-        note(f"kept {counts['kept']['documents']:,} documents, and dropped {dropped}")
+    note(what_was_written(counts))
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
     return counts
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from common import files
 from common.errors import InputError
+from common.events import note
 from common.job import Counts, Job
 from common.tables import SIZES_FILE
-from pipelines.funnel import Funnel
+from pipelines.funnel import Funnel, what_was_written
 from pipelines.pairs.chains import PairWriter
 from pipelines.pairs.deduplication import choose_heldout
 from pipelines.pairs.leaks import leak_finder
@@ -62,6 +63,7 @@ def prepare_stories(job: Job) -> Counts:
     sizes = {split: {SOURCE: writer.size()} for split, writer in writers.items()}
     files.write_json(f"{job.output}/{SIZES_FILE}", sizes)
     funnel.kept["stories"] = len(kept)
+    note(what_was_written(funnel.counts(), pairs=sum(writer.pairs for writer in writers.values())))
     return {"sources": {SOURCE: funnel.counts()}, "sizes": sizes}
 
 

@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from common.cases import Case
+from common.errors import InputError
 from common.job import Config, Job
 from common.tables import read_answers, read_cases
 from flows.api import compare
@@ -130,3 +131,14 @@ def test_the_harness_gets_the_accuracy_of_the_sum_rule_and_compare_reads_its_sam
         theirs = found["results"]["local_cloze"][f"{rule},none"]
         assert [system["accuracy"] for system in compared["systems"]] == [theirs] * 3
         assert compared["comparisons"][0]["rule_a"] == rule
+
+
+def test_any_hugging_face_model_is_an_entry(tiny_lm, tiny_nli, command, tmp_path):
+    cases = f"{SAMPLE}/cloze/test.csv"
+    (tmp_path / "own.csv").write_text(command("predict", cases, f"--system=hf:{tiny_lm}", "--rule=acc_norm").out)
+    found = compare(cases, [f"hf:{tiny_lm}", tmp_path / "own.csv", f"hf:{tiny_nli}"], rule="acc_norm")
+    assert [row["rule"] for row in found["systems"]] == ["acc_norm", "given choices", "consistency"]
+    assert (found["comparisons"][0]["only_a"], found["comparisons"][0]["only_b"]) == (0, 0)
+    (tmp_path / "config.json").write_text('{"architectures": ["BertForMaskedLM"]}')
+    with pytest.raises(InputError, match="is BertForMaskedLM"):
+        compare(cases, [f"hf:{tmp_path}"])

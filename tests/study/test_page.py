@@ -3,12 +3,16 @@
 import hashlib
 import json
 import shlex
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from flows.api import compare
+from flows.api import audit, compare
 from flows.config.load import load_settings
 from flows.config.sources import SAMPLE
+from flows.report.formats import as_latex
 from tests.helpers import build, folder, pending
 
 pytestmark = pytest.mark.xdist_group("page")
@@ -119,7 +123,8 @@ def test_a_name_stays_text_in_the_page_and_in_what_is_copied(compared, browse):
     page = browse(compared)
     assert page.locator("img").count() == 0
     assert r"| \<img src=x onerror=alert(1)>\| |" in page.locator("textarea").first.input_value()
-    assert str(compared.parent / f"{TRAP}.csv") in shlex.split(page.inner_text("#command"))
+    assert f"{TRAP}.csv" in shlex.split(page.inner_text("#command"))
+    assert str(compared.parent) not in compared.read_text()
 
 
 def test_it_fits_a_phone_and_is_dark_only_on_a_dark_screen(compared, browse):
@@ -171,3 +176,88 @@ def test_no_answer_is_wrong_and_a_copy_of_the_right_ending_is_right(browse, tmp_
     compare(tmp_path / "cases.json", [tmp_path / "mine.csv"], html=tmp_path / "page.html")
     page = browse(tmp_path / "page.html", "#filter=wrong")
     assert page.locator("#cases summary small").all_inner_texts() == ["Case 2 · mine chose nothing, wrong"]
+
+
+def test_search_marks_what_it_matched_and_a_link_works_twice(compared, browse):
+    page = browse(compared)
+    page.fill("#search", '"black dog" no')
+    assert page.locator("#cases summary").first.locator("mark").all_inner_texts() == ["black dog", "No"]
+    for _ in range(2):
+        page.click("#pair a >> nth=0")
+        assert abs(page.locator("#browser").bounding_box()["y"]) < 5
+    page.select_option("#filter", "other-only")
+    assert shown_ids(page) == [f"c-{n}" for n in range(5)]
+
+
+def test_the_page_of_an_audit_links_to_its_flagged_cases(compared, browse, tmp_path):
+    audit(compared.parent / "cases.jsonl", [compared.parent / "fair.csv"], html=tmp_path / "audit.html")
+    page = browse(tmp_path / "audit.html")
+    assert "A doubtful label: 35 cases" in page.inner_text("#findings")
+    page.click("a:text('A doubtful label')")
+    assert (page.inner_text("#found"), shown_ids(page)[0]) == ("35 of 100 cases", "c-5")
+
+
+def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, command, tmp_path, monkeypatch):
+    shutil.move(data / "books", tmp_path / "my shelf")
+    case = {
+        "obs1": "Al dug a hole.",
+        "obs2": "He slept well.",
+        "hyp1": "It was tiring.",
+        "hyp2": "It sang.",
+        "label": 1,
+    }
+    (tmp_path / "abductive.json").write_text(json.dumps(case))
+    own = [f"data.books={tmp_path}/my shelf", f"sets.mine.path={tmp_path}/abductive.json", "sets.mine.source=Al"]
+    build(store, data=data, set=own)
+    report = folder(store, "report", data=data, set=own)
+    assert str(tmp_path) not in (report / "report.html").read_text()
+    page = browse(report / "report.html", "#set=mine&case=1")
+    assert "pip install" in page.inner_text("#install")
+    assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
+    assert "parameters, 16 wide" in page.inner_text("#published")
+
+    def rows(table):
+        return [row.split("\t") for row in page.locator(f"#{table} tbody tr").all_inner_texts()]
+
+    scores = page.locator("#cases .scores tbody td").all_inner_texts()[1:3]
+    totals = page.locator("#cases .total").all_inner_texts()
+    assert list(map(float, totals)) == pytest.approx(list(map(float, scores)), abs=0.02)
+    assert page.inner_text(".tokens tr").split()[2:-1] == "it was tiring. (end) he slept well. (end)".split()
+
+    assert ["data/mine/", "mine", "1", "Al"] in rows("layout")
+    folders = {role: place for place, role, *_ in rows("layout")}
+    originals = [path for path in tmp_path.rglob("*") if path.is_file() and store not in path.parents]
+    by_digest = {hashlib.sha256(path.read_bytes()).hexdigest(): path for path in originals}
+    (tmp_path / "clean").mkdir()
+    monkeypatch.chdir(tmp_path / "clean")
+    for role, name, _, digest in rows("inputs"):
+        Path(folders[role]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(by_digest[digest], Path(folders[role], name))
+    _, _, *arguments = shlex.split(page.inner_text("#command").replace("\\\n", ""))
+    # The same keys give the same results, with no need to train again.
+    statuses = json.loads(command("status", *arguments, f"--store={store}", "--json").out)
+    assert {status["state"] for status in statuses} == {"cached"}
+
+
+def test_a_report_is_legible_on_a_phone(built, browse):
+    page = browse(folder(built, "report") / "report.html")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert max(bar.bounding_box()["width"] for bar in page.locator(".bar").all()) > 250
+    assert page.locator(".chart .axis text").count() >= 2
+    plot = page.locator(".plots img").first
+    assert plot.bounding_box()["width"] > plot.evaluate("image => image.naturalWidth") - 1
+    name = page.locator("#unsupervised td").first
+    left = name.bounding_box()["x"]
+    assert page.locator("#unsupervised").evaluate(
+        "table => { table.parentNode.scrollLeft = 99; return table.parentNode.scrollLeft }"
+    )
+    assert name.bounding_box()["x"] == left
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_table_compiles(tmp_path):
+    table = as_latex([{"[a]": "*1 & 2% #_{}~^\\ <é>", "95% interval": "1.0 (0.5–1.5) $"}] * 2)
+    (tmp_path / "table.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "table.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "table.pdf").stat().st_size

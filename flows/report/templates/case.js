@@ -42,20 +42,36 @@ function scoreTable(set, index) {
   return scrolling(element("table", [head, element("tbody", rows)], { className: "scores" }));
 }
 
-function shaded(value, strength) {
-  const cell = element("td", value.toFixed(2));
+function shaded(text, strength, tag = "td") {
+  const cell = element(tag, text);
   cell.style.background = `rgba(${strength < 0 ? "194, 87, 26" : "37, 99, 168"}, ${Math.min(Math.abs(strength), 1) / 2})`;
   return cell;
 }
 
-// A token is [text, weight, gain, attention on each sentence].
-function tokenTable(context, tokens, place) {
-  const row = (title, cell) => element("tr", [element("th", title, { scope: "row" }), ...tokens.map(cell)]);
+const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
+
+// A token is [text, weight, gain, attention on each sentence]. A word has the sum of its tokens' gains, and the mean of the rest.
+function wholeWords(tokens) {
+  const isInPieces = tokens.some(([text]) => text.startsWith("▁")), words = [];
+  for (const token of tokens) {
+    if (!words.length || !isInPieces || /^(▁|<\/s>$)/.test(token[0])) words.push([]);
+    words.at(-1).push(token);
+  }
+  return words.map(pieces => {
+    const sum = column => total(pieces.map(piece => piece[column]));
+    const text = pieces.map(([piece]) => piece).join("").replace("▁", "").replace("</s>", "(end)");
+    return { text, gain: sum(2), mean: column => sum(column) / pieces.length };
+  });
+}
+
+function wordTable(context, tokens, place) {
+  const words = wholeWords(tokens), sum = total(words.map(word => word.gain));
+  const row = (title, last, cell) => element("tr", [element("th", title, { scope: "row" }), ...words.map(cell), element("td", last)]);
   const rows = [
-    row(`Ending ${place + 1}`, ([text]) => element("td", element("b", text.replace("▁", "")))),
-    row("token weight", ([, weight]) => shaded(weight, weight - 1)),
-    row("gain from the story (nats)", ([, , gain]) => shaded(gain, gain / 4)),
-    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, token => shaded(token[3 + i], token[3 + i]))),
+    row(`Ending ${place + 1}`, element("b", "score"), word => element("td", element("b", word.text))),
+    row("gain from the story", element("b", sum.toFixed(2), { className: "total" }), word => shaded(word.gain.toFixed(2), word.gain / 4)),
+    row("weight in training", "", word => shaded(word.mean(1).toFixed(2), word.mean(1) - 1)),
+    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, "", word => shaded(word.mean(3 + i).toFixed(2), word.mean(3 + i)))),
   ];
   return scrolling(element("table", rows, { className: "tokens" }));
 }
@@ -63,18 +79,23 @@ function tokenTable(context, tokens, place) {
 function explanationParts(set, index) {
   const [, context] = set.cases[index], explanation = explanationOf(set, index);
   if (!explanation) return [];
-  const title = element("p", "What hlstm makes of each token of the endings:", { className: "aside" });
-  return [title, ...explanation.map((tokens, place) => tokenTable(context, tokens, place))];
+  const key = element("p", [
+    "How hlstm scores each ending. A word's gain is how much the story raises its log-probability, in nats, and the gains add up to the pmi score. Key: ",
+    shaded("the story makes it likelier", 0.8, "span"), " ", shaded("less likely", -0.8, "span"),
+    ". Deeper shades are stronger. A weight is shaded by its distance from 1. Neither it nor attention is part of the sum.",
+  ], { className: "aside key" });
+  return [key, ...explanation.map((tokens, place) => wordTable(context, tokens, place))];
 }
 
 function caseElement(set, index) {
   const [id, context, endings] = set.cases[index];
   const mark = place => (set.answers ? (isRight(set, index, place + 1) ? "Right: " : "Wrong: ") : "");
   const written = set.generated.filter(([, texts]) => index < texts.length);
+  const text = words => element("span", words, { className: "text" });
   const link = `#${new URLSearchParams({ at: "browser", set: set.name, case: id })}`;
   return element("details", [
-    element("summary", [context.join(" "), element("small")]),
-    element("ol", endings.map((ending, place) => element("li", [element("b", mark(place)), ending]))),
+    element("summary", [text(context.join(" ")), element("span", [], { className: "matched aside" }), element("small")]),
+    element("ol", endings.map((ending, place) => element("li", [element("b", mark(place)), text(ending)]))),
     scoreTable(set, index),
     ...explanationParts(set, index),
     element("ul", written.map(([name, texts]) => element("li", `${name} writes: ${texts[index]}`))),

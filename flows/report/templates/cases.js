@@ -10,6 +10,10 @@ const FILTERS = [
     name: "only", text: "where it is right and the other wrong", needsAnswers: true, needsOther: true,
     test: (own, other, right) => right(own) && !right(other),
   },
+  {
+    name: "other-only", text: "where it is wrong and the other right", needsAnswers: true, needsOther: true,
+    test: (own, other, right) => !right(own) && right(other),
+  },
   { name: "none", text: "where every system is wrong", needsAnswers: true, test: (_, __, right, all) => !all().some(right) },
 ];
 const ORDERS = [
@@ -21,17 +25,36 @@ const ORDERS = [
 const shownCounts = new Map(), caseElements = new Map();
 let listKey;
 
+const WORD = /[\p{L}\p{M}\p{N}]+/gu;
+
 // Between spaces, so that only whole words match.
 function wordsOf(text) {
-  return ` ${(text.normalize("NFKC").toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).join(" ")} `;
+  return ` ${(text.normalize("NFKC").toLowerCase().match(WORD) ?? []).join(" ")} `;
+}
+
+const termsOf = query => (query.match(/"[^"]+"|\S+/g) ?? []).map(wordsOf).filter(term => term.trim());
+
+// The text's nodes, with the words and phrases of the search marked.
+function marked(text) {
+  const terms = termsOf(state.search ?? "").map(term => term.trim().split(" "));
+  const words = [...text.matchAll(WORD)], plain = words.map(([word]) => wordsOf(word).trim()), nodes = [];
+  let done = 0;
+  words.forEach(({ index }, place) => {
+    const term = index >= done && terms.find(each => each.every((word, offset) => plain[place + offset] === word));
+    if (!term) return;
+    const last = words[place + term.length - 1], end = last.index + last[0].length;
+    nodes.push(text.slice(done, index), element("mark", text.slice(index, end)));
+    done = end;
+  });
+  return [...nodes, text.slice(done)];
 }
 
 // Each word or "quoted phrase" must occur. A case whose id is just the query is the only match.
 function searched(set, indices, query) {
   const withId = indices.filter(index => set.cases[index][0].toLowerCase() === query.toLowerCase());
   if (!query || withId.length) return query ? withId : indices;
-  const terms = query.match(/"[^"]+"|\S+/g).map(wordsOf).filter(term => term.trim());
-  set.words ??= set.cases.map(parts => wordsOf(parts.flat().join(" ")));
+  const terms = termsOf(query);
+  set.words ??= set.cases.map(([, ...texts]) => wordsOf(texts.flat().join(" ")));
   return terms.length ? indices.filter(index => terms.every(term => set.words[index].includes(term))) : [];
 }
 
@@ -61,7 +84,7 @@ function showControls({ set, lists, list, system, others, other, filters, filter
   offerNames(byId("set"), data.sets, set);
   offer(byId("list"), lists.map(({ name }) => [name, name || "the whole set"]), list.name);
   offerNames(byId("system"), set.systems, system);
-  offerNames(byId("other"), filter.needsOther ? others : [], other);
+  offerNames(byId("other"), others, other);
   offer(byId("filter"), filters.map(({ name, text }) => [name, text]), filter.name);
   offer(byId("sort"), orders.map(({ name, text }) => [name, text]), order.name);
   if (byId("search").value !== (state.search ?? "")) byId("search").value = state.search ?? "";
@@ -74,6 +97,10 @@ function shownCase({ set, system, other, filter }, index) {
   if (!caseElements.has(key)) caseElements.set(key, caseElement(set, index));
   const details = caseElements.get(key), outlined = [system, filter.needsOther && other].filter(Boolean);
   details.querySelector("summary small").textContent = caseOutline(set, index, outlined);
+  for (const text of details.querySelectorAll(".text")) text.replaceChildren(...marked(text.textContent));
+  // A match in an ending would be hidden in a closed case.
+  const hidden = [...details.querySelectorAll("li .text")].filter(text => text.querySelector("mark"));
+  details.querySelector("summary .matched").replaceChildren(...hidden.flatMap(text => [" … ", ...marked(text.textContent)]));
   details.open ||= Boolean(state.case);
   return details;
 }
@@ -88,9 +115,13 @@ function showCases() {
   byId("more").hidden = matches.length <= count;
 }
 
-for (const id of ["set", "list", "system", "filter", "other", "sort"]) {
+for (const id of ["set", "list", "system", "filter", "sort"]) {
   byId(id).onchange = () => choose({ at: "browser", case: "", [id]: byId(id).value });
 }
+// To name another system is to ask how the two differ.
+byId("other").onchange = () => choose({
+  at: "browser", case: "", other: byId("other").value, filter: chosenList().filter.needsOther ? state.filter : "disagree",
+});
 // One spell of typing is one step for Back.
 let isTyping = false;
 byId("search").oninput = () => {

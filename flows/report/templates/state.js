@@ -61,6 +61,14 @@ function followAddress() {
       heading.scrollIntoView();
     };
   }
+  // The browser ignores a link to the address that it has, so the page follows its own links.
+  addEventListener("click", event => {
+    const link = event.target.closest('a[href^="#"][href*="="]');
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    history.pushState(null, "", link.getAttribute("href"));
+    readAddress();
+  });
   addEventListener("popstate", readAddress);
   readAddress();
 }

@@ -1,0 +1,41 @@
+"""Prints the README's table of accuracies from the `metrics.json` files in docs/metrics."""
+
+import json
+
+from common.versions import ROOT
+from flows.report.findings import with_interval
+from flows.report.formats import as_markdown
+from flows.report.tables import Row
+
+# Each row's kind, system, rule and published figure.
+ROWS = [
+    ("trained from scratch", "hlstm", "pmi", "75.3, or 66.0 without pretraining"),
+    ("", "hlstm", "mean", "the same: this is the paper's rule"),
+    ("pretrained elsewhere", "sentence-lm", "score", "about 73"),
+    ("", "entailment", "consistency", ""),
+    ("", "entailment-large", "consistency", ""),
+    ("supervised: saw cloze labels", "uw", "score", "75.2"),
+    ("", "srinivasan", "score", "76.5"),
+    ("", "entailment-tuned", "score", ""),
+]
+
+
+def _row(kind: str, system: str, rule: str, published: str) -> Row:
+    metrics = json.loads((ROOT / f"docs/metrics/{system}.json").read_text())
+    (metric,) = (each for each in metrics if (each["rule"], each["split"]) == (rule, "test"))
+    return {
+        "kind": kind,
+        "system": system,
+        "rule": rule,
+        "here": with_interval(metric),
+        "given another case's story": f"{100 * metric['swapped_accuracy']:.1f}",
+        "published": published,
+    }
+
+
+def headline_table() -> str:
+    return as_markdown([_row(*row) for row in ROWS])
+
+
+if __name__ == "__main__":
+    print(headline_table())

@@ -1,0 +1,115 @@
+"""`storycloze runs`: each run's settings and the figures that may choose among runs, which no test figure is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from flows.config.load import nearest
+from flows.config.systems import MAIN
+from flows.graph.stage import role_of
+from flows.report.provenance import as_typed
+from flows.report.tables import Row, as_text
+from flows.store.artifact import MANIFEST, read_manifest
+from flows.store.gc import archived_path
+from flows.store.runs import RunRecord
+from model.evaluation.results import METRICS_FILE, Metric
+
+# By each figure that runs can be sorted by, whether the highest is the best.
+FIGURES = {"perplexity": False, "bits_per_byte": False, "validation_accuracy": True}
+RunSummary = dict[str, Any]
+
+
+def run_row(run: RunRecord) -> Row:
+    return {
+        "name": run.label,
+        "id": run.short_id,
+        "started": run.started.astimezone().isoformat(timespec="seconds"),
+        "state": run.state,
+        "command": run.command_line,
+    }
+
+
+class RunResults:
+    """A run's manifests and metrics, which are archived even after `gc`."""
+
+    def __init__(self, store: str, run: RunRecord) -> None:
+        self.store, self.run = store, run
+        self.recipes = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
+        self.metrics = {
+            (metric["system"], metric["rule"], metric["split"]): metric
+            for _, url in self._find(METRICS_FILE)
+            for metric in files.read_json(url)
+        }
+
+    def _find(self, name: str) -> Iterator[tuple[str, str]]:
+        for stage in self.run.artifacts:
+            folder = self.run.folder(self.store, stage)
+            places = f"{folder}/{name}", archived_path(self.store, stage, folder, name)
+            if url := next(filter(files.exists, places), None):
+                yield stage, url
+
+    def figures(self) -> dict[str, Any]:
+        """Returns the figures of the main model, or else of the run's first other network and system."""
+        trained = [stage for stage, manifest in self.recipes.items() if "perplexity" in manifest.counts]
+        network = min(trained, key=lambda stage: (role_of(stage) != "finetune", "-" in stage), default=None)
+        counts = self.recipes[network].counts if network else {}
+        headlines = [each for each in self.metrics.values() if each["headline"] and each["split"] == "validation"]
+        metric: Metric = min(headlines, key=lambda each: (each["system"] != MAIN, each["supervised"]), default={})
+        return {
+            "perplexity": counts.get("perplexity"),
+            "bits_per_byte": counts.get("bits_per_byte"),
+            "perplexity_of": network,
+            "validation_accuracy": metric.get("accuracy"),
+            "validation_accuracy_of": metric.get("system"),
+        }
+
+
+def summarise_runs(store: str, runs: list[RunRecord]) -> list[RunSummary]:
+    """Returns what `runs --json` prints. Each run's `settings` are those that differ among these runs."""
+    changed = sorted({key for run in runs for key in run.changed})
+    values = [{"preset": run.preset, "data": run.data} | _values_of(run, changed) for run in runs]
+    differing = [key for key in ("preset", "data", *changed) if len({repr(own[key]) for own in values}) > 1]
+    return [
+        run_row(run) | {"settings": {key: own[key] for key in differing}} | RunResults(store, run).figures()
+        for run, own in zip(runs, values, strict=True)
+    ]
+
+
+def _values_of(run: RunRecord, keys: list[str]) -> dict[str, Any]:
+    settings = run.settings()
+    return {key: settings.get(key) for key in keys}
+
+
+def sorted_runs(runs: list[RunSummary], key: str) -> list[RunSummary]:
+    """Sorts by a figure with the best first, or by a column or a setting. Runs with no value come last."""
+    known = [*FIGURES, "name", "started", "state", *(runs[0]["settings"] if runs else ())]
+    if (name := key if key in known else key.replace("-", "_").replace(" ", "_")) not in known:
+        hint = "The test set never ranks runs." if "test" in key else f"Did you mean {nearest(name, known)}?"
+        raise InputError(f"--sort {key}: choose from {', '.join(known)}. {hint}")
+    values = [(run["settings"] | run)[name] for run in runs]
+    present = sorted((i for i, value in enumerate(values) if value is not None), key=lambda i: _sortable(values[i]))
+    order = [*(reversed(present) if FIGURES.get(name) else present), *(i for i, v in enumerate(values) if v is None)]
+    return [runs[i] for i in order]
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, str(value))
+
+
+def run_table(runs: list[RunSummary], with_commands: bool = True) -> str:
+    def figure(run: RunSummary, name: str, spec: str, usual: str) -> str:
+        source = run[f"{name}_of"]
+        return "" if run[name] is None else format(run[name], spec) + f" ({source})" * (source != usual)
+
+    rows = [
+        {name: run[name] for name in ("name", "id", "started", "state")}
+        | {key: "" if value is None else as_typed(value) for key, value in run["settings"].items()}
+        | {
+            "held-out perplexity": figure(run, "perplexity", ".1f", "finetune"),
+            "validation accuracy": figure(run, "validation_accuracy", ".1%", MAIN),
+        }
+        | ({"command": run["command"]} if with_commands else {})
+        for run in runs
+    ]
+    return as_text(rows)

@@ -1,0 +1,58 @@
+"""The `sentences` stage: the sentences of the documents that are no duplicates, each with its place."""
+
+import math
+from functools import partial
+
+import pyarrow as pa
+
+from common.events import note
+from common.job import Counts, Job
+from common.tables import source_of, write_table
+from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
+from pipelines.funnel import Funnel, what_was_written
+from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
+from pipelines.pairs.provenance import ProvenanceWriter, write_documents
+from pipelines.settings import PairsSettings
+
+SENTENCES = pa.schema(
+    {
+        "text": pa.string(),
+        "source": pa.string(),
+        "doc_id": pa.string(),
+        # Sentences of one passage were consecutive. Both count from 0 within the document.
+        "passage": pa.int32(),
+        "position": pa.int32(),
+    }
+)
+
+
+def write_sentences(job: Job) -> Counts:
+    items, originals, heldout_ends = deduplicate_segments(job, job.section("pairs", PairsSettings))
+    write = partial(_write_shard, job.output, job.work, heldout_ends)
+    counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
+    write_documents(job, [item.name for item in items], originals)
+    note(what_was_written(counts))
+    return counts
+
+
+def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: WorkItem) -> WorkResult:
+    funnel, provenance = Funnel(), ProvenanceWriter()
+    rows: dict[str, list[tuple[object, ...]]] = {split: [] for split in SPLIT_OF.values()}
+    for segment, status in documents_of(work, item):
+        sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
+        if status in REASON_OF:
+            funnel.dropped["documents"][REASON_OF[status]] += 1
+            funnel.dropped["sentences"][REASON_OF[status]] += len(sentences)
+            provenance.add(segment, reason=REASON_OF[status])
+            continue
+        funnel.kept.update(documents=1, sentences=len(sentences))
+        provenance.add(segment, SPLIT_OF[status])
+        end = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
+        for position, (passage, text) in enumerate(sentences):
+            split = SPLIT_OF[status] if position < end else "heldout"
+            rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
+    written = [provenance.write(work, item.name)]
+    for split in filter(rows.get, rows):
+        written.append(f"{output}/{split}/{item.name}.parquet")
+        write_table(written[-1], [pa.table(list(zip(*rows[split], strict=True)), schema=SENTENCES)], SENTENCES)
+    return WorkResult(written, funnel.counts())
