@@ -1,8 +1,9 @@
-"""What a researcher would otherwise run on a dump: `python -m benchmarks.peers SIDE DUMP OUT`."""
+"""What a researcher would otherwise run on a dump or on books: `python -m benchmarks.peers SIDE INPUT OUT`."""
 
 import bz2
 import html
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,18 +17,22 @@ def decompression(dump: str) -> Iterator[str]:
     yield from ()
 
 
-def usual_recipe(dump: str) -> Iterator[str]:
-    """WikiExtractor's command, spared its pass over the template definitions, then spaCy's sentencizer."""
+def _sentencized(paragraphs: Iterator[str]) -> Iterator[str]:
     import spacy
 
     nlp = spacy.blank("en")
     nlp.add_pipe("sentencizer")
+    return (sentence.text for document in nlp.pipe(paragraphs) for sentence in document.sents)
+
+
+def usual_recipe(dump: str) -> Iterator[str]:
+    """WikiExtractor's command, spared its pass over the template definitions, then spaCy's sentencizer."""
     options = ["--json", "--quiet", "--no-templates", "--processes", "1", "-o", "-"]
     command = [sys.executable, "-m", "wikiextractor.WikiExtractor", *options, dump]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as extractor:
         assert extractor.stdout
         paragraphs = (paragraph for line in extractor.stdout for paragraph in json.loads(line)["text"].splitlines())
-        yield from (sentence.text for document in nlp.pipe(paragraphs) for sentence in document.sents)
+        yield from _sentencized(paragraphs)
 
 
 def fastest_peers(dump: str) -> Iterator[str]:
@@ -46,9 +51,28 @@ def fastest_peers(dump: str) -> Iterator[str]:
         page.clear()
 
 
-SIDES = {side.__name__: side for side in (decompression, usual_recipe, fastest_peers)}
+def _paragraphs(books: str) -> Iterator[str]:
+    """A plain reader: a blank line ends a paragraph, and nothing is cleaned."""
+    for path in sorted(Path(books).iterdir()):
+        paragraphs = re.split(r"\n\s*\n", path.read_text("utf-8-sig", "replace"))
+        yield from filter(None, (" ".join(paragraph.split()) for paragraph in paragraphs))
+
+
+def books_blingfire(books: str) -> Iterator[str]:
+    from blingfire import text_to_sentences
+
+    return (sentence for paragraph in _paragraphs(books) for sentence in text_to_sentences(paragraph).splitlines())
+
+
+def books_sentencizer(books: str) -> Iterator[str]:
+    return _sentencized(_paragraphs(books))
+
+
+SIDES = {
+    side.__name__: side for side in (decompression, usual_recipe, fastest_peers, books_blingfire, books_sentencizer)
+}
 
 if __name__ == "__main__":
-    name, dump, out = sys.argv[1:]
+    name, source, out = sys.argv[1:]
     with Path(out).open("w", encoding="utf-8") as sentences:
-        sentences.writelines(f"{sentence}\n" for sentence in SIDES[name](dump))
+        sentences.writelines(f"{sentence}\n" for sentence in SIDES[name](source))

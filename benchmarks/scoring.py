@@ -1,8 +1,12 @@
-"""Compares the speed of `entailment` with a transformers loop and with sentence-transformers' CrossEncoder."""
+"""Compares the speed of `entailment` with a transformers loop and with sentence-transformers' CrossEncoder.
+
+`benchmarks/harness.py` adds the language model's.
+"""
 
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +14,23 @@ import torch
 import transformers
 from sentence_transformers import CrossEncoder
 
+from benchmarks import harness
 from benchmarks.measuring import build, command_line, medians, record
 from common.cases import Case
 from common.tables import read_set
-from flows.api import load_system
+from flows.api import load_system, read_cases
 from flows.config.request import Request
 from model.evaluation.system import by_case
+from model.hardware import compute_dtype
 from model.pretrained.hub import HubModel
 from model.pretrained.nli import LABELS
-from model.pretrained.settings import NliSettings
+from model.pretrained.settings import LmSettings, NliSettings
 
 # CrossEncoder's own default.
 BATCH_PAIRS = 32
+# A processor that lacks bfloat16 emulates it, ten times as slowly, and nobody would run that.
+DTYPES = {torch.float32, compute_dtype(torch.device("cpu"), "auto")}
+PRECISIONS = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
 # Given cases, each ending's score.
 Side = Callable[[list[Case]], list[list[float]]]
 
@@ -69,29 +78,39 @@ def compare_speeds(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
         speeds[name] = len(cases) / (time.perf_counter() - began)
     ratios = {
         f"fastest_peer_{precision}": speeds["ours"] / max(speeds[name] for name in sides if name.endswith(precision))
-        for precision in ("float32", "bfloat16")
+        for precision in PRECISIONS
     }
     same = {name: float((chosen == choices["transformers_float32"]).mean()) for name, chosen in choices.items()}
     return {"cases_per_second": speeds, "same_choices": same, "ratios": ratios}
 
 
+def race_inference(model: str, cases: list[Case], runs: int) -> dict[str, Any]:
+    folder = str(HubModel("nli", model).folder())
+    sides = {"ours": ours(folder)}
+    for precision, dtype in PRECISIONS.items():
+        sides[f"transformers_{precision}"] = transformers_loop(folder, dtype)
+        sides[f"cross_encoder_{precision}"] = cross_encoder(folder, dtype)
+    compare_speeds(sides, cases[:2])  # Weights are read from disk when they are first used.
+    return medians([compare_speeds(sides, cases) for _ in range(runs)]) | {"model": model, "cases": len(cases)}
+
+
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--model", default=NliSettings().model, help="as nli.model")
-    parser.add_argument("--cases", type=int, default=256, help="how many of the validation set's to score")
+    parser.add_argument("--lm", default=LmSettings().model, help="as lm.model")
+    parser.add_argument("--cases", type=int, default=128, help="of the validation set; a quarter as many of HellaSwag")
+    parser.add_argument("--hellaswag", type=Path, help="its file; default: any under DATA/..")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as store:
         cloze = build(Request(stages=["cloze"], data=arguments.data, store=store))["cloze"]
-        cases = read_set(cloze, "validation")[: arguments.cases]
-    folder = str(HubModel("nli", arguments.model).folder())
-    sides = {"ours": ours(folder)}
-    for precision, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16)):
-        sides[f"transformers_{precision}"] = transformers_loop(folder, dtype)
-        sides[f"cross_encoder_{precision}"] = cross_encoder(folder, dtype)
-    compare_speeds(sides, cases[:BATCH_PAIRS])  # Weights are read from disk when they are first used.
-    figures = medians([compare_speeds(sides, cases) for _ in range(arguments.runs)])
-    libraries = ["torch", "transformers", "sentence-transformers"]
-    record(arguments.out, libraries, {**figures, "model": arguments.model, "cases": len(cases)})
+        cases = read_set(cloze, "validation")
+    figures = race_inference(arguments.model, cases[: arguments.cases], arguments.runs)
+    by_set = {"story_cloze": harness.race(arguments.lm, cases, arguments.cases, arguments.runs)}
+    if hellaswag := arguments.hellaswag or next(Path(arguments.data).parent.rglob("hellaswag*.jsonl"), None):
+        by_set["hellaswag"] = harness.race(arguments.lm, read_cases(hellaswag), arguments.cases // 4, arguments.runs)
+    figures["ratios"]["harness"] = min(found["ratio"] for found in by_set.values())
+    libraries = ["torch", "transformers", "sentence-transformers", "lm-eval"]
+    record(arguments.out, libraries, figures | {"language_model": {"model": arguments.lm, **by_set}})
 
 
 if __name__ == "__main__":

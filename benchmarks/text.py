@@ -142,6 +142,23 @@ def race(bench: Bench, dump: Path, single_stream: Path, megabytes: float, beside
     return {**sides, "ratios": ratios}
 
 
+def race_books(bench: Bench, beside: Path | None) -> dict[str, Any]:
+    """Each side once on the real books. The ratio is to the faster peer."""
+    books, tiny = Path(bench.data, "books"), Path(SAMPLE, "books")
+
+    def ours(folder: Path, checkout: Path = ROOT) -> Cost:
+        return bench.stages(["segment-books"], f"data.books={folder}", checkout=checkout)["segment-books"]
+
+    measures: dict[str, Callable[[Path], Cost]] = {"storycloze": ours}
+    measures |= {name: partial(bench.peer, f"books_{name}") for name in ("blingfire", "sentencizer")}
+    if beside:
+        measures["beside"] = partial(ours, checkout=beside)
+    megabytes = sum(path.stat().st_size for path in books.iterdir()) / 1e6
+    sides = {name: side(measure, books, tiny, megabytes) for name, measure in measures.items()}
+    ratios = {name: found["cpu_seconds"] / sides["storycloze"]["cpu_seconds"] for name, found in sides.items()}
+    return {**sides, "ratios": ratios, "ratio": min(ratios["blingfire"], ratios["sentencizer"])}
+
+
 def growth(small: Cost, large: Cost) -> dict[str, float]:
     """With start-up, which at these sizes cannot be subtracted exactly enough to divide by what is left."""
     return {
@@ -198,10 +215,12 @@ def main() -> None:
         figures = {
             "xml_megabytes": megabytes,
             **medians([race(bench, dump, single_stream, megabytes, arguments.beside) for _ in range(arguments.runs)]),
+            "books": medians([race_books(bench, arguments.beside) for _ in range(arguments.runs)]),
             "ten_times_the_input": scaling(bench, max(1, copies // 4)),
             "quality": cleanliness(bench, gold, arguments.sheet),
         }
-    record(arguments.out, ["apache-beam", "spacy", "pyarrow", "wikiextractor", "blingfire"], figures)
+    figures["ratios"]["books"] = figures["books"].pop("ratio")
+    record(arguments.out, ["apache-beam", "spacy", "pyarrow", "indexed-bzip2", "wikiextractor", "blingfire"], figures)
 
 
 if __name__ == "__main__":

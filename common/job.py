@@ -15,6 +15,8 @@ CHECKSUMS = f"{WORK}/checksums"
 # The training curves, the best held-out weights and the last checkpoint. They depend on how training was monitored,
 # so they are kept beside an artifact's outputs but are no part of its digest.
 AUXILIARY_FOLDERS = LOGS, BEST, RESUME = "logs", "best", "resume"
+# An evaluation's input: the same system's evaluation on other sets, if the store has one. It is in no key.
+EARLIER = "earlier"
 # Outputs that hold the names of the user's files. Later stages' keys leave them out, so a new name retrains nothing.
 PROVENANCE_FILES = FILE_NAMES, DOCUMENTS = "files.json", "documents.parquet"
 

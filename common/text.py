@@ -10,13 +10,13 @@ _PLAIN = {
     "―": "—",
 }
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FANCY = re.compile(f"[{''.join(_PLAIN)}]")
 
 
 def normalize_text(text: str) -> str:
     """Returns the text on one line, with straight quotes, single spaces and no invisible characters."""
     if not text.isascii():
-        text = _FANCY.sub(lambda match: _PLAIN[match[0]], text)
+        for fancy in filter(text.__contains__, _PLAIN):
+            text = text.replace(fancy, _PLAIN[fancy])
     if "  " in text or not text.isprintable():
         return " ".join(text.replace("\x00", "").split())
     return text.strip()

@@ -21,8 +21,10 @@ COPY constraints.txt pyproject.toml /opt/storycloze/
 COPY common/extras.py /opt/storycloze/common/
 RUN python3 -m venv /opt/venv \
  && python /opt/storycloze/common/extras.py train-image > /opt/requirements.txt \
- && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt \
-    ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"}
+ && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt uv \
+ && env ${PIP_CERT:+SSL_CERT_FILE="$PIP_CERT"} uv pip install --quiet --no-cache --compile-bytecode --python /opt/venv \
+    --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt \
+    ${PIP_FIND_LINKS:+--find-links "$PIP_FIND_LINKS"} ${TORCH_INDEX:+--index "$TORCH_INDEX" --index-strategy unsafe-best-match}
 
 # The code comes last, so that an edit installs nothing again.
 COPY common /opt/storycloze/common

@@ -16,7 +16,10 @@ COPY constraints.txt pyproject.toml /opt/storycloze/
 COPY common/extras.py /opt/storycloze/common/
 RUN python3 -m venv /opt/venv \
  && python /opt/storycloze/common/extras.py worker-image > /opt/requirements.txt \
- && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt
+ && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt uv \
+ && env ${PIP_CERT:+SSL_CERT_FILE="$PIP_CERT"} uv pip install --quiet --no-cache --compile-bytecode --python /opt/venv \
+    --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt \
+    ${PIP_FIND_LINKS:+--find-links "$PIP_FIND_LINKS"}
 
 # The launcher's own spaCy models, which are not on PyPI. `make worker-image` puts them there.
 COPY build/spacy-models /opt/spacy-models

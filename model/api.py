@@ -79,13 +79,13 @@ class StoryModel:
         )
         checked = [Case("", _story(story), _texts(endings)) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
-        found = zip(checked, self.score_cases(checked), strict=True)
+        found = zip(checked, self.score_cases(checked, rule), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
 
-    def score_cases(self, cases: list[Case]) -> list[CaseScores]:
-        """Scores cases under every rule. This is not public."""
+    def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
+        """Scores cases under every rule, or at least under the one given. This is not public."""
         chunks = (cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES))
-        scores = [by_rule for chunk in chunks for by_rule in self._scorer.score(chunk)]
+        scores = [by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)]
         self._scored += len(cases)
         self._truncated += self._scorer.count_truncated(cases)
         return scores

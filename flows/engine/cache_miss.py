@@ -9,6 +9,7 @@ from typing import NamedTuple
 from common import files, migrations
 from common.job import RESUME, WORK
 from common.redaction import redact
+from flows.engine.data_files import changed_data_files
 from flows.graph.stage import Stage, StageKind
 from flows.graph.text import FINGERPRINTS
 from flows.store.artifact import MANIFEST, Artifact
@@ -57,6 +58,19 @@ def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | 
         return replace(whole, settings=settings, data={name: whole.data.get(name, []) for name in sets}).key
 
     return next((old for old in store.history("cloze") if key_of_file(old.manifest) == key_of_file(recipe)), None)
+
+
+def evaluation_on_other_sets(store: Store, stage: Stage, recipe: Recipe) -> Artifact | None:
+    """Returns the newest intact evaluation whose recipe differs in the sets alone."""
+
+    def key_without_sets(whole: Recipe) -> str:
+        return replace(whole, inputs=whole.inputs | {"cloze": None}).key
+
+    for old in _newest_first(store, stage):
+        is_same_system = key_without_sets(old.manifest) == key_without_sets(recipe) and old.manifest.key != recipe.key
+        if is_same_system and not store.integrity_error(old) and not changed_data_files(old, stage, store):
+            return old
+    return None
 
 
 def _adoption_offer(stage: Stage, recipe: Recipe, adoptable: Adoptable) -> str:

@@ -154,10 +154,10 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     again = ", and again with other stories" if swap else ""
     log(f"Scoring {len(cases):,} cases with {name}{again}.")
     model = StoryModel.from_config(config)
-    found = SetScores(model.score_cases(cases), [])
+    found = SetScores(model.score_cases(cases, wanted_rule or ""), [])
     remarks = [model.note] if model.note else []
     if swap:
-        found = found._replace(with_another_story=model.score_cases(swap_contexts(cases)))
+        found = found._replace(with_another_story=model.score_cases(swap_contexts(cases), wanted_rule or ""))
     if config.system.supervised:
         remarks += _use_cross_validation(config, cases, found)
     rules = found.with_its_story[0]

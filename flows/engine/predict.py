@@ -45,8 +45,9 @@ class Choices:
     def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
         # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+        wanted = self.rule
         for cases in self._source.batches():
-            for case, by_rule in zip(cases, self._model.score_cases(cases), strict=True):
+            for case, by_rule in zip(cases, self._model.score_cases(cases, wanted), strict=True):
                 self.rule = resolve_rule(self.rule, by_rule)
                 scores = scores_under(self.rule, case, by_rule)
                 self._ties += is_tie(case, scores)

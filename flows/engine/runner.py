@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 
 from common import files
 from common.errors import DryRun, InputError, StageError, TransientError, auth_error, is_auth_error, is_retryable
-from common.job import FILE_NAMES, PROVENANCE_FILES, Counts, Job
+from common.job import EARLIER, FILE_NAMES, PROVENANCE_FILES, Counts, Job
 from common.parallel import for_each
 from common.redaction import redact, redacted
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import machine_count
+from flows.engine.cache_miss import evaluation_on_other_sets
 from flows.engine.data_files import changed_data_files, data_digests, keep_data_files
 from flows.engine.jobs import Event, JobProcess, Listener, ignore_event, preload_libraries, start_worker, stream_events
 from flows.engine.plan import Artifacts, Plan, cached
@@ -177,6 +178,9 @@ class Runner:
     def _run_stage(self, stage: Stage, inputs: InputSnapshot, folder: str, listen: Listener) -> Artifact:
         began, recipe = time.monotonic(), inputs.recipe
         job = self.plan.job(stage, self.artifacts, folder)
+        may_reuse = stage.role == "evaluate" and stage.name not in self.plan.request.force
+        if may_reuse and (earlier := evaluation_on_other_sets(self.store, stage, recipe)):
+            job = replace(job, inputs=job.inputs | {EARLIER: earlier.url})
         adopted = files.read_json(url) if files.exists(url := f"{folder}/{ADOPTED}") else []
         if stage.trains:
             files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())

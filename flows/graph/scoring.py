@@ -19,7 +19,7 @@ MODEL_CHECKS = {
     "encoder": "model.pretrained.encoder.check",
 }
 USER_CODE = ("scorer.py", "modules/*.py")
-EVALUATION_OUTPUTS = ("predictions.parquet", "metrics.json", "details.json", *USER_CODE, "work/scores/*")
+EVALUATION_OUTPUTS = ("predictions.parquet", "metrics.json", "details.json", "sets/*.json", *USER_CODE, "work/scores/*")
 LEARNED = ("learned.json", "learned.safetensors", "system.json", "cross-validation.json", "fitted-cases.json")
 FIT_OUTPUTS = (*LEARNED, "inputs/*/*", *USER_CODE, "work/scores/*")
 

@@ -1,11 +1,11 @@
 """Scores sets of cases a chunk at a time, and saves each chunk, so that an interrupted stage resumes."""
 
+import hashlib
 import json
 import random
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from itertools import count
 
 from common import files
 from common.cases import Case
@@ -29,11 +29,20 @@ def _with_story_of(case: Case, donor: Case) -> Case:
     return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
 
 
+def digest_of_cases(cases: list[Case]) -> str:
+    return hashlib.sha256(json.dumps(cases).encode()).hexdigest()[:16]
+
+
+def _count_words(cases: list[Case]) -> int:
+    return sum(len(text.split()) for case in cases for text in (*case.context, *case.endings))
+
+
 class Evaluator:
-    def __init__(self, scorer: Scorer, work: str, predictions: int) -> None:
-        """A case counts as two predictions if it is also scored with a swapped story."""
+    def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
+        """`to_score` lists a case twice if it is also scored with a swapped story."""
         self._scorer, self._folder = scorer, f"{work}/scores"
-        self._progress, self._chunk_numbers = Progress(predictions, "predictions"), count()
+        # Progress is in words, so that the time left is right when sets differ in length.
+        self._progress = Progress(_count_words(to_score), "words")
         if saved := files.listing(self._folder):
             note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")
 
@@ -62,11 +71,11 @@ class Evaluator:
         for start in range(0, len(cases), CHUNK_CASES):
             chunk = cases[start : start + CHUNK_CASES]
             scores += self._score_chunk(chunk, prepare)
-            self._progress.advance(len(chunk))
+            self._progress.advance(_count_words(chunk))
         return scores
 
     def _score_chunk(self, cases: list[Case], prepare: Callable[[], None]) -> list[CaseScores]:
-        url = f"{self._folder}/{next(self._chunk_numbers):06}.json"
+        url = f"{self._folder}/{digest_of_cases(cases)}.json"
         with suppress(FileNotFoundError, ValueError):
             return files.read_json(url)
         prepare()

@@ -9,6 +9,8 @@ from common.errors import InputError
 
 RULES = ("pmi", "mean", "sum", "pmi-mean")
 HEADLINE_RULE = "pmi"
+# These need no score of an ending without its story.
+RULES_WITHOUT_BASELINE = ("mean", "sum", *HARNESS_RULES)
 
 
 class Likelihood(NamedTuple):

@@ -25,7 +25,8 @@ class Scorer:
     def __init__(self, config: SystemConfig) -> None:
         self._spec = config.system
         self._file = config.user_files.get(file_of(without_folder(self._spec.scorer)))
-        self._rules: list[str] = []
+        # By the rule that was asked for, those that the system gave.
+        self._rules: dict[str, list[str]] = {}
         remember_secrets(self._spec.options)
         kind = _scorer_class(self._spec, config.user_files)
         with self.explain_user_errors():
@@ -50,14 +51,17 @@ class Scorer:
         with self.explain_user_errors(cases):
             self.system.fit(list(map(self._reordered, cases, orders)), shown_answers)
 
-    def score(self, cases: list[Case]) -> list[CaseScores]:
-        """Returns each case's scores, in the order of its endings."""
+    def score(self, cases: list[Case], wanted: str = "") -> list[CaseScores]:
+        """Returns each case's scores, in the order of its endings. If one rule is wanted, others may be missing."""
         orders = list(map(self._order, cases))
         with self.explain_user_errors(cases):
-            returned = self.system.score(list(map(self._reordered, cases, orders)))
-        by_rule = self._checked(returned, cases)
+            returned = self.system.score_for(wanted, list(map(self._reordered, cases, orders)))
+        by_rule = self._checked(returned, cases, wanted)
         return [
-            {rule: [score for _, score in sorted(zip(order, by_rule[rule][i], strict=True))] for rule in self._rules}
+            {
+                rule: [score for _, score in sorted(zip(order, by_rule[rule][i], strict=True))]
+                for rule in self._rules[wanted]
+            }
             for i, order in enumerate(orders)
         ]
 
@@ -80,14 +84,11 @@ class Scorer:
         reordered = case._replace(endings=[case.endings[place] for place in order])
         return reordered if self._sees_parts else reordered.joined()
 
-    def _checked(self, scores: Any, cases: list[Case]) -> dict[str, list[list[float]]]:
+    def _checked(self, scores: Any, cases: list[Case], wanted: str) -> dict[str, list[list[float]]]:
         if not isinstance(scores, Mapping) or not scores or not all(isinstance(rule, str) for rule in scores):
             raise self._bad_scores(f"returned {scores!r:.60}")
-        self._rules = self._rules or list(scores)
-        if set(scores) != set(self._rules):
-            raise self._bad_scores(
-                f"gave the rules {self._rules} and then {list(scores)}, but must always give the same"
-            )
+        if set(scores) != set(rules := self._rules.setdefault(wanted, list(scores))):
+            raise self._bad_scores(f"gave the rules {rules} and then {list(scores)}, but must always give the same")
         checked = {}
         for rule, rows in scores.items():
             if not hasattr(rows, "__len__") or len(rows) != len(cases):

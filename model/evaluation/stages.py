@@ -1,21 +1,29 @@
 """The `fit` and `evaluate` stages of any system. A set's answers are read only to fit on it, or after every choice."""
 
 import json
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from common import files
 from common.cases import Case
 from common.events import note
-from common.job import Counts, Job
+from common.job import EARLIER, Counts, Job
 from common.tables import TEXTS, main_set, read_answers, read_cases, read_set, set_names
 from model.data.chains import sample_chains, sources_in
 from model.evaluation.cross_validation import read_cross_validation, save_cross_validation
-from model.evaluation.evaluator import FOLDS, Evaluator
+from model.evaluation.evaluator import FOLDS, Evaluator, digest_of_cases
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.results import DETAILS_FILE, SetScores, truncation_note, write_results
 from model.evaluation.saved import restore_learner, save_code, save_learner
 from model.evaluation.scorers import Scorer
 from model.settings import ComputeSettings
+
+
+class _ScoredSet(NamedTuple):
+    scores: SetScores
+    details: dict[str, Any]
+    explained: list[Any]
+    truncated: int
 
 
 def fit(job: Job, system: dict[str, Any]) -> Counts:
@@ -30,7 +38,7 @@ def fit(job: Job, system: dict[str, Any]) -> Counts:
             scorer.system.fit_text([*chain.context, chain.targets[-1][1]] for chain in chains)
     else:
         cases, answers = _labelled_cases(config)
-        scores = Evaluator(scorer, job.work, 2 * len(cases)).cross_validate(cases, answers)
+        scores = Evaluator(scorer, job.work, 2 * cases).cross_validate(cases, answers)
         save_cross_validation(job.output, cases, scores)
         scorer.fit(cases, answers)
     with scorer.explain_user_errors():
@@ -54,19 +62,12 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
     scorer = _scorer(config)
     if spec.fitted_on:
         restore_learner(job.inputs["fit"], scorer.system)
-    predictions = sum(len(sets[name]) for name in (*sets, *swapped) if name != spec.fitted_on)
-    evaluator, scores = Evaluator(scorer, job.work, predictions), {}
-    for name, cases in sets.items():
-        if name == spec.fitted_on:
-            real, with_another_story = read_cross_validation(job.inputs["fit"])
-            scores[name] = SetScores(real, with_another_story if name in swapped else [])
-        else:
-            scores[name] = evaluator.score(cases, swap=name in swapped)
-
-    details = scorer.details(sets[main]) if main in sets else {}
-    details["explained_sets"] = {name: scorer.system.explanations(cases) for name, cases in sets.items()}
+    results = _score_sets(job, spec, scorer, sets, swapped, main)
+    details = dict(results[main].details) if main in sets else {}
+    details["explained_sets"] = {name: found.explained for name, found in results.items()}
     files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
-    truncated = {name: scorer.count_truncated(cases) for name, cases in sets.items()}
+    scores = {name: SetScores(*found.scores) for name, found in results.items()}
+    truncated = {name: found.truncated for name, found in results.items()}
     write_results(job.output, cloze, spec, scores, truncated, bool(scorer.system.contaminated))
     save_code(job.output, config)
 
@@ -77,10 +78,42 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
     return {"cases": sizes, "skipped": skipped, "note": "; ".join(filter(None, [str(scorer.system.note), *notes]))}
 
 
+def _score_sets(
+    job: Job, spec: SystemSpec, scorer: Scorer, sets: dict[str, list[Case]], swapped: set[str], main: str
+) -> dict[str, _ScoredSet]:
+    """Scores the sets that the system's earlier evaluation has not, and stores them all for its next."""
+    # The name holds all that a set's results depend on, beside the system.
+    names = {
+        name: f"sets/{digest_of_cases(cases)}{'-swapped' * (name in swapped)}{'-main' * (name == main)}.json"
+        for name, cases in sets.items()
+    }
+    results = {}
+    for name in sets.keys() - {spec.fitted_on} if EARLIER in job.inputs else ():
+        with suppress(FileNotFoundError):
+            results[name] = _ScoredSet(*files.read_json(f"{job.inputs[EARLIER]}/{names[name]}"))
+    if results:
+        note(f"keeping the scores of {', '.join(sorted(results))}")
+    pending = [name for name in (*sets, *swapped) if name not in results and name != spec.fitted_on]
+    evaluator = Evaluator(scorer, job.work, [case for name in pending for case in sets[name]])
+    for name, cases in sets.items():
+        if name not in results:
+            if name == spec.fitted_on:
+                real, with_another_story = read_cross_validation(job.inputs["fit"])
+                scores = SetScores(real, with_another_story if name in swapped else [])
+            else:
+                scores = evaluator.score(cases, swap=name in swapped)
+            details = scorer.details(cases) if name == main else {}
+            results[name] = _ScoredSet(
+                scores, details, scorer.system.explanations(cases), scorer.count_truncated(cases)
+            )
+        if name != spec.fitted_on:
+            files.write_bytes(f"{job.output}/{names[name]}", json.dumps(results[name]).encode())
+    return {name: results[name] for name in sets}
+
+
 def _system_config(job: Job, system: dict[str, Any]) -> SystemConfig:
-    return SystemConfig(
-        system=SystemSpec(**system), settings=job.settings, inputs=job.inputs, user_files=job.user_files
-    )
+    inputs = {name: folder for name, folder in job.inputs.items() if name != EARLIER}
+    return SystemConfig(system=SystemSpec(**system), settings=job.settings, inputs=inputs, user_files=job.user_files)
 
 
 def _scorer(config: SystemConfig) -> Scorer:

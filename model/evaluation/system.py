@@ -34,6 +34,10 @@ class System(ABC):
     @abstractmethod
     def score(self, cases: list[Case]) -> Scores: ...
 
+    def score_for(self, rule: str, cases: list[Case]) -> Scores:
+        """Scores under at least the rules that this one needs, if the system has it. This is not public."""
+        return self.score(cases)
+
     def truncates(self, case: Case) -> bool:
         """Returns whether the case is too long to be read whole. Such cases are counted in the results."""
         return False

@@ -37,8 +37,12 @@ def check(config: Config, **_: object) -> None:
 
 
 def load_lm(config: Config) -> Any:
+    model = lm_hub_model(config)
+    architecture = from_pretrained(transformers.AutoConfig, model)
+    if getattr(architecture, "activation_function", None) == "gelu_new":
+        architecture.activation_function = "gelu_pytorch_tanh"  # The same function, in one pass and not eight.
     return from_pretrained(
-        transformers.AutoModelForCausalLM, lm_hub_model(config), dtype=torch.float32, use_safetensors=True
+        transformers.AutoModelForCausalLM, model, config=architecture, dtype=torch.float32, use_safetensors=True
     )
 
 

@@ -108,7 +108,9 @@ def _untitled_opening(front: Paragraphs) -> int:
 
 
 def _is_heading(paragraph: str) -> bool:
-    if paragraph.lower() == paragraph.upper():  # No letters: a row of stars, a page number.
+    if (
+        not paragraph[:2].istitle() and paragraph.lower() == paragraph.upper()
+    ):  # No letters: a row of stars, a page number.
         return True
     if paragraph[0] in "\"'":
         return False
@@ -142,9 +144,11 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
 def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Drops each paragraph that is mostly notice, and from any other only the notice's sentences."""
     kept: Paragraphs = []
-    for paragraph in paragraphs:
-        lower = paragraph.lower()
-        if not lower.startswith(_NOTICE_PREFIXES) and not any(map(lower.__contains__, _PHRASES)):
+    in_lower_case = list(map(str.lower, paragraphs))
+    # One search of a whole book is much faster than one of each paragraph, and most have none of these.
+    phrases = list(filter("\n".join(in_lower_case).__contains__, _PHRASES))
+    for paragraph, lower in zip(paragraphs, in_lower_case, strict=True):
+        if not lower.startswith(_NOTICE_PREFIXES) and not any(map(lower.__contains__, phrases)):
             kept.append(paragraph)
             continue
         sentences = load_splitter("fast")(paragraph)

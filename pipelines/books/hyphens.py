@@ -29,8 +29,9 @@ class LineJoiner:
         return {word.strip(f"{punctuation}“”‘’—") for word in set(self._book.lower().split())}
 
     def join(self, lines: list[str]) -> str:
-        if not any(line[-1] in HYPHENS for line in lines[:-1]):
-            return " ".join(lines)
+        joined = " ".join(lines)
+        if not ("- " in joined or "‐ " in joined or f"{SOFT_HYPHEN} " in joined):
+            return joined
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:

@@ -2,7 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress, count, pairwise
+from string import ascii_letters
 from typing import NamedTuple
 
 from common.text import normalize_text
@@ -33,23 +36,44 @@ class Line(NamedTuple):
 
     @property
     def is_finished(self) -> bool:
-        return is_finished(normalize_text(self.text[-8:]).rstrip("_*"))
+        return self.text[-1] not in ascii_letters and is_finished(normalize_text(self.text[-8:]).rstrip("_*"))
 
     def runs_on_from(self, before: "Line") -> bool:
         return self.text[0].islower() and not before.is_finished
 
 
-def lines_of(text: str) -> list[Line]:
+@dataclass(frozen=True)
+class Lines:
+    """Holds a book's lines by column, and makes a `Line` only when one is asked for. Most are never looked at."""
+
+    raw: list[str]
+    texts: list[str]
+    blank_lines_before: list[int]
+    page_tops: set[int]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, index: int) -> Line:
+        text = self.texts[index]
+        return Line(text, self.raw[index].index(text[0]), self.blank_lines_before[index], index in self.page_tops)
+
+    def with_the_one_before(self, indices: Iterable[int]) -> list[tuple[Line, Line]]:
+        return [(self[index - 1], self[index]) for index in indices]
+
+
+def lines_of(text: str) -> Lines:
     """Returns the lines that are not blank."""
-    lines: list[Line] = []
+    lines = Lines([], [], [], set())
     for page in text.replace("\r\r\n", "\n").split(PAGE_BREAK):
-        blank_lines, opens_page = 0, bool(lines)
-        for raw in page.splitlines():
-            if stripped := raw.strip():
-                lines.append(Line(stripped, raw.index(stripped[0]), blank_lines, opens_page))
-                blank_lines, opens_page = 0, False
-            else:
-                blank_lines += 1
+        raw = page.splitlines()
+        stripped = list(map(str.strip, raw))
+        numbers = list(compress(count(), stripped))
+        if numbers and lines:
+            lines.page_tops.add(len(lines))
+        lines.raw.extend(compress(raw, stripped))
+        lines.texts.extend(filter(None, stripped))
+        lines.blank_lines_before.extend([number - before - 1 for before, number in pairwise([-1, *numbers])])
     return lines
 
 
@@ -67,22 +91,24 @@ def blocks_of(text: str) -> list[list[str]]:
     lines = without_page_headers(lines_of(text))
     if not lines:
         return []
-    neighbours = list(pairwise(lines))
-    sample = [pair for pair in neighbours[:: len(neighbours) // SAMPLE_LINES + 1] if not pair[1].opens_page]
+    step = (len(lines) - 1) // SAMPLE_LINES + 1
+    sample = lines.with_the_one_before(index for index in range(1, len(lines), step) if index not in lines.page_tops)
     wrapping = _wrapping(sample)
-    by_shape = wrapping is not None and _shape_marks_paragraphs(sample, wrapping)
-    blocks = [[lines[0].text]]
-    for before, line in neighbours:
-        if not wrapping:
-            is_new = (line.blank_lines_before > 0 and not line.opens_page) or not line.runs_on_from(before)
-        elif line.opens_page:
-            is_new = _looks_new(before, line, wrapping)
-        else:
-            is_new = line.blank_lines_before > wrapping.spacing or (by_shape and _looks_new(before, line, wrapping))
-        if is_new:
-            blocks.append([])
-        blocks[-1].append(line.text)
-    return blocks
+    if wrapping and not _shape_marks_paragraphs(sample, wrapping):
+        # Only blank lines and the tops of pages can part paragraphs, as in most books.
+        after_blanks = set(compress(count(), map(wrapping.spacing.__lt__, lines.blank_lines_before)))
+        tops = {index for index in lines.page_tops if index and _looks_new(lines[index - 1], lines[index], wrapping)}
+        starts = sorted(after_blanks - lines.page_tops - {0} | tops)
+    else:
+        neighbours = pairwise(map(lines.__getitem__, range(len(lines))))
+        starts = [index for index, pair in enumerate(neighbours, 1) if _starts_paragraph(*pair, wrapping)]
+    return [lines.texts[start:end] for start, end in pairwise([0, *starts, len(lines)])]
+
+
+def _starts_paragraph(before: Line, line: Line, wrapping: Wrapping | None) -> bool:
+    if not wrapping:
+        return (line.blank_lines_before > 0 and not line.opens_page) or not line.runs_on_from(before)
+    return (line.blank_lines_before > wrapping.spacing and not line.opens_page) or _looks_new(before, line, wrapping)
 
 
 def _with_next_word(before: Line, line: Line) -> int:
@@ -94,9 +120,9 @@ def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
     running_on = [(before, line) for before, line in neighbours if line.runs_on_from(before)]
     if not running_on:
         return None
-    ((spacing, count),) = Counter(line.blank_lines_before for _, line in running_on).most_common(1)
+    ((spacing, times),) = Counter(line.blank_lines_before for _, line in running_on).most_common(1)
     # However it is spaced, a wrapped book has a sentence run on in more than one line of four.
-    if count <= sum(line.blank_lines_before <= spacing for _, line in neighbours) / 4:
+    if times <= sum(line.blank_lines_before <= spacing for _, line in neighbours) / 4:
         return None
     widths = sorted(_with_next_word(*pair) for pair in running_on)
     ((margin, _),) = Counter(line.indent for _, line in running_on).most_common(1)
@@ -124,40 +150,41 @@ def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
     return is_heading or _with_next_word(before, line) < wrapping.width
 
 
-def without_page_headers(lines: list[Line]) -> list[Line]:
+def without_page_headers(lines: Lines) -> Lines:
     numbers = [index for series in _numbered_series(lines) if _counts_pages(lines, series) for index in series]
     headers = {*numbers, *_running_heads(lines, numbers)}
     if not headers:
         return lines
-    return [
-        line._replace(opens_page=True) if index - 1 in headers else line
-        for index, line in enumerate(lines)
-        if index not in headers
-    ]
+    kept = [index for index in range(len(lines)) if index not in headers]
+    tops = {place for place, index in enumerate(kept) if index - 1 in headers or index in lines.page_tops}
+    return Lines(
+        [lines.raw[i] for i in kept], [lines.texts[i] for i in kept], [lines.blank_lines_before[i] for i in kept], tops
+    )
 
 
-def _numbered_series(lines: list[Line]) -> list[list[int]]:
+def _numbered_series(lines: Lines) -> list[list[int]]:
     """Returns groups of indices of short lines that differ only in their number."""
     series = defaultdict(list)
-    for index, line in enumerate(lines):
-        if len(line.text) <= LONGEST_HEAD and _NUMBERED.fullmatch(line.text) and not line.is_finished:
-            series[_NUMBER.sub("0", line.text)].append(index)
+    for index, text in enumerate(lines.texts):
+        # The second test spares nearly every line the pattern.
+        may_be_numbered = len(text) <= LONGEST_HEAD and (text[-1].isdigit() or not text[0].isalpha() or text[0] in "Pp")
+        if may_be_numbered and _NUMBERED.fullmatch(text) and not lines[index].is_finished:
+            series[_NUMBER.sub("0", text)].append(index)
     return [places for places in series.values() if len({lines[index].text for index in places}) >= MIN_PAGES]
 
 
-def _counts_pages(lines: list[Line], series: list[int]) -> bool:
+def _counts_pages(lines: Lines, series: list[int]) -> bool:
     heads = _recurring(lines, [index + 1 for index in series])
     following = [index + 2 if index + 1 in heads else index + 1 for index in series]
     mid_sentence = sum(lines[index].text[0].islower() for index in following if index < len(lines))
     return mid_sentence > MID_SENTENCE_SHARE * len(series)
 
 
-def _running_heads(lines: list[Line], numbers: list[int]) -> set[int]:
-    tops = [index for index, line in enumerate(lines) if line.opens_page]
-    return _recurring(lines, [*tops, *(index + step for index in numbers for step in (-1, 1))])
+def _running_heads(lines: Lines, numbers: list[int]) -> set[int]:
+    return _recurring(lines, [*lines.page_tops, *(index + step for index in numbers for step in (-1, 1))])
 
 
-def _recurring(lines: list[Line], places: list[int]) -> set[int]:
+def _recurring(lines: Lines, places: list[int]) -> set[int]:
     """Returns the indices, among these, of lines whose title stands at several of them."""
     titles = {index: lines[index].text for index in places if 0 <= index < len(lines) and _may_be_title(lines[index])}
     counts = Counter(titles.values())

@@ -149,7 +149,8 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
     if width > WIDEST_LINE or all(map(str.islower, texts)):
         return False
     lines = lines_of("\n".join(texts))
-    wrapped = sum(line.runs_on_from(before) and len(before.text) > 0.8 * width for before, line in pairwise(lines))
+    neighbours = lines.with_the_one_before(range(1, len(lines)))
+    wrapped = sum(line.runs_on_from(before) and len(before.text) > 0.8 * width for before, line in neighbours)
     return wrapped > len(lines) / 4
 
 

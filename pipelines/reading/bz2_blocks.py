@@ -1,14 +1,18 @@
-"""Slices a bz2 file that is one long stream. Each block starts with a marker, at any bit, and decompresses alone."""
+"""Slices a bz2 file. Each block starts with a marker, at any bit, and decompresses alone."""
 
-import bz2
+import io
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
-from pipelines.reading.streams import CHUNK, Stream
+import indexed_bzip2
+
+from pipelines.reading.streams import BZ2_STREAM, CHUNK, Stream, find_bz2_stream
 
 BLOCK_MARKER, END_MARKER, MARKER_BITS, CRC_BITS = 0x314159265359, 0x177245385090, 48, 32
-# From a stream's end marker to the next stream's first marker: the marker, a checksum, padding and "BZh9".
-BETWEEN_STREAMS_BITS = MARKER_BITS + CRC_BITS + 7 + 32
+# A stream's "BZh9".
+HEADER_BYTES = 4
+# From a stream's end marker to the next stream's first marker: the marker, a checksum, padding and a header.
+BETWEEN_STREAMS_BITS = MARKER_BITS + CRC_BITS + 7 + 8 * HEADER_BYTES
 # A block holds 900 KB at most, which even noise does not double.
 LONGEST_BLOCK_BITS = 8 * 2**21
 
@@ -18,18 +22,31 @@ class Marker(NamedTuple):
     starts_block: bool
 
 
-def block_slice(
-    name: str, file: IO[bytes], start: int, end: int, limit_size: Callable[[Iterator[bytes]], Iterator[bytes]]
+def bz2_slice(
+    name: str,
+    file: IO[bytes],
+    span: tuple[int, int],
+    by_blocks: bool,
+    limit_size: Callable[[Iterator[bytes]], Iterator[bytes]],
 ) -> Stream:
-    """Returns a stream that owns the blocks whose markers start in this range."""
+    """Returns a stream that owns the bz2 streams that start in this range of bytes, or else the blocks that do."""
+    start, end = span
+
+    def starts_next_slice(marker: Marker) -> bool:
+        if by_blocks or marker.bit < 8 * end:
+            return marker.bit >= 8 * end
+        file.seek(header := marker.bit // 8 - HEADER_BYTES)
+        return header >= end and bool(BZ2_STREAM.match(file.read(16)))
 
     def chunks() -> Iterator[bytes]:
-        produced, markers = 0, _markers(file, start)
+        if (first := start if by_blocks else find_bz2_stream(file, start, end)) is None:
+            return
+        produced, markers = 0, _markers(file, first)
         marker = next(markers, None)
         if start == 0 and (marker is None or marker.bit > BETWEEN_STREAMS_BITS):
             raise EOFError("its first bz2 block is missing")
         while marker:
-            if marker.bit >= 8 * end:
+            if starts_next_slice(marker):
                 stream.owned = min(stream.owned, produced)
                 yield b""  # The reader may stop here, and need not pay for another block.
             data, marker = (
@@ -48,8 +65,12 @@ def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[
         if following.bit - marker.bit > LONGEST_BLOCK_BITS:
             break
         try:
-            return bz2.decompress(_as_stream(file, marker.bit, following.bit)), following
-        except (OSError, ValueError):
+            # Its decoder is about five times as fast as the standard library's.
+            with indexed_bzip2.open(
+                io.BytesIO(_as_stream(file, marker.bit, following.bit)), parallelization=1
+            ) as block:
+                return block.read(), following
+        except (RuntimeError, ValueError):
             continue
     raise EOFError(f"the bz2 block at byte {marker.bit // 8:,} cannot be read")
 

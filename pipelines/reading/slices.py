@@ -11,9 +11,9 @@ from common.job import RawFile
 from common.parallel import thread_map
 from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
-from pipelines.reading.bz2_blocks import END_MARKER, block_slice
+from pipelines.reading.bz2_blocks import END_MARKER, bz2_slice
 from pipelines.reading.containers import DECODERS, ExpansionLimit, Member, corruption_reported, members
-from pipelines.reading.streams import BZ2_STREAM, Stream, bz2_slice, find_bz2_stream, incomplete, plain_slice
+from pipelines.reading.streams import BZ2_STREAM, Stream, find_bz2_stream, incomplete, plain_slice
 
 COMPRESSION_RATIO = 4
 _BZ2_END = f"{END_MARKER:048b}"
@@ -94,8 +94,8 @@ def opened(part: Slice) -> Iterator[Iterator[Member]]:
 def _open_part(file: IO[bytes], part: Slice) -> Stream:
     file.seek(0)
     if BZ2_STREAM.match(file.read(16)):
-        read = block_slice if part.by_blocks else bz2_slice
-        return read(part.url, file, part.start, part.end, ExpansionLimit(part.url, part.end - part.start).checked)
+        limit = ExpansionLimit(part.url, part.end - part.start)
+        return bz2_slice(part.url, file, (part.start, part.end), part.by_blocks, limit.checked)
     return plain_slice(part.url, file, part.start, part.end)
 
 

@@ -1,6 +1,5 @@
 """Provides byte streams that a reader can look ahead in, and that know where their slice of a file ends."""
 
-import bz2
 import io
 import math
 import re
@@ -60,17 +59,10 @@ def plain_slice(name: str, file: IO[bytes], start: int, end: int) -> Stream:
     return Stream(name, read_chunks(file), start == 0, end - start)
 
 
-def decompress(
-    file: IO[bytes], kind: Callable[[], Any], at_stream: Callable[[int], None] = lambda _: None
-) -> Iterator[bytes]:
-    """Decompresses stream after stream. bz2.open and lzma.open silently ignore a damaged one as trailing garbage.
-
-    Before each stream, `at_stream` is called with the number of its bytes that have been read from the file.
-    """
+def decompress(file: IO[bytes], kind: Callable[[], Any]) -> Iterator[bytes]:
+    """Decompresses stream after stream. bz2.open and lzma.open silently ignore a damaged one as trailing garbage."""
     data = b""
     while data or (data := file.read(CHUNK)):
-        at_stream(len(data))
-        yield b""  # A slice may end here, and need not pay for the next stream's first blocks.
         decompressor = kind()
         while not decompressor.eof:
             if decompressor.needs_input and not (data := data or file.read(CHUNK)):
@@ -79,28 +71,6 @@ def decompress(
                 yield chunk
             data = b""
         data = decompressor.unused_data
-
-
-def bz2_slice(
-    name: str, file: IO[bytes], start: int, end: int, limit_size: Callable[[Iterator[bytes]], Iterator[bytes]]
-) -> Stream:
-    """Returns the streams that start in this range of a multistream file. Their headers make an index needless."""
-    produced = 0
-
-    def at_stream(read: int) -> None:
-        if file.tell() - read >= end:
-            stream.owned = min(stream.owned, produced)
-
-    def chunks() -> Iterator[bytes]:
-        nonlocal produced
-        if (offset := find_bz2_stream(file, start, end)) is not None:
-            file.seek(offset)
-            for chunk in decompress(file, bz2.BZ2Decompressor, at_stream):
-                produced += len(chunk)
-                yield chunk
-
-    stream = Stream(name, limit_size(chunks()), start == 0)
-    return stream
 
 
 def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:

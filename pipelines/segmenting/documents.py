@@ -31,6 +31,7 @@ _MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹�
 # A bare number counts only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" stay.
 _NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
 _NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?>{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
+_IN_NO_MARK = bytes(code for code in range(128) if chr(code) not in "0123456789[")
 
 
 class Document(NamedTuple):
@@ -112,4 +113,6 @@ class Corpus:
 
 
 def without_note_marks(paragraph: str) -> str:
-    return _NOTE.sub(r"\1", paragraph)
+    # Deleting bytes is ten times as fast as the pattern, and leaves none of most paragraphs.
+    may_have_marks = paragraph.replace("—", "").encode(errors="replace").translate(None, _IN_NO_MARK)
+    return _NOTE.sub(r"\1", paragraph) if may_have_marks else paragraph

@@ -7,6 +7,7 @@ import pytest
 from common.errors import InputError
 from model.api import StoryModel
 from model.evaluation import evaluator
+from model.evaluation.scorers import Scorer
 from tests.helpers import build, contents, folder
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -145,3 +146,20 @@ def test_a_learners_folder_holds_its_options_and_what_it_learned(store, mine, tm
 def test_a_learners_faults(store, mine, body, setting, message):
     with pytest.raises(InputError, match=message):
         build(store, "evaluate-mine", **mine(body, "systems.mine.fitted_on=validation", f"systems.mine.{setting}"))
+
+
+def test_adding_a_set_scores_that_set_alone(store, tmp_path, in_process, monkeypatch):
+    (tmp_path / "mine.json").write_text('{"id": "new", "story": "It ran.", "endings": ["Yes.", "No."]}')
+    options, scored, score = {"set": [f"sets.mine.path={tmp_path}/mine.json"]}, set(), Scorer.score
+
+    def spy(self, cases):
+        scored.update(case.id for case in cases)
+        return score(self, cases)
+
+    monkeypatch.setattr(Scorer, "score", spy)
+    build(store, "evaluate", **options)
+    assert scored == {"new"}
+    reused = contents(store, "evaluate", **options)
+    build(store, "evaluate", force=["evaluate"], **options)
+    assert len(scored) > 1
+    assert contents(store, "evaluate", **options) == reused

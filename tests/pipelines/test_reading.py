@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from common.errors import InputError
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
-from pipelines.reading import limits, streams
+from pipelines.reading import bz2_blocks, limits, streams
 from pipelines.reading.formats import is_ignored
 from pipelines.reading.slices import check_ending, opened, plan
 from pipelines.segmenting.splitters import load_splitter
@@ -250,5 +250,5 @@ def test_ignored_files():
 def test_a_slice_that_ends_between_pages_does_not_decompress_the_next_stream():
     first = bz2.compress(b"<page>one</page>\n")
     file = io.BytesIO(first + b"BZh91AY&SY, and then what no decompressor would take")
-    stream = streams.bz2_slice("dump", file, 0, len(first), lambda chunks: chunks)
+    stream = bz2_blocks.bz2_slice("dump", file, (0, len(first)), False, lambda chunks: chunks)
     assert list(streams.records(stream, b"<page", b"</page>", Counter())) == [b"<page>one</page>"]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file
 
 from common.cases import Case
@@ -11,12 +12,13 @@ from common.tables import read_answers, read_cases
 from flows.api import compare
 from flows.config.sources import SAMPLE
 from model.pretrained.loading import load_lm
+from model.pretrained.packing import Continuation, ContinuationScorer
 from model.pretrained.system import PretrainedLm
 from model.pretrained.tuning import tune
 from tests.helpers import folder
 
 
-def test_a_shared_cache_scores_as_one_plain_pass_does(tiny_lm):
+def test_a_shared_story_scores_as_one_plain_pass_does(tiny_lm):
     system = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}}))
     stories = (["Tom ran.", "He fell."], ["Tom fell.", "He ran."], ["Sue baked a cake for her friend."])
     cases = [Case("", story, ["It hurt.", f"Then he went home {'again ' * i}."]) for i, story in enumerate(stories)]
@@ -142,3 +144,31 @@ def test_any_hugging_face_model_is_an_entry(tiny_lm, tiny_nli, command, tmp_path
     (tmp_path / "config.json").write_text('{"architectures": ["BertForMaskedLM"]}')
     with pytest.raises(InputError, match="is BertForMaskedLM"):
         compare(cases, [f"hf:{tmp_path}"])
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes", "packs"),
+    [
+        ("Llama", {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}, True),
+        ("Gemma2", {"hidden_size": 16, "intermediate_size": 16, "head_dim": 4, "sliding_window": 24}, True),
+        ("Bloom", {"hidden_size": 16, "n_head": 2}, False),
+        ("Mamba", {"hidden_size": 16}, False),
+    ],
+)
+def test_packing_changes_no_score_in_any_kind_of_model(family, sizes, packs):
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(
+        vocab_size=50, num_hidden_layers=2, initializer_range=0.5, **sizes
+    )
+    lm = transformers.AutoModelForCausalLM.from_config(config).eval()
+    stories = [torch.randint(3, 50, (length,)).tolist() for length in (1, 4, 4, 40)]
+    endings = [[7], [7, 8, 9], [7, 9], [7, 8, 9]]
+    continuations = [Continuation((*story, *ending), len(story)) for story in stories for ending in endings]
+
+    def plain(tokens, start):
+        log_probs = lm(torch.tensor([tokens])).logits[0].log_softmax(-1)
+        return sum(log_probs[place - 1, tokens[place]].item() for place in range(start, len(tokens)))
+
+    scorer = ContinuationScorer(lm, max_tokens=100)
+    assert scorer.packs == packs
+    assert scorer.log_probs(continuations) == pytest.approx([plain(*each) for each in continuations], abs=1e-3)
