@@ -87,7 +87,7 @@ def compare(
     cases: Any,
     entries: Sequence[Any] | Mapping[str, Any],
     *,
-    answers: Path | None = None,
+    answers: Path | list[int] | None = None,
     rule: str | None = None,
     choice_base: int | None = None,
     html: Path | None = None,
@@ -129,6 +129,8 @@ def _opened(cases: Any, options: dict[str, Any], run: str | None = None) -> Iter
     columns = {name: options.get(name) for name in CaseOptions._fields}
     request = _request(options, also=CaseOptions._fields)
     columns |= {name: [columns[name]] for name in ("story_columns", "ending_columns") if type(columns[name]) is str}
+    if isinstance(cases, list) and isinstance(columns["answers"], list):
+        cases, columns["answers"] = _with_answers(cases, columns["answers"]), None
     reading = CaseOptions(**columns | {"answers": _path(columns["answers"])})  # type: ignore[arg-type]
     parsed = cases if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases) else None
     with as_location(_as_rows(parsed) if parsed else cases, "cases") as location:
@@ -136,6 +138,12 @@ def _opened(cases: Any, options: dict[str, Any], run: str | None = None) -> Iter
         if parsed and not reading.answers:
             source = replace(source, declared=replace(source.declared, answers="1/2"))
         yield request, replace(source, parsed=parsed)
+
+
+def _with_answers(cases: list[Any], answers: list[int]) -> CaseList:
+    if len(cases) != len(answers) or not all(isinstance(case, Case) for case in cases):
+        raise InputError("A list of answers needs a list of as many cases from read_cases. Or give their file.")
+    return CaseList(cases, answers)
 
 
 def _as_rows(cases: list[Case]) -> list[dict[str, Any]]:

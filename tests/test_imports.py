@@ -29,7 +29,9 @@ def top_level(modules):
 
 @pytest.mark.parametrize("module", ["model.training.stages", "model.training.launch", "model.api"])
 def test_training_and_scoring_need_only_a_bare_machine(graph, module):
-    assert top_level(graph.find_upstream_modules(module)) - {"tensorboard"} <= BARE_MACHINE  # That one is optional.
+    # Only curves need the first, and only a story that is given as running text the second.
+    optional = {"tensorboard", "spacy"} if module == "model.api" else {"tensorboard"}
+    assert top_level(graph.find_upstream_modules(module)) - optional <= BARE_MACHINE
 
 
 def normalized(name):

@@ -34,6 +34,14 @@ from pipelines.reading.formats import Content
 from pipelines.stories.sets import CaseSet
 
 Log = Callable[[str], None]
+_FORMATS = {
+    ".csv": "CSV",
+    ".tsv": "CSV",
+    ".json": "JSON",
+    ".jsonl": "JSON",
+    ".parquet": "Parquet",
+    ".xlsx": "a workbook",
+}
 
 
 class AuditOptions(NamedTuple):
@@ -55,10 +63,12 @@ def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: 
     results = cross_validate(shortcuts, cases, answers)
     _, one_of_each_group = np.unique(results.groups, return_index=True)
     words = giveaway_words((cases[i], answers[i]) for i in sorted(one_of_each_group)) if results.found else []
-    result = Audit(entries, results, words, bad, doubtful_cases(entries), overlaps, searched=len(corpora))
+    result = Audit(entries, results, words, bad, doubtful_cases(entries), overlaps, searched=bool(corpora))
     if options.keep:
         log("Filtering the set.")
-        mask = shortcuts.filter(result.bad_places(), results.best_first() if results.found else [])
+        mask = shortcuts.filter(
+            result.bad_places(), results.best_first() if results.found else [], [each.word for each in words]
+        )
         del shortcuts  # Those of the kept cases take as much memory again.
         result = replace(result, kept=_keep(source, found, mask, options.keep))
     if options.html:
@@ -71,7 +81,7 @@ def _page_inputs(request: Request, source: CaseSource, scoring: EntryOptions, op
     flags += [("--keep", files.name_of(options.keep))] if options.keep else []
     arguments = [source.location, *chain(*flags), *source.options.as_arguments(), *scoring.as_arguments()]
     given = {"cases": source.urls, "answers": list(filter(None, [source.answers_url])), "entry": scoring.given}
-    return PageInputs(request, arguments, given | {"searched": options.against})
+    return PageInputs(request, arguments, given | {"against": options.against})
 
 
 def _check_targets(options: AuditOptions, source: CaseSource) -> None:
@@ -81,6 +91,11 @@ def _check_targets(options: AuditOptions, source: CaseSource) -> None:
         return
     if options.html and files.absolute(options.html) == files.absolute(options.keep):
         raise InputError("--keep and --html name the same file. Give each its own.")
+    wanted, own = (
+        _FORMATS.get(posixpath.splitext(url.removesuffix(".gz"))[1].lower()) for url in (options.keep, source.urls[0])
+    )
+    if wanted and own and wanted != own:
+        raise InputError(f"--keep writes {own}, as the set is, and {options.keep} would be {wanted}. Rename it.")
     for target in [options.keep, *([_answers_file(options.keep)] if source.answers_url else [])]:
         if files.exists(target):
             raise InputError(f"--keep would overwrite {target}. Name a new file.")
@@ -113,7 +128,7 @@ def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) 
     outcomes = Outcomes("shortcuts", cases, answers, list(SHORTCUTS))
     for name in SHORTCUTS:
         scores = shortcuts.scores(name)
-        predictions = Predictions(list(map(choose, cases, scores)), "probability", [*scores])
+        predictions = Predictions(list(map(choose, cases, scores)), "cross-validated", [*scores])
         outcomes.add(name, predictions.rule, as_table(predictions))
     return ShortcutResults(outcomes, shortcuts.folds.groups)
 

@@ -1,7 +1,7 @@
 """Scores the entries of `compare` and `audit`: files of predictions, model folders, systems and runs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
@@ -11,21 +11,23 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from common import files
-from common.cases import ACC, NO_CHOICE, Case, choose, is_tie
+from common.cases import ACC, HARNESS_RULES, NO_CHOICE, Case, choose, is_tie
 from common.errors import InputError
 from common.redaction import redact
-from common.text import normalize_text, printable
+from common.text import normalize_text, printable, story_key
 from flows.config.request import Request
 from flows.config.systems import systems_in
 from flows.engine.find_artifact import folder_label, model_url
 from flows.engine.find_system import system_config
 from flows.engine.hub_system import HUB_PREFIX
 from flows.report.outcomes import Outcomes
+from flows.store.artifact import read_artifact
 from flows.store.runs import is_run
 from model.evaluation.cross_validation import CASES_FILE, fitted_places, read_cross_validation
 from model.evaluation.registry import SystemConfig
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE, SetScores
-from model.evaluation.rules import has_rule, scores_under
+from model.evaluation.rules import RULES, has_rule, scores_under
+from model.pretrained.hub import hub_models
 from pipelines.predictions.reading import read_predictions
 from pipelines.predictions.records import Predictions
 from pipelines.stories.sets import CaseSet
@@ -66,6 +68,9 @@ def score_entries(request: Request, found: CaseSet, options: EntryOptions, swap:
     """Returns each entry's predictions. With `swap`, a model also meets each case with another's story."""
     if options.choice_base not in (None, 0, 1):
         raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
+    for rule in (*RULES, *HARNESS_RULES):  # Other rules are known only once a model has scored.
+        if options.rule and options.rule != rule and story_key([options.rule]) == story_key([rule]):
+            raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
     cases, answers, entries = found.cases, found.answers or [], []
     for text, chosen in zip_longest(options.given, options.names):
         if not text.startswith(HUB_PREFIX) and files.is_file(text):
@@ -155,7 +160,7 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     log(f"Scoring {len(cases):,} cases with {name}{again}.")
     model = StoryModel.from_config(config)
     found = SetScores(model.score_cases(cases, wanted_rule or ""), [])
-    remarks = [model.note] if model.note else []
+    remarks = list(filter(None, [model.note, *_origins(config)]))
     if swap:
         found = found._replace(with_another_story=model.score_cases(swap_contexts(cases), wanted_rule or ""))
     if config.system.supervised:
@@ -166,6 +171,13 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     swapped = list(map(choose, cases, swapped_scores)) or None
     predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
     return Scored(predictions, config.system.supervised, model.contaminated)
+
+
+def _origins(config: SystemConfig) -> Iterator[str]:
+    """Yields what a reader needs to know of where the model came from."""
+    yield from (f"at commit {model.commit()[:12]}" for model in hub_models(config.settings) if not model.is_folder)
+    if any(artifact.manifest.sample for artifact in filter(None, map(read_artifact, config.inputs.values()))):
+        yield "its run had the bundled sample, whose models and accuracies mean nothing"
 
 
 def _use_cross_validation(config: SystemConfig, cases: list[Case], found: SetScores) -> list[str]:

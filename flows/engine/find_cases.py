@@ -64,7 +64,7 @@ class CaseSource:
         if not (found := self.read(log, allow_empty_endings)).answers:
             raise InputError(
                 f"{found.url} has no answers, so there is no accuracy. Name their column with --answer-column, or "
-                "their file with --answers. `predict` gives choices alone."
+                "give them as --answers. `predict` gives choices alone."
             )
         return found
 
@@ -119,9 +119,12 @@ def _declared_set(request: Request, location: str, run: str | None, log: Log) ->
 
 
 def _known_settings(request: Request, run: str | None) -> Iterator[tuple[str | None, Settings]]:
-    """Yields `--data` and the settings: the options', after those of the store's runs if no option chooses any."""
-    if not request.selects_artifacts:
+    """Yields `--data` and the settings of the options, and of the store's runs unless the options choose a model."""
+    if request.selects_artifacts:
+        yield request.data, request.settings()
+    if not request.for_model().selects_artifacts:
         store = files.absolute(request.store)
-        for record in find_runs(store, run) if run else reversed(read_runs(store)):
+        for record in [*(find_runs(store, run) if run else ()), *reversed(read_runs(store))]:
             yield record.data or None, record.settings()
-    yield request.data, request.settings()
+    if not request.selects_artifacts:
+        yield None, request.settings()

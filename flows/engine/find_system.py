@@ -170,7 +170,9 @@ def _find(request: Request, name: str, run: str | None, with_evaluation: bool) -
     if found := _first_intact(name, store, runs):
         return found
     if not declared:
-        meant = nearest(name, systems_in(request.settings()))
+        if name.startswith(HUB_PREFIX):
+            raise InputError(f"{name} is not exported. Export pretrained-lm or entailment, with it as their model.")
+        meant = HUB_PREFIX + name if "/" in name else nearest(name, systems_in(request.settings()))
         raise InputError(f"There is no system {name!r}. Did you mean {meant}? One of your own needs its --config.")
     return _of_options(request, declared, with_evaluation)
 

@@ -10,6 +10,8 @@ HUB_PREFIX = "hf:"
 def hub_system(entry: str) -> tuple[str, str]:
     """Returns the built-in system that runs such a model, and the setting that gives it this one."""
     model = HubModel("", entry.removeprefix(HUB_PREFIX))
+    if not model.name:
+        raise InputError(f"{HUB_PREFIX} needs a model's name or folder, as in hf:openai-community/gpt2.")
     try:
         from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     except ImportError:

@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
+from common import files
 from common.cases import Case, choose, is_tie
 from common.errors import InputError
 from flows.config.request import Request
 from flows.engine.find_artifact import model_url
 from flows.engine.find_cases import CaseSource
 from flows.engine.find_system import system_config
+from flows.store.artifact import read_artifact
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
 
@@ -32,7 +34,10 @@ def load_model(
     request = request.for_model()
     if system is not None:
         return StoryModel.from_config(system_config(request, system, run, trust_code, log))
-    return StoryModel(model_url(request, folder, run, log), request.settings()["compute.device"], trust_code=trust_code)
+    url = model_url(request, folder, run, log)
+    if (artifact := read_artifact(files.absolute(url))) and artifact.manifest.sample:
+        log("warning: its run had the bundled sample, so its choices mean nothing.")
+    return StoryModel(url, request.settings()["compute.device"], trust_code=trust_code)
 
 
 class Choices:

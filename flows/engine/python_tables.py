@@ -45,6 +45,8 @@ def _rows_of(table: Any, name: str) -> list[dict[str, Any]]:
         return [{str(key): value for key, value in row.items()} for row in table]
     if hasattr(table, "with_format") and not isinstance(table, Mapping) and hasattr(table, "__len__"):
         table = table.with_format("arrow")[:]  # A Hugging Face data set, with any selection or shuffle applied.
+    if hasattr(table, "reset_index") and hasattr(table, "columns") and list(table.index) != list(range(len(table))):
+        table = table.reset_index(drop="index" in table.columns or table.index.name in table.columns)
     try:
         return pa.table(table).to_pylist()
     except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:

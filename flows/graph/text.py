@@ -62,7 +62,10 @@ def _cloze(settings: Settings) -> Stage:
 
 def _stories(experiment: Experiment) -> Stage:
     settings, is_absent = experiment.settings, not (experiment.has_stories or experiment.has_data_folder)
-    no_stories = "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories."
+    no_stories = (
+        "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories. "
+        "--data builtin:sample gives the sample's."
+    )
     return Stage(
         StageId("stories"),
         StageKind.PLAIN,

@@ -1,9 +1,11 @@
 """Renders an audit as JSON, as text and as the report's page."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from common import files
 from common.redaction import redact
 from flows.report.audit_results import Audit, ShortcutResults
 from flows.report.doubtful import Doubt
@@ -54,6 +56,8 @@ def _entry_figures(audit: Audit, name: str) -> dict[str, Metric | None]:
 def verdict(audit: Audit) -> list[str]:
     """Returns the findings, a sentence or two for each."""
     lines = [_shortcut_verdict(audit.shortcuts)]
+    if "position" in audit.shortcuts.found:
+        lines.append("An ending's position gives it away. Shuffling each case's endings mends that, and loses no case.")
     for kind, is_right in (("right", True), ("wrong", False)):
         if words := [word for word in audit.words if (word.right > word.chance) == is_right]:
             named = ", ".join(f'"{word.word}"' for word in words[: 2 * PRINTED])
@@ -67,7 +71,7 @@ def verdict(audit: Audit) -> list[str]:
     if audit.entries.systems and not audit.doubtful:
         lines.append("No label is doubtful.")
     if audit.searched and not audit.overlaps:
-        lines.append(f"No case occurs in the {audit.searched:,} file(s) that were searched.")
+        lines.append("No case was found in the other text.")
     return [*lines, *_kept_verdict(audit)]
 
 
@@ -150,7 +154,7 @@ def write_page(target: str, audit: Audit, inputs: PageInputs) -> None:
         shown,
         inputs,
         {"lists": lists},
-        verdict=verdict(audit),
+        verdict=verdict(replace(audit, kept=audit.kept and audit.kept._replace(file=files.name_of(audit.kept.file)))),
         lists=lists,
         shortcuts=_shortcut_rows(audit),
         entries=_entry_rows(audit),

@@ -1,5 +1,6 @@
 """What an audit has found."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -78,8 +79,8 @@ class Audit:
     bad: BadCases
     doubtful: list[Doubt]
     overlaps: list[Overlap]
-    # The number of files that were searched for the cases.
-    searched: int
+    # Whether any other text was searched for the cases.
+    searched: bool
     kept: KeptCases | None = None
 
     def bad_places(self) -> set[int]:
@@ -96,6 +97,8 @@ class Audit:
             "a repeated ending": self.bad.repeated_endings,
             "an empty or missing ending": self.bad.empty_endings,
         }
+        ids = Counter(case.id for case in self.entries.cases)
+        flagged["a repeated id"] = [place for place, case in enumerate(self.entries.cases) if ids[case.id] > 1]
         if self.entries.systems:
             flagged["a doubtful label"] = [doubt.case for doubt in self.doubtful]
         if self.searched:

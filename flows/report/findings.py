@@ -11,6 +11,7 @@ from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
+from flows.report.provenance import without_local_folder
 from flows.report.statistics import Comparison
 from flows.report.tables import Manifests, Row, p_value
 from model.evaluation.results import Metric
@@ -91,7 +92,12 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
 
 def overlap_rows(outcomes: Outcomes, overlaps: list[Overlap]) -> list[Row]:
     return [
-        {"case": outcomes.cases[place].id, "file": redact(file), "document": document, "shared words": words}
+        {
+            "case": outcomes.cases[place].id,
+            "file": without_local_folder(redact(file)),
+            "document": document,
+            "shared words": words,
+        }
         for place, file, document, words in overlaps
     ]
 

@@ -1,12 +1,12 @@
 """The one self-contained page, which a report, a study and a comparison each fill out."""
 
+import html
 import math
 import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
 
 from common.cases import Case
 from flows.report import formats, provenance, ranking
@@ -42,9 +42,12 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
     return templates.get_template(template).render(main=sets[0], data=data, explained=explained, **contents).encode()
 
 
-def _sections(html: str) -> list[tuple[str, str]]:
+def _sections(body: str) -> list[tuple[str, str]]:
     """Returns each section's id and heading, for the menu."""
-    return [(anchor, Markup(title).striptags()) for anchor, title in re.findall('<h2 id="(.+?)">(.+?)</h2>', str(html))]
+    return [
+        (anchor, html.unescape(re.sub("<.*?>", "", title)))
+        for anchor, title in re.findall('<h2 id="(.+?)">(.+?)</h2>', str(body))
+    ]
 
 
 def _ticks(low: float, high: float) -> list[int]:

@@ -47,6 +47,7 @@ def write_standalone(
     request, (template, title) = inputs.request, PAGES[command]
     arguments = [*inputs.arguments, "--html", files.name_of(target)]
     words = shlex.split(replace(request, stages=arguments).command_line(command))
+    locations = inputs.locations | {"settings": list(filter(None, [request.config]))}
     page = render_page(
         template,
         [outcomes],
@@ -59,7 +60,7 @@ def write_standalone(
         layout=[],
         own_files=[],
         changed=provenance.setting_rows(provenance.without_local_folders(request.changes(request.settings()))),
-        inputs=[row for role, given in inputs.locations.items() for text in given for row in _file_rows(role, text)],
+        inputs=[row for role, given in locations.items() for text in given for row in _file_rows(role, text)],
         libraries=[],
         **contents,
     )

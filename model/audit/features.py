@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 from common.cases import Case
@@ -46,6 +46,11 @@ def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
         "endings-only": [length, bow, style],
         "story-overlap": [_standardised([row for case in cases for row in _overlaps(case, common)])],
     }
+
+
+def word_features(cases: list[Case], words: list[str]) -> sparse.csr_matrix:
+    vectorizer = CountVectorizer(analyzer=words_of, vocabulary=words, binary=True, dtype=np.float32)
+    return vectorizer.transform(endings_of(cases))
 
 
 def _style(ending: str, common: set[str]) -> Counter[str]:

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from common.cases import Case
 from model.audit.classifier import CrossValidator
-from model.audit.features import shortcut_features
+from model.audit.features import shortcut_features, word_features
 from model.audit.folds import Folds
 from model.evaluation.system import by_case
 
@@ -15,6 +15,7 @@ from model.evaluation.system import by_case
 STANDARD_ERRORS, SMALLEST_LEAD = 1.0, 0.01
 # A round removes this share of the cases that make up a lead. Removing them all would end far below chance.
 STEP = 0.5
+GIVEAWAYS = "giveaway words"
 
 
 class Shortcuts:
@@ -26,12 +27,15 @@ class Shortcuts:
         """Returns the cross-validated probability of each case's endings."""
         return by_case(self._probabilities(name, np.ones(len(self._cases), bool), seed=0).tolist(), self._cases)
 
-    def filter(self, dropped: Collection[int], names: list[str]) -> np.ndarray:
+    def filter(self, dropped: Collection[int], names: list[str], words: list[str]) -> np.ndarray:
         """Returns a mask of the cases that remain without `dropped` and those that these shortcuts solve.
 
         This is AFLite (Le Bras et al. 2020): remove the most predictable cases, fit again on new folds, and repeat.
+        The giveaway `words` get a classifier of their own, since a strong one can hide among all the others.
         """
         kept = ~np.isin(np.arange(len(self._cases)), list(dropped))
+        if words:
+            self._features[GIVEAWAYS], names = [word_features(self._cases, words)], [GIVEAWAYS, *names]
         unchecked, seed = list(names), 0
         while unchecked and kept.any():
             name, seed = unchecked.pop(0), seed + 1

@@ -65,7 +65,8 @@ def resolve_rule(wanted: str, rules: Collection[str]) -> str:
     if has_rule(rules, wanted):
         return wanted
     if wanted != HEADLINE_RULE:
-        raise InputError(f"Unknown rule {wanted!r}. Choose one of: {', '.join(rules)}.")
+        known = [*rules, *(HARNESS_RULES if "sum" in rules else ())]
+        raise InputError(f"Unknown rule {wanted!r}. Choose one of: {', '.join(known)}.")
     return next(iter(rules))
 
 

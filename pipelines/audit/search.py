@@ -1,5 +1,7 @@
 """Searches a file of any kind and size for cases: a corpus, the training stories or another set."""
 
+import html
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from pipelines.audit.overlap import Overlap, Text, first_overlaps
@@ -16,6 +18,7 @@ from pipelines.reading.tables import flatten
 
 # Text is searched a window at a time. Each starts with the end of the last, so that no edge hides a case.
 WINDOW_CHARACTERS, SHARED_CHARACTERS = 200_000, 2_000
+_TAG = re.compile(r"<[^<>]*>")
 
 
 def overlaps_in(finder: LeakFinder, url: str, size: int, log: Callable[[str], None]) -> Iterator[Overlap]:
@@ -46,11 +49,13 @@ def _windows(texts: Iterable[Text]) -> Iterator[list[Text]]:
 
 
 def _texts_of(member: Member) -> Iterator[Text]:
-    """Yields all of a table's or a text file's text. A corpus's reader would drop what is not prose."""
+    """Yields all of the text of a table, a text file or a web page. A corpus's reader would drop what is not prose."""
     if member.layout in TABLE_LAYOUTS:
         yield from _cells_of(member)
-    elif member.layout in ("text", "xml"):
-        lines = map(fix_encoding, read_lines(member.stream))
+    elif member.layout in ("text", "xml", "html"):
+        lines: Iterable[str] = map(fix_encoding, read_lines(member.stream))
+        if member.layout != "text":
+            lines = (html.unescape(_TAG.sub(" ", line)) for line in lines)
         yield from (Text(f"line {number}", line) for number, line in enumerate(lines, 1))
     else:
         for number, (paragraphs, name) in enumerate(corpus_like(member).open(member, Funnel()), 1):

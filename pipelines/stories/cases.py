@@ -39,6 +39,8 @@ EXPECTED_COLUMNS = (
 )
 # The roles of the columns that hold running text, in the order in which they are read.
 STORY_ROLES = ("passage", "context", "story", "question")
+# As pandas writes its index, and reads that back.
+_UNNAMED = ("", "Unnamed: 0")
 _QUOTED = r""""(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'"""
 # As JSON, Python and numpy write a list into one cell. The last puts no commas.
 _LIST = re.compile(rf"\[(?>[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
@@ -71,7 +73,7 @@ def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table
             f"{url}: cannot tell the story from its endings in {', '.join(rows[0].cells)[:200]}. "
             f"It needs {EXPECTED_COLUMNS}."
         )
-    table = _with_named_columns(table, declared)
+    table = _with_index_as_id(_with_named_columns(table, declared))
     story = () if _running_text_roles(table) else ("sentence 1",)
     endings = () if "endings" in table.columns else ("ending 1", "ending 2")
     require_columns(table, (*story, *endings), EXPECTED_COLUMNS)
@@ -104,6 +106,16 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
     else:
         columns |= {f"ending {number}": index for number, index in enumerate(endings, 1)}
     return replace(table, columns=columns | single)
+
+
+def _with_index_as_id(table: Table) -> Table:
+    """Takes a DataFrame's index for the missing ids, once a shuffle or a filter has made it differ from the order."""
+    places = [place for place, name in enumerate(table.header) if name == "index" or (name in _UNNAMED and not place)]
+    if "id" in table.columns or not places or places[0] in table.columns.values():
+        return table
+    indexed = replace(table, columns=table.columns | {"id": places[0]})
+    ids, counting = [indexed.cell(row, "id") for row in table.rows], list(map(str, range(len(table.rows) + 1)))
+    return table if not all(ids) or ids in (counting[:-1], counting[1:]) else indexed
 
 
 def _running_text_roles(table: Table) -> list[str]:
@@ -197,6 +209,8 @@ def _column_remarks(table: Table) -> list[str]:
             dict.fromkeys(f"`{base_name(table.header[table.columns[role]])}`" for role in running)
         )
         remarks.append(f"the text of {columns} was split into the story's sentences")
+    if "id" in table.columns and table.header[table.columns["id"]] in ("index", *_UNNAMED):
+        remarks.append("its index was taken for the ids")
     if unread := table.unread_columns(set(STORY_ROLES) - set(running)):
         remarks.append(f"these columns were not read: {', '.join(unread)}")
     return remarks

@@ -66,6 +66,7 @@ def test_a_giveaway_word_is_found_named_and_filtered_out(command):
     kept = [json.loads(line) for line in Path("kept.jsonl").read_text().splitlines()]
     assert kept == [row for row in rows if row in kept]
     assert 200 < len(kept) == found["kept"]["n"] < 330
+    assert sum("Alas" in str(row) for row in kept) < 20
     assert figures(found["kept"])["endings-only"]["accuracy"] == pytest.approx(0.5, abs=0.07)
     assert storycloze.audit("kept.jsonl")["shortcuts"] == found["kept"]["shortcuts"]
     assert not Path("artifacts").exists()
@@ -164,6 +165,7 @@ def test_overlaps_are_found_in_every_kind_of_file(monkeypatch):
     Path("corpus/book.txt").write_text("\r\n".join(wrapped), "utf-16")
     Path("corpus/news.jsonl.gz").write_bytes(gzip.compress(json.dumps({"title": "Late", "body": stories[1]}).encode()))
     Path("corpus/wiki.xml").write_bytes(dump(page(f"''{stories[2]}''", "An article")))
+    Path("corpus/page.html").write_text(f"<html><table><td><b>{stories[5]}</b></td></table></html>")
     pq.write_table(pa.table({"text": ["Other.", *rows[3]["context"]]}), "corpus/sentences.parquet")
     with zipfile.ZipFile("corpus/old.zip", "w") as archive:
         archive.writestr("set.csv", f"id,story,ending1,ending2\nx9,{stories[4]},Yes.,No.")
@@ -174,6 +176,7 @@ def test_overlaps_are_found_in_every_kind_of_file(monkeypatch):
         ("c2", "wiki.xml", "An article"),
         ("c3", "sentences.parquet", "row 2"),
         ("c4", "old.zip:set.csv", "x9"),
+        ("c5", "page.html", "line 1"),
     ]
 
 
@@ -220,6 +223,7 @@ def test_the_kept_file_has_the_layout_of_the_set(suffix):
     ("option", "message"),
     [
         ("--keep=cases.jsonl", "would overwrite"),
+        ("--keep=kept.csv", "writes JSON, as the set is"),
         ("--html=cases.jsonl", "no page of `audit`"),
         ("--against=absent", "does not exist"),
         ("--with=absent.csv", "does not exist"),

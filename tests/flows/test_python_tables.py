@@ -60,3 +60,13 @@ def test_a_submission_has_the_columns_of_the_2018_test_set(command, tmp_path):
     (tmp_path / "cases.json").write_text(json.dumps(ROWS))
     printed = command("predict", tmp_path / "cases.json", "--system=first", "--submission").out
     assert printed == "InputStoryid,AnswerRightEnding\na,1\nb,1\n"
+
+
+def test_a_shuffled_data_frame_is_known_by_its_index(tmp_path):
+    rows = [{"story": f"It was {n}.", "endings": ["Yes.", "No."], "label": n % 2} for n in range(6)]
+    frame = pd.DataFrame(rows).iloc[[3, 0, 1, 4, 5, 2]]
+    frame.to_csv(tmp_path / "cases.csv")
+    oracle = pd.DataFrame({"id": frame.index, "choice": frame["label"]})
+    for cases in (frame, tmp_path / "cases.csv"):
+        assert storycloze.compare(cases, [oracle])["systems"][0]["accuracy"] == 1
+    assert [case.id for case in storycloze.read_cases(pd.DataFrame(rows).iloc[4:])] == ["4", "5"]
