@@ -71,7 +71,7 @@ def test_sampling_follows_its_seed(trained):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.score("One string.", ENDINGS), "list of sentences"),
+        (lambda model: model.score(STORY, "One string."), "endings as a list"),
         (lambda model: model.score(STORY, ENDINGS, "best"), "Unknown rule"),
         (lambda model: model.score(STORY, []), "at least one ending"),
         (lambda model: model.generate(STORY, temperature=0), "above 0"),

@@ -133,7 +133,7 @@ def test_flipped_test_labels_and_a_further_set_change_no_choice(store, data, siz
     rewrite(data / "cloze/test.csv", lambda row: [*row[:-1], 3 - int(row[-1])])
     options = {"data": data, "set": [*sizes, mixed_set]}
     ran = build(store, "study", **options)
-    assert {name.partition("-")[0] for name in ran} == {"cloze", "evaluate", "study"}
+    assert {name.partition("-")[0] for name in ran} == {"cloze", "evaluate", "overlap", "study"}
     rows = predictions(store, **options)
     assert [row for row in rows if row["split"] != "mixed"] == predictions(store, set=sizes)
     ending_counts = {(row["system"], row["id"], len(row["scores"])) for row in rows if row["split"] == "mixed"}
@@ -274,7 +274,7 @@ def test_the_study_in_a_browser(studied, sizes, browse):
     assert "75.3 (2)" in page.inner_text("#unsupervised")
     assert "| hlstm |" in page.locator("textarea").first.input_value()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.locator("img[alt*=margin]").count() == 1
+    assert page.locator("img[alt*=Margin]").count() == 1
     page.fill("#search", "SUNRISE")
     page.click("#cases summary")
     assert page.inner_text("#found") == "1 of 10 cases"
