@@ -32,10 +32,10 @@ OPENING_CHARACTERS = 400
 MARGIN_SHARE, MARGIN_CHARACTERS = 0.05, 3000
 
 _LICENCE_MARK = re.compile(
-    r"^\W{0,9}(?:"
+    r"\n\W{0,9}(?:"
     r"(?P<start>(?:START OF (?:THE|THIS) PROJECT GUTENBERG|END\W{0,3}THE SMALL PRINT).*(?:\n.{1,70}\*\*\*)?)"
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
-    re.IGNORECASE | re.MULTILINE,
+    re.IGNORECASE,
 )
 # Past this many characters, what lies beyond a mark is another book and no licence.
 LONGEST_LICENCE = 50_000
@@ -129,7 +129,8 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
     if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
         return text
     kept, position, has_ended = [], 0, False
-    for mark in [*_LICENCE_MARK.finditer(text), None]:
+    # A line feed is found far faster than `^`. With one put first, a match's start is that of its line in the text.
+    for mark in [*_LICENCE_MARK.finditer(f"\n{text}"), None]:
         part = text[position : mark.start() if mark else None]
         is_header = mark is not None and bool(mark["start"])
         if (has_ended or is_header) and len(part) <= LONGEST_LICENCE:
@@ -137,7 +138,7 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
         else:
             kept.append(part)
         if mark:
-            position, has_ended = mark.end(), not is_header
+            position, has_ended = mark.end() - 1, not is_header
     return "\n\n\n#\n\n\n".join(kept)
 
 

@@ -60,7 +60,9 @@ def normalise(paragraph: str) -> str:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
         text = normalize_text(_EMPHASIS.sub(r"\1", text)) or "*"
-    if "--" in text or "—" in text or "–" in text:
+    if "---" not in text:
+        text = text.replace("--", "—")
+    if "--" in text or "–" in text or " —" in text or "— " in text or "——" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)
     return _ELLIPSIS.sub("...", text).strip() if ". ." in text or ".." in text else text

@@ -19,7 +19,8 @@ def decode_leniently(data: bytes) -> str:
 
 
 def fix_encoding(text: str) -> str:
-    if text.isascii() or not _MOJIBAKE.search(text):
+    # Mojibake has a character of Latin-1, which most text with curly quotes lacks.
+    if text.isascii() or text.encode("latin-1", "ignore").isascii() or not _MOJIBAKE.search(text):
         return text
     import ftfy  # Every command imports this module, and few need ftfy.
 

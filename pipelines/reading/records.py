@@ -23,6 +23,7 @@ BLOCK_BYTES = MEGABYTE
 # This much of a TSV file, from its first quoted cell on, decides whether it uses quoting.
 QUOTING_SAMPLE = 4 * MEGABYTE
 _NOT_ASCII = bytes(range(128, 256))
+_LONE_RETURN = re.compile(r"\r(?=[^\n])")
 _SPACE = re.compile(r"\s*")
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[!?h]", re.IGNORECASE)
 _COLUMN_NAME = re.compile("choice|pred|score|prob|label|answer|ending|option|sentence|context", re.IGNORECASE)
@@ -51,7 +52,9 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
         case TableFormat("jsonl"):
             return json_lines(stream, Counter() if dropped is None else dropped)
         case TableFormat("json"):
-            return _expand_data_frame(_json_records(_JsonReader(stream.name, blocks)))
+            return _expand_data_frame(
+                _json_records(_JsonReader(stream.name, (_LONE_RETURN.sub("\n", block) for block in blocks)))
+            )
         case TableFormat("csv", delimiter, title_lines):
             return _csv_records(stream.name, _text_lines(stream.name, blocks), delimiter, title_lines)
     text = (part for line in _text_lines(stream.name, blocks) for part in line.splitlines())

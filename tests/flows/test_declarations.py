@@ -112,7 +112,14 @@ def quiz(tmp_path):
 
 
 def test_a_further_set_is_scored_and_nothing_is_trained_or_fitted_again(store, quiz):
-    assert build(store, set=[quiz]) == ["cloze", "evaluate", "evaluate-bow", "overlap-stories", "overlap-pairs", "report"]
+    assert build(store, set=[quiz]) == [
+        "cloze",
+        "evaluate",
+        "evaluate-bow",
+        "overlap-stories",
+        "overlap-pairs",
+        "report",
+    ]
     report = folder(store, "report", set=[quiz])
     rows = pq.read_table(
         report / "predictions.parquet", filters=[("split", "=", "quiz"), ("rule", "=", "pmi")]
