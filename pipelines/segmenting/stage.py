@@ -1,8 +1,9 @@
 """The `segment-NAME` stage of any corpus: slices of files in, shards of sentences out."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from common import files
@@ -16,7 +17,7 @@ from pipelines.funnel import Funnel, loss_warnings, what_was_dropped, what_was_w
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, check_ending, opened, plan
-from pipelines.segmenting.documents import Corpus
+from pipelines.segmenting.documents import Corpus, Splitter
 from pipelines.segmenting.shards import Segment, document_id, text_of, write_segments
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings, SegmentSettings
@@ -74,6 +75,14 @@ def _named(place: str, names: list[dict[str, str]]) -> str:
     return names[int(number)]["name"] + colon + member
 
 
+@cache
+def _load_and_freeze(splitter: str) -> Splitter:
+    """Loads the splitter, and spares the garbage collector the libraries' objects, which cost a tenth of the time."""
+    loaded = load_splitter(splitter)
+    gc.freeze()
+    return loaded
+
+
 def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) -> WorkResult:
     funnel = Funnel()
 
@@ -81,7 +90,7 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
         with opened(part) as members:
             for member in members:
                 within_archive = replace_surrogates(member.stream.name.removeprefix(part.url))
-                for name, passages in corpus.documents(member, load_splitter(splitter), funnel):
+                for name, passages in corpus.documents(member, _load_and_freeze(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, part.file_number, within_archive)
                 if loss := funnel.losses.pop(member.stream.name, None):  # No path may affect a work item's counts.
                     funnel.losses[f"{part.file_number}{within_archive}"] = loss
