@@ -7,7 +7,7 @@ import typer
 import storycloze
 from common.settings import settings_of
 from common.tables import PAIRS
-from flows.api import compare, export_system, load_system
+from flows.api import audit, compare, export_system, load_system, predict, read_cases
 from flows.cli.main import app
 from flows.config.load import PRESETS
 from flows.config.request import Request
@@ -40,7 +40,8 @@ def surface():
     yield from (f"column predictions {column.name} {column.type}" for column in PREDICTIONS)
     yield from (f"case {place} {name}" for place, name in enumerate(Case._fields))
     methods = [getattr(StoryModel, name) for name in ("__init__", "score", "choose", "score_many", "generate")]
-    by_name, system = [load_system, export_system, compare], [System.__init__, Learner.fit, System.score]
+    by_name = [load_system, export_system, compare, read_cases, predict, audit]
+    system = [System.__init__, Learner.fit, System.score]
     for function in [full_pipeline.fn, *methods, *by_name, HarnessModel.__init__, *system]:
         for place, parameter in enumerate(inspect.signature(function).parameters.values()):
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
