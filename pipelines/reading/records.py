@@ -257,11 +257,11 @@ def _expand_data_frame(records: Iterator[Record]) -> Iterator[Record]:
 
 
 def _data_frame_rows(value: Any) -> Iterable[dict[str, Any]] | None:
-    """Returns the rows for each `orient` of `DataFrame.to_json` that gives one object, with the index as a column."""
+    """Returns the rows under the key `data`, or those that `DataFrame.to_json` wrote, with the index as a column."""
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("data"), list):
-        if "schema" in value:
+        if "schema" in value or value.keys() <= {"data", "version"}:
             return value["data"]
         if isinstance(columns := value.get("columns"), list) and all(type(row) is list for row in value["data"]):
             labelled = zip(value.get("index") or range(len(value["data"])), value["data"], strict=False)

@@ -94,6 +94,9 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
     if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
         by_letter = [list(ascii_lowercase[: len(case.endings)]) for case in cases]
         return Answers(_answer_numbers(table, [cell.lower() for cell in cells], by_letter, setting))
+    if not any(map(list.__contains__, by_text, texts)):
+        problem = f"the answer is {texts[0][:80]!r}, which is no ending's number, letter or text"
+        raise table.error_at(table.rows[0], f"{problem}. Give the answers in one of those ways")
     return Answers(_answer_numbers(table, texts, by_text, setting))
 
 

@@ -38,6 +38,9 @@ LAYOUTS = {
     "columns reversed": delimited([row[::-1] for row in numbered("sentence", "choice", 1)]),
     "workbook": workbook(numbered("sentence", "ending", 1)),
     "two lists": lines(lambda story, ends, n: {"context": story, "endings": ends, "label": n - 1}),
+    "under the key data": json.dumps(
+        {"version": "1.1", "data": [{"context": story, "endings": ends, "label": n - 1} for story, ends, n in CASES]}
+    ),
     "HellaSwag": lines(lambda story, ends, n: {"ctx": " ".join(story), "endings": ends, "label": str(n - 1)}),
     "the harness's": lines(
         lambda story, ends, n: (
@@ -136,6 +139,7 @@ def test_what_was_guessed_or_left_unread_is_said(read):
         (labelled(0, -1), "line 2: the answer is '-1'"),
         (labelled("A", "D"), "line 2: the answer is 'd'"),
         (labelled("B.", "Z."), "line 2: the answer is 'Z.'"),
+        (labelled(False, True), "line 1: the answer is 'False', which is no ending's number, letter or text"),
         (labelled(0, endings=["A.", "", "C."]), "line 1: there is no ending 2"),
         (labelled(0, endings=["A."]), "no column for ending 2"),
         (labelled(0, endings=["A."] * 101), "2 to 100 endings, and it has 101"),
