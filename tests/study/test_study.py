@@ -143,7 +143,8 @@ def test_flipped_test_labels_and_a_further_set_change_no_choice(store, data, siz
     assert page.locator("#set-mixed tbody tr").count() == len(SYSTEMS)
     page.select_option("#set", "mixed")
     page.locator("#cases summary").nth(2).click()
-    assert all(text in page.inner_text("#cases") for text in ("Wrong: Nobody came.", "score 4", "token weight"))
+    for text in ("Wrong: Nobody came.", "score 4", "weight in training"):
+        assert text in page.inner_text("#cases")
 
 
 def test_swapped_endings_swap_every_choice(store, data, sizes):
@@ -278,7 +279,8 @@ def test_the_study_in_a_browser(studied, sizes, browse):
     page.fill("#search", "SUNRISE")
     page.click("#cases summary")
     assert page.inner_text("#found") == "1 of 10 cases"
-    assert all(text in page.inner_text("#cases") for text in ("Right: Kim was glad", "token weight", "hlstm writes"))
+    for text in ("Right: Kim was glad", "weight in training", "hlstm writes"):
+        assert text in page.inner_text("#cases")
     page.fill("#search", "")
     page.select_option("#system", "first")
     page.select_option("#filter", "wrong")
