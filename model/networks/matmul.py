@@ -1,6 +1,5 @@
 """Multiplies large matrices with the library that is fastest on this processor."""
 
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -8,15 +7,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 # PyTorch gives float32 matmuls to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as fast there.
-_PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_CPU = torch.cpu.get_capabilities()
+_PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU["cpu_name"] and _CPU.get("avx512_f")
 
 
 def fast_matmul(left: Tensor, right: Tensor) -> Tensor:
-    """Returns `left @ right`, without a gradient. The right matrix may be transposed at no cost."""
-    if _PREFERS_ONEDNN and left.is_cpu and left.dtype == right.dtype == torch.float32:
-        # The operator is private, so a release of torch may drop it or change its arguments.
-        with suppress(AttributeError, RuntimeError):
-            return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    """Returns `left @ right`, without a gradient."""
+    in_float32 = left.dtype == right.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if _PREFERS_ONEDNN and left.is_cpu and in_float32:
+        return torch.nn.functional.linear(left.to_mkldnn(), right.T).to_dense()
     return left @ right
 
 

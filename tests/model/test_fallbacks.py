@@ -1,26 +1,11 @@
-"""What stands in for a private API of torch or transformers, in a release that lacks it."""
-
-from types import SimpleNamespace
+"""What stands in for a private API of transformers, in a release that lacks it."""
 
 import pytest
 import torch
 
 from common.cases import Case
 from common.job import Config
-from model.networks import matmul
 from tests.study.tiny_nli import save_tiny_nli
-
-
-def with_other_arguments(*_):
-    raise RuntimeError("expected at most 5 argument(s) but received 6")
-
-
-@pytest.mark.parametrize("operators", [{}, {"_linear_pointwise": with_other_arguments}])
-def test_matmul_without_onednns_operator(monkeypatch, operators):
-    monkeypatch.setattr(matmul, "_PREFERS_ONEDNN", True)
-    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**operators))
-    left, right = torch.randn(5, 7), torch.randn(7, 3)
-    assert torch.equal(matmul.fast_matmul(left, right), left @ right)
 
 
 @pytest.mark.slow

@@ -9,9 +9,8 @@ from common.cases import Case
 from model.data import batches
 from model.data.chains import Chain
 from model.evaluation.neural import likelihoods
-from model.networks import output
+from model.networks import matmul, output
 from model.networks.hierarchical import HierarchicalNetwork
-from model.networks.matmul import fast_matmul
 from model.settings import NetworkSettings, TrainSettings
 from model.training.objective import Objective
 from tests.model import equations
@@ -138,8 +137,11 @@ def test_buckets_hold_every_sentence_once(sentences, cost):
 
 
 @pytest.mark.parametrize("transposed", [(False, False), (False, True), (True, False)])
-def test_fast_matmul_equals_torchs(transposed):
+@pytest.mark.parametrize("autocast", [False, True])
+def test_fast_matmul_equals_torchs(monkeypatch, transposed, autocast):
+    monkeypatch.setattr(matmul, "_PREFERS_ONEDNN", torch.backends.mkldnn.is_available())
     torch.manual_seed(0)
     left = torch.randn(7, 5).T if transposed[0] else torch.randn(5, 7)
     right = torch.randn(3, 7).T if transposed[1] else torch.randn(7, 3)
-    torch.testing.assert_close(fast_matmul(left, right), left @ right)
+    with torch.autocast("cpu", enabled=autocast):
+        torch.testing.assert_close(matmul.fast_matmul(left, right), left @ right)
