@@ -10,6 +10,7 @@ import numpy as np
 from common import files
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult
+from pipelines.pairs import documents
 from pipelines.pairs import stage as pairs
 from pipelines.pairs.deduplication import statuses_url
 from pipelines.pairs.minhash import LONG_LETTERS, RECORD, SHORT_SKETCH_BINS, SKETCH_BINS, DocumentStatus
@@ -26,7 +27,8 @@ def run_items(store: str, pickled_work: bytes, items: Sequence[Any]) -> None:
     """Call it in a process of its own. It reaches the store at that address."""
     os.environ["STORAGE_EMULATOR_HOST"] = store
     vars(segmenting).update(_segment_item=_segment_item)
-    vars(pairs).update(read_segments=_shard_number, summarise=_summarise, _write_pairs=_write_pairs)
+    vars(documents).update(read_segments=_shard_number, summarise=_summarise)
+    vars(pairs).update(_write_pairs=_write_pairs)
     for_each(pickle.loads(pickled_work), items)  # Its functions are looked up by name, and so are these.
 
 
@@ -45,8 +47,8 @@ def _shard_number(url: str) -> list[Segment]:
     return [Segment(files.name_of(url).split("-")[1], [])]
 
 
-def _summarise(documents: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarray]:
-    number = next(documents)[0]
+def _summarise(texts: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarray]:
+    number = next(texts)[0]
     records, sketches = _random_documents(number)
     if number:
         first, shared_bins = _random_documents(0)[0][:COPIES], SHORT_SKETCH_BINS * 4 // 5
@@ -71,13 +73,14 @@ def _write_pairs(
     statuses = files.read_bytes(statuses_url(work), *item.payload[1:])
     counts = {
         "verdicts": {status.name.lower(): statuses.count(status) for status in DocumentStatus},
-        "sizes": {split: {"wikipedia": {"pairs": 1}} for split in pairs.SPLIT_OF.values()},
+        "sources": {"wikipedia": {"kept": {"documents": len(statuses)}, "dropped": {}}},
+        "sizes": {split: {"wikipedia": {"pairs": 1}} for split in documents.SPLIT_OF.values()},
     }
     provenance = ProvenanceWriter()
     for number, status in enumerate(map(DocumentStatus, statuses)):
         title = f"Article {number} of {item.name}"
         segment = Segment(document_id(title), [], title, file_number=0)
-        provenance.add(segment, pairs.SPLIT_OF.get(status), pairs.REASON_OF.get(status))
+        provenance.add(segment, documents.SPLIT_OF.get(status), documents.REASON_OF.get(status))
     written = [provenance.write(work, item.name), *_shard(f"{output}/train/{item.name}.parquet")]
     if DocumentStatus.HELDOUT in statuses:
         written += _shard(f"{output}/heldout/{item.name}.parquet")
