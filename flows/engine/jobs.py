@@ -49,7 +49,7 @@ def ignore_event(event: Event) -> None:
 def preload_libraries(stages: list[Stage]) -> None:
     modules = [module for stage in stages for name in stage.code.libraries for module in _SLOW_IMPORTS.get(name, [])]
     if any(stage.kind is StageKind.BEAM for stage in stages):
-        modules.append("apache_beam")
+        modules += ["pipelines.beam", "apache_beam"]
     if any(stage.trains for stage in stages):
         modules.append("torch._dynamo")  # Every optimizer imports it. A name that is gone is skipped.
     if stages:
