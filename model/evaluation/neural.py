@@ -104,7 +104,7 @@ def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list
     batch = batcher.send(batcher([Chain(case.context, targets)]))
     memory, decoded = network.encode(batch), network(batch, repeat_bonus=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
-    if decoded.bag_losses is not None:
+    if decoded.bag_losses is not None and seen:
         losses = losses + decoded.bag_losses
     attention = torch.cat(
         [
@@ -116,7 +116,7 @@ def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list
     for ending in range(len(case.endings)):
         conditional, unconditional = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
         weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
-        pmi = losses[unconditional] - losses[conditional]
+        pmi = (losses[unconditional] if seen else 0) - losses[conditional]
         # Rounded as a running total, so that the errors do not add up.
         pmi = pmi.double().cumsum(0).round(decimals=2).diff(prepend=pmi.new_zeros(1))
         figures = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()

@@ -54,5 +54,5 @@ def with_lead_in(case: Case, is_expected: bool) -> Case:
 
 def _goes_on(earlier: list[str], last: str, endings: list[str]) -> bool:
     """Returns whether the endings finish the last sentence. Text with no capitals or full stops is no evidence."""
-    has_signs = not last.islower() or any(map(is_finished, [*earlier, *endings]))
+    has_signs = last != last.lower() or any(map(is_finished, [*earlier, *endings]))
     return has_signs and sum(not ending.lstrip()[:1].isupper() for ending in endings) > len(endings) / 2

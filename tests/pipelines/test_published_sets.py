@@ -8,6 +8,7 @@ from common.cases import Case
 from common.errors import InputError
 from common.tables import read_answers, read_set
 from pipelines.settings import SetSettings
+from pipelines.stories.lead_ins import with_lead_in
 from pipelines.stories.sets import read_case_set
 from tests.helpers import build, folder
 
@@ -111,3 +112,8 @@ def test_answers_in_a_file_of_their_own_and_every_part_reach_the_artifact(tmp_pa
     (tmp_path / "dev-labels.lst").write_text("2\n")
     with pytest.raises(InputError, match=r"dev-labels\.lst has 1 lines, and .* has 2 cases"):
         build(tmp_path / "store", "cloze", set=[named])
+
+
+def test_a_script_without_capitals_gives_no_sign_of_a_lead_in():
+    case = Case("", ["雨が降った。"], ["濡れた。", "乾いた。"])
+    assert with_lead_in(case, is_expected=False) == case

@@ -69,6 +69,12 @@ def test_a_language_model_reads_the_parts_of_a_case(tiny_lm):
     assert scores["sum"] == [[pytest.approx(total("Tom ran.", "He fell. It hurt."), abs=1e-3)]]
 
 
+def test_pmi_does_not_tie_where_a_case_is_only_a_lead_in(tiny_lm):
+    system = PretrainedLm(Config(settings={"lm": {"model": str(tiny_lm)}}))
+    scores = system.score([Case("", [], ["sky.", "fridge."], lead_in="Tom opened the")])
+    assert scores["pmi"] == scores["sum"]
+
+
 def test_tuning_changes_only_the_weights_that_are_not_frozen(built, tiny_lm, tmp_path):
     settings = {"lm": {"model": str(tiny_lm)}, "tune": {"steps": 2, "batch_pairs": 10, "frozen": 0.95}}
     job = Job("", str(tmp_path), settings=settings, inputs={"stories": str(folder(built, "stories"))})
