@@ -8,6 +8,7 @@ from flows.config.load import nearest
 from flows.config.schema import Settings, rows_of
 from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
 from pipelines.preview import declared_corpus, sentences_in
+from pipelines.reading.slices import unclosed_dump_warning
 from pipelines.segmenting.documents import Corpus
 from pipelines.settings import CorpusSettings
 
@@ -20,6 +21,8 @@ def sentences_of(
         for url, info in find_files(location, "Check the path.", lambda url: log(readme_notice([url]))).items():
             funnel = Funnel()
             yield from sentences_in(url, info["size"] or 0, settings["segment.splitter"], funnel, corpus)
+            if info["size"] and (warning := unclosed_dump_warning(url, info["size"])):
+                log(f"{warning}.")
             for guess in funnel.rows_taken_for:
                 log(f"{url}: took its rows for {guess}.")
             if not funnel.kept:

@@ -1,5 +1,7 @@
 """Cuts input into work items. The cuts follow from the files' content, never from names or workers."""
 
+import bz2
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +15,7 @@ from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
 from pipelines.reading.bz2_blocks import END_MARKER, bz2_slice
 from pipelines.reading.containers import DECODERS, ExpansionLimit, Member, corruption_reported, members
-from pipelines.reading.streams import BZ2_STREAM, Stream, find_bz2_stream, incomplete, plain_slice
+from pipelines.reading.streams import BZ2_STREAM, Stream, decompress, find_bz2_stream, incomplete, plain_slice
 
 COMPRESSION_RATIO = 4
 _BZ2_END = f"{END_MARKER:048b}"
@@ -108,10 +110,27 @@ def check_ending(url: str, size: int) -> None:
         file.seek(max(0, size - 4096))
         tail = file.read()
     if BZ2_STREAM.match(head) and _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
-        raise incomplete(url, "its last bz2 stream has no end")
+        raise incomplete(url, "its last bz2 stream has no end, or other bytes follow it")
     if (
         b"<mediawiki" in head
         and not any(map(tail.rstrip().endswith, (b"</page>", b"</siteinfo>")))
         and b"</mediawiki>" not in tail
     ):
         raise incomplete(url, "it ends in the middle of a page")
+
+
+def unclosed_dump_warning(url: str, size: int) -> str:
+    """Returns a warning if a dump was cut between two pages or two streams, which no checksum shows."""
+    with corruption_reported(url), files.open_binary(url) as file:
+        if not file.seekable():
+            return ""
+        is_bz2 = BZ2_STREAM.match(file.read(16))
+        file.seek(start := max(0, size - (4 * limits.MEGABYTE if is_bz2 else 4096)))
+        tail = file.read()
+        if is_bz2 and (streams := list(BZ2_STREAM.finditer(tail, 1))):
+            file.seek(start + streams[-1].start())
+            chunks = ExpansionLimit(url, len(tail)).checked(decompress(file, bz2.BZ2Decompressor))
+            tail = b"".join(deque(chunks, maxlen=2))
+    if not tail.rstrip().endswith(b"</page>"):
+        return ""
+    return f"warning: {url} has no </mediawiki>, so it was taken for an extract. A download that ends so is incomplete"

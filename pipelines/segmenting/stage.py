@@ -16,7 +16,7 @@ from pipelines.file_names import file_names
 from pipelines.funnel import Funnel, loss_warnings, what_was_dropped, what_was_written
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
-from pipelines.reading.slices import Slice, check_ending, opened, plan
+from pipelines.reading.slices import Slice, check_ending, opened, plan, unclosed_dump_warning
 from pipelines.segmenting.documents import Corpus, Splitter
 from pipelines.segmenting.shards import Segment, document_id, text_of, write_segments
 from pipelines.segmenting.splitters import load_splitter
@@ -43,9 +43,16 @@ def _check_file(corpus: Corpus, file: dict[str, Any]) -> None:
             corpus.open(member, Funnel())
 
 
+def _warn_if_unclosed(file: dict[str, Any]) -> None:
+    if warning := unclosed_dump_warning(file["url"], file["size"]):
+        note(warning)
+
+
 def segment(job: Job, base_corpus: Corpus) -> Counts:
     corpus, settings = _declared_corpus(job, base_corpus), job.section("segment", SegmentSettings)
     found = job.data[corpus.name]
+    if "mediawiki" in corpus.readers:
+        for_each(_warn_if_unclosed, found, max_workers=files.max_readers(found[0]["url"]))
     items = [
         WorkItem(f"{corpus.name}-{number:05}", sum(part.end - part.start for part in slices), slices)
         for number, slices in enumerate(plan(found, int(settings.slice_megabytes * MEGABYTE)))
@@ -60,8 +67,9 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
     for guess, count in counts.get("rows_taken_for", {}).items():
         note(f"took the rows of {count:,} file(s) for {guess}; corpora.{corpus.name}.rows can override that")
     if not counts["kept"]:
+        others = f" or the {len(found) - 1:,} other file(s) of {corpus.name}" if found[1:] else ""
         raise InputError(
-            f"No sentences were found in {found[0]['url']} or any file beside it "
+            f"No sentences were found in {found[0]['url']}{others} "
             f"(dropped: {what_was_dropped(counts)}). Point corpora.{corpus.name}.path at files with English prose."
         )
     note(what_was_written(counts))
