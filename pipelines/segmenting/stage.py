@@ -9,7 +9,7 @@ from typing import Any
 from common import files
 from common.errors import InputError
 from common.events import note
-from common.job import FILE_NAMES, Counts, Job
+from common.job import FILE_NAMES, Counts, Job, RawFile
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.file_names import file_names
@@ -43,7 +43,7 @@ def _check_file(corpus: Corpus, file: dict[str, Any]) -> None:
             corpus.open(member, Funnel())
 
 
-def _warn_if_unclosed(file: dict[str, Any]) -> None:
+def _warn_if_unclosed(file: RawFile) -> None:
     if warning := unclosed_dump_warning(file["url"], file["size"]):
         note(warning)
 
