@@ -43,7 +43,7 @@ def language_model_scores(
     of_following = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        if not case.context:  # With no story to take away, every ending's PMI would be zero.
+        if case.lead_in and not case.context:  # With no story to take away, every ending's PMI would be zero.
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:
             endings = [ending.plus(*next(of_following)) for ending in endings]
