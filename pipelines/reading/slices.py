@@ -1,6 +1,7 @@
 """Cuts input into work items. The cuts follow from the files' content, never from names or workers."""
 
 import bz2
+import io
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -125,11 +126,11 @@ def unclosed_dump_warning(url: str, size: int) -> str:
         if not file.seekable():
             return ""
         is_bz2 = BZ2_STREAM.match(file.read(16))
-        file.seek(start := max(0, size - (4 * limits.MEGABYTE if is_bz2 else 4096)))
+        file.seek(max(0, size - (4 * limits.MEGABYTE if is_bz2 else 4096)))
         tail = file.read()
         if is_bz2 and (streams := list(BZ2_STREAM.finditer(tail, 1))):
-            file.seek(start + streams[-1].start())
-            chunks = ExpansionLimit(url, len(tail)).checked(decompress(file, bz2.BZ2Decompressor))
+            last_stream = io.BytesIO(tail[streams[-1].start() :])
+            chunks = ExpansionLimit(url, len(tail)).checked(decompress(last_stream, bz2.BZ2Decompressor))
             tail = b"".join(deque(chunks, maxlen=2))
     if not tail.rstrip().endswith(b"</page>"):
         return ""
