@@ -9,7 +9,7 @@ import pytest
 
 from common import migrations
 from common.tables import read_cases
-from flows.api import load_system
+from flows.api import export_system, load_system
 from flows.graph.build import declared_outputs
 from flows.store.gc import GarbageCollector
 from flows.store.runs import read_runs
@@ -65,12 +65,32 @@ def test_every_stored_class_name_leads_to_a_system():
     assert all(issubclass(resolve_name(path), System) for path in SCORERS.values())
 
 
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/fixtures/exported-*/*/")), ids=lambda path: path.name)
+EXPORTS = [
+    scores.parent / system
+    for scores in sorted(ROOT.glob("tests/fixtures/exported-*/scores.json"))
+    for system in json.loads(scores.read_text())["scores"]
+]
+
+
+@pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_an_exported_system_scores_as_it_did(folder):
-    exported, system = folder.parent, folder.name
-    stored = json.loads((exported / "scores.json").read_text())
-    scores = StoryModel(exported / system).score(**stored["case"])
-    assert scores == pytest.approx(stored["scores"][system], rel=1e-2)
+    stored = json.loads((folder.parent / "scores.json").read_text())
+    scores = StoryModel(folder, trust_code=True).score(**stored["case"])
+    assert scores == pytest.approx(stored["scores"][folder.name], rel=1e-2)
+
+
+@pytest.mark.parametrize("system", ["hlstm", "bow", "net", "reader", "pretrained-lm-tuned"])
+def test_a_system_in_the_store_of_149995e_loads_and_exports(tmp_path, monkeypatch, system):
+    fixtures = ROOT / "tests/fixtures"
+    store = shutil.copytree(fixtures / "store-149995e", tmp_path / "store")
+    monkeypatch.chdir(shutil.copytree(fixtures / "project-149995e", tmp_path / "project"))
+    stored = json.loads((fixtures / "exported-149995e/scores.json").read_text())
+    expected = pytest.approx(stored["scores"][system], rel=1e-2)
+    assert load_system(system, store=store, trust_code=True).score(**stored["case"]) == expected
+    export_system(system, tmp_path / "exported", store=store)
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree("project")
+    assert StoryModel("exported", trust_code=True).score(**stored["case"]) == expected
 
 
 @pytest.mark.parametrize(
