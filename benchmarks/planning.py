@@ -5,14 +5,12 @@ workers are stand-ins, and their time is not counted.
 """
 
 import bz2
-import io
-import json
 import os
 import pickle
 import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
@@ -54,10 +52,8 @@ class InThisProcess:
     def __init__(self, job: Job) -> None:
         self.job = job
 
-    def lines(self) -> Iterator[str]:
-        with redirect_stdout(io.StringIO()):
-            counts = resolve_name(self.job.function)(self.job)
-        yield json.dumps({"event": "done", "counts": counts})
+    def events(self) -> Iterator[dict[str, Any]]:
+        yield {"event": "done", "counts": resolve_name(self.job.function)(self.job)}
 
     def wait(self) -> int:
         return 0

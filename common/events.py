@@ -1,19 +1,36 @@
-"""The JSON lines with which a stage tells its launcher how it is doing."""
+"""The events with which a stage reports to its launcher.
+
+Events are JSON lines in a file of their own, because a user's code can print anything to standard output. A plain file
+also works across a container's boundary, and several training processes can append to it.
+"""
 
 import json
+import logging
 import os
-import sys
 import time
 from contextlib import suppress
 from typing import Any
 
-EVENT_MARK = '{"event": '
+# The file descriptor of the events file. Outside a stage's process there is none.
+_channel: int | None = None
+
+
+def events_path(job_path: str) -> str:
+    return f"{job_path}.events"
+
+
+def open_channel(job_path: str) -> None:
+    """Sends this process's events to the launcher of that job."""
+    global _channel
+    _channel = os.open(events_path(job_path), os.O_WRONLY | os.O_APPEND)
 
 
 def emit(event: str, **fields: Any) -> None:
-    with suppress(BrokenPipeError):  # Training whose launcher has died must still get as far as its checkpoint.
-        sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
-        sys.stdout.flush()
+    if _channel is not None:
+        with suppress(OSError):  # A full temporary disk must not keep training from its checkpoint.
+            os.write(_channel, json.dumps({"event": event, **fields}).encode() + b"\n")
+    elif "message" in fields:
+        logging.getLogger("storycloze").warning(fields["message"])
 
 
 def note(message: str) -> None:

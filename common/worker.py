@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import NoReturn
 
 from common import files
 from common.errors import InputError, serialize_error
-from common.events import emit
+from common.events import emit, open_channel
 from common.job import Counts, Job
 from common.stopping import interrupt_on_stop
 from common.versions import require_same_versions
@@ -27,6 +28,7 @@ def main(job_url: str) -> NoReturn:
     status = 0
     # As an exception, a request to stop lets a stage cancel what it started elsewhere.
     interrupt_on_stop()
+    open_channel(job_url)
     try:
         fields = files.read_json(job_url)
         require_same_versions(fields["versions"])
@@ -36,7 +38,9 @@ def main(job_url: str) -> NoReturn:
     except Exception as error:
         emit("error", **serialize_error(error))
         status = 2 if isinstance(error, InputError) else 1
-    sys.stderr.flush()
+    with suppress(OSError, ValueError):  # The launcher may be gone.
+        sys.stdout.flush()
+        sys.stderr.flush()
     os._exit(status)  # A failed Beam job leaves threads that would never let the process end.
 
 

@@ -16,13 +16,13 @@ class InProcess:
     def __init__(self, job, around):
         self.job, self.around = Job.from_json(json.loads(json.dumps(asdict(job)))), around
 
-    def lines(self):
+    def events(self):
         try:
             with self.around(self.job):
                 counts = call(self.job)
-            yield json.dumps({"event": "done", "counts": counts})
+            yield json.loads(json.dumps({"event": "done", "counts": counts}))
         except Exception as error:
-            yield json.dumps({"event": "error", **serialize_error(error)})
+            yield {"event": "error", **serialize_error(error)}
 
     def wait(self):
         return 0

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from flows.config.file_search import find_files, readme_notice
 from flows.config.request import Request
 from flows.config.schema import field_key, rows_of
 from flows.config.sources import NONE
+from flows.engine.output_folder import output_folder
 from flows.engine.sentences import named_corpus
 from flows.engine.untracked import run_untracked
 from pipelines.preview import corpus_like
@@ -26,26 +26,22 @@ from pipelines.reading.slices import Slice, opened
 SPLITS = ("train", "heldout")
 # `datasets` reads its splits from this file, and pyarrow passes over its name.
 DATASET_CONFIG = ".huggingface.yaml"
+# Named like a shard, so that pyarrow and `datasets` fail on an unfinished folder.
+UNFINISHED_MARKER = "train-unfinished.parquet"
 
 
 def write_clean_text(
     request: Request, locations: list[str], corpus: str | None, target: str, log: Callable[[str], None]
 ) -> int:
     """Returns the number of sentences that it wrote."""
-    if files.exists(target) and (files.is_file(target) or files.names_in(target)):
-        raise InputError(f"--out {target} is not an empty folder, and nothing is overwritten. Name a new one.")
     if corpus:
         named_corpus(corpus, request.settings())
-    # Beside a local target, since the system's temporary folder may be too small for a corpus.
-    beside = Path(files.absolute(target)).parent if files.is_local(target) else None
-    if beside:
-        beside.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=beside, prefix=".storycloze-") as work:
-        links = Path(work, "input")
+    with output_folder(target, UNFINISHED_MARKER) as output:
+        links = output.parent / "input"
         corpora, root = _corpora(request, locations, corpus, links, log)
-        run = replace(request, stages=["sentences"], set=[*request.set, *corpora], store=f"{work}/store")
+        run = replace(request, stages=["sentences"], set=[*request.set, *corpora], store=str(output.parent / "store"))
         try:
-            return _export(run_untracked(run)["sentences"], target)
+            return _export(run_untracked(run)["sentences"], str(output))
         except InputError as error:
             raise InputError(re.sub(rf"{re.escape(str(links))}/[^/\s]+", lambda _: root, str(error))) from None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.events import events_path
 from common.extras import requirements
 from common.job import Job
 from common.stopping import GRACE_SECONDS
@@ -133,8 +134,11 @@ def _access_options(job: Job, job_path: str) -> dict[str, Any]:
     from docker.types import Mount
 
     folders = list(filter(None, [*job.inputs.values(), job.output]))
+    writable = [events_path(job_path), *filter(files.is_local, filter(None, [job.output]))]
     # By its path on the host, each one's path in the container.
-    readable = {path: path for path in [job_path, *job.user_files.values(), *filter(files.is_local, folders)]}
+    readable = {
+        path: path for path in [job_path, *writable, *job.user_files.values(), *filter(files.is_local, folders)]
+    }
     environment = _variables(_TRAINING_VARIABLES)
     environment |= {"HOME": HOME, "USER": "storycloze"}  # torch asks for the name of a user that the image lacks.
     if not all(map(files.is_local, folders)):
@@ -149,7 +153,7 @@ def _access_options(job: Job, job_path: str) -> dict[str, Any]:
             folder = folder.parents[2]
             environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
         readable[str(folder)] = str(folder)
-    mounts = [Mount(target, source, "bind", read_only=source != job.output) for source, target in readable.items()]
+    mounts = [Mount(target, source, "bind", read_only=source not in writable) for source, target in readable.items()]
     # A model's folder may be given by a relative path.
     return {"mounts": mounts, "environment": environment, "working_dir": os.getcwd()}
 

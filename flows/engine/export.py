@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from common import files
 from common.errors import InputError
@@ -13,15 +12,16 @@ from flows.config.request import Request
 from flows.engine.card import CARD_FILE, PretrainedModel, model_card
 from flows.engine.data_files import OPTION, data_files
 from flows.engine.find_system import FoundSystem, find_system
+from flows.engine.output_folder import output_folder, require_empty
 from model.evaluation import cross_validation, saved
-from model.evaluation.checksums import write_checksums
+from model.evaluation.checksums import UNFINISHED_FILE, write_checksums
 from model.evaluation.loading import fitted_scorer, require_learned
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.pretrained.hub import HubModel, hub_models
 
 
 def export_system(request: Request, name: str, target: str, run: str | None, log: Callable[[str], None]) -> None:
-    folder = _empty_folder(target)
+    require_empty(target, UNFINISHED_FILE)
     found = find_system(request, name, run, log, with_evaluation=True)
     config = found.config({"device": "cpu"}, trust_code=True)  # A user's code is copied, and not run.
     if texts := [role for role in config.inputs if role not in ("fit", *saved.MODEL_INPUTS)]:
@@ -36,21 +36,8 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
         log("The credentials in its options are not exported. Have the scorer read them from the environment.")
     if copied := _data_file_names(found):
         log(f"The folder has a copy of its data files: {', '.join(copied)}.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".unfinished-") as unfinished:
-        _write(found, request, config, Path(unfinished))
-        # The description goes last, since it is what makes the folder a model.
-        for path in sorted(Path(unfinished).iterdir(), key=lambda path: path.name == saved.SYSTEM_FILE):
-            path.rename(folder / path.name)
-
-
-def _empty_folder(target: str) -> Path:
-    if not files.is_local(target):
-        raise InputError(f"{target} is not on this machine. Export to a local folder, and copy that.")
-    folder = Path(files.absolute(target))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{target} is not an empty folder, and nothing is overwritten. Name a new one.")
-    return folder
+    with output_folder(target, UNFINISHED_FILE) as folder:
+        _write(found, request, config, folder)
 
 
 def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:

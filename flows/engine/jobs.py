@@ -1,16 +1,19 @@
-"""Runs a stage's function in a process of its own, and reads its JSON lines."""
+"""Runs a stage's function in a process of its own, and reads its events."""
 
 import json
 import signal
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any, Protocol
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, BinaryIO, Protocol
 
 from common.errors import ERROR_KINDS, StageError, TransientError
-from common.events import EVENT_MARK
+from common.events import events_path
 from common.job import Counts, Job
 from flows.engine import docker
 from flows.engine.process import Process, start_fork_server
@@ -28,6 +31,7 @@ _SLOW_IMPORTS = {
     "scipy": ["scipy.stats"],
 }
 LAST_LINES = 20
+POLL_SECONDS = 0.1
 KILLED_HINT = (
     " It was killed, as the system does when memory runs out. Training needs less with a larger `accumulation`, "
     "and `storycloze estimate` shows how much."
@@ -40,6 +44,45 @@ class JobProcess(Protocol):
     def wait(self) -> int | None: ...
 
     def stop(self) -> None: ...
+
+
+class Worker:
+    """A running job: its process or container, and the file to which it appends its events."""
+
+    def __init__(self, process: JobProcess, events_file: BinaryIO) -> None:
+        self._process = process
+        self._events_file = events_file
+        self._unfinished_line = b""
+
+    def events(self) -> Iterator[Event]:
+        """Yields the job's events until it ends. Each line that it prints is a `log` event."""
+        output: SimpleQueue[str | None] = SimpleQueue()
+        threading.Thread(target=self._forward_output, args=[output], daemon=True).start()
+        while True:
+            with suppress(Empty):
+                if (line := output.get(timeout=POLL_SECONDS)) is None:
+                    break
+                yield {"event": "log", "message": line}
+            yield from self._new_events()
+        self.wait()
+        yield from self._new_events()
+
+    def _forward_output(self, output: SimpleQueue[str | None]) -> None:
+        try:
+            for line in self._process.lines():
+                output.put(line)
+        finally:
+            output.put(None)
+
+    def _new_events(self) -> list[Event]:
+        *lines, self._unfinished_line = (self._unfinished_line + self._events_file.read()).split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def wait(self) -> int | None:
+        return self._process.wait()
+
+    def stop(self) -> None:
+        self._process.stop()
 
 
 def ignore_event(event: Event) -> None:
@@ -57,45 +100,42 @@ def preload_libraries(stages: list[Stage]) -> None:
 
 
 @contextmanager
-def start_worker(job: Job, trains: bool = False) -> Iterator[JobProcess]:
+def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
     """Runs the job in a process or, if it trains and an image is set, in a container. Leaving the block stops it."""
     image = job.settings["compute"]["image"] if trains else ""
     # A job's URLs and options may hold credentials, so it stays out of the store.
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump(asdict(docker.job_for_image(job) if image else job), file)
-        file.flush()
-        if image:
-            with docker.run_container(image, job, file.name) as container:
-                yield container
-        else:
-            process = Process(["model.training.launch" if trains else "common.worker", file.name])
-            try:
-                yield process
-            finally:
-                process.stop()
+    with tempfile.TemporaryDirectory(prefix="storycloze-") as folder:
+        job_path = f"{folder}/job.json"
+        Path(job_path).write_text(json.dumps(asdict(docker.job_for_image(job) if image else job)))
+        with open(events_path(job_path), "w+b") as events_file:
+            if image:
+                with docker.run_container(image, job, job_path) as container:
+                    yield Worker(container, events_file)
+            else:
+                process = Process(["model.training.launch" if trains else "common.worker", job_path])
+                try:
+                    yield Worker(process, events_file)
+                finally:
+                    process.stop()
 
 
-def stream_events(worker: JobProcess, listen: Listener) -> Counts:
-    """Passes on the job's events and returns its counts. If it fails, raises the kind of error that it reported."""
+def stream_events(worker: Worker, listen: Listener) -> Counts:
+    """Passes on the job's events and returns its counts. Raises unless the job finished and exited with status 0."""
     last_lines: deque[str] = deque(maxlen=LAST_LINES)
     outcomes: dict[str, Event] = {}
-    for line in worker.lines():
-        event = {"event": "log", "message": line}
-        if EVENT_MARK in line:
-            with suppress(ValueError):
-                event = json.JSONDecoder().raw_decode(line, line.index(EVENT_MARK))[0]
+    for event in worker.events():
         if event["event"] in ("done", "error"):
             outcomes.setdefault(event["event"], event)
             continue
         if event["event"] == "log":
-            last_lines.append(line)
+            last_lines.append(event["message"])
         listen(event)
-    status = worker.wait()
     if error := outcomes.get("error"):
         raise ERROR_KINDS[error["kind"]](error["message"])
-    if status and "done" not in outcomes:
+    status = worker.wait() or 0
+    if status or "done" not in outcomes:
         # A process that a signal ended, as when memory ran short, may do better next time.
         failure = TransientError if status > 128 or status < 0 else StageError
         hint = KILLED_HINT if status in (-signal.SIGKILL, 128 + signal.SIGKILL) else ""
-        raise failure("\n".join([f"Its process ended with status {status}.{hint}", *last_lines]))
-    return outcomes.get("done", {}).get("counts", {})
+        raise failure("\n".join([f"Its process ended early, with status {status}.{hint}", *last_lines]))
+    return outcomes["done"]["counts"]

@@ -18,7 +18,7 @@ from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import machine_count
 from flows.engine.cache_miss import evaluation_on_other_sets
 from flows.engine.data_files import changed_data_files, data_digests, keep_data_files
-from flows.engine.jobs import Event, JobProcess, Listener, ignore_event, preload_libraries, start_worker, stream_events
+from flows.engine.jobs import Event, Listener, Worker, ignore_event, preload_libraries, start_worker, stream_events
 from flows.engine.plan import Artifacts, Plan, cached
 from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
@@ -67,7 +67,7 @@ class Runner:
     def __init__(self, plan: Plan, command: str = "run") -> None:
         self.plan, self.store = plan, plan.store
         self.artifacts: Artifacts = {}
-        self._workers: set[JobProcess] = set()
+        self._workers: set[Worker] = set()
         self._limiter, self._stopped = ResourceLimiter(plan.settings), threading.Event()
         self._machines = machine_count(plan.settings)
         try:
@@ -187,6 +187,8 @@ class Runner:
         data_before = data_digests(stage, self.store)
         counts = self._run_job(job, listen, stage.trains)
         inputs.require_unchanged(folder)
+        if missing := stage.missing_outputs(files.listing(folder), counts):
+            raise StageError(f"It ended, but did not write {' or '.join(missing)}. Run the same command again.")
         seconds = round(time.monotonic() - began, 1)
         manifest = Manifest(
             **recipe.recipe_fields(),

@@ -36,7 +36,7 @@ def build_graph(experiment: Experiment) -> Graph:
 def declared_outputs(stage_name: str) -> tuple[str, ...]:
     """Returns the files that a stage of this name may write. They depend on its role, and not on its system."""
     stages = build_graph(full_experiment(built_in_settings())).values()
-    return next((stage.outputs for stage in stages if stage.role == role_of(stage_name)), ())
+    return next((stage.outputs + stage.optional_outputs for stage in stages if stage.role == role_of(stage_name)), ())
 
 
 def _data_and_model_stages(experiment: Experiment, system: SystemDefinition) -> Graph:

@@ -14,8 +14,9 @@ NETWORK_LIBRARIES = requirements("network")
 # The others are sizes of the built-in networks, and must not retrain a user's.
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
 SPACY_MODELS_WITH_VECTORS = ("en_core_web_lg", "en_core_web_md")
-_MODEL_FILES = ("model.safetensors", "config.json", "tokenizer.model", "system.json", "network.py", "modules/*.py")
-TRAINING_OUTPUTS = (
+NETWORK_OUTPUTS = ("model.safetensors", "config.json", "tokenizer.model")
+_MODEL_FILES = (*NETWORK_OUTPUTS, "system.json", "network.py", "modules/*.py")
+OPTIONAL_TRAINING_OUTPUTS = (
     *_MODEL_FILES,
     *(f"best/{name}" for name in (*_MODEL_FILES, "heldout.json")),
     "logs/curves.json",
@@ -66,7 +67,8 @@ def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
         StageId("pretrain"),
         StageKind.TRAINING,
         code,
-        outputs=TRAINING_OUTPUTS,
+        outputs=NETWORK_OUTPUTS,
+        optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
         settings=sections,
         needs=("pairs", "bpe"),
         monitors=("cloze",),
@@ -91,7 +93,8 @@ def _finetune(settings: Settings, code: StageCode) -> Stage:
         StageId("finetune"),
         StageKind.TRAINING,
         code,
-        outputs=TRAINING_OUTPUTS,
+        outputs=NETWORK_OUTPUTS,
+        optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
         settings=by_section(settings, ["finetune", "compute"]),
         needs=("stories",) if settings["finetune.continue_from"] else ("pretrain", "stories"),
         monitors=("cloze",),
@@ -129,7 +132,8 @@ def _tune(settings: Settings) -> Stage:
             libraries=(*NETWORK_LIBRARIES, "transformers"),
             models=(settings["lm.model"],),
         ),
-        outputs=TRAINING_OUTPUTS,
+        outputs=("model.safetensors", "system.json"),
+        optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
         settings=by_section(settings, ["lm", "tune", "compute"]),
         needs=("stories",),
     )
@@ -145,7 +149,8 @@ def _encode(settings: Settings) -> Stage:
             libraries=("torch", "transformers"),
             models=(settings["encoder.model"],),
         ),
-        outputs=("vectors-00000.safetensors", "vectors-*.safetensors"),
+        outputs=("vectors-00000.safetensors",),
+        optional_outputs=("vectors-*.safetensors",),
         settings=by_section(settings, ["encoder", "compute"]),
         needs=("stories",),
     )

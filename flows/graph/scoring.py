@@ -19,9 +19,6 @@ MODEL_CHECKS = {
     "encoder": "model.pretrained.encoder.check",
 }
 USER_CODE = ("scorer.py", "modules/*.py")
-EVALUATION_OUTPUTS = ("predictions.parquet", "metrics.json", "details.json", "sets/*.json", *USER_CODE, "work/scores/*")
-LEARNED = ("learned.json", "learned.safetensors", "system.json", "cross-validation.json", "fitted-cases.json")
-FIT_OUTPUTS = (*LEARNED, "inputs/*/*", *USER_CODE, "work/scores/*")
 
 
 def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[Stage]:
@@ -32,7 +29,8 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
         StageId("evaluate"),
         StageKind.SCORING,
         code,
-        outputs=EVALUATION_OUTPUTS,
+        outputs=("predictions.parquet", "metrics.json", "details.json"),
+        optional_outputs=("sets/*.json", *USER_CODE, "work/scores/*"),
         settings=by_section(system.settings, declared.reads),
         arguments={"system": replace(spec, sets=list(declared.sets)).to_json()},
         needs=(*declared.needs, "cloze"),
@@ -45,7 +43,8 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
         evaluate,
         id=StageId("fit"),
         code=replace(code, function="model.evaluation.stages.fit"),
-        outputs=FIT_OUTPUTS,
+        outputs=("learned.json", "learned.safetensors", "system.json"),
+        optional_outputs=("cross-validation.json", "fitted-cases.json", "inputs/*/*", *USER_CODE, "work/scores/*"),
         arguments={"system": spec.to_json()},
         needs=tuple(dict.fromkeys([*declared.needs, "cloze" if declared.supervised else declared.fitted_on])),
         # A change to any other set must not refit it.

@@ -1,11 +1,12 @@
 """A stage is an inert declaration: nothing here imports the code that it names."""
 
-from collections.abc import Container, Iterable
+import fnmatch
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
-from common.job import Sections
+from common.job import Counts, Sections
 from common.versions import library_version
 from flows.config.schema import Settings, key_settings
 from flows.config.systems import MAIN
@@ -69,8 +70,10 @@ class Stage:
     id: StageId
     kind: StageKind
     code: StageCode
-    # Glob patterns of every file that it may write. `gc` removes no others, and `--use` requires the first.
+    # Glob patterns of the files that it must write. `--use` requires the first.
     outputs: tuple[str, ...]
+    # Glob patterns of every other file that it may write. `gc` removes only files that match a declared pattern.
+    optional_outputs: tuple[str, ...] = ()
     settings: Sections = field(default_factory=dict)
     # The function's keyword arguments.
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -105,6 +108,12 @@ class Stage:
     def system(self) -> SystemSpec:
         """Returns the system of a `fit` or `evaluate` stage."""
         return SystemSpec(**self.arguments["system"])
+
+    def missing_outputs(self, written: Collection[str], counts: Counts) -> list[str]:
+        """Returns the required outputs that are not among the written files. A system that is left out has none."""
+        if "left_out" in counts:
+            return []
+        return [pattern for pattern in self.outputs if not fnmatch.filter(written, pattern)]
 
     @property
     def key_settings(self) -> Settings:

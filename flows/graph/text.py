@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from common.extras import requirements
-from common.job import FILE_NAMES, PROVENANCE_FILES
+from common.job import DOCUMENTS, FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, field_key, row_sections, rows_of
@@ -40,7 +40,8 @@ def _segment(corpus: str, settings: Settings) -> Stage:
             libraries=TEXT_LIBRARIES,
             models=splitter_models(splitter),
         ),
-        outputs=(corpus + SHARD, f"*{SHARD}", FILE_NAMES, "work/*/*"),
+        outputs=(corpus + SHARD, FILE_NAMES),
+        optional_outputs=(f"*{SHARD}", "work/*/*"),
         settings={**by_section(settings, ["segment", "beam"]), section: row},
         files={corpus: path_key},
         skip_reason=_if_turned_off(path_key, settings),
@@ -54,7 +55,8 @@ def _cloze(settings: Settings) -> Stage:
         StageCode(
             "pipelines.stories.cloze.prepare_cloze", check="pipelines.stories.cloze.check", libraries=TEXT_LIBRARIES
         ),
-        outputs=(FINGERPRINTS, "validation.parquet", "test.parquet"),
+        outputs=(FINGERPRINTS,),
+        optional_outputs=("validation.parquet", "test.parquet"),
         settings=by_section(settings, ["cloze"]) | row_sections(settings, "sets", *SET_FIELDS),
         files={name: field_key("sets", name, "path") for name in rows_of(settings, "sets")},
     )
@@ -74,7 +76,8 @@ def _stories(experiment: Experiment) -> Stage:
             check="pipelines.stories.stage.check",
             libraries=TEXT_LIBRARIES,
         ),
-        outputs=(f"train/stories{SHARD}", f"heldout/stories{SHARD}", SIZES_FILE),
+        outputs=(f"train/stories{SHARD}", SIZES_FILE),
+        optional_outputs=(f"heldout/stories{SHARD}",),
         settings=by_section(settings, ["stories"]),
         needs=("cloze",),
         only_file={"cloze": FINGERPRINTS},
@@ -92,7 +95,8 @@ def _pairs(experiment: Experiment) -> Stage:
         StageId("pairs"),
         StageKind.BEAM,
         StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
-        outputs=("train/*-*-*.parquet", f"heldout/*{SHARD}", SIZES_FILE, *PROVENANCE_FILES, "work/*/*"),
+        outputs=("train/*-*-*.parquet", SIZES_FILE, *PROVENANCE_FILES),
+        optional_outputs=(f"heldout/*{SHARD}", "work/*/*"),
         settings=by_section(experiment.settings, ["pairs", "beam"]),
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},
@@ -107,6 +111,8 @@ def _sentences(experiment: Experiment) -> Stage:
         id=StageId("sentences"),
         code=replace(pairs.code, function="pipelines.pairs.sentences.write_sentences"),
         needs=tuple(name for name in pairs.needs if name != "cloze"),
+        outputs=(DOCUMENTS,),
+        optional_outputs=pairs.outputs + pairs.optional_outputs,
         only_file={},
     )
 

@@ -8,6 +8,8 @@ from common.errors import InputError
 
 # In the format of `sha256sum`.
 CHECKSUMS_FILE = "SHA256SUMS"
+# Exists while an export is copied into a folder that cannot be renamed into place.
+UNFINISHED_FILE = "UNFINISHED"
 
 
 def write_checksums(folder: str) -> None:

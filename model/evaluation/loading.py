@@ -7,7 +7,7 @@ from common.errors import InputError
 from common.user_code import MODULES, file_of, is_user_class, without_folder
 from model import folder as networks
 from model.evaluation import cross_validation, saved
-from model.evaluation.checksums import require_intact
+from model.evaluation.checksums import UNFINISHED_FILE, require_intact
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.scorers import Scorer
 
@@ -49,6 +49,8 @@ def require_learned(folder: str) -> None:
 
 
 def _read_config(folder: str) -> SystemConfig:
+    if files.exists(f"{folder}/{UNFINISHED_FILE}"):
+        raise InputError(f"The export to {folder} was interrupted. Run the same `storycloze export` command again.")
     if files.exists(f"{folder}/{saved.SYSTEM_FILE}"):
         return saved.read_description(folder)
     if not files.exists(folder):

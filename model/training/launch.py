@@ -16,7 +16,7 @@ import torch
 
 from common import files, worker
 from common.errors import InputError, serialize_error
-from common.events import emit
+from common.events import emit, open_channel
 from common.job import Job
 from common.stopping import STOP_SIGNALS
 from model.settings import ComputeSettings
@@ -34,6 +34,7 @@ def main(job_url: str) -> NoReturn:
     processes = compute.processes or (torch.cuda.device_count() if on_gpu else 1)
     if processes == 1 and not compute.torchrun:
         worker.main(job_url)
+    open_channel(job_url)
     if not compute.torchrun and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     options = [f"--nproc-per-node={processes}", *(compute.torchrun or ONE_MACHINE)]

@@ -24,7 +24,8 @@ def test_training_in_the_image_gives_the_same_bytes(engine, store, built):
     assert (container["HostConfig"]["ShmSize"], container["HostConfig"]["Init"]) == (8 * 2**30, True)
     writable = {mount["Source"]: not mount["ReadOnly"] for mount in container["HostConfig"]["Mounts"]}
     inputs = [artifact(store, stage).url for stage in ("pretrain", "stories", "cloze")]
-    assert writable == {made.url: True, **dict.fromkeys([*inputs, container["Cmd"][-1]], False)}
+    job_file = container["Cmd"][-1]
+    assert writable == {made.url: True, f"{job_file}.events": True, **dict.fromkeys([*inputs, job_file], False)}
     assert not any("AWS" in variable for variable in container["Env"])
     assert all(container["removed"] for container in engine.containers)
 

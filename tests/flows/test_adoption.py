@@ -63,7 +63,7 @@ def test_the_first_releases_artifacts_are_taken_over_and_the_report_says_so(comm
 
 
 @pytest.mark.slow
-def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path, capsys):
+def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path, caplog):
     store = copy_of("store-v1-half-trained", tmp_path)
     other_seed = outcomes(
         command("adopt", "pretrain", "--store", store, *set_options(*HALF_TRAINED, "pretrain.seed=1"))
@@ -73,7 +73,7 @@ def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path
     adopted = outcomes(command("adopt", "pretrain", "--store", store, *set_options(*HALF_TRAINED)))
     assert adopted["pretrain"].startswith("adopted the checkpoint of step 12")
     assert build(store, "pretrain", set=HALF_TRAINED) == ["pretrain"]
-    assert "resuming from the checkpoint of step 12" in capsys.readouterr().out
+    assert "resuming from the checkpoint of step 12" in caplog.text
     manifest = artifact(store, "pretrain", set=HALF_TRAINED).manifest
     assert (manifest.counts["steps"], manifest.adopted[0]["checkpoint_step"]) == (20, 12)
 

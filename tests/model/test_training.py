@@ -83,14 +83,14 @@ def test_a_signal_checkpoints_and_resuming_gives_the_same_bytes(job, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, capsys):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(job, caplog):
     training = job("a", "pretrain.checkpoint_steps=5")
     pretrain(training)
     shutil.rmtree(f"{training.output}/resume")
     expected, (_, newest) = weights(training), checkpoints(training)
     newest.write_bytes(newest.read_bytes()[:-4] + b"oops")
     pretrain(training)
-    assert "checkpoint of step 5" in capsys.readouterr().out
+    assert "checkpoint of step 5" in caplog.text
     assert weights(training) == expected
 
 
@@ -152,7 +152,7 @@ def test_two_gloo_processes_train_as_one_does(job):
 
 
 @pytest.mark.slow
-def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
+def test_curves_reach_the_report_file_tensorboard_and_progress(job, caplog):
     training = job("a", "pretrain.steps=40", "pretrain.log_steps=10", "pretrain.heldout_steps=20")
     pretrain(training)
     points = json.loads(Path(training.logs, "curves.json").read_text())
@@ -162,7 +162,7 @@ def test_curves_reach_the_report_file_tensorboard_and_progress(job, capsys):
     measured = {"perplexity", "bits_per_byte", "context_gain", "validation_accuracy"}
     assert set(events.Tags()["scalars"]) == {"loss", "pairs_per_second", "data_wait", *measured}
     assert events.Scalars("perplexity")[-1].value == pytest.approx(points[-1]["perplexity"])
-    assert re.search("held-out perplexity .* context gain .* validation accuracy", capsys.readouterr().out)
+    assert re.search("held-out perplexity .* context gain .* validation accuracy", caplog.text)
 
 
 @pytest.mark.slow
@@ -243,20 +243,20 @@ def test_a_finished_model_trained_further_is_the_longer_run(job):
 
 
 @pytest.mark.slow
-def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job, capsys):
+def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job, caplog):
     earlier = job("a")
     before = pretrain(earlier)
     shutil.rmtree(f"{earlier.output}/resume")
     assert pretrain(continuing(earlier, job("b")))["perplexity"] < before["perplexity"]
-    assert "take all 12 steps with a new optimizer" in capsys.readouterr().out
+    assert "take all 12 steps with a new optimizer" in caplog.text
 
 
 @pytest.mark.slow
-def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, capsys):
+def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, caplog):
     earlier = job("a")
     pretrain(earlier)
     pretrain(continuing(earlier, job("b", "corpora.books.weight=0")))
-    assert "trained on other text, so its weights take all 12 steps" in capsys.readouterr().out
+    assert "trained on other text, so its weights take all 12 steps" in caplog.text
 
 
 def limit_memory(monkeypatch, pairs):

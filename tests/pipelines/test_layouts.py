@@ -183,7 +183,7 @@ def test_a_large_cp1252_file_reads_as_a_small_one(read, monkeypatch, as_table):
 
 
 @pytest.mark.slow
-def test_a_file_that_loses_much_is_named(read, store, data, in_process, capsys):
+def test_a_file_that_loses_much_is_named(read, store, data, in_process, caplog):
     funnel, shouted = Funnel(), "\n\n".join(["IT WAS A DARK AND STORMY NIGHT."] * 20 + ["It rained."])
     read("It rained.\n\nTHE END", funnel)
     assert loss_warnings(funnel.losses) == []
@@ -191,7 +191,7 @@ def test_a_file_that_loses_much_is_named(read, store, data, in_process, capsys):
     (data / "books/scan.pdf").write_bytes(b"%PDF-1.4")
     (data / "books/README.md").write_text("These are my books.")
     build(store, "segment-books", data=data, events=(events := []))
-    said = " ".join(event.get("message", "") for event in events) + capsys.readouterr().out
+    said = " ".join(event.get("message", "") for event in events) + caplog.text
     assert "warning: shouted.txt lost 98% of its text" in said
     assert "warning: scan.pdf gave no sentences" in said
     assert f"not read: {data}/books/README.md" in said

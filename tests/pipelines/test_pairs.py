@@ -138,7 +138,7 @@ def test_how_many_are_held_out(documents, share, heldout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
-def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_path, in_process, capsys, share):
+def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_path, in_process, caplog, share):
     for number in range(4):
         (tmp_path / f"{number}.txt").write_text(" ".join(invented_sentences(random.Random(number), 300)))
     options = {"data": None, "set": [f"data.books={tmp_path}/*.txt", f"pairs.heldout={share}"]}
@@ -146,7 +146,7 @@ def test_the_share_that_is_held_out_is_of_the_text_however_few_the_books(tmp_pat
     pairs = folder(tmp_path / "store", "pairs", **options)
     train, heldout = (pq.read_table(pairs / split).to_pylist() for split in ("train", "heldout"))
     assert len(heldout) / 1200 == pytest.approx(share, rel=0.2)
-    assert f"held out {len(heldout)} of 1,200 pairs" in capsys.readouterr().out
+    assert f"held out {len(heldout)} of 1,200 pairs" in caplog.text
     assert {text for row in train for text in (*row["context"], row["target"])}.isdisjoint(
         row["target"] for row in heldout
     )
