@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,14 +40,24 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {"max_pool_connections": MAX_WORKERS, **configured}
     if url.startswith(_GCS):
-        # Otherwise gcsfs takes an experimental gRPC path, which only zonal buckets need and no emulator can test.
-        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+        _import_gcsfs()
         if os.environ.get("STORAGE_EMULATOR_HOST"):
             options["token"] = "anon"
     try:
         return fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {url}: {error}. The extras `s3` and `gcp` add s3:// and gs://.") from None
+
+
+@cache
+def _import_gcsfs() -> None:
+    """Imports gcsfs without its experimental gRPC path, which only zonal buckets need and no emulator can test."""
+    variable = "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"
+    if variable not in os.environ:
+        os.environ[variable] = "false"
+        with suppress(ImportError):
+            import_module("gcsfs")
+        os.environ.pop(variable, None)
 
 
 def is_local(url: str) -> bool:

@@ -12,10 +12,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from common import files
 from common.errors import check_version
+from common.options import map_options, reference_for
+from common.redaction import MASK
+from common.user_code import MODULES, file_of, without_folder
 
 Json = dict[str, Any]
-MANIFEST_VERSION = RUN_VERSION = SYSTEM_VERSION = 2
+MANIFEST_VERSION = 2
+RUN_VERSION = SYSTEM_VERSION = 3
 
 # Version 1 stored a built-in scorer under its module's path, and had second names for two corpus weights.
 _V1_SCORERS = {
@@ -47,20 +52,18 @@ _MISSCALED_LOSSES = {
     "model/networks/dssm.py": ("11e30e9dc2107d81",),
 }
 _WHOLE_SENTENCE_FINGERPRINTS = {"pipelines/pairs/fingerprints.py": ("042b3de861f7240c", "eec644879c1c76b7")}
+_GUESSED_DATA_FILES = {"common/user_code.py": ("c724356614d92f64", "4ae87e216a76d733")}
 # By a stage's role. No such output is adopted.
 FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
     "pretrain": _MISSCALED_LOSSES,
     "finetune": _MISSCALED_LOSSES,
     # This code also took a lead-in or a question for a sentence of the story.
     "cloze": _WHOLE_SENTENCE_FINGERPRINTS,
-    # These truncated long text.
-    "fit": {
-        "model/evaluation/neural.py": ("cf5b3642c18efc50",),
-        "model/baselines/cnn.py": ("a98a524e5c33e88c",),
-        "model/baselines/cai.py": ("69d16bc9f877ad59",),
-    },
-    # This broke ties by spelling.
-    "evaluate": {"model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
+    # These missed files that a user's scorer read, and altered copies of fitted cases.
+    "fit": _GUESSED_DATA_FILES,
+    # These also left cases their own story in the shuffled-context control, and counted no overlap.
+    # The earliest broke ties by spelling.
+    "evaluate": {**_GUESSED_DATA_FILES, "model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
 }
 
 
@@ -81,16 +84,80 @@ def upgrade_run(stored: Json, url: str) -> Json:
         last_stage = next(reversed(stored.get("artifacts", {})), "no stage")
         unknown = {"command_line": f"(not recorded; up to {last_stage})", "outcome": "ended" if stored["ended"] else ""}
         renamed = {"changed": upgrade_settings(stored.get("changed", {})), "external": stored.get("borrowed", {})}
-        return unknown | stored | renamed
+        stored = unknown | stored | renamed
+    if stored["format_version"] < 3:
+        changed = {
+            key: _unmasked(options[1], value) if (options := re.fullmatch(r"systems\.([^.]+)\.options", key)) else value
+            for key, value in stored["changed"].items()
+        }
+        stored = stored | {"changed": changed, "sample": _was_on_sample(stored), "in_sweep": _was_in_sweep(stored)}
     return stored
+
+
+def _was_on_sample(run: Json) -> bool:
+    has_own_files = any(re.fullmatch(r"data\.(?!vectors).+|(corpora|sets)\..+\.path", key) for key in run["changed"])
+    is_default = bool(run.get("preset")) and not (run.get("data") or run["external"] or has_own_files)
+    return is_default or "--data builtin:sample" in run["command_line"]
+
+
+def _was_in_sweep(run: Json) -> bool:
+    """A sweep named each run for its values, or else numbered it."""
+    return bool(re.search(r"(^|,)\w+(\.[\w-]+)+=|^sweep-\d+$", run.get("given_name", "")))
+
+
+def _unmasked(system: str, options: Json) -> Json:
+    """Before version 3, an option that seemed secret was stored as a mask. It now comes from the environment."""
+    return map_options(options, lambda name, value: reference_for(system, name) if MASK in str(value) else value)
 
 
 def upgrade_system(stored: Json, url: str) -> Json:
     check_version(stored["format_version"], SYSTEM_VERSION, url)
     if stored["format_version"] == 1:
         settings = dict(stored["settings"])
-        return stored | {"system": upgrade_settings(settings.pop("system")), "settings": settings}
+        stored = stored | {"system": upgrade_settings(settings.pop("system")), "settings": settings}
+    if stored["format_version"] < 3:
+        system = stored["system"]
+        stored = stored | {"system": system | {"options": _unmasked(system["name"], system.get("options", {}))}}
     return stored
+
+
+def upgrade_code_copy(folder: str) -> Json | None:
+    """Returns a `code.json` for a folder that has a user's code as `scorer.py` or `network.py`, and as `modules/`."""
+    names = list(files.listing(folder))
+    manifest = files.read_json(f"{folder}/manifest.json") if "manifest.json" in names else {}
+    if "network.py" in names:
+        place, class_name = "network.py", files.read_json(f"{folder}/config.json")["network"]["architecture"]
+    elif "scorer.py" in names and manifest:
+        place, class_name = "scorer.py", manifest["settings"]["system.scorer"]
+    elif "scorer.py" in names and "system.json" in names:
+        place, class_name = "scorer.py", files.read_json(f"{folder}/system.json")["system"]["scorer"]
+    else:
+        return None
+    code = {file_of(without_folder(class_name)): place}
+    code |= {name: name for name in names if name.startswith(MODULES) and name.endswith(".py")}
+    if not manifest:  # An export did not say which of its files were the scorer's data.
+        others = [name for name in names if name not in code.values()] if place == "scorer.py" else []
+        return {"code": code, "data": [{"place": name, "digest": ""} for name in others]}
+    data, options = [], {}
+    for name, digest in manifest.get("data_files", {}).items():
+        if name.startswith("options."):  # A store had no copy of the file that an option named.
+            option = name.removeprefix("options.")
+            source = manifest["settings"]["system.options"][option]
+            options[option] = f"{name}/{files.name_of(source)}"
+            data.append({"place": options[option], "digest": digest, "source": source})
+        else:
+            data.append({"place": name, "digest": digest})
+    return {"code": code, "data": data, "options": options}
+
+
+def without_docstring_digests(code: Mapping[str, str]) -> dict[str, str]:
+    """Returns the digests of a user's files as they were before their docstrings counted."""
+    return {name: digest.partition("+")[0] for name, digest in code.items()}
+
+
+def ignored_docstrings(code: Mapping[str, str]) -> bool:
+    """Returns whether a recipe is from before a user's docstrings and data files were followed."""
+    return _has_any(code, _GUESSED_DATA_FILES)
 
 
 def upgrade_settings(stored: Json) -> Json:
@@ -109,7 +176,9 @@ def current_key(key: str) -> str:
 
 
 def upgrade_predictions(table: pa.Table) -> pa.Table:
-    """Adds `scores` to the predictions of 04cec82, which had a column for each of two endings."""
+    """Adds `in_training_text`, and for 04cec82, which had a column for each of two endings, also `scores`."""
+    if "in_training_text" not in table.column_names:
+        table = table.append_column("in_training_text", pa.nulls(len(table), pa.bool_()))
     if "scores" in table.column_names:
         return table
     pairs = zip(table["score_1"].to_pylist(), table["score_2"].to_pylist(), strict=True)

@@ -1,100 +1,113 @@
-"""Hides credentials in whatever is printed, logged or stored."""
+"""Keeps credentials out of whatever is printed, logged or stored.
 
+A secret is a value that the user declared as `env:NAME`, the value of a name that plainly means a credential, or the
+password in a URL. Nothing is taken for a secret because of how its value looks.
+"""
+
+import os
 import re
-from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
+from common.options import map_options, option_values, reference_for, variable_in, variables_in
+
 MASK = "***"
-# Matched against the end of an option's or a query parameter's name.
-_SECRET_NAME = re.compile(
-    r"(?:passw(?:or)?d|passphrase|pwd|secret|credential|authorization|cookie|signature"
-    r"|(?:api|access|secret|private|account)[_-]?key|(?:api|access|auth|bearer|hf|refresh|session)[_-]?token"
-    r"|(?<![\w-])(?:token|auth))s?$",
+# Matched against the end of a name. `sort_key`, `pad_token` and `max_tokens` are not credentials.
+_CREDENTIAL_NAME = re.compile(
+    r"(?:passw(?:or)?ds?|passphrase|pwd|secrets?|credentials?|authorization|cookies?|signature"
+    r"|(?:api|access|secret|private|account|subscription|openai|anthropic)[_-]?key(?:s|[_-]?id)?"
+    r"|(?:api|access|auth|bearer|hf|hub|github|refresh|security|session)[_-]?token"
+    r"|(?<![\w-])(?:token|auth))$",
     re.IGNORECASE,
 )
-# `sort_key` and `pad_token` are no secrets, so with such a name the value must look like one.
-_AMBIGUOUS_NAME = re.compile(r"(?:key|token|auth|sig|pass|code)s?$", re.IGNORECASE)
-_LOOKS_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=:-]{6,}|[\w.+/=:-]{20,}")
-_HARMLESS_IN_QUERY = re.compile(r"[a-z._-]{0,12}|v?[\d.]{1,4}")
+# These mean a credential in a URL's query, though not as an option's name.
+_CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
+_CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
 # A password may hold a slash, but a port is followed by one.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
-_QUERY = re.compile(r"""(://[^\s?]+\?)([^\s'"]+)""")
+_URL = re.compile(r"""://[^\s'"]+""")
+_PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")
 # In TOML, JSON or Python, or in a command's argument.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<start>(?P<name>[\w-]{1,60}+)(?:["']\s*:|["']?\s*=)\s*)"""
     r"""(?P<value>"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|[^\s{,}&"']+)"""
 )
 SHORTEST_KNOWN = 6
-# Those in this process's settings, which an error's message may quote with no name beside them.
+# The secrets of this process's settings, which an error's message may quote with no name beside them.
 _known_secrets: set[str] = set()
 
 
-def remember_secrets(value: Any) -> None:
-    _known_secrets.update(secret for secret in _secrets_in(value) if len(secret) >= SHORTEST_KNOWN)
+def remember_secrets(settings: dict[str, Any]) -> None:
+    secrets = [os.environ.get(variable, "") for variable in variables_in(settings)]
+    for name, value in option_values(settings):
+        secrets += _secrets_in(name, value)
+    _known_secrets.update(secret for secret in secrets if len(secret) >= SHORTEST_KNOWN)
 
 
 def redact(text: str) -> str:
-    """Hides the passwords and signed queries of any URLs, and the values of names such as `api_key`."""
+    """Masks the known secrets, the credentials in any URLs, and the values of names such as `api_key`."""
     for secret in sorted(_known_secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    text = _QUERY.sub(_redacted_query, _USER_INFO.sub(f"{MASK}@", text))
+    text = _USER_INFO.sub(f"{MASK}@", text)
+    text = _URL.sub(lambda url: _PARAMETER.sub(_redacted_parameter, url[0]), text)
     return _ASSIGNMENT.sub(_redacted_assignment, text)
 
 
 def redacted(value: Any) -> Any:
-    """Applies `redact` to every string within lists and dictionaries."""
+    """Applies `redact` to every string within lists and dictionaries. The result is for display only."""
     if isinstance(value, dict):
-        return {redacted(name): MASK if _is_secret(name, item) else redacted(item) for name, item in value.items()}
+        return {redacted(name): MASK if _is_credential(name, item) else redacted(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(redacted, value))
     return redact(value) if isinstance(value, str) else value
 
 
-def has_redactions(value: Any) -> bool:
-    return MASK in repr(value)
+def storable_options(system: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options with an `env:NAME` in place of each credential, so that no scorer is built from a mask."""
+    return map_options(options, lambda name, value: reference_for(system, name) if _secrets_in(name, value) else value)
 
 
-def _is_secret(name: Any, value: Any) -> bool:
+def is_credential_file(path: str, name: str, option: str = "") -> bool:
+    """Returns whether a file plainly holds credentials, by its path, its name in the project or its option."""
+    relative = PurePath(name)
+    is_hidden = any(part.startswith(".") for part in relative.parts)
+    words = [*relative.parent.parts, relative.stem, re.sub("_?(file|path)$", "", option)]
+    is_named_so = any(word.lower() == "key" or _CREDENTIAL_NAME.search(word) for word in words)
+    return is_hidden or is_named_so or relative.suffix in _CREDENTIAL_SUFFIXES or path in os.environ.values()
+
+
+def _is_credential(name: Any, value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return any(_is_secret(name, item) for item in value)
-    if not value or type(value) not in (str, int):
+        return any(_is_credential(name, item) for item in value)
+    if not value or type(value) not in (str, int) or variable_in(value):
         return False
-    return bool(
-        _SECRET_NAME.search(str(name)) or (_AMBIGUOUS_NAME.search(str(name)) and _LOOKS_SECRET.fullmatch(str(value)))
-    )
+    return bool(_CREDENTIAL_NAME.search(str(name)))
 
 
-def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _secrets_in(item, str(key))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _secrets_in(item, name)
-    elif _is_secret(name, value):
-        yield str(value)
-    elif isinstance(value, str):
-        yield from (user_info.split(":", 1)[-1] for user_info in _USER_INFO.findall(value))
+def _is_credential_parameter(parameter: re.Match[str]) -> bool:
+    return parameter["name"].lower() in _CREDENTIAL_PARAMETERS or bool(_CREDENTIAL_NAME.search(parameter["name"]))
 
 
-def _redacted_query(match: re.Match[str]) -> str:
-    """Masks a query's values, except those that are clearly no credential, such as `model=large`."""
+def _secrets_in(dotted_name: str, value: Any) -> list[str]:
+    # The items of a list go by the list's name.
+    if _is_credential(re.sub(r"(\.\d+)+$", "", dotted_name), value):
+        return [str(value)]
+    if not isinstance(value, str):
+        return []
+    passwords = [user_info.split(":", 1)[-1] for user_info in _USER_INFO.findall(value)]
+    parameters = [parameter for url in _URL.findall(value) for parameter in _PARAMETER.finditer(url)]
+    return passwords + [parameter["value"] for parameter in parameters if _is_credential_parameter(parameter)]
 
-    def shown(parameter: str) -> str:
-        name, equals, value = parameter.partition("=")
-        is_harmless = _HARMLESS_IN_QUERY.fullmatch(value) and not (
-            _SECRET_NAME.search(name) or _AMBIGUOUS_NAME.search(name)
-        )
-        return (parameter if is_harmless else f"{name}={MASK}") if equals else MASK
 
-    return match[1] + "&".join(map(shown, match[2].split("&")))
+def _redacted_parameter(parameter: re.Match[str]) -> str:
+    return f"{parameter['name']}={MASK}" if _is_credential_parameter(parameter) else parameter[0]
 
 
 def _redacted_assignment(match: re.Match[str]) -> str:
     value = match["value"]
-    if MASK in value.strip("\"'")[: len(MASK)]:
+    if value.strip("\"'").startswith(MASK):
         return match[0]
-    if _is_secret(match["name"], [item.strip(" \"'") for item in value.strip("[]").split(",")]):
+    if _is_credential(match["name"], [item.strip(" \"'") for item in value.strip("[]").split(",")]):
         return match["start"] + (f'"{MASK}"' if value[0] in "\"'[" else MASK)
     # The value may itself be an assignment, as after `--set=`.
     return match["start"] + (_ASSIGNMENT.sub(_redacted_assignment, value) if len(value) < 1000 else value)

@@ -34,6 +34,8 @@ SPLITS = ("validation", "test")
 TEXTS = ("pairs", "stories")
 # Beside the shards of pairs: how many pairs and chains each source has in each split.
 SIZES_FILE = "sizes.json"
+# The output of an `overlap-*` stage: for each set, the cases that occur in a training text.
+OVERLAPS_FILE = "overlaps.json"
 
 
 def write_table(url: str, row_groups: Iterable[pa.Table], schema: pa.Schema, **options: Any) -> None:

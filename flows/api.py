@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from common import files
@@ -16,11 +17,11 @@ from flows.config.request import Request
 from flows.engine import audit as auditing
 from flows.engine import compare as comparing
 from flows.engine import export
-from flows.engine.entries import EntryOptions
+from flows.engine.entries import EntryOptions, resolve_for_entries
 from flows.engine.find_cases import CaseOptions, CaseSource, find_cases
-from flows.engine.find_system import system_config
-from flows.engine.predict import Choices, check_cases, load_model
+from flows.engine.predict import Choices, ModelChoice, check_cases
 from flows.engine.python_tables import as_location, without_memory_paths
+from flows.engine.resolve_run import Needs, ResolvedRun, resolve_run
 from flows.report import audit as audit_report
 from flows.report import comparison
 from flows.report.notebook import CaseList, PredictionList, Result
@@ -40,7 +41,8 @@ def load_system(
     request = _request(options)
     if device:
         request = replace(request, set=[*request.set, f"compute.device={device}"])
-    return StoryModel.from_config(system_config(request, name, run, trust_code, _warn))
+    choice = ModelChoice(system=name, run=run, trust_code=trust_code)
+    return choice.load(choice.resolve(request, _warn), _warn)
 
 
 def export_system(name: str, folder: Path, *, run: str | None = None, **options: Any) -> None:
@@ -50,7 +52,11 @@ def export_system(name: str, folder: Path, *, run: str | None = None, **options:
 
 def read_cases(cases: Any, **options: Any) -> CaseList:
     """Returns a list of `Case`, which has their `answers`, from a path, a set's name or a table."""
-    with _opened(cases, options) as (_, source):
+
+    def resolve(request: Request, location: str) -> ResolvedRun:
+        return resolve_run(request, None, Needs(cases=location), _warn)
+
+    with _opened(cases, options, resolve) as (_, source):
         found = source.read(_warn)
     return CaseList(found.cases, found.answers)
 
@@ -66,14 +72,20 @@ def predict(
     **options: Any,
 ) -> PredictionList:
     """Returns each case's `id`, `choice`, `scores` and `rule`. The system is a name, a folder or a loaded model."""
-    with _opened(cases, options, run) as (request, source):
+    loaded = system if isinstance(system, StoryModel) else None
+    name, folder = None if loaded else _path(system), _path(model)
+    if name and not folder and files.exists(name):
+        name, folder = None, name
+    choice = ModelChoice(folder, name, run, trust_code)
+
+    def resolve(request: Request, location: str) -> ResolvedRun:
+        if loaded:
+            return resolve_run(request, run, Needs(cases=location), _warn)
+        return choice.resolve(request, _warn, location)
+
+    with _opened(cases, options, resolve) as (resolved, source):
         check_cases(source, _warn)
-        if not isinstance(system, StoryModel):
-            name, folder = _path(system), _path(model)
-            if name and not folder and files.exists(name):
-                name, folder = None, name
-            system = load_model(request, folder, name, run, trust_code, _warn)
-        choices = Choices(source, system, rule)
+        choices = Choices(source, loaded or choice.load(resolved, _warn), rule)
         rows = PredictionList(
             {"id": case.id, "choice": choice, "scores": scores, "rule": choices.rule}
             for case, choice, scores in choices
@@ -91,13 +103,16 @@ def compare(
     rule: str | None = None,
     choice_base: int | None = None,
     html: Path | None = None,
+    run: str | None = None,
     trust_code: bool = False,
     **options: Any,
 ) -> Result:
     """Returns what `storycloze compare --json` prints."""
-    with _opened(cases, options | {"answers": answers}) as (request, source), _located(entries) as given:
-        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries))
-        outcomes = comparing.compare(request, source, scoring, _path(html), _warn)
+    with _located(entries) as given:
+        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
+        resolve = partial(resolve_for_entries, options=scoring, log=_warn)
+        with _opened(cases, options | {"answers": answers}, resolve) as (resolved, source):
+            outcomes = comparing.compare(resolved, source, scoring, _path(html), _warn)
     return Result(comparison.as_json(outcomes), [], comparison.tables(outcomes))
 
 
@@ -110,14 +125,16 @@ def audit(
     rule: str | None = None,
     choice_base: int | None = None,
     html: Path | None = None,
+    run: str | None = None,
     trust_code: bool = False,
     **options: Any,
 ) -> Result:
     """Returns what `storycloze audit --json` prints. The entries are those of `--with`."""
-    with _opened(cases, options) as (request, source), _located(entries) as given, _located(against, "text") as texts:
-        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries))
+    with _located(entries) as given, _located(against, "text") as texts:
+        scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
         own = auditing.AuditOptions(texts, _path(keep), _path(html))
-        found = auditing.audit(request, source, scoring, own, _warn)
+        with _opened(cases, options, partial(resolve_for_entries, options=scoring, log=_warn)) as (resolved, source):
+            found = auditing.audit(resolved, source, scoring, own, _warn)
     values = audit_report.as_json(found)
     for overlap in values["overlaps"]:
         overlap["file"] = without_memory_paths(overlap["file"])
@@ -125,7 +142,9 @@ def audit(
 
 
 @contextmanager
-def _opened(cases: Any, options: dict[str, Any], run: str | None = None) -> Iterator[tuple[Request, CaseSource]]:
+def _opened(
+    cases: Any, options: dict[str, Any], resolve: Callable[[Request, str], ResolvedRun]
+) -> Iterator[tuple[ResolvedRun, CaseSource]]:
     columns = {name: options.get(name) for name in CaseOptions._fields}
     request = _request(options, also=CaseOptions._fields)
     columns |= {name: [columns[name]] for name in ("story_columns", "ending_columns") if type(columns[name]) is str}
@@ -134,10 +153,11 @@ def _opened(cases: Any, options: dict[str, Any], run: str | None = None) -> Iter
     reading = CaseOptions(**columns | {"answers": _path(columns["answers"])})  # type: ignore[arg-type]
     parsed = cases if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases) else None
     with as_location(_as_rows(parsed) if parsed else cases, "cases") as location:
-        source = find_cases(request, location, reading, _warn, run)
+        run = resolve(request, location)
+        source = find_cases(run, location, reading, _warn)
         if parsed and not reading.answers:
             source = replace(source, declared=replace(source.declared, answers="1/2"))
-        yield request, replace(source, parsed=parsed)
+        yield run, replace(source, parsed=parsed)
 
 
 def _with_answers(cases: list[Any], answers: list[int]) -> CaseList:

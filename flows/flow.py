@@ -13,6 +13,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import flows.server  # noqa: F401 (it must turn analytics off before Prefect is imported)
+
+# isort: split
 import httpx
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE

@@ -9,14 +9,15 @@ import torch
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
-from common.redaction import MASK, has_redactions, redact
+from common.redaction import redact
 from common.sentences import split_story
-from model.evaluation.evaluator import CHUNK_CASES
+from model.evaluation.cross_validation import CASES_FILE, FittedCases, read_cross_validation
+from model.evaluation.evaluator import CHUNK_CASES, swap_contexts
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.loading import fitted_scorer, folder_config
 from model.evaluation.neural import Neural
 from model.evaluation.registry import SystemConfig
-from model.evaluation.results import CONTAMINATED, CaseScores, truncation_note
+from model.evaluation.results import CONTAMINATED, CaseScores, SetScores, truncation_note
 from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
 from model.networks.hierarchical import HierarchicalNetwork
 
@@ -43,16 +44,30 @@ class StoryModel:
     def _load(self, name: str, config: SystemConfig) -> None:
         self._name, self._scorer = name, fitted_scorer(config)
         self._scored = self._truncated = 0
-        self._lacks_secrets = has_redactions(config.system.options)
+        self._fitted_on = config.system.fitted_on if config.system.supervised else ""
+        has_record = self._fitted_on and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
+        self._fitted = FittedCases.read(config.inputs["fit"]) if has_record else None
+        self._cross_validated = read_cross_validation(config.inputs["fit"]) if has_record else SetScores([], [])
+        self._fitted_seen: set[int] = set()
 
     @property
     def note(self) -> str:
         """Returns the caveats on its scores, such as how many of the cases so far were truncated."""
         cut = truncation_note(self._truncated, self._scored) if self._truncated else ""
-        secrets = f"the credentials in its options were not stored, and stand as {MASK}" if self._lacks_secrets else ""
         own = redact(str(self._scorer.system.note))
         label = CONTAMINATED if self.contaminated and CONTAMINATED not in own else ""
-        return "; ".join(filter(None, [own, label, cut, secrets]))
+        return "; ".join(filter(None, [own, label, cut, self._fitting_note()]))
+
+    def _fitting_note(self) -> str:
+        if self._fitted_on and not self._fitted:
+            return f"it was fitted on the {self._fitted_on} set, and its folder does not record which cases those were"
+        count = len(self._fitted_seen)
+        return f"it was fitted on {count:,} of these cases, whose scores are cross-validated" if count else ""
+
+    @property
+    def is_supervised(self) -> bool:
+        """Returns whether the system was fitted on a set's answers. This is not public."""
+        return bool(self._fitted_on)
 
     @property
     def contaminated(self) -> bool:
@@ -83,12 +98,32 @@ class StoryModel:
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
 
     def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
-        """Scores cases under every rule, or at least under the one given. This is not public."""
-        chunks = (cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES))
-        scores = [by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)]
+        """Scores cases under every rule, or at least under the one given. This is not public.
+
+        A case that the system was fitted on gets its cross-validated scores.
+        """
+        return self._score(cases, rule, self.fitted_indices(cases), self._cross_validated.with_its_story)
+
+    def score_control(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
+        """Scores the cases' shuffled-context control, if they can have one. This is not public."""
+        if not (controls := swap_contexts(cases)):
+            return []
+        return self._score(controls, rule, self.fitted_indices(cases), self._cross_validated.with_another_story)
+
+    def fitted_indices(self, cases: list[Case]) -> dict[int, int]:
+        """Finds the cases that the system was fitted on, and rejects altered copies of those. This is not public."""
+        return self._fitted.indices(cases, self._name) if self._fitted else {}
+
+    def _score(
+        self, cases: list[Case], rule: str, fitted: dict[int, int], stored: list[CaseScores]
+    ) -> list[CaseScores]:
+        unseen = [case for index, case in enumerate(cases) if index not in fitted]
+        chunks = (unseen[start : start + CHUNK_CASES] for start in range(0, len(unseen), CHUNK_CASES))
+        scores = iter([by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)])
         self._scored += len(cases)
         self._truncated += self._scorer.count_truncated(cases)
-        return scores
+        self._fitted_seen.update(fitted.values())
+        return [stored[fitted[index]] if index in fitted else next(scores) for index in range(len(cases))]
 
     def generate(
         self,

@@ -15,17 +15,16 @@ from common import files
 from common.errors import InputError, check_version
 from common.job import Job
 from common.settings import settings_of
-from common.user_code import UserFiles, file_of, is_user_class, load_user_class, without_folder
+from common.user_code import STORED, UserFiles, file_of, is_user_class, without_folder
 from model.networks.base import Network
 from model.networks.users import UsersNetwork
 from model.settings import ARCHITECTURES, NetworkSettings
 from model.tokenizer import TOKENIZER_FILE, Tokenizer
+from model.user_code.user_class import UserClass
 
 # Version 1 lacks some settings, whose defaults are what it meant.
 FORMAT_VERSION = 2
 WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
-# A copy of the file that holds a user's own network.
-CODE_FILE = "network.py"
 # The step, perplexity and digest of the best held-out weights, which no manifest lists.
 BEST_RECORD_FILE = "heldout.json"
 
@@ -33,7 +32,7 @@ BEST_RECORD_FILE = "heldout.json"
 def new_network(settings: NetworkSettings, tokenizer: Tokenizer, trusted: UserFiles | None = None) -> Network:
     if is_user_class(settings.architecture):
         settings = replace(settings, architecture=without_folder(settings.architecture))
-        return UsersNetwork(settings, len(tokenizer), load_user_class(settings.architecture, trusted or {}))
+        return UsersNetwork(settings, len(tokenizer), UserClass(settings.architecture, trusted or {}))
     return resolve_name(ARCHITECTURES[settings.architecture]).create(settings, tokenizer)
 
 
@@ -83,15 +82,13 @@ def save_model(folder: str, network: Network, tokenizer: Tokenizer) -> None:
     }
     save_weights(folder, network)
     if isinstance(network, UsersNetwork):
-        files.write_bytes(f"{folder}/{CODE_FILE}", network.code.source)
-        for name, source in network.code.modules.items():
-            files.write_bytes(f"{folder}/{name}", source)
+        network.code.save(folder)
     files.write_bytes(f"{folder}/{TOKENIZER_FILE}", tokenizer.proto)
     files.write_json(f"{folder}/{CONFIG_FILE}", config)
 
 
 def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, Tokenizer]:
-    """Loads a network and its tokenizer. A user's class comes from the trusted file, and never from the folder."""
+    """Loads a network and its tokenizer. A user's class comes from the trusted files, which the caller chooses."""
     with _reading(folder, CONFIG_FILE) as data:
         config = json.loads(data)
         check_version(config["format_version"], FORMAT_VERSION, f"{folder}/{CONFIG_FILE}")
@@ -105,7 +102,8 @@ def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, 
         for name, declared in settings_of(NetworkSettings).items():
             if wanted := declared.unmet_requirement(getattr(settings, name)):
                 raise ValueError(f"{name} must be {wanted}")
-        if is_user_class(settings.architecture) and file_of(settings.architecture) not in (trusted or {}):
+        file = file_of(settings.architecture)
+        if is_user_class(settings.architecture) and {file, STORED + file}.isdisjoint(trusted or {}):
             raise InputError(
                 f"{folder} holds the network {settings.architecture}, whose code is run only if you name it. "
                 "Set network.architecture to that class, in your own copy of its file."

@@ -105,3 +105,19 @@ def test_a_users_model_py_is_named_and_does_not_stop_the_command(tmp_path):
     (tmp_path / "model.py").write_text("raise SystemExit('the wrong module was imported')")
     assert "model.py hides storycloze's own package" in python(tmp_path, "-c", "from storycloze import System").stderr
     assert "never built" in python(tmp_path, "-m", "storycloze", "status", "cloze").stdout
+
+
+LEAVES_THE_ENVIRONMENT = """
+import os, sys
+import scipy.stats, sklearn, torch
+before = dict(os.environ)
+import storycloze
+storycloze.predict(sys.argv[1], "first")
+storycloze.compare(sys.argv[1], ["first"])
+assert dict(os.environ) == before, os.environ.items() ^ before.items()
+"""
+
+
+def test_the_python_api_leaves_the_environment_as_it_is(tmp_path):
+    cases = ROOT / "flows/sample/cloze/test.csv"
+    subprocess.run([sys.executable, "-c", LEAVES_THE_ENVIRONMENT, cases], env={}, cwd=tmp_path, check=True)

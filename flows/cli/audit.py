@@ -24,6 +24,7 @@ def audit(
     ending_column: options.EndingColumns = None,
     answer_column: options.AnswerColumn = None,
     answers: options.Answers = None,
+    run: options.Run = None,
     trust_code: options.TrustCode = False,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -34,16 +35,16 @@ def audit(
 ) -> None:
     """Test whether a set can be solved without reading it, and find its bad cases."""
     from flows.engine.audit import AuditOptions, audit
-    from flows.engine.entries import EntryOptions
+    from flows.engine.entries import EntryOptions, resolve_for_entries
     from flows.engine.find_cases import CaseOptions, find_cases
     from flows.report.audit import as_json as to_json
     from flows.report.audit import as_report
 
-    request = request_from(context)
     columns = CaseOptions(id_column, story_column, ending_column, answer_column, answers)
-    scoring = EntryOptions(entries or [], rule, choice_base, trust_code)
-    source = find_cases(request, cases, columns, log)
-    found = audit(request, source, scoring, AuditOptions(against or [], keep, html), log)
+    scoring = EntryOptions(entries or [], rule, choice_base, trust_code, run=run)
+    resolved = resolve_for_entries(request_from(context), cases, scoring, log)
+    source = find_cases(resolved, cases, columns, log)
+    found = audit(resolved, source, scoring, AuditOptions(against or [], keep, html), log)
     if as_json:
         show_json(to_json(found))
     else:

@@ -21,6 +21,7 @@ def compare(
     ending_column: options.EndingColumns = None,
     answer_column: options.AnswerColumn = None,
     answers: options.Answers = None,
+    run: options.Run = None,
     trust_code: options.TrustCode = False,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -31,14 +32,14 @@ def compare(
 ) -> None:
     """Test whether one system beats another on the same cases."""
     from flows.engine.compare import compare
-    from flows.engine.entries import EntryOptions
+    from flows.engine.entries import EntryOptions, resolve_for_entries
     from flows.engine.find_cases import CaseOptions, find_cases
     from flows.report import comparison
 
-    request = request_from(context)
     columns = CaseOptions(id_column, story_column, ending_column, answer_column, answers)
-    scoring = EntryOptions(entries, rule, choice_base, trust_code)
-    outcomes = compare(request, find_cases(request, cases, columns, log), scoring, html, log)
+    scoring = EntryOptions(entries, rule, choice_base, trust_code, run=run)
+    resolved = resolve_for_entries(request_from(context), cases, scoring, log)
+    outcomes = compare(resolved, find_cases(resolved, cases, columns, log), scoring, html, log)
     if as_json:
         show_json(comparison.as_json(outcomes))
     else:

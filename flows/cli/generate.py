@@ -18,6 +18,7 @@ def generate(
     temperature: Annotated[float, Option(help="For sampling.")] = 1.0,
     seed: Annotated[int, Option(help="For sampling.")] = 0,
     no_repeat: Annotated[int, Option(metavar="N", help="Repeat no n-gram of N tokens; try 3. 0 allows any.")] = 0,
+    trust_code: options.TrustCode = False,
     data: options.Data = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
@@ -26,9 +27,10 @@ def generate(
     use: options.Use = None,
 ) -> None:
     """Continue a story."""
-    from flows.engine.predict import load_model
+    from flows.engine.predict import ModelChoice
 
-    loaded = load_model(request_from(context), model, system, run, False, log)
+    choice = ModelChoice(model, system, run, trust_code)
+    loaded = choice.load(choice.resolve(request_from(context), log), log)
     added = loaded.generate(
         text, sentences, method, beams=beams, temperature=temperature, seed=seed, no_repeat=no_repeat
     )

@@ -52,6 +52,7 @@ def _root(
 
 def main() -> None:
     interrupt_on_stop()
+    os.environ.setdefault("DO_NOT_TRACK", "1")
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         app(prog_name="storycloze")

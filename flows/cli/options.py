@@ -34,7 +34,7 @@ Force = Annotated[list[str] | None, Option(metavar="STAGE", help="Run this stage
 Only = Annotated[bool, Option("--only", help="Refuse to build anything upstream of the named stages.")]
 Name = Annotated[str | None, Option(metavar="NAME", help="A name for the run, which --run finds and gc keeps.")]
 Run = Annotated[str | None, Option("--run", metavar="NAME", help="A run's name or id, or `latest`.")]
-Model = Annotated[str | None, Option(metavar="DIR", help="A model folder. Default: the store's default model.")]
+Model = Annotated[str | None, Option(metavar="DIR", help="A model folder. Default: the main model of the run.")]
 SystemName = Annotated[str | None, Option(metavar="NAME", help="A system, such as entailment, bow or hf:NAME.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the Python file in a model's folder.")]
 Cases = Annotated[str, Argument(metavar="CASES", help="A file of cases, or the name of a declared set.")]

@@ -18,6 +18,6 @@ def path(
     use: options.Use = None,
 ) -> None:
     """Print where a stage's artifact is."""
-    from flows.engine.find_artifact import artifact_url
+    from flows.engine.resolve_run import Needs, resolve_run
 
-    print(artifact_url(request_from(context), stage, run, log))
+    print(resolve_run(request_from(context), run, Needs(stages=[stage]), log).folder(stage))

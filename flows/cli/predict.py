@@ -1,3 +1,4 @@
+import os
 import sys
 from typing import Annotated
 
@@ -30,13 +31,16 @@ def predict(
     use: options.Use = None,
 ) -> None:
     """Choose the endings of a file of cases, as CSV."""
+    # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
     from flows.engine.find_cases import CaseOptions, find_cases
-    from flows.engine.predict import Choices, check_cases, load_model, write_choices
+    from flows.engine.predict import Choices, ModelChoice, check_cases, write_choices
 
-    request = request_from(context)
-    source = find_cases(request, file, CaseOptions(id_column, story_column, ending_column, answer_column), log, run)
+    choice = ModelChoice(model, system, run, trust_code)
+    resolved = choice.resolve(request_from(context), log, file)
+    source = find_cases(resolved, file, CaseOptions(id_column, story_column, ending_column, answer_column), log)
     most_endings = check_cases(source, log)
-    choices = Choices(source, load_model(request, model, system, run, trust_code, log), rule)
+    choices = Choices(source, choice.load(resolved, log), rule)
     write_choices(choices, most_endings, submission, sys.stdout)
     for remark in choices.remarks():
         log(f"note: {remark}")

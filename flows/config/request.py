@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from common.errors import InputError
-from common.redaction import redact, redacted
+from common.redaction import redact, redacted, storable_options
 from flows.config.load import load_settings
 from flows.config.schema import Settings
 
@@ -20,6 +20,7 @@ LATEST = "latest"
 MAX_NAME_LENGTH, MAX_SWEEP_RUNS = 100, 1000
 # A comma within brackets or quotes belongs to its value.
 _SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
+_NOT_FLAGS = ("stages", "beam_options", "in_sweep")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,8 @@ class Request:
     image: str | None = None
     name: str | None = None
     sweep: Sequence[str] = ()
+    # Whether it is one of a sweep's runs. This is no option.
+    in_sweep: bool = False
 
     def __post_init__(self) -> None:
         name = self.name
@@ -82,13 +85,13 @@ class Request:
             name = name if len(name) <= MAX_NAME_LENGTH else f"{(self.name or 'sweep')[:90]}-{number}"
             # A stage that is forced anew for each run would not be shared.
             force = self.force if number == 1 else ()
-            requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=()))
+            requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=(), in_sweep=True))
         return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Adds a command's arguments: stage names, and from the first unknown option on, Beam's options."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
-        ours = [f"--{field.name}" for field in fields(self) if field.name not in ("stages", "beam_options")]
+        ours = [f"--{field.name}" for field in fields(self) if field.name not in _NOT_FLAGS]
         ours.append("--untracked")
         for argument in arguments[split:]:
             option = argument.partition("=")[0]
@@ -103,7 +106,7 @@ class Request:
         words = ["storycloze", command, *self.stages]
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name in ("stages", "beam_options") or not value or value == option.default:
+            if option.name in _NOT_FLAGS or not value or value == option.default:
                 continue
             if value is True:
                 words.append(f"--{option.name}")
@@ -126,15 +129,22 @@ class Request:
         """Returns the settings that differ from the preset's, without credentials, `beam` and `compute`."""
         defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
         changed = {key: value for key, value in settings.items() if value != defaults.get(key)}
-        return redacted({key: value for key, value in changed.items() if not key.startswith(("beam.", "compute."))})
+        return {
+            key: _storable(key, value) for key, value in changed.items() if not key.startswith(("beam.", "compute."))
+        }
 
     def flow_parameters(self) -> dict[str, Any]:
         """Returns the flow's parameters without credentials, since Prefect stores them."""
         self.settings()  # It makes their secrets known.
-        return redacted(asdict(self))
+        return redacted({name: value for name, value in asdict(self).items() if name != "in_sweep"})
 
     def settings(self) -> Settings:
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
         settings = load_settings(self.preset or DEFAULT_PRESET, self.config, assignments)
         return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}
+
+
+def _storable(key: str, value: Any) -> Any:
+    """A class is built from its stored options, so those get no mask."""
+    return storable_options(key.split(".")[1], value) if key.endswith(".options") else redacted(value)

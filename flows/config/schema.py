@@ -56,6 +56,9 @@ class SystemSettings:
     scorer: str = setting("", "Its class, as `file.py:Class`; by default the fine-tuned network.")
     options: dict[str, Any] = setting({}, "Keyword arguments for that class.")
     libraries: tuple[str, ...] = setting((), "Packages that it needs, whose versions are then in its keys.")
+    files: tuple[str, ...] = setting(
+        (), "Files, folders or globs that its code reads in a way that Python cannot observe, as native code does."
+    )
     fitted_on: str = setting("", "What it is fitted on: `pairs`, `stories`, or a set other than `test`.")
     supervised: bool = setting(False, "It is fitted on a set's answers; on `validation` unless `fitted_on` says.")
     needs: tuple[str, ...] = setting((), "The stages whose folders its scorer reads.")

@@ -73,7 +73,7 @@ def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
                 raise InputError(
                     f"systems.{name}: there is no corpus {corpus!r}. Did you mean {nearest(corpus, corpora)}?"
                 )
-    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - _DESCRIPTION - {"libraries", "sets"}):
+    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - _DESCRIPTION - {"files", "libraries", "sets"}):
         raise InputError(
             f"systems.{MAIN} cannot have its own {refused[0]}: the main model's settings are the top-level ones. "
             "Set those, or declare a variant."

@@ -19,6 +19,7 @@ from flows.graph.stage import Stage, StageId, StageKind
 from flows.store.artifact import Manifest
 from flows.store.keys import Recipe, summary
 from flows.store.store import ADOPTED, RECIPE
+from model.user_code.reads import READS
 from pipelines.file_names import names_by_corpus
 
 
@@ -67,6 +68,8 @@ def _why_rebuild(plan: Plan, stage: Stage, recipe: Recipe) -> str:
     earlier = [artifact.manifest for artifact in plan.store.history(stage.name)]
     if stage.kind is StageKind.REPORT and earlier:
         return "to show what was adopted"
+    if stage.role == "overlap":
+        return "since an evaluation counts the cases that are in the training text"
     if stage.kind is StageKind.SCORING and stage.system.fitted_on:
         evaluations = list(plan.store.history(StageId("evaluate", variant=stage.id.variant).name))
         if evaluations and all(migrations.lacks_fit_stage(found.manifest.inputs) for found in evaluations):
@@ -91,7 +94,7 @@ def _copy_checkpoint(old: Adoptable, recipe: Recipe, folder: str) -> None:
     files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
     files.write_json(f"{folder}/{ADOPTED}", [*before, _adoption_record(old, recipe)])
     # The furthest checkpoint comes last, so that an interrupted adoption is not taken for done.
-    for name in _names_within(old.folder, (*AUXILIARY_FOLDERS, f"{WORK}/checkpoints")):
+    for name in _names_within(old.folder, (*AUXILIARY_FOLDERS, READS, f"{WORK}/checkpoints")):
         _copy(old.folder, folder, name)
 
 

@@ -17,6 +17,7 @@ from flows.config.request import Request
 from flows.config.sources import ANSWERS_SUFFIX
 from flows.engine.entries import EntryOptions, as_table, score_entries
 from flows.engine.find_cases import CaseSource
+from flows.engine.resolve_run import ResolvedRun
 from flows.report.audit import write_page
 from flows.report.audit_results import Audit, KeptCases, ShortcutResults
 from flows.report.doubtful import doubtful_cases
@@ -50,12 +51,12 @@ class AuditOptions(NamedTuple):
     html: str | None = None
 
 
-def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
+def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
     _check_targets(options, source)
     found = source.read_labelled(log, allow_empty_endings=True)
     cases, answers = found.cases, found.answers or []
     corpora = _files_to_search(options.against, found.url, log)
-    entries = score_entries(request, found, scoring, swap=True, log=log)
+    entries = score_entries(run, found, scoring, swap=True, log=log)
     overlaps = _overlaps(cases, corpora, log)
     bad = find_bad_cases(cases, answers)
 
@@ -72,7 +73,7 @@ def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: 
         del shortcuts  # Those of the kept cases take as much memory again.
         result = replace(result, kept=_keep(source, found, mask, options.keep))
     if options.html:
-        write_page(options.html, result, _page_inputs(request, source, scoring, options))
+        write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
     return result
 
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from common import files, migrations
 from common.job import RESUME, WORK
 from common.redaction import redact
-from flows.engine.data_files import changed_data_files
-from flows.graph.stage import Stage, StageKind
+from flows.engine.data_files import changed_files, changed_reads
+from flows.graph.stage import Stage, StageKind, role_of
 from flows.graph.text import FINGERPRINTS
 from flows.store.artifact import MANIFEST, Artifact
 from flows.store.keys import Recipe, summary
 from flows.store.store import INPUT_STAMP, RECIPE, Store
+from model.user_code.reads import recorded_reads
 
 ADOPTABLE = "only code or a library changed"
 ADOPT_HINT = "to keep that work, run `storycloze adopt` with these options"
@@ -64,11 +65,12 @@ def evaluation_on_other_sets(store: Store, stage: Stage, recipe: Recipe) -> Arti
     """Returns the newest intact evaluation whose recipe differs in the sets alone."""
 
     def key_without_sets(whole: Recipe) -> str:
-        return replace(whole, inputs=whole.inputs | {"cloze": None}).key
+        inputs = {name: digest for name, digest in whole.inputs.items() if role_of(name) not in ("cloze", "overlap")}
+        return replace(whole, inputs=inputs).key
 
     for old in _newest_first(store, stage):
         is_same_system = key_without_sets(old.manifest) == key_without_sets(recipe) and old.manifest.key != recipe.key
-        if is_same_system and not store.integrity_error(old) and not changed_data_files(old, stage, store):
+        if is_same_system and not store.integrity_error(old) and not changed_reads(old.manifest.reads, stage, store):
             return old
     return None
 
@@ -90,7 +92,9 @@ def find_adoptable(store: Store, stage: Stage, recipe: Recipe) -> Adoptable | No
     found = [
         Adoptable(artifact.url, artifact.manifest)
         for artifact in _newest_first(store, stage)
-        if _is_compatible(artifact.manifest, recipe, stage.role) and not store.integrity_error(artifact)
+        if _is_compatible(artifact.manifest, recipe, stage.role)
+        and not store.integrity_error(artifact)
+        and not changed_reads(artifact.manifest.reads, stage, store)
     ]
     if not found and stage.trains:
         found = list(_adoptable_checkpoints(store, stage, recipe))
@@ -106,6 +110,8 @@ def _is_compatible(old: Recipe, recipe: Recipe, role: str) -> bool:
     if migrations.may_have_leaks(role, old.code):  # `adopt` searches such text for today's held-out cases.
         fingerprints = f"cloze/{FINGERPRINTS}"
         old = replace(old, inputs=old.inputs | {fingerprints: recipe.inputs[fingerprints]})
+    if migrations.ignored_docstrings(old.code):
+        recipe = replace(recipe, code=migrations.without_docstring_digests(recipe.code))
     return old.key != recipe.key and not recipe.user_changes(old) and not migrations.has_faulty_code(role, old.code)
 
 
@@ -115,7 +121,7 @@ def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterat
     reached = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
     for folder in sorted(steps, key=steps.__getitem__, reverse=True):
         old = _recipe_of(folder, stage, recipe) if steps[folder] > reached else None
-        if old and _is_compatible(old, recipe, stage.role):
+        if old and _is_compatible(old, recipe, stage.role) and not changed_files(recorded_reads(folder), stage, store):
             yield Adoptable(folder, old, steps[folder])
 
 

@@ -70,8 +70,7 @@ def _command(found: FoundSystem, request: Request, manifests: Manifests) -> str:
     """Returns the command that makes and evaluates it, with its data in a folder `data`."""
     if run := found.run:
         preset, changed, used = run.preset, run.changed, [name for name in run.external if "." not in name]
-        # A record has no `data` for the sample, nor for a run that had only the files of its settings.
-        data = run.data or (SAMPLE_NAME if any(manifest.sample for manifest in manifests.values()) else "")
+        data = SAMPLE_NAME if run.sample else run.data
     else:
         data, preset, used = request.data or "", request.preset or DEFAULT_PRESET, list(request.use)
         changed = request.changes(request.settings())
@@ -85,7 +84,7 @@ def _setting_rows(found: FoundSystem, manifests: Manifests) -> list[Row]:
     """Returns the settings of every stage that went into its weights."""
     stages = [stage.name for stage in with_ancestors(found.graph, found.needs) if stage.role != "cloze"]
     settings = {key: value for name in stages if name in manifests for key, value in manifests[name].settings.items()}
-    return provenance.setting_rows(provenance.without_local_folders(settings))
+    return provenance.setting_rows(provenance.without_locations(settings))
 
 
 def _figure_rows(found: FoundSystem) -> list[Row]:

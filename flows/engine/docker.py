@@ -12,6 +12,7 @@ from common.errors import InputError
 from common.events import events_path
 from common.extras import requirements
 from common.job import Job
+from common.options import variables_in
 from common.stopping import GRACE_SECONDS
 from common.versions import versions_of
 from flows.store.digests import digest_of
@@ -141,6 +142,7 @@ def _access_options(job: Job, job_path: str) -> dict[str, Any]:
     }
     environment = _variables(_TRAINING_VARIABLES)
     environment |= {"HOME": HOME, "USER": "storycloze"}  # torch asks for the name of a user that the image lacks.
+    environment |= {name: os.environ[name] for name in _secret_variables(job) if name in os.environ}
     if not all(map(files.is_local, folders)):
         environment |= _variables(_STORE_VARIABLES)
         readable |= {str(path): f"{HOME}/{name}" for name in _CREDENTIAL_FILES if (path := Path.home() / name).exists()}
@@ -160,3 +162,10 @@ def _access_options(job: Job, job_path: str) -> dict[str, Any]:
 
 def _variables(prefixes: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+
+
+def _secret_variables(job: Job) -> list[str]:
+    """Returns the variables that a network's options name as `env:NAME`, in the settings or in a model's folder."""
+    options = [part.settings.get("network", {}) for part in (job, *job.subjobs)]
+    configs = (f"{folder}/config.json" for folder in job.inputs.values() if job.user_files)
+    return variables_in([*options, *map(files.read_json, filter(files.exists, configs))])

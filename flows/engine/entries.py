@@ -1,8 +1,9 @@
 """Scores the entries of `compare` and `audit`: files of predictions, model folders, systems and runs."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
 from itertools import zip_longest
 from pathlib import PurePosixPath
@@ -16,16 +17,18 @@ from common.errors import InputError
 from common.redaction import redact
 from common.text import normalize_text, printable, story_key
 from flows.config.request import Request
-from flows.config.systems import systems_in
-from flows.engine.find_artifact import folder_label, model_url
-from flows.engine.find_system import system_config
+from flows.config.systems import MAIN, systems_in
+from flows.engine.find_system import system_config, system_needs
 from flows.engine.hub_system import HUB_PREFIX
+from flows.engine.resolve_run import Needs, ResolvedRun, resolve_run
+from flows.engine.training_text import training_overlap
 from flows.report.outcomes import Outcomes
+from flows.report.provenance import without_url
 from flows.store.artifact import read_artifact
-from flows.store.runs import is_run
-from model.evaluation.cross_validation import CASES_FILE, fitted_places, read_cross_validation
+from flows.store.runs import is_run, read_run
 from model.evaluation.registry import SystemConfig
-from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE, SetScores
+from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
+from model.evaluation.results import read_predictions as read_stage_predictions
 from model.evaluation.rules import RULES, has_rule, scores_under
 from model.pretrained.hub import hub_models
 from pipelines.predictions.reading import read_predictions
@@ -44,9 +47,11 @@ class EntryOptions(NamedTuple):
     trust_code: bool = False
     # The entries' names, if the user has chosen them.
     names: Sequence[str] = ()
+    # The run that has the systems among the entries, and the set.
+    run: str | None = None
 
     def as_arguments(self) -> list[str]:
-        flags = {"--rule": self.rule, "--choice-base": self.choice_base}
+        flags = {"--rule": self.rule, "--choice-base": self.choice_base, "--run": self.run}
         return [str(word) for flag in flags.items() if flag[1] is not None for word in flag]
 
 
@@ -54,6 +59,15 @@ class Scored(NamedTuple):
     predictions: Predictions
     supervised: bool | None = None
     contaminated: bool = False
+    # The indices of the cases that occur in its training text.
+    overlapping: Collection[int] = ()
+
+
+class EntryKind(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    SYSTEM = auto()
+    RUN = auto()
 
 
 class Entry(NamedTuple):
@@ -64,7 +78,17 @@ class Entry(NamedTuple):
     score: Callable[[], Scored]
 
 
-def score_entries(request: Request, found: CaseSet, options: EntryOptions, swap: bool, log: Log) -> Outcomes:
+def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
+    """Returns the run that has the cases and the systems. Entries that are all runs take the first run's cases."""
+    kinds = {entry: _kind_of(entry, request) for entry in options.given}
+    systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
+    name = options.run
+    if name is None and not systems and not request.selects_artifacts:
+        name = next((entry for entry, kind in kinds.items() if kind is EntryKind.RUN), None)
+    return resolve_run(request, name, Needs(systems=systems, cases=cases), log)
+
+
+def score_entries(run: ResolvedRun, found: CaseSet, options: EntryOptions, swap: bool, log: Log) -> Outcomes:
     """Returns each entry's predictions. With `swap`, a model also meets each case with another's story."""
     if options.choice_base not in (None, 0, 1):
         raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
@@ -73,16 +97,17 @@ def score_entries(request: Request, found: CaseSet, options: EntryOptions, swap:
             raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
     cases, answers, entries = found.cases, found.answers or [], []
     for text, chosen in zip_longest(options.given, options.names):
-        if not text.startswith(HUB_PREFIX) and files.is_file(text):
+        if _kind_of(text, run.request) is EntryKind.FILE:
             entries += _entries_of_file(text, chosen, cases, answers, options)
         else:
-            name, config = _model_of(text, request.for_model(), options.trust_code, log)
+            name, config = _model_of(text, run, options.trust_code, log)
             name = chosen or name
             entries.append(Entry(name, text, partial(_score, name, config, cases, options.rule, swap, log)))
     names = _distinct_names(entries)
     outcomes = Outcomes(_one_line(files.name_of(found.url)), cases, answers, names)
     for name, entry in zip(names, entries, strict=True):
-        predictions, supervised, contaminated = entry.score()
+        predictions, supervised, contaminated, overlapping = entry.score()
+        outcomes.overlapping[name] = set(overlapping)
         outcomes.add(name, _one_line(predictions.rule), as_table(predictions))
         if supervised is not None:
             outcomes.supervised[name] = supervised
@@ -118,7 +143,8 @@ def _entries_of_file(
     entries = []
     for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
         known = metrics.get(system, {})
-        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False))
+        overlapping = _recorded_overlap(url, system, cases) if known else []
+        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False), overlapping)
         entries.append(Entry(": ".join(filter(None, [name, system])) or stem, url, scored))
     return entries
 
@@ -132,45 +158,71 @@ def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
     return {}
 
 
-def _model_of(text: str, request: Request, trust_code: bool, log: Log) -> tuple[str, SystemConfig]:
-    """Returns the entry's name and its model."""
-    device, store = request.settings()["compute.device"], files.absolute(request.store)
-    is_system = text.startswith(HUB_PREFIX) or text in systems_in(request.settings())
-    if not text.startswith(HUB_PREFIX) and files.exists(text):
-        folder = files.absolute(model_url(request, text, None, log))
-        name = folder_label(folder)
-    elif not is_system and is_run(store, text):
-        name, folder = text, model_url(Request(store=request.store), None, text, log)
-    elif not is_system and ("." in text or "/" in text):
+def _recorded_overlap(url: str, system: str, cases: list[Case]) -> list[int]:
+    """Returns the indices of the cases that a stage's own predictions mark as being in the training text."""
+    rows = read_stage_predictions(url.removesuffix(f"/{PREDICTIONS_FILE}") if "/" in url else ".").to_pylist()
+    ids_by_set: defaultdict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        ids_by_set[row["split"]].add(row["id"])
+    sets = [name for name, ids in ids_by_set.items() if ids >= {case.id for case in cases}]
+    marked = {row["id"] for row in rows if row["in_training_text"] and row["system"] == system and row["split"] in sets}
+    return [index for index, case in enumerate(cases) if case.id in marked]
+
+
+def _kind_of(entry: str, request: Request) -> EntryKind:
+    if entry.startswith(HUB_PREFIX):
+        return EntryKind.SYSTEM
+    if files.exists(entry):
+        return EntryKind.FILE if files.is_file(entry) else EntryKind.FOLDER
+    if entry in systems_in(request.settings()):
+        return EntryKind.SYSTEM
+    if is_run(files.absolute(request.store), entry):
+        return EntryKind.RUN
+    if "." in entry or "/" in entry:
         raise InputError(
-            f"{text} does not exist. An entry is a file of predictions, a model folder, a system, a run or hf:NAME."
+            f"{entry} does not exist. An entry is a file of predictions, a model folder, a system, a run or hf:NAME."
         )
-    else:
-        return text, system_config(request, text, None, trust_code, log)
+    return EntryKind.SYSTEM
+
+
+def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple[str, SystemConfig]:
+    """Returns the entry's name and its model."""
     from model.evaluation.loading import folder_config  # It imports torch, which files of predictions are spared.
 
-    return name, folder_config(folder, device, trust_code)
+    kind, device = _kind_of(entry, run.request), run.request.settings()["compute.device"]
+    if kind is EntryKind.FOLDER:
+        folder = files.absolute(entry)
+        return _folder_label(folder), folder_config(folder, device, trust_code)
+    if kind is EntryKind.RUN:
+        options = Request(store=run.request.store, set=[f"compute.device={device}"])
+        return entry, system_config(resolve_run(options, entry, Needs(systems=[MAIN]), log), MAIN, trust_code, log)
+    return entry, system_config(run, entry, trust_code, log)
+
+
+def _folder_label(folder: str) -> str:
+    """Returns a folder's name. An artifact's is only a key, so it goes by its stage and the run that made it."""
+    artifact = read_artifact(folder)
+    run = read_run(folder.rsplit("/", 2)[0], artifact.manifest.run) if artifact else None
+    return f"{artifact.manifest.stage} of {run.label}" if artifact and run else files.name_of(folder)
 
 
 def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str | None, swap: bool, log: Log) -> Scored:
     from model.api import StoryModel
-    from model.evaluation.evaluator import swap_contexts
 
     again = ", and again with other stories" if swap else ""
     log(f"Scoring {len(cases):,} cases with {name}{again}.")
     model = StoryModel.from_config(config)
-    found = SetScores(model.score_cases(cases, wanted_rule or ""), [])
+    own = model.score_cases(cases, wanted_rule or "")
     remarks = list(filter(None, [model.note, *_origins(config)]))
-    if swap:
-        found = found._replace(with_another_story=model.score_cases(swap_contexts(cases), wanted_rule or ""))
-    if config.system.supervised:
-        remarks += _use_cross_validation(config, cases, found)
-    rules = found.with_its_story[0]
-    rule = wanted_rule if wanted_rule and has_rule(rules, wanted_rule) else next(iter(rules))
-    scores, swapped_scores = (list(map(partial(scores_under, rule), cases, each)) for each in found)
-    swapped = list(map(choose, cases, swapped_scores)) or None
+    control = model.score_control(cases, wanted_rule or "") if swap else []
+    overlap = training_overlap(config, cases, log)
+    if not overlap.is_complete:
+        remarks.append("its training text is not at hand, so the cases were not checked for overlap with that text")
+    rule = wanted_rule if wanted_rule and has_rule(own[0], wanted_rule) else next(iter(own[0]))
+    scores = list(map(partial(scores_under, rule), cases, own))
+    swapped = list(map(choose, cases, map(partial(scores_under, rule), cases, control))) or None
     predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
-    return Scored(predictions, config.system.supervised, model.contaminated)
+    return Scored(predictions, config.system.supervised, model.contaminated, overlap.cases)
 
 
 def _origins(config: SystemConfig) -> Iterator[str]:
@@ -178,18 +230,6 @@ def _origins(config: SystemConfig) -> Iterator[str]:
     yield from (f"at commit {model.commit()[:12]}" for model in hub_models(config.settings) if not model.is_folder)
     if any(artifact.manifest.sample for artifact in filter(None, map(read_artifact, config.inputs.values()))):
         yield "its run had the bundled sample, whose models and accuracies mean nothing"
-
-
-def _use_cross_validation(config: SystemConfig, cases: list[Case], found: SetScores) -> list[str]:
-    """Replaces the scores of the cases that the system was fitted on, and returns a remark if there are any."""
-    folder, fitted_on = config.inputs["fit"], config.system.fitted_on
-    if not files.exists(f"{folder}/{CASES_FILE}"):
-        return [f"it was fitted on the {fitted_on} set, and its folder does not record which cases those were"]
-    places = fitted_places(folder, cases)
-    for own, cross_validated in zip(found, read_cross_validation(folder), strict=True):
-        for place in places if own else ():
-            own[place] = cross_validated[places[place]]
-    return [f"it was fitted on {len(places):,} of these cases, whose scores are cross-validated"] if places else []
 
 
 def _one_line(text: str) -> str:
@@ -201,7 +241,7 @@ def _distinct_names(entries: list[Entry]) -> list[str]:
     shared = Counter(entry.name for entry in entries)
     names, seen = [], Counter[str]()
     for entry in entries:
-        name = _one_line(redact(entry.given) if shared[entry.name] > 1 else entry.name)
+        name = _one_line(without_url(redact(entry.given)) if shared[entry.name] > 1 else entry.name)
         if _one_line(entry.name) not in name:
             name = f"{name}: {_one_line(entry.name)}"
         seen[name] += 1

@@ -1,30 +1,39 @@
 """`storycloze export`: a system with all that it reads, in one folder that needs no store and no network."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from common import files
 from common.errors import InputError
-from common.redaction import has_redactions, redacted
+from common.job import Job
+from common.options import variables_in
+from common.redaction import storable_options
 from flows.config.request import Request
 from flows.engine.card import CARD_FILE, PretrainedModel, model_card
-from flows.engine.data_files import OPTION, data_files
 from flows.engine.find_system import FoundSystem, find_system
+from flows.engine.hub_system import HUB_PREFIX
 from flows.engine.output_folder import output_folder, require_empty
+from flows.engine.resolve_run import Needs, resolve_run
+from flows.store.keys import summary
 from model.evaluation import cross_validation, saved
 from model.evaluation.checksums import UNFINISHED_FILE, write_checksums
 from model.evaluation.loading import fitted_scorer, require_learned
-from model.evaluation.registry import SystemConfig, SystemSpec
+from model.evaluation.registry import MODEL_INPUTS, SystemConfig
 from model.pretrained.hub import HubModel, hub_models
+from model.user_code.copies import read_code_copy, transfer
+from model.user_code.reads import recording
 
 
 def export_system(request: Request, name: str, target: str, run: str | None, log: Callable[[str], None]) -> None:
     require_empty(target, UNFINISHED_FILE)
-    found = find_system(request, name, run, log, with_evaluation=True)
-    config = found.config({"device": "cpu"}, trust_code=True)  # A user's code is copied, and not run.
-    if texts := [role for role in config.inputs if role not in ("fit", *saved.MODEL_INPUTS)]:
+    if name.startswith(HUB_PREFIX):
+        raise InputError(f"{name} is not exported. Export pretrained-lm or entailment, with it as their model.")
+    resolved = resolve_run(request, run, Needs(systems=[name], prefers_evaluation=True), log)
+    found = find_system(resolved, name, log, with_evaluation=True)
+    config = found.config({"device": "cpu"}, trust_code=True)
+    if texts := [role for role in config.inputs if role not in ("fit", *MODEL_INPUTS)]:
         raise InputError(f"{name} reads the {texts[0]} as it scores, and those are not exported. Make it a Learner.")
     if "fit" in config.inputs:
         require_learned(config.inputs["fit"])
@@ -32,12 +41,10 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
         fitted_scorer(config)  # What cannot be loaded is refused now, and not by whoever gets the folder.
     if not found.has_figures:
         log(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
-    if has_redactions(redacted(config.system.options)):
-        log("The credentials in its options are not exported. Have the scorer read them from the environment.")
-    if copied := _data_file_names(found):
-        log(f"The folder has a copy of its data files: {', '.join(copied)}.")
     with output_folder(target, UNFINISHED_FILE) as folder:
         _write(found, request, config, folder)
+        for remark in _remarks(config, folder):
+            log(remark)
 
 
 def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
@@ -49,26 +56,36 @@ def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: P
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
             if files.exists(url := f"{config.inputs['fit']}/{name}"):
                 (folder / name).write_bytes(files.read_bytes(url))
-    system = _with_own_data_files(found, config.system, folder)
-    saved.save_system(str(folder), replace(config, system=system, settings=config.settings | own_copies))
+    _copy_scorer(found, config, str(folder))
+    saved.save_system(str(folder), replace(config, settings=config.settings | own_copies), self_contained=True)
     write_checksums(str(folder))  # The card is left out, since its owner may add to it.
     (folder / CARD_FILE).write_text(model_card(found, request, bases, has_code=bool(config.user_files)), "utf-8")
 
 
-def _data_file_names(found: FoundSystem) -> list[str]:
-    return list(found.results.manifest.data_files if found.results else data_files(found.evaluation))
+def _copy_scorer(found: FoundSystem, config: SystemConfig, folder: str) -> None:
+    """Copies a user's scorer as it was evaluated. One that has no stored copy is run, to see which files it reads."""
+    if found.code_folder and (copy := read_code_copy(found.code_folder)):
+        transfer(copy, found.code_folder, folder, self_contained=True)
+    elif config.system.has_user_scorer:
+        with recording(Job("", inputs=config.inputs, user_files=config.user_files)):
+            fitted_scorer(config).save_code(folder, has_scored=False)
+        if copy := read_code_copy(folder):
+            transfer(copy, folder, folder, self_contained=True)
 
 
-def _with_own_data_files(found: FoundSystem, system: SystemSpec, folder: Path) -> SystemSpec:
-    """Copies a scorer's data files, and gives the system with options that name the copies."""
-    paths, options = data_files(found.evaluation), dict(system.options)
-    for name in _data_file_names(found):
-        place, source = name, f"{found.results.url}/{name}" if found.results else paths[name]
-        if name.startswith(OPTION):
-            place, source = f"{name}/{files.name_of(paths[name])}", paths[name]
-            options[name.removeprefix(OPTION)] = saved.HERE + place
-        files.write_bytes(str(folder / place), files.read_bytes(source))
-    return replace(system, options=options)
+def _remarks(config: SystemConfig, folder: Path) -> Iterator[str]:
+    """Yields what the folder holds of the user's data, and what it leaves out."""
+    if variables := variables_in(storable_options(config.system.name, config.system.options)):
+        yield f"Its secrets are not exported. To load the folder, set {' and '.join(variables)} in the environment."
+    copies = filter(None, (read_code_copy(str(place)) for place in [folder, *folder.glob("inputs/*")]))
+    data = [file for copy in copies for file in copy.data]
+    if copied := [file.place for file in data if not file.is_secret]:
+        yield f"The folder has a copy of the files that its code reads: {summary(copied, ', ')}."
+    if secret := [files.name_of(file.place) for file in data if file.is_secret]:
+        yield (
+            f"These look like credentials, so they are not exported, and are read from the current folder: "
+            f"{', '.join(secret)}. To export one, list it in systems.{config.system.name}.files."
+        )
 
 
 def _copy_hub_model(model: HubModel, folder: Path) -> PretrainedModel:

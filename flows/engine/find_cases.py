@@ -9,9 +9,9 @@ from common.cases import Case
 from common.errors import InputError
 from flows.config.file_search import find_files
 from flows.config.request import Request
-from flows.config.schema import Settings, field_key, rows_of
-from flows.config.sources import SAMPLE, Sources, answers_beside, without_answers_files
-from flows.store.runs import find_runs, read_runs
+from flows.config.schema import rows_of
+from flows.config.sources import SAMPLE, answers_beside, without_answers_files
+from flows.engine.resolve_run import ResolvedRun
 from pipelines.settings import SetSettings
 from pipelines.stories.cases import how_it_was_read, tables_in_parts
 from pipelines.stories.sets import CaseSet, read_case_set
@@ -80,9 +80,9 @@ class CaseSource:
                 yield cases
 
 
-def find_cases(request: Request, location: str, options: CaseOptions, log: Log, run: str | None = None) -> CaseSource:
+def find_cases(run: ResolvedRun, location: str, options: CaseOptions, log: Log) -> CaseSource:
     """Returns the files, with the columns of the options, or else of the set that is declared with that file."""
-    source = _declared_set(request, location, run, log) or _plain_files(request, location)
+    source = _declared_set(run, location, log) or _plain_files(run.request, location)
     if options.answers and not files.is_file(options.answers):
         raise InputError(f"--answers {options.answers} is no file. Check the path.")
     declared = replace(
@@ -102,29 +102,16 @@ def _plain_files(request: Request, location: str) -> CaseSource:
     return CaseSource(location, CaseOptions(), urls, answers_beside(urls[0]), declared)
 
 
-def _declared_set(request: Request, location: str, run: str | None, log: Log) -> CaseSource | None:
-    for data, settings in _known_settings(request, run):
-        for name, row in rows_of(settings, "sets").items():
-            is_its_file = row["path"] and files.absolute(row["path"]) == files.absolute(location)
-            if not is_its_file and (name != location or files.is_file(location)):
-                continue
-            sources = Sources(replace(request, data=data), settings)
-            if urls := list(sources.files(name, field_key("sets", name, "path"))):
-                sampled = " (the bundled sample)" if urls[0].startswith(SAMPLE) else ""
-                log(f"Cases: the set {name}, from {urls[0]}{sampled}")
-                key = "cloze.answers" if row["answers"] == "auto" else f"sets.{name}.answers"
-                declared = SetSettings(**row | {"answers": settings[key]})
-                return CaseSource(location, CaseOptions(), urls[:1], next(iter(urls[1:]), None), declared, key)
+def _declared_set(run: ResolvedRun, location: str, log: Log) -> CaseSource | None:
+    # A set that the command's own options declare comes before the run's sets.
+    candidates = [ResolvedRun(run.request), run] if run.record and run.request.selects_artifacts else [run]
+    for candidate in candidates:
+        if found := candidate.set_files(location):
+            name, urls = found
+            sampled = " (the bundled sample)" if urls[0].startswith(SAMPLE) else ""
+            log(f"Cases: the set {name}, from {urls[0]}{sampled}")
+            row = rows_of(candidate.settings, "sets")[name]
+            key = "cloze.answers" if row["answers"] == "auto" else f"sets.{name}.answers"
+            declared = SetSettings(**row | {"answers": candidate.settings[key]})
+            return CaseSource(location, CaseOptions(), urls[:1], next(iter(urls[1:]), None), declared, key)
     return None
-
-
-def _known_settings(request: Request, run: str | None) -> Iterator[tuple[str | None, Settings]]:
-    """Yields `--data` and the settings of the options, and of the store's runs unless the options choose a model."""
-    if request.selects_artifacts:
-        yield request.data, request.settings()
-    if not request.for_model().selects_artifacts:
-        store = files.absolute(request.store)
-        for record in [*(find_runs(store, run) if run else ()), *reversed(read_runs(store))]:
-            yield record.data or None, record.settings()
-    if not request.selects_artifacts:
-        yield None, request.settings()

@@ -16,7 +16,7 @@ from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import Settings
 from flows.config.sources import Sources
 from flows.engine.cache_miss import cloze_with_same_file, why_pending
-from flows.engine.data_files import changed_data_files
+from flows.engine.data_files import changed_reads, find_current
 from flows.engine.external import check_used, continued_model, used_artifact
 from flows.graph.build import build_graph
 from flows.graph.stage import Graph, Stage, StageKind, role_of, with_ancestors
@@ -27,7 +27,7 @@ from flows.store.code_digests import code_digests
 from flows.store.digests import digest_of, stamp_of
 from flows.store.keys import DataFile, Recipe, summary
 from flows.store.store import Store
-from flows.store.user_files import user_files
+from flows.store.user_files import declared_files, user_files
 from model.pretrained.hub import hub_models
 
 Artifacts = dict[str, Artifact]
@@ -74,7 +74,7 @@ class Plan:
             if infos
         }
         read = {url: info for infos in found.values() for url, info in infos.items()}
-        read |= {path: files.info(path) for path in user_files(stage.code.classes).values() if files.exists(path)}
+        read |= {path: files.info(path) for path in stage_files(stage).values() if files.exists(path)}
         for folder in filter(_is_model_folder, stage.code.models):
             read |= {f"{folder}/{name}": info for name, info in files.listing(folder).items()}
         return {url: stamp_of(info) for url, info in read.items()}
@@ -91,7 +91,7 @@ class Plan:
             data=self.raw_files[stage.name],
             settings=stage.settings,
             inputs=inputs,
-            user_files=user_files(stage.code.classes),
+            user_files=stage_files(stage),
         )
         if stage.kind is StageKind.REPORT:
             return replace(job, settings=redacted(job.settings), arguments={"run": asdict(self._run_options(stage))})
@@ -107,7 +107,7 @@ class Plan:
             settings=_without_secrets(settings),
             inputs=self._input_digests(stage, artifacts),
             data={role: list(map(_without_url, found)) for role, found in self.raw_files[stage.name].items()},
-            code=code_digests(code.function, *code.classes),
+            code=code_digests(code.function, *code.classes) | self._declared_digests(stage),
             libraries={name: library_version(name) for name in code.libraries}
             | dict(model_versions(stage, self.store)),
         )
@@ -120,10 +120,11 @@ class Plan:
         waiting = [name for name in stage.needs if name not in artifacts]
         if stage.name in self.request.force:
             return Status(stage.name, None, "forced")
-        if not waiting and (artifact := self.store.find(stage.name, recipe.key)):
-            if changed := changed_data_files(artifact, stage, self.store):
-                return Status(stage.name, None, f"the file of {changed[0]} changed")
+        if not waiting and (artifact := find_current(self.store, stage, recipe.key)):
             return Status(stage.name, artifact, "up to date")
+        if not waiting and (stale := self.store.find(stage.name, recipe.key)):
+            changes = [f"{name} changed" for name in changed_reads(stale.manifest.reads, stage, self.store)]
+            return Status(stage.name, None, summary(changes))
         reasons = [why_pending(self.store, stage, recipe)]
         if waiting:
             reasons.append(f"waits for {summary(waiting, ', ')}")
@@ -153,6 +154,7 @@ class Plan:
         asked = {*self.targets, *self.request.force}
         # To ask for a system's evaluation is to ask for its fit.
         asked |= {replace(self.graph[name].id, role="fit").name for name in asked if role_of(name) == "evaluate"}
+        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # These are part of an evaluation too.
         for name, artifact, reason in statuses:
             if self.request.only and not artifact and name not in asked:
                 raise InputError(
@@ -172,6 +174,11 @@ class Plan:
         stages = [(stage.name, stage.key_settings, user_files(stage.code.classes)) for stage in self.stages]
         external = {name: (artifact.url, artifact.digest()) for name, artifact in self.external.items()}
         return digest_of([sorted(self.targets), stages, urls, external])[:16]
+
+    def _declared_digests(self, stage: Stage) -> dict[str, str]:
+        paths = declared_files(stage.code.classes, stage.code.files)
+        described = self.store.digests.describe({path: files.info(path) for path in paths.values()})
+        return {name: described[path]["digest"] for name, path in paths.items()}
 
     def _run_options(self, stage: Stage) -> RunOptions:
         """Returns the options for a report's page. They are in no key: equal keys give equal results."""
@@ -223,6 +230,11 @@ def model_versions(stage: Stage, store: Store) -> Iterator[tuple[str, str]]:
             yield name, on_the_hub[name].commit()
         else:
             yield name, library_version(name)
+
+
+def stage_files(stage: Stage) -> dict[str, str]:
+    """Returns the user's code and declared data files, as `UserFiles`."""
+    return user_files(stage.code.classes) | declared_files(stage.code.classes, stage.code.files)
 
 
 def _reported_digest(artifact: Artifact) -> str:

@@ -1,17 +1,17 @@
 """`storycloze predict`: a part of the file at a time, so that memory does not grow with it."""
 
 import csv
-import os
 from collections.abc import Callable, Iterator
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from common import files
 from common.cases import Case, choose, is_tie
 from common.errors import InputError
 from flows.config.request import Request
-from flows.engine.find_artifact import model_url
+from flows.config.systems import MAIN
 from flows.engine.find_cases import CaseSource
-from flows.engine.find_system import system_config
+from flows.engine.find_system import system_config, system_needs
+from flows.engine.resolve_run import Needs, ResolvedRun, resolve_run
 from flows.store.artifact import read_artifact
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
@@ -20,24 +20,29 @@ from model.evaluation.rules import resolve_rule, scores_under
 SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
 
 
-def load_model(
-    request: Request,
-    folder: str | None,
-    system: str | None,
-    run: str | None,
-    trust_code: bool,
-    log: Callable[[str], None],
-) -> StoryModel:
-    """Loads what `--model`, `--system` and `--run` choose."""
-    if folder and system is not None:
-        raise InputError("--model and --system each choose a model. Give only one.")
-    request = request.for_model()
-    if system is not None:
-        return StoryModel.from_config(system_config(request, system, run, trust_code, log))
-    url = model_url(request, folder, run, log)
-    if (artifact := read_artifact(files.absolute(url))) and artifact.manifest.sample:
-        log("warning: its run had the bundled sample, so its choices mean nothing.")
-    return StoryModel(url, request.settings()["compute.device"], trust_code=trust_code)
+class ModelChoice(NamedTuple):
+    """What `--model`, `--system` and `--run` say."""
+
+    folder: str | None = None
+    system: str | None = None
+    run: str | None = None
+    trust_code: bool = False
+
+    def resolve(self, request: Request, log: Callable[[str], None], cases: str = "") -> ResolvedRun:
+        """Returns the run that has this model, and these cases if they are a set's."""
+        if self.folder and (self.system is not None or self.run is not None):
+            other = "--run" if self.system is None else "--system"
+            raise InputError(f"--model and {other} each choose a model. Give only one.")
+        systems = [] if self.folder else system_needs([MAIN if self.system is None else self.system])
+        return resolve_run(request, self.run, Needs(systems=systems, cases=cases), log)
+
+    def load(self, run: ResolvedRun, log: Callable[[str], None]) -> StoryModel:
+        if not self.folder:
+            name = MAIN if self.system is None else self.system
+            return StoryModel.from_config(system_config(run, name, self.trust_code, log))
+        if (artifact := read_artifact(files.absolute(self.folder))) and artifact.manifest.sample:
+            log("warning: its run had the bundled sample, so its choices mean nothing.")
+        return StoryModel(self.folder, run.request.settings()["compute.device"], trust_code=self.trust_code)
 
 
 class Choices:
@@ -48,8 +53,9 @@ class Choices:
         self.rule = rule
 
     def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
-        # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+        if self._model.is_supervised:  # A case that it must not score is found before any choice is printed.
+            for cases in self._source.batches():
+                self._model.fitted_indices(cases)
         wanted = self.rule
         for cases in self._source.batches():
             for case, by_rule in zip(cases, self._model.score_cases(cases, wanted), strict=True):

@@ -13,6 +13,7 @@ from flows.engine.trials import trial_job
 from flows.graph.stage import Stage, StageId, StageKind, settings_up_to
 from flows.store.keys import summary
 from flows.store.user_files import user_files
+from model.user_code.copies import read_code_copy
 
 # From these sizes on, a network or its batch may well not fit in memory.
 LARGE_WIDTH, LARGE_DEPTH, LARGE_BATCH = 1024, 32, 10_000
@@ -73,7 +74,9 @@ def _folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
     needed = {name for stage in pending for name in (*stage.needs, f"{stage.name}.continue_from")}
     for name in needed & plan.external.keys():
         stage, manifest = plan.graph[name.partition(".")[0]], plan.external[name].manifest
-        if stage.role in ("bpe", "pretrain", "finetune") and (not manifest.stage or "network.py" in manifest.files):
+        if stage.role in ("bpe", "pretrain", "finetune") and (
+            not manifest.stage or read_code_copy(plan.external[name].url)
+        ):
             inputs = {stage.role: plan.external[name].url}
             yield Job("model.folder.check", inputs=inputs, user_files=user_files(stage.code.classes))
 

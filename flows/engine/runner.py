@@ -14,20 +14,22 @@ from common.errors import DryRun, InputError, StageError, TransientError, auth_e
 from common.job import EARLIER, FILE_NAMES, PROVENANCE_FILES, Counts, Job
 from common.parallel import for_each
 from common.redaction import redact, redacted
+from common.user_code import is_user_class
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import machine_count
 from flows.engine.cache_miss import evaluation_on_other_sets
-from flows.engine.data_files import changed_data_files, data_digests, keep_data_files
+from flows.engine.data_files import changed_files, find_current, with_current_digests
 from flows.engine.jobs import Event, Listener, Worker, ignore_event, preload_libraries, start_worker, stream_events
 from flows.engine.plan import Artifacts, Plan, cached
 from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
 from flows.engine.snapshot import InputSnapshot
-from flows.graph.stage import Stage, StageKind
+from flows.graph.stage import Stage, StageKind, role_of
 from flows.store.artifact import Artifact, Manifest, read_artifact
 from flows.store.keys import Recipe
 from flows.store.runs import FINISHED, RunRecorder, read_run
 from flows.store.store import ADOPTED, RECIPE
+from model.user_code.reads import Read, record_names, record_reads, recorded_reads
 from pipelines.file_names import current_names, rename_files
 
 Result = TypeVar("Result")
@@ -123,8 +125,13 @@ class Runner:
         self.artifacts[stage.name] = artifact
 
     def claim(self, stage: Stage, recipe: Recipe, input_stamp: str, force: bool = False) -> str | None:
-        found = self.store.find(stage.name, recipe.key) if stage.kind is StageKind.SCORING else None
-        force |= stage.name in self.plan.request.force or bool(found and changed_data_files(found, stage, self.store))
+        force |= stage.name in self.plan.request.force
+        if any(map(is_user_class, stage.code.classes)):
+            force |= bool(self.store.find(stage.name, recipe.key)) and not find_current(self.store, stage, recipe.key)
+            unfinished = self.store.unfinished(stage.name, recipe.key)
+            is_abandoned = unfinished and self.store.owner(unfinished) in (None, self.run.name)
+            if unfinished and is_abandoned and changed_files(recorded_reads(unfinished), stage, self.store):
+                self.store.invalidate(unfinished)
         folder = self.store.claim(stage.name, recipe.key, self.run.name, force, input_stamp)
         if folder:
             self.run.use({stage.name: folder})
@@ -179,16 +186,22 @@ class Runner:
         began, recipe = time.monotonic(), inputs.recipe
         job = self.plan.job(stage, self.artifacts, folder)
         may_reuse = stage.role == "evaluate" and stage.name not in self.plan.request.force
+        # An evaluation also depends on the files that its fit, and any scores that it keeps, were made from.
+        sources = [self.artifacts[name] for name in stage.needs if role_of(name) == "fit"]
         if may_reuse and (earlier := evaluation_on_other_sets(self.store, stage, recipe)):
             job = replace(job, inputs=job.inputs | {EARLIER: earlier.url})
+            sources.append(earlier)
+        if inherited := [read for source in sources for read in source.manifest.reads]:
+            record_reads(folder, "inherited", inherited)
         adopted = files.read_json(url) if files.exists(url := f"{folder}/{ADOPTED}") else []
         if stage.trains:
             files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
-        data_before = data_digests(stage, self.store)
+        earlier_records = record_names(folder) if job.user_files else set()
         counts = self._run_job(job, listen, stage.trains)
         inputs.require_unchanged(folder)
         if missing := stage.missing_outputs(files.listing(folder), counts):
             raise StageError(f"It ended, but did not write {' or '.join(missing)}. Run the same command again.")
+        reads = self._unchanged_reads(stage, folder, earlier_records) if job.user_files else []
         seconds = round(time.monotonic() - began, 1)
         manifest = Manifest(
             **recipe.recipe_fields(),
@@ -199,11 +212,19 @@ class Runner:
             counts=redacted(counts),
             timings={"finished": datetime.now(UTC).isoformat(), "seconds": seconds},
             adopted=adopted,
-            data_files=keep_data_files(stage, self.store, data_before, folder),
+            reads=reads,
         )
         artifact = with_retries(lambda: self._commit(folder, manifest), listen, self._pause)
         listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
         return artifact
+
+    def _unchanged_reads(self, stage: Stage, folder: str, earlier_records: set[str]) -> list[Read]:
+        """Returns the files that the user's code read. Raises, and invalidates the attempt, if one has changed."""
+        reads = recorded_reads(folder, ignored=earlier_records)
+        if changed := changed_files(reads, stage, self.store):
+            self.store.invalidate(folder)
+            raise TransientError(f"{changed[0]} changed while it was being read")
+        return sorted(set(with_current_digests(reads, stage, self.store)))
 
     def _commit(self, folder: str, manifest: Manifest) -> Artifact:
         """Commits if this run holds the claim. A launcher that joined it waits, and takes over if it has died."""
@@ -271,6 +292,8 @@ def _run_details(plan: Plan, command: str) -> dict[str, Any]:
         "preset": request.preset or DEFAULT_PRESET,
         "changed": request.changes(plan.settings),
         "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
+        "sample": plan.sources.is_sample,
+        "in_sweep": request.in_sweep,
         "external": {name: _relative(artifact.url, plan.store.url) for name, artifact in plan.external.items()},
     }
 

@@ -9,6 +9,7 @@ from flows.config.load import built_in_settings
 from flows.config.schema import TRAINED
 from flows.config.systems import MAIN, SystemDefinition
 from flows.graph.models import model_stages
+from flows.graph.overlap import with_overlap_stages
 from flows.graph.reports import report_stages
 from flows.graph.scoring import scoring_stages
 from flows.graph.stage import Graph, Stage, role_of, with_ancestors
@@ -29,7 +30,8 @@ def build_graph(experiment: Experiment) -> Graph:
                 merged.add(_stages_of(experiment, system, seed), variant=system.name)
             elif _has_a_seed(system):
                 merged.add(_stages_of(experiment, _reseeded(system, seed), seed), variant=f"{system.name}-seed-{seed}")
-    return merged.graph | report_stages(experiment, merged.graph)
+    graph = with_overlap_stages(experiment, merged.graph)
+    return graph | report_stages(experiment, graph)
 
 
 @cache
@@ -42,7 +44,7 @@ def declared_outputs(stage_name: str) -> tuple[str, ...]:
 def _data_and_model_stages(experiment: Experiment, system: SystemDefinition) -> Graph:
     """Returns every stage that could lead up to the system's scores."""
     own = replace(experiment, settings=system.settings)
-    stages = [*text_stages(own), *model_stages(own, system.declared.libraries)]
+    stages = [*text_stages(own), *model_stages(own, system.declared)]
     return {stage.name: stage for stage in stages}
 
 
@@ -88,7 +90,7 @@ class _MergedStages:
         names: dict[str, str] = {}
         for declared in stages:
             stage = replace(declared, needs=tuple(names[need] for need in declared.needs))
-            identity = repr((stage.id, stage.key_settings, stage.needs, stage.continue_from))
+            identity = repr((stage.id, stage.key_settings, stage.needs, stage.continue_from, stage.code.files))
             if identity not in self._names_by_identity:
                 self._names_by_identity[identity] = self._add_new(stage, variant)
             names[stage.name] = self._names_by_identity[identity]

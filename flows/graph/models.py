@@ -6,8 +6,8 @@ from common.errors import InputError
 from common.extras import requirements
 from common.user_code import is_user_class
 from flows.config.experiment import Experiment
-from flows.config.schema import Settings, by_section, row_sections, rows_of
-from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
+from flows.config.schema import Settings, SystemSettings, by_section, row_sections, rows_of
+from flows.graph.stage import USER_CODE, Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
 from model.settings import ARCHITECTURES
 
 NETWORK_LIBRARIES = requirements("network")
@@ -15,7 +15,7 @@ NETWORK_LIBRARIES = requirements("network")
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
 SPACY_MODELS_WITH_VECTORS = ("en_core_web_lg", "en_core_web_md")
 NETWORK_OUTPUTS = ("model.safetensors", "config.json", "tokenizer.model")
-_MODEL_FILES = (*NETWORK_OUTPUTS, "system.json", "network.py", "modules/*.py")
+_MODEL_FILES = (*NETWORK_OUTPUTS, "system.json", *USER_CODE)
 OPTIONAL_TRAINING_OUTPUTS = (
     *_MODEL_FILES,
     *(f"best/{name}" for name in (*_MODEL_FILES, "heldout.json")),
@@ -27,11 +27,12 @@ OPTIONAL_TRAINING_OUTPUTS = (
 )
 
 
-def model_stages(experiment: Experiment, system_libraries: tuple[str, ...]) -> list[Stage]:
+def model_stages(experiment: Experiment, declared: SystemSettings) -> list[Stage]:
     settings = experiment.settings
     network = network_class(settings)
-    libraries = (*NETWORK_LIBRARIES, *system_libraries) if is_user_class(network) else NETWORK_LIBRARIES
-    pretrain = StageCode("model.training.stages.pretrain", classes=(network,), libraries=libraries)
+    pretrain = StageCode("model.training.stages.pretrain", classes=(network,), libraries=NETWORK_LIBRARIES)
+    if is_user_class(network):
+        pretrain = replace(pretrain, files=declared.files, libraries=(*NETWORK_LIBRARIES, *declared.libraries))
     finetune = replace(pretrain, function="model.training.stages.finetune")
     stages = [_bpe(experiment), _pretrain(experiment, pretrain), _finetune(settings, finetune)]
     stages += [_vectors(settings), _tune(settings), _encode(settings)]

@@ -6,8 +6,6 @@ from common.errors import InputError
 from common.tables import TEXTS
 from flows.config.experiment import Experiment
 from flows.config.load import built_in_settings, nearest
-from flows.config.schema import rows_of
-from flows.config.sources import NONE
 from flows.config.systems import ENDING_ONLY, MAIN
 from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_ancestors
 from model.pretrained.hub import PINNED, hub_models
@@ -20,7 +18,7 @@ Reasons = dict[str, str]
 
 
 def report_stages(experiment: Experiment, graph: Graph) -> Graph:
-    stages = {stage.name: stage for stage in map(_overlap, (each for each in graph.values() if each.role in TEXTS))}
+    stages = {}
     for name, by_default in (("report", _default_report), ("study", _default_study)):
         named = experiment.settings[f"{name}.systems"]
         if unknown := [system for system in named if system not in experiment.systems]:
@@ -30,24 +28,6 @@ def report_stages(experiment: Experiment, graph: Graph) -> Graph:
         reasons = dict.fromkeys(named, "") if named else by_default(experiment, graph)
         stages[name] = _report(name, reasons, experiment, graph)
     return stages
-
-
-def _overlap(text: Stage) -> Stage:
-    return Stage(
-        StageId("overlap", text.name),
-        StageKind.PLAIN,
-        StageCode("pipelines.audit.stage.search_training_text", libraries=("pyarrow",)),
-        outputs=("overlaps.json",),
-        needs=(text.name, "cloze"),
-    )
-
-
-def _searches(evaluations: list[str], experiment: Experiment, graph: Graph) -> list[str]:
-    """Returns the searches of the training text. A held-out set needs none, since its cases were cut out of that."""
-    if all(row["hold_out"] or row["path"] == NONE for row in rows_of(experiment.settings, "sets").values()):
-        return []
-    ancestors = with_ancestors(graph, evaluations, experiment.given)
-    return [StageId("overlap", stage.name).name for stage in ancestors if stage.role in TEXTS]
 
 
 def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
@@ -111,5 +91,5 @@ def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -
         StageCode("flows.report.stage.write_report", libraries=("jinja2", "matplotlib", "sacrebleu", "scipy")),
         outputs=("report.html", "metrics.json", "predictions.parquet", "verdicts.json"),
         settings=rows,
-        needs=(*evaluations, *_searches(evaluations, experiment, graph), "cloze"),
+        needs=(*evaluations, "cloze"),
     )

@@ -7,8 +7,8 @@ from common.user_code import is_user_class
 from flows.config.schema import by_section
 from flows.config.systems import SystemDefinition
 from flows.graph.models import NETWORK_LIBRARIES, network_class
-from flows.graph.stage import Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
-from model.evaluation.registry import SCORERS, SystemSpec
+from flows.graph.stage import USER_CODE, Graph, Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
+from model.evaluation.registry import MODEL_INPUTS, SCORERS, SystemSpec
 
 NO_SETS = "There are no cases. Put a validation and a test set in cloze/ of --data, or set sets.NAME.path."
 # The sections of settings that name a model, and the library that runs it.
@@ -18,7 +18,6 @@ MODEL_CHECKS = {
     "nli": "model.pretrained.nli.check",
     "encoder": "model.pretrained.encoder.check",
 }
-USER_CODE = ("scorer.py", "modules/*.py")
 
 
 def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[Stage]:
@@ -54,6 +53,14 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
     return [fit, replace(evaluate, needs=("fit", *evaluate.needs))]
 
 
+def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
+    """Returns the stages whose artifacts a system scores with. Once a system is fitted, it reads no text."""
+    upstream = [name for name in evaluation.needs if graph[name].role not in ("cloze", "overlap")]
+    if evaluation.system.fitted_on:
+        return [name for name in upstream if graph[name].role in ("fit", *MODEL_INPUTS)]
+    return upstream
+
+
 def _code(system: SystemDefinition) -> StageCode:
     declared = system.declared
     classes, libraries = [SCORERS.get(declared.scorer, declared.scorer)], ["numpy", "pyarrow", *declared.libraries]
@@ -72,6 +79,7 @@ def _code(system: SystemDefinition) -> StageCode:
         "model.evaluation.stages.evaluate",
         check=check,
         classes=tuple(classes),
+        files=declared.files if any(map(is_user_class, classes)) else (),
         libraries=tuple(dict.fromkeys(libraries)),
         models=tuple(system.settings[f"{section}.model"] for section in with_models),
     )

@@ -12,6 +12,9 @@ from flows.config.schema import Settings, key_settings
 from flows.config.systems import MAIN
 from model.evaluation.registry import SystemSpec
 
+# A model folder's copy of a user's code. Folders of earlier releases have the last three.
+USER_CODE = ("code.json", "code/*", "network.py", "scorer.py", "modules/*.py")
+
 
 @dataclass(frozen=True)
 class StageId:
@@ -59,6 +62,8 @@ class StageCode:
     check: str = ""
     # The classes that the function loads: dotted names, or a user's `file.py:Class`.
     classes: tuple[str, ...] = ()
+    # The patterns of the data files that the settings declare for a user's class.
+    files: tuple[str, ...] = ()
     # The distributions whose major and minor versions are in the key.
     libraries: tuple[str, ...] = ()
     # The pretrained models whose versions are in the key, each a name or a folder.

@@ -4,7 +4,7 @@ from typing import Any
 
 from common.errors import InputError
 from common.job import RawFile
-from common.redaction import redacted
+from common.redaction import storable_options
 from common.user_code import is_user_class
 from flows.graph.stage import Graph, Stage, with_ancestors
 
@@ -52,10 +52,10 @@ def _check_negatives(stage: Stage, architecture: str) -> None:
 
 
 def _check_options(stage: Stage, network: dict[str, Any]) -> None:
-    if redacted(network["options"]) != network["options"]:
+    if storable_options("", network["options"]) != network["options"]:
         raise InputError(
             f"{stage.name}: network.options hold a credential, and they are stored with the model. "
-            "Have the network read it from the environment."
+            "Give that option as env:NAME, to read it from the environment variable NAME."
         )
     if network["options"] and not is_user_class(network["architecture"]):
         raise InputError(

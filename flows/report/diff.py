@@ -4,7 +4,7 @@ from typing import Any
 
 from flows.config.schema import setting_for
 from flows.report.runs import RunResults, run_row
-from flows.report.tables import Row, as_text, system_label
+from flows.report.tables import Row, as_text, overlap_note, system_label
 from flows.store.artifact import Manifest
 from flows.store.keys import CODE_CHANGED, changed_values, summary
 from flows.store.runs import RunRecord, find_runs
@@ -118,4 +118,6 @@ def _metric_rows(old: RunResults, new: RunResults) -> list[Row]:
 def _accuracy(metric: Metric | None) -> str:
     if not metric:
         return ""
-    return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * metric[key] for key in ("accuracy", "ci_low", "ci_high")))
+    return "{:.1f} ({:.1f} to {:.1f})".format(
+        *(100 * metric[key] for key in ("accuracy", "ci_low", "ci_high"))
+    ) + overlap_note(metric)

@@ -11,9 +11,9 @@ from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
-from flows.report.provenance import without_local_folder
+from flows.report.provenance import without_location
 from flows.report.statistics import Comparison
-from flows.report.tables import Manifests, Row, p_value
+from flows.report.tables import Manifests, Row, overlap_note, p_value
 from model.evaluation.results import Metric
 from pipelines.audit.overlap import Overlap
 
@@ -32,7 +32,8 @@ PUBLISHED_BLEU = {
 def with_interval(figure: Metric | None) -> str:
     if not figure:
         return ""
-    return "{:.1f} ({:.1f}–{:.1f})".format(*(100 * figure[key] for key in ("accuracy", "ci_low", "ci_high")))
+    percentages = (100 * figure[key] for key in ("accuracy", "ci_low", "ci_high"))
+    return "{:.1f} ({:.1f}–{:.1f})".format(*percentages) + overlap_note(figure)
 
 
 def with_difference(comparison: Comparison) -> str:
@@ -70,19 +71,27 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
 
 
 def story_use_rows(outcomes: Outcomes) -> list[Row]:
+    """Returns a row for each system that ran the shuffled-context control."""
+    return [row for row in control_rows(outcomes) if row["gain"]]
+
+
+def control_rows(outcomes: Outcomes) -> list[Row]:
+    """Returns each system's accuracy beside that of its shuffled-context control, if it has one."""
     if not outcomes.answers:
         return []
     hard = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
     rows = []
-    for system, gain in outcomes.story_gains.items():
-        right, swapped = outcomes.right(system), outcomes.right(system, choice="swapped_choice")
+    for system in outcomes.systems:
+        right, gain = outcomes.right(system), outcomes.story_gains.get(system)
         row = {
             "system": system,
             "rule": outcomes.headline[system],
-            "own story": with_interval(mean_accuracy(right)),
-            "another story": with_interval(mean_accuracy(swapped)),
-            "gain": with_difference(gain),
-            "p": p_value(gain.p),
+            "own story": with_interval(outcomes.figure(system)),
+            "another story": with_interval(mean_accuracy(outcomes.right(system, choice="swapped_choice")))
+            if gain
+            else "not tried",
+            "gain": with_difference(gain) if gain else "",
+            "p": p_value(gain.p) if gain else "",
         }
         if hard.any():
             row[f"the {hard.sum():,} cases that bow gets wrong"] = with_interval(mean_accuracy(right[:, hard]))
@@ -94,7 +103,7 @@ def overlap_rows(outcomes: Outcomes, overlaps: list[Overlap]) -> list[Row]:
     return [
         {
             "case": outcomes.cases[place].id,
-            "file": without_local_folder(redact(file)),
+            "file": without_location(redact(file)),
             "document": document,
             "shared words": words,
         }
@@ -107,7 +116,7 @@ def clean_rows(outcomes: Outcomes, clean: np.ndarray) -> list[Row]:
     return [
         {
             "system": system,
-            "all cases": with_interval(outcomes.figure(system)),
+            "all cases": with_interval(mean_accuracy(outcomes.right(system))),
             "clean cases": with_interval(mean_accuracy(outcomes.right(system)[:, clean])),
         }
         for system in (outcomes.systems if outcomes.answers and clean.any() else ())

@@ -22,6 +22,7 @@ from model.evaluation.results import (
     PREDICTIONS,
     Metric,
     accuracy,
+    clean_accuracy,
     read_predictions,
 )
 from pipelines.audit.stage import read_overlaps
@@ -39,6 +40,8 @@ class Outcomes:
         # Whether each system saw cloze labels, where that is known.
         self.supervised: dict[str, bool] = {}
         self.contaminated: set[str] = set()
+        # By system, the indices of the cases that occur in the training text.
+        self.overlapping: dict[str, set[int]] = {}
         # By system, what the reader of its figures should know.
         self.notes: dict[str, str] = {}
 
@@ -51,7 +54,7 @@ class Outcomes:
         """Returns a copy that also has these supervised systems of the same cases, under their labels."""
         joined = Outcomes(self.name, self.cases, self.answers, [*labels.values(), *self._shown])
         joined.supervised = self.supervised | dict.fromkeys(labels.values(), True)
-        joined.contaminated, joined.notes = self.contaminated, self.notes
+        joined.contaminated, joined.notes, joined.overlapping = self.contaminated, self.notes, self.overlapping
         for source, names in ((fitted, labels), (self, {name: name for name in self.systems})):
             for name, label in names.items():
                 joined.add(label, source.headline[name], source._first_seed(name))
@@ -101,9 +104,10 @@ class Outcomes:
             row[correct_choices(case, answer)] = True
         return table
 
-    def figure(self, system: str, choice: str = "choice") -> Metric:
-        """Returns the system's accuracy under its headline rule."""
-        return mean_accuracy(self.right(system, choice=choice))
+    def figure(self, system: str, choice: str = "choice", rule: str = "") -> Metric:
+        """Returns the system's accuracy, by default under its headline rule, and that on the clean cases."""
+        right = self.right(system, rule, choice)
+        return mean_accuracy(right) | clean_accuracy(right.mean(0).tolist(), self.overlapping.get(system, ()))
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -144,6 +148,8 @@ class Results:
             for name, rule in product(table["split"].unique().to_pylist(), table["rule"].unique().to_pylist()):
                 rows = table.filter(pc.and_(pc.equal(table["split"], name), pc.equal(table["rule"], rule)))
                 self.sets[name].add(system, rule, rows)
+                marked = [index for index, is_seen in enumerate(rows["in_training_text"].to_pylist()) if is_seen]
+                self.sets[name].overlapping.setdefault(system, set()).update(marked)
             if system not in self.details:
                 self.details[system] = upgrade_details(files.read_json(f"{folder}/{DETAILS_FILE}"), self.main.name)
             if system in shown:
@@ -169,12 +175,11 @@ class Results:
         ]
 
     def _figures(self, outcomes: Outcomes, system: str, rule: str) -> Metric:
-        right = outcomes.right(system, rule)
-        figures = mean_accuracy(right)
+        figures = outcomes.figure(system, rule=rule)
         if outcomes.has_control(system):
             figures["swapped_accuracy"] = float(outcomes.right(system, rule, "swapped_choice").mean())
-        if self.overlaps[outcomes.name] and (clean := self.clean(outcomes.name)).any():
-            figures |= {"clean_n": int(clean.sum()), "clean_accuracy": float(right[:, clean].mean())}
+        if overlaps := self.overlaps[outcomes.name]:  # A report's metrics compare all systems on the same clean cases.
+            figures |= clean_accuracy(outcomes.right(system, rule).mean(0).tolist(), {each.case for each in overlaps})
         return figures
 
     def clean(self, name: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from common.cases import Case
 from flows.report import formats, provenance, ranking
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, POWER
-from flows.report.tables import p_value
+from flows.report.tables import overlap_note, p_value
 
 # The browser parses so many cases' explanations at a time, once one of them is shown.
 EXPLAINED_CHUNK = 500
@@ -27,7 +27,8 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"markdown": formats.as_markdown, "latex": formats.as_latex, "p_value": p_value}
-    templates.filters |= {"sections": _sections, "portable": provenance.without_local_folders}
+    templates.filters |= {"overlap_note": overlap_note}
+    templates.filters |= {"sections": _sections, "portable": provenance.without_locations}
     templates.globals |= {"version": provenance.version(), "install_line": provenance.install_line(), "ticks": _ticks}
     templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
     templates.globals |= {"groups_of": ranking.groups_of, "between_groups": ranking.between_groups}
@@ -76,6 +77,7 @@ def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
         "rule": outcomes.headline[system],
         "seeds": len(choices),
         "accuracy": outcomes.figure(system)["accuracy"] if outcomes.answers else None,
+        "overlap": overlap_note(outcomes.figure(system)) if outcomes.answers else "",
         "choices": choices[0].tolist(),
         "scores": [scores and list(map(_brief, scores)) for scores in outcomes.scores(system)],
     }

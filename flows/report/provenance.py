@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from common import files
-from common.redaction import redact
 from common.tables import SPLITS
 from common.user_code import file_of, is_user_class
 from common.versions import ROOT, library_version, versions_of
@@ -71,18 +70,31 @@ def install_line() -> str:
     return f"pip install './storycloze[lm]'    # storycloze's source, {which}"
 
 
-def without_local_folder(text: str) -> str:
-    """Returns a path that leaves the current folder as its last part. Any other text stays as it is."""
+def without_location(text: str) -> str:
+    """Returns a URL, or a path that leaves the current folder, as its last part. Any other text stays as it is.
+
+    The text may be an assignment. A set's or a corpus's `source` is the one location that a page shows.
+    """
     prefix, path = re.fullmatch(r"(hf:|[\w.-]+=|)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    if not path.startswith(("/", "~", "../", "file://", "memory://")):
+    if prefix.endswith(".source="):
         return text
-    return prefix + (files.name_of(path.rstrip("/")) or path)
+    if path.startswith(("/", "~", "../")):
+        return prefix + (files.name_of(path.rstrip("/")) or path)
+    return prefix + without_url(path)
 
 
-def without_local_folders(value: Any) -> Any:
+def without_url(text: str) -> str:
+    """Replaces each URL by its file's name, since any other part of a URL may give access to the file."""
+    return re.sub(r"""[\w+:-]+://[^\s'"]+""", lambda url: files.name_of(url[0].partition("#")[0]), text)
+
+
+def without_locations(value: Any) -> Any:
+    """Applies `without_location` to settings, or to the value of one."""
     if isinstance(value, dict):
-        return {key: without_local_folders(item) for key, item in value.items()}
-    return without_local_folder(value) if isinstance(value, str) else value
+        return {key: item if key.endswith(".source") else without_locations(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(without_locations, value))
+    return without_location(value) if isinstance(value, str) else value
 
 
 def _is_sample(path: str) -> bool:
@@ -106,7 +118,7 @@ def _folder_of(role: str, run: RunOptions) -> str:
 
 def portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
     """Returns the changed settings, with their paths in the layout that `data_layout` shows."""
-    settings = without_local_folders(run.changed)
+    settings = without_locations(run.changed)
     for key, value in run.changed.items():
         role = key.split(".")[1]
         if key.endswith(".continue_from") and value:
@@ -126,7 +138,7 @@ def data_layout(run: RunOptions, by_role: DataFiles) -> dict[str, tuple[str, str
         folder, key = _folder_of(role, run), _path_key(role, run)
         location = run.changed[key] if key else run.data
         stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
-        known = redact(location) if folder and not files.is_local(location) else SOURCES.get(role)
+        known = SOURCES.get(role) if files.is_local(location) else None
         layout[role] = folder, (stated or known or "the author of this page") if folder else "the bundled sample"
     return layout
 

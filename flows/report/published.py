@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from common.tables import SPLITS
 from flows.graph.stage import role_of
 from flows.report.outcomes import Outcomes
-from flows.report.tables import Manifests, Row
+from flows.report.tables import Manifests, Row, overlap_note
 from flows.store.artifact import Manifest
 from model.evaluation.rules import HEADLINE_RULE
 
@@ -36,7 +36,7 @@ def published_rows(outcomes: Outcomes, systems: dict[str, ReportedSystem], manif
         rows.append(
             {
                 "system": name,
-                "here": f"{100 * outcomes.figure(name)['accuracy']:.1f}",
+                "here": f"{100 * outcomes.figure(name)['accuracy']:.1f}" + overlap_note(outcomes.figure(name)),
                 "published": system.published,
                 "size": _size(stages),
                 "data": "; ".join(_data(stages, outcomes)),
@@ -55,15 +55,20 @@ def _size(stages: Manifests) -> str:
     return f"{stages['finetune'].counts['parameters']:,} parameters{width}"
 
 
+def _seen(available: int, training: Manifest | None) -> str:
+    """Returns how much of the data a network saw, which is less than all if its training ended within one epoch."""
+    epochs = training.counts.get("passes", 1) if training else 1
+    return f"about {round(epochs * available):,} ({epochs:.1%}) of {available:,}" if epochs < 1 else f"{available:,}"
+
+
 def _data(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())
-        parts.append(f"{pairs:,} pairs of text, not {PUBLISHED_PAIRS}")
+        parts.append(f"{_seen(pairs, stages.get('pretrain'))} pairs of text, not {PUBLISHED_PAIRS}")
     if "stories" in stages:
-        parts.append(
-            f"{stages['stories'].counts['sizes']['train']['stories']['chains']:,} stories, not {PUBLISHED_STORIES}"
-        )
+        stories = stages["stories"].counts["sizes"]["train"]["stories"]["chains"]
+        parts.append(f"{_seen(stories, stages.get('finetune'))} stories, not {PUBLISHED_STORIES}")
     if (outcomes.name, len(outcomes.cases)) != ("test", PUBLISHED_CASES):
         parts.append(
             f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test"

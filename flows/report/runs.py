@@ -9,7 +9,7 @@ from flows.config.load import nearest
 from flows.config.systems import MAIN
 from flows.graph.stage import role_of
 from flows.report.provenance import as_typed
-from flows.report.tables import Row, as_text
+from flows.report.tables import Row, as_text, overlap_note
 from flows.store.artifact import MANIFEST, read_manifest
 from flows.store.gc import archived_path
 from flows.store.runs import RunRecord
@@ -62,6 +62,9 @@ class RunResults:
             "perplexity_of": network,
             "validation_accuracy": metric.get("accuracy"),
             "validation_accuracy_of": metric.get("system"),
+            "validation_overlap": {
+                key: metric[key] for key in ("n", "clean_n", "clean_accuracy") if "clean_n" in metric
+            },
         }
 
 
@@ -107,7 +110,8 @@ def run_table(runs: list[RunSummary], with_commands: bool = True) -> str:
         | {key: "" if value is None else as_typed(value) for key, value in run["settings"].items()}
         | {
             "held-out perplexity": figure(run, "perplexity", ".1f", "finetune"),
-            "validation accuracy": figure(run, "validation_accuracy", ".1%", MAIN),
+            "validation accuracy": figure(run, "validation_accuracy", ".1%", MAIN)
+            + overlap_note(run["validation_overlap"]),
         }
         | ({"command": run["command"]} if with_commands else {})
         for run in runs

@@ -29,6 +29,7 @@ from flows.report.tables import (
 from flows.store.artifact import Manifest
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.training.monitor import CURVES_FILE
+from model.user_code.reads import ABSENT
 
 
 def write_report(job: Job, run: dict[str, Any]) -> Counts:
@@ -108,15 +109,20 @@ def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, A
             }
             for role, (folder, source) in layout.items()
         ],
-        "own_files": provenance.needs_own_files(run, settings),
+        "own_files": list(dict.fromkeys([*provenance.needs_own_files(run, settings), *_files_read(manifests)])),
         "inputs": input_rows(by_role | {"a given artifact": run.external}),
         "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],
     }
 
 
+def _files_read(manifests: Manifests) -> list[str]:
+    reads = (read for manifest in manifests.values() for read in manifest.reads)
+    return [provenance.without_location(read.name) for read in reads if not read.is_listing and read.digest != ABSENT]
+
+
 def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
     skipped = _counts_by_system(manifests, "skipped", results.systems)
-    rows, cloze = findings.story_use_rows(outcomes), manifests.get("cloze", Manifest())
+    rows, cloze = findings.control_rows(outcomes), manifests.get("cloze", Manifest())
     return {
         "outcomes": outcomes,
         "held_out": cloze.settings.get(f"sets.{outcomes.name}.hold_out"),

@@ -55,11 +55,11 @@ def write_standalone(
         title=f"{title} {outcomes.name}",
         about={},
         notes=outcomes.notes,
-        command=shlex.join(map(provenance.without_local_folder, words)),
+        command=shlex.join(map(provenance.without_location, words)),
         preset=request.preset or DEFAULT_PRESET,
         layout=[],
         own_files=[],
-        changed=provenance.setting_rows(provenance.without_local_folders(request.changes(request.settings()))),
+        changed=provenance.setting_rows(provenance.without_locations(request.changes(request.settings()))),
         inputs=[row for role, given in locations.items() for text in given for row in _file_rows(role, text)],
         libraries=[],
         **contents,
@@ -73,7 +73,7 @@ def _file_rows(role: str, location: str) -> list[Row]:
     if not files.exists(location):
         return []
     rows = []
-    shown = provenance.without_local_folder(redact(location))
+    shown = provenance.without_location(redact(location))
     for within in [f"/{name}" for name in files.listing(location)] or [""]:
         url = location.rstrip("/") + within
         file = DataFile(name=shown.rstrip("/") + within, size=files.info(url)["size"], digest=files.sha256(url))

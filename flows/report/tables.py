@@ -91,7 +91,7 @@ def result_rows(metrics: list[Metric]) -> list[Row]:
             "rule": f"{metric['rule']} (headline)" if metric["headline"] else metric["rule"],
             "split": metric["split"],
             "n": f"{metric['n']:,}" + (f" ({metric['truncated']:,} truncated)" if metric.get("truncated") else ""),
-            "accuracy": f"{metric['accuracy']:.1%}" + _on_clean_cases(metric),
+            "accuracy": f"{metric['accuracy']:.1%}" + overlap_note(metric),
             "95% interval": f"{metric['ci_low']:.1%} to {metric['ci_high']:.1%}",
         }
         for _, of_one_system in groupby(metrics, itemgetter("system"))
@@ -99,8 +99,16 @@ def result_rows(metrics: list[Metric]) -> list[Row]:
     ]
 
 
-def _on_clean_cases(metric: Metric) -> str:
-    return f" ({metric['clean_accuracy']:.1%} on {metric['clean_n']:,} clean cases)" if "clean_n" in metric else ""
+def overlap_note(metric: Metric) -> str:
+    """Returns the text that follows an accuracy if some of its cases are in the training text."""
+    if "clean_n" not in metric:
+        return ""
+    if not metric["clean_n"]:
+        return " (all cases are in the training text, so there is no clean accuracy)"
+    overlapping = metric["n"] - metric["clean_n"]
+    return (
+        f" ({overlapping:,} in the training text; {metric['clean_accuracy']:.1%} on {metric['clean_n']:,} clean cases)"
+    )
 
 
 def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:

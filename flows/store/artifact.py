@@ -8,6 +8,7 @@ from common.job import PROVENANCE_FILES, Counts
 from common.migrations import MANIFEST_VERSION, upgrade_manifest
 from flows.store.digests import FileDigest, digest_of
 from flows.store.keys import Recipe
+from model.user_code.reads import Read
 
 MANIFEST = "manifest.json"
 
@@ -29,8 +30,8 @@ class Manifest(Recipe):
     timings: Timings = field(default_factory=lambda: Timings(finished="", seconds=0))
     # Each time that `adopt` took it over: from where, when, and what differed.
     adopted: list[dict[str, Any]] = field(default_factory=list)
-    # The digests of the data files that a user's scorer read.
-    data_files: dict[str, str] = field(default_factory=dict)
+    # The data files that a user's code read.
+    reads: list[Read] = field(default_factory=list)
     files: dict[str, FileDigest] = field(default_factory=dict)
 
     def write(self, url: str) -> None:
@@ -60,6 +61,7 @@ def read_manifest(url: str) -> Manifest | None:
         return None
     if not stored.keys() >= {"files", "settings", "counts"}:
         return None
+    stored |= {"reads": [Read(**read) for read in stored.get("reads", [])]}
     return Manifest(**{part.name: stored[part.name] for part in fields(Manifest) if part.name in stored})
 
 

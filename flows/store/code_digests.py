@@ -8,7 +8,15 @@ from pathlib import Path
 from common.errors import InputError
 from common.user_code import is_user_class
 from common.versions import ROOT
-from flows.store.syntax import PACKAGES, UNKEYED_MODULES, imported, parse, without_docstrings, without_messages
+from flows.store.syntax import (
+    PACKAGES,
+    UNKEYED_MODULES,
+    docstrings_in,
+    imported,
+    parse,
+    without_docstrings,
+    without_messages,
+)
 from flows.store.user_files import user_files
 
 
@@ -45,11 +53,15 @@ def _digest(text: str) -> str:
 @cache
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
     """Returns a file's digest, and which of our modules it imports. A user's code keeps its messages."""
-    tree = without_docstrings(parse(source))
+    tree = parse(source)
+    # A user's docstring may be a prompt. Its digest stands apart, so that `adopt` can compare with older recipes.
+    docstrings = [] if ours else docstrings_in(tree)
+    tree = without_docstrings(tree)
     if ours:
         tree = without_messages(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]
-    return _digest(repr(_canonical(tree))), imports
+    digest = _digest(repr(_canonical(tree)))
+    return (f"{digest}+{_digest(repr(docstrings))}" if docstrings else digest), imports
 
 
 def _canonical(node: object) -> object:

@@ -17,9 +17,10 @@ from flows.store.artifact import MANIFEST, Artifact, read_artifact, read_manifes
 from flows.store.runs import FINISHED, RunRecord, read_run, run_names
 from flows.store.store import ADOPTED, CLAIMS, INPUT_STAMP, RECIPE, Store
 from model.evaluation.results import METRICS_FILE
+from model.user_code.reads import READS
 
 # What the store itself writes into a stage's folder.
-_BOOKKEEPING = (MANIFEST, INPUT_STAMP, RECIPE, ADOPTED, f"{CLAIMS}/*", f"{CHECKSUMS}/*")
+_BOOKKEEPING = (MANIFEST, INPUT_STAMP, RECIPE, ADOPTED, f"{CLAIMS}/*", f"{CHECKSUMS}/*", f"{READS}/*")
 _PARTIAL_SUFFIX = re.compile(rf"\.[0-9a-f]{{8}}\{files.PARTIAL}$")
 
 
@@ -153,7 +154,7 @@ def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
     ended: set[str] = set()
     for run in reversed(runs):
         counts.setdefault(run.command, len(ended))
-        if run.state in (FINISHED, "ended"):
+        if run.has_finished:
             ended.add(run.command)
     return counts
 

@@ -45,8 +45,10 @@ class RunRecord:
     preset: str = ""
     # The settings that differ from the preset's.
     changed: dict[str, Any] = field(default_factory=dict)
-    # Empty for the sample.
+    # Empty for the sample, and for a run that had only the files that its settings name.
     data: str = ""
+    sample: bool = False
+    in_sweep: bool = False
     # What `--use` and `continue_from` gave it: URLs, or paths within the store.
     external: dict[str, str] = field(default_factory=dict)
 
@@ -67,6 +69,10 @@ class RunRecord:
         if self.is_live:
             return "running"
         return self.outcome or "interrupted"
+
+    @property
+    def has_finished(self) -> bool:
+        return self.state in (FINISHED, "ended")
 
     @property
     def is_live(self) -> bool:

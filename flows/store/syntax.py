@@ -55,10 +55,18 @@ LOGGING_CALLS = {"note", "emit", "print"}
 ERRORS = {"InputError", "StageError", "TransientError", "DryRun"}
 
 
+def _documented(tree: ast.Module) -> list[ast.Module | ast.ClassDef | ast.FunctionDef]:
+    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef))
+    return [node for node in definitions if ast.get_docstring(node) is not None]
+
+
+def docstrings_in(tree: ast.Module) -> list[str | None]:
+    return [ast.get_docstring(node, clean=False) for node in _documented(tree)]
+
+
 def without_docstrings(tree: ast.Module) -> ast.Module:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-            del node.body[0]
+    for node in _documented(tree):
+        del node.body[0]
     return tree
 
 

@@ -2,38 +2,78 @@
 
 import hashlib
 import json
+from collections import Counter, defaultdict
 
 from common import files
 from common.cases import Case
 from common.errors import InputError
+from common.text import story_key
 from model.evaluation.results import SetScores
 
-# The second has a digest of each case's story and of all its text, in the order of the first's scores.
+# The second has hashes for each case, in the order of the first's scores: of its story, of all of it, and of each part.
 FILES = SCORES_FILE, CASES_FILE = "cross-validation.json", "fitted-cases.json"
+# A case is an altered copy of a fitted one if the two share this many sentences or endings.
+SHARED_PARTS = 2
+# A part identifies a case only if it has this many words, and no more than this many stories have it.
+MIN_PART_WORDS, MAX_STORIES_WITH_PART = 3, 2
 
 
 def save_cross_validation(folder: str, cases: list[Case], scores: SetScores) -> None:
     files.write_bytes(f"{folder}/{SCORES_FILE}", json.dumps(scores).encode())
-    files.write_bytes(f"{folder}/{CASES_FILE}", json.dumps(list(map(_digests, cases))).encode())
+    files.write_bytes(f"{folder}/{CASES_FILE}", json.dumps(list(map(_hashes, cases))).encode())
 
 
 def read_cross_validation(folder: str) -> SetScores:
     return SetScores(*files.read_json(f"{folder}/{SCORES_FILE}"))
 
 
-def fitted_places(folder: str, cases: list[Case]) -> dict[int, int]:
-    """Maps the index of each of these cases that was fitted on to its index among the cross-validated scores."""
-    fitted = list(map(tuple, files.read_json(f"{folder}/{CASES_FILE}")))
-    stories, places = {story for story, _ in fitted}, {digests: place for place, digests in enumerate(fitted)}
-    seen = {place: digests for place, digests in enumerate(map(_digests, cases)) if digests[0] in stories}
-    if altered := [cases[place] for place, digests in seen.items() if digests not in places]:
-        raise InputError(
-            f"The system in {folder} was fitted on the stories of {len(altered):,} of these cases, such as "
-            f"{altered[0].id!r}, so its accuracy would be too high. Take those cases out."
-        )
-    return {place: places[digests] for place, digests in seen.items()}
+class FittedCases:
+    """Recognises the cases that a system was fitted on, and altered copies of those cases."""
+
+    def __init__(self, hashes: list[list[str]]) -> None:
+        self._index_of = {whole: index for index, (_, whole, *_) in enumerate(hashes)}
+        # Cases that have only a question all share the empty story.
+        self._stories = {story for story, *_ in hashes} - {_hash("")}
+        self._stories_with_part: defaultdict[str, set[str]] = defaultdict(set)
+        for story, whole, *parts in hashes:
+            for part in parts:
+                self._stories_with_part[part].add(story if story in self._stories else whole)
+
+    @classmethod
+    def of(cls, cases: list[Case]) -> "FittedCases":
+        return cls(list(map(_hashes, cases)))
+
+    @classmethod
+    def read(cls, folder: str) -> "FittedCases":
+        return cls(files.read_json(f"{folder}/{CASES_FILE}"))
+
+    def has_seen(self, case: Case) -> bool:
+        story, whole, *parts = _hashes(case)
+        owners = (self._stories_with_part.get(part, ()) for part in parts)
+        shared = Counter(owner for some in owners if len(some) <= MAX_STORIES_WITH_PART for owner in some)
+        return whole in self._index_of or story in self._stories or max(shared.values(), default=0) >= SHARED_PARTS
+
+    def indices(self, cases: list[Case], system: str) -> dict[int, int]:
+        """Maps the index of each case that was fitted on to the index of its cross-validated scores.
+
+        Raises:
+            InputError: If a case is an altered copy of a fitted one, for which there are no such scores.
+        """
+        indices = {i: self._index_of.get(_hashes(case)[1]) for i, case in enumerate(cases) if self.has_seen(case)}
+        if altered := [cases[i] for i, index in indices.items() if index is None]:
+            example = altered[0].id or " ".join(altered[0].context)[:60]
+            raise InputError(
+                f"{system} was fitted on the stories of {len(altered):,} of these cases, such as {example!r}, so its "
+                "accuracy would be too high. Take those cases out, or give them exactly as they were fitted."
+            )
+        return {i: index for i, index in indices.items() if index is not None}
 
 
-def _digests(case: Case) -> tuple[str, ...]:
-    texts = case.story_id, json.dumps(case._replace(id=""))
-    return tuple(hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] for text in texts)
+def _hashes(case: Case) -> list[str]:
+    texts = [*case.context, case.question, case.lead_in, case.following, *case.endings]
+    parts = sorted({story_key([text]) for text in texts if len(text.split()) >= MIN_PART_WORDS})
+    return list(map(_hash, [case.story_id, json.dumps(case._replace(id="")), *parts]))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

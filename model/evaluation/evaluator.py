@@ -18,10 +18,18 @@ CHUNK_CASES = 512
 
 
 def swap_contexts(cases: list[Case]) -> list[Case]:
-    """Returns the cases, each with another case's story."""
-    order = random.Random(0).sample(range(len(cases)), len(cases))
+    """Returns the cases of the shuffled-context control, each with a story that differs from its own.
+
+    Cases that share a story get the same other story. There is no control, and no case, if all share one story.
+    """
+    first_with_story: dict[str, Case] = {}
+    for case in cases:
+        first_with_story.setdefault(case.story_id, case)
+    if len(first_with_story) < 2:
+        return []
+    order = random.Random(0).sample(list(first_with_story), len(first_with_story))
     donors = dict(zip(order, order[1:] + order[:1], strict=True))
-    return [_with_story_of(case, cases[donors[i]]) for i, case in enumerate(cases)]
+    return [_with_story_of(case, first_with_story[donors[case.story_id]]) for case in cases]
 
 
 def _with_story_of(case: Case, donor: Case) -> Case:
@@ -46,27 +54,27 @@ class Evaluator:
         if saved := files.listing(self._folder):
             note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")
 
-    def score(self, cases: list[Case], swap: bool, prepare: Callable[[], None] = lambda: None) -> SetScores:
-        """`prepare` is called before each chunk that an earlier run has not saved."""
-        return SetScores(self._score(cases, prepare), self._score(swap_contexts(cases), prepare) if swap else [])
+    def score(self, cases: list[Case], swap: bool) -> SetScores:
+        return SetScores(self._score(cases), self._score(swap_contexts(cases)) if swap else [])
 
     def cross_validate(self, cases: list[Case], answers: list[int]) -> SetScores:
         """Scores each case with a fit that never saw its story."""
         stories = sorted({case.story_id for case in cases})
         fold_of_story = {story: number % FOLDS for number, story in enumerate(stories)}
         folds = [fold_of_story[case.story_id] for case in cases]
+        controls = swap_contexts(cases)
         real: dict[int, CaseScores] = {}
         swapped: dict[int, CaseScores] = {}
         for held_out in range(FOLDS):
             test = [i for i, fold in enumerate(folds) if fold == held_out]
             train = [i for i, fold in enumerate(folds) if fold != held_out]
             fit_once = cache(partial(self._scorer.fit, [cases[i] for i in train], [answers[i] for i in train]))
-            scores = self.score([cases[i] for i in test], swap=True, prepare=fit_once)
-            real.update(zip(test, scores.with_its_story, strict=True))
-            swapped.update(zip(test, scores.with_another_story, strict=True))
+            real.update(zip(test, self._score([cases[i] for i in test], fit_once), strict=True))
+            swapped.update(zip(test, self._score([controls[i] for i in test], fit_once), strict=True))
         return SetScores([real[i] for i in range(len(cases))], [swapped[i] for i in range(len(cases))])
 
-    def _score(self, cases: list[Case], prepare: Callable[[], None]) -> list[CaseScores]:
+    def _score(self, cases: list[Case], prepare: Callable[[], None] = lambda: None) -> list[CaseScores]:
+        """`prepare` is called before each chunk that an earlier run has not saved."""
         scores = []
         for start in range(0, len(cases), CHUNK_CASES):
             chunk = cases[start : start + CHUNK_CASES]

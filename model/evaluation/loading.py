@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from common import files
 from common.errors import InputError
-from common.user_code import MODULES, file_of, is_user_class, without_folder
+from common.user_code import STORED, file_of, is_user_class, without_folder
 from model import folder as networks
 from model.evaluation import cross_validation, saved
 from model.evaluation.checksums import UNFINISHED_FILE, require_intact
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.scorers import Scorer
+from model.user_code.copies import read_code_copy
 
 
 def folder_config(folder: str, device: str, trust_code: bool) -> SystemConfig:
@@ -22,12 +23,22 @@ def folder_config(folder: str, device: str, trust_code: bool) -> SystemConfig:
 
 def with_code(config: SystemConfig, code: dict[str, str], trust_code: bool) -> SystemConfig:
     """Adds a stored model's own Python files, which are run only if the user trusts them."""
-    if code and not trust_code:
+    paths = [path for name, location in code.items() for path in _python_files(name, location)]
+    if paths and not trust_code:
         raise InputError(
-            f"The model needs its own Python code, in {' and '.join(code.values())}. If you trust that, "
+            f"The model needs its own Python code, in {' and '.join(paths)}. If you trust that, "
             "add --trust-code, or trust_code=True."
         )
     return replace(config, user_files=code)
+
+
+def _python_files(name: str, location: str) -> list[str]:
+    if not name.startswith(STORED):
+        return [location]
+    if not (copy := read_code_copy(location)) or name.removeprefix(STORED) not in copy.code:
+        raise InputError(f"{location} has no copy of {name.removeprefix(STORED)}. Copy the model folder again, whole.")
+    places = [*copy.code.values(), *(file.place for file in copy.data if file.place.endswith(".py"))]
+    return [f"{location}/{place}" for place in places]
 
 
 def fitted_scorer(config: SystemConfig) -> Scorer:
@@ -67,14 +78,8 @@ def _read_config(folder: str) -> SystemConfig:
 
 
 def copies_of_code(folder: str, config: SystemConfig) -> dict[str, str]:
-    """Returns the folder's copies of a user's Python files, by their original names."""
-    classes = {config.system.scorer: (folder, saved.CODE_FILE)}
+    """Returns the folders that hold a copy of each of the system's user classes, as `UserFiles`."""
+    folders = {config.system.scorer: folder}
     for network in filter(None, map(config.inputs.get, ("pretrain", "finetune"))):
-        classes[networks.architecture_of(network)] = network, networks.CODE_FILE
-    copies = {}
-    for class_name, (place, file) in classes.items():
-        if is_user_class(class_name):
-            copies[file_of(without_folder(class_name))] = f"{place}/{file}"
-            modules = (MODULES + name for name in files.listing(f"{place}/{MODULES}") if name.endswith(".py"))
-            copies |= {name: f"{place}/{name}" for name in modules}
-    return copies
+        folders[networks.architecture_of(network)] = network
+    return {STORED + file_of(without_folder(name)): place for name, place in folders.items() if is_user_class(name)}

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from common.job import Config
+from common.user_code import is_user_class
 
 # A name is kept for ever, since users' folders hold it. Its class may move.
 SCORERS = {
@@ -28,6 +29,8 @@ SCORERS = {
     "uw-style": "model.baselines.style.Style",
     "word-similarity": "model.baselines.embeddings.WordSimilarity",
 }
+# The stages whose outputs are models, which a system's folder has a copy of. The others hold text or cases.
+MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class SystemSpec:
     options: dict[str, Any] = field(default_factory=dict)
     # The sets that it scores; by default all.
     sets: list[str] = field(default_factory=list)
+
+    @property
+    def has_user_scorer(self) -> bool:
+        return is_user_class(self.scorer)
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value not in ("", {}, [])}

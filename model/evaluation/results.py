@@ -1,9 +1,9 @@
 """Scores to choices, choices to accuracies, and the files that record them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ PREDICTIONS = pa.schema(
         "swapped_choice": pa.int8(),
         "seed": pa.int32(),
         "scores": pa.list_(pa.float64()),
+        "in_training_text": pa.bool_(),
     }
 )
 
@@ -44,6 +45,14 @@ class SetScores(NamedTuple):
     with_another_story: list[CaseScores]
 
 
+class SetResults(NamedTuple):
+    scores: SetScores
+    # How many cases were too long to be read whole.
+    truncated: int
+    # The indices of the cases that occur in the system's training text.
+    overlapping: set[int]
+
+
 def truncation_note(truncated: int, cases: int) -> str:
     return f"{truncated:,} of {cases:,} cases were too long for the model and were truncated, keeping the story's end"
 
@@ -56,41 +65,46 @@ def accuracy(right: float, n: int) -> Metric:
     return {"n": n, "accuracy": right / n, "ci_low": low, "ci_high": high}
 
 
+def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metric:
+    """Returns how many cases are in the training text, and the accuracy on the others. Empty if there are none."""
+    if not overlapping:
+        return {}
+    clean = [credit for index, credit in enumerate(right) if index not in overlapping]
+    return {"overlapping": len(overlapping), "clean_n": len(clean), "clean_accuracy": fmean(clean) if clean else None}
+
+
 def write_results(
-    folder: str,
-    cloze: str,
-    system: SystemSpec,
-    scores: dict[str, SetScores],
-    truncated: dict[str, int],
-    contaminated: bool,
+    folder: str, cloze: str, system: SystemSpec, by_set: dict[str, SetResults], contaminated: bool
 ) -> None:
     """Predictions go by set, then by rule, then in the order of the cases."""
     metrics, predictions = [], []
-    for name, set_scores in scores.items():
-        cases, answers, rules = read_set(cloze, name), read_answers(cloze, name), list(set_scores.with_its_story[0])
+    for name, results in by_set.items():
+        cases, answers = read_set(cloze, name), read_answers(cloze, name)
+        rules = list(results.scores.with_its_story[0])
         for rule in rules:
             labels = {"system": system.name, "rule": rule, "split": name}
-            rows = list(_prediction_rows(cases, set_scores, rule))
+            rows = list(_prediction_rows(cases, results, rule))
             predictions += [{**row, **labels, "seed": system.seed} for row in rows]
             if answers:
                 marked = zip(rows, map(correct_choices, cases, answers), strict=True)
-                right = sum(row["choice"] in right_ones for row, right_ones in marked)
-                metric = labels | accuracy(right, len(answers))
+                right = [row["choice"] in right_ones for row, right_ones in marked]
+                metric = labels | accuracy(sum(right), len(answers)) | clean_accuracy(right, results.overlapping)
                 metric |= {"supervised": system.supervised, "headline": rule == rules[0]}
                 metric["ties"] = sum(is_tie(case, row["scores"]) for case, row in zip(cases, rows, strict=True))
-                metrics.append(metric | {"truncated": truncated[name], "contaminated": contaminated})
+                metrics.append(metric | {"truncated": results.truncated, "contaminated": contaminated})
     write_table(f"{folder}/{PREDICTIONS_FILE}", [pa.Table.from_pylist(predictions, PREDICTIONS)], PREDICTIONS)
     files.write_json(f"{folder}/{METRICS_FILE}", metrics)
 
 
-def _prediction_rows(cases: list[Case], set_scores: SetScores, rule: str) -> Iterator[dict[str, Any]]:
-    for case, real, swapped in zip_longest(cases, *set_scores):
+def _prediction_rows(cases: list[Case], results: SetResults, rule: str) -> Iterator[dict[str, Any]]:
+    for index, (case, real, swapped) in enumerate(zip_longest(cases, *results.scores)):
         scores = real[rule]
         yield {
             "id": case.id,
             "choice": choose(case, scores),
             "scores": scores,
             "swapped_choice": choose(case, swapped[rule]) if swapped else None,
+            "in_training_text": index in results.overlapping,
         }
 
 

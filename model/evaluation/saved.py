@@ -14,26 +14,25 @@ from safetensors import SafetensorError
 from common import files
 from common.errors import InputError
 from common.migrations import SYSTEM_VERSION, upgrade_system
-from common.redaction import redact, redacted
-from common.user_code import MODULES, file_of, is_user_class, read_modules, without_folder
-from model.evaluation.registry import SystemConfig, SystemSpec
+from common.options import map_options
+from common.redaction import redact, redacted, storable_options
+from common.user_code import without_folder
+from model.evaluation.registry import MODEL_INPUTS, SystemConfig, SystemSpec
 from model.evaluation.system import Learner
+from model.user_code.copies import read_code_copy, transfer
 
 SYSTEM_FILE, VALUES_FILE, ARRAYS_FILE = "system.json", "learned.json", "learned.safetensors"
-# A copy of the file that holds a user's own class.
-CODE_FILE = "scorer.py"
-# The stages whose outputs are models, and so are copied in. The others hold text or cases.
-MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
 # The prefix of a setting whose pretrained model or file has a copy in the folder.
 HERE = "{folder}/"
 
 
 def write_description(folder: str, config: SystemConfig) -> None:
     """Writes `system.json`. The config's inputs are paths within the folder."""
-    system = replace(config.system, scorer=without_folder(config.system.scorer))
+    options = storable_options(config.system.name, config.system.options)
+    system = replace(config.system, scorer=without_folder(config.system.scorer), options=options)
     settings = {name: values for name, values in config.settings.items() if name != "compute"}
-    description = {"system": system.to_json(), "settings": settings, "inputs": config.inputs}
-    files.write_json(f"{folder}/{SYSTEM_FILE}", {"format_version": SYSTEM_VERSION, **redacted(description)})
+    description = {"system": system.to_json(), "settings": redacted(settings), "inputs": config.inputs}
+    files.write_json(f"{folder}/{SYSTEM_FILE}", {"format_version": SYSTEM_VERSION, **description})
 
 
 def read_description(folder: str) -> SystemConfig:
@@ -57,31 +56,23 @@ def read_description(folder: str) -> SystemConfig:
     return SystemConfig(system=system, settings=settings, inputs=inputs | ({"fit": folder} if system.fitted_on else {}))
 
 
-def save_learner(folder: str, config: SystemConfig, learner: Learner) -> None:
-    _save_learned(folder, learner)
-    save_system(folder, config)
-
-
-def save_system(folder: str, config: SystemConfig) -> None:
-    """Copies the system's code and the models that it reads, and then writes its description."""
-    save_code(folder, config)
+def save_system(folder: str, config: SystemConfig, self_contained: bool = False) -> None:
+    """Copies the models that the system reads, and then writes its description. Any scorer's code is there already."""
     inputs = {role: f"inputs/{role}" for role in config.inputs if role in MODEL_INPUTS}
     for role, path in inputs.items():
-        for name in files.listing(config.inputs[role]):
-            if name.startswith(MODULES) or ("/" not in name and name != "manifest.json"):
-                files.write_bytes(f"{folder}/{path}/{name}", files.read_bytes(f"{config.inputs[role]}/{name}"))
-    write_description(folder, replace(config, inputs=inputs))
+        source, target = config.inputs[role], f"{folder}/{path}"
+        for name in files.listing(source):
+            if "/" not in name and name != "manifest.json":
+                files.write_bytes(f"{target}/{name}", files.read_bytes(f"{source}/{name}"))
+        if copy := read_code_copy(source):
+            transfer(copy, source, target, self_contained)
+    # An absolute path among the options would tell others of the user's folders, and the copy replaces it anyway.
+    copy = read_code_copy(folder)
+    options = map_options(config.system.options, copy.options.get) if copy else config.system.options
+    write_description(folder, replace(config, system=replace(config.system, options=options), inputs=inputs))
 
 
-def save_code(folder: str, config: SystemConfig) -> None:
-    """Copies a user's scorer and its modules, so that a result keeps the code that made it."""
-    if is_user_class(scorer := config.system.scorer):
-        source = files.read_bytes(config.user_files[file_of(without_folder(scorer))])
-        for name, content in {CODE_FILE: source, **read_modules(config.user_files)}.items():
-            files.write_bytes(f"{folder}/{name}", content)
-
-
-def _save_learned(folder: str, learner: Learner) -> None:
+def save_learned(folder: str, learner: Learner) -> None:
     if not isinstance(learned := getattr(learner, "learned", None), dict):
         raise InputError("A Learner's fit must set `self.learned` to a dictionary")
     arrays = {name: np.array(value, order="C") for name, value in learned.items() if isinstance(value, np.ndarray)}

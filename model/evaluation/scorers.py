@@ -4,19 +4,23 @@ import inspect
 import json
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
 from typing import Any
 
 from common.cases import Case
 from common.errors import InputError
 from common.job import Job
+from common.options import resolve_secrets
 from common.redaction import redacted, remember_secrets
 from common.tables import TEXTS
-from common.user_code import UserFiles, explain_user_errors, file_of, is_user_class, load_user_class, without_folder
+from common.user_code import is_user_class
 from model.evaluation.registry import SCORERS, SystemConfig, SystemSpec
 from model.evaluation.results import CaseScores
 from model.evaluation.system import Learner
+from model.user_code.user_class import UserClass
+
+TRIAL_CASE = Case("trial", ["Ann lit the fire.", "The room grew warm."], ["She sat down.", "She froze."])
 
 
 class Scorer:
@@ -24,23 +28,25 @@ class Scorer:
 
     def __init__(self, config: SystemConfig) -> None:
         self._spec = config.system
-        self._file = config.user_files.get(file_of(without_folder(self._spec.scorer)))
         # By the rule that was asked for, those that the system gave.
         self._rules: dict[str, list[str]] = {}
         remember_secrets(self._spec.options)
-        kind = _scorer_class(self._spec, config.user_files)
-        with self.explain_user_errors():
-            self.system = kind(config, **self._spec.options)
+        self.user_class = UserClass(self._spec.scorer, config.user_files) if is_user_class(self._spec.scorer) else None
+        if self.user_class:
+            self.system = self.user_class.create(config, self._spec.options)
+        else:
+            self.system = _built_in_class(self._spec)(config, **self._spec.options)
+        with self.running():
             self._sees_order, self._sees_parts = self.system.sees_order, self.system.sees_parts
 
     @contextmanager
-    def explain_user_errors(self, cases: list[Case] | None = None) -> Iterator[None]:
-        """Reports an error in a user's scorer by its line. One in a built-in system keeps its traceback."""
-        if not self._file:
+    def running(self, cases: list[Case] | None = None) -> Iterator[None]:
+        """Wraps each call into the system. An error in a user's scorer gets its line, and any other its traceback."""
+        if not self.user_class:
             yield
             return
         try:
-            with explain_user_errors(self._file):
+            with self.user_class.running():
                 yield
         except InputError as error:
             raise InputError(f"{error}{self._two_endings_hint(cases or [])}") from None
@@ -48,13 +54,13 @@ class Scorer:
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         orders = list(map(self._order, cases))
         shown_answers = [order.index(answer - 1) + 1 for order, answer in zip(orders, answers, strict=True)]
-        with self.explain_user_errors(cases):
+        with self.running(cases):
             self.system.fit(list(map(self._reordered, cases, orders)), shown_answers)
 
     def score(self, cases: list[Case], wanted: str = "") -> list[CaseScores]:
         """Returns each case's scores, in the order of its endings. If one rule is wanted, others may be missing."""
         orders = list(map(self._order, cases))
-        with self.explain_user_errors(cases):
+        with self.running(cases):
             returned = self.system.score_for(wanted, list(map(self._reordered, cases, orders)))
         by_rule = self._checked(returned, cases, wanted)
         return [
@@ -65,12 +71,21 @@ class Scorer:
             for i, order in enumerate(orders)
         ]
 
+    def save_code(self, folder: str, has_scored: bool = True) -> None:
+        """Copies a user's scorer, and the files that it has read, so that a result keeps all that made it."""
+        if not self.user_class:
+            return
+        if not has_scored:  # The scorer may read a file only when it scores.
+            with suppress(InputError):
+                self.score([TRIAL_CASE])
+        self.user_class.save(folder)
+
     def count_truncated(self, cases: list[Case]) -> int:
-        with self.explain_user_errors():
+        with self.running():
             return sum(bool(self.system.truncates(self._reordered(case, self._order(case)))) for case in cases)
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
-        with self.explain_user_errors():
+        with self.running():
             details = dict(self.system.details([case.joined() for case in cases]))
             json.dumps(details, allow_nan=False)  # Raises here, where the system is blamed.
         return redacted(details)
@@ -124,9 +139,7 @@ def _numbers(row: Any) -> list[float]:
         return []
 
 
-def _scorer_class(spec: SystemSpec, user_files: UserFiles) -> Any:
-    if is_user_class(spec.scorer):
-        return load_user_class(spec.scorer, user_files).kind
+def _built_in_class(spec: SystemSpec) -> Any:
     if spec.scorer not in SCORERS:
         raise InputError(f"This storycloze has no scorer {spec.scorer!r}. Upgrade it.")
     return resolve_name(SCORERS[spec.scorer])
@@ -134,7 +147,9 @@ def _scorer_class(spec: SystemSpec, user_files: UserFiles) -> Any:
 
 def check(job: Job, system: dict[str, Any]) -> None:
     spec = SystemSpec(**system)
-    kind, methods = _scorer_class(spec, job.user_files), ["score"]
+    resolve_secrets(spec.options)
+    kind = UserClass(spec.scorer, job.user_files).kind if is_user_class(spec.scorer) else _built_in_class(spec)
+    methods = ["score"]
     if spec.fitted_on:
         methods.append("fit_text" if spec.fitted_on in TEXTS else "fit")
         if not issubclass(kind, Learner):

@@ -8,15 +8,16 @@ from common import files
 from common.cases import Case
 from common.events import note
 from common.job import EARLIER, Counts, Job
-from common.tables import TEXTS, main_set, read_answers, read_cases, read_set, set_names
+from common.tables import OVERLAPS_FILE, TEXTS, main_set, read_answers, read_cases, read_set, set_names
 from model.data.chains import sample_chains, sources_in
-from model.evaluation.cross_validation import read_cross_validation, save_cross_validation
+from model.evaluation.cross_validation import FittedCases, read_cross_validation, save_cross_validation
 from model.evaluation.evaluator import FOLDS, Evaluator, digest_of_cases
 from model.evaluation.registry import SystemConfig, SystemSpec
-from model.evaluation.results import DETAILS_FILE, SetScores, truncation_note, write_results
-from model.evaluation.saved import restore_learner, save_code, save_learner
+from model.evaluation.results import DETAILS_FILE, SetResults, SetScores, truncation_note, write_results
+from model.evaluation.saved import restore_learner, save_learned, save_system
 from model.evaluation.scorers import Scorer
 from model.settings import ComputeSettings
+from model.user_code.reads import recording
 
 
 class _ScoredSet(NamedTuple):
@@ -31,18 +32,20 @@ def fit(job: Job, system: dict[str, Any]) -> Counts:
     if reason := _skip_reason(config):
         return {"left_out": reason}
 
-    scorer, fitted_on = _scorer(config), config.system.fitted_on
+    scorer, fitted_on = _scorer(job, config), config.system.fitted_on
     if fitted_on in TEXTS:
         chains = sample_chains(sources_in(job.inputs[fitted_on], "train"), scorer.system.sample_sentences)
-        with scorer.explain_user_errors():
+        with scorer.running():
             scorer.system.fit_text([*chain.context, chain.targets[-1][1]] for chain in chains)
     else:
         cases, answers = _labelled_cases(config)
         scores = Evaluator(scorer, job.work, 2 * cases).cross_validate(cases, answers)
         save_cross_validation(job.output, cases, scores)
         scorer.fit(cases, answers)
-    with scorer.explain_user_errors():
-        save_learner(job.output, config, scorer.system)
+    with scorer.running():
+        save_learned(job.output, scorer.system)
+    scorer.save_code(job.output, has_scored=fitted_on not in TEXTS)
+    save_system(job.output, config)
     return {"fitted_on": fitted_on}
 
 
@@ -50,7 +53,7 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
     config, cloze = _system_config(job, system), job.inputs["cloze"]
     spec = config.system
     if reason := _skip_reason(config):
-        write_results(job.output, cloze, spec, {}, {}, contaminated=False)
+        write_results(job.output, cloze, spec, {}, contaminated=False)
         return {"left_out": reason}
 
     every_set = read_cases(cloze)
@@ -59,17 +62,20 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
     # The validation set is only for model selection, so it gets no swapped-story control unless there is no test set.
     swapped = {name for name in sets if name != "validation" or name == main}
 
-    scorer = _scorer(config)
+    scorer = _scorer(job, config)
     if spec.fitted_on:
         restore_learner(job.inputs["fit"], scorer.system)
     results = _score_sets(job, spec, scorer, sets, swapped, main)
     details = dict(results[main].details) if main in sets else {}
     details["explained_sets"] = {name: found.explained for name, found in results.items()}
     files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
-    scores = {name: SetScores(*found.scores) for name, found in results.items()}
     truncated = {name: found.truncated for name, found in results.items()}
-    write_results(job.output, cloze, spec, scores, truncated, bool(scorer.system.contaminated))
-    save_code(job.output, config)
+    by_set = {
+        name: SetResults(SetScores(*found.scores), found.truncated, _in_training_text(job, name))
+        for name, found in results.items()
+    }
+    write_results(job.output, cloze, spec, by_set, bool(scorer.system.contaminated))
+    scorer.save_code(job.output)
 
     sizes = {name: len(cases) for name, cases in sets.items()}
     notes = [f"in {name}, {truncation_note(count, sizes[name])}" for name, count in truncated.items() if count]
@@ -111,17 +117,28 @@ def _score_sets(
     return {name: results[name] for name in sets}
 
 
+def _is_search(input_name: str) -> bool:
+    return input_name.startswith("overlap-")
+
+
+def _in_training_text(job: Job, name: str) -> set[int]:
+    """Returns the indices of the set's cases that the `overlap-*` stages found."""
+    searches = [files.read_json(f"{url}/{OVERLAPS_FILE}") for stage, url in job.inputs.items() if _is_search(stage)]
+    return {overlap["case"] for by_set in searches for overlap in by_set[name]}
+
+
 def _system_config(job: Job, system: dict[str, Any]) -> SystemConfig:
-    inputs = {name: folder for name, folder in job.inputs.items() if name != EARLIER}
+    inputs = {name: folder for name, folder in job.inputs.items() if name != EARLIER and not _is_search(name)}
     return SystemConfig(system=SystemSpec(**system), settings=job.settings, inputs=inputs, user_files=job.user_files)
 
 
-def _scorer(config: SystemConfig) -> Scorer:
+def _scorer(job: Job, config: SystemConfig) -> Scorer:
     if "compute" in config.settings:
         from model.hardware import Hardware  # It imports torch, which the other systems do without.
 
         Hardware.set_up(config.section("compute", ComputeSettings))
-    return Scorer(config)
+    with recording(job):
+        return Scorer(config)
 
 
 def _labelled_cases(config: SystemConfig) -> tuple[list[Case], list[int]]:
@@ -140,12 +157,12 @@ def _skip_reason(config: SystemConfig) -> str:
 
 def _skipped_sets(spec: SystemSpec, sets: dict[str, list[Case]]) -> dict[str, str]:
     """Returns the reason for each set that the system must not score."""
-    seen = {case.story_id for case in sets[spec.fitted_on]} if spec.supervised else set()
+    fitted = FittedCases.of(sets[spec.fitted_on] if spec.supervised else [])
     skipped = {}
     for name, cases in sets.items():
         if name not in (spec.sets or sets):
             skipped[name] = f"It is not among systems.{spec.name}.sets."
-        elif name != spec.fitted_on and (shared := seen & {case.story_id for case in cases}):
-            skipped[name] = f"It was fitted on {spec.fitted_on}, which has {len(shared):,} of these stories."
+        elif spec.supervised and name != spec.fitted_on and (seen := sum(map(fitted.has_seen, cases))):
+            skipped[name] = f"It was fitted on {spec.fitted_on}, which has {seen:,} of these stories."
             note(f"{name} is not scored. {skipped[name]}")
     return skipped

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from common.errors import InputError, is_retryable
-from common.user_code import UserClass, explain_user_errors
 from model.data.batches import Batch
 from model.diagnostics import is_out_of_memory
 from model.networks.base import DecoderOutput, Generative
 from model.settings import NetworkSettings
+from model.user_code.user_class import UserClass
 
 
 class UsersNetwork(Generative):
@@ -20,8 +20,8 @@ class UsersNetwork(Generative):
     def __init__(self, settings: NetworkSettings, vocab_size: int, code: UserClass) -> None:
         super().__init__(settings, vocab_size)
         self.code = code
-        with explain_user_errors(code.url, _is_environment_error):
-            self.module = code.kind(vocab_size, **settings.options)
+        self.module = code.create(vocab_size, settings.options, _is_environment_error)
+        with code.running():
             if not isinstance(self.module, nn.Module) or not list(self.module.parameters()):
                 raise InputError(f"{code.kind.__name__} is no torch.nn.Module with weights")
         self._require_causal()
@@ -39,7 +39,7 @@ class UsersNetwork(Generative):
         return (weights * losses).sum(), losses.detach()
 
     def _logits(self, tokens: Tensor) -> Tensor:
-        with explain_user_errors(self.code.url, _is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
+        with self.code.running(_is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
             logits, expected = self.module(tokens.contiguous()), [*tokens.shape, self.vocab_size]
             if not isinstance(logits, Tensor) or list(logits.shape) != expected:
                 found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
@@ -57,8 +57,8 @@ class UsersNetwork(Generative):
         self.train()
         if not torch.allclose(before, after, atol=1e-6, equal_nan=True):
             raise InputError(
-                f"{self.code.kind.__name__} in {self.code.url} looks ahead: its logits at a position change with later "
-                "tokens or with other sequences. Make it causal, and take its input as [batch, time]."
+                f"{self.code.kind.__name__} in {self.code.path} looks ahead: its logits at a position change with "
+                "later tokens or with other sequences. Make it causal, and take its input as [batch, time]."
             )
 
 

@@ -21,6 +21,7 @@ from model.training.heldout import HeldoutSet
 from model.training.loop import TrainingLoop
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
+from model.user_code.reads import recording
 
 # The input that each stage trains on.
 DATASETS = {"pretrain": "pairs", "finetune": "stories"}
@@ -28,16 +29,19 @@ DATASETS = {"pretrain": "pairs", "finetune": "stories"}
 
 def initialise(job: Job) -> Counts:
     """Saves an untrained model. This is `pretrain` with no steps, which needs no corpus."""
-    save_model(job.output, *starting_model(job))
+    with recording(job):
+        save_model(job.output, *starting_model(job))
     return {"steps": 0}
 
 
 def pretrain(job: Job) -> Counts:
-    return train(job, train_spec(job, "pretrain", *starting_model(job)))
+    with recording(job):
+        return train(job, train_spec(job, "pretrain", *starting_model(job)))
 
 
 def finetune(job: Job) -> Counts:
-    return train(job, train_spec(job, "finetune", *starting_model(job)))
+    with recording(job):
+        return train(job, train_spec(job, "finetune", *starting_model(job)))
 
 
 def starting_model(job: Job) -> tuple[Network, Tokenizer]:

@@ -3,36 +3,58 @@
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby, pairwise
 from operator import itemgetter
+from typing import Any
 
 import pyarrow.parquet as pq
 
 from common import files
+from common.cases import Case
 from common.events import Progress, note
 from common.job import DOCUMENTS, Counts, Job
-from common.tables import TEXTS, read_cases, source_of
+from common.tables import OVERLAPS_FILE, TEXTS, read_cases, source_of
 from pipelines.audit.overlap import Overlap, Text, case_finder, first_overlaps
-
-OVERLAPS_FILE = "overlaps.json"
+from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
 
 
 def search_training_text(job: Job) -> Counts:
     """Searches the training split of its input, which is `pairs` or `stories`."""
     (text,) = job.inputs.keys() & set(TEXTS)
-    sets, folder = read_cases(job.inputs["cloze"]), job.inputs[text]
-    finder, shards = case_finder(chain.from_iterable(sets.values())), files.parquet_files(f"{folder}/train")
-    progress, found = Progress(len(shards), "shards"), dict[int, Overlap]()
+    folder, cloze = job.inputs[text], job.inputs["cloze"]
+    sets = read_cases(cloze)
+    by_set: dict[str, list[dict[str, Any]]] = {name: [] for name in sets}
+    searched = {name: cases for name, cases in sets.items() if not were_held_out(cases, folder, cloze)}
+    overlaps = find_in_text(list(chain.from_iterable(searched.values())), folder) if searched else []
+    bounds = pairwise(accumulate(map(len, searched.values()), initial=0))
+    for name, (start, end) in zip(searched, bounds, strict=True):
+        own = [overlap for overlap in overlaps if start <= overlap.case < end]
+        by_set[name] = [overlap._replace(case=overlap.case - start)._asdict() for overlap in own]
+        if own:
+            note(f"{len(own):,} of the {end - start:,} cases of {name} occur in the {text}")
+    files.write_json(f"{job.output}/{OVERLAPS_FILE}", by_set)
+    return {"overlaps": {name: len(overlaps) for name, overlaps in by_set.items()}}
+
+
+def were_held_out(cases: list[Case], text: str, cloze: str) -> bool:
+    """Returns whether the text was built without these cases, as its manifest and that `cloze` artifact show."""
+    if not files.exists(manifest := f"{text}/manifest.json"):
+        return False
+    fingerprints = f"{cloze}/{FINGERPRINTS_FILE}"
+    if files.read_json(manifest)["inputs"].get(f"cloze/{FINGERPRINTS_FILE}") != files.sha256(fingerprints):
+        return False
+    return set(map(fingerprint, cases)) <= set(files.read_bytes(fingerprints).decode().splitlines())
+
+
+def find_in_text(cases: list[Case], text: str) -> list[Overlap]:
+    """Returns one occurrence of each case that is in the training split of a `pairs` or `stories` artifact."""
+    finder = case_finder(cases)
+    shards = files.parquet_files(f"{text}/train")
+    progress = Progress(len(shards), "shards")
+    found: dict[int, Overlap] = {}
     for shard in shards:
         overlaps = first_overlaps(finder, source_of(files.name_of(shard)), _documents_in(shard))
         found = {overlap.case: overlap for overlap in overlaps} | found
         progress.advance()
-    named = _with_file_names(folder, sorted(found.values()))
-    by_set = {}
-    for name, (start, end) in zip(sets, pairwise(accumulate(map(len, sets.values()), initial=0)), strict=True):
-        by_set[name] = [each._replace(case=each.case - start)._asdict() for each in named if start <= each.case < end]
-        if by_set[name]:
-            note(f"{len(by_set[name]):,} of the {end - start:,} cases of {name} occur in the {text}")
-    files.write_json(f"{job.output}/{OVERLAPS_FILE}", by_set)
-    return {"overlaps": {name: len(overlaps) for name, overlaps in by_set.items()}}
+    return _with_file_names(text, sorted(found.values()))
 
 
 def read_overlaps(folders: Iterable[str], name: str) -> list[Overlap]:

@@ -7,9 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from common.errors import InputError
-from flows.config.request import Request
 from flows.engine import plan as planning
-from flows.engine.find_artifact import model_url
 from flows.report.provenance import as_typed
 from flows.store.runs import read_runs
 from tests.helpers import (
@@ -205,6 +203,7 @@ def test_the_store_of_77f8d74_is_adopted_and_no_network_is_trained_again(command
     assert "corpora.books.weight=2.0" in settings
     found = outcomes(command("adopt", "--store", store, *set_options(*settings)))
     adopted = {stage for stage, outcome in found.items() if outcome.startswith("adopted")}
-    assert adopted >= {"pairs", "bpe", "pretrain", "finetune", "vectors", "fit-bow", "fit-embedding", "fit-uw-style"}
+    assert adopted >= {"pairs", "bpe", "pretrain", "finetune", "vectors"}
+    assert found["fit-bow"].startswith("made again")
     assert pending(store, set=settings) == {}
-    assert model_url(Request(store=str(store)), None, None, print) == artifact(store, "finetune", set=settings).url
+    assert command("path", "finetune", "--store", store).out.strip() == artifact(store, "finetune", set=settings).url

@@ -1,6 +1,7 @@
 """Naming runs, listing and comparing them, and which model a command takes."""
 
 import json
+import shutil
 
 import pytest
 
@@ -66,17 +67,41 @@ def test_diff_gives_settings_inputs_and_metrics_even_after_gc(run, command, data
 
 
 @pytest.mark.slow
-def test_a_sweep_does_not_move_the_default_model_and_run_chooses(run, command, data):
-    base, wider = run(name="base"), run("finetune.seed=1", name="seeded")
-    longer = run("finetune.steps=3")
+def test_every_command_takes_the_latest_finished_run_on_the_users_data(run, command, data):
+    run(name="smoke")
+    real = run("finetune.steps=3", name="real")
+    options = ["--untracked", "--data", data, *set_options(*QUICK, "evaluate.generated=0")]
+    command("run", "finetune", *options, "--sweep=finetune.seed=1")
+    with stages_in_process(stopping_after("evaluate")), pytest.raises(KeyboardInterrupt):
+        build("artifacts", "evaluate", data=data, set=[*QUICK, "finetune.steps=4"])
     build("artifacts", "finetune", set=QUICK[:2])
-    default = command("predict", CASES)
-    assert f"Model: {base}, of the run base" in default.err
-    assert default.out == command("predict", CASES, "--run", "base").out
-    assert f"Model: {wider}" in command("generate", "Tom ran.", "--run", "seeded").err
-    assert command("path", "finetune", "--run", "seeded").out == f"{wider}\n" != f"{longer}\n"
-    replace_in(data / "rocstories/stories.csv", " the ", " a ")
-    assert f"Model: {run()}," in command("predict", CASES).err
+    for arguments in (
+        ["predict", CASES],
+        ["predict", CASES, "--system=hlstm"],
+        ["generate", "Tom ran.", "--trust-code"],
+        ["compare", "test", "hlstm"],
+        ["export", "hlstm", "exported"],
+        ["path", "finetune"],
+    ):
+        printed = command(*arguments)
+        assert "Run: real, the latest finished run" in printed.err
+        assert real in printed.err + printed.out
+    assert command("path", "finetune", "--run=finetune.seed=1").out.strip() != real
+    assert "Run: smoke" in command("compare", "test", "hlstm", "--run=smoke").err
+
+
+@pytest.mark.slow
+def test_cases_and_model_come_from_one_run(run, command, tmp_path):
+    model = run(name="trained")
+    other = shutil.copytree(f"{SAMPLE}/cloze", tmp_path / "other/cloze")
+    (other / "test.csv").write_text("".join((other / "test.csv").read_text().splitlines(keepends=True)[:4]))
+    build("artifacts", "evaluate-first", data=other.parent)
+    compared = command("compare", "test", "hlstm", "--json")
+    assert (json.loads(compared.out)["systems"][0]["n"], model in compared.err) == (10, True)
+    assert json.loads(command("compare", "test", "trained", "--json").out)["systems"][0]["n"] == 10
+    assert json.loads(command("compare", "test", "first", "--json").out)["systems"][0]["n"] == 3
+    with pytest.raises(InputError, match=r"No finished run in .* has hlstm and bow"):
+        command("compare", "test", "hlstm", "bow")
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 
 from flows.config.sources import SAMPLE
-from tests.helpers import build, contents, storycloze
+from tests.helpers import build, contents, folder, storycloze
 from tests.servers import Handler, serving
 
 
@@ -37,3 +37,17 @@ def test_no_credential_reaches_the_store_or_the_terminal(site, store):
     assert "no.csv" in failed.stderr
     assert "hunter2" not in f"{events}{failed.stderr}"
     assert not [path for path in store.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_a_page_shows_a_url_only_if_it_is_a_source(site, store, command, tmp_path):
+    url = f"{site}/cloze/test.csv?share=s3cret"
+    options = {"set": [f"sets.mine.path={url}", "sets.mine.source=https://example.org/about"]}
+    build(store, **options)
+    command("compare", url, "first", "--html", tmp_path / "comparison.html")
+    command("audit", url, "--against", f"{site}/cloze/test.csv", "--html", tmp_path / "audit.html")
+    command("export", "hlstm", tmp_path / "exported", "--store", store)
+    report = folder(store, "report", **options) / "report.html"
+    assert "https://example.org/about" in report.read_text()
+    for page in (report, *tmp_path.glob("*.html"), tmp_path / "exported/README.md"):
+        text = page.read_text()
+        assert ("test.csv" in text, "127.0.0.1" in text, "s3cret" in text) == (True, False, False), page

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from common.errors import InputError
-from flows.api import export_system
+from flows.api import export_system, load_system
 from model.api import StoryModel
-from tests.helpers import QUICK, build, folder, pending, replace_in, set_options, storycloze
+from tests.helpers import QUICK, ROOT, build, folder, pending, replace_in, set_options, storycloze
 
 SCORER = """
 from model.evaluation.system import System
@@ -58,43 +58,9 @@ def test_an_export_has_the_code_that_was_evaluated(store, tmp_path, monkeypatch,
     shutil.rmtree(tmp_path / "project")
     assert [scores(tmp_path / name) for name in ("first", "second")] == [[2, 4], [-2, -4]]
 
-    replace_in(tmp_path / "first/modules/helpers/value.py", "1", "2")
+    replace_in(next((tmp_path / "first").rglob("value.py")), "1", "2")
     with pytest.raises(InputError, match=r"value\.py is damaged or was edited"):
         scores(tmp_path / "first")
-
-
-READER = """
-import sys
-from pathlib import Path
-from model.evaluation.system import System
-sys.path.insert(0, str(Path(__file__).parent / "helpers"))
-from value import SIGN
-class Mine(System):
-    def __init__(self, job, factor, log, key_file):
-        self.scale = SIGN * int(Path(factor).read_text()) * int(Path(__file__).with_name("scale.txt").read_text())
-        with open(log, "a") as file:
-            file.write("loaded")
-    def score(self, cases):
-        return {"s": [[self.scale * len(ending) for ending in case.endings] for case in cases]}
-"""
-
-
-def test_a_scorers_data_files_are_followed_and_exported(store, tmp_path, in_process):
-    settings = [*MINE, "systems.mine.options={factor = 'two.txt', log = 'log.txt', key_file = 'log.key'}"]
-    for name, text in {"mine.py": READER, "two.txt": "2", "scale.txt": "1", "log.txt": "", "log.key": "x"}.items():
-        Path(name).write_text(text)
-    assert [build(store, "evaluate-mine", set=settings) for _ in range(2)] == [["evaluate-mine"], []]
-    for name, text in {"scale.txt": "5", "helpers/value.py": "SIGN = -1", "two.txt": "3"}.items():
-        Path(name).write_text(text)
-        if name == "two.txt":
-            with pytest.raises(InputError, match=r"The file of options\.factor is not the one"):
-                export_system("mine", tmp_path / "exported", store=store)
-        assert build(store, "evaluate-mine", set=settings) == ["evaluate-mine"]
-    export_system("mine", tmp_path / "exported", store=store)
-    for name in ("two.txt", "scale.txt", "helpers/value.py"):
-        Path(name).unlink()
-    assert scores(tmp_path / "exported") == [-30, -60]
-    assert not list((tmp_path / "exported").rglob("log.*"))
 
 
 def test_a_networks_modules_are_in_its_key_and_its_folder(store, tmp_path, in_process):
@@ -128,3 +94,41 @@ def test_a_credential_among_the_options_reaches_no_file(store, tmp_path):
     assert not [path for path in written if b"hunter2" in path.read_bytes()]
     assert "hunter2" not in "".join(run.stdout + run.stderr for run in runs)
     assert "evaluate-mine" in pending(store, set=options("another"))
+
+
+SORTER = """
+from storycloze import System
+class Mine(System):
+    def __init__(self, job, **options):
+        self.sign = 1 if list(options.values()) in (["length_v1"], ["***"]) else -1
+        self.note = f"it has {options}"
+    def score(self, cases):
+        return {"s": [[self.sign * len(ending) for ending in case.endings] for case in cases]}
+"""
+
+
+@pytest.mark.parametrize("option", ["sort_key=length_v1", "separator=***", "api_key=env:SORT_ORDER"])
+def test_a_stored_system_has_the_options_of_its_run(store, tmp_path, in_process, monkeypatch, option):
+    Path("mine.py").write_text(SORTER)
+    monkeypatch.setenv("SORT_ORDER", "length_v1")
+    build(store, "evaluate-mine", set=[*MINE, f"systems.mine.options.{option}"])
+    export_system("mine", tmp_path / "exported", store=store)
+    assert load_system("mine", store=store, trust_code=True).score(["It ran."], ["A.", "Abc."]) == [2, 4]
+    assert scores(tmp_path / "exported") == [2, 4]
+    if "env:" in option:
+        assert not [path for path in tmp_path.rglob("*.json") if "length_v1" in path.read_text()]
+        monkeypatch.delenv("SORT_ORDER")
+        with pytest.raises(InputError, match="SORT_ORDER, which is not set"):
+            scores(tmp_path / "exported")
+
+
+def test_no_scorer_is_built_from_a_mask(store, tmp_path, in_process, monkeypatch):
+    Path("mine.py").write_text(SORTER)
+    build(store, "evaluate-mine", set=[*MINE, "systems.mine.options.api_key=length_v1"])
+    export_system("mine", tmp_path / "exported", store=store)
+    released = ROOT / "tests/fixtures/exported-149995e/sorter"
+    for exported, variable in [(tmp_path / "exported", "MINE_API_KEY"), (released, "SORTER_SORT_KEY")]:
+        with pytest.raises(InputError, match=f"environment variable STORYCLOZE_{variable}"):
+            scores(exported)
+        monkeypatch.setenv(f"STORYCLOZE_{variable}", "length_v1")
+        assert scores(exported) == [2, 4]

@@ -193,12 +193,12 @@ def test_a_file_read_in_parts_gives_the_same_cases(tmp_path, monkeypatch, saved)
 
 
 @pytest.mark.slow
-def test_predict_prints_nothing_of_a_file_with_a_bad_row_far_down(tmp_path, monkeypatch, command, caplog, built):
+def test_predict_prints_nothing_of_a_file_with_a_bad_row_far_down(tmp_path, monkeypatch, command, capsys, built):
     monkeypatch.setattr(cases, "BATCH_ROWS", 40)
     (tmp_path / "cases.csv").write_text(delimited([*MANY, MANY[1][:5]]))
     with pytest.raises(InputError, match="line 302: there is no ending 2"):
         command("predict", tmp_path / "cases.csv", "--store", built)
-    assert caplog.text == ""
+    assert capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize("way", SAVED)

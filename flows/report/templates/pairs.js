@@ -27,7 +27,8 @@ function pairParagraphs(set, a, b) {
   });
   return [
     element("p", [
-      `${a.name} scores ${points(a.accuracy)}% (rule: ${a.rule}) and ${b.name} ${points(b.accuracy)}% (${b.rule}): a difference of `,
+      `${a.name} scores ${points(a.accuracy)}% (rule: ${a.rule})${a.overlap} and `,
+      `${b.name} ${points(b.accuracy)}% (${b.rule})${b.overlap}: a difference of `,
       element("b", `${signed(pair.difference)} points`),
       ` (95% interval ${signed(pair.ci_low)} to ${signed(pair.ci_high)}).`,
     ]),

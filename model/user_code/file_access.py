@@ -1,0 +1,125 @@
+"""Observes the files that Python code opens, through an audit hook, and tells a user's files from the environment's."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import source_from_cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from common.versions import ROOT
+
+_PYTHON_FOLDERS = [f"{prefix}/{name}" for prefix in (sys.prefix, sys.base_prefix) for name in ("bin", "lib", "lib64")]
+_OUR_PACKAGES = [str(ROOT / package) for package in ("common", "flows", "model", "pipelines", "storycloze")]
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+_DEVICE_FOLDERS = ("/dev", "/proc", "/sys")
+_CONFIGURATION_FOLDERS = ("/etc", "/private/etc", "/run", "/usr/share/zoneinfo", "/usr/share/fonts")
+# Environment variables with these suffixes name a library's cache.
+_CACHE_VARIABLES = ("_CACHE", "_CACHE_DIR", "_CACHE_HOME", "_CONFIG_HOME", "HF_HOME", "TORCH_HOME", "MPLCONFIGDIR")
+# With any of these flags, a file's earlier content is not read.
+_OUTPUT_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
+
+
+@dataclass(frozen=True)
+class FileAccess:
+    # As the code gave it, so it may be relative.
+    path: str
+    reads: bool = False
+    writes: bool = False
+    # Whether it lists a folder.
+    lists: bool = False
+
+
+Observer = Callable[[FileAccess], None]
+_observers: list[Observer] = []
+_thread = threading.local()
+
+
+@contextmanager
+def observe(observer: Observer) -> Iterator[None]:
+    """Calls the observer before each file access within the block, in any thread."""
+    _install_hook()
+    _observers.append(observer)
+    try:
+        yield
+    finally:
+        _observers.remove(observer)
+
+
+@cache
+def _install_hook() -> None:
+    """An audit hook cannot be removed, so there is one, which does nothing while there is no observer."""
+    sys.addaudithook(_audit_hook)
+
+
+def _audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _observers or getattr(_thread, "is_in_observer", False):
+        return
+    if access := _file_access(event, arguments):
+        _thread.is_in_observer = True  # An observer opens files too.
+        try:
+            for observer in list(_observers):
+                observer(access)
+        finally:
+            _thread.is_in_observer = False
+
+
+def _file_access(event: str, arguments: tuple[Any, ...]) -> FileAccess | None:
+    match event, arguments:
+        case "open", (path, _, flags):
+            kind = {"reads": not flags & _OUTPUT_FLAGS, "writes": bool(flags & (os.O_WRONLY | os.O_RDWR))}
+        case "sqlite3.connect", (path,):
+            kind = {"reads": True, "writes": True}
+        case ("os.rename", (_, path, *_)) | ("os.remove", (path, *_)):
+            kind = {"writes": True}
+        case "os.listdir" | "os.scandir", (path,):
+            path = "." if path is None else path
+            kind = {"lists": True}
+        case _:
+            return None
+    if not isinstance(path, str | bytes | os.PathLike):  # A file descriptor.
+        return None
+    path = os.fsdecode(path)
+    if os.path.basename(os.path.dirname(path)) != "__pycache__":
+        return FileAccess(path, **kind)
+    # An import reads only the cached bytecode when that is current.
+    is_import = kind.get("reads") and path.endswith(f".{sys.implementation.cache_tag}.pyc")
+    return FileAccess(source_from_cache(path), reads=True) if is_import else None
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def is_installed(path: str) -> bool:
+    """Returns whether the file belongs to Python, to an installed library or to storycloze, or is a device."""
+    folders = [*_PYTHON_FOLDERS, *_OUR_PACKAGES, *_DEVICE_FOLDERS]
+    return not _PACKAGE_FOLDERS.isdisjoint(Path(path).parts) or any(is_within(path, folder) for folder in folders)
+
+
+def is_library_state(path: str, project: str) -> bool:
+    """Returns whether the file is where libraries keep caches and configuration, unless the project is there too."""
+    folders = [*_CONFIGURATION_FOLDERS, *map(str, Path.home().glob(".*")), str(Path.home() / "Library")]
+    folders += [value for name, value in os.environ.items() if name.endswith(_CACHE_VARIABLES) and os.path.isabs(value)]
+    return any(is_within(path, folder) and not is_within(project, folder) for folder in folders)
+
+
+def is_called_by_user() -> bool:
+    """Returns whether the user's own code made the access that is being observed, and not a library or an import."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not _audit_hook.__code__:
+        frame = frame.f_back
+    while frame := frame and frame.f_back:
+        file = frame.f_code.co_filename
+        if file.startswith("<frozen importlib"):
+            return False
+        is_standard = is_within(file, _STANDARD_LIBRARY) and _PACKAGE_FOLDERS.isdisjoint(Path(file).parts)
+        if not is_standard and not file.startswith("<frozen "):
+            return not is_installed(file)
+    return False

@@ -1,0 +1,67 @@
+"""Copies a user's project into a model folder: the code that ran, and the data files that it read."""
+
+import os
+from collections.abc import Collection
+
+from common import files
+from common.redaction import is_credential_file
+from common.user_code import DECLARED, UserFiles
+from model.user_code.copies import MAX_STORED_BYTES, TREE, CodeCopy, DataFile
+from model.user_code.file_access import is_within
+from model.user_code.importer import Importer
+from model.user_code.reads import ABSENT, Recorder
+
+
+def save_project(
+    folder: str, importer: Importer, trusted: UserFiles, recorder: Recorder, option_paths: dict[str, str]
+) -> None:
+    """Writes the files below `code/`, and then their index.
+
+    Args:
+        folder: The model folder.
+        importer: Holds the source of the class's file and of its modules.
+        trusted: The user's files, among which are those that the settings declare.
+        recorder: Has observed the class's code.
+        option_paths: The options that may hold a path, by dotted name.
+    """
+    reads = [read for read in recorder.reads() if not read.is_listing]
+    declared = {path for name, path in trusted.items() if name.startswith(DECLARED)}
+    digests = {recorder.path_of(read): read.digest for read in reads if read.digest != ABSENT}
+    digests |= {path: files.sha256(path) for path in declared - digests.keys()}
+    digests = {path: digest for path, digest in sorted(digests.items()) if path not in importer.paths.values()}
+
+    uses_working_folder = bool(declared) or any(not read.beside for read in reads)
+    root = _project_root(importer.paths.values(), digests, recorder.working_folder, uses_working_folder)
+
+    def place_of(path: str) -> str:
+        return os.path.normpath(f"{TREE}/{os.path.relpath(path, root)}")
+
+    for name, path in importer.paths.items():
+        files.write_bytes(f"{folder}/{place_of(path)}", importer.sources[name])
+    option_of = {os.path.abspath(path): name for name, path in option_paths.items()}
+    data = []
+    for path, digest in digests.items():
+        name = os.path.relpath(path, os.path.commonpath([path, *importer.paths.values()]))
+        is_secret = path not in declared and is_credential_file(path, name, option_of.get(path, ""))
+        is_copied = not is_secret and os.path.getsize(path) <= MAX_STORED_BYTES
+        if is_copied:
+            files.copy(path, f"{folder}/{place_of(path)}")
+        data.append(DataFile(place_of(path), "" if is_secret else digest, "" if is_copied else path, is_secret))
+    CodeCopy(
+        code={name: place_of(path) for name, path in importer.paths.items()},
+        data=data,
+        working_folder=place_of(recorder.working_folder) if uses_working_folder else "",
+        options={
+            name: place_of(path)
+            for name, path in option_paths.items()
+            if is_within(path, root) and any(is_within(file, os.path.normpath(path)) for file in digests)
+        },
+    ).write(folder)
+
+
+def _project_root(code: Collection[str], data: Collection[str], working_folder: str, uses_working_folder: bool) -> str:
+    """Returns a folder that holds every file. It is above the code's folder, since code often goes up and back down."""
+    folders = [os.path.dirname(os.path.dirname(path)) for path in code] + [os.path.dirname(path) for path in data]
+    if uses_working_folder or all(is_within(path, working_folder) for path in code):
+        folders.append(working_folder)
+    return os.path.commonpath(folders)

@@ -1,0 +1,180 @@
+"""Records the data files that a user's code reads while a stage runs.
+
+These files are known only once the code has run, so they are in no cache key. The stage keeps the record in its work
+folder, the launcher moves it into the manifest, and the artifact is stale once any recorded file differs.
+"""
+
+import hashlib
+import os
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+from common import files
+from common.job import WORK, Job
+from common.user_code import UserFiles
+from model.user_code.file_access import FileAccess, is_called_by_user, is_installed, is_library_state, is_within
+
+# Each process that works on an attempt writes one JSON file here.
+READS = f"{WORK}/reads"
+# The digest of a file that the code looked for and did not find.
+ABSENT = "absent"
+
+
+@dataclass(frozen=True, order=True)
+class Read:
+    # A relative path. It ends with a slash for a folder that the code listed.
+    name: str
+    # The user's Python file whose folder the name starts from, so that a project can move. Empty: the current folder.
+    beside: str
+    digest: str
+
+    @property
+    def is_listing(self) -> bool:
+        return self.name.endswith("/")
+
+    def path(self, user_files: UserFiles, working_folder: str = ".") -> str:
+        start = os.path.dirname(user_files[self.beside]) if self.beside in user_files else working_folder
+        return os.path.abspath(os.path.join(start, self.name))
+
+
+def digest_at(path: str, is_listing: bool, hash_file: Callable[[str], str] = files.sha256) -> str:
+    """Returns the digest of a file's content, or of the names in a folder."""
+    if is_listing and os.path.isdir(path):
+        names = sorted(name for name in os.listdir(path) if not name.startswith((".", "__pycache__")))
+        return hashlib.sha256(repr(names).encode()).hexdigest()
+    return hash_file(path) if os.path.isfile(path) else ABSENT
+
+
+def record_names(attempt: str) -> set[str]:
+    return {name for name in files.names_in(f"{attempt}/{READS}") if name.endswith(".json")}
+
+
+def recorded_reads(attempt: str, ignored: Collection[str] = ()) -> list[Read]:
+    """Returns what the processes have recorded in an attempt's folder, except in the records with the ignored names."""
+    names = record_names(attempt).difference(ignored)
+    return sorted({Read(**read) for name in names for read in files.read_json(f"{attempt}/{READS}/{name}")})
+
+
+def record_reads(attempt: str, name: str, reads: Iterable[Read]) -> None:
+    files.write_json(f"{attempt}/{READS}/{name}.json", list(map(asdict, reads)))
+
+
+class Recorder:
+    """Tells the code's inputs from its outputs: a file that the code itself changes, such as a log, is no input."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._name = uuid.uuid4().hex
+        self.working_folder = os.getcwd()
+        self._started = time.time()
+        self._earlier = recorded_reads(job.output) if job.output else []
+        # All by absolute path. An input's stamp is its size and time when it was first read.
+        self._inputs: dict[str, Read] = {}
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._outputs: set[str] = set()
+        # The inputs that the code may be writing.
+        self._writable: set[str] = set()
+        # The inputs that an option names, and that Python has not opened.
+        self._unopened: set[str] = set()
+        self._saved: list[Read] = []
+
+    def observe(self, class_file: str, access: FileAccess) -> None:
+        """Records an access that the class in that file, or a library that it called, is about to make."""
+        path = os.path.abspath(access.path)
+        if path in self._outputs or is_installed(path) or self._is_artifact(path):
+            return
+        if access.lists:
+            if f"{path}/" not in self._inputs and is_called_by_user():
+                self._inputs[f"{path}/"] = self._describe(access.path, class_file, is_listing=True)
+            return
+        if path in self._unopened:  # What the code does with the file is known now.
+            self._forget(path)
+        if path not in self._inputs:
+            if not access.reads:
+                self._outputs.add(path)
+            elif self._is_data(path, class_file):
+                self._add_input(access.path, class_file)
+        if access.writes and path in self._inputs:
+            self._writable.add(path)
+
+    def add_option(self, class_file: str, path: str) -> None:
+        """Records the file that an option names, in case native code opens it. The file may be an output."""
+        absolute = os.path.abspath(path)
+        if absolute not in self._inputs and absolute not in self._outputs and not self._is_artifact(absolute):
+            self._add_input(path, class_file)
+            self._writable.add(absolute)
+            self._unopened.add(absolute)
+
+    def is_for(self, user_files: UserFiles) -> bool:
+        return user_files == self._job.user_files
+
+    def reads(self) -> list[Read]:
+        """Returns the inputs so far, with those of the earlier work that this stage builds on."""
+        for path in [path for path in self._writable if _stamp(path) != self._stamps[path]]:
+            self._forget(path)
+            self._outputs.add(path)
+        earlier = [read for read in self._earlier if self.path_of(read) not in self._outputs]
+        return sorted({*earlier, *self._inputs.values()})
+
+    def path_of(self, read: Read) -> str:
+        return read.path(self._job.user_files, self.working_folder)
+
+    def save(self) -> None:
+        """Called whenever the user's code returns, so that the record precedes any checkpoint of its results."""
+        if self._job.output and (reads := self.reads()) != self._saved:
+            record_reads(self._job.output, self._name, reads)
+            self._saved = reads
+
+    def _is_artifact(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in [*self._job.inputs.values(), self._job.output] if folder)
+
+    def _is_data(self, path: str, class_file: str) -> bool:
+        """Libraries probe for many files and keep caches, so an absent or cached file counts only if the user asks."""
+        if not os.path.isfile(path):
+            return not os.path.exists(path) and is_called_by_user()
+        return not is_library_state(path, self._job.user_files[class_file]) or is_called_by_user()
+
+    def _add_input(self, path: str, class_file: str) -> None:
+        absolute = os.path.abspath(path)
+        self._stamps[absolute] = _stamp(path)
+        self._inputs[absolute] = self._describe(path, class_file)
+        # A file that appeared during the stage may be a temporary one that native code wrote.
+        if os.path.exists(path) and os.stat(path).st_ctime > self._started:
+            self._writable.add(absolute)
+
+    def _forget(self, path: str) -> None:
+        del self._inputs[path]
+        self._writable.discard(path)
+        self._unopened.discard(path)
+
+    def _describe(self, path: str, class_file: str, is_listing: bool = False) -> Read:
+        beside = class_file if os.path.isabs(path) else ""
+        start = os.path.dirname(self._job.user_files[class_file]) if beside else self.working_folder
+        name = os.path.relpath(path, start) + ("/" if is_listing else "")
+        return Read(name, beside, digest_at(path, is_listing))
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    status = os.stat(path) if os.path.exists(path) else None
+    return (status.st_size, status.st_mtime_ns) if status else None
+
+
+_recorder: Recorder | None = None
+
+
+@contextmanager
+def recording(job: Job) -> Iterator[None]:
+    """Records what the user's classes that are loaded within the block read."""
+    global _recorder
+    _recorder = Recorder(job) if job.user_files else None
+    try:
+        yield
+    finally:
+        _recorder = None
+
+
+def current_recorder() -> Recorder | None:
+    return _recorder
