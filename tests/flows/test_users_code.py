@@ -100,7 +100,7 @@ SORTER = """
 from storycloze import System
 class Mine(System):
     def __init__(self, job, **options):
-        self.sign = 1 if list(options.values()) in (["length_v1"], ["***"]) else -1
+        self.sign = 1 if options in ({"sort_key": "length_v1"}, {"separator": "***"}, {"api_key": "length_v1"}) else -1
         self.note = f"it has {options}"
     def score(self, cases):
         return {"s": [[self.sign * len(ending) for ending in case.endings] for case in cases]}
