@@ -1,6 +1,7 @@
 """Normalises text for a tokenizer, for matching, and for printing."""
 
 import re
+import unicodedata
 
 _PLAIN = {
     **dict.fromkeys("‘’‚‛ʼ", "'"),
@@ -12,11 +13,17 @@ _PLAIN = {
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+def to_nfc(text: str) -> str:
+    """Returns the text in Unicode's composed form, in which a letter and its accent are one character."""
+    return unicodedata.normalize("NFC", text)
+
+
 def normalize_text(text: str) -> str:
-    """Returns the text on one line, with straight quotes, single spaces and no invisible characters."""
+    """Returns the text in NFC and on one line, with straight quotes, single spaces and no invisible characters."""
     if not text.isascii():
         for fancy in filter(text.__contains__, _PLAIN):
             text = text.replace(fancy, _PLAIN[fancy])
+        text = to_nfc(text)
     if "  " in text or not text.isprintable():
         return " ".join(text.replace("\x00", "").split())
     return text.strip()
@@ -24,7 +31,7 @@ def normalize_text(text: str) -> str:
 
 def story_key(sentences: list[str]) -> str:
     """Returns a key that is the same for a story in any case, spacing and punctuation."""
-    return "".join(filter(str.isalnum, "".join(sentences).lower()))
+    return "".join(filter(str.isalnum, to_nfc("".join(sentences)).lower()))
 
 
 def printable(text: str) -> str:
