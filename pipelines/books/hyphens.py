@@ -5,6 +5,8 @@ from collections.abc import Container
 from functools import cache, cached_property
 from string import punctuation
 
+from common.text import to_nfc
+
 SOFT_HYPHEN = "\u00ad"
 HYPHENS = f"-‐{SOFT_HYPHEN}"
 _LONGEST_PART = 40
@@ -26,12 +28,13 @@ class LineJoiner:
 
     @cached_property
     def _words(self) -> set[str]:
-        return {word.strip(f"{punctuation}“”‘’—") for word in set(self._book.lower().split())}
+        return {word.strip(f"{punctuation}“”‘’—") for word in map(to_nfc, set(self._book.lower().split()))}
 
     def join(self, lines: list[str]) -> str:
         joined = " ".join(lines)
         if not ("- " in joined or "‐ " in joined or f"{SOFT_HYPHEN} " in joined):
             return joined
+        lines = list(map(to_nfc, lines))  # A combining accent does not match as a letter.
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:

@@ -7,6 +7,7 @@ from pipelines.books.hyphens import LineJoiner
 from pipelines.books.layout import PAGE_BREAK, blocks_of
 from pipelines.reading.encoding import fix_encoding
 from pipelines.segmenting.documents import without_note_marks
+from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 
 _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
@@ -18,19 +19,6 @@ _MARKDOWN_QUOTATION = re.compile(r"^(?>> ?)++", re.MULTILINE)
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
 _ELLIPSIS = re.compile(r" ?\.(?> ?\.){2,}+")
-
-_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , ", re.MULTILINE)
-_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
-_STEPS = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in [
-        (r"-([lr][rsc]b)-", lambda match: _BRACKETS[match[1].lower()]),
-        (r" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,;:.!?%)\]}]+(?:\s|$)|''|'(?:\s|$))", ""),
-        (r" (?:(?<=[(\[{$#`] )|(?=na\b)(?<=\b[gw][oa]n )|(?=ta\b)(?<=\bgot )|(?=me\b)(?<=\b[lg][ei]m ))", ""),
-        (r"``|''(?!')", '"'),
-        (r"`", "'"),
-    ]
-]
 
 
 def paragraphs_of(text: str) -> list[str]:
@@ -55,7 +43,7 @@ def _gap_left_by(insert: re.Match[str]) -> str:
 
 
 def normalise(paragraph: str) -> str:
-    text = normalize_text(fix_encoding(paragraph))
+    text = without_joiners(normalize_text(fix_encoding(paragraph)))
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
@@ -71,15 +59,3 @@ def normalise(paragraph: str) -> str:
 def _dash(match: re.Match[str]) -> str:
     """Returns a dash with no spaces round it, unless it breaks off a speech and another one opens."""
     return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"
-
-
-def is_tokenised(text: str) -> bool:
-    sample = text[:20_000]
-    return len(_SIGN.findall(sample)) > max(sample.strip().count("\n") + 1, len(sample) // 300) / 2
-
-
-def untokenise(text: str) -> str:
-    """Undoes Penn Treebank tokenisation, in which BookCorpus is distributed."""
-    for pattern, replacement in _STEPS:
-        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
-    return text

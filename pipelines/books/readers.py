@@ -9,7 +9,7 @@ from pipelines.books.boilerplate import story_of, without_headings, without_lice
 from pipelines.books.epub import epub_text
 from pipelines.books.html import html_text
 from pipelines.books.layout import lines_of
-from pipelines.books.paragraphs import is_tokenised, paragraphs_of
+from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
@@ -17,6 +17,7 @@ from pipelines.reading.encoding import decode, decode_leniently
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import lines
 from pipelines.segmenting.documents import Document, Paragraphs
+from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
 MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
 # A line of more characters is a document, whatever its neighbours are.
@@ -122,7 +123,7 @@ def _document(row: CorpusRow, funnel: Funnel) -> Document:
     """Returns the row as a document. A review or a news item is no book: its one paragraph is always prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
-    if len(paragraphs) > 2:
+    if len(paragraphs) > 2 or HEADING in paragraphs:
         return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
     title, body = paragraphs[:-1], paragraphs[-1:]
     return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)

@@ -11,6 +11,7 @@ from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusTable
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is_finished
+from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 from pipelines.wikipedia.wikitext import APPENDICES
 
 # These tools leave two spaces, or a numbered stand-in, where they dropped a template or a formula.
@@ -29,8 +30,11 @@ def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     """Yields each row as an article."""
+    is_tokenised_table = is_tokenised("\n".join(row.text for row in table.sample))
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]
+        if is_tokenised_table:
+            lines = [without_joiners(untokenise(line)).strip() for line in lines]
         yield Document(_paragraphs(lines, funnel), row.name)
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import textwrap
+import unicodedata
 import zipfile
 
 import pytest
@@ -96,6 +97,7 @@ LAYOUTS = {
     "cp1252": CURLY.encode("cp1252"),
     "UTF-16": CURLY.encode("utf-16"),
     "mojibake": CURLY.replace("”", '"').encode().decode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", CURLY),
     "Treebank": TREEBANK,
     "Gutenberg": GUTENBERG,
     "Markdown": MARKDOWN,
@@ -110,6 +112,45 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_prose(read, layout):
     assert read(LAYOUTS[layout]) == SENTENCES
+
+
+WIKITEXT = [
+    " = Orley Ferry = \n",
+    ' The Orley Ferry is a flat @-@ bottomed boat . Its crew call it " the Tray " . It is 12 @.@ 5 metres long . \n',
+    " = = Who Runs It ? = = \n",
+    " The town bought it for 2 @,@ 400 pounds . A one @-@ off tax paid for it . \n",
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        " \n".join(WIKITEXT),
+        parquet(text=[row for line in WIKITEXT for row in ("", line)]),
+        parquet(text=WIKITEXT, title=["Orley Ferry"] * 4, url=["wiki"] * 4),
+        json.dumps({"text": "\n".join(WIKITEXT)}),
+    ],
+    ids=["text", "line a row", "as Wikipedia", "article a row"],
+)
+def test_wikitext_is_detokenised(read, content):
+    assert read(content) == [
+        "The Orley Ferry is a flat-bottomed boat.",
+        'Its crew call it "the Tray".',
+        "It is 12.5 metres long.",
+        "The town bought it for 2,400 pounds.",
+        "A one-off tax paid for it.",
+    ]
+
+
+def test_wikitexts_joiners_are_removed_from_text_that_is_otherwise_plain(read):
+    assert read("The well @-@ kept boat cost 2 @,@ 400 pounds.") == ["The well-kept boat cost 2,400 pounds."]
+
+
+def test_a_decomposed_accent_does_not_change_how_lines_are_joined(read):
+    book = "They often spoke\nof the café-\nowner when they\nmet."
+    assert read(unicodedata.normalize("NFD", book)) == read(book)
+    book = "They often spoke\nof a résu-\nmé and of his résumé when they\nmet."
+    assert read(unicodedata.normalize("NFD", book)) == read(book)
 
 
 def test_an_empty_book_and_a_picture_are_counted(read):

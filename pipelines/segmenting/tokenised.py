@@ -1,0 +1,39 @@
+"""Detects and undoes the tokenisation in which BookCorpus (Penn Treebank) and WikiText are distributed."""
+
+import re
+
+# Replaces a WikiText heading, such as "= = History = =".
+HEADING = "#"
+# WikiText splits "well-known" into "well @-@ known", and "1,200.5" into "1 @,@ 200 @.@ 5".
+_JOINER = re.compile(r"(?: |^)@([-,.])@(?: |$)")
+_WIKITEXT_HEADING = re.compile(r"^ ?= [^\n]* = ?(?=\r?$)", re.MULTILINE)
+_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , | @[-,.]@ | = ?\r?$", re.MULTILINE)
+_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+_STEPS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in [
+        (r"-([lr][rsc]b)-", lambda match: _BRACKETS[match[1].lower()]),
+        (r'"(?<!\S") ([^"\n]*) "(?!\S)', r'"\1"'),
+        (r""" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,;:.!?%)\]}]+"?(?:\s|$)|''|'(?:\s|$))""", ""),
+        (r" (?:(?<=[(\[{$#`] )|(?=na\b)(?<=\b[gw][oa]n )|(?=ta\b)(?<=\bgot )|(?=me\b)(?<=\b[lg][ei]m ))", ""),
+        (r"``|''(?!')", '"'),
+        (r"`", "'"),
+    ]
+]
+
+
+def is_tokenised(text: str) -> bool:
+    sample = text[:20_000]
+    lines = sum(map(bool, map(str.strip, sample.split("\n"))))
+    return len(_SIGN.findall(sample)) > max(lines, len(sample) // 300) / 2
+
+
+def untokenise(text: str) -> str:
+    """Returns the text with ordinary spacing and punctuation, and with `HEADING` in place of each heading."""
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+    return _WIKITEXT_HEADING.sub(HEADING, text) if "= " in text else text
+
+
+def without_joiners(text: str) -> str:
+    return _JOINER.sub(r"\1", text) if "@" in text else text
