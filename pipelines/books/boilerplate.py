@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import takewhile
 
+from pipelines.books.contents import ContentsFinder
 from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
 from pipelines.segmenting.splitters import load_splitter
 
@@ -65,7 +66,8 @@ _NOTICE_START = re.compile(
 
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
-    reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
+    paragraphs = without_contents(paragraphs, dropped)
+    reach = _margin(paragraphs)
     start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
     start -= _untitled_opening(paragraphs[:start])
     tail = range(
@@ -73,8 +75,19 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
         len(paragraphs),
     )
     end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
-    dropped["front or back matter"] += start + len(paragraphs) - end
+    dropped["front or back matter"] += sum(map(bool, paragraphs[:start] + paragraphs[end:]))
     return without_headings(paragraphs[start:end], dropped)
+
+
+def without_contents(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+    """Returns the paragraphs with a break in place of each entry of a table of contents that could pass for prose."""
+    front_paragraphs = min(_within(paragraphs, _margin(paragraphs)) + 1, len(paragraphs))
+    kept = list(paragraphs)
+    for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
+        if not _is_heading(paragraphs[index]):  # Headings show where the story starts, and are dropped later.
+            kept[index] = BREAK
+            dropped["table of contents"] += 1
+    return kept
 
 
 def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
@@ -83,6 +96,10 @@ def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraph
     kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
     dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
     return kept
+
+
+def _margin(paragraphs: Paragraphs) -> float:
+    return max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
 
 
 def _within(paragraphs: Paragraphs, characters: float) -> int:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
-from pipelines.books.boilerplate import story_of, without_headings, without_licence
+from pipelines.books.boilerplate import story_of, without_contents, without_headings, without_licence
 from pipelines.books.epub import epub_text
 from pipelines.books.html import html_text
 from pipelines.books.layout import lines_of
@@ -75,7 +75,9 @@ def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
 
 def excerpt(text: str, funnel: Funnel, name: str | None = None) -> Document:
     """Returns a document of lines from anywhere in a book, so front and back matter are not looked for."""
-    return Document(without_headings(read_paragraphs(text, funnel), funnel.dropped["paragraphs"]), name)
+    dropped = funnel.dropped["paragraphs"]
+    paragraphs = without_contents(read_paragraphs(text, funnel), dropped)
+    return Document(without_headings(paragraphs, dropped), name)
 
 
 def pseudo_documents(texts: Iterable[tuple[bool, str]], is_first_slice: bool) -> Iterator[str]:

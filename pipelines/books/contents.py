@@ -1,0 +1,138 @@
+"""Finds a book's tables of contents: after a heading such as "Contents", or by the chapter titles that they repeat."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import groupby
+
+from pipelines.segmenting.documents import Paragraphs
+
+LONGEST_TITLE = 120
+# A list that has no "Contents" heading must name this many chapters.
+MIN_ENTRIES = 3
+# The share of a paragraph's letters that chapter titles must make up.
+MIN_TITLE_SHARE = 0.7
+
+_CONTENTS_HEADING = re.compile(
+    r"[# ]*(?i:(?:table of |list of )?(?:contents|illustrations)(?: of (?:the \w+ volume|vol\w*\.? \w+))?)"
+    r"[.:]?(?: (?=[^a-z])|$)"
+)
+_NUMBER = r"(?:\d{1,3}|[IVXLC]{1,7})"
+_LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:)—]|$| [^a-z]))[.:)— ]*")
+_PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
+# Where the entries of a joined list, or the topics of a chapter's summary, meet.
+_BETWEEN_ENTRIES = re.compile(rf"""(?: \d{{1,3}}[.)]? | [IVXLC]{{1,7}}\. |—)(?=["']?[A-Z])""")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+# These occur in labels and page numbers, and may be absent from the chapter's own heading.
+_NUMBERING_WORD = re.compile(r"[ivxlc]+|chapter|book|part|page")
+# A title capitalises nearly all of its words that have four letters or more, except prepositions and the like.
+_LONG_WORD = re.compile(r"\b(?!(?:with|from|into|upon|over|that|than|under|through)\b)[A-Za-z]{4,}")
+
+
+class ContentsFinder:
+    def __init__(self, paragraphs: Paragraphs, is_heading: Callable[[str], bool]) -> None:
+        self._paragraphs = paragraphs
+        self._is_heading = is_heading
+
+    def entries(self, front_paragraphs: int) -> set[int]:
+        """Returns the indices of the paragraphs that hold entries.
+
+        A table with a heading may be anywhere. One without is looked for in the first `front_paragraphs` paragraphs.
+        """
+        found = set(self._entries_without_heading(front_paragraphs))
+        for index, paragraph in enumerate(self._paragraphs):
+            if paragraph[:1] in "#CILTcilt" and _CONTENTS_HEADING.match(paragraph):
+                found.update(self._entries_from(index))
+        return found
+
+    def _entries_from(self, start: int) -> Iterator[int]:
+        """Yields the entries from a "Contents" heading on, up to the first chapter or the first paragraph of prose."""
+        listed = ""
+        # These have the shape of an entry, but so may the first words of a chapter, such as a date.
+        doubtful: list[int] = []
+        follows_other_heading = False
+        for index in range(start, len(self._paragraphs)):
+            text = _without_contents_heading(self._paragraphs[index])
+            key = _key(text)
+            if not text:
+                yield index
+            elif self._is_heading(text):
+                yield from doubtful
+                if self._titles.get(key) == index and key in listed:
+                    return
+                doubtful = []
+                follows_other_heading = True
+            elif self._titles_in(index):
+                yield from [*doubtful, index]
+                doubtful = []
+            elif _looks_like_entry(text) or _is_joined_list(text):
+                doubtful.append(index)
+            else:
+                break
+            listed += key
+        if not follows_other_heading:
+            yield from doubtful
+
+    def _entries_without_heading(self, front_paragraphs: int) -> Iterator[int]:
+        titles = {index: self._titles_in(index) for index in range(front_paragraphs)}
+        for _, group in groupby(titles, lambda index: bool(titles[index])):
+            run = list(group)
+            if len({title for index in run for title in titles[index]}) >= MIN_ENTRIES:
+                yield from run
+
+    def _titles_in(self, index: int) -> list[str]:
+        """Returns the titles of later chapters that make up the paragraph, or nothing if it holds much else."""
+        paragraph = _without_contents_heading(self._paragraphs[index])
+        if not self._titles or self._is_plainly_prose(paragraph):
+            return []
+        key = _key(paragraph)
+        titles = [title for title, last_index in self._titles.items() if last_index > index and title in key]
+        rest = key
+        for title in sorted(titles, key=len, reverse=True):
+            rest = rest.replace(title, " ")
+        return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(key) else []
+
+    def _is_plainly_prose(self, paragraph: str) -> bool:
+        """Returns whether no title starts with the paragraph's first words. This spares most paragraphs the search."""
+        words = _key(paragraph[:40]).split()
+        return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])
+
+    @cached_property
+    def _title_openings(self) -> set[tuple[str, ...]]:
+        return {tuple(title.split()[:2]) for title in self._titles}
+
+    @cached_property
+    def _titles(self) -> dict[str, int]:
+        """Returns the index of the last occurrence of each heading, and of each title under a bare chapter number."""
+        titles = {}
+        for index, paragraph in enumerate(self._paragraphs):
+            if len(paragraph) < LONGEST_TITLE and paragraph[:1] != '"' and self._is_heading(paragraph):
+                has_title_below = _LABEL.fullmatch(paragraph) and index + 1 < len(self._paragraphs)
+                title_index = index + 1 if has_title_below else index
+                if len(title := self._paragraphs[title_index]) < LONGEST_TITLE:
+                    titles[_key(title)] = title_index
+        titles.pop("", None)
+        return titles
+
+
+def _without_contents_heading(paragraph: str) -> str:
+    """Removes a "Contents" heading, which is joined to the first entry if no blank line separates them."""
+    heading = _CONTENTS_HEADING.match(paragraph)
+    return paragraph[heading.end() :] if heading else paragraph
+
+
+def _key(text: str) -> str:
+    """Returns the words without case or numbering, each between spaces, so that only whole words match."""
+    return "".join(f" {word} " for word in _WORD.findall(text.lower()) if not _NUMBERING_WORD.fullmatch(word))
+
+
+def _looks_like_entry(text: str) -> bool:
+    if len(text) < LONGEST_TITLE and (_LABEL.match(text) or _PAGE_NUMBER.search(text)):
+        return True
+    long_words = _LONG_WORD.findall(text)
+    return sum(word.islower() for word in long_words) < len(long_words) / 4
+
+
+def _is_joined_list(text: str) -> bool:
+    entries = _BETWEEN_ENTRIES.split(text)
+    return len(entries) >= MIN_ENTRIES and len(text) / len(entries) < LONGEST_TITLE / 2
