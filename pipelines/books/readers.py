@@ -16,7 +16,8 @@ from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
 from pipelines.reading.encoding import decode, decode_leniently
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import lines
-from pipelines.segmenting.documents import Document, Paragraphs
+from pipelines.segmenting.documents import BREAK, Document, Paragraphs
+from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
 MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
@@ -110,11 +111,13 @@ def _is_cut(line: str) -> bool:
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     if rows_are == "auto":
-        rows_are, evidence = _guess(table.sample)
+        rows_are, evidence = _guess(table)
         if table.is_first_slice:
             funnel.rows_taken_for[f"{rows_are} ({evidence})"] += 1
     if rows_are == "documents":
         return (_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
+    if table.has_positions or table.has_passages:
+        return _numbered_excerpts(table, funnel)
     if column := _shared_column(table.sample):
         return _documents_by(column, table, funnel)
     texts = pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice)
@@ -131,14 +134,23 @@ def _document(row: CorpusRow, funnel: Funnel) -> Document:
     return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)
 
 
-def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
+def _numbered_excerpts(table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
+    for name, runs in numbered_documents(table):
+        excerpts = [excerpt("\n".join(run), funnel) for run in runs]
+        yield Document([paragraph for part in excerpts for paragraph in (*part.paragraphs, BREAK)], name)
+
+
+def _guess(table: CorpusTable) -> tuple[str, str]:
     """Returns what the rows are, and the evidence."""
+    sample = table.sample
     texts = [row.text for row in sample if row.text.strip()]
     if _are_wrapped_lines(texts):
         return "sentences", "they are wrapped lines, so they are joined"
     several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
     if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
         return "documents", "they hold several sentences"
+    if table.has_positions or table.has_passages:
+        return "sentences", "they are numbered, so consecutive ones are joined"
     if column := _shared_column(sample):
         return "sentences", f"those with the same `{column}` are joined"
     if sample[0].names:

@@ -14,6 +14,7 @@ from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.formats import TITLE_LINES, Content
 from pipelines.reading.records import Record, json_lines, read_records
 from pipelines.reading.streams import HEAD_BYTES, Stream
+from pipelines.reading.tables import cell_text, without_zero_fraction
 
 # The columns that name a row's document, the most telling first. They are matched in lower case.
 _NAMING = re.compile(
@@ -26,6 +27,11 @@ class CorpusRow(NamedTuple):
     text: str
     # Its title, id and URL, by column, as far as it has them.
     names: dict[str, str]
+    # The columns that `sentences --out` writes, if the table has them.
+    position: int | None = None
+    passage: int | None = None
+    file: str | None = None
+    document: str | None = None
 
     @property
     def name(self) -> str | None:
@@ -38,12 +44,20 @@ class CorpusTable(NamedTuple):
     rows: Iterator[CorpusRow]
     is_first_slice: bool
 
+    @property
+    def has_positions(self) -> bool:
+        return any(row.position is not None for row in self.sample)
+
+    @property
+    def has_passages(self) -> bool:
+        return any(row.passage is not None for row in self.sample)
+
 
 def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) -> CorpusTable:
     name = member.stream.name
 
     def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
-        return (CorpusRow(owned, _text_in(value, column, name, corpus), names_in(value)) for _, value, owned in records)
+        return (_corpus_row(value, _text_in(value, column, name, corpus), owned) for _, value, owned in records)
 
     records = read_records(member, Content.CORPUS, dropped)
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
@@ -54,6 +68,33 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
         )
     sample = list(_first_rows(rows))
     return CorpusTable(sample, chain(sample, rows), is_first_slice=True)
+
+
+def _corpus_row(record: dict[str, Any], text: str, owned: bool) -> CorpusRow:
+    cells = {column.lower(): value for column, value in record.items()}
+    if "position" not in cells and "passage" not in cells:
+        return CorpusRow(owned, text, names_in(record))
+    return CorpusRow(
+        owned,
+        text,
+        names_in(record),
+        position=_whole_number(cells.get("position")),
+        passage=_whole_number(cells.get("passage")),
+        file=cell_text(cells.get("file")),
+        document=replace_surrogates(cell_text(cells.get("document"))),
+    )
+
+
+def _whole_number(value: Any) -> int | None:
+    if type(value) is int:
+        return value
+    digits = without_zero_fraction(str(value).strip())
+    return int(digits) if digits.isdecimal() and len(digits) < 20 else None
+
+
+def has_numbered_rows(head: bytes) -> bool:
+    """Returns whether JSON Lines that start with these bytes have a number in `position` or `passage`."""
+    return bool(re.search(rb'(?i)"(?:position|passage)"\s*:\s*"?\d', head))
 
 
 def _with_column_names(file_name: str, records: Iterator[Record], column: str) -> Iterator[Record]:

@@ -16,6 +16,7 @@ from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
 from pipelines.reading.bz2_blocks import END_MARKER, bz2_slice
 from pipelines.reading.containers import DECODERS, ExpansionLimit, Member, corruption_reported, members
+from pipelines.reading.corpus_tables import has_numbered_rows
 from pipelines.reading.streams import BZ2_STREAM, Stream, decompress, find_bz2_stream, incomplete, plain_slice
 
 COMPRESSION_RATIO = 4
@@ -68,6 +69,8 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
         return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
         return None
+    if member.layout == "jsonl" and has_numbered_rows(member.head):
+        return None  # A document's sentences may be anywhere in the file.
     file.seek(0)
     raw = file.read(16)
     if BZ2_STREAM.match(raw):

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from common.errors import InputError
+from common.text import normalize_text
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import WORD_PROCESSORS, Member
 from pipelines.reading.corpus_tables import CorpusTable, open_table
 from pipelines.reading.formats import TABLE_LAYOUTS
+from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.settings import CorpusSettings
 
 # Stands where words were lost. It is also what a decoder leaves for a byte that it cannot read.
@@ -32,6 +34,10 @@ _MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹�
 _NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
 _NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?>{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
 _IN_NO_MARK = bytes(code for code in range(128) if chr(code) not in "0123456789[")
+
+
+class Sentence(str):
+    """A paragraph that is known to be one sentence, and is not split."""
 
 
 class Document(NamedTuple):
@@ -61,6 +67,8 @@ class Corpus:
         """Returns the file's documents. A file of the wrong kind, or a table without the column, is refused at once."""
         if member.layout in TABLE_LAYOUTS:
             table = open_table(member, self.name, self.settings.column, funnel.dropped["documents"])
+            if table.has_positions and table.has_passages and self.settings.rows != "documents":
+                return _read_clean_text(table, funnel)
             return self.read_table(table, self.settings.rows, funnel)
         if member.layout in WORD_PROCESSORS:
             raise InputError(
@@ -97,7 +105,7 @@ class Corpus:
             if paragraph == BREAK:
                 passages.append([])
                 continue
-            sentences = split(paragraph)
+            sentences = [str(paragraph)] if isinstance(paragraph, Sentence) else split(paragraph)
             if NO_SPLIT in paragraph:
                 paragraph, *sentences = (text.replace(NO_SPLIT, "") for text in (paragraph, *sentences))
             if not self.drop_reason(paragraph):
@@ -110,6 +118,13 @@ class Corpus:
                     else:
                         passages[-1].append(sentence)
         return [passage for passage in passages if passage]
+
+
+def _read_clean_text(table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
+    """Yields the documents of a table from `sentences --out`, whose sentences need no more cleaning or splitting."""
+    funnel.rows_taken_for["sentences (they have a `position` and a `passage`, so consecutive ones are joined)"] += 1
+    for name, runs in numbered_documents(table):
+        yield Document([Sentence(normalize_text(text)) for run in runs for text in (*run, BREAK)], name)
 
 
 def without_note_marks(paragraph: str) -> str:
