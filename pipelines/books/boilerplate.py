@@ -11,7 +11,7 @@ from pipelines.segmenting.splitters import load_splitter
 _NUMBER = r"(?:\d+|[ivxlc]+|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)(?:-\w+)?)"
 _HEADING = re.compile(
     rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])"
-    r"|(?:prologue|epilogue|the end)\W*$|\d{1,3}\.?$",
+    r"|(?:prologue|epilogue|the end|(?:table of |list of )?(?:contents|illustrations))\W*$|\d{1,3}\.?$",
     re.IGNORECASE,
 )
 _NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")

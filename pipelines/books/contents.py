@@ -21,7 +21,7 @@ _NUMBER = r"(?:\d{1,3}|[IVXLC]{1,7})"
 _LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:)—]|$| [^a-z]))[.:)— ]*")
 _PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
 # Where the entries of a joined list, or the topics of a chapter's summary, meet.
-_BETWEEN_ENTRIES = re.compile(rf"""(?: \d{{1,3}}[.)]? | [IVXLC]{{1,7}}\. |—)(?=["']?[A-Z])""")
+_BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']?[A-Z])""")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 # These occur in labels and page numbers, and may be absent from the chapter's own heading.
 _NUMBERING_WORD = re.compile(r"[ivxlc]+|chapter|book|part|page")
@@ -55,8 +55,8 @@ class ContentsFinder:
             text = _without_contents_heading(self._paragraphs[index])
             key = _key(text)
             if not text:
-                yield index
-            elif self._is_heading(text):
+                continue
+            if self._is_heading(text):
                 yield from doubtful
                 if self._titles.get(key) == index and key in listed:
                     return
