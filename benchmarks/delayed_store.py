@@ -28,23 +28,25 @@ def _md5(content: bytes) -> str:
 
 @dataclass
 class Stored:
-    """A head, then a body so many times. A file of gigabytes thus takes no room."""
+    """A head, then a body so many times, then a tail. A file of gigabytes thus takes no room."""
 
     head: bytes
     body: bytes = b""
     repeats: int = 0
+    tail: bytes = b""
     generation: int = field(default_factory=time.time_ns)
 
     @property
     def size(self) -> int:
-        return len(self.head) + len(self.body) * self.repeats
+        return len(self.head) + len(self.body) * self.repeats + len(self.tail)
 
     def read(self, start: int, end: int) -> bytes:
         part = self.head[start:end]
-        if missing := end - start - len(part):
+        tail_start = self.size - len(self.tail)
+        if (missing := min(end, tail_start) - start - len(part)) > 0:
             offset = (start + len(part) - len(self.head)) % len(self.body)
             part += (self.body * (missing // len(self.body) + 2))[offset : offset + missing]
-        return part
+        return part + self.tail[max(0, start - tail_start) : max(0, end - tail_start)]
 
     def metadata(self, name: str) -> dict[str, Any]:
         described = {"name": name, "bucket": BUCKET, "size": str(self.size), "generation": str(self.generation)}

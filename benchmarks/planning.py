@@ -43,6 +43,7 @@ def dump_parts(items: int) -> dict[str, Stored]:
             bz2.compress(b"<mediawiki><!-- %d -->" % first),
             stream,
             repeats=min(ITEMS_IN_A_PART, items - first) * ITEM_BYTES // len(stream) - 1,
+            tail=bz2.compress(b"</mediawiki>"),
         )
         for first in range(0, items, ITEMS_IN_A_PART)
     }

@@ -1,18 +1,22 @@
 """Splits one corpus file into sentences, without Beam."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
-from pipelines.reading.containers import Member
+from pipelines.reading.containers import Member, ReadOptions
 from pipelines.reading.corpus_tables import first_values
 from pipelines.reading.formats import TABLE_LAYOUTS
-from pipelines.reading.slices import Slice, opened
+from pipelines.reading.slices import Slice
+from pipelines.reading.truncation import check_ending
+from pipelines.segmenting.corpus_files import data_members
 from pipelines.segmenting.documents import Corpus
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings
 from pipelines.wikipedia.stage import WIKIPEDIA
+
+BUILT_IN = {corpus.name: corpus for corpus in (WIKIPEDIA, BOOKS)}
 
 
 def declared_corpus(name: str, settings: CorpusSettings) -> Corpus:
@@ -20,15 +24,29 @@ def declared_corpus(name: str, settings: CorpusSettings) -> Corpus:
 
 
 def sentences_in(
-    url: str, size: int, splitter: str = "fast", funnel: Funnel | None = None, corpus: Corpus | None = None
+    url: str,
+    size: int,
+    splitter: str = "fast",
+    funnel: Funnel | None = None,
+    corpus: Corpus | None = None,
+    built_in: Mapping[str, Corpus] = BUILT_IN,
 ) -> Iterator[str]:
-    """Yields the file's sentences. If no corpus is given, the file's layout decides which kind it is."""
-    with opened(Slice(url, size, 0, size)) as members:
+    """Yields the file's sentences. If no corpus is given, each member's layout chooses one of the built-in corpora."""
+    funnel = funnel or Funnel()
+    options = (corpus or built_in[kind_of(url, size)]).read_options
+    check_ending(url, size, options)
+    with data_members(Slice(url, size, 0, size), options, funnel) as members:
         for member in members:
-            read_as = corpus or corpus_like(member)
-            for _, passages in read_as.documents(member, load_splitter(splitter), funnel or Funnel()):
+            read_as = corpus or built_in[corpus_like(member).name]
+            for _, passages in read_as.documents(member, load_splitter(splitter), funnel):
                 for passage in passages:
                     yield from passage
+
+
+def kind_of(url: str, size: int) -> str:
+    """Returns the name of the built-in corpus that suits the file. Whether the file is complete is checked later."""
+    with data_members(Slice(url, size, 0, size), ReadOptions(allow_truncated=True), Funnel()) as members:
+        return next((corpus_like(member).name for member in members), BOOKS.name)
 
 
 def corpus_like(member: Member) -> Corpus:

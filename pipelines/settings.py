@@ -21,6 +21,8 @@ class CorpusSettings:
     weight: float = setting(1.0, "Multiplies its natural share of pretraining.", minimum=0)
     rows: str = setting("auto", "What a table's rows are.", choices=("auto", "documents", "sentences"))
     column: str = setting("text", "The column of a table that holds the prose.")
+    encoding: str = setting("", "The encoding of its files that are not UTF-8, such as `cp1250`; by default detected.")
+    allow_truncated: bool = setting(False, "Read a dump that has no closing tag, up to its last whole page.")
 
 
 @dataclass(frozen=True)

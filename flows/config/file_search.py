@@ -3,7 +3,7 @@
 import glob
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from common import files
 from common.errors import InputError
 from common.parallel import thread_map
-from pipelines.reading.formats import is_readme_or_license, is_system_file
+from pipelines.funnel import skipped_files_notice
+from pipelines.reading.formats import is_auxiliary_file, is_system_file
 
 _MODEL_FILES = ("system.json", "model.safetensors")
 # A run's record or a file of an artifact, after the store that holds it.
@@ -21,14 +22,18 @@ _IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f
 FileInfos = dict[str, dict[str, Any]]
 
 
+class NoDataError(InputError):
+    """Raised for a folder that holds only auxiliary files, such as a loading script and a README."""
+
+
 def find_files(
     location: str,
     hint: str,
-    on_skipped_readme: Callable[[str], None] = lambda url: None,
+    on_skipped_file: Callable[[str], None] = lambda url: None,
     store: str = "",
     on_skipped_store: Callable[[str], None] = lambda url: None,
 ) -> FileInfos:
-    """Returns the files of a path, folder, glob or URL, except READMEs, licences, and stores or models within it."""
+    """Returns the files of a path, folder, glob or URL, except auxiliary files, stores and models within it."""
     root = files.absolute(location)
     if root == store:
         raise InputError(f"{location} is also the store. Choose another --store.")
@@ -44,17 +49,15 @@ def find_files(
             if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in found):
                 on_skipped_store(other)
             found = {url: info for url, info in found.items() if not _is_within(url, other)}
-    for url, info in list(found.items()):
-        if url != root and is_readme_or_license(url, info["size"] or 0):
-            on_skipped_readme(url)
-            del found[url]
     if not found:
         raise InputError(f"{location} is empty: it holds no files. {hint}")
+    auxiliary = [url for url, info in found.items() if url != root and is_auxiliary_file(url, info["size"] or 0)]
+    for url in auxiliary:
+        on_skipped_file(url)
+        del found[url]
+    if not found:
+        raise NoDataError(f"{location} holds no data. Its files were {skipped_files_notice(auxiliary)}. {hint}")
     return found
-
-
-def readme_notice(urls: Iterable[str]) -> str:
-    return f"taken for a README or a licence, and not read: {', '.join(urls)}. If it is a book, rename it"
 
 
 def _is_within(url: str, folder: str) -> bool:

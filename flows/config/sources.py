@@ -53,7 +53,7 @@ class Sources:
         self._store, self._sets = files.absolute(request.store), rows_of(settings, "sets")
         self._set_paths = {name: row["path"] for name, row in self._sets.items()}
         # By role, the files and stores that were passed over.
-        self.skipped_readmes: defaultdict[str, set[str]] = defaultdict(set)
+        self.skipped_files: defaultdict[str, set[str]] = defaultdict(set)
         self.skipped_stores: defaultdict[str, set[str]] = defaultdict(set)
 
     @property
@@ -82,7 +82,7 @@ class Sources:
             path, hint = f"{self.folder}/{role}", f"Put the {role} files there, check --data, or set {key}{optional}."
         else:
             raise InputError(f"No {role} files were given. Give --data, or set {key}.")
-        return find_files(path, hint, self.skipped_readmes[role].add, self._store, self.skipped_stores[role].add)
+        return find_files(path, hint, self.skipped_files[role].add, self._store, self.skipped_stores[role].add)
 
     def _set_files(self, name: str, key: str) -> FileInfos:
         if self._set_paths[name] == NONE:

@@ -12,7 +12,7 @@ import numpy as np
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
-from flows.config.file_search import FileInfos, find_files, readme_notice
+from flows.config.file_search import FileInfos, find_files
 from flows.config.request import Request
 from flows.config.sources import ANSWERS_SUFFIX
 from flows.engine.entries import EntryOptions, as_table, score_entries
@@ -29,6 +29,7 @@ from pipelines.audit.bad_cases import find_bad_cases
 from pipelines.audit.overlap import Overlap, case_finder
 from pipelines.audit.search import overlaps_in
 from pipelines.audit.subset import without_rows
+from pipelines.funnel import skipped_files_notice
 from pipelines.predictions.records import Predictions
 from pipelines.reading.formats import Content
 from pipelines.stories.sets import CaseSet
@@ -108,7 +109,7 @@ def _answers_file(cases_file: str) -> str:
 def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> FileInfos:
     found: FileInfos = {}
     for location in locations:
-        within = find_files(location, "Check --against.", lambda url: log(readme_notice([url])))
+        within = find_files(location, "Check --against.", lambda url: log(skipped_files_notice([url])))
         if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
             del within[files.absolute(own_file)]
             log(f"{own_file} is within {location}, and is not searched for its own cases.")

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,14 +14,13 @@ from common import files
 from common.errors import InputError
 from common.job import DOCUMENTS
 from common.tables import read_table, write_table
-from flows.config.file_search import find_files, readme_notice
 from flows.config.request import Request
 from flows.config.schema import field_key, rows_of
 from flows.config.sources import NONE
-from flows.engine.sentences import named_corpus
+from flows.engine.sentences import find_data_files, named_corpus
 from flows.engine.untracked import run_untracked
-from pipelines.preview import corpus_like
-from pipelines.reading.slices import Slice, opened
+from pipelines.preview import kind_of
+from pipelines.settings import CorpusSettings
 
 SPLITS = ("train", "heldout")
 # `datasets` reads its splits from this file, and pyarrow passes over its name.
@@ -60,14 +59,15 @@ def _corpora(
     rows = rows_of(request.settings(), "corpora")
     settings = {field_key("corpora", name, "path"): NONE for name in rows}
     local: dict[str, str] = {}
-    for number, location in enumerate(locations, 1):
-        found = find_files(location, "Check the path.", lambda url: log(readme_notice([url])))
-        kinds = {url: corpus or _kind_of(url, info["size"] or 0) for url, info in found.items()}
+    for number, (location, found) in enumerate(find_data_files(locations, log).items(), 1):
+        kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in found.items()}
         if files.is_local(location):
             local |= kinds
         else:
             row = rows[next(iter(kinds.values()))] | {"path": location}
-            settings |= {f"corpora.url{number}.{field}": row[field] for field in ("path", "kind", "rows", "column")}
+            # Defaults are left out, so that the user can still set them under the name that an error message gives.
+            changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]
+            settings |= {f"corpora.url{number}.{field}": row[field] for field in changed}
     root = os.path.commonpath([os.path.dirname(path) for path in local]) if local else ""
     for path, name in local.items():
         link = links / name / os.path.relpath(path, root)
@@ -75,11 +75,6 @@ def _corpora(
         link.symlink_to(path)
         settings[field_key("corpora", name, "path")] = str(links / name)
     return [f"{key}={value}" for key, value in settings.items()], root
-
-
-def _kind_of(url: str, size: int) -> str:
-    with opened(Slice(url, size, 0, size)) as members:
-        return next((corpus_like(member).name for member in members), "books")
 
 
 def _export(artifact: str, target: str) -> int:

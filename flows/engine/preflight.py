@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from common.job import Job
 from common.user_code import is_user_class
-from flows.config.file_search import readme_notice
 from flows.config.schema import by_section, expects_gpu
 from flows.engine.cache_miss import ADOPT_HINT, ADOPTABLE
 from flows.engine.plan import Artifacts, Plan, Status
@@ -13,6 +12,7 @@ from flows.engine.trials import trial_job
 from flows.graph.stage import Stage, StageId, StageKind, settings_up_to
 from flows.store.keys import summary
 from flows.store.user_files import user_files
+from pipelines.funnel import skipped_files_notice
 
 # From these sizes on, a network or its batch may well not fit in memory.
 LARGE_WIDTH, LARGE_DEPTH, LARGE_BATCH = 1024, 32, 10_000
@@ -23,9 +23,10 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
     for missing in plan.missing_data:
         yield f"this run goes only as far as your data allows. {missing}"
     pending = {status.stage for status in statuses if not status.artifact}
-    for role, readmes in plan.sources.skipped_readmes.items():
-        if readmes and StageId("segment", role).name in pending:
-            yield readme_notice(sorted(readmes))
+    roles_to_read = {role for name in pending for role in plan.graph[name].files}
+    for role, skipped in plan.sources.skipped_files.items():
+        if skipped and role in roles_to_read:
+            yield skipped_files_notice(sorted(skipped))
     for role, stores in plan.sources.skipped_stores.items():
         if stores and StageId("segment", role).name in pending:
             yield f"skipped in {role}, since each looks like a store or a model: {', '.join(sorted(stores))}"

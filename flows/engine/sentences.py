@@ -1,14 +1,22 @@
 """`storycloze sentences`, as it prints them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from common.errors import InputError
-from flows.config.file_search import find_files, readme_notice
+from flows.config.file_search import FileInfos, NoDataError, find_files
 from flows.config.load import nearest
 from flows.config.schema import Settings, rows_of
-from pipelines.funnel import Funnel, dropped_documents, loss_warnings, what_was_dropped
-from pipelines.preview import declared_corpus, sentences_in
-from pipelines.reading.slices import unclosed_dump_warning
+from pipelines.funnel import (
+    Funnel,
+    dropped_documents,
+    encoding_notices,
+    loss_warnings,
+    skipped_files_notice,
+    what_was_dropped,
+)
+from pipelines.preview import BUILT_IN, declared_corpus, kind_of, sentences_in
+from pipelines.reading.formats import is_auxiliary_file
 from pipelines.segmenting.documents import Corpus
 from pipelines.settings import CorpusSettings
 
@@ -17,20 +25,51 @@ def sentences_of(
     locations: list[str], corpus_name: str | None, settings: Settings, log: Callable[[str], None]
 ) -> Iterator[str]:
     corpus = named_corpus(corpus_name, settings) if corpus_name else None
-    for location in locations:
-        for url, info in find_files(location, "Check the path.", lambda url: log(readme_notice([url]))).items():
+    built_in = {name: named_corpus(name, settings) for name in BUILT_IN}
+    for found in find_data_files(locations, log).values():
+        for url, info in found.items():
+            size = info["size"] or 0
             funnel = Funnel()
-            yield from sentences_in(url, info["size"] or 0, settings["segment.splitter"], funnel, corpus)
-            if info["size"] and (warning := unclosed_dump_warning(url, info["size"])):
-                log(f"{warning}.")
-            for guess in funnel.rows_taken_for:
-                log(f"{url}: took its rows for {guess}.")
-            if not funnel.kept:
-                log(f"{url} gave no sentences (dropped: {what_was_dropped(funnel.counts())}).")
-            elif dropped := dropped_documents(funnel.counts()):
-                log(f"{url}: kept {funnel.kept['documents']:,} documents, and dropped {dropped}.")
-            for warning in loss_warnings(funnel.losses) if funnel.kept else ():
-                log(f"{warning} (dropped: {what_was_dropped(funnel.counts())}).")
+            yield from sentences_in(url, size, settings["segment.splitter"], funnel, corpus, built_in)
+            if funnel.encodings:
+                for notice in encoding_notices(funnel.encodings, corpus_name or kind_of(url, size)):
+                    log(f"{notice}.")
+            _log_outcome(url, funnel, log)
+
+
+def find_data_files(locations: list[str], log: Callable[[str], None]) -> dict[str, FileInfos]:
+    """Returns the data files of each location that has any, and logs the names of the other files.
+
+    Several locations are treated as the contents of one folder, since a shell's wildcard gives just that.
+    """
+    by_location: dict[str, FileInfos] = {}
+    skipped: list[str] = []
+    for location in locations:
+        with suppress(NoDataError):
+            by_location[location] = find_files(location, "Check the path.", skipped.append)
+    if len(locations) > 1:
+        for location, found in list(by_location.items()):
+            if all(is_auxiliary_file(url, info["size"] or 0) for url, info in found.items()):
+                skipped.extend(by_location.pop(location))
+    if not by_location:
+        raise InputError(f"There is no data in {', '.join(locations)}. The files were {skipped_files_notice(skipped)}.")
+    if skipped:
+        log(f"{skipped_files_notice(skipped)}.")
+    return by_location
+
+
+def _log_outcome(url: str, funnel: Funnel, log: Callable[[str], None]) -> None:
+    if funnel.skipped:
+        log(f"{skipped_files_notice(funnel.skipped)}.")
+    for guess in funnel.rows_taken_for:
+        log(f"{url}: took its rows for {guess}.")
+    if not funnel.kept:
+        log(f"{url} gave no sentences (dropped: {what_was_dropped(funnel.counts())}).")
+        return
+    if dropped := dropped_documents(funnel.counts()):
+        log(f"{url}: kept {funnel.kept['documents']:,} documents, and dropped {dropped}.")
+    for warning in loss_warnings(funnel.losses):
+        log(f"{warning} (dropped: {what_was_dropped(funnel.counts())}).")
 
 
 def named_corpus(name: str, settings: Settings) -> Corpus:

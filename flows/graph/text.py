@@ -28,7 +28,7 @@ def text_stages(experiment: Experiment) -> list[Stage]:
 
 def _segment(corpus: str, settings: Settings) -> Stage:
     section, splitter = f"corpora.{corpus}", settings["segment.splitter"]
-    row = row_sections(settings, "corpora", "kind", "rows", "column")[section]
+    row = row_sections(settings, "corpora", "kind", "rows", "column", "encoding", "allow_truncated")[section]
     module = KINDS[row["kind"]]
     path_key = field_key("corpora", corpus, "path")
     return Stage(

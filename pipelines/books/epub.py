@@ -10,13 +10,14 @@ from lxml import etree
 from common.errors import InputError
 from pipelines.books.html import NOT_STORY_TYPES, html_text
 from pipelines.funnel import Funnel
+from pipelines.reading.encoding import Decoder
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import incomplete
 
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
-def epub_text(name: str, file: IO[bytes], funnel: Funnel) -> str | None:
+def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | None = None) -> str | None:
     """Returns the book's text, or None if its chapters exceed the limit on a book's size."""
     with zipfile.ZipFile(file) as book:
         try:
@@ -32,7 +33,7 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel) -> str | None:
             funnel.dropped["documents"]["missing part of an EPUB"] += missing
         if sum(chapter.file_size for chapter in chapters) > MAX_BOOK_BYTES:
             return None
-        return "\n\n#\n\n".join(html_text(book.read(chapter)) for chapter in chapters)
+        return "\n\n#\n\n".join(html_text(book.read(chapter), decoder) for chapter in chapters)
 
 
 def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:

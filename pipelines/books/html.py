@@ -6,7 +6,7 @@ from lxml import etree, html
 
 from pipelines.books.hyphens import LineJoiner, english_words
 from pipelines.books.layout import blocks_of
-from pipelines.reading.encoding import decode
+from pipelines.reading.encoding import Decoder
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
@@ -37,9 +37,10 @@ _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
 LONGEST_CELL = 400
 
 
-def html_text(data: bytes) -> str:
+def html_text(data: bytes, decoder: Decoder | None = None) -> str:
+    decoder = decoder or Decoder()
     # XHTML's `<span/>` would stay open in HTML, and take the text after it along.
-    source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decode(data) or "")
+    source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decoder.decode(data) or "")
     page = etree.fromstring(source.encode() or b" ", html.HTMLParser(encoding="utf-8", remove_comments=True))
     if page is None:
         return ""

@@ -13,7 +13,6 @@ from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
-from pipelines.reading.encoding import decode, decode_leniently
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import lines
 from pipelines.segmenting.documents import BREAK, Document, Paragraphs
@@ -36,23 +35,23 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
     stream = member.stream
     unbounded = not stream.first or is_tokenised(member.head.decode(errors="replace"))
     if not unbounded and (data := stream.whole(MAX_BOOK_BYTES)) is not None:
-        yield from _if_readable(decode(data), funnel, "not text")
+        yield from _if_readable(member.decoder.decode(data), funnel, "not text")
     else:
         found = lines(stream, funnel.dropped["lines"])
         # One line is too little to tell an encoding by, so lines stay bytes, as Latin-1, until they are a document.
         as_latin_1 = ((owned, line.decode("latin-1")) for owned, line in found)
         for text in pseudo_documents(as_latin_1, stream.first):
-            yield excerpt(decode_leniently(text.encode("latin-1")), funnel)
+            yield excerpt(member.decoder.decode_leniently(text.encode("latin-1")), funnel)
 
 
 def read_epub(member: Member, funnel: Funnel) -> Iterator[Document]:
     assert member.file
-    yield from _if_readable(epub_text(member.stream.name, member.file, funnel), funnel, "too large")
+    yield from _if_readable(epub_text(member.stream.name, member.file, funnel, member.decoder), funnel, "too large")
 
 
 def read_html(member: Member, funnel: Funnel) -> Iterator[Document]:
     data = member.stream.whole(MAX_BOOK_BYTES)
-    yield from _if_readable(html_text(data) if data else None, funnel, "too large")
+    yield from _if_readable(html_text(data, member.decoder) if data else None, funnel, "too large")
 
 
 def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:

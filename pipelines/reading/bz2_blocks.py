@@ -44,7 +44,7 @@ def bz2_slice(
         produced, markers = 0, _markers(file, first)
         marker = next(markers, None)
         if start == 0 and (marker is None or marker.bit > BETWEEN_STREAMS_BITS):
-            raise EOFError("its first bz2 block is missing")
+            raise OSError("its first bz2 block is missing")
         while marker:
             if starts_next_slice(marker):
                 stream.owned = min(stream.owned, produced)
@@ -61,6 +61,7 @@ def bz2_slice(
 
 def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[bytes, Marker]:
     """Returns a block's data and the next marker. Once in 30 TB, data looks like a marker, so a later one is tried."""
+    following = None
     for following in markers:
         if following.bit - marker.bit > LONGEST_BLOCK_BITS:
             break
@@ -72,12 +73,14 @@ def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[
                 return block.read(), following
         except (RuntimeError, ValueError):
             continue
-    raise EOFError(f"the bz2 block at byte {marker.bit // 8:,} cannot be read")
+    if following is None:
+        raise EOFError(f"the bz2 block at byte {marker.bit // 8:,} has no end")
+    raise OSError(f"the bz2 block at byte {marker.bit // 8:,} cannot be read")
 
 
 def _next_stream(end: Marker, markers: Iterator[Marker]) -> Marker | None:
     if (marker := next(markers, None)) and marker.bit - end.bit > BETWEEN_STREAMS_BITS:
-        raise EOFError(f"a bz2 block is missing at byte {end.bit // 8:,}")
+        raise OSError(f"a bz2 block is missing at byte {end.bit // 8:,}")
     return marker
 
 

@@ -1,6 +1,5 @@
 """Opens compression and archives, known by their first bytes. Nothing is ever extracted to disk."""
 
-import bz2
 import codecs
 import gzip
 import io
@@ -9,24 +8,24 @@ import math
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO, Any
+from dataclasses import dataclass, field
+from typing import IO
 
 import pyarrow as pa
 
 from common.errors import InputError, is_auth_error
 from pipelines.reading import limits
-from pipelines.reading.formats import detect_layout, is_ignored
-from pipelines.reading.streams import Stream, decompress, incomplete, read_chunks
+from pipelines.reading.compression import decompressor_for
+from pipelines.reading.encoding import Decoder
+from pipelines.reading.formats import detect_layout, is_system_file
+from pipelines.reading.streams import Stream, incomplete, read_chunks, until_cut
 
-DECODERS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
-    tuple(b"BZh%d" % level for level in range(1, 10)): lambda file: Stream("", decompress(file, bz2.BZ2Decompressor)),
-    (b"\x1f\x8b",): gzip.open,
-    (b"\xfd7zXZ\x00",): lambda file: Stream("", decompress(file, lzma.LZMADecompressor)),
-    (b"\x28\xb5\x2f\xfd",): lambda file: pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"),
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): lambda file: codecs.EncodedFile(file, "utf-8", "utf-16"),
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 ZIP = b"PK\x03\x04"
 WORD_PROCESSORS = {"office": "a Word or other office document", "rtf": "an RTF document"}
@@ -48,6 +47,28 @@ _CORRUPTION = (
 
 
 @dataclass(frozen=True)
+class ReadOptions:
+    """Holds the settings of a corpus that decide how its bytes are read."""
+
+    # The corpus's name, for messages.
+    corpus: str = "NAME"
+    encoding: str = ""
+    allow_truncated: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            b"\xff".decode(self.encoding or "utf-8", errors="replace")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"corpora.{self.corpus}.encoding: {self.encoding!r} is not a text encoding that Python knows. "
+                "Give a name such as cp1252, iso-8859-2 or utf-16-le."
+            ) from None
+
+
+DEFAULT_OPTIONS = ReadOptions()
+
+
+@dataclass(frozen=True)
 class Member:
     """Holds one file, decompressed and out of its archive. EPUB, Parquet and .xlsx need `file`, which can seek."""
 
@@ -55,6 +76,8 @@ class Member:
     head: bytes
     stream: Stream
     file: IO[bytes] | None = None
+    decoder: Decoder = field(default_factory=Decoder)
+    allow_truncated: bool = False
 
 
 @contextmanager
@@ -88,41 +111,67 @@ class ExpansionLimit:
             yield chunk
 
 
-def members(name: str, file: IO[bytes], size: int | None) -> Iterator[Member]:
+def members(name: str, file: IO[bytes], size: int | None, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Member]:
     """Yields the file itself, or each file in an archive. Without its size, it may decompress to any length."""
     expansion = ExpansionLimit(name, math.inf if size is None else size)
-    return _unpack(Stream(name, read_chunks(file)), file if file.seekable() else None, expansion, 0)
+    return _unpack(Stream(name, read_chunks(file)), file if file.seekable() else None, options, expansion, 0)
 
 
-def _unpack(stream: Stream, file: IO[bytes] | None, expansion: ExpansionLimit, depth: int) -> Iterator[Member]:
+def _unpack(
+    stream: Stream, file: IO[bytes] | None, options: ReadOptions, expansion: ExpansionLimit, depth: int
+) -> Iterator[Member]:
     name, head = stream.name, stream.peek()
 
-    def inner(inner_name: str, source: Any) -> Iterator[Member]:
+    def inner(inner_name: str, chunks: Iterator[bytes]) -> Iterator[Member]:
         if depth == limits.MAX_NESTING:
             raise InputError(f"{name} is packed more than {depth} times over. Unpack it first.")
-        return _unpack(Stream(inner_name, expansion.checked(read_chunks(source))), None, expansion, depth + 1)
+        return _unpack(Stream(inner_name, expansion.checked(chunks)), None, options, expansion, depth + 1)
 
-    if opener := next((opener for magic, opener in DECODERS.items() if head.startswith(magic)), None):
-        yield from inner(name, opener(io.BufferedReader(stream, limits.MEGABYTE)))
+    if decompress := decompressor_for(head):
+        chunks = decompress(io.BufferedReader(stream, limits.MEGABYTE))
+        yield from inner(name, until_cut(chunks) if options.allow_truncated else chunks)
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=io.BufferedReader(stream, limits.MEGABYTE), mode="r|") as tar:
             for entry in tar:
-                if entry.isfile() and not is_ignored(entry.name, entry.size):
-                    yield from inner(f"{name}:{entry.name}", tar.extractfile(entry))
+                if entry.isfile() and not is_system_file(entry.name) and (content := tar.extractfile(entry)):
+                    yield from inner(f"{name}:{entry.name}", read_chunks(content))
     elif head.startswith(ZIP):
         file = file or _from_archive(stream)
         with zipfile.ZipFile(file) as archive:
             if layout := next((layout for part, layout in _ZIP_LAYOUTS.items() if part in archive.namelist()), ""):
-                yield Member(layout, head, stream, file)
+                yield Member(layout, head, stream, file, Decoder(options.encoding))
                 return
             for item in sorted(archive.infolist(), key=lambda item: item.filename):
                 if item.flag_bits & 1:
                     raise InputError(f"{name} is protected by a password. Unpack it first.")
-                if not item.is_dir() and not is_ignored(item.filename, item.file_size):
-                    yield from inner(f"{name}:{item.filename}", archive.open(item))
+                if not item.is_dir() and not is_system_file(item.filename):
+                    yield from inner(f"{name}:{item.filename}", read_chunks(archive.open(item)))
     else:
+        yield _unpacked_member(stream, file, options)
+
+
+def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOptions) -> Member:
+    head = stream.peek()
+    layout = detect_layout(head)
+    if layout == "parquet":
+        return Member(layout, head, stream, file or _from_archive(stream))
+    decoder = Decoder(options.encoding)
+    # Readers look for tags and line ends in bytes, so UTF-16 and UTF-32 are converted first.
+    if encoding := _wide_encoding(head, layout, options.encoding):
+        decoder.taken.add(encoding)
+        stream = Stream(stream.name, map(str.encode, codecs.iterdecode(stream.chunks(), encoding)))
+        head = stream.peek()
         layout = detect_layout(head)
-        yield Member(layout, head, stream, (file or _from_archive(stream)) if layout == "parquet" else None)
+    return Member(layout, head, stream, None, decoder, options.allow_truncated)
+
+
+def _wide_encoding(head: bytes, layout: str, declared: str) -> str | None:
+    """Returns UTF-16 or UTF-32, if the file has such a byte-order mark or the user has declared such an encoding."""
+    for marks, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(marks):
+            return encoding
+    is_wide = declared and b"\0" in "a".encode(declared)
+    return declared if is_wide and layout == "binary" else None
 
 
 def _from_archive(stream: Stream) -> IO[bytes]:

@@ -63,9 +63,8 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
     if member.layout == "jsonl":
         whole_lines = member.head if len(member.head) < HEAD_BYTES else member.head.rpartition(b"\n")[0]
-        return CorpusTable(
-            list(rows_of(json_lines(Stream(name, iter([whole_lines])), Counter()))), rows, member.stream.first
-        )
+        first_records = json_lines(Stream(name, iter([whole_lines])), Counter(), member.decoder)
+        return CorpusTable(list(rows_of(first_records)), rows, member.stream.first)
     sample = list(_first_rows(rows))
     return CorpusTable(sample, chain(sample, rows), is_first_slice=True)
 

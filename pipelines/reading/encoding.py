@@ -1,21 +1,43 @@
 """Decodes bytes to text, and repairs text that was decoded wrongly."""
 
 import re
+from contextlib import suppress
 
 import charset_normalizer
 
+UNKNOWN = "unknown"
 _MOJIBAKE = re.compile("[ÂÃÄÅÐÑâï][^\x00-\x7f]|[\x80-\x9f]")
+
+
+class Decoder:
+    """Decodes the parts of one file, and records the encodings that were taken for those that are not UTF-8."""
+
+    def __init__(self, encoding: str = "") -> None:
+        # The user's encoding for text that is not UTF-8. Without one, charset_normalizer chooses.
+        self._encoding = encoding
+        self.taken: set[str] = set()
+
+    def decode(self, data: bytes) -> str | None:
+        """Returns the text, or None if the encoding was not recognised."""
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+        encoding = self._encoding or _detected_encoding(data)
+        self.taken.add(encoding)
+        return None if encoding == UNKNOWN else data.decode(encoding, errors="replace")
+
+    def decode_leniently(self, data: bytes) -> str:
+        """Decodes a part of a file that is known to be text, so that a bad byte costs only its sentence."""
+        return self.decode(data) or data.decode(errors="replace")
 
 
 def decode(data: bytes) -> str | None:
     """Returns the text, or None if the bytes are not text."""
-    best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=1).best()
-    return None if best is None else str(best)
+    return Decoder().decode(data)
 
 
-def decode_leniently(data: bytes) -> str:
-    """Decodes a part of a file that is known to be text, so that a bad byte costs only its sentence."""
-    return decode(data) or data.decode(errors="replace")
+def _detected_encoding(data: bytes) -> str:
+    best = charset_normalizer.from_bytes(data, cp_isolation=["cp1252", "utf_16"], threshold=1).best()
+    return best.encoding if best else UNKNOWN
 
 
 def fix_encoding(text: str) -> str:

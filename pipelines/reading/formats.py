@@ -10,16 +10,29 @@ from typing import NamedTuple
 _SYSTEM_FILE = re.compile(
     r"""(^|/)(
         \._.* | \.[^./][^/]*/.* | \.(?!.*\.(?:txt|epub|html?|md)$)[^./][^/]* | __MACOSX/.* | ~\$[^/]* | Thumbs\.db
-      | desktop\.ini | _SUCCESS | dumpstatus\.json | dataset_infos?\.json | [^/]*(md5|sha1|sha256)sums(\.\w+)?
+      | desktop\.ini | _SUCCESS | dumpstatus\.json | [^/]*(md5|sha1|sha256)sums(\.\w+)?
       | [^/]*(multistream|enwiki[^/]*)-index\d*\.txt[^/]* | [^/]*\.(partial|part|crdownload)
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_README_OR_LICENSE = re.compile(r"(^|/)((?i:readme)|LICEN[CS]E|licen[cs]e)(\.(?i:md|txt|rst))?$")
-# The GPL, the longest of the usual licences, has 35 KB. A longer file of such a name is a book.
-MAX_LICENSE_BYTES = 40_000
+# The next four patterns match what a dataset's repository holds beside its data. A colon precedes an archive's member.
+_CODE_OR_METADATA = re.compile(
+    r"""\.(py|pyc|ipynb|sh|ya?ml|toml|cfg|cff|bib|lock|png|jpe?g|gif|svg)$
+      | (^|[/:])((dataset_infos?|dataset_dict|croissant)\.json$ | dummy_data\.zip($|:))""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SMALL_METADATA = re.compile(r"(^|[/:])(requirements[\w-]*\.txt|state\.json|Makefile|Dockerfile)$")
+_DATASET_CARD = re.compile(r"(^|[/:])readme([_.-][a-z]{2}([_-][a-z]{2})?)?\.md$", re.IGNORECASE)
+_SMALL_DOCUMENTATION = re.compile(
+    r"(^|[/:])((?i:readme)|LICEN[CS]E([_-][\w-]+)?|licen[cs]e|COPYING|NOTICE|CITATION|CHANGELOG|CONTRIBUTING"
+    r"|CODE_OF_CONDUCT|(?i:datasheet|data(set)?_?card))(\.(?i:md|txt|rst))?$"
+)
+# The GPL, the longest of the usual licences, has 35 KB. A longer file of such a name is data.
+MAX_SMALL_FILE_BYTES = 40_000
 
 TABLE_LAYOUTS = ("parquet", "xlsx", "jsonl", "json", "csv")
+# What a repository that was cloned without Git LFS holds in place of each large file.
+LFS_POINTER = "Git LFS pointer"
 DELIMITERS = ",;\t|"
 # This many lines may stand above a table's header, as a spreadsheet's title does.
 TITLE_LINES = 8
@@ -68,12 +81,16 @@ def is_system_file(relative_name: str) -> bool:
     return bool(_SYSTEM_FILE.search(relative_name))
 
 
-def is_readme_or_license(name: str, size: int) -> bool:
-    return size <= MAX_LICENSE_BYTES and bool(_README_OR_LICENSE.search(name))
+def is_code_or_metadata(name: str, size: int) -> bool:
+    return bool(_CODE_OR_METADATA.search(name) or (size <= MAX_SMALL_FILE_BYTES and _SMALL_METADATA.search(name)))
 
 
-def is_ignored(relative_name: str, size: int = 0) -> bool:
-    return is_system_file(relative_name) or is_readme_or_license(relative_name, size)
+def is_auxiliary_file(name: str, size: int) -> bool:
+    """Returns whether the file only accompanies data: it is documentation, code, metadata or a picture."""
+    is_documentation = _DATASET_CARD.search(name) or (
+        size <= MAX_SMALL_FILE_BYTES and _SMALL_DOCUMENTATION.search(name)
+    )
+    return bool(is_documentation) or is_code_or_metadata(name, size)
 
 
 def detect_layout(head: bytes) -> str:
@@ -83,6 +100,8 @@ def detect_layout(head: bytes) -> str:
         return "office"
     if start.startswith(b"{\\rtf"):
         return "rtf"
+    if start.startswith(b"version https://git-lfs."):
+        return LFS_POINTER
     if start.startswith(b"<"):
         if b"<mediawiki" in start[:4096] or start.startswith(b"<page") or b"<page>" in start[:4096]:
             return "mediawiki"

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from common.errors import InputError
 from pipelines.reading.containers import Member, load_into_memory
-from pipelines.reading.encoding import decode, decode_leniently
+from pipelines.reading.encoding import Decoder
 from pipelines.reading.formats import Content, TableFormat, sniff_table
 from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_RECORD_BYTES, MEGABYTE
 from pipelines.reading.streams import Stream, lines
@@ -43,14 +43,14 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
     stream = member.stream
     if member.layout == "xlsx":
         return _xlsx_records(stream.name, member.file, content)
-    blocks = _text_blocks(stream, content)
+    blocks = _text_blocks(stream, content, member.decoder)
     match sniff_table(member.head, content):
         case TableFormat("parquet"):
             return _parquet_records(member.file)
         case TableFormat("xml"):
             return _xml_records(stream)
         case TableFormat("jsonl"):
-            return json_lines(stream, Counter() if dropped is None else dropped)
+            return json_lines(stream, Counter() if dropped is None else dropped, member.decoder)
         case TableFormat("json"):
             return _expand_data_frame(
                 _json_records(_JsonReader(stream.name, (_LONE_RETURN.sub("\n", block) for block in blocks)))
@@ -63,7 +63,7 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
 
 def read_lines(stream: Stream) -> Iterator[str]:
     """Yields the lines of a text file of any size."""
-    return _text_lines(stream.name, _text_blocks(stream, Content.CORPUS))
+    return _text_lines(stream.name, _text_blocks(stream, Content.CORPUS, Decoder()))
 
 
 def _parquet_records(file: IO[bytes] | None) -> Iterator[Record]:
@@ -101,7 +101,7 @@ def _xml_records(stream: Stream) -> Iterator[Record]:
         yield Record(item.sourceline, {**item.attrib, **{child.tag: child.text for child in item.iterchildren("*")}})
 
 
-def _text_blocks(stream: Stream, content: Content) -> Iterator[str]:
+def _text_blocks(stream: Stream, content: Content, decoder: Decoder) -> Iterator[str]:
     """Decodes a block at a time, since a file may show its encoding only far in."""
     start, is_markup = stream.peek(40), _MARKUP.match(stream.peek())
     while block := stream.peek(BLOCK_BYTES):
@@ -109,8 +109,8 @@ def _text_blocks(stream: Stream, content: Content) -> Iterator[str]:
         size = len(block.rstrip(_NOT_ASCII)) if len(block) == BLOCK_BYTES else 0
         data = (stream.read(size or len(block)) or b"").removesuffix(b"\x1a")
         if content is Content.CORPUS:
-            yield decode_leniently(data)
-        elif is_markup or (text := decode(data)) is None or text.count("\x00") > len(text) / 100:
+            yield decoder.decode_leniently(data)
+        elif is_markup or (text := decoder.decode(data)) is None or text.count("\x00") > len(text) / 100:
             raise InputError(f"{stream.name} is not a table: it starts {start!r}. Save it as CSV or .xlsx.")
         else:
             yield text
@@ -175,12 +175,13 @@ def _is_valid_tsv(text: Iterator[str]) -> bool:
     return True
 
 
-def json_lines(stream: Stream, dropped: Counter[str]) -> Iterator[Record]:
+def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = None) -> Iterator[Record]:
     """Yields a record for each line. Unlike other JSON, such a file can be read from any slice."""
+    decoder = decoder or Decoder()
     for owned, line in lines(stream, dropped):
         if line.strip():
             try:
-                yield Record(0, json.loads(line), owned)
+                yield Record(0, json.loads(decoder.decode_leniently(line)), owned)
             except (ValueError, RecursionError):
                 raise InputError(
                     f"{stream.name}: the line that starts {line[:60].decode(errors='replace')!r} is not JSON. "

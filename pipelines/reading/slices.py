@@ -1,8 +1,5 @@
 """Cuts input into work items. The cuts follow from the files' content, never from names or workers."""
 
-import bz2
-import io
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +11,21 @@ from common.job import RawFile
 from common.parallel import thread_map
 from pipelines.file_names import sorted_by_digest
 from pipelines.reading import limits
-from pipelines.reading.bz2_blocks import END_MARKER, bz2_slice
-from pipelines.reading.containers import DECODERS, ExpansionLimit, Member, corruption_reported, members
+from pipelines.reading.bz2_blocks import bz2_slice
+from pipelines.reading.compression import decompressor_for
+from pipelines.reading.containers import (
+    DEFAULT_OPTIONS,
+    ExpansionLimit,
+    Member,
+    ReadOptions,
+    corruption_reported,
+    members,
+)
 from pipelines.reading.corpus_tables import has_numbered_rows
-from pipelines.reading.streams import BZ2_STREAM, Stream, decompress, find_bz2_stream, incomplete, plain_slice
+from pipelines.reading.encoding import Decoder
+from pipelines.reading.streams import BZ2_STREAM, Stream, find_bz2_stream, plain_slice, until_cut
 
 COMPRESSION_RATIO = 4
-_BZ2_END = f"{END_MARKER:048b}"
 
 
 class Slice(NamedTuple):
@@ -36,12 +41,14 @@ class Slice(NamedTuple):
     file_number: int = 0
 
 
-def plan(inputs: list[RawFile], slice_bytes: int) -> list[list[Slice]]:
+def plan(inputs: list[RawFile], slice_bytes: int, options: ReadOptions = DEFAULT_OPTIONS) -> list[list[Slice]]:
     """Returns each work item's slices. Large files are split among work items, and small ones are grouped."""
     items: list[list[Slice]] = []
     room = 0
     max_workers = files.max_readers(inputs[0]["url"])
-    cuts = thread_map(lambda file: _cut(file["url"], file["size"], slice_bytes), sorted_by_digest(inputs), max_workers)
+    cuts = thread_map(
+        lambda file: _cut(file["url"], file["size"], slice_bytes, options), sorted_by_digest(inputs), max_workers
+    )
     for file_number, parts in enumerate(cuts):
         for part in parts:
             if room <= 0 or part.end - part.start < part.size:
@@ -52,10 +59,10 @@ def plan(inputs: list[RawFile], slice_bytes: int) -> list[list[Slice]]:
     return items
 
 
-def _cut(url: str, size: int, slice_bytes: int) -> list[Slice]:
+def _cut(url: str, size: int, slice_bytes: int, options: ReadOptions) -> list[Slice]:
     if size > slice_bytes // COMPRESSION_RATIO:
         with corruption_reported(url), files.open_binary(url) as file:
-            member = next(members(url, file, size), None) if file.seekable() else None
+            member = next(members(url, file, size, options), None) if file.seekable() else None
             if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
                 count, of_dump = -(-size // step), member.layout == "mediawiki"
                 cuts, by_blocks = [size * i // count for i in range(count + 1)], _has_long_streams(file, size)
@@ -67,6 +74,8 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
     """Returns the length of a slice, or None for a file that must be read from its start."""
     if member.layout not in ("mediawiki", "wikiextractor", "wiki rows", "jsonl", "text"):
         return None
+    if member.decoder.taken:  # It is converted from UTF-16 or UTF-32, so offsets in the file mean nothing to a reader.
+        return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
         return None
     if member.layout == "jsonl" and has_numbered_rows(member.head):
@@ -75,7 +84,7 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
     raw = file.read(16)
     if BZ2_STREAM.match(raw):
         return slice_bytes // COMPRESSION_RATIO
-    return None if any(raw.startswith(magic) for magic in DECODERS) else slice_bytes
+    return None if decompressor_for(raw) else slice_bytes
 
 
 def _has_long_streams(file: IO[bytes], size: int) -> bool:
@@ -86,55 +95,24 @@ def _has_long_streams(file: IO[bytes], size: int) -> bool:
 
 
 @contextmanager
-def opened(part: Slice) -> Iterator[Iterator[Member]]:
+def opened(part: Slice, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Iterator[Member]]:
     with corruption_reported(part.url), files.open_binary(part.url) as file:
         if part.end - part.start == part.size:
-            yield members(part.url, file, part.size)
+            yield members(part.url, file, part.size, options)
         elif part.of_dump:
-            yield iter([Member("mediawiki", b"", _open_part(file, part))])
+            stream = _open_part(file, part, options)
+            yield iter([Member("mediawiki", b"", stream, None, Decoder(options.encoding), options.allow_truncated)])
         else:
-            start_of_file = next(members(part.url, file, part.size))
-            yield iter([replace(start_of_file, stream=_open_part(file, part))])
+            start_of_file = next(members(part.url, file, part.size, options))
+            yield iter([replace(start_of_file, stream=_open_part(file, part, options))])
 
 
-def _open_part(file: IO[bytes], part: Slice) -> Stream:
+def _open_part(file: IO[bytes], part: Slice, options: ReadOptions) -> Stream:
+    def checked(chunks: Iterator[bytes]) -> Iterator[bytes]:
+        limit = ExpansionLimit(part.url, part.end - part.start)
+        return limit.checked(until_cut(chunks) if options.allow_truncated else chunks)
+
     file.seek(0)
     if BZ2_STREAM.match(file.read(16)):
-        limit = ExpansionLimit(part.url, part.end - part.start)
-        return bz2_slice(part.url, file, (part.start, part.end), part.by_blocks, limit.checked)
+        return bz2_slice(part.url, file, (part.start, part.end), part.by_blocks, checked)
     return plain_slice(part.url, file, part.start, part.end)
-
-
-def check_ending(url: str, size: int) -> None:
-    """Detects a truncated download from its last bytes, hours before a reader would get there."""
-    with files.open_binary(url) as file:
-        head = file.read(4096)
-        if not file.seekable():
-            return
-        file.seek(max(0, size - 4096))
-        tail = file.read()
-    if BZ2_STREAM.match(head) and _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
-        raise incomplete(url, "its last bz2 stream has no end, or other bytes follow it")
-    if (
-        b"<mediawiki" in head
-        and not any(map(tail.rstrip().endswith, (b"</page>", b"</siteinfo>")))
-        and b"</mediawiki>" not in tail
-    ):
-        raise incomplete(url, "it ends in the middle of a page")
-
-
-def unclosed_dump_warning(url: str, size: int) -> str:
-    """Returns a warning if a dump was cut between two pages or two streams, which no checksum shows."""
-    with corruption_reported(url), files.open_binary(url) as file:
-        if not file.seekable():
-            return ""
-        is_bz2 = BZ2_STREAM.match(file.read(16))
-        file.seek(max(0, size - (4 * limits.MEGABYTE if is_bz2 else 4096)))
-        tail = file.read()
-        if is_bz2 and (streams := list(BZ2_STREAM.finditer(tail, 1))):
-            last_stream = io.BytesIO(tail[streams[-1].start() :])
-            chunks = ExpansionLimit(url, len(tail)).checked(decompress(last_stream, bz2.BZ2Decompressor))
-            tail = b"".join(deque(chunks, maxlen=2))
-    if not tail.rstrip().endswith(b"</page>"):
-        return ""
-    return f"warning: {url} has no </mediawiki>, so it was taken for an extract. A download that ends so is incomplete"

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from common.errors import InputError
@@ -73,6 +74,12 @@ def decompress(file: IO[bytes], kind: Callable[[], Any]) -> Iterator[bytes]:
         data = decompressor.unused_data
 
 
+def until_cut(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields a decompressor's output up to where its input was cut. Damaged input still raises."""
+    with suppress(EOFError):
+        yield from chunks
+
+
 def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
     for offset in range(start, end, CHUNK):
         file.seek(offset)
@@ -81,7 +88,9 @@ def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
     return None
 
 
-def records(stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str]) -> Iterator[bytes]:
+def records(
+    stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str], allow_truncated: bool = False
+) -> Iterator[bytes]:
     """Yields the slice's records, each from an opening tag to its closing tag."""
     buffer, offset = bytearray(), 0
     inside = oversized = False
@@ -111,7 +120,9 @@ def records(stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str
             searched = max(0, len(buffer) - len(mark)) if found < 0 else 0
             if found < 0:
                 break
-    if inside:
+    if inside and allow_truncated:
+        dropped["truncated"] += 1
+    elif inside:
         raise incomplete(stream.name, f"it ends before a {closing.decode()}")
 
 

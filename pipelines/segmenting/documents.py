@@ -9,9 +9,9 @@ from typing import NamedTuple
 from common.errors import InputError
 from common.text import normalize_text
 from pipelines.funnel import Funnel
-from pipelines.reading.containers import WORD_PROCESSORS, Member
+from pipelines.reading.containers import WORD_PROCESSORS, Member, ReadOptions
 from pipelines.reading.corpus_tables import CorpusTable, open_table
-from pipelines.reading.formats import TABLE_LAYOUTS
+from pipelines.reading.formats import LFS_POINTER, TABLE_LAYOUTS
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.settings import CorpusSettings
 
@@ -63,6 +63,10 @@ class Corpus:
     expected: str
     settings: CorpusSettings = field(default_factory=CorpusSettings)
 
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(self.name, self.settings.encoding, self.settings.allow_truncated)
+
     def open(self, member: Member, funnel: Funnel) -> Iterator[Document]:
         """Returns the file's documents. A file of the wrong kind, or a table without the column, is refused at once."""
         if member.layout in TABLE_LAYOUTS:
@@ -75,6 +79,8 @@ class Corpus:
                 f"{member.stream.name} is {WORD_PROCESSORS[member.layout]}, which is not read. Save it as plain text "
                 "or EPUB, as `pandoc FILE -o FILE.epub` does, or move it out of the corpus."
             )
+        if member.layout == LFS_POINTER:
+            raise InputError(f"{member.stream.name} is only a Git LFS pointer to the data. Run `git lfs pull` there.")
         if member.layout not in self.readers:
             start = member.head[:60].decode(errors="replace").strip()
             raise InputError(
@@ -93,6 +99,7 @@ class Corpus:
                 yield name, passages
             else:
                 funnel.dropped["documents"]["no prose"] += 1
+        funnel.record_encodings(member.stream.name, member.decoder.taken)
         read = funnel.characters_read - read_before
         is_whole_file = member.stream.first and member.stream.owned == math.inf
         if read or is_whole_file:  # A slice of a file may well own no prose.

@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 from common import files
 from common.errors import InputError
@@ -13,10 +12,20 @@ from common.job import FILE_NAMES, Counts, Job, RawFile
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.file_names import file_names
-from pipelines.funnel import Funnel, loss_warnings, what_was_dropped, what_was_written
+from pipelines.funnel import (
+    COUNTS_BY_FILE,
+    Funnel,
+    encoding_notices,
+    loss_warnings,
+    skipped_files_notice,
+    what_was_dropped,
+    what_was_written,
+)
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
-from pipelines.reading.slices import Slice, check_ending, opened, plan, unclosed_dump_warning
+from pipelines.reading.slices import Slice, plan
+from pipelines.reading.truncation import check_ending
+from pipelines.segmenting.corpus_files import data_members
 from pipelines.segmenting.documents import Corpus, Splitter
 from pipelines.segmenting.shards import Segment, document_id, text_of, write_segments
 from pipelines.segmenting.splitters import load_splitter
@@ -36,32 +45,30 @@ def check(job: Job, base_corpus: Corpus) -> None:
     for_each(partial(_check_file, corpus), found, max_workers=files.max_readers(found[0]["url"]))
 
 
-def _check_file(corpus: Corpus, file: dict[str, Any]) -> None:
-    check_ending(file["url"], file["size"])
-    with opened(Slice(file["url"], file["size"], 0, file["size"])) as members:
+def _check_file(corpus: Corpus, file: RawFile) -> None:
+    url, size = file["url"], file["size"]
+    check_ending(url, size, corpus.read_options)
+    with data_members(Slice(url, size, 0, size), corpus.read_options, Funnel()) as members:
         if member := next(members, None):
             corpus.open(member, Funnel())
-
-
-def _warn_if_unclosed(file: RawFile) -> None:
-    if warning := unclosed_dump_warning(file["url"], file["size"]):
-        note(warning)
 
 
 def segment(job: Job, base_corpus: Corpus) -> Counts:
     corpus, settings = _declared_corpus(job, base_corpus), job.section("segment", SegmentSettings)
     found = job.data[corpus.name]
-    if "mediawiki" in corpus.readers:
-        for_each(_warn_if_unclosed, found, max_workers=files.max_readers(found[0]["url"]))
     items = [
         WorkItem(f"{corpus.name}-{number:05}", sum(part.end - part.start for part in slices), slices)
-        for number, slices in enumerate(plan(found, int(settings.slice_megabytes * MEGABYTE)))
+        for number, slices in enumerate(plan(found, int(settings.slice_megabytes * MEGABYTE), corpus.read_options))
     ]
     work = partial(_segment_item, corpus, settings.splitter, job.output)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
     names = file_names(found)
-    if losses := counts.pop("losses", None):
-        counts["losses"] = {_named(place, names): loss for place, loss in losses.items()}
+    for key in filter(counts.get, COUNTS_BY_FILE):
+        counts[key] = {_named(place, names): value for place, value in counts[key].items()}
+    if skipped := counts.get("skipped"):
+        note(skipped_files_notice(skipped))
+    for notice in encoding_notices(counts.get("encodings", {}), corpus.name):
+        note(notice)
     for warning in loss_warnings(counts.get("losses", {})):
         note(warning)
     for guess, count in counts.get("rows_taken_for", {}).items():
@@ -95,13 +102,12 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
     funnel = Funnel()
 
     def segments_in(part: Slice) -> Iterator[Segment]:
-        with opened(part) as members:
+        with data_members(part, corpus.read_options, funnel) as members:
             for member in members:
                 within_archive = replace_surrogates(member.stream.name.removeprefix(part.url))
                 for name, passages in corpus.documents(member, _load_and_freeze(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, part.file_number, within_archive)
-                if loss := funnel.losses.pop(member.stream.name, None):  # No path may affect a work item's counts.
-                    funnel.losses[f"{part.file_number}{within_archive}"] = loss
+        funnel.rename_file(part.url, str(part.file_number))  # No path may affect a work item's counts.
 
     segments = (segment for part in item.payload for segment in segments_in(part))
     return WorkResult(write_segments(f"{output}/{item.name}", segments), funnel.counts())

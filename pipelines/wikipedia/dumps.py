@@ -10,7 +10,7 @@ from lxml import etree
 from common.errors import InputError
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
-from pipelines.reading.encoding import replace_surrogates
+from pipelines.reading.encoding import Decoder, replace_surrogates
 from pipelines.reading.records import json_lines
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import Document
@@ -30,9 +30,9 @@ def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
     dropped = funnel.dropped["documents"]
     parser = etree.XMLParser(huge_tree=True, remove_comments=True, remove_pis=True)
     # Each page is parsed alone. No document type is ever read, so no entity is ever expanded.
-    for record in records(member.stream, b"<page", b"</page>", dropped):
+    for record in records(member.stream, b"<page", b"</page>", dropped, member.allow_truncated):
         try:
-            page = etree.fromstring(record, parser)
+            page = _parse_page(record, parser, member.decoder)
             revisions = page.findall("{*}revision/{*}text")
             text = (revisions[-1].text or "") if revisions else ""
             if reason := _why_not_an_article(page):
@@ -41,6 +41,13 @@ def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
                 yield from article(text, page.findtext("{*}title"), funnel)
         except etree.XMLSyntaxError:
             dropped["malformed XML"] += 1
+
+
+def _parse_page(record: bytes, parser: etree.XMLParser, decoder: Decoder) -> etree._Element:
+    try:
+        return etree.fromstring(record, parser)
+    except etree.XMLSyntaxError:  # The page may not be UTF-8. Decoding every page first would be slower.
+        return etree.fromstring(decoder.decode_leniently(record), parser)
 
 
 def _why_not_an_article(page: etree._Element) -> str | None:
@@ -66,7 +73,7 @@ def article(wikitext: str, title: str | None, funnel: Funnel) -> Iterator[Docume
 
 def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
     dropped = funnel.dropped["documents"]
-    for _, row, _ in takewhile(lambda record: record.owned, json_lines(member.stream, dropped)):
+    for _, row, _ in takewhile(lambda record: record.owned, json_lines(member.stream, dropped, member.decoder)):
         if not isinstance(row, dict):
             raise InputError(f"{member.stream.name}: the row {str(row)[:80]} is no page. Download the file again.")
         if row.keys() == {"index"}:  # CirrusSearch puts such a line before each page.

@@ -22,8 +22,8 @@ HEADING_WORDS = 5
 
 
 def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
-    for record in records(member.stream, b"<doc ", b"</doc>", funnel.dropped["documents"]):
-        opening, *lines = record.decode(errors="replace").removesuffix("</doc>").splitlines()
+    for record in records(member.stream, b"<doc ", b"</doc>", funnel.dropped["documents"], member.allow_truncated):
+        opening, *lines = member.decoder.decode_leniently(record).removesuffix("</doc>").splitlines()
         title = _TITLE.search(opening)
         yield Document(_paragraphs(lines[1:], funnel), html.unescape(title[1]) if title else None)
 

@@ -44,18 +44,6 @@ def test_data(data, store, damage, message):
     assert (events, set(store.glob("*/*/"))) == ([], before)
 
 
-@pytest.mark.parametrize("pack", [bytes, bz2.compress])
-def test_a_dump_that_is_cut_between_pages_is_read_with_a_warning(data, store, pack):
-    xml, events = (data / DUMP).read_bytes(), []
-    start, end = xml.index(b"<page>"), xml.rindex(b"</mediawiki>")
-    (data / DUMP).write_bytes(pack(xml[:start]) + pack(xml[start:end]))
-    build(store, "segment-wikipedia", data=data, events=events)
-    assert "has no </mediawiki>" in str(events)
-    assert "has no </mediawiki>" in storycloze("sentences", data / DUMP).stderr
-    (data / DUMP).write_bytes(pack(xml[:start]) + pack(xml[start:end]) + pack(xml[end:]))
-    assert "</mediawiki>" not in storycloze("sentences", data / DUMP).stderr
-
-
 def test_a_missing_spacy_model(store):
     with pytest.raises(InputError, match="needs the spaCy model nope"):
         build(store, set=["segment.splitter=nope"])
@@ -70,7 +58,9 @@ def test_a_store_that_cannot_be_written(tmp_path):
 def test_damage_that_only_a_worker_meets_is_not_retried(data, store):
     packed, events = bytearray(bz2.compress((data / DUMP).read_bytes())), []
     packed[-300] ^= 0xFF
-    (data / DUMP).write_bytes(bz2.compress(b"<mediawiki>" + b" " * 2**22) + packed)
+    (data / DUMP).write_bytes(
+        bz2.compress(b"<mediawiki>" + b" " * 2**22) + packed + bz2.compress(b" " * 2**13 + b"</mediawiki>")
+    )
     with pytest.raises(InputError, match=r"sample-pages-articles\.xml is incomplete or damaged"):
         build(store, "segment-wikipedia", data=data, events=events)
     assert [event["event"] for event in events if event["event"] != "log"] == ["started"]

@@ -1,5 +1,7 @@
 import pytest
 
+from flows.config.request import Request
+from flows.engine.sentences import sentences_of
 from pipelines.preview import sentences_in
 
 
@@ -13,3 +15,20 @@ def read(tmp_path):
         return list(sentences_in(str(path), size, funnel=funnel))
 
     return read
+
+
+@pytest.fixture
+def printed():
+    """The sentences that `storycloze sentences` prints, and its log."""
+
+    def printed(*paths, set=(), corpus=None):
+        log = []
+        sentences = list(sentences_of(list(map(str, paths)), corpus, Request(set=set).settings(), log.append))
+        return sentences, "\n".join(log)
+
+    return printed
+
+
+@pytest.fixture
+def empty_store(tmp_path):
+    return tmp_path / "store"

@@ -1,7 +1,9 @@
 """Builds files in each format, and wraps calls that several test modules make."""
 
+import bz2
 import csv
 import io
+import tarfile
 import zipfile
 
 import openpyxl
@@ -39,6 +41,20 @@ def zipped(**members):
         for name, data in members.items():
             archive.writestr(name, data)
     return file.getvalue()
+
+
+def tar(**members):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, data in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return file.getvalue()
+
+
+def multistream(data, size):
+    return b"".join(bz2.compress(data[i : i + size]) for i in range(0, len(data), size))
 
 
 def answers_of(table, numbering="auto"):

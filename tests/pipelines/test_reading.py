@@ -4,7 +4,6 @@ import io
 import json
 import lzma
 import random
-import tarfile
 from collections import Counter
 
 import pyarrow as pa
@@ -16,12 +15,14 @@ from common.errors import InputError
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading import bz2_blocks, limits, streams
-from pipelines.reading.formats import is_ignored
-from pipelines.reading.slices import check_ending, opened, plan
+from pipelines.reading.containers import DEFAULT_OPTIONS
+from pipelines.reading.formats import is_auxiliary_file, is_system_file
+from pipelines.reading.slices import opened, plan
+from pipelines.reading.truncation import check_ending
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 from tests.helpers import dump, invented_sentences, page
-from tests.pipelines.helpers import parquet, zipped
+from tests.pipelines.helpers import multistream, parquet, tar, zipped
 
 SENTENCES = invented_sentences(random.Random(0), 60)
 DUMP = dump(*map(page, SENTENCES))
@@ -38,23 +39,8 @@ ENTERPRISE = "".join(
 ).encode()
 
 
-def tar(**members):
-    file = io.BytesIO()
-    with tarfile.open(fileobj=file, mode="w") as archive:
-        for name, data in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return file.getvalue()
-
-
-def multistream(data, size):
-    return b"".join(bz2.compress(data[i : i + size]) for i in range(0, len(data), size))
-
-
 FORMS = {
     "plain": DUMP,
-    "unclosed": DUMP.removesuffix(b"</mediawiki>\n"),
     "bz2": bz2.compress(DUMP),
     "multistream": multistream(DUMP, 700),
     "gzip": gzip.compress(DUMP),
@@ -173,12 +159,12 @@ def test_a_cut_file_is_named_as_incomplete(read, form):
         read(FORMS[form][: len(FORMS[form]) * 2 // 3])
 
 
-@pytest.mark.parametrize("form", ["plain", "unclosed", "bz2", "multistream"])
+@pytest.mark.parametrize("form", ["plain", "bz2", "multistream"])
 def test_a_cut_dump_is_known_from_its_end(tmp_path, form):
     path = tmp_path / "dump"
-    check_ending(str(path), path.write_bytes(FORMS[form]))
+    check_ending(str(path), path.write_bytes(FORMS[form]), DEFAULT_OPTIONS)
     with pytest.raises(InputError, match="incomplete"):
-        check_ending(str(path), path.write_bytes(FORMS[form][:-30]))
+        check_ending(str(path), path.write_bytes(FORMS[form][:-30]), DEFAULT_OPTIONS)
 
 
 def test_a_page_past_the_limit_is_counted_and_skipped(read):
@@ -240,6 +226,9 @@ def test_a_damaged_later_stream_is_not_taken_for_the_end(read, compress):
 
 
 def test_ignored_files():
+    def is_ignored(name, size=0):
+        return is_system_file(name) or is_auxiliary_file(name, size)
+
     ignored = [".DS_Store", "a/._b.txt", "__MACOSX/a.txt", "README.md", "x-multistream-index1.txt-p1p4.bz2", "~$a.xlsx"]
     assert all(map(is_ignored, ignored))
     assert not any(map(is_ignored, ["./a.txt", "../a.txt", "x-multistream1.xml-p1p4.bz2", "readme-a-novel.txt"]))

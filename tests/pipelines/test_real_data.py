@@ -7,7 +7,8 @@ import pytest
 from common.cases import join_text
 from common.text import normalize_text
 from pipelines.pairs.minhash import DocumentStatus
-from pipelines.preview import sentences_in
+from pipelines.preview import declared_corpus, sentences_in
+from pipelines.settings import CorpusSettings
 from pipelines.stories.cases import cases_of, cloze_table
 from pipelines.stories.stage import read_stories
 from tests.helpers import REAL, dump, needs_real_data, page
@@ -22,8 +23,9 @@ note-mark-ends-paragraph double-spaced-wraps awww-is-not-a-url notice-takes-whol
 line-end-hyphen-word""".split()
 
 
-def sentences(path):
-    return list(sentences_in(str(path), path.stat().st_size))
+def sentences(path, allow_truncated=False):
+    corpus = declared_corpus("wikipedia", CorpusSettings(kind="wikipedia", allow_truncated=True))
+    return list(sentences_in(str(path), path.stat().st_size, corpus=corpus if allow_truncated else None))
 
 
 @pytest.mark.slow
@@ -63,7 +65,7 @@ def test_a_multistream_dump_equals_its_single_stream_twin():
 @pytest.mark.slow
 def test_every_corpus_layout_gives_prose():
     for path in [*(REAL / "layouts/wikipedia").iterdir(), *(REAL / "layouts/books").iterdir()]:
-        found = sentences(path)
+        found = sentences(path, allow_truncated="unclosed" in path.name)
         assert len(found) > 20 or path.name.startswith("aawiki"), path
         assert not [sentence for sentence in found if "Project Gutenberg" in sentence and path.parent.name == "books"]
 

@@ -1,0 +1,86 @@
+"""Detects an incomplete download. A dump that was cut between two bz2 streams or two pages has valid checksums."""
+
+import bz2
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO
+
+from common import files
+from common.errors import InputError
+from pipelines.reading.bz2_blocks import END_MARKER, bz2_slice
+from pipelines.reading.containers import ExpansionLimit, Member, ReadOptions, corruption_reported
+from pipelines.reading.formats import detect_layout
+from pipelines.reading.streams import BZ2_STREAM, Stream, decompress, incomplete
+
+# The opening and closing tags are looked for in this many bytes at each end of a dump.
+END_BYTES = 4096
+_CLOSING_TAG = b"</mediawiki>"
+_BZ2_END = f"{END_MARKER:048b}"
+
+
+def check_ending(url: str, size: int, options: ReadOptions) -> None:
+    """Rejects a cut plain or bz2 file from its last bytes, hours before a reader would get there.
+
+    Other files cannot be read from their end. `with_closing_tag_check` checks those while they are read.
+    """
+    if options.allow_truncated or not size:
+        return
+    with corruption_reported(url), files.open_binary(url) as file:
+        if not file.seekable():
+            return
+        head = file.read(END_BYTES)
+        file.seek(max(0, size - END_BYTES))
+        tail = file.read()
+        is_bz2 = BZ2_STREAM.match(head)
+        if is_bz2:
+            if _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
+                raise incomplete(url, "its last bz2 stream has no end, or other bytes follow it")
+            file.seek(0)
+            head = Stream(url, decompress(file, bz2.BZ2Decompressor)).peek(END_BYTES)
+        if _opens_dump(head):
+            _require_closing_tag(url, _bz2_tail(url, file, size) if is_bz2 else tail, options)
+
+
+def with_closing_tag_check(member: Member, options: ReadOptions) -> Member:
+    """Returns the member of a whole file. If it is a dump with no closing tag, its stream raises at the end."""
+    if options.allow_truncated or not _opens_dump(member.head[:END_BYTES]):
+        return member
+
+    def checked_chunks() -> Iterator[bytes]:
+        tail = b""
+        for chunk in member.stream.chunks():
+            tail = _extended_tail(tail, chunk)
+            yield chunk
+        _require_closing_tag(member.stream.name, tail, options)
+
+    return replace(member, stream=Stream(member.stream.name, checked_chunks()))
+
+
+def _opens_dump(head: bytes) -> bool:
+    """Returns whether the file opens the root element. A file of bare pages has no element to close."""
+    return b"<mediawiki" in head and detect_layout(head) == "mediawiki"
+
+
+def _require_closing_tag(name: str, tail: bytes, options: ReadOptions) -> None:
+    if tail.rfind(_CLOSING_TAG) <= tail.rfind(b"<page"):
+        raise InputError(
+            f"{name} is incomplete: it does not end with </mediawiki>, so the download was probably cut short. "
+            f"Download it again, or set corpora.{options.corpus}.allow_truncated=true to read the pages that it has."
+        )
+
+
+def _bz2_tail(url: str, file: IO[bytes], size: int) -> bytes:
+    """Returns the end of the decompressed data, from as few of the last blocks as are needed."""
+    window = END_BYTES
+    while True:
+        start = max(0, size - window)
+        tail = b""
+        for chunk in bz2_slice(url, file, (start, size), True, ExpansionLimit(url, window).checked).chunks():
+            tail = _extended_tail(tail, chunk)
+        if start == 0 or len(tail) == END_BYTES or _CLOSING_TAG in tail:
+            return tail
+        window *= 4
+
+
+def _extended_tail(tail: bytes, chunk: bytes) -> bytes:
+    return (tail + chunk[-END_BYTES:])[-END_BYTES:]

@@ -1,0 +1,35 @@
+"""Opens a corpus's files with the corpus's settings, for a run and for `sentences` alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pipelines.funnel import Funnel
+from pipelines.reading.containers import Member, ReadOptions
+from pipelines.reading.formats import is_auxiliary_file, is_code_or_metadata
+from pipelines.reading.slices import Slice, opened
+from pipelines.reading.truncation import check_ending, with_closing_tag_check
+
+
+@contextmanager
+def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[Iterator[Member]]:
+    """Opens the slice, and gives the members that hold data. The others are recorded in the funnel."""
+    is_whole_file = part.end - part.start == part.size
+    if part.end == part.size and not is_whole_file:
+        check_ending(part.url, part.size, options)
+
+    def only_data(members: Iterator[Member]) -> Iterator[Member]:
+        for member in members:
+            if is_whole_file and _is_not_data(member, part.url):
+                funnel.record_skipped(member.stream.name)
+            else:
+                yield with_closing_tag_check(member, options) if is_whole_file else member
+
+    with opened(part, options) as members:
+        yield only_data(members)
+
+
+def _is_not_data(member: Member, url: str) -> bool:
+    """A README outside an archive gets here only if the user named that very file, and so it is read."""
+    if member.stream.name == url:
+        return is_code_or_metadata(url, len(member.head))
+    return is_auxiliary_file(member.stream.name.removeprefix(url), len(member.head))
