@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import partial
 
 _PLAIN = {
     **dict.fromkeys("‘’‚‛ʼ", "'"),
@@ -11,11 +12,8 @@ _PLAIN = {
     "―": "—",
 }
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def to_nfc(text: str) -> str:
-    """Returns the text in Unicode's composed form, in which a letter and its accent are one character."""
-    return unicodedata.normalize("NFC", text)
+# Returns text in Unicode's composed form, in which a letter and its accent are one character.
+to_nfc = partial(unicodedata.normalize, "NFC")
 
 
 def normalize_text(text: str) -> str:

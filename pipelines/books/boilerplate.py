@@ -66,9 +66,10 @@ _NOTICE_START = re.compile(
 
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
-    paragraphs = without_contents(paragraphs, dropped)
-    reach = _margin(paragraphs)
-    start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
+    reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
+    front_paragraphs = _within(paragraphs, reach)
+    paragraphs = without_contents(paragraphs, dropped, front_paragraphs + 1)
+    start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + 4])), 0)
     start -= _untitled_opening(paragraphs[:start])
     tail = range(
         max(len(paragraphs) - _within(paragraphs[::-1], reach), len(paragraphs) // 2 + 1, start),
@@ -79,9 +80,8 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     return without_headings(paragraphs[start:end], dropped)
 
 
-def without_contents(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragraphs: int = 0) -> Paragraphs:
     """Returns the paragraphs with a break in place of each entry of a table of contents that could pass for prose."""
-    front_paragraphs = min(_within(paragraphs, _margin(paragraphs)) + 1, len(paragraphs))
     kept = list(paragraphs)
     for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
         if not _is_heading(paragraphs[index]):  # Headings show where the story starts, and are dropped later.
@@ -96,10 +96,6 @@ def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraph
     kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
     dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
     return kept
-
-
-def _margin(paragraphs: Paragraphs) -> float:
-    return max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
 
 
 def _within(paragraphs: Paragraphs, characters: float) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, count, groupby
 
 from pipelines.segmenting.documents import Paragraphs
 
@@ -14,7 +14,7 @@ MIN_ENTRIES = 3
 MIN_TITLE_SHARE = 0.7
 
 _CONTENTS_HEADING = re.compile(
-    r"[# ]*(?i:(?:table of |list of )?(?:contents|illustrations)(?: of (?:the \w+ volume|vol\w*\.? \w+))?)"
+    r"[# ]*+(?i:(?:table of |list of )?(?:contents|illustrations)(?: of (?:the \w+ volume|vol\w*\.? \w+))?)"
     r"[.:]?(?: (?=[^a-z])|$)"
 )
 _NUMBER = r"(?:\d{1,3}|[IVXLC]{1,7})"
@@ -22,9 +22,9 @@ _LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:
 _PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
 # Where the entries of a joined list, or the topics of a chapter's summary, meet.
 _BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']?[A-Z])""")
-_WORD = re.compile(r"[^\W\d_]{2,}")
-# These occur in labels and page numbers, and may be absent from the chapter's own heading.
-_NUMBERING_WORD = re.compile(r"[ivxlc]+|chapter|book|part|page")
+# Matches any word but those of labels and page numbers, which may be absent from the chapter's own heading.
+_WORD = re.compile(r"\b(?!(?:[ivxlc]+|chapter|book|part|page)\b)[^\W\d_]{2,}")
+_QUOTES = ('"', "'")
 # A title capitalises nearly all of its words that have four letters or more, except prepositions and the like.
 _LONG_WORD = re.compile(r"\b(?!(?:with|from|into|upon|over|that|than|under|through)\b)[A-Za-z]{4,}")
 
@@ -39,10 +39,11 @@ class ContentsFinder:
 
         A table with a heading may be anywhere. One without is looked for in the first `front_paragraphs` paragraphs.
         """
-        found = set(self._entries_without_heading(front_paragraphs))
-        for index, paragraph in enumerate(self._paragraphs):
-            if paragraph[:1] in "#CILTcilt" and _CONTENTS_HEADING.match(paragraph):
-                found.update(self._entries_from(index))
+        found: set[int] = set()
+        if front_paragraphs and len(self._paragraphs) > 2 * MIN_ENTRIES:  # Each chapter has a heading and some prose.
+            found.update(self._entries_without_heading(front_paragraphs))
+        for index in compress(count(), map(_CONTENTS_HEADING.match, self._paragraphs)):
+            found.update(self._entries_from(index))
         return found
 
     def _entries_from(self, start: int) -> Iterator[int]:
@@ -74,7 +75,9 @@ class ContentsFinder:
             yield from doubtful
 
     def _entries_without_heading(self, front_paragraphs: int) -> Iterator[int]:
-        titles = {index: self._titles_in(index) for index in range(front_paragraphs)}
+        if len(self._titles) < MIN_ENTRIES:
+            return
+        titles = {index: self._titles_in(index) for index in range(min(front_paragraphs, len(self._paragraphs)))}
         for _, group in groupby(titles, lambda index: bool(titles[index])):
             run = list(group)
             if len({title for index in run for title in titles[index]}) >= MIN_ENTRIES:
@@ -82,8 +85,10 @@ class ContentsFinder:
 
     def _titles_in(self, index: int) -> list[str]:
         """Returns the titles of later chapters that make up the paragraph, or nothing if it holds much else."""
+        if self._paragraphs[index].startswith(_QUOTES):
+            return []
         paragraph = _without_contents_heading(self._paragraphs[index])
-        if not self._titles or self._is_plainly_prose(paragraph):
+        if self._is_plainly_prose(paragraph):
             return []
         key = _key(paragraph)
         titles = [title for title, last_index in self._titles.items() if last_index > index and title in key]
@@ -94,7 +99,7 @@ class ContentsFinder:
 
     def _is_plainly_prose(self, paragraph: str) -> bool:
         """Returns whether no title starts with the paragraph's first words. This spares most paragraphs the search."""
-        words = _key(paragraph[:40]).split()
+        words = _WORD.findall(paragraph[:40].lower())
         return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])
 
     @cached_property
@@ -105,12 +110,16 @@ class ContentsFinder:
     def _titles(self) -> dict[str, int]:
         """Returns the index of the last occurrence of each heading, and of each title under a bare chapter number."""
         titles = {}
-        for index, paragraph in enumerate(self._paragraphs):
-            if len(paragraph) < LONGEST_TITLE and paragraph[:1] != '"' and self._is_heading(paragraph):
-                has_title_below = _LABEL.fullmatch(paragraph) and index + 1 < len(self._paragraphs)
+        paragraphs = self._paragraphs
+        short = [
+            index for index, text in enumerate(paragraphs) if len(text) < LONGEST_TITLE and text[:1] not in _QUOTES
+        ]
+        for index in short:
+            if self._is_heading(paragraphs[index]):
+                has_title_below = _LABEL.fullmatch(paragraphs[index]) and index + 1 < len(paragraphs)
                 title_index = index + 1 if has_title_below else index
-                if len(title := self._paragraphs[title_index]) < LONGEST_TITLE:
-                    titles[_key(title)] = title_index
+                if len(paragraphs[title_index]) < LONGEST_TITLE:
+                    titles[_key(paragraphs[title_index])] = title_index
         titles.pop("", None)
         return titles
 
@@ -123,7 +132,8 @@ def _without_contents_heading(paragraph: str) -> str:
 
 def _key(text: str) -> str:
     """Returns the words without case or numbering, each between spaces, so that only whole words match."""
-    return "".join(f" {word} " for word in _WORD.findall(text.lower()) if not _NUMBERING_WORD.fullmatch(word))
+    words = _WORD.findall(text.lower())
+    return f" {'  '.join(words)} " if words else ""
 
 
 def _looks_like_entry(text: str) -> bool:

@@ -13,7 +13,7 @@ from pipelines.segmenting.documents import is_finished
 
 PAGE_BREAK = "\f"
 
-SAMPLE_LINES = 2000
+SAMPLE_LINES = 1000
 # A line with no last stop that fills less of the width than this is a heading.
 HEADING_LINE = 0.7
 _LOWER_CASE_WORD = re.compile(r"[a-z]+")

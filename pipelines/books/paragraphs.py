@@ -43,7 +43,9 @@ def _gap_left_by(insert: re.Match[str]) -> str:
 
 
 def normalise(paragraph: str) -> str:
-    text = without_joiners(normalize_text(fix_encoding(paragraph)))
+    text = normalize_text(fix_encoding(paragraph))
+    if "@" in text:
+        text = without_joiners(text)
     if "](" in text:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:

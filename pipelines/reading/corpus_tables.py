@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from pipelines.reading.tables import cell_text, without_zero_fraction
 _NAMING = re.compile(
     r"(.*title|headline)|(_?id|uu?id|(?:doc|document|article|book|story|page|post)[ _]?id)|(url)|(.+[ _-]id)"
 )
+_NUMBERING_COLUMNS = frozenset(["position", "passage"])
 
 
 class CorpusRow(NamedTuple):
@@ -70,9 +72,9 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
 
 
 def _corpus_row(record: dict[str, Any], text: str, owned: bool) -> CorpusRow:
-    cells = {column.lower(): value for column, value in record.items()}
-    if "position" not in cells and "passage" not in cells:
+    if _NUMBERING_COLUMNS.isdisjoint(map(str.lower, record)):
         return CorpusRow(owned, text, names_in(record))
+    cells = {column.lower(): value for column, value in record.items()}
     return CorpusRow(
         owned,
         text,
@@ -150,6 +152,11 @@ def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
 
 
 def names_in(record: dict[str, Any]) -> dict[str, str]:
-    ranks = {column: match.lastindex or 0 for column in record if (match := _NAMING.fullmatch(column.lower()))}
-    in_order = sorted(ranks, key=ranks.__getitem__)
-    return {column: replace_surrogates(str(record[column])) for column in in_order if record[column] not in (None, "")}
+    columns = _naming_columns(tuple(record))
+    return {column: replace_surrogates(str(record[column])) for column in columns if record[column] not in (None, "")}
+
+
+@lru_cache
+def _naming_columns(columns: tuple[str, ...]) -> list[str]:
+    ranks = {column: match.lastindex or 0 for column in columns if (match := _NAMING.fullmatch(column.lower()))}
+    return sorted(ranks, key=ranks.__getitem__)

@@ -181,12 +181,19 @@ def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = 
     for owned, line in lines(stream, dropped):
         if line.strip():
             try:
-                yield Record(0, json.loads(decoder.decode_leniently(line)), owned)
+                yield Record(0, _json_value(line, decoder), owned)
             except (ValueError, RecursionError):
                 raise InputError(
                     f"{stream.name}: the line that starts {line[:60].decode(errors='replace')!r} is not JSON. "
                     "The file may be incomplete; it needs one object on each line."
                 ) from None
+
+
+def _json_value(line: bytes, decoder: Decoder) -> Any:
+    try:
+        return json.loads(line)
+    except UnicodeDecodeError:  # Decoding every line first would be slower.
+        return json.loads(decoder.decode_leniently(line))
 
 
 class _JsonReader:

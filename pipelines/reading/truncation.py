@@ -36,7 +36,7 @@ def check_ending(url: str, size: int, options: ReadOptions) -> None:
             if _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
                 raise incomplete(url, "its last bz2 stream has no end, or other bytes follow it")
             file.seek(0)
-            head = Stream(url, decompress(file, bz2.BZ2Decompressor)).peek(END_BYTES)
+            head = next(decompress(file, bz2.BZ2Decompressor), b"")[:END_BYTES]
         if _opens_dump(head):
             _require_closing_tag(url, _bz2_tail(url, file, size) if is_bz2 else tail, options)
 

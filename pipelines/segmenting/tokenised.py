@@ -36,4 +36,4 @@ def untokenise(text: str) -> str:
 
 
 def without_joiners(text: str) -> str:
-    return _JOINER.sub(r"\1", text) if "@" in text else text
+    return _JOINER.sub(r"\1", text)
