@@ -59,7 +59,7 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
     name = member.stream.name
 
     def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
-        return (_corpus_row(value, _text_in(value, column, name, corpus), owned) for _, value, owned in records)
+        return (_corpus_row(value, _text_in(value, column, name, corpus), owned, name) for _, value, owned in records)
 
     records = read_records(member, Content.CORPUS, dropped)
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
@@ -71,16 +71,23 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
     return CorpusTable(sample, chain(sample, rows), is_first_slice=True)
 
 
-def _corpus_row(record: dict[str, Any], text: str, owned: bool) -> CorpusRow:
+def _corpus_row(record: dict[str, Any], text: str, owned: bool, file_name: str) -> CorpusRow:
     if _NUMBERING_COLUMNS.isdisjoint(map(str.lower, record)):
         return CorpusRow(owned, text, names_in(record))
     cells = {column.lower(): value for column, value in record.items()}
+    position = _whole_number(cells.get("position"))
+    passage = _whole_number(cells.get("passage"))
+    if passage is not None and position is None and cell_text(cells.get("position")):
+        raise InputError(
+            f"{file_name}: the row that starts {text[:40]!r} has the `position` {cells['position']!r}, which is not "
+            "a whole number. Save that column as plain digits."
+        )
     return CorpusRow(
         owned,
         text,
         names_in(record),
-        position=_whole_number(cells.get("position")),
-        passage=_whole_number(cells.get("passage")),
+        position=position,
+        passage=passage,
         file=cell_text(cells.get("file")),
         document=replace_surrogates(cell_text(cells.get("document"))),
     )

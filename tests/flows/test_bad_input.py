@@ -1,6 +1,7 @@
 """Bad input is refused with its name and a hint, before any stage has run."""
 
 import bz2
+import random
 import shutil
 
 import pytest
@@ -58,9 +59,10 @@ def test_a_store_that_cannot_be_written(tmp_path):
 def test_damage_that_only_a_worker_meets_is_not_retried(data, store):
     packed, events = bytearray(bz2.compress((data / DUMP).read_bytes())), []
     packed[-300] ^= 0xFF
-    (data / DUMP).write_bytes(
-        bz2.compress(b"<mediawiki>" + b" " * 2**22) + packed + bz2.compress(b" " * 2**13 + b"</mediawiki>")
-    )
+    # The preflight check reads both ends of the file.
+    start = bz2.compress(b"<mediawiki>" + b" " * 2**22)
+    end = bz2.compress(random.Random(0).randbytes(2**13)) + bz2.compress(b"</mediawiki>")
+    (data / DUMP).write_bytes(start + packed + end)
     with pytest.raises(InputError, match=r"sample-pages-articles\.xml is incomplete or damaged"):
         build(store, "segment-wikipedia", data=data, events=events)
     assert [event["event"] for event in events if event["event"] != "log"] == ["started"]

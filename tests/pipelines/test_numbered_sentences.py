@@ -7,6 +7,7 @@ from itertools import groupby
 
 import pytest
 
+from common.errors import InputError
 from pipelines.books.stage import BOOKS
 from pipelines.funnel import Funnel
 from pipelines.reading.slices import opened, plan
@@ -86,6 +87,12 @@ def test_a_blank_row_and_a_row_without_a_position_are_gaps(passages):
     first, second, third, fourth, fifth = ({**row, "position": float(row["position"])} for row in ROWS[:5])
     rows = [first, {**second, "text": ""}, third, fourth, {**fifth, "position": None}]
     assert passages(rows, "CSV") == sorted([[first["text"]], [third["text"], fourth["text"]], [fifth["text"]]])
+
+
+@pytest.mark.parametrize("position", ["1,204", "1.204", "1 204", "1.20E+03"])
+def test_a_position_that_a_spreadsheet_reformatted_is_rejected(passages, position):
+    with pytest.raises(InputError, match=r"table: .*`position`.*not a whole number"):
+        passages([{**ROWS[0], "position": position}], "CSV")
 
 
 def test_a_table_that_was_appended_to_itself_is_not_interleaved(passages):
