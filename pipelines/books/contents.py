@@ -53,6 +53,9 @@ class ContentsFinder:
         doubtful: list[int] = []
         follows_other_heading = False
         for index in range(start, len(self._paragraphs)):
+            if index > start and _CONTENTS_HEADING.match(self._paragraphs[index]):
+                yield from doubtful  # The next table is searched from its own heading.
+                return
             text = _without_contents_heading(self._paragraphs[index])
             key = _key(text)
             if not text:
