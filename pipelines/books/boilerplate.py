@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from itertools import takewhile
 
+from pipelines.books.contents import ContentsFinder
 from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
 from pipelines.segmenting.splitters import load_splitter
 
 _NUMBER = r"(?:\d+|[ivxlc]+|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty)(?:-\w+)?)"
 _HEADING = re.compile(
     rf"#|(?:chapter|book|part|volume|section|act) (?:the \w+|{_NUMBER}) ?(?:$|[.:—-])"
-    r"|(?:prologue|epilogue|the end)\W*$|\d{1,3}\.?$",
+    r"|(?:prologue|epilogue|the end|(?:table of |list of )?(?:contents|illustrations))\W*$|\d{1,3}\.?$",
     re.IGNORECASE,
 )
 _NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")
@@ -66,15 +67,27 @@ _NOTICE_START = re.compile(
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
     reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
-    start = next((i for i in range(_within(paragraphs, reach)) if _opens_story(paragraphs[i : i + 4])), 0)
+    front_paragraphs = _within(paragraphs, reach)
+    paragraphs = without_contents(paragraphs, dropped, front_paragraphs + 1)
+    start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + 4])), 0)
     start -= _untitled_opening(paragraphs[:start])
     tail = range(
         max(len(paragraphs) - _within(paragraphs[::-1], reach), len(paragraphs) // 2 + 1, start),
         len(paragraphs),
     )
     end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
-    dropped["front or back matter"] += start + len(paragraphs) - end
+    dropped["front or back matter"] += sum(map(bool, paragraphs[:start] + paragraphs[end:]))
     return without_headings(paragraphs[start:end], dropped)
+
+
+def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragraphs: int = 0) -> Paragraphs:
+    """Returns the paragraphs with a break in place of each entry of a table of contents that could pass for prose."""
+    kept = list(paragraphs)
+    for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
+        if not _is_heading(paragraphs[index]):  # Headings show where the story starts, and are dropped later.
+            kept[index] = BREAK
+            dropped["table of contents"] += 1
+    return kept
 
 
 def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:

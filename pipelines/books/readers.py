@@ -5,18 +5,19 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
-from pipelines.books.boilerplate import story_of, without_headings, without_licence
+from pipelines.books.boilerplate import story_of, without_contents, without_headings, without_licence
 from pipelines.books.epub import epub_text
 from pipelines.books.html import html_text
 from pipelines.books.layout import lines_of
-from pipelines.books.paragraphs import is_tokenised, paragraphs_of
+from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
-from pipelines.reading.encoding import decode, decode_leniently
 from pipelines.reading.limits import MAX_BOOK_BYTES
 from pipelines.reading.streams import lines
-from pipelines.segmenting.documents import Document, Paragraphs
+from pipelines.segmenting.documents import BREAK, Document, Paragraphs
+from pipelines.segmenting.numbered_sentences import numbered_documents
+from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
 MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
 # A line of more characters is a document, whatever its neighbours are.
@@ -34,23 +35,23 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
     stream = member.stream
     unbounded = not stream.first or is_tokenised(member.head.decode(errors="replace"))
     if not unbounded and (data := stream.whole(MAX_BOOK_BYTES)) is not None:
-        yield from _if_readable(decode(data), funnel, "not text")
+        yield from _if_readable(member.decoder.decode(data), funnel, "not text")
     else:
         found = lines(stream, funnel.dropped["lines"])
         # One line is too little to tell an encoding by, so lines stay bytes, as Latin-1, until they are a document.
         as_latin_1 = ((owned, line.decode("latin-1")) for owned, line in found)
         for text in pseudo_documents(as_latin_1, stream.first):
-            yield excerpt(decode_leniently(text.encode("latin-1")), funnel)
+            yield excerpt(member.decoder.decode_leniently(text.encode("latin-1")), funnel)
 
 
 def read_epub(member: Member, funnel: Funnel) -> Iterator[Document]:
     assert member.file
-    yield from _if_readable(epub_text(member.stream.name, member.file, funnel), funnel, "too large")
+    yield from _if_readable(epub_text(member.stream.name, member.file, funnel, member.decoder), funnel, "too large")
 
 
 def read_html(member: Member, funnel: Funnel) -> Iterator[Document]:
     data = member.stream.whole(MAX_BOOK_BYTES)
-    yield from _if_readable(html_text(data) if data else None, funnel, "too large")
+    yield from _if_readable(html_text(data, member.decoder) if data else None, funnel, "too large")
 
 
 def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:
@@ -74,7 +75,9 @@ def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
 
 def excerpt(text: str, funnel: Funnel, name: str | None = None) -> Document:
     """Returns a document of lines from anywhere in a book, so front and back matter are not looked for."""
-    return Document(without_headings(read_paragraphs(text, funnel), funnel.dropped["paragraphs"]), name)
+    dropped = funnel.dropped["paragraphs"]
+    paragraphs = without_contents(read_paragraphs(text, funnel), dropped)
+    return Document(without_headings(paragraphs, dropped), name)
 
 
 def pseudo_documents(texts: Iterable[tuple[bool, str]], is_first_slice: bool) -> Iterator[str]:
@@ -107,11 +110,13 @@ def _is_cut(line: str) -> bool:
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     if rows_are == "auto":
-        rows_are, evidence = _guess(table.sample)
+        rows_are, evidence = _guess(table)
         if table.is_first_slice:
             funnel.rows_taken_for[f"{rows_are} ({evidence})"] += 1
     if rows_are == "documents":
         return (_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
+    if table.has_positions or table.has_passages:
+        return _numbered_excerpts(table, funnel)
     if column := _shared_column(table.sample):
         return _documents_by(column, table, funnel)
     texts = pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice)
@@ -122,20 +127,29 @@ def _document(row: CorpusRow, funnel: Funnel) -> Document:
     """Returns the row as a document. A review or a news item is no book: its one paragraph is always prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
-    if len(paragraphs) > 2:
+    if len(paragraphs) > 2 or HEADING in paragraphs:
         return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
     title, body = paragraphs[:-1], paragraphs[-1:]
     return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)
 
 
-def _guess(sample: list[CorpusRow]) -> tuple[str, str]:
+def _numbered_excerpts(table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
+    for name, runs in numbered_documents(table):
+        excerpts = [excerpt("\n".join(run), funnel) for run in runs]
+        yield Document([paragraph for part in excerpts for paragraph in (*part.paragraphs, BREAK)], name)
+
+
+def _guess(table: CorpusTable) -> tuple[str, str]:
     """Returns what the rows are, and the evidence."""
+    sample = table.sample
     texts = [row.text for row in sample if row.text.strip()]
     if _are_wrapped_lines(texts):
         return "sentences", "they are wrapped lines, so they are joined"
     several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
     if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
         return "documents", "they hold several sentences"
+    if table.has_positions or table.has_passages:
+        return "sentences", "they are numbered, so consecutive ones are joined"
     if column := _shared_column(sample):
         return "sentences", f"those with the same `{column}` are joined"
     if sample[0].names:

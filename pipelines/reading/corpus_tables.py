@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -14,11 +15,13 @@ from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.formats import TITLE_LINES, Content
 from pipelines.reading.records import Record, json_lines, read_records
 from pipelines.reading.streams import HEAD_BYTES, Stream
+from pipelines.reading.tables import cell_text, without_zero_fraction
 
 # The columns that name a row's document, the most telling first. They are matched in lower case.
 _NAMING = re.compile(
     r"(.*title|headline)|(_?id|uu?id|(?:doc|document|article|book|story|page|post)[ _]?id)|(url)|(.+[ _-]id)"
 )
+_NUMBERING_COLUMNS = frozenset(["position", "passage"])
 
 
 class CorpusRow(NamedTuple):
@@ -26,6 +29,11 @@ class CorpusRow(NamedTuple):
     text: str
     # Its title, id and URL, by column, as far as it has them.
     names: dict[str, str]
+    # The columns that `sentences --out` writes, if the table has them.
+    position: int | None = None
+    passage: int | None = None
+    file: str | None = None
+    document: str | None = None
 
     @property
     def name(self) -> str | None:
@@ -38,22 +46,63 @@ class CorpusTable(NamedTuple):
     rows: Iterator[CorpusRow]
     is_first_slice: bool
 
+    @property
+    def has_positions(self) -> bool:
+        return any(row.position is not None for row in self.sample)
+
+    @property
+    def has_passages(self) -> bool:
+        return any(row.passage is not None for row in self.sample)
+
 
 def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) -> CorpusTable:
     name = member.stream.name
 
     def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
-        return (CorpusRow(owned, _text_in(value, column, name, corpus), names_in(value)) for _, value, owned in records)
+        return (_corpus_row(value, _text_in(value, column, name, corpus), owned, name) for _, value, owned in records)
 
     records = read_records(member, Content.CORPUS, dropped)
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
     if member.layout == "jsonl":
         whole_lines = member.head if len(member.head) < HEAD_BYTES else member.head.rpartition(b"\n")[0]
-        return CorpusTable(
-            list(rows_of(json_lines(Stream(name, iter([whole_lines])), Counter()))), rows, member.stream.first
-        )
+        first_records = json_lines(Stream(name, iter([whole_lines])), Counter(), member.decoder)
+        return CorpusTable(list(rows_of(first_records)), rows, member.stream.first)
     sample = list(_first_rows(rows))
     return CorpusTable(sample, chain(sample, rows), is_first_slice=True)
+
+
+def _corpus_row(record: dict[str, Any], text: str, owned: bool, file_name: str) -> CorpusRow:
+    if _NUMBERING_COLUMNS.isdisjoint(map(str.lower, record)):
+        return CorpusRow(owned, text, names_in(record))
+    cells = {column.lower(): value for column, value in record.items()}
+    position = _whole_number(cells.get("position"))
+    passage = _whole_number(cells.get("passage"))
+    if passage is not None and position is None and cell_text(cells.get("position")):
+        raise InputError(
+            f"{file_name}: the row that starts {text[:40]!r} has the `position` {cells['position']!r}, which is not "
+            "a whole number. Save that column as plain digits."
+        )
+    return CorpusRow(
+        owned,
+        text,
+        names_in(record),
+        position=position,
+        passage=passage,
+        file=cell_text(cells.get("file")),
+        document=replace_surrogates(cell_text(cells.get("document"))),
+    )
+
+
+def _whole_number(value: Any) -> int | None:
+    if type(value) is int:
+        return value
+    digits = without_zero_fraction(str(value).strip())
+    return int(digits) if digits.isdecimal() and len(digits) < 20 else None
+
+
+def has_numbered_rows(head: bytes) -> bool:
+    """Returns whether JSON Lines that start with these bytes have a number in `position` or `passage`."""
+    return bool(re.search(rb'(?i)"(?:position|passage)"\s*:\s*"?\d', head))
 
 
 def _with_column_names(file_name: str, records: Iterator[Record], column: str) -> Iterator[Record]:
@@ -110,6 +159,11 @@ def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
 
 
 def names_in(record: dict[str, Any]) -> dict[str, str]:
-    ranks = {column: match.lastindex or 0 for column in record if (match := _NAMING.fullmatch(column.lower()))}
-    in_order = sorted(ranks, key=ranks.__getitem__)
-    return {column: replace_surrogates(str(record[column])) for column in in_order if record[column] not in (None, "")}
+    columns = _naming_columns(tuple(record))
+    return {column: replace_surrogates(str(record[column])) for column in columns if record[column] not in (None, "")}
+
+
+@lru_cache
+def _naming_columns(columns: tuple[str, ...]) -> list[str]:
+    ranks = {column: match.lastindex or 0 for column in columns if (match := _NAMING.fullmatch(column.lower()))}
+    return sorted(ranks, key=ranks.__getitem__)

@@ -11,6 +11,7 @@ from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusTable
 from pipelines.reading.streams import records
 from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is_finished
+from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 from pipelines.wikipedia.wikitext import APPENDICES
 
 # These tools leave two spaces, or a numbered stand-in, where they dropped a template or a formula.
@@ -21,16 +22,19 @@ HEADING_WORDS = 5
 
 
 def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
-    for record in records(member.stream, b"<doc ", b"</doc>", funnel.dropped["documents"]):
-        opening, *lines = record.decode(errors="replace").removesuffix("</doc>").splitlines()
+    for record in records(member.stream, b"<doc ", b"</doc>", funnel.dropped["documents"], member.allow_truncated):
+        opening, *lines = member.decoder.decode_leniently(record).removesuffix("</doc>").splitlines()
         title = _TITLE.search(opening)
         yield Document(_paragraphs(lines[1:], funnel), html.unescape(title[1]) if title else None)
 
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     """Yields each row as an article."""
+    is_tokenised_table = is_tokenised("\n".join(row.text for row in table.sample))
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]
+        if is_tokenised_table:
+            lines = [without_joiners(untokenise(line)).strip() for line in lines]
         yield Document(_paragraphs(lines, funnel), row.name)
 
 
