@@ -94,16 +94,6 @@ class ChoiceColumn:
             yield IndexBase(1, "others are letters, as in ARC")
 
 
-def shared_base(url: str, bases: list[IndexBase | None]) -> IndexBase:
-    """Returns the index base that the file's other systems agree on, for a system that shows none itself."""
-    if len(found := {base.number for base in bases if base}) == 1:
-        return IndexBase(found.pop(), "the file's other systems do")
-    raise InputError(
-        f"{url}: nothing shows whether its choices count from 0 or from 1, since none is 0 and none is the number of "
-        "endings. Add --choice-base 0 or --choice-base 1, or give the file its scores."
-    )
-
-
 def _ending_with_text(text: str, case: Case) -> int:
     """Returns the one ending with this text, ignoring lead-in, markup and case, or else NO_CHOICE."""
     if text in case.endings:

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from common.cases import ACC_NORM, NO_CHOICE, Case, is_tie, per_character
 from common.errors import InputError
-from pipelines.predictions.choices import ChoiceColumn, IndexBase, shared_base
+from pipelines.predictions.choices import ChoiceColumn, IndexBase
 from pipelines.predictions.harness_samples import is_harness_sample, read_samples
 from pipelines.predictions.layouts import by_system, detect_columns
 from pipelines.predictions.records import Predictions, choices_by_score, rows_by_case, scores_in
@@ -30,16 +30,10 @@ def read_predictions(
             return {"": read_samples(url, chain(top, records), cases, answers, rule)}
         first, *rows = next(row_batches(url, chain(top, records)))
     tables = by_system(detect_columns(url, first, rows, cases), cases, rule)
-    systems = {name: _SystemRows(table, cases, answers) for name, table in tables.items()}
     predictions = {}
-    for name, system in systems.items():
-        base = system.base
-        if system.has_numbers and not base:
-            bases = [other.base for other in systems.values()]
-            base = shared_base(url, bases) if choice_base is None else IndexBase(choice_base, "--choice-base says so")
-        elif base and choice_base not in (None, base.number):
-            base = base._replace(evidence=f"{base.evidence or 'one is the last number'}, whatever --choice-base says")
-        predictions[name] = system.predictions(base or IndexBase(1, ""), rule)
+    for name, table in tables.items():
+        system = _SystemRows(table, cases, answers)
+        predictions[name] = system.predictions(system.index_base(choice_base), rule)
     return predictions
 
 
@@ -53,8 +47,23 @@ class _SystemRows:
         ]
         role = next((role for role in ("choice", "label") if role in table.columns), None)
         self._column = ChoiceColumn(table, role, cases) if role else None
-        self.has_numbers = bool(self._column and self._column.numbers)
-        self.base = self._column.base(self._scores, answers) if self._column and self.has_numbers else None
+
+    def index_base(self, choice_base: int | None) -> IndexBase:
+        """Returns the base that this system's own rows show. Other systems may come from other programs."""
+        if not self._column or not self._column.numbers:
+            return IndexBase(1, "")
+        if base := self._column.base(self._scores, self._answers):
+            if choice_base in (None, base.number):
+                return base
+            return base._replace(evidence=f"{base.evidence or 'one is the last number'}, whatever --choice-base says")
+        if choice_base is not None:
+            return IndexBase(choice_base, "--choice-base says so")
+        system = self._table.cell(self._table.rows[0], "system")
+        choices = f"the choices of {system}" if system else "its choices"
+        raise InputError(
+            f"{self._table.url}: nothing shows whether {choices} count from 0 or from 1, since none is 0 and none is "
+            "the number of endings. Add --choice-base 0 or --choice-base 1, or give the file its scores."
+        )
 
     def predictions(self, base: IndexBase, wanted_rule: str) -> Predictions:
         table, cases, scores = self._table, self._cases, self._scores

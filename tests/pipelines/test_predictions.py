@@ -165,13 +165,29 @@ def test_a_guess_is_said(read):
     assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
 
 
+@pytest.mark.parametrize("other", [[0, 2, 1], [1, 3, 2]])
+def test_a_system_does_not_take_its_index_base_from_another(tmp_path, other):
+    rows = [
+        {"model": name, "id": case.id, "pred": number}
+        for name, numbers in {"other": other, "unclear": [1, 2, 1]}.items()
+        for case, number in zip(CASES, numbers, strict=True)
+    ]
+    path = tmp_path / "file.jsonl"
+    path.write_text(lines(*rows))
+    with pytest.raises(InputError, match=r"whether the choices of unclear count from 0 or from 1.*--choice-base"):
+        read_predictions(str(path), CASES, CHOICES)
+    for base, choices in ((0, [2, 3, 2]), (1, [1, 2, 1])):
+        found = read_predictions(str(path), CASES, CHOICES, choice_base=base)
+        assert (found["other"].choices, found["unclear"].choices) == (CHOICES, choices)
+
+
 def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
     rows = [["model", "id", "pred"], *([name, case.id, 1 + (name == "b")] for name in "ab" for case in CASES)]
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
     book.save(path := str(tmp_path / "file.xlsx"))
-    found = read_predictions(path, CASES, CHOICES)
+    found = read_predictions(path, CASES, CHOICES, choice_base=1)
     assert {name: predictions.choices for name, predictions in found.items()} == {"a": [1] * 3, "b": [2] * 3}
     book.create_sheet("gold").append(rows[0])
     book.save(path)
