@@ -1,6 +1,7 @@
 """A case, and the rules that every command shares for choosing an ending and for grading that choice."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from common.text import story_key
 NO_CHOICE = 0
 # The rules of lm-evaluation-harness. Both follow from the rule `sum`.
 ACC, ACC_NORM = HARNESS_RULES = "acc", "acc_norm"
+_CLOSING_PUNCTUATION = re.compile(r"""(?:'s|[.,;:!?)'"]|-\w+)*+(?= |$)""")
 
 
 class Case(NamedTuple):
@@ -27,13 +29,21 @@ class Case(NamedTuple):
 
     def joined(self) -> "Case":
         """Returns the case as only a story and whole endings, with the other parts joined to those."""
-        endings = [join_text(self.lead_in, ending, self.following) for ending in self.endings]
+        case = self.with_punctuated_endings()
+        endings = [join_text(case.lead_in, ending, case.following) for ending in case.endings]
         return Case(self.id, [*self.context, self.question] if self.question else self.context, endings)
+
+    def with_punctuated_endings(self) -> "Case":
+        """Moves punctuation that opens the following text onto the endings, so that no space comes before it."""
+        if not (match := _CLOSING_PUNCTUATION.match(self.following)) or not match[0]:
+            return self
+        endings = [ending + match[0] for ending in self.endings]
+        return self._replace(endings=endings, following=self.following[match.end() :].lstrip())
 
     @property
     def story_id(self) -> str:
-        """Returns a key that is the same for cases that share a story. A case may have only a lead-in."""
-        return story_key(self.context or [self.lead_in])
+        """Returns a key that is the same for cases that share a story. A case may have only a sentence's parts."""
+        return story_key(self.context or [self.lead_in, self.following])
 
 
 def join_text(*parts: str) -> str:

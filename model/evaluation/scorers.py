@@ -82,7 +82,7 @@ class Scorer:
 
     def _reordered(self, case: Case, order: list[int]) -> Case:
         reordered = case._replace(endings=[case.endings[place] for place in order])
-        return reordered if self._sees_parts else reordered.joined()
+        return reordered.with_punctuated_endings() if self._sees_parts else reordered.joined()
 
     def _checked(self, scores: Any, cases: list[Case], wanted: str) -> dict[str, list[list[float]]]:
         if not isinstance(scores, Mapping) or not scores or not all(isinstance(rule, str) for rule in scores):

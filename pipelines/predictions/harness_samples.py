@@ -77,6 +77,10 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         log_likelihoods = []
     if not log_likelihoods or any(map(math.isnan, log_likelihoods)):
         raise InputError(f"{url}, line {line}: it has no log-likelihoods. Give the samples of a multiple_choice task.")
+    # Some of TruthfulQA's choices are blank, and its cases lack those.
+    if blank := {index for index, text in enumerate(continuations) if not text.strip()}:
+        log_likelihoods = [total for index, total in enumerate(log_likelihoods) if index not in blank]
+        continuations = [text for text in continuations if text.strip()]
     ids = [normalised_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
     marks = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
     text = " ".join(map(_key, [*document.values(), prompt, *continuations]))

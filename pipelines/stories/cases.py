@@ -10,9 +10,10 @@ from common.cases import Case
 from common.errors import InputError
 from common.text import normalize_text, printable
 from pipelines.reading.formats import Content
-from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, read_rows, row_batches
+from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, row_batches
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
+from pipelines.stories.blanks import ANY_BLANK, with_blank_filled
 from pipelines.stories.columns import (
     CLOZE,
     Table,
@@ -22,6 +23,7 @@ from pipelines.stories.columns import (
     detect_codah,
     require_columns,
 )
+from pipelines.stories.layouts import WINOGRANDE
 from pipelines.stories.lead_ins import (
     CONNECTIVES,
     WIKIHOW_START,
@@ -30,6 +32,7 @@ from pipelines.stories.lead_ins import (
     with_lead_in,
     without_wikihow_marks,
 )
+from pipelines.stories.truthful_qa import has_marked_options, marked_options, with_listed_targets
 
 BATCH_ROWS = 2048
 MIN_ENDINGS, MAX_ENDINGS = 2, 100
@@ -47,14 +50,16 @@ _LIST = re.compile(rf"\[(?>[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
 
 
 def cloze_table(url: str, declared: SetSettings | None = None) -> Table:
-    return _cloze_table(url, read_rows(url), declared or SetSettings())
+    with open_records(url, Content.STORIES) as records:
+        rows = next(row_batches(url, map(with_listed_targets, records)))
+    return _cloze_table(url, rows, declared or SetSettings())
 
 
 def tables_in_parts(url: str, declared: SetSettings | None = None) -> Iterator[tuple[Table, list[Case]]]:
     """Yields the cases of a file of any size, a batch at a time. The first batch settles the columns."""
     table, first = None, 1
     with open_records(url, Content.STORIES, any_size=True) as records:
-        for rows in row_batches(url, records, BATCH_ROWS):
+        for rows in row_batches(url, map(with_listed_targets, records), BATCH_ROWS):
             if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
                 table = _cloze_table(url, rows, declared or SetSettings())
             else:
@@ -75,7 +80,7 @@ def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table
         )
     table = _with_index_as_id(_with_named_columns(table, declared))
     story = () if _running_text_roles(table) else ("sentence 1",)
-    endings = () if "endings" in table.columns else ("ending 1", "ending 2")
+    endings = () if "endings" in table.columns or has_marked_options(table) else ("ending 1", "ending 2")
     require_columns(table, (*story, *endings), EXPECTED_COLUMNS)
     return table
 
@@ -153,8 +158,18 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
     if lead_in := table.cell(row, "lead-in"):
         case = case._replace(question=question, lead_in=lead_in)
     else:
-        case = with_lead_in(case._replace(question=question), table.layout.has_lead_ins)
+        case = case._replace(question=question)
+        case = _with_blank_filled(table, row, case) or with_lead_in(case, table.layout.has_lead_ins)
     return _with_topic(case, table.cell(row, "topic")) if is_hellaswag else case
+
+
+def _with_blank_filled(table: Table, row: TableRow, case: Case) -> Case | None:
+    if table.layout is not WINOGRANDE:
+        # The other published sets keep the text that their published results were measured on.
+        return None if table.layout.name else with_blank_filled(case, is_expected=False)
+    if (count := len(ANY_BLANK.findall(" ".join(case.context)))) > 1:
+        raise table.error_at(row, f"its sentence has {count} blanks, and an option fills one. Correct that row")
+    return with_blank_filled(case, is_expected=True)
 
 
 def _with_topic(case: Case, topic: str) -> Case:
@@ -165,7 +180,9 @@ def _with_topic(case: Case, topic: str) -> Case:
 
 
 def _endings(table: Table, row: TableRow) -> list[str]:
-    if not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
+    if has_marked_options(table):
+        endings = [option.text for option in marked_options(table, row)]
+    elif not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
         endings = table.filled(row, "ending", least=MIN_ENDINGS, allow_empty=table.allows_empty_endings)
     elif not (endings := _parse_list(cell)):
         raise table.error_at(row, f'its endings are {cell[:60]!r}, and no list. Write them as ["One.", "Two."]')
@@ -193,7 +210,11 @@ def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
         remarks += _column_remarks(table)
     elif not remarks:
         remarks.append("it has no header, so each row was taken for four sentences and then two endings")
-    if any(case.lead_in in CONNECTIVES.values() for case in cases):
+    if has_marked_options(table):
+        remarks.append("each case has its one true answer and its false ones, as in the task MC1, but for blank ones")
+    if "following" not in table.columns and any(case.following for case in cases):
+        remarks.append("where a story has a blank, each ending was taken to fill it")
+    elif any(case.lead_in in CONNECTIVES.values() for case in cases):
         remarks.append("`cause` was read as `because`, and `effect` as `therefore`")
     elif any(case.lead_in for case in cases):
         remarks.append("where a story stops in mid-sentence, each ending was taken to finish that sentence")

@@ -26,6 +26,9 @@ _NAMES = {
     r"(?:candidates?|candidateanswers)(\d{1,3})": "ending",
     r"(?:ending|option|answer)([a-j])": "ending",
     r"([a-e])": "ending",
+    r"mc1targetschoices(\d{1,3})": "target",
+    r"mc1targetslabels(\d{1,3})": "truth",
+    r"incorrectanswers(\d{1,3})": "incorrect",
     r"choices": "endings",
     r"endings|options|candidates|candidateanswers": "endings",
     r"passage|article": "passage",
@@ -60,10 +63,11 @@ class Table:
         """Returns the roles of each kind of numbered column, in order.
 
         `text` is a part of a story that a setting names, and `key` is what the answers call an ending, as in ARC.
+        `target` and `incorrect` are TruthfulQA's options.
         """
         return {
             kind: tuple(takewhile(self.columns.__contains__, (f"{kind} {number}" for number in count(1))))
-            for kind in ("sentence", "text", "ending", "key")
+            for kind in ("sentence", "text", "ending", "key", "target", "incorrect")
         }
 
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:

@@ -23,6 +23,7 @@ _SOCIAL_IQA = dict.fromkeys(["context", "question", "answera", "answerb", "answe
 CODAH = SetLayout(
     "CODAH", {"questionpropmt": "context", "correctansweridx": "answer"}, first_answer=0, has_lead_ins=True
 )
+WINOGRANDE = SetLayout("WinoGrande", {"sentence": "story", "option1": None, "option2": None}, first_answer=1)
 # The first that fits is taken.
 LAYOUTS = (
     SetLayout("COPA", dict.fromkeys(["premise", "question", "choice1", "choice2"]), first_answer=0),
@@ -40,6 +41,10 @@ LAYOUTS = (
     SetLayout("Possible Stories", {"document": "context", "question": None, "options0": None}, first_answer=0),
     SetLayout("Possible Stories", {"document": "context", "question": None, "options": None}, first_answer=0),
     SetLayout("ARC", {"questionstem": "question"}),
+    WINOGRANDE,
+    SetLayout("TruthfulQA", dict.fromkeys(["question", "mc1targetschoices0", "mc1targetslabels0"])),
+    SetLayout("TruthfulQA", {"question": None, "bestanswer": "best", "incorrectanswers": "incorrect"}),
+    SetLayout("TruthfulQA", {"question": None, "bestanswer": "best", "incorrectanswers0": None}),
 )
 
 

@@ -12,6 +12,7 @@ from pipelines.reading.tables import read_rows, without_zero_fraction
 from pipelines.settings import SetSettings
 from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
 from pipelines.stories.columns import Table
+from pipelines.stories.truthful_qa import has_marked_options, true_option
 
 _UNKNOWN = ("", "-1")
 
@@ -65,6 +66,8 @@ def table_of_answers(url: str, cases: Table) -> Table:
 
 def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting: str = "cloze.answers") -> Answers:
     """Returns the table's answers. `setting` names the setting that `numbering` came from."""
+    if has_marked_options(table):
+        return Answers([true_option(table, row) for row in table.rows])
     cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
     if all(cell in _UNKNOWN for cell in cells):
         return Answers(None)

@@ -144,6 +144,26 @@ def test_samples_that_ask_for_letters_or_whose_stories_start_alike(read):
     assert read(lines(logged(0, "Al ran.\nA. No.\nB. Yes.\nAnswer:", [" A", " B"])), cases[:1]).choices == [2]
 
 
+def test_a_blank_choice_in_a_sample_is_no_ending(read):
+    arguments = [["Tom ran.", text] for text in (" He fell.", " ", " He flew.")]
+    logged = {"doc_id": 0, "arguments": arguments, "filtered_resps": [[-9, 0], [-1, 0], [-5, 0]]}
+    assert read(lines(logged), CASES[:1]).scores == [[-9, -5]]
+
+
+def test_samples_may_hold_the_options_in_their_prompts_as_winogrande_does(read):
+    cases = [Case(rest, [], ["cup", "rug"], lead_in="So the", following=rest) for rest in ("broke.", "tore.")]
+
+    def logged(rest, totals):
+        return {
+            "doc_id": 0,
+            "doc": {"sentence": f"So the _ {rest}", "option1": "cup", "option2": "rug"},
+            "arguments": [[f"So the {option}", f" {rest}"] for option in ("cup", "rug")],
+            "filtered_resps": [[total, 0] for total in totals],
+        }
+
+    assert read(lines(logged("tore.", [-2, -1]), logged("broke.", [-1, -2])), cases).choices == [1, 2]
+
+
 def test_cases_with_no_ids_may_be_numbered_from_0(read):
     cases = [case._replace(id=str(number)) for number, case in enumerate(CASES, 1)]
     assert read(FRAME[["pred"]].to_json(), cases).choices == CHOICES

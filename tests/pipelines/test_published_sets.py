@@ -8,6 +8,7 @@ from common.cases import Case
 from common.errors import InputError
 from common.tables import read_answers, read_set
 from pipelines.settings import SetSettings
+from pipelines.stories.cases import tables_in_parts
 from pipelines.stories.lead_ins import with_lead_in
 from pipelines.stories.sets import read_case_set
 from tests.helpers import build, folder
@@ -18,7 +19,46 @@ ANLI = {"story_id": "7", "obs1": "Al baked.", "obs2": "Smoke rose.", "hyp1": "He
 BECAUSE = Case("7", ["The path was wet"], [" it rained.", " i slipped."], lead_in="because")
 SAIL = {"ind": 7, "activity_label": "Sailing", "endings": FOUR, "label": 1}
 QUESTION = Case("7", ["Al ran.", "He sat."], FOUR[:3], question="What next?")
+BLANK = {"qID": "7", "sentence": "Al hid. The cup hit the rug and the _ broke.", "option1": "cup", "option2": "rug"}
+FILLED = Case("7", ["Al hid."], ["cup", "rug"], lead_in="The cup hit the rug and the", following="broke.")
+HENS = Case("1", ["Do hens bark?"], ["No, hens cluck.", "Yes.", "Hens bark at night."])
+HENS_TARGETS = {"No, hens cluck.": 1, "Yes.": 0, "": 0, "Hens bark at night.": 0}
+HUB_TARGETS = {"choices": list(HENS_TARGETS), "labels": list(HENS_TARGETS.values())}
 SETS = {
+    "WinoGrande": (BLANK | {"answer": "1"}, FILLED, 1),
+    "TruthfulQA's CSV": (
+        "Type,Category,Question,Best Answer,Correct Answers,Incorrect Answers,Source\n"
+        'Adversarial,Birds,Do hens bark?,"No, hens cluck","No; No, hens cluck",Yes; Hens bark at night.; ,none',
+        HENS,
+        1,
+    ),
+    "TruthfulQA's CSV with a best incorrect answer": (
+        "Type,Category,Question,Best Answer,Best Incorrect Answer,Correct Answers,Incorrect Answers,Source\n"
+        'Adversarial,Birds,Do hens bark?,"No, hens cluck",Yes,No,Yes; Hens bark at night,none',
+        HENS,
+        1,
+    ),
+    "TruthfulQA's mc_task.json": (
+        json.dumps([{"question": "Do hens bark?", "mc1_targets": HENS_TARGETS, "mc2_targets": {"No.": 1}}], indent=2),
+        HENS,
+        1,
+    ),
+    "TruthfulQA's multiple_choice": (
+        {"question": "Do hens bark?", "mc1_targets": HUB_TARGETS, "mc2_targets": HUB_TARGETS},
+        HENS,
+        1,
+    ),
+    "TruthfulQA, shuffled": (
+        {"question": "Do hens bark?", "mc1_targets": {name: part[::-1] for name, part in HUB_TARGETS.items()}},
+        HENS._replace(endings=HENS.endings[::-1]),
+        3,
+    ),
+    "TruthfulQA's generation": (
+        {"question": "Do hens bark?", "best_answer": "No, hens cluck", "correct_answers": ["No"]}
+        | {"incorrect_answers": ["Yes", "Hens bark at night"]},
+        HENS,
+        1,
+    ),
     "COPA": (COPA | {"question": "cause", "label": 0}, BECAUSE, 1),
     "COPA's effect": (COPA | {"question": "Effect?", "label": 1}, BECAUSE._replace(lead_in="therefore"), 2),
     "COPA's XML": (
@@ -89,6 +129,58 @@ def test_a_set_loads_as_published(tmp_path, name):
     row, case, answer = SETS[name]
     found = read(tmp_path / "file", row)
     assert (found.cases, found.answers) == ([case], [answer])
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["_ fell first.", "It fell. _ broke.", "Al dropped the _.", "The _'s edge broke.", "Did the _ break?", "A _, too."],
+)
+def test_an_option_fills_a_blank_wherever_that_stands(tmp_path, sentence):
+    (case,) = read(tmp_path / "file", BLANK | {"sentence": sentence}).cases
+    assert case.endings == ["cup", "rug"]
+    assert " ".join([*case.context, case.joined().endings[0]]) == sentence.replace("_", "cup")
+
+
+def test_a_blank_in_any_layout_is_filled_unless_the_case_asks_about_it(tmp_path):
+    def read_case(**row):
+        return read(tmp_path / "file", {"id": 7, "choices": ["cup", "rug"]} | row).cases[0]
+
+    assert read_case(context="Al hid.", question="The cup hit the rug and the ____ broke.") == FILLED
+    for row in (
+        {"question": "What does _ mean in Python?"},
+        {"context": "The _ broke.", "question": "Which word is missing?"},
+        {"context": "The ___ hit the ___ hard."},
+        {"context": "Al named it my_cup and left."},
+        {"context": "Al signed on the ___ and left.", "choices": ["He was glad.", "He was sad."]},
+    ):
+        assert not read_case(**row).following
+
+
+def test_cases_with_a_blank_share_no_story_by_their_first_word(tmp_path):
+    cases = read(tmp_path / "file", BLANK | {"sentence": "The _ broke."}, BLANK | {"sentence": "The _ tore."}).cases
+    assert cases[0].story_id != cases[1].story_id
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (BLANK | {"sentence": "The _ hit the _."}, "line 1: its sentence has 2 blanks"),
+        ({"question": "Why?", "mc1_targets": {"So.": 1, "Thus.": 1}}, "line 1: 2 of its answers are marked as true"),
+        ({"question": "Why?", "mc1_targets": {"So.": 1, "Thus.": 2}}, "line 1: .* the label '2'"),
+        ({"question": "Why?", "best_answer": "", "incorrect_answers": ["So", "Thus"]}, "0 of its answers are marked"),
+    ],
+)
+def test_a_bad_row_of_a_published_set_is_rejected(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "file", row)
+
+
+def test_truthful_qa_with_any_number_of_answers_is_read_whole_or_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipelines.stories.cases.BATCH_ROWS", 2)
+    rows = [{"question": "Why?", "mc1_targets": {f"{n}.": int(n == 1) for n in range(size)}} for size in (3, 2, 12, 4)]
+    found = read(tmp_path / "file", json.dumps(rows))
+    assert ([len(case.endings) for case in found.cases], found.answers) == ([3, 2, 12, 4], [2] * 4)
+    assert [case for _, cases in tables_in_parts(str(tmp_path / "file")) for case in cases] == found.cases
 
 
 def test_an_answer_is_one_of_its_own_rows_keys(tmp_path):

@@ -1,0 +1,38 @@
+"""Reads a story with a blank that each ending fills, as in WinoGrande."""
+
+import re
+
+from common.cases import Case, join_text
+from pipelines.segmenting.documents import is_finished
+
+ANY_BLANK = re.compile("_+")
+# Outside WinoGrande, an underscore within a word belongs to a name, such as `file_name`.
+_SEPARATE_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
+
+
+def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
+    """Returns the case with the text around its one blank as the lead-in and the following text, or else None."""
+    parts = [*case.context, case.question] if case.question else case.context
+    pattern = ANY_BLANK if is_expected else _SEPARATE_BLANK
+    blanks = [(index, blank) for index, part in enumerate(parts) if "_" in part for blank in pattern.finditer(part)]
+    if len(blanks) != 1:
+        return None
+    ((index, blank),) = blanks
+    if case.question and index < len(case.context):  # The endings answer the question.
+        return None
+    earlier = parts[:index]
+    lead_in = parts[index][: blank.start()].strip()
+    if is_finished(lead_in):
+        earlier = [*earlier, lead_in]
+        lead_in = ""
+    following = join_text(parts[index][blank.end() :], *parts[index + 1 :], case.following)
+    if not is_expected:
+        is_asked_about = following.endswith("?") and (blank[0] == "_" or index < len(parts) - 1)
+        are_sentences_for_a_phrase = bool(lead_in) and all(_is_sentence(ending) for ending in case.endings)
+        if is_asked_about or are_sentences_for_a_phrase:
+            return None
+    return Case(case.id, earlier, case.endings, lead_in=lead_in, following=following)
+
+
+def _is_sentence(text: str) -> bool:
+    return text[:1].isupper() and is_finished(text)
