@@ -11,7 +11,7 @@ from common.text import story_key
 NO_CHOICE = 0
 # The rules of lm-evaluation-harness. Both follow from the rule `sum`.
 ACC, ACC_NORM = HARNESS_RULES = "acc", "acc_norm"
-_CLOSING_PUNCTUATION = re.compile(r"""(?:'s|[.,;:!?)'"]|-\w+)*+(?= |$)""")
+_CLOSING_PUNCTUATION = re.compile(r"""(?>'s|[.,;:!?)'"]|-\w+)*+(?= |$)""")
 
 
 class Case(NamedTuple):

@@ -1,0 +1,92 @@
+"""Finds stock text, such as an instruction or "None of the above": many cases share it, so it identifies none.
+
+A story is not stock text merely because several cases ask about it, so sharing is counted in stories.
+"""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+# Text is stock if more stories than this have it. In a small set, more than half of them are enough, but never two.
+MAX_SHARING_STORIES = 4
+# Within a sentence, a shared phrase is stock from this length on. Shorter ones are common speech.
+PHRASE_WORDS = 8
+# What remains of a sentence without its stock phrases is kept from this length on.
+FRAGMENT_WORDS = 6
+# A context that many questions follow may be a story or an instruction. An instruction is usually shorter than this.
+STORY_SENTENCES = 3
+
+Words = tuple[str, ...]
+
+
+class CaseWords(NamedTuple):
+    """Holds the parts of a case, each as sentences of normalised words."""
+
+    context: tuple[Words, ...]
+    endings: tuple[Words, ...]
+    following: tuple[Words, ...]
+    question: tuple[Words, ...] = ()
+
+
+def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
+    """Groups distinct cases by their story. Cases whose whole context is an instruction each stand alone."""
+    by_context = defaultdict(list)
+    for case in cases:
+        by_context[case.context, case.following].append(case)
+    stories = []
+    for group in by_context.values():
+        if group[0].context and len(group) <= _max_cases_of_story(group[0], len(cases)):
+            stories.append(group)
+        else:
+            stories += [[case] for case in group]
+    return stories
+
+
+def _max_cases_of_story(case: CaseWords, set_size: int) -> float:
+    """Returns how many cases may share this context before it is taken for an instruction."""
+    if len(case.context) >= STORY_SENTENCES or case.following:
+        return min(max(0.9 * set_size, 9), 100)
+    return min(max(set_size / 3, 3), 10)
+
+
+class StockText:
+    def __init__(self, stories: list[list[CaseWords]]) -> None:
+        self.max_sharing = min(max(len(stories) // 2, 2), MAX_SHARING_STORIES)
+        # A large set has millions of phrases, which take 8 bytes each in an array.
+        hashes = array("q")
+        for story in stories:
+            hashes.extend(_phrase_hashes([*story[0].context, *story[0].following]))
+            for case in story:
+                hashes.extend(_phrase_hashes([*case.question, *case.endings]))
+        distinct, counts = np.unique(hashes, return_counts=True)
+        self._hashes = set(distinct[counts > self.max_sharing].tolist())
+
+    def removed_from(self, sentences: Iterable[Words]) -> list[Words]:
+        """Returns the sentences that are not stock. One with a stock phrase is replaced by the fragments around it."""
+        if not self._hashes:
+            return list(sentences)
+        return list(chain.from_iterable(map(self._own_parts, sentences)))
+
+    def _own_parts(self, sentence: Words) -> list[Words]:
+        if hash(sentence) in self._hashes:
+            return []
+        starts = [start for start, phrase in enumerate(ngrams(sentence, PHRASE_WORDS)) if hash(phrase) in self._hashes]
+        if not starts:
+            return [sentence]
+        stock = {start + offset for start in starts for offset in range(PHRASE_WORDS)}
+        stretches = groupby(enumerate(sentence), lambda item: item[0] in stock)
+        fragments = (tuple(word for _, word in stretch) for is_stock, stretch in stretches if not is_stock)
+        return [fragment for fragment in fragments if len(fragment) >= FRAGMENT_WORDS]
+
+
+def _phrase_hashes(sentences: list[Words]) -> set[int]:
+    phrases = chain.from_iterable(ngrams(sentence, PHRASE_WORDS) for sentence in sentences)
+    return set(map(hash, chain(sentences, phrases)))
+
+
+def ngrams(words: Words, length: int) -> Iterator[Words]:
+    return zip(*(words[offset:] for offset in range(length)), strict=False)
