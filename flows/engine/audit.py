@@ -12,7 +12,7 @@ import numpy as np
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
-from flows.config.file_search import FileInfos, find_files, readme_notice
+from flows.config.file_search import FileInfos, find_files
 from flows.config.request import Request
 from flows.config.sources import ANSWERS_SUFFIX
 from flows.engine.entries import EntryOptions, as_table, score_entries
@@ -26,8 +26,8 @@ from model.audit.features import SHORTCUTS
 from model.audit.shortcuts import Shortcuts
 from model.audit.words import giveaway_words
 from pipelines.audit.bad_cases import find_bad_cases
-from pipelines.audit.overlap import Overlap, case_finder
-from pipelines.audit.search import overlaps_in
+from pipelines.audit.search import SearchResult, Unsearched, search_files
+from pipelines.audit.similarity import Similarity
 from pipelines.audit.subset import without_rows
 from pipelines.predictions.records import Predictions
 from pipelines.reading.formats import Content
@@ -56,18 +56,19 @@ def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: 
     cases, answers = found.cases, found.answers or []
     corpora = _files_to_search(options.against, found.url, log)
     entries = score_entries(request, found, scoring, swap=True, log=log)
-    overlaps = _overlaps(cases, corpora, log)
-    bad = find_bad_cases(cases, answers)
+    search = _search(cases, corpora, log)
+    similarity = Similarity(cases)
+    bad = find_bad_cases(cases, answers, similarity)
 
-    shortcuts = Shortcuts(cases, answers, bad.duplicates)
+    shortcuts = Shortcuts(cases, answers, similarity.groups)
     results = cross_validate(shortcuts, cases, answers)
     _, one_of_each_group = np.unique(results.groups, return_index=True)
     words = giveaway_words((cases[i], answers[i]) for i in sorted(one_of_each_group)) if results.found else []
-    result = Audit(entries, results, words, bad, doubtful_cases(entries), overlaps, searched=bool(corpora))
+    result = Audit(entries, results, words, bad, doubtful_cases(entries), search)
     if options.keep:
         log("Filtering the set.")
         mask = shortcuts.filter(
-            result.bad_places(), results.best_first() if results.found else [], [each.word for each in words]
+            result.bad_places(), _shortcuts_to_filter(results, answers), [each.word for each in words]
         )
         del shortcuts  # Those of the kept cases take as much memory again.
         result = replace(result, kept=_keep(source, found, mask, options.keep))
@@ -105,23 +106,39 @@ def _answers_file(cases_file: str) -> str:
     return posixpath.splitext(cases_file.removesuffix(".gz"))[0] + ANSWERS_SUFFIX
 
 
-def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> FileInfos:
-    found: FileInfos = {}
+class _Corpora(NamedTuple):
+    files: FileInfos
+    # The stores and model folders within them.
+    skipped_folders: list[str]
+
+
+def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> _Corpora:
+    corpora = _Corpora({}, [])
     for location in locations:
-        within = find_files(location, "Check --against.", lambda url: log(readme_notice([url])))
+        readmes: list[str] = []
+        within = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
+        # A README is no part of a training corpus, but a data set's card often quotes cases.
+        within |= {url: files.info(url) for url in readmes}
         if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
             del within[files.absolute(own_file)]
             log(f"{own_file} is within {location}, and is not searched for its own cases.")
-        found |= within
-    return found
+        corpora.files.update(within)
+    return corpora
 
 
-def _overlaps(cases: list[Case], corpora: FileInfos, log: Log) -> list[Overlap]:
-    if not corpora:
-        return []
-    log(f"Searching {len(corpora):,} file(s) for the cases.")
-    finder = case_finder(cases)
-    return sorted(each for url, info in corpora.items() for each in overlaps_in(finder, url, info["size"] or 0, log))
+def _search(cases: list[Case], corpora: _Corpora, log: Log) -> SearchResult:
+    if corpora.files:
+        log(f"Searching {len(corpora.files):,} file(s) for the cases.")
+    result = search_files(cases, {url: info["size"] or 0 for url, info in corpora.files.items()})
+    skipped = [Unsearched(url, "it is a store or a model folder") for url in corpora.skipped_folders]
+    return result._replace(unsearched=sorted([*result.unsearched, *skipped]))
+
+
+def _shortcuts_to_filter(results: ShortcutResults, answers: list[int]) -> list[str]:
+    """Returns the shortcuts, the best first, or none if no significant one can be filtered out."""
+    # If every right ending has the same position, as in TruthfulQA, no subset is free of that shortcut.
+    names = [name for name in results.best_first() if name != "position" or len(set(answers)) > 1]
+    return names if set(names) & set(results.found) else []
 
 
 def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) -> ShortcutResults:
@@ -147,4 +164,5 @@ def _keep(source: CaseSource, found: CaseSet, mask: np.ndarray, target: str) -> 
         files.write_bytes(_answers_file(target), subset(source.answers_url, Content.LABELS, found.answer_rows))
     files.write_bytes(target, gzip.compress(data) if target.endswith(".gz") else data)
     cases, answers = list(compress(found.cases, mask)), list(compress(found.answers or [], mask))
-    return KeptCases(target, mask, cross_validate(Shortcuts(cases, answers, []), cases, answers))
+    shortcuts = Shortcuts(cases, answers, Similarity(cases).groups)
+    return KeptCases(target, mask, cross_validate(shortcuts, cases, answers))

@@ -11,11 +11,13 @@ from flows.report.audit_results import Audit, ShortcutResults
 from flows.report.doubtful import Doubt
 from flows.report.findings import overlap_rows, with_interval
 from flows.report.outcomes import Outcomes, mean_accuracy
+from flows.report.provenance import without_local_folder
 from flows.report.standalone import PageInputs, write_standalone
 from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.audit.features import SHORTCUTS
 from model.audit.words import GiveawayWord
 from model.evaluation.results import Metric
+from pipelines.audit.search import SearchResult
 
 ENDINGS_ONLY = "endings-only"
 # How many words or cases the terminal names.
@@ -30,11 +32,14 @@ def as_json(audit: Audit) -> dict[str, Any]:
         "conflicts": list(map(audit.ids, audit.bad.conflicts)),
         "repeated_endings": audit.ids(audit.bad.repeated_endings),
         "empty_endings": audit.ids(audit.bad.empty_endings),
+        "labels_checked": bool(audit.entries.systems),
         "doubtful": audit.ids([doubt.case for doubt in audit.doubtful]),
+        "overlap_checked": audit.search.has_searched,
         "overlaps": [
             {"id": cases[place].id, "file": redact(file), "document": document, "words": words}
-            for place, file, document, words in audit.overlaps
+            for place, file, document, words in audit.search.overlaps
         ],
+        "unsearched": [{"file": redact(file), "reason": reason} for file, reason in audit.search.unsearched],
         "entries": [
             {"name": name, "rule": audit.entries.headline[name]}
             | {part: figure and figure["accuracy"] for part, figure in _entry_figures(audit, name).items()}
@@ -68,11 +73,31 @@ def verdict(audit: Audit) -> list[str]:
             lines.append(f"{kind.capitalize()}: {_cases(len(places))} ({ids}).")
     if not any(audit.bad):
         lines.append("No case is a duplicate, or has a repeated or empty ending.")
-    if audit.entries.systems and not audit.doubtful:
+    if not audit.entries.systems:
+        lines.append("Labels were not checked. Name a system or its predictions with --with to check them.")
+    elif not audit.doubtful:
         lines.append("No label is doubtful.")
-    if audit.searched and not audit.overlaps:
-        lines.append("No case was found in the other text.")
-    return [*lines, *_kept_verdict(audit)]
+    return [*lines, *_search_verdict(audit.search), *_kept_verdict(audit)]
+
+
+def _search_verdict(search: SearchResult) -> list[str]:
+    lines = []
+    if not search.has_searched:
+        reason = (
+            ": no file could be searched." if search.unsearched else ". Name other text with --against to check it."
+        )
+        lines.append(f"Overlap was not checked{reason}")
+    elif not search.overlaps:
+        lines.append(f"No case was found in the {'text that was searched' if search.unsearched else 'other text'}.")
+    if rows := _unsearched_rows(search):
+        named = "; ".join(f"{row['file']} ({row['reason']})" for row in rows[:PRINTED])
+        others = f"; and {len(rows) - PRINTED:,} more, which --json lists" if len(rows) > PRINTED else ""
+        lines.append(f"Not searched: {named}{others}.")
+    return lines
+
+
+def _unsearched_rows(search: SearchResult) -> list[Row]:
+    return [{"file": without_local_folder(redact(file)), "reason": reason} for file, reason in search.unsearched]
 
 
 def _cases(count: int) -> str:
@@ -110,7 +135,7 @@ def _kept_verdict(audit: Audit) -> list[str]:
         f"{fresh.figures[ENDINGS_ONLY]['accuracy']:.1%} on them, where chance is {fresh.outcomes.chance:.1%}."
     ]
     if audit.doubtful:
-        lines.append("The doubtful cases are among the bad ones, which flatters the entries on the kept cases.")
+        lines.append("Doubtful labels are listed for review. No case was dropped for one.")
     return lines
 
 
@@ -161,7 +186,8 @@ def write_page(target: str, audit: Audit, inputs: PageInputs) -> None:
         words=list(map(_word_row, audit.words[:LISTED_CASES])),
         duplicates=[{"cases": ", ".join(audit.ids(group))} for group in audit.bad.duplicates[:LISTED_CASES]],
         doubtful=[_doubt_row(entries, doubt) for doubt in audit.doubtful[:LISTED_CASES]],
-        overlaps=overlap_rows(entries, audit.overlaps[:LISTED_CASES]),
+        overlaps=overlap_rows(entries, audit.search.overlaps[:LISTED_CASES]),
+        unsearched=_unsearched_rows(audit.search),
         listed=LISTED_CASES,
         story_use=[],
     )

@@ -13,7 +13,7 @@ from flows.report.statistics import LEVEL, detectable_lead, holm, p_above_chance
 from model.audit.words import GiveawayWord
 from model.evaluation.results import Metric
 from pipelines.audit.bad_cases import BadCases
-from pipelines.audit.overlap import Overlap
+from pipelines.audit.search import SearchResult
 
 # A set that could hide a lead over chance of this size is too small to tell.
 LARGEST_HIDDEN_LEAD = 0.2
@@ -78,13 +78,12 @@ class Audit:
     words: list[GiveawayWord]
     bad: BadCases
     doubtful: list[Doubt]
-    overlaps: list[Overlap]
-    # Whether any other text was searched for the cases.
-    searched: bool
+    search: SearchResult
     kept: KeptCases | None = None
 
     def bad_places(self) -> set[int]:
-        return self.bad.to_drop() | {doubt.case for doubt in self.doubtful} | {found.case for found in self.overlaps}
+        """Returns the cases to drop. A doubtful label is no reason, since the entries themselves may be wrong."""
+        return self.bad.to_drop() | {overlap.case for overlap in self.search.overlaps}
 
     def ids(self, places: list[int]) -> list[str]:
         return [self.entries.cases[place].id for place in places]
@@ -101,6 +100,6 @@ class Audit:
         flagged["a repeated id"] = [place for place, case in enumerate(self.entries.cases) if ids[case.id] > 1]
         if self.entries.systems:
             flagged["a doubtful label"] = [doubt.case for doubt in self.doubtful]
-        if self.searched:
-            flagged["found in the other text"] = sorted({overlap.case for overlap in self.overlaps})
+        if self.search.has_searched:
+            flagged["found in the other text"] = sorted({overlap.case for overlap in self.search.overlaps})
         return flagged

@@ -17,9 +17,10 @@ FEWEST_FOR_CLASSES = 50
 
 
 class Folds:
-    def __init__(self, cases: list[Case], duplicates: list[list[int]]) -> None:
-        first_copy = {place: group[0] for group in duplicates for place in group}
-        stories = [{f"story {case.story_id}", f"case {first_copy.get(i, i)}"} for i, case in enumerate(cases)]
+    def __init__(self, cases: list[Case], similar: list[list[int]]) -> None:
+        """`similar` has groups of indices, such as duplicates and minimal pairs, that each stay in one fold."""
+        first_alike = {index: group[0] for group in similar for index in group}
+        stories = [{f"story {case.story_id}", f"case {first_alike.get(i, i)}"} for i, case in enumerate(cases)]
         endings = [{story_key([ending]) for ending in case.endings} - {""} for case in cases]
         # An ending that is in more cases than a fold holds, such as "yes", is a class, and links no cases.
         largest = max(len(cases), FEWEST_FOR_CLASSES) / FOLDS

@@ -19,8 +19,8 @@ GIVEAWAYS = "giveaway words"
 
 
 class Shortcuts:
-    def __init__(self, cases: list[Case], answers: list[int], duplicates: list[list[int]]) -> None:
-        self._cases, self.folds = cases, Folds(cases, duplicates)
+    def __init__(self, cases: list[Case], answers: list[int], similar: list[list[int]]) -> None:
+        self._cases, self.folds = cases, Folds(cases, similar)
         self._features, self._validator = shortcut_features(cases), CrossValidator(cases, answers, self.folds)
 
     def scores(self, name: str) -> list[list[float]]:

@@ -1,29 +1,27 @@
 """Finds a set's duplicates, its conflicting answers, and its repeated or empty endings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from sklearn.feature_extraction.text import HashingVectorizer
-
-from common.cases import Case
+from common.cases import Case, join_text
+from pipelines.audit.similarity import Groups, Pair, Similarity, as_array, connected_groups
 from pipelines.pairs.leaks import normalised_words
 
-# The Jaccard similarity of near-duplicates: in all their words, and in those of their endings and question.
-SIMILARITY, ENDING_SIMILARITY = 0.75, 0.6
-# MinHash makes two cases of that similarity candidates 99.8% of the time.
-BANDS, BAND_ROWS = 16, 4
 # If this share of the cases has one number of endings, a case with fewer has lost some.
 USUAL_SHARE = 0.9
+# A text all in lower or upper case is a converted copy if this many words changed. Fewer may be what a case asks about.
+CONVERTED_WORDS = 3
 
-Groups = list[list[int]]
+_TOKEN = re.compile(r"\w+|\S")
+# Any symbol but the punctuation of prose; a dash that does not join two letters; and punctuation within a number.
+_SIGN = re.compile(r"""[^\w\s.,;:!?'"—–-]|(?<![^\W\d])[–-]|[–-](?![^\W\d])|(?<=\d)(?:[.,:](?=\d)|!)""")
 
 
 class BadCases(NamedTuple):
-    """Holds places in the set."""
+    """Holds indices into the set."""
 
     # Each group is one case, with its duplicates and near-duplicates.
     duplicates: Groups
@@ -34,75 +32,112 @@ class BadCases(NamedTuple):
 
     def to_drop(self) -> set[int]:
         """Returns them all, but for the first of each group of duplicates."""
-        copies = [place for _, *others in self.duplicates for place in others]
-        conflicting = [place for group in self.conflicts for place in group]
+        copies = [index for _, *others in self.duplicates for index in others]
+        conflicting = [index for group in self.conflicts for index in group]
         return {*copies, *conflicting, *self.repeated_endings, *self.empty_endings}
 
 
-def find_bad_cases(cases: list[Case], answers: list[int]) -> BadCases:
-    duplicates = _near_duplicates(cases)
-    same_text = defaultdict(list)
-    for place in (place for group in duplicates for place in group):
-        case = cases[place].joined()
-        same_text[_plain(" ".join(case.context)), frozenset(map(_plain, case.endings))].append(place)
-    conflicts = [
-        group
-        for group in same_text.values()
-        if len({_plain(cases[place].endings[answers[place] - 1]) for place in group}) > 1
-    ]
+class _CaseText(NamedTuple):
+    """Holds a case's text with one space between tokens, and no final periods."""
+
+    story: str
+    # In alphabetical order.
+    endings: list[str]
+    right_ending: str
+    signs: list[str]
+
+    @classmethod
+    def of(cls, case: Case, answer: int) -> "_CaseText":
+        story = join_text(*case.context, case.question, case.lead_in, case.following and f"_ {case.following}")
+        endings = sorted(case.endings, key=lambda ending: (_spaced(ending).casefold(), _spaced(ending)))
+        signs = _SIGN.findall(join_text(story, *endings))
+        return cls(_spaced(story), list(map(_spaced, endings)), _spaced(case.endings[answer - 1]), signs)
+
+    def caseless(self) -> list[str]:
+        return [text.casefold() for text in (self.story, *self.endings)]
+
+
+def find_bad_cases(cases: list[Case], answers: list[int], similarity: Similarity | None = None) -> BadCases:
+    duplicates, conflicts = _duplicates_and_conflicts(cases, answers, similarity or Similarity(cases))
     ((usual, count),) = Counter(len(case.endings) for case in cases).most_common(1)
     fewest = usual if count >= USUAL_SHARE * len(cases) else 0
     repeated, empty = [], []
-    for place, case in enumerate(cases):
-        endings = list(filter(None, map(_plain, case.endings)))
+    for index, case in enumerate(cases):
+        # Endings are compared exactly, since a case may ask about a capital, a space or a sign.
+        endings = list(filter(None, map(str.strip, case.endings)))
         if len(set(endings)) < len(endings):
-            repeated.append(place)
+            repeated.append(index)
         if len(endings) < max(fewest, len(case.endings)):
-            empty.append(place)
+            empty.append(index)
     return BadCases(duplicates, conflicts, repeated, empty)
 
 
-def _plain(text: str) -> str:
-    """Returns the text without case, spacing and last stop. Other marks stay, since -1 is not 1."""
-    return "".join(text.casefold().split()).rstrip(".!")
+def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity: Similarity) -> tuple[Groups, Groups]:
+    """Sorts similar cases into copies, conflicts and minimal pairs. A minimal pair is deliberate, and is not listed."""
+    texts = {index: _CaseText.of(cases[index], answers[index]) for group in similarity.groups for index in group}
+
+    def neighbours(key: Callable[[_CaseText], Any]) -> list[Pair]:
+        ordered = (sorted(group, key=lambda index: key(texts[index])) for group in similarity.groups)
+        return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
+
+    # MinHash links a group as a chain, in which a minimal pair may stand between two copies. Sorting joins those.
+    pairs = {
+        *similarity.pairs,
+        *neighbours(lambda text: (text.caseless(), text.story, text.endings)),
+        *neighbours(lambda text: (text.signs, text.right_ending.casefold(), text.caseless(), text.story)),
+    }
+    same_text = {(a, b) for a, b in pairs if _is_same_text(texts[a], texts[b])}
+    disagreeing = {a for a, b in same_text if not _have_same_answer(texts[a], texts[b])}
+    conflicts = [group for group in connected_groups(same_text, len(cases)) if disagreeing.intersection(group)]
+    # The answer of a conflicting case is unknown, so it cannot show that a similar case is a copy.
+    conflicting = {index for group in conflicts for index in group}
+    copies = {(a, b) for a, b in pairs if conflicting.isdisjoint((a, b)) and _is_copy(texts[a], texts[b])}
+    return connected_groups(same_text | copies, len(cases)), conflicts
 
 
-def _near_duplicates(cases: list[Case]) -> Groups:
-    whole = _word_sets([*case.context, case.question, case.lead_in, case.following, *case.endings] for case in cases)
-    # Cases that share a long story are different questions about it, unless these are alike too.
-    endings = _word_sets([case.question, case.lead_in, *case.endings] for case in cases)
-    pairs = []
-    for candidates in _candidates(whole):
-        is_alike = (_jaccard(whole, *candidates) >= SIMILARITY) & (_jaccard(endings, *candidates) >= ENDING_SIMILARITY)
-        pairs.append(candidates[:, is_alike])
-    first, second = np.hstack(pairs)
-    links = sparse.coo_matrix((np.ones(len(first)), (first, second)), (len(cases), len(cases)))
-    groups = defaultdict(list)
-    for place, group in enumerate(connected_components(links, directed=False)[1]):
-        groups[group].append(place)
-    return [group for group in groups.values() if group[1:]]
+def _spaced(text: str) -> str:
+    return " ".join(_TOKEN.findall(text)).rstrip(". ")
 
 
-def _word_sets(texts: Iterable[list[str]]) -> sparse.csr_matrix:
-    def words(parts: list[str]) -> list[str]:
-        return normalised_words(" ".join(parts)) or ["".join(sorted(parts))]
-
-    return HashingVectorizer(analyzer=words, binary=True, norm=None, dtype=np.float32).transform(texts)
-
-
-def _candidates(word_sets: sparse.csr_matrix) -> Iterator[np.ndarray]:
-    """Yields [2, pairs] for each band: the cases that are neighbours by their MinHash, and agree in that band."""
-    random = np.random.default_rng(0)
-    hashes = (random.integers(2**32, size=word_sets.shape[1], dtype=np.uint32) for _ in range(BANDS * BAND_ROWS))
-    sketches = np.array([np.minimum.reduceat(each[word_sets.indices], word_sets.indptr[:-1]) for each in hashes])
-    for band in range(BANDS):
-        # The band sorts first. The other rows bring the most alike together within a large bucket.
-        keys = np.roll(sketches, band * BAND_ROWS, axis=0)
-        order = np.lexsort(keys)
-        agree = (np.diff(keys[-BAND_ROWS:, order]) == 0).all(0)
-        yield np.array([order[:-1][agree], order[1:][agree]])
+def _is_same_text(first: _CaseText, second: _CaseText) -> bool:
+    if first.caseless() != second.caseless():
+        return False
+    words = (" ".join([text.story, *text.endings]).split() for text in (first, second))
+    changed = sum(a != b for a, b in zip(*words, strict=False))
+    return not changed or (changed >= CONVERTED_WORDS and _is_one_converted(first.story, second.story))
 
 
-def _jaccard(word_sets: sparse.csr_matrix, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared, sizes = word_sets[first].multiply(word_sets[second]).getnnz(1), word_sets.getnnz(1)
-    return shared / (sizes[first] + sizes[second] - shared)
+def _is_one_converted(*texts: str) -> bool:
+    return any(text.islower() or text.isupper() for text in texts)
+
+
+def _is_copy(first: _CaseText, second: _CaseText) -> bool:
+    """Returns whether two similar cases ask the same thing."""
+    if first.signs != second.signs or not _have_same_answer(first, second):
+        return False
+    if first.story != second.story and first.story.casefold() == second.story.casefold():
+        return _is_one_converted(first.story, second.story)
+    # If the story changed, the right ending may change only by the same words, as when a person is renamed.
+    story_changes = _changed_words(first.story, second.story)
+    return not story_changes or _changed_words(first.right_ending, second.right_ending) <= story_changes
+
+
+def _changed_words(first: str, second: str) -> set[str]:
+    return set(normalised_words(first)) ^ set(normalised_words(second))
+
+
+def _have_same_answer(first: _CaseText, second: _CaseText) -> bool:
+    return _is_nearest_to_right(first.right_ending, second) and _is_nearest_to_right(second.right_ending, first)
+
+
+def _is_nearest_to_right(ending: str, other: _CaseText) -> bool:
+    """Returns whether the ending is more like the other case's right ending than like any of its wrong ones."""
+    tokens = set(ending.casefold().split())
+
+    def likeness(text: str) -> tuple[bool, bool, float]:
+        text_tokens = set(text.casefold().split())
+        jaccard = len(tokens & text_tokens) / max(len(tokens | text_tokens), 1)
+        return text == ending, text.casefold() == ending.casefold(), jaccard
+
+    to_right = likeness(other.right_ending)
+    return all(likeness(text) < to_right for text in other.endings if text != other.right_ending)

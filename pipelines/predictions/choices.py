@@ -6,7 +6,6 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from common.cases import NO_CHOICE, Case
-from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import BLANKS
 from pipelines.reading.tables import TableRow, without_zero_fraction

@@ -75,13 +75,18 @@ def _parquet_records(file: IO[bytes] | None) -> Iterator[Record]:
             yield from (Record(next(numbers), row) for row in batch.to_pylist())
 
 
-def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
-    """Yields the rows of the longest sheet. Sheets of predictions are equally long, so several are refused."""
+def open_sheets(name: str, file: Any) -> list[Any]:
+    """Returns all of a workbook's sheets, hidden ones too."""
     import openpyxl
 
     if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_IN_MEMORY_BYTES:
         raise InputError(f"{name} is over {MAX_IN_MEMORY_BYTES // MEGABYTE} MB, the limit for a table. Split it.")
-    sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    return openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+
+
+def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
+    """Yields the rows of the longest sheet. Sheets of predictions are equally long, so several are refused."""
+    sheets = open_sheets(name, file)
     if content is Content.LABELS and len(used := [sheet.title for sheet in sheets if any(map(any, sheet.values))]) > 1:
         raise InputError(f"{name} has the sheets {', '.join(used)}. Save each one that you need as a separate file.")
     longest = sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))

@@ -4,12 +4,14 @@ import json
 import random
 import zipfile
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.comments import Comment
 
 import storycloze
 from common.cases import Case
@@ -157,7 +159,7 @@ def test_labels_are_doubted_where_all_entries_are_sure_of_another():
 
 
 def test_overlaps_are_found_in_every_kind_of_file(monkeypatch):
-    monkeypatch.setattr("pipelines.audit.search.WINDOW_CHARACTERS", 2500)
+    monkeypatch.setattr("pipelines.audit.file_text.WINDOW_CHARACTERS", 2500)
     rows, draw = made_up(8), random.Random(5)
     stories = [" ".join(row["context"]) for row in rows]
     Path("corpus").mkdir()
@@ -178,6 +180,100 @@ def test_overlaps_are_found_in_every_kind_of_file(monkeypatch):
         ("c4", "old.zip:set.csv", "x9"),
         ("c5", "page.html", "line 1"),
     ]
+
+
+def test_doubtful_labels_are_listed_and_kept(command):
+    rows, draw = made_up(60), random.Random(1)
+    guesses = write_lines("guesses.jsonl", [{"id": row["id"], "choice": draw.choice("AB")} for row in rows])
+    printed = command("audit", write_lines("cases.jsonl", rows), "--with", guesses, "--keep=kept.jsonl").out
+    assert "A doubtful label" in printed
+    assert Path("kept.jsonl").read_text() == Path("cases.jsonl").read_text()
+
+
+def test_a_set_whose_right_ending_is_always_first_is_not_filtered_by_position():
+    rows = [row | {"label": 0} for row in made_up(150)]
+    assert storycloze.audit(rows, keep="kept.jsonl")["kept"]["n"] > 120
+
+
+def write_arrow(path, table, writer=pa.ipc.new_stream):
+    with writer(path, table.schema) as stream:
+        stream.write_table(table)
+
+
+def test_text_is_found_wherever_a_file_keeps_it():
+    rows = made_up(14)
+    stories = [" ".join(row["context"]) for row in rows]
+    Path("corpus/saved/train").mkdir(parents=True)
+    workbook = openpyxl.Workbook()
+    for _ in range(5):
+        workbook.active.append(["The longest sheet."])
+    workbook.create_sheet("Notes").append([stories[0]])
+    workbook.active["A1"].comment = Comment(stories[1], "Al")
+    workbook.save("corpus/book.xlsx")
+    marked_up = escape(stories[4].replace(" ", " <b>"))
+    Path("corpus/feed.xml").write_text(
+        f'<?xml version="1.0"?>\n<feed><item note="a > b" text="{stories[2]}"/>\n'
+        f'<item><![CDATA[a <b and {stories[3]} > c]]></item>\n<row Body="{marked_up}"/></feed>'
+    )
+    linked = stories[5].replace(" ", ' <a href="other words">')
+    Path("corpus/page.html").write_text(f"<html><p>{linked}</p><img alt='{stories[6]}'></html>")
+    pq.write_table(pa.table({"body": [stories[7].encode()]}), "corpus/bytes.parquet")
+    write_arrow("corpus/saved/train/data-00000-of-00001.arrow", pa.table({"text": [stories[8] + " So on." * 99999]}))
+    write_arrow("corpus/table.feather", pa.table({"turns": [[{"text": stories[9]}]]}), pa.ipc.new_file)
+    Path("corpus/keys.json").write_text(json.dumps([{"scores": {stories[10]: 1}}]))
+    Path("corpus/README.md").write_text(f"An example: {stories[11]}")
+    Path("corpus/titled.csv").write_text(f"{stories[12]}\nid,text\n1,Other words.\n")
+    Path("corpus/scan.xml").write_text(f"<book><page>{stories[13]}</page></book>")
+    found = storycloze.audit(rows, against="corpus")
+    assert [row["id"] for row in found["overlaps"]] == [row["id"] for row in rows]
+    assert found["overlaps"][0]["document"] == "sheet Notes, row 1"
+    assert (found["overlap_checked"], found["unsearched"]) == (True, [])
+
+
+def test_all_the_text_of_an_epub_is_searched():
+    rows = made_up(3)
+    with zipfile.ZipFile("book.epub", "w") as book:
+        book.writestr("META-INF/container.xml", "<container/>")
+        book.writestr("cover.png", bytes(100))
+        book.writestr("notes.xhtml", f"<html><table><td>{' '.join(rows[1]['context'])}</td></table></html>")
+    found = storycloze.audit(rows, against="book.epub")
+    assert ([row["id"] for row in found["overlaps"]], found["unsearched"]) == (["c1"], [])
+
+
+def test_what_was_not_searched_is_in_the_verdict_the_json_and_the_page(command, tmp_path):
+    Path("corpus/model").mkdir(parents=True)
+    Path("corpus/model/system.json").write_text("{}")
+    Path("corpus/paper.pdf").write_bytes(b"%PDF-1.7\n")
+    Path("corpus/letter.rtf").write_text(r"{\rtf1 Dear Al.}")
+    Path("corpus/wiki.xml").write_bytes(dump(page("Some other text is here.")))
+    pq.write_table(pa.table({"text": ["Other words."], "image": [b"\x89PNG"]}), "corpus/pictures.parquet")
+    pq.write_table(pa.table({"input_ids": [[1, 2, 3]]}), "corpus/tokens.parquet")
+    names = ["letter.rtf", "model", "paper.pdf", "pictures.parquet", "tokens.parquet", "wiki.xml"]
+    cases = write_lines("cases.jsonl", made_up(5))
+    unsearched = json.loads(command("audit", cases, "--against=corpus", "--json").out)["unsearched"]
+    assert [Path(row["file"]).name for row in unsearched] == names
+    assert "image" in unsearched[3]["reason"]
+    printed = command("audit", cases, "--against=corpus", "--html=audit.html").out
+    assert "No case was found in the text that was searched.\nNot searched: letter.rtf (" in printed
+    html = Path("audit.html").read_text()
+    assert all(f">{name}<" in html for name in names)
+    assert str(tmp_path) not in html
+
+    printed = command("audit", cases, "--against=corpus/paper.pdf").out
+    assert "Overlap was not checked" in printed
+    assert "No case was found" not in printed
+    assert not storycloze.audit(cases, against="corpus/paper.pdf")["overlap_checked"]
+
+
+def test_the_verdict_says_what_was_not_checked(command):
+    rows = made_up(5)
+    printed = command("audit", write_lines("cases.jsonl", rows)).out
+    assert "Labels were not checked" in printed
+    assert "Overlap was not checked" in printed
+    assert [storycloze.audit(rows)[key] for key in ("labels_checked", "overlap_checked")] == [False, False]
+    Path("other.txt").write_text("Other words.")
+    guesses = write_lines("guesses.jsonl", [{"id": row["id"], "choice": "A"} for row in rows])
+    assert "not checked" not in command("audit", "cases.jsonl", "--with", guesses, "--against=other.txt").out
 
 
 def save_table(name, rows):

@@ -1,0 +1,95 @@
+"""Finds the cases of a set that have nearly the same words, in linear time. They may be copies or minimal pairs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from common.cases import Case
+from pipelines.pairs.leaks import normalised_words
+from pipelines.pairs.stock_text import MAX_SHARING_STORIES
+
+# The Jaccard similarity of similar cases: in all their words, and in those of their endings and question.
+SIMILARITY = 0.75
+ENDING_SIMILARITY = 0.6
+# MinHash makes two cases of that similarity candidates 99.8% of the time.
+BANDS = 16
+BAND_ROWS = 4
+
+Pair = tuple[int, int]
+Groups = list[list[int]]
+
+
+class Similarity:
+    def __init__(self, cases: list[Case]) -> None:
+        parts = list(map(_normalised_parts, cases))
+        sharing = Counter(part for distinct in set(parts) for part in distinct)
+        stock = {part for part, count in sharing.items() if count > MAX_SHARING_STORIES}
+        self._all_words = _word_sets(map(_words, parts))
+        # A long instruction would make all cases similar, so here all of a case's stock text counts as one word.
+        self._own_words = _word_sets([*_words(own - stock), *(["(stock)"] if own & stock else [])] for own in parts)
+        # Cases that share a long story are different questions about it, unless these are alike too.
+        self._ending_words = _word_sets(
+            normalised_words(" ".join([case.question, case.lead_in, *case.endings])) for case in cases
+        )
+        self.pairs = {pair for candidates in _candidates(self._own_words) for pair in self.among(candidates)}
+        self.groups = connected_groups(self.pairs, len(cases))
+
+    def among(self, candidates: np.ndarray) -> list[Pair]:
+        """Returns the similar ones among candidates of the shape [2, pairs]."""
+        is_similar = (
+            (_jaccard(self._all_words, *candidates) >= SIMILARITY)
+            & (_jaccard(self._own_words, *candidates) >= SIMILARITY)
+            & (_jaccard(self._ending_words, *candidates) >= ENDING_SIMILARITY)
+        )
+        return list(zip(*candidates[:, is_similar].tolist(), strict=True))
+
+
+def connected_groups(pairs: Iterable[Pair], size: int) -> Groups:
+    """Returns the groups of two or more indices that chains of these pairs connect."""
+    first, second = as_array(pairs)
+    links = sparse.coo_matrix((np.ones(len(first)), (first, second)), (size, size))
+    groups = defaultdict(list)
+    for index, group in enumerate(connected_components(links, directed=False)[1]):
+        groups[group].append(index)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def as_array(pairs: Iterable[Pair]) -> np.ndarray:
+    return np.array(list(pairs), int).reshape(-1, 2).T
+
+
+def _normalised_parts(case: Case) -> frozenset[str]:
+    texts = filter(None, [*case.context, case.question, case.lead_in, case.following, *case.endings])
+    return frozenset(" ".join(normalised_words(text)) for text in texts)
+
+
+def _words(parts: Iterable[str]) -> list[str]:
+    return " ".join(parts).split()
+
+
+def _word_sets(word_lists: Iterable[list[str]]) -> sparse.csr_matrix:
+    # MinHash and the Jaccard similarity need at least one word, and a case may have only signs.
+    vectorizer = HashingVectorizer(analyzer=lambda words: words or ["(none)"], binary=True, norm=None, dtype=np.float32)
+    return vectorizer.transform(word_lists)
+
+
+def _candidates(word_sets: sparse.csr_matrix) -> Iterator[np.ndarray]:
+    """Yields [2, pairs] for each band: the cases that are neighbours by their MinHash, and agree in that band."""
+    random = np.random.default_rng(0)
+    hashes = (random.integers(2**32, size=word_sets.shape[1], dtype=np.uint32) for _ in range(BANDS * BAND_ROWS))
+    sketches = np.array([np.minimum.reduceat(each[word_sets.indices], word_sets.indptr[:-1]) for each in hashes])
+    for band in range(BANDS):
+        # The band sorts first. The other rows bring the most alike together within a large bucket.
+        keys = np.roll(sketches, band * BAND_ROWS, axis=0)
+        order = np.lexsort(keys)
+        agree = (np.diff(keys[-BAND_ROWS:, order]) == 0).all(0)
+        yield np.array([order[:-1][agree], order[1:][agree]])
+
+
+def _jaccard(word_sets: sparse.csr_matrix, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared, sizes = word_sets[first].multiply(word_sets[second]).getnnz(1), word_sets.getnnz(1)
+    return shared / (sizes[first] + sizes[second] - shared)
