@@ -59,8 +59,10 @@ def audit(request: Request, source: CaseSource, scoring: EntryOptions, options: 
     search = _search(cases, corpora, log)
     similarity = Similarity(cases)
     bad = find_bad_cases(cases, answers, similarity)
+    similar = similarity.groups
+    del similarity  # Its matrices would add to the peak memory of the shortcuts.
 
-    shortcuts = Shortcuts(cases, answers, similarity.groups)
+    shortcuts = Shortcuts(cases, answers, similar)
     results = cross_validate(shortcuts, cases, answers)
     _, one_of_each_group = np.unique(results.groups, return_index=True)
     words = giveaway_words((cases[i], answers[i]) for i in sorted(one_of_each_group)) if results.found else []

@@ -70,7 +70,7 @@ def fingerprint(case: Case) -> str:
         *context, question = context
     if _has_blank(case):
         # A copy of the set has the blank still empty.
-        endings = [*case.joined().endings, join_text(case.lead_in, case.following)]
+        endings = [*case.joined().endings, join_text(case.lead_in, "_", case.following)]
         following = []
     else:
         # The text that a case came from may lack its lead-in, as it does COPA's "because".

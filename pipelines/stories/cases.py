@@ -211,7 +211,7 @@ def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
     elif not remarks:
         remarks.append("it has no header, so each row was taken for four sentences and then two endings")
     if has_marked_options(table):
-        remarks.append("each case has its one true answer and its false ones, as in the task MC1, but for blank ones")
+        remarks.append("as in the task MC1, each case has one true answer; any blank answer was left out")
     if "following" not in table.columns and any(case.following for case in cases):
         remarks.append("where a story has a blank, each ending was taken to fill it")
     elif any(case.lead_in in CONNECTIVES.values() for case in cases):

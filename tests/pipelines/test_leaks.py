@@ -161,6 +161,7 @@ def test_a_sentence_with_a_blank_is_found_filled_or_not():
     for filler in ("_", "cup", "old rug"):
         assert found([case], [f"{case.lead_in} {filler} {case.following}"]) == {0}
     assert found([case], ["Her cup was too wet."]) == set()
+    assert found([case._replace(following="'s edge was wet.")], [f"{case.lead_in} _ 's edge was wet."]) == {0}
 
 
 def test_fingerprints_without_a_part_for_the_question_are_still_read():
