@@ -6,7 +6,6 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from common.cases import NO_CHOICE, Case
-from common.errors import InputError
 from common.text import story_key
 from pipelines.predictions.records import BLANKS
 from pipelines.reading.tables import TableRow, without_zero_fraction
@@ -92,16 +91,6 @@ class ChoiceColumn:
                 yield IndexBase(0, f"the answers in its column {name} do")
         if any(len(cell) == 1 and cell.isalpha() for cell in self._cells):
             yield IndexBase(1, "others are letters, as in ARC")
-
-
-def shared_base(url: str, bases: list[IndexBase | None]) -> IndexBase:
-    """Returns the index base that the file's other systems agree on, for a system that shows none itself."""
-    if len(found := {base.number for base in bases if base}) == 1:
-        return IndexBase(found.pop(), "the file's other systems do")
-    raise InputError(
-        f"{url}: nothing shows whether its choices count from 0 or from 1, since none is 0 and none is the number of "
-        "endings. Add --choice-base 0 or --choice-base 1, or give the file its scores."
-    )
 
 
 def _ending_with_text(text: str, case: Case) -> int:

@@ -144,6 +144,26 @@ def test_samples_that_ask_for_letters_or_whose_stories_start_alike(read):
     assert read(lines(logged(0, "Al ran.\nA. No.\nB. Yes.\nAnswer:", [" A", " B"])), cases[:1]).choices == [2]
 
 
+def test_a_blank_choice_in_a_sample_is_no_ending(read):
+    arguments = [["Tom ran.", text] for text in (" He fell.", " ", " He flew.")]
+    logged = {"doc_id": 0, "arguments": arguments, "filtered_resps": [[-9, 0], [-1, 0], [-5, 0]]}
+    assert read(lines(logged), CASES[:1]).scores == [[-9, -5]]
+
+
+def test_samples_may_hold_the_options_in_their_prompts_as_winogrande_does(read):
+    cases = [Case(rest, [], ["cup", "rug"], lead_in="So the", following=rest) for rest in ("broke.", "tore.")]
+
+    def logged(rest, totals):
+        return {
+            "doc_id": 0,
+            "doc": {"sentence": f"So the _ {rest}", "option1": "cup", "option2": "rug"},
+            "arguments": [[f"So the {option}", f" {rest}"] for option in ("cup", "rug")],
+            "filtered_resps": [[total, 0] for total in totals],
+        }
+
+    assert read(lines(logged("tore.", [-2, -1]), logged("broke.", [-1, -2])), cases).choices == [1, 2]
+
+
 def test_cases_with_no_ids_may_be_numbered_from_0(read):
     cases = [case._replace(id=str(number)) for number, case in enumerate(CASES, 1)]
     assert read(FRAME[["pred"]].to_json(), cases).choices == CHOICES
@@ -165,13 +185,29 @@ def test_a_guess_is_said(read):
     assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
 
 
+@pytest.mark.parametrize("other", [[0, 2, 1], [1, 3, 2]])
+def test_a_system_does_not_take_its_index_base_from_another(tmp_path, other):
+    rows = [
+        {"model": name, "id": case.id, "pred": number}
+        for name, numbers in {"other": other, "unclear": [1, 2, 1]}.items()
+        for case, number in zip(CASES, numbers, strict=True)
+    ]
+    path = tmp_path / "file.jsonl"
+    path.write_text(lines(*rows))
+    with pytest.raises(InputError, match=r"whether the choices of unclear count from 0 or from 1.*--choice-base"):
+        read_predictions(str(path), CASES, CHOICES)
+    for base, choices in ((0, [2, 3, 2]), (1, [1, 2, 1])):
+        found = read_predictions(str(path), CASES, CHOICES, choice_base=base)
+        assert (found["other"].choices, found["unclear"].choices) == (CHOICES, choices)
+
+
 def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
     rows = [["model", "id", "pred"], *([name, case.id, 1 + (name == "b")] for name in "ab" for case in CASES)]
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
     book.save(path := str(tmp_path / "file.xlsx"))
-    found = read_predictions(path, CASES, CHOICES)
+    found = read_predictions(path, CASES, CHOICES, choice_base=1)
     assert {name: predictions.choices for name, predictions in found.items()} == {"a": [1] * 3, "b": [2] * 3}
     book.create_sheet("gold").append(rows[0])
     book.save(path)
