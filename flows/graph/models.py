@@ -130,7 +130,8 @@ def _tune(settings: Settings) -> Stage:
             models=(settings["lm.model"],),
         ),
         outputs=TRAINING_OUTPUTS,
-        settings=by_section(settings, ["lm", "tune", "compute"]),
+        # lm.precision applies only to scoring, so a change to it must not tune the model again.
+        settings={"lm": {"model": settings["lm.model"]}} | by_section(settings, ["tune", "compute"]),
         needs=("stories",),
     )
 

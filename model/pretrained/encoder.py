@@ -15,8 +15,8 @@ from model.data.chains import ChainStream, sources_in
 from model.hardware import Hardware, choose_device
 from model.networks.matmul import FastMatmulMode
 from model.pretrained.batching import same_length_batches
+from model.pretrained.checkpoint import load_config, load_network, load_tokenizer, running
 from model.pretrained.hub import HubModel
-from model.pretrained.loading import from_pretrained
 from model.pretrained.settings import EncoderSettings
 from model.settings import ComputeSettings
 
@@ -30,16 +30,19 @@ def _hub_model(config: Config) -> HubModel:
 
 
 def check(config: Config, **_: object) -> None:
-    from_pretrained(transformers.AutoConfig, _hub_model(config))
+    model = _hub_model(config)
+    load_tokenizer(model, load_config(model))
 
 
 class SentenceEncoder:
     def __init__(self, config: Config) -> None:
         self.model = _hub_model(config)
         self.device = choose_device(config.section("compute", ComputeSettings).device)
-        self._network = from_pretrained(transformers.AutoModel, self.model, dtype=torch.float32, use_safetensors=True)
-        self._network.to(self.device).eval()
-        self._tokenizer = from_pretrained(transformers.AutoTokenizer, self.model)
+        encoder_config = load_config(self.model)
+        self._tokenizer = load_tokenizer(self.model, encoder_config)
+        self._network = load_network(
+            transformers.AutoModel, self.model, encoder_config, self.device, torch.float32, unused_modules=("pooler",)
+        )
         self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length)
         self.width: int = self._network.config.hidden_size
 
@@ -53,10 +56,10 @@ class SentenceEncoder:
     def encode(self, sentences: list[str]) -> Tensor:
         """Returns [sentences, width]: the mean of each one's last hidden states."""
         tokens, vectors = self._tokens(sentences, self._max_tokens), torch.empty(len(sentences), self.width)
-        for batch in same_length_batches(list(map(len, tokens)), self.device):
-            with FastMatmulMode():
+        with running(self.model, self.device), FastMatmulMode():
+            for batch in same_length_batches(list(map(len, tokens)), self.device):
                 states = self._network(torch.tensor([tokens[i] for i in batch], device=self.device)).last_hidden_state
-            vectors[batch] = states.mean(1).cpu()
+                vectors[batch] = states.mean(1).cpu()
         return vectors
 
     def encode_last(self, passages: list[list[str]], count: int) -> Tensor:

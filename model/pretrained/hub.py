@@ -3,9 +3,9 @@
 A model is named as a folder, as `owner/name` or as `owner/name@revision`. huggingface_hub is imported only if needed.
 """
 
+import json
 import os
 import re
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,8 +28,13 @@ PINNED = {
 }
 # ANLI's third round took contexts from the Story Cloze Test (Nie et al. 2020, section 2.5).
 _ANLI = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
-# Weights, tokenizer, model card and licence; no pickle and no code.
-FILE_PATTERNS = ["*.safetensors", "*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+SHARD_INDEX_FILE = "model.safetensors.index.json"
+# Configuration, index of shards, tokenizer, model card and licence; no pickle and no code.
+SMALL_FILES = ["*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
+# The keys of config.json under which transformers, MLX and compressed-tensors describe quantised weights.
+QUANTISATION_KEYS = ("quantization_config", "quantization", "compression_config")
 TIMEOUT_SECONDS = 10
 
 
@@ -59,18 +64,54 @@ class HubModel:
         """Returns the commit to use. A branch means its cached commit, so that a model does not change unasked."""
         if self.revision == PINNED.get(self.repository):
             return self.revision
-        return self._cached_commit() or self._download(self.revision, ["config.json"]).name
+        return self._cached_commit() or self._download(self.revision, [CONFIG_FILE]).name
 
     def folder(self) -> Path:
-        return Path(self.name) if self.is_folder else self._download(self.commit(), FILE_PATTERNS)
+        """Returns its folder, after downloading the files that are needed to load it."""
+        if self.is_folder:
+            return Path(self.name)
+        self.config()  # This rejects a quantised model before its weights are downloaded.
+        folder = self._download(self.commit(), [*SMALL_FILES, WEIGHTS_FILE])
+        if missing := [name for name in self._weight_names(folder) if not (folder / name).exists()]:
+            self._download(self.commit(), missing)
+        return folder
 
-    def config_file(self) -> Path:
-        """Returns the path of its config.json, without downloading the weights."""
-        return (Path(self.name) if self.is_folder else self._download(self.commit(), ["config.json"])) / "config.json"
+    def config(self) -> dict[str, Any]:
+        """Returns its config.json, without downloading the weights. A quantised model is rejected."""
+        folder = Path(self.name) if self.is_folder else self._download(self.commit(), [CONFIG_FILE])
+        if not (folder / CONFIG_FILE).is_file():
+            raise self.rejection(
+                f"it has no {CONFIG_FILE}. Give a whole transformers model, and not an adapter or a GGUF file."
+            )
+        config = self._read_json(folder / CONFIG_FILE)
+        if any(map(config.get, QUANTISATION_KEYS)):
+            raise self.rejection(
+                "it is quantised, and only unquantised weights are supported. Give the model that it was made from."
+            )
+        return config
 
     def files(self) -> list[Path]:
+        """Returns the files that are needed to load it, with its card and licence."""
         folder = self.folder()
-        return sorted(path for pattern in FILE_PATTERNS for path in folder.glob(pattern) if path.is_file())
+        weights = self._weight_names(folder)
+        paths = (path for path in folder.iterdir() if path.name in weights or any(map(path.match, SMALL_FILES)))
+        return sorted(path for path in paths if path.is_file())
+
+    def rejection(self, reason: str) -> InputError:
+        return InputError(f"{self._cannot_load}: {reason}")
+
+    def _weight_names(self, folder: Path) -> list[str]:
+        """Returns the files of weights that transformers loads. A repository may hold other copies of them."""
+        is_sharded = (folder / SHARD_INDEX_FILE).is_file() and not (folder / WEIGHTS_FILE).is_file()
+        name = self.config().get("transformers_weights") or (SHARD_INDEX_FILE if is_sharded else WEIGHTS_FILE)
+        names = self._read_json(folder / name).get("weight_map", {}).values() if name.endswith(".json") else [name]
+        return sorted({name for name in names if name.endswith(".safetensors")})
+
+    def _read_json(self, path: Path) -> dict[str, Any]:
+        with suppress(FileNotFoundError, ValueError):
+            if isinstance(content := json.loads(path.read_bytes()), dict):
+                return content
+        raise self.rejection(f"its {path.name} is missing or is not a JSON object. Copy or download the model again.")
 
     def licence(self) -> str:
         """Returns the licence that the model card states, and ANLI's restriction, which a card may omit."""
@@ -112,22 +153,28 @@ class HubModel:
         from huggingface_hub import try_to_load_from_cache
 
         with suppress(ValueError):  # It is no name of a repository.
-            config = try_to_load_from_cache(self.repository, "config.json", revision=self.revision)
+            config = try_to_load_from_cache(self.repository, CONFIG_FILE, revision=self.revision)
             if isinstance(config, str):
                 return Path(config).parent.name
         return None
 
     def _download(self, revision: str, patterns: list[str]) -> Path:
         from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import disable_progress_bars
+        from huggingface_hub.utils import tqdm
+
+        class TerminalOnlyBar(tqdm):
+            def __init__(self, *args: Any, disable: bool | None = None, **options: Any) -> None:
+                super().__init__(*args, disable=disable or None, **options)  # None hides the bar in a log.
 
         if reason := self.skip_reason():
             raise InputError(reason)
-        if not sys.stderr.isatty():
-            disable_progress_bars()
         try:
             folder = snapshot_download(
-                self.repository, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"
+                self.repository,
+                revision=revision,
+                allow_patterns=patterns,
+                ignore_patterns="*/*",
+                tqdm_class=TerminalOnlyBar,
             )
         except Exception as error:
             raise InputError(self._download_hint(error)) from None
@@ -138,6 +185,13 @@ class HubModel:
         return f"{self.section}.model: cannot load {self.name}" if self.section else f"Cannot load {self.name}"
 
     def _download_hint(self, error: Exception) -> str:
+        from huggingface_hub.errors import GatedRepoError
+
+        if isinstance(error, GatedRepoError):
+            return (
+                f"{self._cannot_load}: it is gated. Request access at https://huggingface.co/{self.repository}, "
+                "and then run `hf auth login` or set HF_TOKEN."
+            )
         option = f"--set systems.NAME.set.{self.section}.model=FOLDER" if self.section else "hf:FOLDER"
         return (
             f"{self._cannot_load}, which is no folder here and could not be downloaded "

@@ -1,31 +1,31 @@
-"""Loads Hugging Face models and their tokenizers."""
+"""Loads a causal language model and its tokenizer."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
-from common.errors import InputError
 from common.job import Config
+from model.pretrained.architectures import CHOOSE_A_CAUSAL_LM, require_causal_lm
+from model.pretrained.checkpoint import load_config, load_network, load_tokenizer, running
 from model.pretrained.hub import HubModel
 from model.pretrained.settings import LmSettings
 
+TokenIds = list[int]
+CPU = torch.device("cpu")
+# Stands for the text before a sentence that is tokenised without its story.
+PRECEDING_TEXT = "."
 
-def from_pretrained(auto_class: Any, model: HubModel, **options: Any) -> Any:
-    """Returns what one of transformers' Auto classes loads from the model's folder."""
-    folder = model.folder()
-    # Only a download is slow enough to deserve a bar.
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
-    try:
-        return auto_class.from_pretrained(folder, trust_remote_code=False, **options)
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(
-            f"{model.section}.model: cannot load {model.name} ({str(error).splitlines()[0]}). "
-            "It must be a whole transformers model, with safetensors weights."
-        ) from None
+
+class LmRequest(NamedTuple):
+    context: TokenIds
+    endings: list[TokenIds]
+
+    @property
+    def longest_ending(self) -> int:
+        return max(map(len, self.endings))
 
 
 def lm_hub_model(config: Config) -> HubModel:
@@ -33,31 +33,82 @@ def lm_hub_model(config: Config) -> HubModel:
 
 
 def check(config: Config, **_: object) -> None:
-    from_pretrained(transformers.AutoConfig, lm_hub_model(config))
+    LmTokenizer(config)
 
 
-def load_lm(config: Config) -> Any:
+def load_lm(config: Config, device: torch.device = CPU, dtype: torch.dtype | None = torch.float32) -> Any:
+    """Returns the model that `lm.model` names. With `dtype=None`, it keeps the checkpoint's own dtype."""
     model = lm_hub_model(config)
-    architecture = from_pretrained(transformers.AutoConfig, model)
-    if getattr(architecture, "activation_function", None) == "gelu_new":
-        architecture.activation_function = "gelu_pytorch_tanh"  # The same function, in one pass and not eight.
-    return from_pretrained(
-        transformers.AutoModelForCausalLM, model, config=architecture, dtype=torch.float32, use_safetensors=True
-    )
+    lm_config = _load_lm_config(model)
+    if getattr(lm_config, "activation_function", None) == "gelu_new":
+        lm_config.activation_function = "gelu_pytorch_tanh"  # The same function, in one pass and not eight.
+    lm = load_network(transformers.AutoModelForCausalLM, model, lm_config, device, dtype)
+    with running(model, device):
+        if _reads_later_tokens(lm):
+            raise model.rejection(
+                f"its predictions depend on later tokens, as a masked model's do. {CHOOSE_A_CAUSAL_LM}"
+            )
+    return lm
+
+
+def _load_lm_config(model: HubModel) -> Any:
+    require_causal_lm(model)
+    return load_config(model)
+
+
+@torch.no_grad()
+def _reads_later_tokens(lm: Any) -> bool:
+    """Tests the network itself, since some classes are causal or not according to their settings."""
+    same_first_token = torch.tensor([[5, 10, 11, 12], [5, 20, 21, 22]], device=lm.device)
+    first, second = lm(same_first_token, use_cache=False).logits.float()
+    differences = (first - second).norm(dim=1)
+    rounding = torch.finfo(lm.dtype).eps ** 0.5
+    return bool(differences[0] > rounding * differences[1:].mean())
+
+
+def _shared_length(texts: list[TokenIds]) -> int:
+    """Returns the length of the prefix that all the texts share."""
+    by_position = zip(*texts, strict=False)
+    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, by_position)))
 
 
 class LmTokenizer:
-    """Encodes sentences as they stand in running text: after a space, and with no EOS token."""
+    """Encodes sentences as they stand in running text: after other text and a space, and with no EOS token."""
 
     def __init__(self, config: Config) -> None:
-        self._tokenizer = from_pretrained(transformers.AutoTokenizer, lm_hub_model(config))
-        candidates = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
-        self.start = next(token for token in candidates if token is not None)
+        model = lm_hub_model(config)
+        self._tokenizer = load_tokenizer(model, _load_lm_config(model))
+        candidates = [
+            token for token in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if token is not None
+        ]
+        if not candidates:
+            raise model.rejection("its tokenizer has no token to start a text. Set bos_token in tokenizer_config.json.")
+        self.start = candidates[0]
         # Whether the model was trained to find that token before every text. GPT-2 was not.
-        self.adds_bos = self._tokenizer("a")["input_ids"][0] == self.start
+        self.adds_bos = self._tokenizer("a")["input_ids"][:1] == [self.start]
 
-    def tokens(self, texts: list[str]) -> list[list[int]]:
-        return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    def tokens(self, texts: list[str]) -> list[TokenIds]:
+        return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
 
-    def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
-        return [tokens[:max_tokens] for tokens in self.tokens([f" {sentence}" for sentence in sentences])]
+    def request(self, context: str, endings: Sequence[str]) -> LmRequest:
+        """Tokenises the context together with each ending, and splits the tokens where the context ends.
+
+        If a token spans that boundary, the split moves back for all endings, so that their scores stay comparable.
+        """
+        if not context:
+            return LmRequest([], self._without_context(endings))
+        alone, *texts = self.tokens([context, *(f"{context} {ending}" for ending in endings)])
+        shared = _shared_length([alone, *texts])
+        return LmRequest(alone[:shared], [tokens[shared:] for tokens in texts])
+
+    def encode(self, sentences: Sequence[str], max_tokens: int) -> list[TokenIds]:
+        """Returns each sentence's tokens for tuning, which joins them into stories."""
+        return [tokens[:max_tokens] for tokens in self._without_context(sentences)]
+
+    def _without_context(self, sentences: Sequence[str]) -> list[TokenIds]:
+        """Returns the tokens that each sentence has after another, or on its own if a token would span the two."""
+        preceding, *texts = self.tokens([PRECEDING_TEXT, *(f"{PRECEDING_TEXT} {sentence}" for sentence in sentences)])
+        return [
+            tokens[len(preceding) :] if tokens[: len(preceding)] == preceding else self.tokens([sentence])[0]
+            for sentence, tokens in zip(sentences, texts, strict=True)
+        ]

@@ -16,8 +16,8 @@ from model.hardware import choose_device, compute_dtype
 from model.networks.matmul import FastMatmulMode
 from model.pretrained import deberta
 from model.pretrained.batching import same_length_batches
+from model.pretrained.checkpoint import load_config, load_network, load_tokenizer, running
 from model.pretrained.hub import HubModel
-from model.pretrained.loading import from_pretrained
 from model.pretrained.settings import NliSettings
 from model.settings import ComputeSettings
 
@@ -41,7 +41,10 @@ def _nli_hub_model(job: Config) -> HubModel:
 
 
 def check(job: Config, **_: object) -> None:
-    _label_columns(from_pretrained(transformers.AutoConfig, _nli_hub_model(job)), _nli_hub_model(job).name)
+    model = _nli_hub_model(job)
+    config = load_config(model)
+    _label_columns(config, model.name)
+    load_tokenizer(model, config)
 
 
 def _label_columns(config: Any, model: str) -> list[int]:
@@ -61,23 +64,23 @@ class Entailment(System):
 
     def __init__(self, job: Config) -> None:
         super().__init__(job)
-        model, precision = _nli_hub_model(job), job.section("nli", NliSettings).precision
-        config = from_pretrained(transformers.AutoConfig, model)
+        self._model = model = _nli_hub_model(job)
+        config = load_config(model)
         self._columns = _label_columns(config, model.name)
+        self._tokenizer = load_tokenizer(model, config, truncation_side="left")
+        self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
         self._device = choose_device(job.section("compute", ComputeSettings).device)
         self._fast_path = deberta.is_deberta_v3(config)
         if self._fast_path:
-            self._network = self._load(model, compute_dtype(self._device, precision))
-            self._fast_path = deberta.can_run(self._network)
+            self._network = self._load(config, compute_dtype(self._device, job.section("nli", NliSettings).precision))
+            with running(model, self._device):
+                self._fast_path = deberta.can_run(self._network)
         if not self._fast_path:
-            self._network = self._load(model, torch.float32)
-        self._tokenizer = from_pretrained(transformers.AutoTokenizer, model, truncation_side="left")
-        self._max_tokens = min(MAX_TOKENS, self._tokenizer.model_max_length, config.max_position_embeddings)
+            self._network = self._load(config, torch.float32)
         self.note, self.contaminated = model.provenance(), model.is_contaminated()
 
-    def _load(self, model: HubModel, dtype: torch.dtype) -> Any:
-        auto_class = transformers.AutoModelForSequenceClassification
-        return from_pretrained(auto_class, model, dtype=dtype, use_safetensors=True).to(self._device).eval()
+    def _load(self, config: Any, dtype: torch.dtype) -> Any:
+        return load_network(transformers.AutoModelForSequenceClassification, self._model, config, self._device, dtype)
 
     def score(self, cases: list[Case]) -> Scores:
         entailment, neutral, contradiction = self.predict(cases).logits.double().log_softmax(1).T
@@ -99,9 +102,11 @@ class Entailment(System):
             premises, hypotheses, truncation=True, max_length=self._max_tokens, split_special_tokens=True
         )
 
-    @torch.no_grad()
     def predict(self, cases: list[Case]) -> NliOutputs:
-        encoded = self._encoded(cases)
+        with torch.no_grad(), running(self._model, self._device):
+            return self._predict(self._encoded(cases))
+
+    def _predict(self, encoded: Any) -> NliOutputs:
         logits = torch.empty(len(encoded.encodings), len(LABELS))
         states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
         for batch in same_length_batches(list(map(len, encoded.encodings)), self._device):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from model.networks.matmul import FastMatmulMode
 
@@ -53,6 +54,17 @@ class _PrefixTree:
         return (on_path.T @ on_path > 0).tril()
 
 
+class _Float32Mode(TorchFunctionMode):
+    """Runs a 16-bit model in float32. Each weight is converted as it is used, so there is no copy of the model."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widened(value: Any) -> Any:
+            is_16_bit = isinstance(value, Tensor) and value.dtype in (torch.bfloat16, torch.float16)
+            return value.float() if is_16_bit else value
+
+        return function(*map(widened, args), **{name: widened(value) for name, value in (kwargs or {}).items()})
+
+
 class ContinuationScorer:
     def __init__(self, lm: Any, max_tokens: int) -> None:
         self._lm = lm
@@ -91,7 +103,7 @@ class ContinuationScorer:
         numbers, places, labels = torch.tensor(steps, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
         scored, rows = places.unique(return_inverse=True)
         with FastMatmulMode():
-            logits = self._logits(tree, scored)
+            logits = self._logits(tree, scored).float()
         log_probs = (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
         return log_probs.new_zeros(len(tree.paths)).index_add(0, numbers.cpu(), log_probs).tolist()
 
@@ -107,10 +119,11 @@ class ContinuationScorer:
         """Returns whether packing changes no score. A recurrent model, or one with ALiBi, reads each on its own."""
         probes = [Continuation((5, first, *range(first, first + 5)), 2) for first in (10, 20, 30)]
         packed, alone = _PrefixTree(), []
-        for probe in probes:
-            packed.add(probe)
-            (tree := _PrefixTree()).add(probe)
-            alone += self._score(tree)
-        with suppress(RuntimeError, ValueError, TypeError, IndexError, AssertionError):
+        # In 16 bits, rounding would be as large as the differences that this looks for.
+        with suppress(RuntimeError, ValueError, TypeError, IndexError, AssertionError), _Float32Mode():
+            for probe in probes:
+                packed.add(probe)
+                (tree := _PrefixTree()).add(probe)
+                alone += self._score(tree)
             return torch.allclose(torch.tensor(self._score(packed)), torch.tensor(alone), rtol=1e-5, atol=1e-4)
         return False

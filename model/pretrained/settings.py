@@ -11,6 +11,11 @@ class LmSettings:
     model: str = setting(
         "openai-community/gpt2", "A Hugging Face causal language model: a name, `name@revision` or a folder."
     )
+    precision: str = setting(
+        "auto",
+        "The dtype of its weights in scoring. `auto` is the checkpoint's own on a GPU, and float32 on a CPU.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+
+import torch
 
 from common.cases import Case, join_text
 from common.job import Config
@@ -11,23 +12,23 @@ from model.evaluation.rules import RULES_WITHOUT_BASELINE, Likelihood, continuat
 from model.evaluation.system import Scores, System
 from model.folder import load_weights
 from model.hardware import choose_device
-from model.pretrained.loading import LmTokenizer, lm_hub_model, load_lm
+from model.pretrained.checkpoint import running
+from model.pretrained.loading import LmRequest, LmTokenizer, TokenIds, lm_hub_model, load_lm
 from model.pretrained.packing import Continuation, ContinuationScorer
+from model.pretrained.settings import LmSettings
 from model.settings import ComputeSettings
-from model.tokenizer import NO_LIMIT
 
 # For a model whose configuration states none, as in lm-evaluation-harness.
 DEFAULT_CONTEXT_LENGTH = 2048
-TokenIds = list[int]
 
 
-class LmRequest(NamedTuple):
-    context: TokenIds
-    endings: list[TokenIds]
-
-    @property
-    def longest_ending(self) -> int:
-        return max(map(len, self.endings))
+def _scoring_dtype(config: Config, device: torch.device) -> torch.dtype | None:
+    """Returns the dtype that `lm.precision` asks for, or None for the checkpoint's own."""
+    precision = config.section("lm", LmSettings).precision
+    if precision != "auto":
+        return getattr(torch, precision)
+    # Tuned weights are saved in float32, whatever the dtype of the model that they started from.
+    return None if device.type == "cuda" and "tune" not in config.inputs else torch.float32
 
 
 class PretrainedLm(System):
@@ -35,18 +36,20 @@ class PretrainedLm(System):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.lm, self.tokenizer = load_lm(config), LmTokenizer(config)
-        if "tune" in config.inputs:
-            load_weights(config.inputs["tune"], self.lm)
-        self.lm.to(choose_device(config.section("compute", ComputeSettings).device)).eval()
+        self._model = lm_hub_model(config)
+        device = choose_device(config.section("compute", ComputeSettings).device)
+        self.tokenizer = LmTokenizer(config)
+        self.lm = load_lm(config, device, _scoring_dtype(config, device))
         # As lm-evaluation-harness does, unless tuning has put the BOS token before every story.
         self._add_bos = self.tokenizer.adds_bos or "tune" in config.inputs
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is predicted, and never read.
         self._max_tokens = context_length + 1 - self._add_bos
-        self._scorer = ContinuationScorer(self.lm, context_length)
-        model = lm_hub_model(config)
-        self.note, self.contaminated = model.provenance(), model.is_contaminated()
+        with running(self._model, device):
+            if "tune" in config.inputs:
+                load_weights(config.inputs["tune"], self.lm)
+            self._scorer = ContinuationScorer(self.lm, context_length)
+        self.note, self.contaminated = self._model.provenance(), self._model.is_contaminated()
         # By prompt and ending, log-probabilities with no story.
         self._unconditional: dict[tuple[str, str], float] = {}
 
@@ -64,8 +67,7 @@ class PretrainedLm(System):
         return any(len(request.context) + request.longest_ending > self._max_tokens for request in requests)
 
     def _request(self, case: Case) -> LmRequest:
-        (context,) = self.tokenizer.tokens([join_text(*case.context, case.question, case.lead_in)])
-        return LmRequest(context, self.tokenizer.encode(case.endings, NO_LIMIT))
+        return self.tokenizer.request(join_text(*case.context, case.question, case.lead_in), case.endings)
 
     def _likelihoods(self, cases: list[Case], with_baseline: bool = True) -> Iterator[list[Likelihood]]:
         """Yields each case's likelihoods. Without its story, an ending still follows the question and the lead-in."""
@@ -83,7 +85,8 @@ class PretrainedLm(System):
     def _log_probs(self, requests: list[LmRequest]) -> list[list[float]]:
         """Returns the log-probability of each request's endings."""
         windows = [self._windows(request) for request in requests]
-        found = iter(self._scorer.log_probs([window for request in windows for own in request for window in own]))
+        with running(self._model, self.lm.device):
+            found = iter(self._scorer.log_probs([window for request in windows for own in request for window in own]))
         return [[sum(islice(found, len(own))) for own in request] for request in windows]
 
     def _windows(self, request: LmRequest) -> list[list[Continuation]]:

@@ -12,6 +12,7 @@ from model.data.batches import Batch, Batcher
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.saved import write_description
 from model.folder import load_weights, save_weights
+from model.pretrained.checkpoint import quiet_transformers
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
 from model.training.stages import train
@@ -32,6 +33,7 @@ class TrainableLm(nn.Module):
         """Keeps dropout off, since its masks would depend on how a step is split among processes."""
         return super().train(False)
 
+    @quiet_transformers()
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         sequences = batch.sequences
         assert sequences

@@ -1,0 +1,171 @@
+"""Loads a Hugging Face checkpoint exactly as it was saved, or rejects it.
+
+transformers fills in what a checkpoint lacks, with random weights or an empty vocabulary, and only logs a warning.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psutil
+import torch
+import transformers
+from torch import nn
+
+from common.errors import InputError
+from model.diagnostics import is_out_of_memory
+from model.pretrained.hub import HubModel
+
+_CHECK_THE_CONFIG = "Use the config.json that was saved with these weights."
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hides transformers' warnings and progress bars, and then restores the caller's settings."""
+    logger = transformers.logging.get_logger()
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    hook = transformers.logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        transformers.logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def running(model: HubModel, device: torch.device) -> Iterator[None]:
+    """Runs a block that loads or calls the model. If memory runs out, an InputError says what to change."""
+    try:
+        with quiet_transformers():
+            yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{model.section}.model: {model.name} ran out of memory on {device}. {_memory_hint(model, device)}"
+        ) from None
+
+
+def load_config(model: HubModel) -> Any:
+    model.config()  # This rejects a quantised model, and a folder that holds no model.
+    with _reading(model, "its config.json is not usable", "Check it, or upgrade transformers."):
+        return transformers.AutoConfig.from_pretrained(model.folder(), trust_remote_code=False)
+
+
+def load_tokenizer(model: HubModel, config: Any, **options: Any) -> Any:
+    problem = "its tokenizer is missing or damaged"
+    cure = "Save the tokenizer that it was trained with into the same folder, with `tokenizer.save_pretrained`."
+    with _reading(model, problem, cure):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False, **options)
+    added = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
+    token_ids = [token_id for token, token_id in tokenizer.get_vocab().items() if token not in added]
+    # A tokenizer that was built without files has its special tokens, and at most a marker for spaces.
+    if len(token_ids) <= 1:
+        raise model.rejection(f"{problem}. {cure}")
+    embeddings = getattr(config.get_text_config(), "vocab_size", None)
+    if embeddings and max(token_ids) >= embeddings:
+        raise model.rejection(f"its tokenizer has {len(tokenizer):,} tokens, and the model {embeddings:,}. {cure}")
+    return tokenizer
+
+
+def load_network(
+    auto_class: Any,
+    model: HubModel,
+    config: Any,
+    device: torch.device,
+    dtype: torch.dtype | None,
+    unused_modules: tuple[str, ...] = (),
+) -> Any:
+    """Returns the network on the device, in evaluation mode.
+
+    Args:
+        auto_class: One of transformers' `AutoModel` classes.
+        model: The checkpoint.
+        config: The result of `load_config`.
+        device: The device to move the network to.
+        dtype: The dtype of the weights, or None for the checkpoint's own.
+        unused_modules: Top-level modules whose output the caller ignores, so their weights may be missing.
+    """
+    cure = "It must be a whole transformers model, with safetensors weights."
+    with running(model, device):
+        with _reading(model, "its weights cannot be read", cure):
+            if device.type == "cpu" and dtype:
+                _require_host_memory(auto_class, model, config, dtype)
+            network, report = auto_class.from_pretrained(
+                model.folder(),
+                config=config,
+                dtype=dtype or "auto",
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # They are rejected below, by name.
+            )
+        if problem := _weights_problem(network, report, unused_modules):
+            raise model.rejection(problem)
+        return network.to(device).eval()
+
+
+@contextmanager
+def _reading(model: HubModel, problem: str, cure: str) -> Iterator[None]:
+    try:
+        with quiet_transformers():
+            yield
+    except Exception as error:  # For a bad file, transformers and tokenizers raise errors of any type.
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
+        first_line = str(error).strip().partition("\n")[0]
+        raise model.rejection(f"{problem} ({first_line}). {cure}") from None
+
+
+def _require_host_memory(auto_class: Any, model: HubModel, config: Any, dtype: torch.dtype) -> None:
+    """Rejects weights that cannot fit. Linux would grant the memory, and then kill the process with no message."""
+    with torch.device("meta"):
+        needed = auto_class.from_config(config, dtype=dtype, trust_remote_code=False).num_parameters() * dtype.itemsize
+    available = psutil.virtual_memory().available + psutil.swap_memory().free
+    if needed > available:
+        raise model.rejection(
+            f"its weights need {needed / 1e9:.1f} GB of memory in {str(dtype).removeprefix('torch.')}, and "
+            f"{available / 1e9:.1f} GB are available. {_memory_hint(model, torch.device('cpu'))}"
+        )
+
+
+def _memory_hint(model: HubModel, device: torch.device) -> str:
+    hint = "Stop other work" if device.type == "cpu" else "Stop other work on the GPU, set compute.device=cpu,"
+    hint += " or choose a smaller model."
+    if model.section == "lm":
+        hint += " For scoring, lm.precision=bfloat16 takes half the memory of float32."
+    return hint
+
+
+def _weights_problem(network: Any, report: dict[str, Any], unused_modules: tuple[str, ...]) -> str:
+    """Returns how the network differs from the checkpoint, or an empty string. Tied weights are not missing."""
+    missing = sorted(name for name in report["missing_keys"] if name.partition(".")[0] not in unused_modules)
+    unexpected = sorted(report["unexpected_keys"])
+    if missing:
+        instead = f" The checkpoint has other names, such as {unexpected[0]}." if unexpected else ""
+        return (
+            f"{len(missing):,} of its weights are missing, such as {missing[0]}, and would be random.{instead} "
+            "Save the whole model with `save_pretrained`, after unwrapping it from torch.compile, "
+            "DistributedDataParallel or an adapter."
+        )
+    if mismatched := sorted(name for name, *_ in report["mismatched_keys"]):
+        return f"the weight {mismatched[0]} has another shape than its config.json implies. {_CHECK_THE_CONFIG}"
+    if dropped := [name for name in unexpected if _belongs_to_a_layer(network, name)]:
+        return f"{len(dropped):,} of its weights would not be used, such as {dropped[0]}. {_CHECK_THE_CONFIG}"
+    return ""
+
+
+def _belongs_to_a_layer(network: Any, weight_name: str) -> bool:
+    """Returns whether a weight that was not loaded is one of a further layer, or a bias or scale of a loaded layer.
+
+    Any other is harmless: it is part of a head for another task, or a buffer that an earlier transformers saved.
+    """
+    path = weight_name.removeprefix(f"{network.base_model_prefix}.").split(".")
+    module = network if hasattr(network, path[0]) else network.base_model
+    for name in path:
+        if not isinstance(child := getattr(module, name, None), nn.Module):
+            break
+        module = child
+    return isinstance(module, nn.ModuleList) or not list(module.children())
