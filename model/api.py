@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence, Sized
+from contextlib import suppress
 from typing import Self
 
 import torch
@@ -11,6 +12,7 @@ from common.cases import Case, choose
 from common.errors import InputError
 from common.redaction import MASK, has_redactions, redact
 from common.sentences import split_story
+from common.text import normalize_text
 from model.evaluation.evaluator import CHUNK_CASES
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.loading import fitted_scorer, folder_config
@@ -66,7 +68,7 @@ class StoryModel:
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
         """Returns the best ending, counted from 1. A tie is broken as in an evaluation."""
         scores = self.score(story, endings, rule)
-        return choose(Case("", _story(story), list(endings)), scores)
+        return choose(_case(story, endings), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
@@ -77,7 +79,7 @@ class StoryModel:
             all(isinstance(case, Sized) and not isinstance(case, str | dict) and len(case) == 2 for case in cases),
             "Give a list of (story, endings) pairs. storycloze.predict takes a table of cases.",
         )
-        checked = [Case("", _story(story), _texts(endings)) for story, endings in cases]
+        checked = [_case(story, endings) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
         found = zip(checked, self.score_cases(checked, rule), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
@@ -126,6 +128,20 @@ class StoryModel:
 def _require(condition: bool, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
+    sentences = split_story(_normalized(story)) if isinstance(story, str) else list(map(_normalized, _texts(story)))
+    return Case("", sentences, list(map(_normalized, _texts(endings))))
+
+
+def _normalized(text: str) -> str:
+    """Normalises text as `predict` does each cell of a table of cases."""
+    with suppress(ImportError):  # A cluster may lack ftfy, and then it reads no tables either.
+        from ftfy import fix_encoding
+
+        text = fix_encoding(text)
+    return normalize_text(text)
 
 
 def _story(story: Sequence[str]) -> list[str]:

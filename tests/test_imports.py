@@ -29,8 +29,8 @@ def top_level(modules):
 
 @pytest.mark.parametrize("module", ["model.training.stages", "model.training.launch", "model.api"])
 def test_training_and_scoring_need_only_a_bare_machine(graph, module):
-    # Only curves need the first, and only a story that is given as running text the second.
-    optional = {"tensorboard", "spacy"} if module == "model.api" else {"tensorboard"}
+    # tensorboard writes curves, spaCy splits a story that is given as running text, and ftfy repairs mojibake.
+    optional = {"tensorboard", "spacy", "ftfy"} if module == "model.api" else {"tensorboard"}
     assert top_level(graph.find_upstream_modules(module)) - optional <= BARE_MACHINE
 
 
