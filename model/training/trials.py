@@ -7,6 +7,7 @@ import sys
 import time
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle, islice
 
@@ -180,7 +181,12 @@ class _Trial:
         began = time.perf_counter()
         tensors = snapshot(self.spec.network.state_dict()), snapshot(self.trainer.optimizers.state_dict())
         seconds = time.perf_counter() - began
-        return len(serialise(Checkpoint(0, *tensors, {}))[1]), seconds
+        # As in a run, a thread serialises it during a step, so the peak memory includes both.
+        with ThreadPoolExecutor(1) as writer:
+            serialised = writer.submit(serialise, Checkpoint(0, *tensors, {}))
+            self.step()
+        _, content = serialised.result()
+        return len(content), seconds
 
 
 def synthetic_chains(dataset: str) -> Iterator[Chain]:
