@@ -20,6 +20,7 @@ from model.evaluation.neural import Neural
 from model.evaluation.registry import SystemConfig
 from model.evaluation.results import CONTAMINATED, CaseScores, truncation_note
 from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
+from model.hardware import without_tf32
 from model.networks.hierarchical import HierarchicalNetwork
 
 __all__ = ["InputError", "StoryModel"]
@@ -84,6 +85,7 @@ class StoryModel:
         found = zip(checked, self.score_cases(checked, rule), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
 
+    @without_tf32()
     def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
         """Scores cases under every rule, or at least under the one given. This is not public."""
         chunks = (cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES))
@@ -92,6 +94,7 @@ class StoryModel:
         self._truncated += self._scorer.count_truncated(cases)
         return scores
 
+    @without_tf32()
     def generate(
         self,
         story: Sequence[str],

@@ -3,7 +3,10 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -12,21 +15,56 @@ from common.errors import InputError
 from model.diagnostics import why_no_gpu
 from model.settings import ComputeSettings
 
+# Enough for the shapes that one layer of a transformer needs, forwards and backwards, and the next layer reuses.
+CACHED_KERNELS = 32
+
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError(f"A GPU was asked for, but PyTorch sees none. {why_no_gpu()}; or set compute.device=cpu.")
-    if name.startswith("cuda"):
-        # cuDNN would round a float32 LSTM's products to ten bits, and score otherwise than a CPU does.
-        torch.backends.cudnn.allow_tf32 = False
     if name != "cuda":
         return torch.device(name)
     processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
     if processes > gpus:
         raise InputError(f"Each of {processes} processes needs a GPU, and there are {gpus}. Lower compute.processes.")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Turns TF32 off in cuDNN as a stage does, and then restores the caller's settings."""
+    cudnn: Any = torch.backends.cudnn
+    operations = [cudnn.conv, cudnn.rnn] if torch.cuda.is_initialized() else []
+    previous = [operation.fp32_precision for operation in operations]
+    for operation in operations:
+        operation.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for operation, precision in zip(operations, previous, strict=True):
+            operation.fp32_precision = precision
+
+
+def configure_stage_process(compute: ComputeSettings) -> torch.device:
+    """Applies settings for the whole process, and returns its device. The Python API must never call this.
+
+    Call it before any network runs: oneDNN reads its settings once, and new threads inherit the denormal mode.
+    """
+    device = choose_device(compute.device)
+    if compute.threads:
+        torch.set_num_threads(compute.threads)
+    # Denormal numbers, which saturated gates produce, are many times slower on a CPU.
+    torch.set_flush_denormal(True)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        # cuDNN would round a float32 LSTM's products to ten bits, and score otherwise than a CPU does.
+        torch.backends.cudnn.allow_tf32 = False
+    else:
+        _keep_freed_memory()
+        _limit_kernel_caches()
+    return device
 
 
 @dataclass(frozen=True)
@@ -39,16 +77,8 @@ class Hardware:
     @classmethod
     def set_up(cls, compute: ComputeSettings, precision: str = "float32") -> "Hardware":
         """Returns this process's hardware, after joining the process group if torchrun started it."""
-        device = choose_device(compute.device)
+        device = configure_stage_process(compute)
         dtype = compute_dtype(device, precision)
-        if compute.threads:
-            torch.set_num_threads(compute.threads)
-        # Denormal numbers, which saturated gates produce, are many times slower on a CPU.
-        torch.set_flush_denormal(True)
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        else:
-            _keep_freed_memory()
         world_size = int(os.environ.get("WORLD_SIZE", 1))
         if world_size > 1 and not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
@@ -107,6 +137,15 @@ def _keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+def _limit_kernel_caches() -> None:
+    """Stops oneDNN, and PyTorch's wrapper of it, from keeping a kernel for each of the last 1,024 batch shapes.
+
+    Those small, long-lived blocks split the heap's free space, so the heap grew by many times their size.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(CACHED_KERNELS))
 
 
 def compute_dtype(device: torch.device, precision: str) -> torch.dtype:

@@ -12,9 +12,11 @@ from model.data.batches import Batch, Batcher
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.saved import write_description
 from model.folder import load_weights, save_weights
+from model.hardware import configure_stage_process
 from model.pretrained.checkpoint import quiet_transformers
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
+from model.settings import ComputeSettings
 from model.training.stages import train
 from model.training.trainer import TrainSpec
 
@@ -59,6 +61,7 @@ def tune(job: Job) -> Counts:
 
 
 def tune_spec(job: Job) -> TrainSpec:
+    configure_stage_process(job.section("compute", ComputeSettings))  # Loading runs the model once.
     network, tokenizer, settings = TrainableLm(load_lm(job)), LmTokenizer(job), job.section("tune", TuneSettings)
     if "continued" in job.inputs:
         load_weights(job.inputs["continued"], network.lm)

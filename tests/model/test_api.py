@@ -63,6 +63,21 @@ def test_no_run_of_pieces_is_repeated(trained, tmp_path, monkeypatch, method, le
     assert set(controlled).isdisjoint(run for sentence in story for run in runs(sentence[:-1]))
 
 
+def test_tf32_is_off_on_a_gpu_only_during_a_call(trained, monkeypatch):
+    model, precisions, forward = StoryModel(trained), set(), torch.nn.LSTM.forward
+
+    def recording_forward(*arguments):
+        precisions.add(torch.backends.cudnn.rnn.fp32_precision)
+        return forward(*arguments)
+
+    monkeypatch.setattr(torch.nn.LSTM, "forward", recording_forward)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    with torch.backends.cudnn.flags(allow_tf32=True):
+        model.score(STORY, ENDINGS)
+        model.generate(STORY)
+        assert (precisions, torch.backends.cudnn.allow_tf32) == ({"ieee"}, True)
+
+
 def test_sampling_follows_its_seed(trained):
     first, again, other = (StoryModel(trained).generate(STORY, method="sample", seed=seed) for seed in (1, 1, 2))
     assert first == again != other

@@ -165,3 +165,29 @@ def test_mixed_precision_works_on_a_processor_without_bfloat16():
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_BFLOAT16], cwd=ROOT, env=environment, text=True)
     _, exact, dtype, loss = printed.split()
     assert (dtype, float(loss)) == ("torch.bfloat16", pytest.approx(float(exact), rel=0.01))
+
+
+LSTM_OF_MANY_SHAPES = """
+import torch
+from model.hardware import Hardware
+from model.settings import ComputeSettings
+
+Hardware.set_up(ComputeSettings(device="cpu"))
+lstm = torch.nn.LSTM(8, 8)
+for length in [*range(1, 100), 99, 1]:
+    print("length", length, flush=True)
+    lstm(torch.zeros(length, 2, 8))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednn_keeps_only_the_kernels_of_recent_batch_shapes():
+    """Kernels that are kept for every shape fragment the heap, and memory then grows far past the estimate."""
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_CACHE_CAPACITY")}
+    environment["ONEDNN_VERBOSE"] = "profile_create"
+    command = [sys.executable, "-c", LSTM_OF_MANY_SHAPES]
+    log = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    *_, recent_shape, old_shape = log.split("length")
+    assert "cache_hit,cpu,rnn" in recent_shape
+    assert "cache_miss,cpu,rnn" in old_shape

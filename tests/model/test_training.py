@@ -21,7 +21,7 @@ from flows.engine.jobs import start_worker, stream_events
 from model.api import StoryModel
 from model.hardware import Hardware, choose_device
 from model.networks.hierarchical import HierarchicalNetwork
-from model.settings import NetworkSettings, TrainSettings
+from model.settings import ComputeSettings, NetworkSettings, TrainSettings
 from model.training import loop
 from model.training.checkpoints import load_checkpoint, save_checkpoint
 from model.training.heldout import HeldoutSet
@@ -316,15 +316,18 @@ def test_muon_steps_as_pytorchs_does():
     torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_choosing_a_gpu_turns_tf32_off_for_every_command(monkeypatch):
+def test_choosing_a_gpu_changes_no_flag_but_a_stage_turns_tf32_off(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     with torch.backends.cudnn.flags(allow_tf32=True):
         choose_device("auto")
+        assert torch.backends.cudnn.allow_tf32
+        Hardware.set_up(ComputeSettings())
         assert not torch.backends.cudnn.allow_tf32
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_a_gpu_that_is_not_there():
     with pytest.raises(InputError, match=r"compute\.device=cpu"):
         choose_device("cuda")
