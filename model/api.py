@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence, Sized
+from contextlib import suppress
 from typing import Self
 
 import torch
@@ -11,6 +12,7 @@ from common.cases import Case, choose
 from common.errors import InputError
 from common.redaction import redact
 from common.sentences import split_story
+from common.text import normalize_text
 from model.evaluation.cross_validation import CASES_FILE, FittedCases, read_cross_validation
 from model.evaluation.evaluator import CHUNK_CASES, swap_contexts
 from model.evaluation.generation import beam_search, sample
@@ -19,6 +21,7 @@ from model.evaluation.neural import Neural
 from model.evaluation.registry import SystemConfig
 from model.evaluation.results import CONTAMINATED, CaseScores, SetScores, truncation_note
 from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
+from model.hardware import without_tf32
 from model.networks.hierarchical import HierarchicalNetwork
 
 __all__ = ["InputError", "StoryModel"]
@@ -81,7 +84,7 @@ class StoryModel:
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
         """Returns the best ending, counted from 1. A tie is broken as in an evaluation."""
         scores = self.score(story, endings, rule)
-        return choose(Case("", _story(story), list(endings)), scores)
+        return choose(_case(story, endings), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
@@ -92,7 +95,7 @@ class StoryModel:
             all(isinstance(case, Sized) and not isinstance(case, str | dict) and len(case) == 2 for case in cases),
             "Give a list of (story, endings) pairs. storycloze.predict takes a table of cases.",
         )
-        checked = [Case("", _story(story), _texts(endings)) for story, endings in cases]
+        checked = [_case(story, endings) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
         found = zip(checked, self.score_cases(checked, rule), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
@@ -114,6 +117,7 @@ class StoryModel:
         """Finds the cases that the system was fitted on, and rejects altered copies of those. This is not public."""
         return self._fitted.indices(cases, self._name) if self._fitted else {}
 
+    @without_tf32()
     def _score(
         self, cases: list[Case], rule: str, fitted: dict[int, int], stored: list[CaseScores]
     ) -> list[CaseScores]:
@@ -125,6 +129,7 @@ class StoryModel:
         self._fitted_seen.update(fitted.values())
         return [stored[fitted[index]] if index in fitted else next(scores) for index in range(len(cases))]
 
+    @without_tf32()
     def generate(
         self,
         story: Sequence[str],
@@ -161,6 +166,20 @@ class StoryModel:
 def _require(condition: bool, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
+    sentences = split_story(_normalized(story)) if isinstance(story, str) else list(map(_normalized, _texts(story)))
+    return Case("", sentences, list(map(_normalized, _texts(endings))))
+
+
+def _normalized(text: str) -> str:
+    """Normalises text as `predict` does each cell of a table of cases."""
+    with suppress(ImportError):  # A cluster may lack ftfy, and then it reads no tables either.
+        from ftfy import fix_encoding
+
+        text = fix_encoding(text)
+    return normalize_text(text)
 
 
 def _story(story: Sequence[str]) -> list[str]:

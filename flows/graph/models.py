@@ -135,7 +135,8 @@ def _tune(settings: Settings) -> Stage:
         ),
         outputs=("model.safetensors", "system.json"),
         optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
-        settings=by_section(settings, ["lm", "tune", "compute"]),
+        # lm.precision applies only to scoring, so a change to it must not tune the model again.
+        settings={"lm": {"model": settings["lm.model"]}} | by_section(settings, ["tune", "compute"]),
         needs=("stories",),
     )
 
