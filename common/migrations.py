@@ -51,14 +51,19 @@ _MISSCALED_LOSSES = {
     "model/networks/discriminators.py": ("785d90dddf2de239",),
     "model/networks/dssm.py": ("11e30e9dc2107d81",),
 }
-_WHOLE_SENTENCE_FINGERPRINTS = {"pipelines/pairs/fingerprints.py": ("042b3de861f7240c", "eec644879c1c76b7")}
+_EARLIER_FINGERPRINTS = {
+    "pipelines/pairs/fingerprints.py": ("042b3de861f7240c", "eec644879c1c76b7"),
+    "pipelines/pairs/leaks.py": ("68ab0524eef030df",),
+}
 _GUESSED_DATA_FILES = {"common/user_code.py": ("c724356614d92f64", "4ae87e216a76d733")}
 # By a stage's role. No such output is adopted.
 FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
     "pretrain": _MISSCALED_LOSSES,
     "finetune": _MISSCALED_LOSSES,
-    # This code also took a lead-in or a question for a sentence of the story.
-    "cloze": _WHOLE_SENTENCE_FINGERPRINTS,
+    # These left a blank unfilled. The earliest also took a lead-in or a question for a sentence of the story.
+    "cloze": _EARLIER_FINGERPRINTS,
+    # This took an instruction that all cases share for an overlap.
+    "overlap": _EARLIER_FINGERPRINTS,
     # These missed files that a user's scorer read, and altered copies of fitted cases.
     "fit": _GUESSED_DATA_FILES,
     # These also left cases their own story in the shuffled-context control, and counted no overlap.
@@ -195,8 +200,8 @@ def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
 
 
 def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
-    """Returns whether training text was searched for held-out cases only by whole sentences."""
-    return role in ("pairs", "stories") and _has_any(code, _WHOLE_SENTENCE_FINGERPRINTS)
+    """Returns whether training text was searched for held-out cases by an earlier rule."""
+    return role in ("pairs", "stories") and _has_any(code, _EARLIER_FINGERPRINTS)
 
 
 def has_sentence_hashes(fingerprints: str) -> bool:

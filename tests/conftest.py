@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import signal
@@ -30,6 +31,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A script's background job ignores SIGINT and `nohup` SIGHUP, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# A stage that runs in a test's process logs its notes here, and Beam silences the root logger.
+logging.getLogger("storycloze").setLevel(logging.WARNING)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,6 +1,7 @@
 """What docs/api.md promises. Anything may be added; nothing here may change."""
 
 import inspect
+import re
 
 import typer
 
@@ -50,4 +51,8 @@ def surface():
 
 
 def test_nothing_public_is_gone_or_changed():
-    assert set((ROOT / "tests/fixtures/public-surface.txt").read_text().splitlines()) <= set(surface())
+    def entries(lines):
+        """The position of `**options` means nothing."""
+        return {re.sub(r"\d+ options$", "options", line) for line in lines}
+
+    assert entries((ROOT / "tests/fixtures/public-surface.txt").read_text().splitlines()) <= entries(surface())

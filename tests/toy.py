@@ -48,7 +48,7 @@ def toy_graph(experiment):
         StageId("stories"),
         StageKind.PLAIN,
         StageCode("model.toy.prepare", libraries=("pyarrow",)),
-        ("text.parquet",),
+        ("*",),
         OUTPUTS["stories"],
         by_section(experiment.settings, ["stories"]),
         files={"rocstories": "data.rocstories"},

@@ -74,9 +74,12 @@ def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: 
             result.bad_places(), _shortcuts_to_filter(results, answers), [each.word for each in words]
         )
         del shortcuts  # Those of the kept cases take as much memory again.
-        result = replace(result, kept=_keep(source, found, mask, options.keep))
+        result = replace(result, kept=_audit_kept(found, mask, options.keep))
     if options.html:
         write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
+    # Last, because an existing file of kept cases stops an interrupted command from being repeated.
+    if result.kept and result.kept.mask.any():
+        _write_kept(source, found, result.kept)
     return result
 
 
@@ -153,19 +156,22 @@ def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) 
     return ShortcutResults(outcomes, shortcuts.folds.groups)
 
 
-def _keep(source: CaseSource, found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
-    """Writes the cases of the mask, and audits them afresh."""
+def _audit_kept(found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
     if not mask.any():
         return KeptCases(target, mask, None)
-
-    def subset(url: str, content: Content, rows: list[int]) -> bytes:
-        dropped, kept = (set(np.array(rows)[part].tolist()) for part in (~mask, mask))
-        return without_rows(url, content, dropped, kept)
-
-    data = subset(found.url, Content.STORIES, found.rows)
-    if source.answers_url:
-        files.write_bytes(_answers_file(target), subset(source.answers_url, Content.LABELS, found.answer_rows))
-    files.write_bytes(target, gzip.compress(data) if target.endswith(".gz") else data)
     cases, answers = list(compress(found.cases, mask)), list(compress(found.answers or [], mask))
     shortcuts = Shortcuts(cases, answers, Similarity(cases).groups)
     return KeptCases(target, mask, cross_validate(shortcuts, cases, answers))
+
+
+def _write_kept(source: CaseSource, found: CaseSet, kept: KeptCases) -> None:
+    def subset(url: str, content: Content, rows: list[int]) -> bytes:
+        dropped_rows, kept_rows = (set(np.array(rows)[part].tolist()) for part in (~kept.mask, kept.mask))
+        return without_rows(url, content, dropped_rows, kept_rows)
+
+    cases = subset(found.url, Content.STORIES, found.rows)
+    if kept.file.endswith(".gz"):
+        cases = gzip.compress(cases)
+    if source.answers_url:
+        files.write_bytes(_answers_file(kept.file), subset(source.answers_url, Content.LABELS, found.answer_rows))
+    files.write_bytes(kept.file, cases)

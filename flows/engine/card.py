@@ -21,9 +21,10 @@ CARD_FILE = "README.md"
 
 
 class PretrainedModel(NamedTuple):
-    """A model from elsewhere, of which the folder has a copy."""
+    """A model from elsewhere that the system is built on."""
 
     section: str
+    # Where its copy is. Empty if the folder itself is that model, tuned.
     place: str
     name: str
     version: str
@@ -48,6 +49,7 @@ def model_card(found: FoundSystem, request: Request, bases: list[PretrainedModel
         about=redact(found.system.declared.about),
         note=evaluation.counts.get("note", "") if evaluation else "",
         has_code=has_code,
+        tuned_from=next((base for base in bases if not base.place), None),
         contaminated=[base.name for base in bases if base.contaminated],
         figures=figures,
         is_trained=bool(found.needs),
@@ -116,5 +118,5 @@ def _base_row(base: PretrainedModel) -> Row:
         "model": base.name,
         "revision": base.version or "not known",
         "licence": base.licence or "not stated",
-        "copy": base.place,
+        "copy": base.place or "the tuned weights replace it",
     }

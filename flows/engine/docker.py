@@ -42,9 +42,9 @@ class Container:
     def wait(self) -> int:
         return self._container.wait()["StatusCode"]
 
-    def stop(self) -> None:
+    def stop(self, grace: float = GRACE_SECONDS) -> None:
         with suppress(OSError):  # The SDK's errors are OSErrors. The container may be gone already.
-            self._container.stop(timeout=GRACE_SECONDS)
+            self._container.stop(timeout=int(grace))
 
 
 def job_for_image(job: Job) -> Job:

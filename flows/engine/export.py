@@ -48,10 +48,18 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
 
 
 def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
-    bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
+    if config.system.scorer == "pretrained-lm" and "tune" in config.inputs:
+        from model.pretrained.export import save_tuned_lm  # It needs an extra.
+
+        bases = [_describe(model, place="") for model in hub_models(config.settings)]
+        config = save_tuned_lm(config, folder)
+    else:
+        bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
     if "tagger" in config.settings:
         bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
-    own_copies = {base.section: config.settings[base.section] | {"model": saved.HERE + base.place} for base in bases}
+    own_copies = {
+        base.section: config.settings[base.section] | {"model": saved.HERE + base.place} for base in bases if base.place
+    }
     if "fit" in config.inputs:
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
             if files.exists(url := f"{config.inputs['fit']}/{name}"):
@@ -93,11 +101,12 @@ def _copy_hub_model(model: HubModel, folder: Path) -> PretrainedModel:
     (folder / place).mkdir(parents=True)
     for path in model.files():
         shutil.copyfile(path, folder / place / path.name)
-    if model.is_folder:
-        return PretrainedModel(model.section, place, model.short_name, "", model.licence(), model.is_contaminated())
-    return PretrainedModel(
-        model.section, place, model.repository, model.commit(), model.licence(), model.is_contaminated()
-    )
+    return _describe(model, place)
+
+
+def _describe(model: HubModel, place: str) -> PretrainedModel:
+    name, commit = (model.short_name, "") if model.is_folder else (model.repository, model.commit())
+    return PretrainedModel(model.section, place, name, commit, model.licence(), model.is_contaminated())
 
 
 def _copy_tagger(name: str, folder: Path) -> PretrainedModel:

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, Protocol
 from common.errors import ERROR_KINDS, StageError, TransientError
 from common.events import events_path
 from common.job import Counts, Job
+from common.stopping import GRACE_SECONDS
 from flows.engine import docker
 from flows.engine.process import Process, start_fork_server
 from flows.graph.stage import Stage, StageKind
@@ -43,7 +44,7 @@ class JobProcess(Protocol):
 
     def wait(self) -> int | None: ...
 
-    def stop(self) -> None: ...
+    def stop(self, grace: float = GRACE_SECONDS) -> None: ...
 
 
 class Worker:
@@ -81,8 +82,8 @@ class Worker:
     def wait(self) -> int | None:
         return self._process.wait()
 
-    def stop(self) -> None:
-        self._process.stop()
+    def stop(self, grace: float = GRACE_SECONDS) -> None:
+        self._process.stop(grace)
 
 
 def ignore_event(event: Event) -> None:

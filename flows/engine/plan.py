@@ -205,6 +205,8 @@ class Plan:
     def _input_digests(self, stage: Stage, artifacts: Artifacts) -> dict[str, str | None]:
         digests: dict[str, str | None] = {}
         for name in stage.needs:
+            if name in artifacts and _found_no_overlap(artifacts[name]):
+                continue  # The result is the same as with no search.
             artifact, file = artifacts.get(name), stage.only_file.get(self.graph[name].role, "")
             label = "/".join(filter(None, [self._input_name(stage, name), file]))
             digests[label] = artifact.digest(file) if artifact else None
@@ -235,6 +237,10 @@ def model_versions(stage: Stage, store: Store) -> Iterator[tuple[str, str]]:
 def stage_files(stage: Stage) -> dict[str, str]:
     """Returns the user's code and declared data files, as `UserFiles`."""
     return user_files(stage.code.classes) | declared_files(stage.code.classes, stage.code.files)
+
+
+def _found_no_overlap(artifact: Artifact) -> bool:
+    return role_of(artifact.manifest.stage) == "overlap" and not any(artifact.manifest.counts["overlaps"].values())
 
 
 def _reported_digest(artifact: Artifact) -> str:

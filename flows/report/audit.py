@@ -16,7 +16,7 @@ from flows.report.standalone import PageInputs, write_standalone
 from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.audit.features import SHORTCUTS
 from model.audit.words import GiveawayWord
-from model.evaluation.results import Metric
+from model.evaluation.results import OVERLAP_FIELDS, Metric
 from pipelines.audit.search import SearchResult
 
 ENDINGS_ONLY = "endings-only"
@@ -43,6 +43,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
         "entries": [
             {"name": name, "rule": audit.entries.headline[name]}
             | {part: figure and figure["accuracy"] for part, figure in _entry_figures(audit, name).items()}
+            | {key: value for key, value in audit.entries.figure(name).items() if key in OVERLAP_FIELDS}
             for name in audit.entries.systems
         ],
     }

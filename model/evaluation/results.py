@@ -16,6 +16,7 @@ from model.evaluation.registry import SystemSpec
 
 METRICS_FILE, PREDICTIONS_FILE, DETAILS_FILE = "metrics.json", "predictions.parquet", "details.json"
 CONTAMINATED = "trained on text of this benchmark"
+OVERLAP_FIELDS = ("overlapping", "clean_n", "clean_accuracy")
 PREDICTIONS = pa.schema(
     {
         "system": pa.string(),
@@ -70,7 +71,7 @@ def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metr
     if not overlapping:
         return {}
     clean = [credit for index, credit in enumerate(right) if index not in overlapping]
-    return {"overlapping": len(overlapping), "clean_n": len(clean), "clean_accuracy": fmean(clean) if clean else None}
+    return dict(zip(OVERLAP_FIELDS, [len(overlapping), len(clean), fmean(clean) if clean else None], strict=True))
 
 
 def write_results(

@@ -34,14 +34,15 @@ def _scoring_dtype(config: Config, device: torch.device) -> torch.dtype | None:
 class PretrainedLm(System):
     sees_parts = True
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, is_tuned: bool = False) -> None:
+        """`is_tuned` says that `lm.model` itself holds the weights of a `tune` stage, as in an export."""
         super().__init__(config)
         self._model = lm_hub_model(config)
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
         self.lm = load_lm(config, device, _scoring_dtype(config, device))
         # As lm-evaluation-harness does, unless tuning has put the BOS token before every story.
-        self._add_bos = self.tokenizer.adds_bos or "tune" in config.inputs
+        self._add_bos = self.tokenizer.adds_bos or is_tuned or "tune" in config.inputs
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is predicted, and never read.
         self._max_tokens = context_length + 1 - self._add_bos

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -43,7 +44,7 @@ def test_the_first_releases_artifacts_are_taken_over_and_the_report_says_so(comm
     store = copy_of("store-v1", tmp_path)
     old = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
     assert "run `storycloze adopt`" in pending(store)["segment-books"]
-    with pytest.raises(InputError, match="take that over with `storycloze adopt`"):
+    with pytest.raises(InputError, match="run `storycloze adopt` with the same options"):
         command("path", "finetune", "--store", store, *TINY_OPTIONS)
     command("adopt", "--store", store, *TINY_OPTIONS)
     assert list(pending(store)) == ["fit-bow", "evaluate-bow", "report"]
@@ -164,7 +165,8 @@ def test_a_system_that_the_first_release_fitted_within_its_evaluation_is_made_ag
 def test_adopted_work_serves_a_new_corpus_and_a_new_set(command, tmp_path, data):
     store = copy_of("store-v1", tmp_path)
     command("adopt", "--store", store, *TINY_OPTIONS)
-    assert build(store, "evaluate", set=[f"sets.more.path={data}/cloze/test.csv"]) == ["cloze", "evaluate"]
+    rebuilt = build(store, "evaluate", set=[f"sets.more.path={data}/cloze/test.csv"])
+    assert rebuilt == ["cloze", "overlap-stories", "overlap-pairs", "evaluate"]
     more = [f"corpora.more.path={data}/books/the-ferry.txt"]
     assert build(store, "pairs", set=more) == ["segment-more", "pairs"]
     traced = pq.read_table(folder(store, "pairs", set=more) / "documents.parquet").to_pylist()
@@ -207,3 +209,13 @@ def test_the_store_of_77f8d74_is_adopted_and_no_network_is_trained_again(command
     assert found["fit-bow"].startswith("made again")
     assert pending(store, set=settings) == {}
     assert command("path", "finetune", "--store", store).out.strip() == artifact(store, "finetune", set=settings).url
+
+
+@pytest.mark.slow
+def test_the_store_of_149995e_is_adopted_with_a_users_network(command, tmp_path, monkeypatch):
+    store = copy_of("store-149995e", tmp_path)
+    monkeypatch.chdir(copy_of("project-149995e", tmp_path / "user"))
+    Path("net.py").write_text(f'"""A docstring, which that release did not record."""\n{Path("net.py").read_text()}')
+    found = outcomes(command("adopt", "--store", store, "--config", "settings.toml"))
+    assert all(found[stage].startswith("adopted") for stage in ("pairs", "finetune", "finetune-net", "tune"))
+    assert all(found[stage].startswith("made again") for stage in ("cloze", "fit-bow", "evaluate-reader", "report"))

@@ -90,7 +90,7 @@ def test_a_damaged_model_is_refused_before_any_stage(store, tmp_path, command):
     model = shutil.copytree(folder(store, "pretrain"), tmp_path / "model")
     weights = model / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
-    with pytest.raises(InputError, match=r"model\.safetensors was altered"):
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged or was edited"):
         command("generate", "Tom ran.", "--model", model)
     (model / "manifest.json").unlink()
     weights.write_bytes(b"<html>")

@@ -114,10 +114,10 @@ def quiz(tmp_path):
 def test_a_further_set_is_scored_and_nothing_is_trained_or_fitted_again(store, quiz):
     assert build(store, set=[quiz]) == [
         "cloze",
-        "evaluate",
-        "evaluate-bow",
         "overlap-stories",
         "overlap-pairs",
+        "evaluate",
+        "evaluate-bow",
         "report",
     ]
     report = folder(store, "report", set=[quiz])

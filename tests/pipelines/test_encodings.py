@@ -61,11 +61,11 @@ def test_an_unknown_encoding_is_rejected(printed, tmp_path, encoding):
 
 
 @pytest.mark.slow
-def test_a_run_names_each_file_and_records_its_encoding(data, empty_store, in_process, capsys):
+def test_a_run_names_each_file_and_records_its_encoding(data, empty_store, in_process, caplog):
     (data / "books/old.txt").write_bytes(POLISH.encode("cp1250"))
     (data / "books/more.zip").write_bytes(zipped(**{"wide.txt": SENTENCE.encode("utf-16")}))
     options, events = {"data": data, "set": ["corpora.books.encoding=cp1250"]}, []
     build(empty_store, "segment-books", events=events, **options)
-    assert "read as cp1250: old.txt" in str(events) + capsys.readouterr().out
+    assert "read as cp1250: old.txt" in str(events) + caplog.text
     counts = artifact(empty_store, "segment-books", **options).manifest.counts
     assert counts["encodings"] == {"old.txt": {"cp1250": 1}, "more.zip:wide.txt": {"utf-16": 1}}

@@ -61,10 +61,10 @@ def test_a_pointer_to_a_file_that_was_not_downloaded_is_rejected(read):
 
 
 @pytest.mark.slow
-def test_a_run_names_them(repository, empty_store, in_process, capsys):
+def test_a_run_names_them(repository, empty_store, in_process, caplog):
     events = []
     build(empty_store, "segment-books", set=[f"data.books={repository.parent}/tales*"], events=events)
-    said = str(events) + capsys.readouterr().out
+    said = str(events) + caplog.text
     assert "tales/tales.py" in said
     assert "tales.zip:tales.py" in said
     assert "wrote 2 documents, 4 sentences" in said

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import safetensors.torch
+import torch
+import transformers
 
 from common.errors import InputError
 from common.tables import read_cases
@@ -53,7 +56,7 @@ def test_a_system_scores_as_it_was_evaluated_by_name_and_exported(studied, sizes
 def test_with_no_options_a_system_has_the_settings_of_its_run(studied, sizes, command):
     printed = command("predict", TEST_SET, "--system=pretrained-lm-tuned", f"--store={studied}")
     assert choices_in(printed) == [row["choice"] for row in evaluated(studied, "pretrained-lm-tuned", set=sizes)]
-    assert "System: pretrained-lm-tuned, of the run" in printed.err
+    assert "the latest finished run" in printed.err
     assert "pretrained on web text" in printed.err
 
 
@@ -125,7 +128,7 @@ def test_refusals(built, tiny_lm, tmp_path):
         load_system("entailmant", store=built)
     with pytest.raises(InputError, match="Build it with `storycloze run fit-bow`"):
         export_system("bow", tmp_path / "exported", store=tmp_path / "absent")
-    with pytest.raises(InputError, match="did not make 'cnn'"):
+    with pytest.raises(InputError, match="fit-cnn of the run .* was not built"):
         load_system("cnn", store=built, run="latest")
     with pytest.raises(InputError, match="has the labels"):
         export_system("entailment", tmp_path / "exported", set=[f"nli.model={tiny_lm}"])
@@ -137,3 +140,13 @@ def test_refusals(built, tiny_lm, tmp_path):
     with pytest.raises(InputError, match="not an empty folder"):
         export_system("first", tmp_path)
     assert list(Path(tmp_path).iterdir()) == [tmp_path / "notes.txt"]
+
+
+def test_an_exported_tuned_model_is_a_hugging_face_model(studied, sizes, tiny_lm, tmp_path):
+    export_system("pretrained-lm-tuned", tmp_path / "tuned", store=studied, set=[*TINY, *sizes])
+    assert [path.relative_to(tmp_path) for path in tmp_path.rglob("*.safetensors")] == [Path("tuned/model.safetensors")]
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "tuned")
+    tuned = safetensors.torch.load_file(folder(studied, "tune", set=sizes) / "model.safetensors")
+    torch.testing.assert_close(dict(model.state_dict()), tuned, rtol=0, atol=0)
+    tokenizers = map(transformers.AutoTokenizer.from_pretrained, (tmp_path / "tuned", tiny_lm))
+    assert len({tuple(tokenizer("Tom ran home.")["input_ids"]) for tokenizer in tokenizers}) == 1
