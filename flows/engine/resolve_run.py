@@ -7,6 +7,7 @@ from functools import cached_property
 
 from common import files
 from common.errors import InputError
+from common.redaction import MASK
 from flows.config.experiment import full_experiment
 from flows.config.load import nearest
 from flows.config.request import Request
@@ -70,6 +71,8 @@ class ResolvedRun:
         for name, row in rows_of(self.settings, "sets").items():
             is_its_path = row["path"] and files.absolute(row["path"]) == files.absolute(location)
             if is_its_path or (name == location and not files.is_file(location)):
+                if MASK in (url := row["path"] or data or ""):
+                    raise InputError(f"The run stored {url} without its credential. Give the full URL of the cases.")
                 sources = Sources(replace(self.request, data=data), self.settings)
                 if urls := list(sources.files(name, field_key("sets", name, "path"))):
                     return name, urls

@@ -5,6 +5,7 @@ from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
+from common.errors import InputError
 from flows.config.sources import SAMPLE
 from tests.helpers import build, contents, folder, storycloze
 from tests.servers import Handler, serving
@@ -51,3 +52,11 @@ def test_a_page_shows_a_url_only_if_it_is_a_source(site, store, command, tmp_pat
     for page in (report, *tmp_path.glob("*.html"), tmp_path / "exported/README.md"):
         text = page.read_text()
         assert ("test.csv" in text, "127.0.0.1" in text, "s3cret" in text) == (True, False, False), page
+
+
+def test_a_set_whose_url_was_stored_without_its_credential_must_be_given_again(site, store, command):
+    signed = f"{site}/cloze/test.csv?signature=hunter2"
+    build(store, "evaluate", set=[f"sets.mine.path={signed}"])
+    with pytest.raises(InputError, match="without its credential. Give the full URL"):
+        command("predict", "mine", "--store", store)
+    assert len(command("predict", signed, "--store", store).out.splitlines()) == 11
