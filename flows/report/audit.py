@@ -11,7 +11,7 @@ from flows.report.audit_results import Audit, ShortcutResults
 from flows.report.doubtful import Doubt
 from flows.report.findings import overlap_rows, with_interval
 from flows.report.outcomes import Outcomes, mean_accuracy
-from flows.report.provenance import without_local_folder
+from flows.report.provenance import without_location
 from flows.report.standalone import PageInputs, write_standalone
 from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.audit.features import SHORTCUTS
@@ -98,7 +98,7 @@ def _search_verdict(search: SearchResult) -> list[str]:
 
 
 def _unsearched_rows(search: SearchResult) -> list[Row]:
-    return [{"file": without_local_folder(redact(file)), "reason": reason} for file, reason in search.unsearched]
+    return [{"file": without_location(redact(file)), "reason": reason} for file, reason in search.unsearched]
 
 
 def _cases(count: int) -> str:

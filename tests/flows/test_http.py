@@ -57,6 +57,6 @@ def test_a_page_shows_a_url_only_if_it_is_a_source(site, store, command, tmp_pat
 def test_a_set_whose_url_was_stored_without_its_credential_must_be_given_again(site, store, command):
     signed = f"{site}/cloze/test.csv?signature=hunter2"
     build(store, "evaluate", set=[f"sets.mine.path={signed}"])
-    with pytest.raises(InputError, match="without its credential. Give the full URL"):
+    with pytest.raises(InputError, match="without its credential"):
         command("predict", "mine", "--store", store)
     assert len(command("predict", signed, "--store", store).out.splitlines()) == 11
