@@ -7,6 +7,7 @@ from typing import NamedTuple
 from common import files
 from common.cases import Case
 from common.errors import InputError
+from common.tables import SPLITS
 from flows.config.file_search import find_files
 from flows.config.request import Request
 from flows.config.schema import rows_of
@@ -111,7 +112,7 @@ def _declared_set(run: ResolvedRun, location: str, log: Log) -> CaseSource | Non
             sampled = " (the bundled sample)" if urls[0].startswith(SAMPLE) else ""
             log(f"Cases: the set {name}, from {urls[0]}{sampled}")
             row = rows_of(candidate.settings, "sets")[name]
-            key = "cloze.answers" if row["answers"] == "auto" else f"sets.{name}.answers"
+            key = "cloze.answers" if row["answers"] == "auto" and name in SPLITS else f"sets.{name}.answers"
             declared = SetSettings(**row | {"answers": candidate.settings[key]})
             return CaseSource(location, CaseOptions(), urls[:1], next(iter(urls[1:]), None), declared, key)
     return None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from common import files
 from common.cases import Case
@@ -12,7 +13,8 @@ from model.evaluation.results import SetScores
 
 # The second has hashes for each case, in the order of the first's scores: of its story, of all of it, and of each part.
 FILES = SCORES_FILE, CASES_FILE = "cross-validation.json", "fitted-cases.json"
-# A case is an altered copy of a fitted one if the two share this many sentences or endings.
+# A case is an altered copy of a fitted one if the two share this many endings, or this many parts that are also half
+# of the case. A part is a sentence or an ending. Different stories do share two sentences, as in the Story Cloze Test.
 SHARED_PARTS = 2
 # A part identifies a case only if it has this many words, and no more than this many stories have it.
 MIN_PART_WORDS, MAX_STORIES_WITH_PART = 3, 2
@@ -49,9 +51,16 @@ class FittedCases:
 
     def has_seen(self, case: Case) -> bool:
         story, whole, *parts = _hashes(case)
+        if whole in self._index_of or story in self._stories:
+            return True
+        shares_endings = self._most_shared(_part_hashes(case.endings)) >= SHARED_PARTS
+        return shares_endings or self._most_shared(parts) >= max(SHARED_PARTS, len(parts) / 2)
+
+    def _most_shared(self, parts: list[str]) -> int:
+        """Returns the largest number of these parts that one fitted story has."""
         owners = (self._stories_with_part.get(part, ()) for part in parts)
         shared = Counter(owner for some in owners if len(some) <= MAX_STORIES_WITH_PART for owner in some)
-        return whole in self._index_of or story in self._stories or max(shared.values(), default=0) >= SHARED_PARTS
+        return max(shared.values(), default=0)
 
     def indices(self, cases: list[Case], system: str) -> dict[int, int]:
         """Maps the index of each case that was fitted on to the index of its cross-validated scores.
@@ -71,8 +80,12 @@ class FittedCases:
 
 def _hashes(case: Case) -> list[str]:
     texts = [*case.context, case.question, case.lead_in, case.following, *case.endings]
-    parts = sorted({story_key([text]) for text in texts if len(text.split()) >= MIN_PART_WORDS})
-    return list(map(_hash, [case.story_id, json.dumps(case._replace(id="")), *parts]))
+    return [_hash(case.story_id), _hash(json.dumps(case._replace(id=""))), *_part_hashes(texts)]
+
+
+def _part_hashes(texts: Iterable[str]) -> list[str]:
+    parts = {story_key([text]) for text in texts if len(text.split()) >= MIN_PART_WORDS}
+    return list(map(_hash, sorted(parts)))
 
 
 def _hash(text: str) -> str:

@@ -1,8 +1,9 @@
 """Loads a user's `file.py:Class`, from the user's project or from a model folder's copy, and runs its code."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -67,6 +68,7 @@ class UserClass:
                 stack.callback(self._recorder.save)
             hint = _STORED_CODE_HINT if self._restored else ""
             stack.enter_context(explain_user_errors(self.path, is_not_user_error, when, hint))
+            stack.enter_context(redirect_stdout(sys.stderr))  # Standard output is for a command's results.
             stack.enter_context(self._search_path.active())
             if self._restored:
                 stack.enter_context(self._restored.active())

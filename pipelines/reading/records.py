@@ -13,9 +13,10 @@ from typing import IO, Any, NamedTuple
 import pyarrow.parquet as pq
 
 from common.errors import InputError
+from common.events import note
 from pipelines.reading.containers import Member, load_into_memory
 from pipelines.reading.encoding import Decoder
-from pipelines.reading.formats import Content, TableFormat, sniff_table
+from pipelines.reading.formats import TITLE_LINES, Content, TableFormat, sniff_table
 from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_RECORD_BYTES, MEGABYTE
 from pipelines.reading.streams import Stream, lines
 
@@ -85,13 +86,30 @@ def open_sheets(name: str, file: Any) -> list[Any]:
 
 
 def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
-    """Yields the rows of the longest sheet. Sheets of predictions are equally long, so several are refused."""
-    sheets = open_sheets(name, file)
-    if content is Content.LABELS and len(used := [sheet.title for sheet in sheets if any(map(any, sheet.values))]) > 1:
-        raise InputError(f"{name} has the sheets {', '.join(used)}. Save each one that you need as a separate file.")
-    longest = sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
-    for number, cells in enumerate(longest.values, 1):
+    sheets = [sheet for sheet in open_sheets(name, file) if any(map(any, sheet.values))]
+    if not sheets:
+        return
+    sheet = sheets[0] if len(sheets) == 1 else _sheet_with_table(name, sheets, content)
+    for number, cells in enumerate(sheet.values, 1):
         yield Record(number, ["" if cell is None else str(cell) for cell in cells])
+
+
+def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
+    """Returns the longest sheet, unless another sheet may hold more of the same table."""
+    longest = max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
+    # Sheets of predictions are equally long, and may have any header.
+    rivals = [sheet.title for sheet in sheets if content is Content.LABELS or _header(sheet) == _header(longest)]
+    if len(rivals) > 1:
+        raise InputError(f"{name} has the sheets {', '.join(rivals)}. Save each one that you need as a separate file.")
+    others = ", ".join(sheet.title for sheet in sheets if sheet is not longest)
+    note(f"{name}: only the sheet {longest.title} was read, and not {others}")
+    return longest
+
+
+def _header(sheet: Any) -> set[Any]:
+    """Returns the cells of the widest of a sheet's first rows, since a title may stand above the header."""
+    rows = ([cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1))
+    return set(max(rows, key=len))
 
 
 def _xml_records(stream: Stream) -> Iterator[Record]:

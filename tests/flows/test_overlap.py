@@ -11,8 +11,11 @@ from common.cases import Case
 from common.errors import InputError
 from common.tables import read_set
 from flows.config.sources import SAMPLE
+from model.evaluation.cross_validation import FittedCases
 from model.evaluation.evaluator import swap_contexts
-from tests.helpers import build, folder, set_options
+from pipelines.settings import SetSettings
+from pipelines.stories.cases import cases_of, cloze_table
+from tests.helpers import REAL, build, folder, needs_real_data, set_options
 
 VALIDATION = f"{SAMPLE}/cloze/validation.csv"
 COUNTED = "6 in the training text"
@@ -84,6 +87,26 @@ def test_altered_copies_of_fitted_cases_are_rejected(built, command, tmp_path, a
     cases = write_cases(tmp_path / "altered.jsonl", map(alter, read_set(str(folder(built, "cloze")), "validation")))
     with pytest.raises(InputError, match="was fitted on the stories of 10 of these cases"):
         command(arguments[0], cases, arguments[1], "--store", built)
+
+
+def test_another_story_with_two_of_the_same_sentences_is_no_copy():
+    shared = ["She bought a few tickets.", "She asked some friends along."]
+    fitted = Case(
+        "1", ["Mae wanted to see a play.", *shared, "They loved the play."], ["Mae clapped hard.", "Mae fled town."]
+    )
+    other = Case(
+        "2", ["Mae wanted to see a match.", *shared, "They loved the match."], ["Mae was glad.", "Mae felt ill."]
+    )
+    assert not FittedCases.of([fitted]).has_seen(other)
+
+
+@needs_real_data
+def test_no_case_of_the_published_test_set_is_a_copy_of_a_validation_case():
+    validation, test = (
+        cases_of(cloze_table(str(next(REAL.glob(f"real/cloze/*ALL_{name}.csv"))), SetSettings()))
+        for name in ("val", "test")
+    )
+    assert not any(map(FittedCases.of(validation).has_seen, test))
 
 
 def test_the_control_gives_every_case_another_story():

@@ -132,3 +132,10 @@ def test_no_scorer_is_built_from_a_mask(store, tmp_path, in_process, monkeypatch
             scores(exported)
         monkeypatch.setenv(f"STORYCLOZE_{variable}", "length_v1")
         assert scores(exported) == [2, 4]
+
+
+def test_what_a_scorer_prints_stays_out_of_the_results(command):
+    Path("mine.py").write_text(SORTER.replace("        return {", "        print('scoring')\n        return {"))
+    printed = command("predict", ROOT / "flows/sample/cloze/test.csv", "--system=mine", f"--set={MINE[0]}")
+    assert printed.out.startswith("id,choice")
+    assert ("scoring" in printed.out, "scoring\n" in printed.err) == (False, True)

@@ -1,8 +1,10 @@
 """Cases with any number of sentences and endings, in the layouts that people hold."""
 
+import io
 import json
 
 import numpy as np
+import openpyxl
 import pytest
 
 from common.errors import InputError
@@ -159,3 +161,21 @@ def test_what_was_guessed_or_left_unread_is_said(read):
 def test_a_bad_file_is_explained(read, text, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
         read(text)
+
+
+def test_no_sheet_of_a_workbook_is_ignored_in_silence(read, caplog):
+    header, *rows = numbered("sentence", "ending", 1)
+    book = openpyxl.load_workbook(io.BytesIO(workbook([header, *rows])))
+
+    def saved():
+        book.save(file := io.BytesIO())
+        return file.getvalue()
+
+    book.create_sheet("Notes").append(["Made in May"])
+    assert len(read(saved())[0]) == len(rows)
+    assert "only the sheet Sheet was read, and not Notes" in caplog.text
+    more = book.create_sheet("More")
+    more.append(header)
+    more.append(rows[0])
+    with pytest.raises(InputError, match="has the sheets Sheet, More"):
+        read(saved())
