@@ -2,15 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(shell command -v micromamba || command -v conda)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
-# The worker image's Python must be that of the machine that submits the jobs.
-PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2], sep=".")')
-BEAM_VERSION := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= data
 # uv does not read pip's settings, so a mirror or a folder of wheels is passed on.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
   $(if $(PIP_INDEX_URL),--default-index "$$PIP_INDEX_URL") $(addprefix --find-links ,$(PIP_FIND_LINKS))
 
-.PHONY: setup packages lock demo check test test-cloud faults lint bench train-image spacy-models worker-image try-train-image try-worker-image
+.PHONY: setup packages lock demo check test test-cloud faults lint bench
 
 setup: .venv/installed
 
@@ -53,10 +50,10 @@ demo: .venv/runs
 	PYTHONDONTWRITEBYTECODE= $(BIN)/storycloze run
 
 check: lint
-	$(PYTEST) --ignore tests/cloud -m 'not slow'
+	$(PYTEST) --ignore tests/cloud --ignore tests/docker -m 'not slow'
 
 test: setup
-	$(PYTEST) --ignore tests/cloud
+	$(PYTEST) --ignore tests/cloud --ignore tests/docker
 
 test-cloud: setup
 	$(PYTEST) tests/cloud
@@ -74,19 +71,4 @@ bench: setup
 	$(BIN)/python -m benchmarks.start_up --out build/start_up.json
 	for name in text training planning full_size scoring audit; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
 
-train-image:
-	docker build --file docker/train.Dockerfile --tag storycloze-train --platform linux/amd64 \
-	  --build-arg TORCH_INDEX=$(TORCH_INDEX) .
-
-spacy-models: .venv/runs
-	rm -rf build/spacy-models && mkdir -p build/spacy-models
-	find .venv/lib/python3*/site-packages -maxdepth 1 -name 'en_core_web_*' -exec cp -R {} build/spacy-models \;
-
-worker-image: spacy-models
-	docker build --file docker/worker.Dockerfile --tag storycloze-worker --platform linux/amd64 \
-	  --build-arg BEAM_SDK=apache/beam_python$(PYTHON_VERSION)_sdk:$(BEAM_VERSION) \
-	  $(if $(filter 3.11,$(PYTHON_VERSION)),,--build-arg BASE=python:$(PYTHON_VERSION)-slim-bookworm) .
-
-try-train-image try-worker-image: try-%-image: setup spacy-models
-	docker/build-locally $*
-	$(BIN)/python -m tests.cloud.image_trial $*
+include docker/images.mk
