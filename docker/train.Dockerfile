@@ -1,5 +1,5 @@
 # The training image: `make train-image`. PyPI's torch brings CUDA and cuDNN, and the host's driver is passed in.
-ARG BASE=python:3.11.13-slim-bookworm
+ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE}
 
 ENV PATH=/opt/venv/bin:$PATH \
@@ -14,17 +14,14 @@ RUN apt-get update -qq \
 
 # Where torch comes from, for a driver that is too old for PyPI's build. docs/gpu.md lists the choices.
 ARG TORCH_INDEX
-# For builds behind a package mirror.
-ARG PIP_CERT
-ARG PIP_FIND_LINKS
 COPY constraints.txt pyproject.toml /opt/storycloze/
 COPY common/extras.py /opt/storycloze/common/
 RUN python3 -m venv /opt/venv \
  && python /opt/storycloze/common/extras.py train-image > /opt/requirements.txt \
  && pip install --quiet --no-cache-dir --constraint /opt/storycloze/constraints.txt uv \
- && env ${PIP_CERT:+SSL_CERT_FILE="$PIP_CERT"} uv pip install --quiet --no-cache --compile-bytecode --python /opt/venv \
+ && uv pip install --quiet --no-cache --compile-bytecode --python /opt/venv \
     --constraint /opt/storycloze/constraints.txt --requirement /opt/requirements.txt \
-    ${PIP_FIND_LINKS:+--find-links "$PIP_FIND_LINKS"} ${TORCH_INDEX:+--index "$TORCH_INDEX" --index-strategy unsafe-best-match}
+    ${TORCH_INDEX:+--index "$TORCH_INDEX" --index-strategy unsafe-best-match}
 
 # The code comes last, so that an edit installs nothing again.
 COPY common /opt/storycloze/common
