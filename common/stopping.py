@@ -1,12 +1,16 @@
 """The ways in which a process is asked to stop."""
 
+import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event
+from threading import Event, Thread
 
 # Time for a training process to write its checkpoint.
 GRACE_SECONDS = 120
+# A launcher sets this environment variable in its training container.
+IN_CONTAINER = "STORYCLOZE_IN_CONTAINER"
 # The keyboard, `kill`, a closed terminal, and the warnings that schedulers give.
 STOP_SIGNALS = (
     signal.SIGINT,
@@ -47,3 +51,20 @@ def deferred_stop() -> Iterator[Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def stop_when_stdin_closes() -> None:
+    """Asks this process to stop at the end of its standard input, and ends it after the grace period.
+
+    A container cannot watch its launcher's process, but the engine closes its standard input when the launcher is gone.
+    """
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Code that reads standard input must not wait for ever.
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        os._exit(128 + signal.SIGKILL)
+
+    Thread(target=watch, daemon=True).start()

@@ -4,27 +4,19 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from common import files
 from common.errors import InputError
-from common.events import events_path
 from common.extras import requirements
 from common.job import Job
-from common.options import variables_in
 from common.stopping import GRACE_SECONDS
 from common.versions import versions_of
+from flows.engine.container_access import Access
 from flows.store.digests import digest_of
-from model.pretrained.hub import hub_models
 
 IMAGE_PACKAGES = ("common", "model", *requirements("network"))
 # NCCL passes tensors through shared memory, of which Docker gives only 64 MB.
 SHARED_MEMORY = "8g"
-HOME = "/tmp"
-_TRAINING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GLOO_", "HF_", "NCCL_", "PYTORCH_", "TORCH_")
-_STORE_VARIABLES = ("AWS_", "FSSPEC_", "GCSFS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "NO_GCE_CHECK")
-_CREDENTIAL_FILES = (".aws", ".config/gcloud/application_default_credentials.json")
 
 
 class Container:
@@ -55,8 +47,8 @@ def job_for_image(job: Job) -> Job:
 
 
 @contextmanager
-def run_container(image: str, job: Job, path: str) -> Iterator[Container]:
-    """Runs the job whose JSON is at that path."""
+def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[Container]:
+    """Runs the job whose JSON is at that path. The container stops when the block or this process ends."""
     client = _client(image)
     import docker
 
@@ -65,21 +57,25 @@ def run_container(image: str, job: Job, path: str) -> Iterator[Container]:
     name = f"storycloze-{digest_of([job.function, job.output or os.getpid(), compute['torchrun']])[:16]}"
     with closing(client):
         with suppress(docker.errors.NotFound):
-            _end(client.containers.get(name))  # A launcher that was killed left it running.
+            _end(client.containers.get(name))  # Its launcher was killed, and it may still be writing a checkpoint.
         container = client.containers.create(
             image,
             ["python", "-m", "model.training.launch", path],
             name=name,
             init=True,
             shm_size=SHARED_MEMORY,
-            network_mode="host" if compute["torchrun"] else None,
+            stdin_open=True,
+            # The store and torchrun's peers have the same addresses as for the launcher, loopback included.
+            network_mode="host",
             device_requests=[docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])] if on_gpu else [],
             **_user_options(client),
-            **_access_options(job, path),
+            **_access_options(access),
         )
         try:
-            _start(container, on_gpu)
-            yield Container(container)
+            # The engine closes the container's standard input when this connection ends, however the launcher ends.
+            with closing(container.attach_socket(params={"stdin": 1, "stream": 1})):
+                _start(container, on_gpu)
+                yield Container(container)
         finally:
             _end(container)
 
@@ -130,42 +126,15 @@ def _user_options(client: Any) -> dict[str, str]:
     return options | {"userns_mode": "host"} if "name=userns" in modes else options
 
 
-def _access_options(job: Job, job_path: str) -> dict[str, Any]:
-    """Returns the mounts and the environment. A store's credentials go in only if some folder is remote."""
+def _access_options(access: Access) -> dict[str, Any]:
     from docker.types import Mount
 
-    folders = list(filter(None, [*job.inputs.values(), job.output]))
-    writable = [events_path(job_path), *filter(files.is_local, filter(None, [job.output]))]
-    # By its path on the host, each one's path in the container.
-    readable = {
-        path: path for path in [job_path, *writable, *job.user_files.values(), *filter(files.is_local, folders)]
+    paths = sorted(access.readable | access.writable)
+    home = access.environment["HOME"]
+    return {
+        "mounts": [Mount(path, path, "bind", read_only=path in access.readable) for path in paths],
+        # Libraries write to the home folder, and Triton loads the code that it compiles from there.
+        "tmpfs": {} if home in ("/", "/tmp", *paths) else {home: "exec,mode=1777"},
+        "environment": access.environment,
+        "working_dir": os.getcwd(),
     }
-    environment = _variables(_TRAINING_VARIABLES)
-    environment |= {"HOME": HOME, "USER": "storycloze"}  # torch asks for the name of a user that the image lacks.
-    environment |= {name: os.environ[name] for name in _secret_variables(job) if name in os.environ}
-    if not all(map(files.is_local, folders)):
-        environment |= _variables(_STORE_VARIABLES)
-        readable |= {str(path): f"{HOME}/{name}" for name in _CREDENTIAL_FILES if (path := Path.home() / name).exists()}
-        if key := environment.get("GOOGLE_APPLICATION_CREDENTIALS"):
-            readable[os.path.abspath(key)] = environment["GOOGLE_APPLICATION_CREDENTIALS"] = "/run/google-key.json"
-    for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
-        folder = model.folder().absolute()
-        if not model.is_folder:
-            # With the launcher's cache, a name means the commit that is in the key, and nothing is downloaded again.
-            folder = folder.parents[2]
-            environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
-        readable[str(folder)] = str(folder)
-    mounts = [Mount(target, source, "bind", read_only=source not in writable) for source, target in readable.items()]
-    # A model's folder may be given by a relative path.
-    return {"mounts": mounts, "environment": environment, "working_dir": os.getcwd()}
-
-
-def _variables(prefixes: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
-
-
-def _secret_variables(job: Job) -> list[str]:
-    """Returns the variables that a network's options name as `env:NAME`, in the settings or in a model's folder."""
-    options = [part.settings.get("network", {}) for part in (job, *job.subjobs)]
-    configs = (f"{folder}/config.json" for folder in job.inputs.values() if job.user_files)
-    return variables_in([*options, *map(files.read_json, filter(files.exists, configs))])

@@ -17,6 +17,7 @@ from common.events import events_path
 from common.job import Counts, Job
 from common.stopping import GRACE_SECONDS
 from flows.engine import docker
+from flows.engine.container_access import UserData, access_for
 from flows.engine.process import Process, start_fork_server
 from flows.graph.stage import Stage, StageKind
 
@@ -110,7 +111,8 @@ def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
         Path(job_path).write_text(json.dumps(asdict(docker.job_for_image(job) if image else job)))
         with open(events_path(job_path), "w+b") as events_file:
             if image:
-                with docker.run_container(image, job, job_path) as container:
+                access = access_for(job, job_path, _observe_user_data(job))
+                with docker.run_container(image, job, job_path, access) as container:
                     yield Worker(container, events_file)
             else:
                 process = Process(["model.training.launch" if trains else "common.worker", job_path])
@@ -118,6 +120,16 @@ def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
                     yield Worker(process, events_file)
                 finally:
                     process.stop()
+
+
+def _observe_user_data(job: Job) -> UserData:
+    """Takes a small step of the user's network on the host, to see which files a container must have."""
+    trainings = [training for training in job.subjobs or [job] if training.user_files]
+    if not trainings:
+        return UserData()
+    observation = Job("model.training.trials.observe_files", settings=job.settings, subjobs=trainings)
+    with start_worker(observation) as worker:
+        return UserData(**stream_events(worker, ignore_event))
 
 
 def stream_events(worker: Worker, listen: Listener) -> Counts:

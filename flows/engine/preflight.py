@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from common import files
 from common.job import Job
 from common.user_code import is_user_class
 from flows.config.schema import by_section, expects_gpu
@@ -95,8 +96,12 @@ def hardware_check(plan: Plan, pending: list[Stage], artifacts: Artifacts) -> Jo
     trainings = [stage for stage in pending if stage.trains]
     always = plan.settings["compute.image"] or expects_gpu(plan.settings)
     tried = trainings if always else [stage for stage in trainings if _is_risky(plan, stage)]
+    if not tried:
+        return None
     job = trial_job("model.training.trials.check", plan, tried, artifacts)
-    return replace(job, arguments={"expects_gpu": expects_gpu(plan.settings)}) if tried else None
+    if plan.settings["compute.image"] and not files.is_local(plan.store.url):
+        job = replace(job, inputs=job.inputs | {"store": plan.store.url})
+    return replace(job, arguments={"expects_gpu": expects_gpu(plan.settings)})
 
 
 def _is_risky(plan: Plan, stage: Stage) -> bool:

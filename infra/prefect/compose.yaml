@@ -3,7 +3,7 @@ name: storycloze
 
 services:
   database:
-    image: postgres:17.6
+    image: ${POSTGRES_IMAGE:-postgres:17.6}
     restart: unless-stopped
     environment:
       POSTGRES_USER: prefect
@@ -17,7 +17,7 @@ services:
       retries: 20
 
   server:
-    image: prefecthq/prefect:3.9.8-python3.11
+    image: ${PREFECT_IMAGE:-prefecthq/prefect:3.9.8-python3.11}
     restart: unless-stopped
     command: [prefect, server, start, --host, 0.0.0.0]
     depends_on:
@@ -35,7 +35,7 @@ services:
       interval: 5s
       retries: 60
     ports:
-      - 127.0.0.1:4200:4200
+      - 127.0.0.1:${PREFECT_PORT:-4200}:4200
 
 volumes:
   database:

@@ -18,7 +18,7 @@ from common import files, worker
 from common.errors import InputError, serialize_error
 from common.events import emit, open_channel
 from common.job import Job
-from common.stopping import STOP_SIGNALS
+from common.stopping import IN_CONTAINER, STOP_SIGNALS, stop_when_stdin_closes
 from model.settings import ComputeSettings
 
 ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
@@ -28,6 +28,8 @@ _BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
 
 
 def main(job_url: str) -> NoReturn:
+    if os.environ.get(IN_CONTAINER):
+        stop_when_stdin_closes()
     # Read loosely: in an image of another version, the worker must get as far as saying so.
     compute = SimpleNamespace(**{**vars(ComputeSettings()), **files.read_json(job_url)["settings"].get("compute", {})})
     on_gpu = compute.device != "cpu" and torch.cuda.is_available()

@@ -1,6 +1,7 @@
 """Takes a few real steps of the pending training stages, to check the hardware and to estimate their cost."""
 
 import math
+import os
 import resource
 import subprocess
 import sys
@@ -9,12 +10,14 @@ import zlib
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
 import psutil
 import torch
 
+from common import files
 from common.errors import InputError
 from common.events import note
 from common.job import RESUME, Counts, Job
@@ -30,11 +33,14 @@ from model.training.heldout import HeldoutSet
 from model.training.stages import starting_model, train_spec, weighted_sources
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
+from model.user_code.reads import recording
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
 MIN_TIMED_STEPS, TIMED_SECONDS = 2, 3.0
 SYNTHETIC_STEPS, HELDOUT_PAIRS, VALIDATION_CASES = 8, 500, 128
+# The step in which a network's files are observed must be quick on a CPU.
+OBSERVED_STEP = {"batch_pairs": 8, "accumulation": 1, "precision": "float32"}
 
 WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
 # Measured on books, Wikipedia and ROCStories: the sentences of a chain, their median number of words, and the
@@ -46,6 +52,8 @@ VOCAB_SIZES, TOKEN_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
 
 def check(job: Job, expects_gpu: bool) -> None:
     """Takes a step of each training in the subjobs."""
+    if "store" in job.inputs:
+        _require_reachable(job.inputs["store"])
     compute = job.section("compute", ComputeSettings)
     if compute.device == "auto" and not torch.cuda.is_available() and expects_gpu:
         note(f"Training will run on the CPU, although this machine has an NVIDIA driver. {why_no_gpu()}.")
@@ -57,6 +65,36 @@ def check(job: Job, expects_gpu: bool) -> None:
                     raise FloatingPointError("its loss is not finite")
         except (RuntimeError, FloatingPointError, ImportError, subprocess.CalledProcessError) as error:
             raise InputError(f"A trial step of training failed: {error}\n{hint_for(error)}") from None
+
+
+def _require_reachable(store: str) -> None:
+    """Raises if this container cannot reach a remote store that its launcher can."""
+    try:
+        files.info(f"{store}/runs")
+    except Exception as error:
+        raise InputError(
+            f"The container cannot reach the store {store}, although the launcher can ({error}). "
+            "Under Docker Desktop or rootless Docker, give the store an address other than loopback. "
+            "Credentials must be in environment variables or in their usual files."
+        ) from None
+
+
+def observe_files(job: Job) -> Counts:
+    """Takes a small step of each training in the subjobs, and returns the files that the user's code opened."""
+    compute = job.section("compute", ComputeSettings)
+    # The launcher's own build of torch may have no CUDA.
+    compute = replace(compute, device="cpu" if compute.device == "cpu" else "auto")
+    read: set[str] = set()
+    written: set[str] = set()
+    for training in job.subjobs:
+        sections = training.settings.keys() & {"pretrain", "finetune"}
+        small = {name: training.settings[name] | OBSERVED_STEP for name in sections}
+        training = replace(training, output="", settings=training.settings | small)
+        with recording(training) as recorder, closing(_Trial(training, compute)) as trial:
+            trial.step()
+        read.update(map(recorder.path_of, recorder.reads()))
+        written.update(recorder.outputs())
+    return {"read": sorted(filter(os.path.exists, read)), "written": sorted(filter(os.path.isfile, written))}
 
 
 def estimate(job: Job) -> Counts:

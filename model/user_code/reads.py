@@ -119,6 +119,11 @@ class Recorder:
         earlier = [read for read in self._earlier if self.path_of(read) not in self._outputs]
         return sorted({*earlier, *self._inputs.values()})
 
+    def outputs(self) -> set[str]:
+        """Returns the paths of the files that the code has written."""
+        self.reads()
+        return set(self._outputs)
+
     def path_of(self, read: Read) -> str:
         return read.path(self._job.user_files, self.working_folder)
 
@@ -166,12 +171,13 @@ _recorder: Recorder | None = None
 
 
 @contextmanager
-def recording(job: Job) -> Iterator[None]:
+def recording(job: Job) -> Iterator[Recorder]:
     """Records what the user's classes that are loaded within the block read."""
     global _recorder
-    _recorder = Recorder(job) if job.user_files else None
+    recorder = Recorder(job)
+    _recorder = recorder if job.user_files else None
     try:
-        yield
+        yield recorder
     finally:
         _recorder = None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from common.errors import InputError, is_retryable
 from common.options import map_options, option_values, resolve_secrets
+from common.stopping import IN_CONTAINER
 from common.user_code import MODULES, STORED, UserFiles, explain_user_errors, without_folder
 from model.user_code.copies import RestoredProject, read_code_copy
 from model.user_code.file_access import observe
@@ -20,6 +21,10 @@ ErrorTest = Callable[[BaseException], bool]
 _STORED_CODE_HINT = (
     "This is the stored copy of the code, with the files that Python saw it read. Declare any other file in "
     "systems.NAME.files, or put a file of credentials in the current folder."
+)
+_CONTAINER_HINT = (
+    "The same code took a step outside the container. The container has only the image's libraries, and the files "
+    "that Python saw the code open in that step. Declare any other file in systems.NAME.files."
 )
 
 
@@ -66,8 +71,7 @@ class UserClass:
         with ExitStack() as stack:
             if self._recorder:
                 stack.callback(self._recorder.save)
-            hint = _STORED_CODE_HINT if self._restored else ""
-            stack.enter_context(explain_user_errors(self.path, is_not_user_error, when, hint))
+            stack.enter_context(explain_user_errors(self.path, is_not_user_error, when, self._error_hint()))
             stack.enter_context(redirect_stdout(sys.stderr))  # Standard output is for a command's results.
             stack.enter_context(self._search_path.active())
             if self._restored:
@@ -75,6 +79,11 @@ class UserClass:
             if self._recorder:
                 stack.enter_context(observe(partial(self._recorder.observe, self._file)))
             yield
+
+    def _error_hint(self) -> str:
+        if self._restored:
+            return _STORED_CODE_HINT
+        return _CONTAINER_HINT if IN_CONTAINER in os.environ else ""
 
     def save(self, folder: str) -> None:
         """Copies the code, and the files that it has read so far, into a model folder."""

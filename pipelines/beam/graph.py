@@ -12,6 +12,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from common.errors import StageError, TransientError
 from common.job import Counts
 
+LOOPBACK = "127.0.0.1"
+
 
 @dataclass(frozen=True)
 class JobGraph:

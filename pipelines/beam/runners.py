@@ -4,7 +4,7 @@ import logging
 import threading
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -17,11 +17,10 @@ from common.extras import requirements
 from common.job import Counts, Job
 from common.parallel import available_cores
 from common.versions import require_same_versions, versions_of
-from pipelines.beam import dataflow
-from pipelines.beam.graph import JobGraph, RunningJob
+from pipelines.beam import dask, dataflow
+from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
 
-LOOPBACK = "127.0.0.1"
 # A worker process takes seconds to start, in which another would have done about this much.
 BYTES_FOR_A_WORKER = 16 * 2**20
 # A module that each remote runner needs, and the extra that brings it.
@@ -38,6 +37,8 @@ def check(job: Job) -> None:
         dataflow.check(job, options)
     elif options["dry_run"]:
         raise InputError("--dry_run is for DataflowRunner. `storycloze status` shows what would run.")
+    elif settings.runner == "DaskRunner":
+        dask.check(job, options, version_check_for(job))
 
 
 def parsed_options(settings: BeamSettings) -> dict[str, Any]:
@@ -70,7 +71,9 @@ def start_job(
     workers = min(settings.workers or min(available_cores(), worth_starting), len(items))
     if settings.runner == "DataflowRunner":
         return dataflow.submitted(graph, job, parsed_options(settings))
-    return (_on_dask if settings.runner == "DaskRunner" else _on_processes)(graph, settings, workers)
+    if settings.runner == "DaskRunner":
+        return dask.submitted(graph, list(settings.options), parsed_options(settings), workers)
+    return _on_processes(graph, settings, workers)
 
 
 def version_check_for(job: Job) -> Callable[[], None]:
@@ -98,20 +101,3 @@ def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iter
     # Beam would wait for a dead worker for ever. Only the thread that started the worker notices.
     threading.excepthook = lambda failure: running.end(failure.exc_value)
     yield running
-
-
-@contextmanager
-def _on_dask(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
-    from distributed import LocalCluster
-
-    given = parsed_options(settings)
-    options = ["--runner=apache_beam.runners.dask.dask_runner.DaskRunner", *settings.options]
-    if not given["npartitions"] and not given["partition_size"]:
-        options.append(f"--dask_npartitions={len(graph.items)}")
-    with ExitStack() as stack:
-        if not given["address"] and not given["scheduler_file"]:
-            cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
-            options.append(f"--dask_client_address={stack.enter_context(cluster).scheduler_address}")
-        result: Any = graph.pipeline(options, portable=False).run()
-        stack.callback(result.client.close)  # Which also withdraws whatever has not run.
-        yield RunningJob(result.wait_until_finish, 0.5)

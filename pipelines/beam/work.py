@@ -65,7 +65,10 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
             if done := sizes.keys() & files.names_in(f"{folder}/done"):
                 progress.advance(sum(map(sizes.pop, done)), label.lower())
     if sizes:
-        raise TransientError(f"The runner reported success, but {len(sizes)} work items left no completion marker.")
+        raise TransientError(
+            f"The runner reported success, but {len(sizes)} work items left no completion marker. "
+            "Check that every worker shares the store."
+        )
 
 
 def _run_item(

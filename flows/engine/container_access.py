@@ -1,0 +1,81 @@
+"""Decides which of the host's files and environment variables a training container gets.
+
+Every file keeps its path, and the container has the launcher's home and working folders. A path therefore means the
+same file inside the container and outside it.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from common import files
+from common.events import events_path
+from common.job import Job
+from common.options import variables_in
+from common.stopping import IN_CONTAINER
+from model.pretrained.hub import hub_models
+
+# Prefixes of the variables that are always passed in, and of those that are passed in for a remote store.
+_TRAINING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GLOO_", "HF_", "NCCL_", "PYTORCH_", "TORCH_")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+_STORE_VARIABLES = ("AWS_", "FSSPEC_", "GCSFS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", *_PROXY_VARIABLES)
+_STORE_CONFIGURATION = (".aws", ".config/fsspec", ".config/gcloud/application_default_credentials.json")
+
+
+@dataclass(frozen=True)
+class UserData:
+    """The files and folders that a user's network opens, as absolute paths."""
+
+    read: Sequence[str] = ()
+    written: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Access:
+    readable: set[str]
+    writable: set[str]
+    environment: dict[str, str]
+
+
+def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
+    """Returns what the job needs. A store's credentials are included only if one of the job's folders is remote."""
+    folders = list(filter(None, [*job.inputs.values(), job.output]))
+    readable = {job_path, *job.user_files.values(), *user_data.read, *filter(files.is_local, folders)}
+    writable = {events_path(job_path), *user_data.written}
+    if job.output and files.is_local(job.output):
+        writable.add(job.output)
+
+    environment = _variables(_TRAINING_VARIABLES)
+    environment |= {name: os.environ[name] for name in _secret_variables(job) if name in os.environ}
+    if not all(map(files.is_local, folders)):
+        store_variables = _variables(_STORE_VARIABLES)
+        environment |= store_variables
+        # Variables such as AWS_CA_BUNDLE and GOOGLE_APPLICATION_CREDENTIALS name a file.
+        readable |= {os.path.abspath(value) for value in store_variables.values() if os.path.isfile(value)}
+        readable |= {str(path) for name in _STORE_CONFIGURATION if (path := Path.home() / name).exists()}
+    for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
+        folder = model.folder().absolute()
+        if not model.is_folder:
+            # With the launcher's cache, a name means the commit that is in the key, and nothing is downloaded again.
+            folder = folder.parents[2]
+            environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
+        readable.add(str(folder))
+    environment |= {
+        "HOME": str(Path.home()),
+        "USER": "storycloze",  # torch asks for the name of a user that the image lacks.
+        "XDG_CACHE_HOME": "/tmp/cache",  # A mount below ~/.cache would make that folder root's.
+        IN_CONTAINER: "1",
+    }
+    return Access(readable - writable, writable, environment)
+
+
+def _variables(prefixes: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+
+
+def _secret_variables(job: Job) -> list[str]:
+    """Returns the variables that a network's options name as `env:NAME`, in the settings or in a model's folder."""
+    options = [part.settings.get("network", {}) for part in (job, *job.subjobs)]
+    configs = (f"{folder}/config.json" for folder in job.inputs.values() if job.user_files)
+    return variables_in([*options, *map(files.read_json, filter(files.exists, configs))])

@@ -1,0 +1,91 @@
+"""Checks a Dask cluster, and runs jobs on it."""
+
+import asyncio
+import platform
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from common.events import note
+from common.job import Job
+from common.versions import minor_version
+from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
+from pipelines.beam.reachability import check_worker, files_to_probe
+
+_CLIENT_OPTIONS = ("address", "scheduler_file", "timeout")
+_IMAGE_HINT = "Install this version of storycloze on the workers, or start them from the image of `make worker-image`."
+
+
+def _is_remote(options: dict[str, Any]) -> bool:
+    return bool(options["address"] or options["scheduler_file"])
+
+
+def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None]) -> None:
+    """Raises unless every worker of the given cluster has this code, and can reach the data and the store.
+
+    Args:
+        job: A Beam stage's job, with the store in place of its output folder.
+        options: Beam's options.
+        check_versions: Raises on a worker whose code or libraries differ from the launcher's.
+    """
+    if not _is_remote(options):
+        return
+    with _connect(options) as client:
+        if not client.nthreads():
+            note("the Dask cluster has no workers; waiting for one")
+            client.submit(int, pure=False).result()  # A task makes an adaptive cluster start a worker.
+        _require_same_python(client)
+        # A worker may have a folder with the store's path, so only a new file shows that the store is shared.
+        probe = f"{job.output}/runs/{uuid.uuid4().hex}{files.PARTIAL}"
+        files.write_bytes(probe, b"")
+        try:
+            work = partial(check_worker, check_versions, job.output, probe, files_to_probe(job))
+            outcomes = client.run(asyncio.to_thread, work, on_error="return")
+        finally:
+            files.remove_files([probe])
+    for address, outcome in sorted(outcomes.items()):
+        if isinstance(outcome, InputError):
+            raise InputError(f"Nothing was sent to Dask. The worker {address} failed a check. {outcome}")
+        if isinstance(outcome, Exception):
+            raise InputError(f"The Dask worker {address} cannot run storycloze ({outcome!r}). {_IMAGE_HINT}")
+
+
+def _connect(options: dict[str, Any]) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(**{name: options[name] for name in _CLIENT_OPTIONS if options[name]}, set_as_default=False)
+    except (OSError, ValueError) as error:
+        scheduler = options["address"] or options["scheduler_file"]
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
+        ) from None
+
+
+def _require_same_python(client: Any) -> None:
+    """Beam sends functions as bytecode, which another version of Python cannot run."""
+    own = minor_version(platform.python_version())
+    for address, version in client.run(platform.python_version).items():
+        if minor_version(version) != own:
+            raise InputError(f"The Dask worker {address} has Python {version}, and must have {own}. {_IMAGE_HINT}")
+
+
+@contextmanager
+def submitted(graph: JobGraph, options: list[str], parsed: dict[str, Any], workers: int) -> Iterator[RunningJob]:
+    """Submits the job to the given cluster, or else to a new cluster on loopback with that many workers."""
+    from distributed import LocalCluster
+
+    options = ["--runner=apache_beam.runners.dask.dask_runner.DaskRunner", *options]
+    if not parsed["npartitions"] and not parsed["partition_size"]:
+        options.append(f"--dask_npartitions={len(graph.items)}")
+    with ExitStack() as stack:
+        if not _is_remote(parsed):
+            cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
+            options.append(f"--dask_client_address={stack.enter_context(cluster).scheduler_address}")
+        result: Any = graph.pipeline(options, portable=False).run()
+        stack.callback(result.client.close)  # Closing the client also withdraws the items that have not run.
+        yield RunningJob(result.wait_until_finish, 0.5)
