@@ -198,4 +198,9 @@ def _create(url: str, text: str) -> bool:
             filesystem.pipe_file(path, text.encode(), mode="create")
     except FileExistsError:
         return False
+    except OSError:
+        # S3 servers report a failed condition in several ways, and s3fs knows only Amazon's.
+        if files.is_local(url) or not files.exists(url):
+            raise
+        return False
     return True

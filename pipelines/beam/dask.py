@@ -61,9 +61,7 @@ def _connect(options: dict[str, Any]) -> Any:
         return Client(**{name: options[name] for name in _CLIENT_OPTIONS if options[name]}, set_as_default=False)
     except (OSError, ValueError) as error:
         scheduler = options["address"] or options["scheduler_file"]
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
-        ) from None
+        raise InputError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
 
 
 def _require_same_python(client: Any) -> None:

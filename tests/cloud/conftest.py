@@ -11,7 +11,6 @@ from common import files
 from flows.config.sources import SAMPLE
 from flows.server.local import available_port
 from tests.cloud.docker_stub import DockerStub
-from tests.helpers import ROOT
 from tests.servers import serving, storycloze_serve
 
 
@@ -51,7 +50,7 @@ def with_sample(bucket):
 
 @pytest.fixture(scope="session")
 def engine(environment):
-    with serving(DockerStub, images={"storycloze-train": ROOT}, containers=[], security=[]) as server:
+    with serving(DockerStub, containers=[], security=[]) as server:
         environment.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{server.server_port}")
         yield server
 
@@ -75,6 +74,6 @@ def dataflow(gcs, no_credentials):
 
 
 @pytest.fixture(scope="module")
-def served(gcs, engine, no_credentials, tmp_path_factory):
+def served(gcs, no_credentials, tmp_path_factory):
     with storycloze_serve(tmp_path_factory.mktemp("served")) as prefect:
         yield prefect

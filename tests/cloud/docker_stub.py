@@ -1,9 +1,5 @@
-"""A stand-in for the Docker Engine API. It really executes a container's command, though without isolation."""
+"""A stand-in for the Docker Engine API. It records the containers that are requested, and runs none."""
 
-import os
-import struct
-import subprocess
-import sys
 from urllib.parse import parse_qs, urlparse
 
 from tests.servers import Handler
@@ -12,7 +8,7 @@ NO_GPU = 'could not select device driver "" with capabilities: [[gpu]]'
 
 
 class DockerStub(Handler):
-    """It has `images`, each a folder of code by name, its `security` options, and all `containers` made."""
+    """Its server has the engine's `security` options, and all `containers` that were created."""
 
     def route(self):
         url = urlparse(self.path)
@@ -23,7 +19,7 @@ class DockerStub(Handler):
             return self.answer({"SecurityOptions": self.server.security})
         _, kind, name, *action = parts
         if kind == "images":
-            return self.answer({"Id": name}) if name in self.server.images else self.missing(f"image: {name}")
+            return self.answer({"Id": name})
         if name == "create":
             container = {**self.body(), "Id": str(len(self.server.containers)), "Name": self.query["name"][0]}
             self.server.containers.append(container)
@@ -41,32 +37,16 @@ class DockerStub(Handler):
     def json(self, container):
         self.answer({"Id": container["Id"], "Config": {"Tty": False}})
 
+    def attach(self, container):
+        self.send_response(101)
+        self.end_headers()
+
     def start(self, container):
         if container["HostConfig"].get("DeviceRequests"):
             return self.answer({"message": NO_GPU}, 500)
-        environment = dict(assignment.split("=", 1) for assignment in container["Env"])
-        environment |= {"PYTHONPATH": str(self.server.images[container["Image"]]), "PATH": os.environ["PATH"]}
-        command = [sys.executable, *container["Cmd"][1:]]
-        container["process"] = subprocess.Popen(
-            command, env=environment, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
         return self.answer(None, 204)
 
-    def logs(self, container):
-        self.send_response(200)
-        self.end_headers()
-        # Frames need not end where lines do.
-        while chunk := container["process"].stdout.read1(100):
-            self.wfile.write(struct.pack(">BxxxL", 1, len(chunk)) + chunk)
-
-    def wait(self, container):
-        status = container["process"].wait()
-        self.answer({"StatusCode": status if status >= 0 else 128 - status})
-
     def stop(self, container):
-        if process := container.get("process"):
-            process.terminate()
-            process.wait(int(self.query["t"][0]))
         self.answer(None, 204)
 
     def remove(self, container):

@@ -1,5 +1,8 @@
+import pytest
 from distributed import LocalCluster
 
+from common.errors import InputError
+from flows.server.local import available_port
 from tests.helpers import artifact, build, contents
 
 
@@ -19,3 +22,17 @@ def test_a_given_scheduler_spreads_the_work_over_its_processes(tmp_path):
     assert contents(tmp_path / "dask", "segment-wikipedia", set=slices) == contents(
         tmp_path / "local", "segment-wikipedia", set=slices
     )
+
+
+def test_a_scheduler_that_does_not_answer_is_named_before_any_work(tmp_path):
+    options = [f"--dask_client_address=tcp://127.0.0.1:{available_port()}", "--dask_connection_timeout=1"]
+    with pytest.raises(InputError, match="No Dask scheduler answers at tcp://127"):
+        build(tmp_path, "segment-books", runner="DaskRunner", beam_options=options)
+
+
+def test_workers_without_this_code_are_named_before_any_work(tmp_path):
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        cluster.get_client().run(exec, "import sys; sys.modules['pipelines'] = None", {})
+        options = [f"--dask_client_address={cluster.scheduler_address}"]
+        with pytest.raises(InputError, match=r"cannot run storycloze.*make worker-image"):
+            build(tmp_path, "segment-books", runner="DaskRunner", beam_options=options)
