@@ -113,6 +113,6 @@ def _declared_set(run: ResolvedRun, location: str, log: Log) -> CaseSource | Non
             log(f"Cases: the set {name}, from {urls[0]}{sampled}")
             row = rows_of(candidate.settings, "sets")[name]
             key = "cloze.answers" if row["answers"] == "auto" and name in SPLITS else f"sets.{name}.answers"
-            declared = SetSettings(**row | {"answers": candidate.settings[key]})
+            declared = SetSettings(**row | {"answers": candidate.settings.get(key, "auto")})
             return CaseSource(location, CaseOptions(), urls[:1], next(iter(urls[1:]), None), declared, key)
     return None

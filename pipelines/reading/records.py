@@ -108,8 +108,9 @@ def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
 
 def _header(sheet: Any) -> set[Any]:
     """Returns the cells of the widest of a sheet's first rows, since a title may stand above the header."""
-    rows = ([cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1))
-    return set(max(rows, key=len))
+    rows = [[cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1)]
+    widest = max(rows, key=len)
+    return set(widest)
 
 
 def _xml_records(stream: Stream) -> Iterator[Record]:

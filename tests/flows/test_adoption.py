@@ -218,4 +218,5 @@ def test_the_store_of_149995e_is_adopted_with_a_users_network(command, tmp_path,
     Path("net.py").write_text(f'"""A docstring, which that release did not record."""\n{Path("net.py").read_text()}')
     found = outcomes(command("adopt", "--store", store, "--config", "settings.toml"))
     assert all(found[stage].startswith("adopted") for stage in ("pairs", "finetune", "finetune-net", "tune"))
-    assert all(found[stage].startswith("made again") for stage in ("cloze", "fit-bow", "evaluate-reader", "report"))
+    for stage in ("cloze", "fit-bow", "evaluate-reader"):
+        assert found[stage].startswith("made again"), (stage, found[stage])

@@ -152,9 +152,11 @@ def test_two_gloo_processes_train_as_one_does(job):
 
 
 @pytest.mark.slow
-def test_curves_reach_the_report_file_tensorboard_and_progress(job, caplog):
+def test_curves_reach_the_report_file_tensorboard_and_progress(job, monkeypatch, tmp_path):
     training = job("a", "pretrain.steps=40", "pretrain.log_steps=10", "pretrain.heldout_steps=20")
-    pretrain(training)
+    with (tmp_path / "events").open("w") as channel:
+        monkeypatch.setattr("common.events._channel", channel.fileno())
+        pretrain(training)
     points = json.loads(Path(training.logs, "curves.json").read_text())
     assert [point["step"] for point in points] == [10, 20, 30, 40]
     assert points[-1]["loss"] < points[0]["loss"]
@@ -162,7 +164,7 @@ def test_curves_reach_the_report_file_tensorboard_and_progress(job, caplog):
     measured = {"perplexity", "bits_per_byte", "context_gain", "validation_accuracy"}
     assert set(events.Tags()["scalars"]) == {"loss", "pairs_per_second", "data_wait", *measured}
     assert events.Scalars("perplexity")[-1].value == pytest.approx(points[-1]["perplexity"])
-    assert re.search("held-out perplexity .* context gain .* validation accuracy", caplog.text)
+    assert re.search("held-out perplexity .* context gain .* validation accuracy", (tmp_path / "events").read_text())
 
 
 @pytest.mark.slow
