@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,10 @@ from common.tables import SPLITS
 from flows.config.file_search import FileInfos, find_files
 from flows.config.request import Request
 from flows.config.schema import Settings, rows_of
+from pipelines.reading.formats import is_system_file
 
+# The parts of a folder of `--data`.
+FOLDERS = ("wikipedia", "books", "rocstories", "cloze")
 SAMPLE = str(Path(__file__).parent.parent / "sample")
 # As `--data`, it asks for the sample beside files of the user's.
 SAMPLE_NAME = "builtin:sample"
@@ -26,6 +30,11 @@ def is_data_setting(key: str) -> bool:
     return (key.startswith("data.") and key != "data.vectors") or bool(
         re.fullmatch(r"(corpora|sets)\.[^.]+\.path", key)
     )
+
+
+def is_folder_or_bucket(url: str) -> bool:
+    """Returns whether the location can be listed and probed. A web server need not allow either."""
+    return files.is_local(url) or files.is_object_store(url)
 
 
 def data_folder(request: Request, settings: Settings) -> str:
@@ -50,6 +59,7 @@ class Sources:
 
     def __init__(self, request: Request, settings: Settings) -> None:
         self.folder, self._settings = data_folder(request, settings), settings
+        self._data = request.data or ""
         self._store, self._sets = files.absolute(request.store), rows_of(settings, "sets")
         self._set_paths = {name: row["path"] for name, row in self._sets.items()}
         # By role, the files and stores that were passed over.
@@ -59,6 +69,21 @@ class Sources:
     @property
     def is_sample(self) -> bool:
         return self.folder == SAMPLE
+
+    def require_folder(self) -> None:
+        """Rejects a folder of `--data` that is missing or empty."""
+        if not self.folder or not is_folder_or_bucket(self.folder):
+            return
+        if files.is_file(self.folder):
+            raise InputError(f"--data {self._data} is a file. Give a folder with {'/, '.join(FOLDERS)}/ in it.")
+        if all(map(is_system_file, files.names_in(self.folder))):
+            problem = "is empty" if files.exists(self.folder) else "does not exist"
+            raise InputError(f"--data {self._data}: that folder {problem}. To fill it, run {self._fetch_command()}.")
+
+    def _fetch_command(self) -> str:
+        if files.is_local(self.folder):
+            return f"`storycloze fetch starter --data {shlex.quote(self._data)}`"
+        return "`storycloze fetch starter --data data` and copy that folder there"
 
     def has(self, role: str, key: str) -> bool:
         """Returns whether an optional role is meant to be there."""
@@ -79,7 +104,10 @@ class Sources:
         if path := self._settings.get(key):
             hint = f"Check {key}{optional}."
         elif self.folder:
-            path, hint = f"{self.folder}/{role}", f"Put the {role} files there, check --data, or set {key}{optional}."
+            path = f"{self.folder}/{role}"
+            hint = f"Put the {role} files there, check --data, or set {key}{optional}."
+            if role in FOLDERS:
+                hint += f" For a small real data set, run {self._fetch_command()}."
         else:
             raise InputError(f"No {role} files were given. Give --data, or set {key}.")
         return find_files(path, hint, self.skipped_files[role].add, self._store, self.skipped_stores[role].add)
@@ -113,8 +141,8 @@ class Sources:
             for url, info in self._find("cloze", "data.cloze").items()
             if url not in taken and not _is_answers_file(url)
         }
-        found = {url: info for url, info in unnamed.items() if _split_of(url) == split}
-        if not found and (unknown := [url for url in unnamed if not _split_of(url)]):
+        found = {url: info for url, info in unnamed.items() if split_named_in(files.name_of(url)) == split}
+        if not found and (unknown := [url for url in unnamed if not split_named_in(files.name_of(url))]):
             raise InputError(
                 f"The name of {unknown[0]} does not say whether it is the validation or the test set. "
                 f"Set data.validation and data.test, each to a file or to {NONE}."
@@ -122,9 +150,9 @@ class Sources:
         return found
 
 
-def _split_of(url: str) -> str | None:
+def split_named_in(name: str) -> str | None:
     # The task's own name holds the word "test".
-    words = set(re.findall("[a-z]+", re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", files.name_of(url).lower())))
+    words = set(re.findall("[a-z]+", re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", name.lower())))
     named = [
         split
         for split, known in (("validation", {"val", "valid", "validation", "dev"}), ("test", {"test"}))

@@ -1,12 +1,13 @@
 """The model card of an exported system."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
 from common.redaction import redact
 from common.versions import library_version
+from flows.config.origins import recorded_origins
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.sources import SAMPLE_NAME
 from flows.engine.find_system import FoundSystem
@@ -14,6 +15,7 @@ from flows.graph.stage import with_ancestors
 from flows.report import provenance
 from flows.report.findings import with_interval
 from flows.report.formats import as_markdown, markdown_text
+from flows.report.install import SOURCE, installation
 from flows.report.outcomes import Results, mean_accuracy
 from flows.report.tables import Manifests, Row, input_rows, raw_files, read_manifests, sampled_roles
 
@@ -37,6 +39,8 @@ def model_card(found: FoundSystem, request: Request, bases: list[PretrainedModel
     training, figures = found.training_files(), _figure_rows(found)
     sets = manifests["cloze"].data if figures and "cloze" in manifests else {}
     evaluation = manifests.get(found.evaluation.name)
+    libraries = {name: library_version(name) for name in found.evaluation.code.libraries}
+    recorded = [library for manifest in manifests.values() for library in manifest.libraries.items()]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -58,18 +62,19 @@ def model_card(found: FoundSystem, request: Request, bases: list[PretrainedModel
         sets=input_rows(sets),
         made_from_sample=sampled_roles(training),
         evaluated_on_sample=sampled_roles(sets),
-        install_line=provenance.install_line(),
-        command=_command(found, request, manifests),
+        installation=installation((libraries | dict(recorded)).items()),
+        source_folder=SOURCE,
+        **_to_repeat(found, request, manifests),
         settings=_setting_rows(found, manifests),
         adopted=[name for name, manifest in manifests.items() if manifest.adopted],
         bases=list(map(_base_row, bases)),
         is_pretrained=any(base.section != "tagger" for base in bases),
-        libraries={name: library_version(name) for name in ("storycloze", *found.evaluation.code.libraries)},
+        libraries={"storycloze": library_version("storycloze"), **libraries},
     )
 
 
-def _command(found: FoundSystem, request: Request, manifests: Manifests) -> str:
-    """Returns the command that makes and evaluates it, with its data in a folder `data`."""
+def _to_repeat(found: FoundSystem, request: Request, manifests: Manifests) -> dict[str, Any]:
+    """Returns the command that makes and evaluates the system, and how to get its data."""
     if run := found.run:
         preset, changed, used = run.preset, run.changed, [name for name in run.external if "." not in name]
         data = SAMPLE_NAME if run.sample else run.data
@@ -77,9 +82,16 @@ def _command(found: FoundSystem, request: Request, manifests: Manifests) -> str:
         data, preset, used = request.data or "", request.preset or DEFAULT_PRESET, list(request.use)
         changed = request.changes(request.settings())
     if not preset:  # The run's record has no options.
-        return ""
-    options = provenance.RunOptions(found.evaluation.name, data, preset, changed, used, [])
-    return provenance.command_to_repeat(options, raw_files(manifests))
+        return {"command": ""}
+    options = provenance.RunOptions(
+        found.evaluation.name, data, preset, changed, used, external=[], origins=recorded_origins(data, changed)
+    )
+    by_role = raw_files(manifests)
+    return {
+        "command": provenance.command_to_repeat(options, by_role),
+        "layout": provenance.data_layout(options, by_role),
+        "downloads": provenance.download_commands(options, by_role),
+    }
 
 
 def _setting_rows(found: FoundSystem, manifests: Manifests) -> list[Row]:

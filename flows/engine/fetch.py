@@ -1,50 +1,110 @@
-"""`storycloze fetch wikipedia`."""
+"""`storycloze fetch wikipedia`, and what it shares with `fetch starter`."""
 
 import re
+import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Self
 
 from common import files
 from common.errors import InputError
-from common.redaction import redact
+from flows.config.origins import Origin, read_origins, without_login, write_origins
 from flows.engine.progress import Terminal
+from pipelines.reading.formats import is_auxiliary_file, is_system_file
 from pipelines.wikipedia.fetching import download
 from pipelines.wikipedia.mirror import Mirror
 from pipelines.wikipedia.releases import Part, list_parts
+
+WIKIPEDIA_TERMS = "CC BY-SA and GFDL, which require attribution and the same licence for what you derive"
+
+
+def local_data_folder(data: str) -> Path:
+    if not files.is_local(data):
+        raise InputError(f"--data {data}: fetch needs a local folder. Copy it to the bucket afterwards.")
+    if files.is_file(data):
+        raise InputError(f"--data {data} is a file. Name a folder.")
+    return Path(files.absolute(data))
+
+
+def data_files(folder: Path) -> list[str]:
+    """Returns the files that a run would read, by their paths within the folder."""
+    listed = files.listing(str(folder))
+    return [name for name in listed if not is_system_file(name) and not is_auxiliary_file(name, listed[name]["size"])]
+
+
+def next_command(data: str) -> str:
+    return f"storycloze run --data {shlex.quote(data)}"
+
+
+class DownloadProgress(Terminal):
+    """Shows one bar for files that are downloaded one after another."""
+
+    def __init__(self, label: str, total: int) -> None:
+        super().__init__(label)
+        self._label = label
+        self._total = total
+        self._began = time.monotonic()
+        self._done = 0
+        self._downloaded = 0
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        return self
+
+    def note(self, message: str) -> None:
+        self.show(self._label, {"event": "note", "message": message})
+
+    def next_file(self) -> Callable[[int], None]:
+        """Returns a function to call with the file's size: first before any download, and then as the file grows."""
+        before = self._done
+        has_started = False
+
+        def report(size: int) -> None:
+            nonlocal has_started
+            # What an earlier run downloaded is no part of this run's rate.
+            if has_started:
+                self._downloaded += max(before + size - self._done, 0)
+            has_started = True
+            if before + size != self._done:
+                self._done = before + size
+                self._show_progress()
+
+        return report
+
+    def _show_progress(self) -> None:
+        rate = self._downloaded / (time.monotonic() - self._began)
+        amounts = {"done": self._done, "total": self._total, "unit": "bytes", "rate": rate}
+        self.show(self._label, {"event": "progress", "detail": "", **amounts})
 
 
 def fetch_wikipedia(
     data: str, mirror: Mirror, date: str | None, source: str | None, count: int | None
 ) -> Iterator[Path]:
-    if not files.is_local(data):
-        raise InputError(f"--data {data}: fetch needs a local folder. Copy it to the bucket afterwards.")
+    """Yields each file once it is complete, checked and recorded."""
+    folder = local_data_folder(data) / "wikipedia"
     parts = list_parts(mirror, date, source, count)
-    folder = Path(files.absolute(data), "wikipedia")
-    total, began = sum(part.size for part in parts), time.monotonic()
-    latest = downloaded = 0
-
-    def report(done: int) -> None:
-        nonlocal latest, downloaded
-        # A leap is what an earlier run had fetched, and no part of this one's rate.
-        if 0 < done - latest <= 2**20:
-            downloaded += done - latest
-        if done != latest:
-            rate = downloaded / (time.monotonic() - began)
-            terminal.show(
-                "fetch",
-                {"event": "progress", "done": done, "total": total, "unit": "bytes", "rate": rate, "detail": ""},
+    release = re.split(r"-p(?:ages|\d)", parts[0].name)[0]
+    with DownloadProgress("fetch", sum(part.size for part in parts)) as progress:
+        progress.note(f"from {without_login(mirror.url_of(parts[0].path.removesuffix(parts[0].name)))}")
+        progress.note(f"terms: {WIKIPEDIA_TERMS}")
+        if others := [name for name in data_files(folder) if not name.startswith(release)]:
+            progress.note(
+                f"warning: {folder} also holds {others[0]}, of another release or source. "
+                "A run reads both, so remove one of them first"
             )
-        latest = done
+        for part in parts:
+            path = download(mirror, part, folder, progress.next_file())
+            origin = _origin(mirror, release, part, path)
+            write_origins(str(folder), read_origins(str(folder)) | {part.name: origin})
+            yield path
 
-    with Terminal("fetch") as terminal:
-        for notice in _notices(mirror, parts[0], folder):
-            terminal.show("fetch", {"event": "note", "message": notice})
-        yield from download(mirror, parts, folder, report)
 
-
-def _notices(mirror: Mirror, first: Part, folder: Path) -> Iterator[str]:
-    yield f"from {redact(mirror.url_of(first.path.removesuffix(first.name)))}"
-    release = re.split(r"-p(?:ages|\d)", first.name)[0]
-    if others := [path.name for path in folder.glob("enwiki-*") if not path.name.startswith(release)]:
-        yield f"warning: {folder} also holds {others[0]}, of another release. Remove one of them before you run"
+def _origin(mirror: Mirror, release: str, part: Part, path: Path) -> Origin:
+    return Origin(
+        sha256=part.digest if part.algorithm == "sha256" else files.sha256(str(path)),
+        url=without_login(mirror.url_of(part.path)),
+        source=f"The English Wikipedia, from Wikimedia's release {release}",
+        terms=WIKIPEDIA_TERMS,
+        fetched_as="wikipedia",
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from common import files
@@ -12,6 +13,7 @@ from common.user_code import is_user_class
 from common.versions import library_version
 from flows.config.experiment import experiment_from
 from flows.config.load import nearest
+from flows.config.origins import Origins, is_source_setting, recorded_origins
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import Settings
 from flows.config.sources import Sources
@@ -51,6 +53,8 @@ class Plan:
             self.targets, self.missing_data = _reachable_targets(self.graph, given, self.sources.has_sets())
         self.stages = with_ancestors(self.graph, self.targets, given)
         built = [stage for stage in self.stages if stage.name not in given]
+        if any(stage.files or stage.skip_reason for stage in built):
+            self.sources.require_folder()
         _check_buildable(built, request.force)
 
         self.store = Store(request.store)
@@ -103,6 +107,9 @@ class Plan:
         paths = [*filter(_is_model_folder, code.models), *filter(is_user_class, code.classes)]
         settings = stage.key_settings
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
+        if stage.kind is StageKind.REPORT and (sources := self._stated_sources()):
+            # A cached page must neither miss a source nor state one that has been withdrawn.
+            settings |= {"sources of the data": digest_of(sources)[:8]}
         return Recipe(
             settings=_without_secrets(settings),
             inputs=self._input_digests(stage, artifacts),
@@ -181,7 +188,7 @@ class Plan:
         return {name: described[path]["digest"] for name, path in paths.items()}
 
     def _run_options(self, stage: Stage) -> RunOptions:
-        """Returns the options for a report's page. They are in no key: equal keys give equal results."""
+        """Returns the options for a report's page. Only the sources are in its key: the rest changes no result."""
         return RunOptions(
             stage=stage.name,
             data=redact(self.request.data or ""),
@@ -191,7 +198,26 @@ class Plan:
             external=[
                 DataFile(name=name, size=found.size, digest=found.digest()) for name, found in self.external.items()
             ],
+            origins=self._origins(),
         )
+
+    def _origins(self) -> Origins:
+        return {
+            file["digest"]: self._recorded[file["digest"]]
+            for roles in self.raw_files.values()
+            for found in roles.values()
+            for file in found
+            if file["digest"] in self._recorded
+        }
+
+    @cached_property
+    def _recorded(self) -> Origins:
+        return recorded_origins(self.sources.folder, self.settings)
+
+    def _stated_sources(self) -> Settings:
+        return {
+            key: value for key, value in self.settings.items() if is_source_setting(key) and value
+        } | self._origins()
 
     def _reported_stages(self, stage: Stage) -> list[str]:
         """Returns a report's ancestors, all of which it describes. Any other stage has none."""

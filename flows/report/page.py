@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from common.cases import Case
-from flows.report import formats, provenance, ranking
+from flows.report import formats, install, provenance, ranking
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, POWER
 from flows.report.tables import overlap_note, p_value
@@ -29,7 +29,7 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
     templates.filters |= {"markdown": formats.as_markdown, "latex": formats.as_latex, "p_value": p_value}
     templates.filters |= {"overlap_note": overlap_note}
     templates.filters |= {"sections": _sections, "portable": provenance.without_locations}
-    templates.globals |= {"version": provenance.version(), "install_line": provenance.install_line(), "ticks": _ticks}
+    templates.globals |= {"version": install.version(), "source_folder": install.SOURCE, "ticks": _ticks}
     templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
     templates.globals |= {"groups_of": ranking.groups_of, "between_groups": ranking.between_groups}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

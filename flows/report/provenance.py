@@ -1,34 +1,26 @@
-"""How to install this version and repeat a run, with no path of the machine that made it."""
+"""How to get a run's data and repeat the run, with no path of the machine that made it."""
 
 import json
 import os
-import platform
 import re
 import shlex
-import subprocess
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from common import files
 from common.tables import SPLITS
 from common.user_code import file_of, is_user_class
-from common.versions import ROOT, library_version, versions_of
+from flows.config.origins import Origins
 from flows.config.schema import Settings, field_key
 from flows.config.sources import NONE, SAMPLE, SAMPLE_NAME, is_data_setting
 from flows.store.keys import DataFile, DataFiles
 
-PACKAGES = ("common", "model", "pipelines")
 # The folders in which a reader puts the data, and the artifacts that the run was given.
 DATA, GIVEN = "data", "given"
-_AUTHORS_FORM = "the form at cs.rochester.edu/nlp/rocstories, if it is of ROCStories or the Story Cloze Test"
-SOURCES = {
-    "wikipedia": "dumps.wikimedia.org, or `storycloze fetch wikipedia`",
-    "books": "gutenberg.org, if it is one of those; or else the author of this page",
-    "vectors": "nlp.stanford.edu/projects/glove, if it is GloVe",
-    **dict.fromkeys(["rocstories", *SPLITS], _AUTHORS_FORM),
-}
+ASK = "ask the author"
+# Wikimedia refuses clients that do not say what they are.
+CURL = "curl --fail --location --create-dirs --user-agent storycloze"
 
 
 @dataclass(frozen=True)
@@ -43,31 +35,8 @@ class RunOptions:
     # The `--use` options, and the artifacts that those and `continue_from` gave.
     used: list[str]
     external: list[DataFile]
-
-
-def _git(*arguments: str) -> str:
-    if (ROOT / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            return subprocess.check_output(
-                ["git", "-C", ROOT, *arguments], text=True, stderr=subprocess.DEVNULL
-            ).strip()
-    return ""
-
-
-def version() -> str:
-    """Returns the version with the commit or the code's digests, since it stays the same over many commits."""
-    commit = _git("describe", "--always", "--dirty")
-    code = f"commit {commit}" if commit else ", ".join(map(" ".join, versions_of(PACKAGES).items()))
-    return f"storycloze {library_version('storycloze')} ({code}), on Python {platform.python_version()}"
-
-
-def install_line() -> str:
-    """Returns the line that installs this version: from its public repository, or else from a copy of its source."""
-    commit, origin = _git("rev-parse", "HEAD"), _git("remote", "get-url", "origin")
-    if public := re.fullmatch(r"(?:https://(?:[^/@]*@)?|git@)([\w.-]+\.[a-z]+)[/:]([\w./-]+)", origin):
-        return f"pip install 'storycloze[lm] @ git+https://{public[1]}/{public[2]}@{commit}'"
-    which = f"at commit {commit[:12]}" if commit else f"of version {library_version('storycloze')}"
-    return f"pip install './storycloze[lm]'    # storycloze's source, {which}"
+    # What `fetch` recorded of the run's files, by SHA-256 hash.
+    origins: Origins
 
 
 def without_location(text: str) -> str:
@@ -131,16 +100,45 @@ def portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
     return settings
 
 
-def data_layout(run: RunOptions, by_role: DataFiles) -> dict[str, tuple[str, str]]:
-    """Returns each role's folder and where to get its files."""
-    layout = {}
-    for role in by_role:
-        folder, key = _folder_of(role, run), _path_key(role, run)
-        location = run.changed[key] if key else run.data
-        stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
-        known = SOURCES.get(role) if files.is_local(location) else None
-        layout[role] = folder, (stated or known or "the author of this page") if folder else "the bundled sample"
-    return layout
+def data_layout(run: RunOptions, by_role: DataFiles) -> list[dict[str, str]]:
+    """Returns a row for each role, with its folder and where its files came from."""
+    rows = []
+    for role, found in by_role.items():
+        folder = _folder_of(role, run)
+        rows.append(
+            {
+                "folder": f"{folder}/" if folder else "none",
+                "for": role,
+                "files": f"{len(found):,}",
+                "from": _source_of(role, found, run) if folder else "the bundled sample",
+            }
+        )
+    return rows
+
+
+def _source_of(role: str, found: list[DataFile], run: RunOptions) -> str:
+    """Returns what `fetch` recorded and what the user stated. Nothing else is known of a file's source."""
+    origins = [run.origins[file["digest"]] for file in found if file["digest"] in run.origins]
+    sources = list(dict.fromkeys(f"{origin['source']}. Terms: {origin['terms']}." for origin in origins))
+    stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
+    if not origins:
+        return stated or ASK
+    if unrecorded := len(found) - len(origins):
+        sources.append(f"For {unrecorded:,} of the files: {stated or ASK}.")
+    elif stated:
+        sources.append(stated)
+    return " ".join(sources)
+
+
+def download_commands(run: RunOptions, by_role: DataFiles) -> str:
+    """Returns a command for each file that `fetch` recorded. `fetch` itself might now choose other files."""
+    commands = []
+    for role, found in by_role.items():
+        for file in found:
+            if (origin := run.origins.get(file["digest"])) and (folder := _folder_of(role, run)):
+                target = f"{folder}/{file['name']}"
+                commands.append(f"{CURL} {shlex.join(['--output', target, '--url', origin['url']])}")
+    return "\n".join(commands)
 
 
 def command_to_repeat(run: RunOptions, by_role: DataFiles) -> str:

@@ -10,6 +10,7 @@ from common.tables import SPLITS, write_table
 from flows.graph.stage import role_of
 from flows.report import findings, plots, provenance
 from flows.report.claims import judge_claims
+from flows.report.install import installation
 from flows.report.outcomes import Outcomes, Results
 from flows.report.page import render_page
 from flows.report.published import ReportedSystem, published_rows
@@ -94,21 +95,15 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
 def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, Any]:
     libraries = dict.fromkeys(pair for manifest in manifests.values() for pair in manifest.libraries.items())
     by_role = raw_files(manifests)
-    layout, settings = provenance.data_layout(run, by_role), provenance.portable_settings(run, by_role)
+    settings = provenance.portable_settings(run, by_role)
     return {
         "title": f"Story Cloze {run.stage}",
         "command": provenance.command_to_repeat(run, by_role),
         "preset": run.preset,
         "changed": provenance.setting_rows(settings),
-        "layout": [
-            {
-                "folder": f"{folder}/" if folder else "none",
-                "for": role,
-                "files": f"{len(by_role[role]):,}",
-                "from": source,
-            }
-            for role, (folder, source) in layout.items()
-        ],
+        "installation": installation(libraries),
+        "layout": provenance.data_layout(run, by_role),
+        "downloads": provenance.download_commands(run, by_role),
         "own_files": list(dict.fromkeys([*provenance.needs_own_files(run, settings), *_files_read(manifests)])),
         "inputs": input_rows(by_role | {"a given artifact": run.external}),
         "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],

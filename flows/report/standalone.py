@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from common import files
 from common.errors import InputError
 from common.redaction import redact
+from common.versions import library_version
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.report import provenance
+from flows.report.install import EXTRAS, installation
 from flows.report.outcomes import Outcomes
 from flows.report.page import render_page
 from flows.report.tables import Row, input_row
@@ -57,6 +59,8 @@ def write_standalone(
         notes=outcomes.notes,
         command=shlex.join(map(provenance.without_location, words)),
         preset=request.preset or DEFAULT_PRESET,
+        # The page does not know which libraries each entry needed, so it names every extra that one could have used.
+        installation=installation((name, library_version(name)) for name in EXTRAS),
         layout=[],
         own_files=[],
         changed=provenance.setting_rows(provenance.without_locations(request.changes(request.settings()))),

@@ -2,32 +2,35 @@
 
 import hashlib
 import http.client
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from common.errors import StageError
+from common.errors import InputError, StageError
 from pipelines.wikipedia.mirror import NETWORK_ERRORS, Mirror
 from pipelines.wikipedia.releases import Part
 
 
-def download(mirror: Mirror, parts: list[Part], folder: Path, report: Callable[[int], None]) -> Iterator[Path]:
-    """Yields each file once it is complete and checked. `report` is called with the total bytes so far."""
+def download(mirror: Mirror, part: Part, folder: Path, report: Callable[[int], None]) -> Path:
+    """Returns the file once it is complete and checked. `report` is called with its size so far."""
     folder.mkdir(parents=True, exist_ok=True)
-    before = 0
-    for part in parts:
-        path = folder / part.name
-        if not (path.exists() and _is_whole(path, part)):
-            _download(mirror, part, path, lambda size, before=before: report(before + size))  # type: ignore[misc]
-        before += part.size
-        report(before)
-        yield path
+    path = folder / part.name
+    if not path.exists():
+        _download(mirror, part, path, report)
+    elif not _is_whole(path, part):
+        raise InputError(
+            f"{path} differs from the published file of that name, and fetch overwrites nothing. Move it away, "
+            f"or, if it is an unfinished download, rename it to {part.name}.part to resume it."
+        )
+    report(part.size)
+    return path
 
 
 def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], None]) -> None:
     partial = path.with_name(f"{path.name}.part")
     with partial.open("ab") as file:
         furthest = file.tell()
+        report(furthest)
 
         def resume() -> None:
             """Downloads more. A dropped connection counts as a failure only if it has gained nothing."""

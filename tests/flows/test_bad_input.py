@@ -34,7 +34,7 @@ def empty(folder):
             lambda data: (data / "rocstories/b.csv").write_text("id,s1,s2,s3,s4,s5\n1,One.,Two."),
             "b.csv, line 2: there is no sentence 3",
         ),
-        (shutil.rmtree, "no wikipedia/ or books/"),
+        (lambda data: [shutil.rmtree(data / name) for name in ("wikipedia", "books")], "no wikipedia/ or books/"),
     ],
 )
 def test_data(data, store, damage, message):

@@ -56,7 +56,8 @@ def mirror(monkeypatch):
 
 def fetch(mirror, folder, date="20260101"):
     site = Mirror(mirror.url)
-    return list(fetching.download(site, releases.list_parts(site, date, count=1), folder, lambda done: None))
+    parts = releases.list_parts(site, date, count=1)
+    return [fetching.download(site, part, folder, lambda done: None) for part in parts]
 
 
 @pytest.fixture
@@ -105,9 +106,15 @@ def test_the_command_takes_the_first_parts_of_the_newest_dump_where_there_is_no_
     result = storycloze("fetch", "wikipedia", "--mirror", mirror.url, "--data", tmp_path, "--parts", 2)
     assert result.stdout.split() == [f"{tmp_path}/wikipedia/{name}" for name in (FIRST, SECOND)]
     assert "10.0 kB of 10.0 kB" in result.stderr
-    assert {path.name: path.read_bytes() for path in tmp_path.glob("*/*")} == {
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*/[!.]*")} == {
         name: PARTS[name] for name in (FIRST, SECOND)
     }
+    recorded = json.loads((tmp_path / "wikipedia/.sources.json").read_text())["files"]
+    assert {name: (origin["url"], origin["sha256"]) for name, origin in recorded.items()} == {
+        name: (f"{mirror.url}/enwiki/20260101/{name}", hashlib.sha256(PARTS[name]).hexdigest())
+        for name in (FIRST, SECOND)
+    }
+    assert result.stderr.splitlines()[-1].endswith(f"storycloze run --data {tmp_path}")
     assert all(agent.startswith("storycloze/") for _, _, agent in mirror.requests)
 
 
@@ -127,6 +134,13 @@ def test_the_next_run_resumes(mirror, tmp_path, ranges):
     mirror.drop_after, mirror.ranges = None, ranges
     assert fetch(mirror, tmp_path)[0].read_bytes() == PARTS[FIRST]
     assert mirror.requests[-1][1] == "bytes=3000-"
+
+
+def test_a_file_of_the_user_is_not_overwritten(mirror, tmp_path):
+    (tmp_path / FIRST).write_bytes(b"mine")
+    with pytest.raises(InputError, match="overwrites nothing"):
+        fetch(mirror, tmp_path)
+    assert (tmp_path / FIRST).read_bytes() == b"mine"
 
 
 def test_a_wrong_checksum_leaves_no_file(mirror, tmp_path):

@@ -212,7 +212,7 @@ def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, c
     report = folder(store, "report", data=data, set=own)
     assert str(tmp_path) not in (report / "report.html").read_text()
     page = browse(report / "report.html", "#set=mine&case=1")
-    assert "pip install" in page.inner_text("#install")
+    assert "make -C storycloze-src install" in page.inner_text("#install")
     assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
     assert "parameters, 16 wide" in page.inner_text("#published")
 

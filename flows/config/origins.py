@@ -1,0 +1,67 @@
+"""The record of where `fetch` got each file. Each data folder has its own, so the record moves with the folder."""
+
+import posixpath
+import re
+from contextlib import suppress
+from typing import TypedDict
+from urllib.parse import urlsplit
+
+from common import files
+from flows.config.schema import Settings
+from flows.config.sources import FOLDERS, NONE, is_data_setting, is_folder_or_bucket
+
+# The name is hidden, so that no reader takes the record for data.
+ORIGINS_FILE = ".sources.json"
+FORMAT_VERSION = 1
+
+
+class Origin(TypedDict):
+    # An origin describes this content, and not whatever has the file's name later.
+    sha256: str
+    url: str
+    source: str
+    terms: str
+    # The argument of `fetch`.
+    fetched_as: str
+
+
+Origins = dict[str, Origin]
+
+
+def read_origins(folder: str) -> Origins:
+    """Returns the origins by file name. A missing or damaged record has none."""
+    # The record is optional, so no failure to read it may stop a run, whichever store's library raises.
+    with suppress(Exception):
+        record = files.read_json(f"{folder}/{ORIGINS_FILE}")
+        if record["format_version"] == FORMAT_VERSION:
+            return {name: origin for name, origin in record["files"].items() if _is_origin(origin)}
+    return {}
+
+
+def _is_origin(entry: dict[str, object]) -> bool:
+    return all(isinstance(entry.get(field), str) for field in Origin.__annotations__)
+
+
+def write_origins(folder: str, origins: Origins) -> None:
+    files.write_json(f"{folder}/{ORIGINS_FILE}", {"format_version": FORMAT_VERSION, "files": origins})
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
+def is_source_setting(key: str) -> bool:
+    """Returns whether the setting is the user's own statement of where a corpus or a set came from."""
+    return bool(re.fullmatch(r"(corpora|sets)\.[^.]+\.source", key))
+
+
+def recorded_origins(data: str, settings: Settings) -> Origins:
+    """Returns the origins by SHA-256 hash, from the folders that `--data` and the settings name."""
+    folders = [f"{data}/{name}" for name in FOLDERS] if data and is_folder_or_bucket(data) else []
+    for key, path in settings.items():
+        if is_data_setting(key) and path not in ("", NONE) and is_folder_or_bucket(path):
+            # The path may be a folder, or a file or glob within one.
+            location = files.absolute(path)
+            folders += [location, posixpath.dirname(location)]
+    return {origin["sha256"]: origin for folder in dict.fromkeys(folders) for origin in read_origins(folder).values()}
