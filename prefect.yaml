@@ -3,6 +3,9 @@
 #   prefect work-pool create storycloze --type process
 #   prefect --no-prompt deploy --all
 #   prefect worker start --pool storycloze
+#
+# `prefect deployment run --watch` shows the flow's log only if the server was started with
+# PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED=true and PREFECT_SERVER_LOGS_STREAM_PUBLISHING_ENABLED=true.
 name: storycloze
 
 definitions:
@@ -19,15 +22,20 @@ definitions:
         env:
           # Relative paths start here. A worker on another machine needs its own value, or URLs.
           STORYCLOZE_FOLDER: "{{ $PWD }}"
+          # The flow prints its own progress and summary, which Prefect's console would repeat.
+          PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL: WARNING
 
 deployments:
   - <<: *shared
     name: local
+    description: Runs every stage on the worker's machine. With no parameters, it runs the bundled sample.
   - <<: *shared
     name: docker
+    description: Trains in the Docker image `storycloze-train`, and runs the other stages on the worker's machine.
     parameters:
       image: storycloze-train
   - <<: *shared
     name: dataflow
+    description: Prepares the text on Google Cloud Dataflow. It needs gs:// URLs for `data` and `store`, and `beam_options`.
     parameters:
       runner: DataflowRunner

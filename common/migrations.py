@@ -5,8 +5,9 @@ Stored files are never rewritten: each `upgrade_*` function converts one as it i
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ _V1_SCORERS = {
     "model.pretrained.system.PretrainedLm": "pretrained-lm",
 }
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
+_V2_FLAGS = "--data --preset --config --set --store --runner --force --use --image --name --sweep".split()
 _ADDED_SINCE_04CEC82 = {"network.options", "network.residual", "network.bag_of_words"}
 
 # The digests of released code whose output can be wrong, by file.
@@ -96,7 +98,33 @@ def upgrade_run(stored: Json, url: str) -> Json:
             for key, value in stored["changed"].items()
         }
         stored = stored | {"changed": changed, "sample": _was_on_sample(stored), "in_sweep": _was_in_sweep(stored)}
+        stored |= _options_in(stored["command_line"])
     return stored
+
+
+def _options_in(command_line: str) -> Json:
+    """Before version 3, only the command line held a run's stages, its store, and where its work ran."""
+    if not command_line.startswith("storycloze "):
+        return {}
+    words = shlex.split(command_line)[2:]
+    stages = list(takewhile(lambda word: not word.startswith("-"), words))
+    words = [word for word in words[len(stages) :] if word != "--only"]
+    store = "artifacts"
+    compute: Json = {}
+    while words and words[0] in _V2_FLAGS:
+        flag, value, *words = words
+        key, _, text = map(str.strip, value.partition("="))
+        if flag == "--store":
+            store = value
+        elif flag == "--runner":
+            compute["beam.runner"] = value
+        elif flag == "--image":
+            compute["compute.image"] = value
+        elif flag == "--set" and key.startswith(("compute.", "beam.")):
+            compute[key] = text
+    if words:  # The rest was passed on to Beam.
+        compute["beam.options"] = words
+    return {"stages": stages, "given_store": store, "compute": compute}
 
 
 def _was_on_sample(run: Json) -> bool:

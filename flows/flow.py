@@ -21,16 +21,18 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run
-from prefect.states import Completed
+from prefect.states import Completed, Failed, State
 
-from common.errors import InputError, StageError
+from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
 from common.redaction import redact
 from flows.config.request import Request
+from flows.engine.from_run import with_recorded_options
 from flows.engine.progress import Terminal
 from flows.engine.runner import Runner, start_run
-from flows.engine.sweep import checked_sweep, run_each
+from flows.engine.sweep import run_sweep
+from flows.report.summary import Summary
 from flows.server.local import WORKDIR_ENV, ensure_server
-from flows.server.tracking import Tracker
+from flows.server.tracking import Tracker, announce
 
 
 @dataclass
@@ -38,7 +40,7 @@ class _LocalRun:
     """What `run_flow` and the flow exchange past Prefect, which would store credentials and may be unreachable."""
 
     request: Request
-    folders: Future[dict[str, str]] = field(default_factory=Future)
+    runner: Future[Runner] = field(default_factory=Future)
 
 
 _LOCAL_RUN: ContextVar[_LocalRun | None] = ContextVar("local_run", default=None)
@@ -66,46 +68,96 @@ def full_pipeline(
     image: str | None = None,
     name: str | None = None,
     sweep: StrOrList = None,
-) -> dict[str, str]:
-    """Builds the stages and what they need, and returns where each artifact is.
+    from_run: str | None = None,
+) -> Any:
+    """Builds a story model and its Story Cloze report from raw text. Each stage is a task, and is cached.
 
-    The parameters are the options of `storycloze run`. A sweep returns the artifacts of its last run.
+    Args:
+        stages: The stages to build, with all that they need. The default is `report`.
+        data: A folder or URL with wikipedia/, books/, rocstories/ and cloze/. The default is the bundled sample.
+        preset: `demo` (the default; minutes), `cpu` (an hour on two cores) or `paper` (for a GPU).
+        config: A TOML file of settings, which override the preset.
+        set: Single settings, which override the preset and the file, such as ["finetune.steps=100"].
+        store: The folder or URL that holds the artifacts and the records of runs.
+        runner: Where Beam jobs run: DirectRunner (the default), DataflowRunner or DaskRunner.
+        force: Stages to run again although they are cached.
+        only: Fail if a stage upstream of `stages` is not cached, and do not build it.
+        use: Existing artifacts to take as the outputs of stages, such as ["pretrain=URL"].
+        beam_options: Options for the Beam runner, such as ["--project=my-project"].
+        image: The Docker image in which training runs.
+        name: A name for the run, by which `from_run` finds it and `gc` keeps it.
+        sweep: Makes one run for each value, such as ["finetune.steps=100,200"].
+        from_run: Start from the options of this run in `store`: a name, an id or `latest`. Other parameters override
+            them.
+
+    Returns:
+        The folder of each stage's artifact. A sweep returns those of its last run.
     """
     # A worker starts a flow in a temporary folder, which is not what a relative path means.
     os.chdir(os.environ.get(WORKDIR_ENV) or ".")
-    request = Request(
-        stages=_listed(stages),
-        data=data,
-        preset=preset,
-        config=config,
-        set=_listed(set),
-        store=store,
-        runner=runner,
-        force=_listed(force),
-        only=only,
-        use=_listed(use),
-        beam_options=_listed(beam_options),
-        image=image,
-        name=name,
-        sweep=_listed(sweep),
-    )
-    run = _LOCAL_RUN.get() or _LocalRun(request)
     try:
-        run.folders.set_result(_build_sweep(run.request) if run.request.sweep else _build_stages(run.request))
+        with _expected_errors():
+            request = Request(
+                stages=_listed(stages),
+                data=data,
+                preset=preset,
+                config=config,
+                set=_listed(set),
+                store=store,
+                runner=runner,
+                force=_listed(force),
+                only=only,
+                use=_listed(use),
+                beam_options=_listed(beam_options),
+                image=image,
+                name=name,
+                sweep=_listed(sweep),
+                from_run=from_run or None,
+            )
+            local = _LOCAL_RUN.get()
+            state = _run_locally(local) if local else _run(request)
+    except (InputError, StageError) as error:
+        state = _failed(error)
+    announce(state)
+    return state
+
+
+def _run(request: Request) -> State:
+    """Runs for a worker or a Python caller, whose standard output gets the summary."""
+    headlines = []
+
+    def show(summary: Summary) -> None:
+        headlines.append(summary.headline)
+        print(summary.text, flush=True)
+
+    def show_sweep(summary: Summary) -> None:
+        show(summary)
+        with Tracker(Terminal("")) as tracker:
+            tracker.publish_summary(summary)
+
+    with with_recorded_options(request, _log) as merged:
+        if merged.sweep:
+            runner = run_sweep(merged, _build_stages, _log, show_sweep)
+        else:
+            runner = _build_stages(merged)
+            show(runner.summary)
+    return Completed(message=headlines[0], data=runner.folders())
+
+
+def _run_locally(local: _LocalRun) -> State:
+    """Runs for `storycloze run`, which prints the summary itself, and makes each run of a sweep a flow run."""
+    try:
+        runner = _build_stages(local.request)
     except Exception as error:
-        run.folders.set_exception(error)
-    return run.folders.result()
+        local.runner.set_exception(error)
+        raise
+    local.runner.set_result(runner)
+    return Completed(message=runner.summary.headline, data=runner.folders())
 
 
-def _build_sweep(request: Request) -> dict[str, str]:
-    with _redact_errors():
-        return run_each(checked_sweep(request), _build_stages, lambda line: get_run_logger().info(redact(line)))
-
-
-def _build_stages(request: Request) -> dict[str, str]:
+def _build_stages(request: Request) -> Runner:
     # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
     with (
-        _redact_errors(),
         Terminal("checking the input") as terminal,
         Tracker(terminal) as tracker,
         start_run(request, partial(tracker.listen, "run")) as run,
@@ -117,34 +169,50 @@ def _build_stages(request: Request) -> dict[str, str]:
             futures[stage.name] = stage_task.submit(stage.name, run, tracker, return_state=False, wait_for=upstream)
         for future in as_completed(list(futures.values())):
             if future.state.is_failed():
-                future.result()
-        tracker.publish_tables(run.folders())
-        return run.folders()
+                future.state.result()
+        tracker.publish_funnel(run.folders())
+        tracker.publish_summary(run.summary)
+        return run
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
-    with _redact_errors():
-        ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
+    try:
+        with _expected_errors():
+            ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
+    except (InputError, StageError) as error:
+        return _failed(error)
     if not (artifact := runner.artifacts.get(name)):
         return Completed(name="Skipped")
     tracker.publish_counts(name, artifact)
     return None if ran else Completed(name="Cached")
 
 
-def run_flow(request: Request, log: Callable[[str], None]) -> dict[str, str]:
-    """Runs the flow in this process, and returns the folder of each stage's artifact."""
+def run_flow(request: Request, log: Callable[[str], None]) -> Runner:
+    """Runs the flow in this process, and returns the runner that built its stages."""
     _LOCAL_RUN.set(run := _LocalRun(request))
     try:
         with ensure_server():
-            return full_pipeline(**request.flow_parameters())
+            full_pipeline(**request.flow_parameters())
     except httpx.HTTPError as error:
-        if not run.folders.done():
+        if not run.runner.done():
             raise StageError(f"The Prefect server failed ({error!r}). Try again, or add --untracked.") from None
         log(f"Prefect's record of this run is incomplete, since its server failed ({error!r}).")
-        return run.folders.result()
     finally:
         _LOCAL_RUN.set(None)
+    return run.runner.result()
+
+
+def _log(line: str) -> None:
+    get_run_logger().info(redact(line))
+
+
+def _failed(error: Exception) -> State:
+    """Returns a state, since Prefect logs a traceback for whatever is raised. A Python caller still gets the error."""
+    first, *rest = str(error).strip().split("\n")
+    if rest:
+        get_run_logger().error(str(error))
+    return Failed(message=f"{first} ... {rest[-1]}" if rest else first, data=error)
 
 
 def _listed(value: Assignments) -> list[str]:
@@ -154,9 +222,13 @@ def _listed(value: Assignments) -> list[str]:
 
 
 @contextmanager
-def _redact_errors() -> Iterator[None]:
-    """Redacts errors, since Prefect logs those that pass through it."""
+def _expected_errors() -> Iterator[None]:
+    """Turns each error that is no bug into an InputError or a StageError, without credentials."""
     try:
         yield
-    except (InputError, StageError) as error:
-        raise type(error)(redact(str(error))) from None
+    except Exception as raised:
+        error = auth_error(raised) if is_auth_error(raised) else raised
+        if not isinstance(error, InputError | StageError | OSError) and not is_retryable(error):
+            raise
+        kind = InputError if isinstance(error, InputError) else StageError
+        raise kind(redact(str(error))) from None

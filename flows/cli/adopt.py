@@ -2,12 +2,13 @@ from typer import Context
 
 from common.redaction import redact
 from flows.cli import options
-from flows.cli.options import request_from, show
+from flows.cli.options import run_request, show
 
 
 def adopt(
     context: Context,
     stages: options.Stages = None,
+    from_run: options.FromRun = None,
     data: options.Data = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
@@ -22,4 +23,4 @@ def adopt(
     from flows.engine.adopt import adopt
     from flows.engine.progress import NAME_WIDTH
 
-    adopt(request_from(context), lambda stage, outcome: show(f"{stage.ljust(NAME_WIDTH)} {redact(outcome)}"))
+    adopt(run_request(context), lambda stage, outcome: show(f"{stage.ljust(NAME_WIDTH)} {redact(outcome)}"))

@@ -5,12 +5,13 @@ from typer import Context
 
 from common.job import Counts
 from flows.cli import options
-from flows.cli.options import log, request_from, show_json
+from flows.cli.options import log, run_request, show_json
 
 
 def estimate(
     context: Context,
     stages: options.Stages = None,
+    from_run: options.FromRun = None,
     data: options.Data = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
@@ -27,7 +28,7 @@ def estimate(
     from flows.engine.trials import estimate_training
     from flows.report.tables import as_text
 
-    estimates = estimate_training(Plan(request_from(context)), log)
+    estimates = estimate_training(Plan(run_request(context)), log)
     if as_json:
         show_json(estimates)
     elif estimates:

@@ -33,6 +33,12 @@ Image = Annotated[str | None, Option(metavar="NAME", help="Train in this Docker 
 Force = Annotated[list[str] | None, Option(metavar="STAGE", help="Run this stage again although it is cached.")]
 Only = Annotated[bool, Option("--only", help="Refuse to build anything upstream of the named stages.")]
 Name = Annotated[str | None, Option(metavar="NAME", help="A name for the run, which --run finds and gc keeps.")]
+FromRun = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="Start from the options of this run: a name, an id or `latest`. Other options override."
+    ),
+]
 Run = Annotated[str | None, Option("--run", metavar="NAME", help="A run's name or id, or `latest`.")]
 Model = Annotated[str | None, Option(metavar="DIR", help="A model folder. Default: the main model of the run.")]
 SystemName = Annotated[str | None, Option(metavar="NAME", help="A system, such as entailment, bow or hf:NAME.")]
@@ -63,6 +69,13 @@ def request_from(context: typer.Context) -> "Request":
         log(f"Only the last --config is read, so these were not: {', '.join(ignored)}")
     arguments = list(given.pop("stages", None) or [])
     return Request(**{name: value for name, value in given.items() if value is not None}).with_arguments(arguments)
+
+
+def run_request(context: typer.Context) -> "Request":
+    """Builds the request of a command that has `--from-run`. The command continues in that run's directory."""
+    from flows.engine.from_run import with_recorded_options
+
+    return context.with_resource(with_recorded_options(request_from(context), log))
 
 
 def show(text: str) -> None:

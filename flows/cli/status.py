@@ -1,13 +1,13 @@
 from typer import Context
 
-from common.redaction import redact
 from flows.cli import options
-from flows.cli.options import log, request_from, show, show_json
+from flows.cli.options import log, run_request, show, show_json
 
 
 def status(
     context: Context,
     stages: options.Stages = None,
+    from_run: options.FromRun = None,
     data: options.Data = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
@@ -19,14 +19,12 @@ def status(
     force: options.Force = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show what is cached, what would run, and why."""
+    """Show what is cached, what is running, what would run, and why."""
     from flows.engine.cache_miss import ADOPTABLE
     from flows.engine.plan import Plan
+    from flows.engine.status import status_rows
 
-    rows = [
-        {"stage": stage, "state": "cached" if artifact else "pending", "reason": redact(reason)}
-        for stage, artifact, reason in Plan(request_from(context)).statuses()
-    ]
+    rows = status_rows(Plan(run_request(context)), log)
     if as_json:
         show_json(rows)
     else:

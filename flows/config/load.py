@@ -15,6 +15,7 @@ from common.migrations import current_key
 from common.redaction import remember_secrets
 from common.settings import settings_of
 from flows.config.schema import BUILT_IN_PATHS, FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, setting_for
+from flows.config.suggest import nearest_key, nearest_name
 from pipelines.reading.encoding import decode
 
 FOLDER = Path(__file__).parent
@@ -27,17 +28,23 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
     settings = dict(built_in_settings())
-    for url in filter(None, [str(PRESETS / f"{preset}.toml"), config]):
-        _assign_file(settings, url)
-    for assignment in assignments:
-        key, equals, text = map(str.strip, assignment.partition("="))
-        if not equals:
-            raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
-        _assign(settings, key, _parsed(key, text), "--set")
+    _assign(settings, _file_values(str(PRESETS / f"{preset}.toml")))
+    _assign(settings, given_values(config, assignments))
     if settings["pairs.min_words"] > settings["pairs.max_words"]:
         raise InputError("pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them.")
     remember_secrets(settings)
     return settings
+
+
+def given_values(config: str | None, assignments: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    """Yields the validated key and value of each setting in the file, and then of each assignment."""
+    if config:
+        yield from _file_values(config)
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
+        yield _entry(key, _parsed(key, text), "--set")
 
 
 @cache
@@ -45,7 +52,7 @@ def built_in_settings() -> Settings:
     """Returns the settings before any preset is applied."""
     settings = {key: declared.default for key, declared in FIELDS.items()}
     for path in BUILT_IN_ROWS:
-        _assign_file(settings, str(path))
+        _assign(settings, _file_values(str(path)))
     return settings
 
 
@@ -53,7 +60,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
 
 
-def _assign_file(settings: Settings, url: str) -> None:
+def _file_values(url: str) -> Iterator[tuple[str, Any]]:
     try:
         if (text := decode(files.read_bytes(url))) is None:
             raise InputError(f"The settings file {url} is not text. Check --config.")
@@ -63,7 +70,7 @@ def _assign_file(settings: Settings, url: str) -> None:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{url} is not valid TOML: {error}. Fix that line.") from None
     for key, value in _flattened(tables):
-        _assign(settings, key, value, url)
+        yield _entry(key, value, url)
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -93,13 +100,18 @@ def _parsed(key: str, text: str) -> Any:
     return text if kind is str and not isinstance(value, str) else value
 
 
-def _assign(settings: Settings, key: str, value: Any, origin: str) -> None:
-    """Sets a value. Options, given one by one or as a table, are merged with the existing ones."""
+def _assign(settings: Settings, values: Iterable[tuple[str, Any]]) -> None:
+    """Sets the values. A table of options is merged with the existing one."""
+    for key, value in values:
+        settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
+
+
+def _entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
+    """Returns a setting's key and validated value. A single option becomes a table of one."""
     parent, _, option = key.rpartition(".")
     if _holds_options(parent):
         key, value = parent, {option: value}
-    value = _checked(key, value, origin)
-    settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
+    return key, _checked(key, value, origin)
 
 
 def _checked(key: str, value: Any, origin: str) -> Any:
@@ -125,12 +137,12 @@ def _hint_for_unknown(key: str) -> str:
     if key in BUILT_IN_PATHS:
         return f"Set {BUILT_IN_PATHS[key]}."
     if row := ROW_KEY.fullmatch(key):
-        return f"Did you mean {nearest(row['field'], settings_of(TABLES[table]))}?"
+        return f"Did you mean {nearest_name(row['field'], settings_of(TABLES[table]))}?"
     if override := OVERRIDE_KEY.fullmatch(key):
-        return f"Did you mean set.{nearest(override['key'], FIELDS)}?"
+        return f"Did you mean set.{nearest_key(override['key'], FIELDS)}?"
     if table == "systems" and ".set." in key:
         return "A system can set only how it is trained and scored."
     if table in TABLES:
         return f"Write it as {table}.NAME.FIELD, with a name of lower-case letters, digits, dashes and underscores."
     in_rows = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]
-    return f"Did you mean {nearest(key, [*FIELDS, *in_rows])}?"
+    return f"Did you mean {nearest_key(key, [*FIELDS, *in_rows])}?"

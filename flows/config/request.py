@@ -21,6 +21,8 @@ MAX_NAME_LENGTH, MAX_SWEEP_RUNS = 100, 1000
 # A comma within brackets or quotes belongs to its value.
 _SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
 _NOT_FLAGS = ("stages", "beam_options", "in_sweep")
+# These say where work runs, and not what it makes.
+_COMPUTE_SECTIONS = ("compute.", "beam.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Request:
     image: str | None = None
     name: str | None = None
     sweep: Sequence[str] = ()
+    # The run whose options lie beneath these, until `with_recorded_options` has merged them.
+    from_run: str | None = None
     # Whether it is one of a sweep's runs. This is no option.
     in_sweep: bool = False
 
@@ -56,7 +60,7 @@ class Request:
     @property
     def selects_artifacts(self) -> bool:
         """Returns whether any option says which artifacts are meant, and not only where work runs."""
-        choosing = [assignment for assignment in self.set if not assignment.startswith(("compute.", "beam."))]
+        choosing = [assignment for assignment in self.set if not assignment.startswith(_COMPUTE_SECTIONS)]
         return bool(self.data or self.preset or self.config or self.use or choosing)
 
     def for_model(self) -> "Request":
@@ -91,7 +95,7 @@ class Request:
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Adds a command's arguments: stage names, and from the first unknown option on, Beam's options."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
-        ours = [f"--{field.name}" for field in fields(self) if field.name not in _NOT_FLAGS]
+        ours = [_flag(field.name) for field in fields(self) if field.name not in _NOT_FLAGS]
         ours.append("--untracked")
         for argument in arguments[split:]:
             option = argument.partition("=")[0]
@@ -109,10 +113,10 @@ class Request:
             if option.name in _NOT_FLAGS or not value or value == option.default:
                 continue
             if value is True:
-                words.append(f"--{option.name}")
+                words.append(_flag(option.name))
             else:
                 for item in [value] if isinstance(value, str) else value:
-                    words += [f"--{option.name}", item]
+                    words += [_flag(option.name), item]
         return shlex.join(map(redact, [*words, *self.beam_options]))
 
     def used_urls(self) -> dict[str, str]:
@@ -127,11 +131,17 @@ class Request:
 
     def changes(self, settings: Settings) -> Settings:
         """Returns the settings that differ from the preset's, without credentials, `beam` and `compute`."""
+        changed = self._differences(settings)
+        return {key: _storable(key, value) for key, value in changed.items() if not key.startswith(_COMPUTE_SECTIONS)}
+
+    def compute_changes(self, settings: Settings) -> Settings:
+        """Returns the settings of `beam` and `compute` that differ from the preset's, without credentials."""
+        changed = self._differences(settings)
+        return {key: redacted(value) for key, value in changed.items() if key.startswith(_COMPUTE_SECTIONS)}
+
+    def _differences(self, settings: Settings) -> Settings:
         defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
-        changed = {key: value for key, value in settings.items() if value != defaults.get(key)}
-        return {
-            key: _storable(key, value) for key, value in changed.items() if not key.startswith(("beam.", "compute."))
-        }
+        return {key: value for key, value in settings.items() if value != defaults.get(key)}
 
     def flow_parameters(self) -> dict[str, Any]:
         """Returns the flow's parameters without credentials, since Prefect stores them."""
@@ -143,6 +153,10 @@ class Request:
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
         settings = load_settings(self.preset or DEFAULT_PRESET, self.config, assignments)
         return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}
+
+
+def _flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
 
 
 def _storable(key: str, value: Any) -> Any:

@@ -1,5 +1,7 @@
 """Shows the stages' events on standard error: live bars on a terminal, and plain lines otherwise."""
 
+import textwrap
+import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -13,18 +15,35 @@ from rich.table import Column
 from common.redaction import redact
 from common.text import printable
 
-PLAIN_SECONDS = 10
-NAME_WIDTH = 24
+# A first build that ends within QUICK_SECONDS gets no lines of its own, apart from its notes.
+QUICK_SECONDS, PLAIN_SECONDS = 10, 30
+NAME_WIDTH, BAR_WIDTH = 24, 10
+INDENT = "    "
+# Stands for a space at which a line must not break.
+_GLUE = "\N{NO-BREAK SPACE}"
+
+Event = dict[str, Any]
 
 
-def progress_text(event: dict[str, Any]) -> str:
-    done, total, unit, rate = event["done"], event["total"], event["unit"], event["rate"]
-    left = timedelta(seconds=round(max(total - done, 0) / rate)) if rate else "unknown time"
-    if unit == "bytes":
-        amounts = f"{decimal(done)} of {decimal(total)}, {decimal(int(rate))}/s"
-    else:
-        amounts = f"{done:,} of {total:,} {unit}, {rate:{',.1f' if rate >= 1 else '.2g'}} {unit}/s"
-    return ", ".join(filter(None, [amounts, f"{left} left", event["detail"]]))
+def seconds_left(event: Event) -> int | None:
+    return round(max(event["total"] - event["done"], 0) / event["rate"]) if event["rate"] else None
+
+
+def time_left_text(event: Event) -> str:
+    seconds = seconds_left(event)
+    return "unknown time left" if seconds is None else f"{timedelta(seconds=seconds)} left"
+
+
+def amounts_text(event: Event) -> str:
+    if event["unit"] == "bytes":
+        return f"{decimal(event['done'])} of {decimal(event['total'])}"
+    return f"{event['done']:,} of {event['total']:,} {event['unit']}"
+
+
+def progress_text(event: Event) -> str:
+    rate, unit = event["rate"], event["unit"]
+    speed = f"{decimal(int(rate))}/s" if unit == "bytes" else f"{rate:{',.1f' if rate >= 1 else '.2g'}} {unit}/s"
+    return ", ".join(filter(None, [amounts_text(event), speed, time_left_text(event), event["detail"]]))
 
 
 class _Console(Console):
@@ -41,7 +60,7 @@ class Terminal:
         live = self._console.is_terminal
         self._bars = Progress(
             "{task.description}",
-            BarColumn(16),
+            BarColumn(BAR_WIDTH),
             text,
             console=self._console,
             transient=True,
@@ -49,7 +68,11 @@ class Terminal:
             redirect_stdout=False,
         )
         self._tasks: dict[str, TaskID] = {}
+        # By stage, when its start or its latest line of progress was seen.
         self._printed: dict[str, float] = {}
+        # The stages whose start has not been printed yet, and those that ended before it was.
+        self._unannounced: dict[str, threading.Timer] = {}
+        self._quick: list[str] = []
         self._first_bar = self._bars.add_task(first_label.ljust(NAME_WIDTH), total=None, text="")
 
     def __enter__(self) -> "Terminal":
@@ -57,29 +80,70 @@ class Terminal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for timer in list(self._unannounced.values()):
+            timer.cancel()
         if not self._bars.disable:
             self._bars.stop()
+        if self._quick:
+            self._print("run", f"built in under {QUICK_SECONDS} s each: {', '.join(self._quick)}", wrap=True)
 
-    def show(self, stage: str, event: dict[str, Any]) -> None:
+    def show(self, stage: str, event: Event) -> None:
         self._bars.update(self._first_bar, visible=False)
         if event["event"] == "progress":
             self._advance(stage, event)
+        elif event["event"] == "started":
+            self._start(stage, event)
+        elif event["event"] == "finished":
+            self._finish(stage, event)
         elif event["event"] != "log":
-            if event["event"] == "finished" and stage in self._tasks:
-                self._bars.remove_task(self._tasks.pop(stage))
             self._print(stage, event["message"])
 
-    def _advance(self, stage: str, event: dict[str, Any]) -> None:
-        if not self._bars.disable:
-            if stage not in self._tasks:
-                self._tasks[stage] = self._bars.add_task(stage.ljust(NAME_WIDTH), text="")
-            self._bars.update(
-                self._tasks[stage], completed=event["done"], total=event["total"], text=progress_text(event)
-            )
-        elif time.monotonic() - self._printed.get(stage, 0) >= PLAIN_SECONDS or event["done"] >= event["total"]:
-            self._print(stage, progress_text(event))
-
-    def _print(self, stage: str, message: str) -> None:
+    def _start(self, stage: str, event: Event) -> None:
         self._printed[stage] = time.monotonic()
+        self._bar(stage)
+        if not event["is_first_build"]:  # The reason for a rerun is always worth a line.
+            self._print(stage, event["message"])
+        elif stage not in self._unannounced:
+            timer = threading.Timer(QUICK_SECONDS, self._announce, [stage, event["message"]])
+            timer.daemon = True
+            self._unannounced[stage] = timer
+            timer.start()
+
+    def _announce(self, stage: str, message: str) -> None:
+        if self._unannounced.pop(stage, None):
+            self._print(stage, message)
+
+    def _finish(self, stage: str, event: Event) -> None:
+        if stage in self._tasks:
+            self._bars.remove_task(self._tasks.pop(stage))
+        if timer := self._unannounced.pop(stage, None):
+            timer.cancel()
+            self._quick.append(stage)
+        else:
+            self._print(stage, event["message"])
+
+    def _bar(self, stage: str) -> TaskID:
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage.ljust(NAME_WIDTH), total=None, text="")
+        return self._tasks[stage]
+
+    def _advance(self, stage: str, event: Event) -> None:
+        text = progress_text(event)
+        if not self._bars.disable:
+            self._bars.update(self._bar(stage), completed=event["done"], total=event["total"], text=text)
+            return
+        is_due = stage not in self._printed or time.monotonic() - self._printed[stage] >= PLAIN_SECONDS
+        if is_due or (event["done"] >= event["total"] and stage not in self._unannounced):
+            self._printed[stage] = time.monotonic()
+            self._print(stage, ", ".join(part.replace(" ", _GLUE) for part in text.split(", ")), wrap=True)
+
+    def _print(self, stage: str, message: str, wrap: bool = False) -> None:
+        """Wraps every line on a terminal. In a file, a note stays on one line so that a search finds it."""
+        lines = f"{stage.ljust(NAME_WIDTH)} {printable(redact(message))}".split("\n")
+        if wrap or self._console.is_terminal:
+            wrapper = textwrap.TextWrapper(
+                self._console.width, subsequent_indent=INDENT, break_long_words=False, break_on_hyphens=False
+            )
+            lines = [wrapper.fill(line).replace(_GLUE, " ") for line in lines]
         with suppress(OSError):  # A closed terminal is no fault of the stage.
-            self._console.print(f"{stage.ljust(NAME_WIDTH)} {printable(redact(message))}", soft_wrap=True)
+            self._console.print("\n".join(lines), soft_wrap=True)

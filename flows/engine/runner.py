@@ -4,14 +4,15 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from common import files
 from common.errors import DryRun, InputError, StageError, TransientError, auth_error, is_auth_error, is_retryable
-from common.job import EARLIER, FILE_NAMES, PROVENANCE_FILES, Counts, Job
+from common.job import BEST, EARLIER, FILE_NAMES, PROVENANCE_FILES, Counts, Job
 from common.parallel import for_each
 from common.redaction import redact, redacted
 from common.user_code import is_user_class
@@ -25,6 +26,7 @@ from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
 from flows.engine.snapshot import InputSnapshot
 from flows.graph.stage import Stage, StageKind, role_of
+from flows.report.summary import Summary, summarise
 from flows.store.artifact import Artifact, Manifest, read_artifact
 from flows.store.keys import Recipe
 from flows.store.runs import FINISHED, RunRecorder, read_run
@@ -37,6 +39,8 @@ Result = TypeVar("Result")
 RETRY_SECONDS = (1, 3, 9, 27)
 # Training that lasted this long wrote checkpoints, so its failure starts a new count. A run of days sees many.
 PROGRESS_SECONDS = 1800
+# Training writes this file of `best/` last. The module that defines its name imports torch.
+BEST_RECORD_FILE = "heldout.json"
 
 
 def with_retries(
@@ -107,18 +111,42 @@ class Runner:
         if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
             return False
         try:
-            return with_retries(lambda: self._build(stage, listen), listen, self._pause, resumes=stage.trains)
+            recording = partial(self._record_progress, stage, listen)
+            return with_retries(lambda: self._build(stage, recording), listen, self._pause, resumes=stage.trains)
         except DryRun as outcome:
             listen(_note(str(outcome)))
             return False
         except (StageError, OSError) as error:
             raise StageError(f"{stage.name} failed. {error}") from None
+        finally:
+            self.run.set_progress(stage.name, None)
+
+    def _record_progress(self, stage: Stage, listen: Listener, event: Event) -> None:
+        """Passes the event on, and keeps the stage's progress in the run's record, where `status` reads it."""
+        if event["event"] == "started":
+            self.run.set_progress(stage.name, {})
+        elif event["event"] == "progress":
+            self.run.set_progress(stage.name, {name: event[name] for name in ("done", "total", "unit", "rate")})
+        listen(event)
 
     def folders(self) -> dict[str, str]:
         """Returns the folder of each artifact, in the order of the stages."""
         return {
             stage.name: self.artifacts[stage.name].url for stage in self.plan.stages if stage.name in self.artifacts
         }
+
+    @cached_property
+    def summary(self) -> Summary:
+        return with_retries(lambda: summarise(self.plan.request, self.run.record, self.folders()), ignore_event)
+
+    def best_models(self) -> Iterator[tuple[str, str]]:
+        """Yields each unfinished training that has saved its best weights, and their folder."""
+        record = self.run.record
+        for stage in self.plan.stages:
+            if stage.trains and stage.name in record.artifacts and stage.name not in self.artifacts:
+                folder = f"{record.folder(self.store.url, stage.name)}/{BEST}"
+                if files.exists(f"{folder}/{BEST_RECORD_FILE}"):
+                    yield stage.name, folder
 
     def record_artifact(self, stage: Stage, artifact: Artifact) -> None:
         self.run.use({stage.name: artifact.url})
@@ -156,7 +184,8 @@ class Runner:
         with self._limiter.slot(stage):
             self._pause(0)  # The run may have been stopped while this stage waited for a slot.
             inputs.require_ready()
-            listen({"event": "started", "message": f"running ({reason if claimed else 'with the other machines'})"})
+            message = f"running ({reason if claimed else 'with the other machines'})"
+            listen({"event": "started", "message": message, "is_first_build": reason == "never built"})
             self.record_artifact(stage, self._run_stage(stage, inputs, folder, listen))
         return True
 
@@ -280,6 +309,9 @@ def start_run(request: Request, listen: Listener, preflight: bool = True, comman
         raise
     finally:
         runner.close(outcome)
+        with suppress(Exception):  # The store may be why the run has ended, and that error is the one to show.
+            for stage, folder in runner.best_models():
+                listen(_note(f"the best weights of {stage} so far are a usable model: --model {folder}"))
 
 
 def _run_details(plan: Plan, command: str) -> dict[str, Any]:
@@ -294,6 +326,10 @@ def _run_details(plan: Plan, command: str) -> dict[str, Any]:
         "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
         "sample": plan.sources.is_sample,
         "in_sweep": request.in_sweep,
+        "stages": list(request.stages),
+        "compute": request.compute_changes(plan.settings),
+        "directory": os.getcwd(),
+        "given_store": redact(request.store),
         "external": {name: _relative(artifact.url, plan.store.url) for name, artifact in plan.external.items()},
     }
 

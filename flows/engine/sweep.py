@@ -3,16 +3,32 @@
 from collections.abc import Callable
 from functools import partial
 
+from common import files
 from common.errors import InputError, StageError
 from flows.config.request import Request
 from flows.engine.jobs import ignore_event
 from flows.engine.plan import Plan
-from flows.engine.runner import with_retries
+from flows.engine.runner import Runner, with_retries
+from flows.report.summary import Summary, summarise_sweep
+from flows.store.runs import read_runs, run_names
 
-Folders = dict[str, str]
+
+def run_sweep(
+    request: Request, build: Callable[[Request], Runner], log: Callable[[str], None], show: Callable[[Summary], None]
+) -> Runner:
+    """Returns the last run's runner. However the sweep ends, it shows the runs that it made."""
+    requests = _checked_sweep(request)
+    store = files.absolute(request.store)
+    earlier = set(run_names(store))
+    names = {each.name for each in requests}
+    try:
+        return _run_each(requests, build, log)
+    finally:
+        if own := [run for run in read_runs(store) if run.name not in earlier and run.given_name in names]:
+            show(summarise_sweep(request, own))
 
 
-def checked_sweep(request: Request) -> list[Request]:
+def _checked_sweep(request: Request) -> list[Request]:
     """Returns the runs, once all are found sound, so that a typo in the last value does not wait for the others."""
     requests = request.swept()
     for each in requests:
@@ -20,17 +36,17 @@ def checked_sweep(request: Request) -> list[Request]:
     return requests
 
 
-def run_each(requests: list[Request], run: Callable[[Request], Folders], log: Callable[[str], None]) -> Folders:
-    """Returns the last run's folders. One that fails, as too high a rate may, stops no other."""
+def _run_each(requests: list[Request], build: Callable[[Request], Runner], log: Callable[[str], None]) -> Runner:
+    """A run that fails, as one with too high a learning rate may, stops no other."""
     failures: list[InputError | StageError] = []
     for number, request in enumerate(requests, 1):
         log(f"Run {number} of {len(requests)}: {request.name}")
         try:
-            folders = run(request)
+            runner = build(request)
         except (InputError, StageError) as error:
             log(f"{request.name} failed: {error}")
             failures.append(error)
     if failures:
         kind = InputError if isinstance(failures[0], InputError) else StageError
         raise kind(f"{len(failures)} of the sweep's {len(requests)} runs failed. The first: {failures[0]}")
-    return folders
+    return runner

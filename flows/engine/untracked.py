@@ -9,7 +9,7 @@ from flows.config.request import Request
 from flows.engine.jobs import ignore_event, preload_libraries
 from flows.engine.plan import Plan
 from flows.engine.progress import Terminal
-from flows.engine.runner import start_run, with_retries
+from flows.engine.runner import Runner, start_run, with_retries
 from flows.graph.stage import Stage
 
 
@@ -26,6 +26,11 @@ def needs_tracking(request: Request) -> bool:
 
 def run_untracked(request: Request) -> dict[str, str]:
     """Returns the folder of each stage's artifact."""
+    return build_in_threads(request).folders()
+
+
+def build_in_threads(request: Request) -> Runner:
+    """Returns the runner once it has built every stage."""
     with Terminal("checking the input") as terminal, start_run(request, partial(terminal.show, "run")) as runner:
         futures: dict[str, Future[None]] = {}
 
@@ -40,4 +45,4 @@ def run_untracked(request: Request) -> dict[str, str]:
             futures[stage.name] = threads.submit(build, stage)
         for future in as_completed(futures.values()):
             future.result()
-        return runner.folders()
+        return runner

@@ -7,14 +7,13 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from common import files
 from common.text import printable
 from flows.config.sources import SAMPLE
-from flows.graph.stage import StageId, role_of
+from flows.graph.stage import StageId
 from flows.store.artifact import Manifest, read_artifact
 from flows.store.digests import digest_of
 from flows.store.keys import DataFile, DataFiles, summary
-from model.evaluation.results import CONTAMINATED, METRICS_FILE, Metric
+from model.evaluation.results import CONTAMINATED, Metric
 
 VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
@@ -37,26 +36,6 @@ def sampled_roles(by_role: DataFiles) -> list[str]:
     """Returns the roles with a file of the sample, which is known by its content."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
     return [role for role, found in by_role.items() if any(file["digest"] in sample for file in found)]
-
-
-def summary_metrics(folders: dict[str, str]) -> list[Metric]:
-    """Returns all of the first system's metrics, and the others' headline ones on the test set or else on every set."""
-    scored = _pages(folders) or [folder for name, folder in folders.items() if role_of(name) == "evaluate"]
-    metrics = [metric for folder in scored for metric in files.read_json(f"{folder}/{METRICS_FILE}")]
-    omitted = "validation" if any(metric["split"] == "test" for metric in metrics) else None
-    return [
-        metric
-        for metric in metrics
-        if metric["system"] == metrics[0]["system"] or (metric["headline"] and metric["split"] != omitted)
-    ]
-
-
-def read_claims(folders: dict[str, str]) -> list[dict[str, Any]]:
-    return [claim for folder in _pages(folders) for claim in files.read_json(f"{folder}/{VERDICTS_FILE}")]
-
-
-def _pages(folders: dict[str, str]) -> list[str]:
-    return [folders[name] for name in ("study", "report") if name in folders][:1]
 
 
 def p_value(p: float) -> str:

@@ -19,11 +19,17 @@ from flows.server.local import WORKDIR_ENV, local_server
 from flows.server.tracking import mark_killed_runs
 
 POOL = "storycloze"
-# The parameters in which each deployment differs. prefect.yaml declares the same three.
-DEPLOYMENTS: dict[str, dict[str, Any]] = {
-    "local": {},
-    "docker": {"image": "storycloze-train"},
-    "dataflow": {"runner": "DataflowRunner"},
+# Each deployment's description, and the parameters in which it differs. prefect.yaml declares the same three.
+DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "local": ("Runs every stage on the worker's machine. With no parameters, it runs the bundled sample.", {}),
+    "docker": (
+        "Trains in the Docker image `storycloze-train`, and runs the other stages on the worker's machine.",
+        {"image": "storycloze-train"},
+    ),
+    "dataflow": (
+        "Prepares the text on Google Cloud Dataflow. It needs gs:// URLs for `data` and `store`, and `beam_options`.",
+        {"runner": "DataflowRunner"},
+    ),
 }
 WORKER_STOP_SECONDS = 30
 
@@ -71,9 +77,10 @@ def _register(flow: Flow) -> None:
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
     # The flow prints its own progress, which Prefect's console would repeat.
     environment = {WORKDIR_ENV: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
-    for name, parameters in DEPLOYMENTS.items():
+    for name, (description, parameters) in DEPLOYMENTS.items():
         deployment: Any = flow.to_deployment(
             name,
+            description=description,
             parameters=parameters,
             work_pool_name=POOL,
             job_variables={"env": environment},

@@ -1,6 +1,7 @@
 """Sends a flow run's logs, progress and results to Prefect."""
 
 import json
+import math
 import socket
 import time
 from collections.abc import Callable
@@ -14,17 +15,20 @@ import psutil
 from prefect import artifacts, get_client, get_run_logger
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import StateType
+from prefect.events import emit_event
 from prefect.runtime import flow_run
-from prefect.states import Crashed
+from prefect.states import Crashed, State
 
 from common.redaction import redact
 from flows.engine.jobs import Event
 from flows.engine.progress import Terminal, progress_text
-from flows.report.tables import funnels, read_claims, read_manifests, summary_metrics
+from flows.report.summary import Summary
+from flows.report.tables import funnels, read_manifests
 from flows.store.artifact import Artifact
 from flows.store.runs import is_running
 
-PROGRESS_SECONDS, FLUSH_SECONDS = 5, 20
+# `--watch` prints a line for each update of a progress artifact, as for each line of the log.
+PROGRESS_SECONDS, LOG_SECONDS, FLUSH_SECONDS = 15, 30, 20
 # A flow run's label with the host, the id and the start time of its process.
 PROCESS_LABEL = "storycloze.process"
 
@@ -34,9 +38,10 @@ class Tracker(AbstractContextManager):
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal, self._flow_run, self._requests = terminal, UUID(flow_run.id), ThreadPoolExecutor(1)
-        # By stage, its progress artifact and the time of the last update.
+        # By stage, its progress artifact and the times of that artifact's last update and of its last log of progress.
         self._bars: dict[str, Any] = {}
         self._updated: dict[str, float] = {}
+        self._logged: dict[str, float] = {}
         self._send(self._label_process)
         self._send(mark_killed_runs)
 
@@ -56,14 +61,23 @@ class Tracker(AbstractContextManager):
 
     def listen(self, stage: str, event: Event) -> None:
         self._terminal.show(stage, event)
-        if event["event"] != "progress":
-            get_run_logger().info("%s: %s", stage, redact(event["message"]))
-            if link := event.get("link"):
-                self._send(artifacts.create_link_artifact, link, event["message"])
+        if event["event"] == "progress":
+            self._advance(stage, event)
             return
-        is_due = self._latest.done() and time.monotonic() - self._updated.get(stage, 0) >= PROGRESS_SECONDS
-        if is_due or event["done"] >= event["total"]:
-            self._updated[stage] = time.monotonic()
+        get_run_logger().info("%s: %s", stage, redact(event["message"]))
+        if link := event.get("link"):
+            self._send(artifacts.create_link_artifact, link, event["message"])
+
+    def _advance(self, stage: str, event: Event) -> None:
+        is_complete = event["done"] >= event["total"]
+        if is_complete and stage not in self._logged and event["unit"] != "steps":
+            return  # Work that ended within its first second has no progress to show, but training has metrics.
+        now = time.monotonic()
+        if is_complete or now - self._logged.get(stage, -math.inf) >= LOG_SECONDS:
+            self._logged[stage] = now
+            get_run_logger().info("%s: %s", stage, redact(progress_text(event)))
+        if is_complete or (self._latest.done() and now - self._updated.get(stage, -math.inf) >= PROGRESS_SECONDS):
+            self._updated[stage] = now
             self._send(self._update_bar, stage, event)
 
     def _update_bar(self, stage: str, event: Event) -> None:
@@ -75,25 +89,28 @@ class Tracker(AbstractContextManager):
 
     def publish_counts(self, stage: str, artifact: Artifact) -> None:
         text = f"`{redact(artifact.url)}`\n\n```json\n{json.dumps(artifact.manifest.counts, indent=1)}\n```"
-        self._send(artifacts.create_markdown_artifact, text, key=stage.replace("_", "-"))  # A key has no underscore.
+        # Without a key it shows under its task, and not beside the results in Prefect's list of artifacts.
+        self._send(artifacts.create_markdown_artifact, text, description=f"{stage}: its folder and counts")
 
-    def publish_tables(self, folders: dict[str, str]) -> None:
-        tables = {
-            "results": summary_metrics(folders),
-            "claims": [
-                {"claim": claim["claim"], "verdict": claim["verdict"], **comparison}
-                for claim in read_claims(folders)
-                for comparison in claim["comparisons"]
-            ],
-            "funnel": [
-                {"source": source, "unit": unit, "outcome": outcome, "count": count}
-                for source, steps in funnels(read_manifests(folders)).items()
-                for unit, outcome, count in steps
-            ],
-        }
-        for key, rows in tables.items():
-            if rows:
-                self._send(artifacts.create_table_artifact, rows, key=key, description=key.capitalize())
+    def publish_funnel(self, folders: dict[str, str]) -> None:
+        rows = [
+            {"source": source, "unit": unit, "outcome": outcome, "count": count}
+            for source, steps in funnels(read_manifests(folders)).items()
+            for unit, outcome, count in steps
+        ]
+        if rows:
+            self._send(artifacts.create_table_artifact, rows, "funnel", "How much text was kept, and how much dropped")
+
+    def publish_summary(self, summary: Summary) -> None:
+        """Logs the summary, and creates its artifacts."""
+        get_run_logger().info("Summary\n%s", summary.text)
+        if summary.claims:
+            self._send(artifacts.create_table_artifact, summary.claims, "claims", "The verdicts on the paper's claims")
+        if summary.results:
+            self._send(artifacts.create_table_artifact, summary.results, "results", summary.headline)
+        if summary.report:
+            text = f"The report is `{summary.report}`.\n\n```\n{summary.text}\n```"
+            self._send(artifacts.create_markdown_artifact, text, "report", f"The summary of {summary.report}")
 
     def _label_process(self) -> None:
         process = psutil.Process()
@@ -110,6 +127,12 @@ class Tracker(AbstractContextManager):
                 return
             before = states
             time.sleep(0.5)
+
+
+def announce(state: State) -> None:
+    """Emits the final state's message as an event. `--watch` prints every event, but a log only if it is streamed."""
+    resource = {"prefect.resource.id": f"storycloze.run.{flow_run.id}", "prefect.resource.name": str(state.message)}
+    emit_event("storycloze.result", resource)
 
 
 def mark_killed_runs() -> None:

@@ -21,6 +21,8 @@ from flows.config.request import DEFAULT_PRESET, LATEST
 from flows.config.schema import Settings
 
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 20, 120
+# Progress is saved this often. Google Cloud Storage allows one write a second to an object.
+PROGRESS_SECONDS = 3
 FINISHED = "finished"
 
 
@@ -51,6 +53,15 @@ class RunRecord:
     in_sweep: bool = False
     # What `--use` and `continue_from` gave it: URLs, or paths within the store.
     external: dict[str, str] = field(default_factory=dict)
+    # The stages that its command named.
+    stages: list[str] = field(default_factory=list)
+    # The settings of `compute` and `beam` that differ from the preset's.
+    compute: dict[str, Any] = field(default_factory=dict)
+    # Its working directory, if that is known, and its `--store` as it was given.
+    directory: str = ""
+    given_store: str = ""
+    # The stages that it is building, each with its latest `done`, `total`, `unit` and `rate`, if it has reported any.
+    running: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def short_id(self) -> str:
@@ -111,6 +122,12 @@ class RunRecorder:
             if self._saved_artifacts != self.record.artifacts:
                 self._save()
 
+    def set_progress(self, stage: str, progress: dict[str, Any] | None) -> None:
+        """Notes a stage's progress, or with None that it has ended. This only changes what the next write holds."""
+        with self._changing:
+            others = {name: other for name, other in self.record.running.items() if name != stage}
+            self.record.running = others if progress is None else others | {stage: progress}
+
     def end(self, outcome: str = "interrupted") -> None:
         self._ended.set()
         self.record.ended, self.record.outcome = True, outcome
@@ -123,11 +140,15 @@ class RunRecorder:
             stored = asdict(self.record)
             files.write_json(self._url, {"format_version": RUN_VERSION, **stored})
             self._saved_artifacts = stored["artifacts"]
+            self._saved_running = stored["running"]
+            self._saved_at = time.monotonic()
 
     def _beat(self) -> None:
-        while not self._ended.wait(HEARTBEAT_SECONDS):
-            with suppress(Exception):  # The next beat may get through.
-                self._save()
+        while not self._ended.wait(PROGRESS_SECONDS / 2):
+            with self._writing, suppress(Exception):  # The next beat may get through.
+                has_news = self._saved_running != self.record.running
+                if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_news else HEARTBEAT_SECONDS):
+                    self._save()
 
 
 def read_run(store: str, name: str) -> RunRecord | None:

@@ -1,0 +1,63 @@
+"""Suggests the setting that a mistyped or abbreviated name stands for."""
+
+from collections.abc import Collection
+from difflib import SequenceMatcher
+
+# What other tools call our settings, where the letters alone do not tell.
+SYNONYMS = {
+    "batch_size": "batch_pairs",
+    "bs": "batch_pairs",
+    "bsz": "batch_pairs",
+    "dim": "hidden",
+    "d_model": "hidden",
+    "dtype": "precision",
+    "epochs": "steps",
+    "num_epochs": "steps",
+    "fp16": "precision",
+    "bf16": "precision",
+    "gpu": "device",
+    "gpus": "processes",
+    "grad_accum": "accumulation",
+    "iterations": "steps",
+    "iters": "steps",
+    "max_grad_norm": "clip",
+    "max_len": "max_tokens",
+    "max_length": "max_tokens",
+    "scheduler": "decay",
+    "lr_scheduler": "decay",
+    "seq_len": "max_tokens",
+}
+# From this score on, a name is taken for a variant of another, and not merely the least unlike it.
+GOOD_MATCH = 0.75
+
+
+def nearest_name(name: str, known: Collection[str]) -> str:
+    """Returns the likeliest of the names of one section."""
+    return max(known, key=lambda candidate: _score(name, candidate))
+
+
+def nearest_key(key: str, known: Collection[str]) -> str:
+    """Returns the likeliest dotted key. It stays in the given section unless only another has such a name."""
+    section, _, name = key.rpartition(".")
+
+    def rank(candidate: str) -> tuple[bool, float, float]:
+        its_section, _, its_name = candidate.rpartition(".")
+        score = _score(name, its_name)
+        return score >= GOOD_MATCH, _score(section, its_section) if section else 0, score
+
+    return max(known, key=rank)
+
+
+def _score(typed: str, name: str) -> float:
+    """Returns a similarity from 0 to 1, which is high for initials, a shortened name, or one with extra words."""
+    typed = typed.lower().replace("-", "_")
+    typed_words, words = typed.split("_"), name.split("_")
+    similarity = SequenceMatcher(None, typed, name).ratio()
+    if typed == name:
+        return 1
+    if SYNONYMS.get(typed) == name or (len(words) > 1 and typed == "".join(word[:1] for word in words)):
+        return 0.99
+    is_shortened = all(len(part) > 1 and any(word.startswith(part) for word in words) for part in typed_words)
+    if is_shortened or set(words) <= set(typed_words):
+        return max(similarity, GOOD_MATCH + similarity / 5)
+    return similarity

@@ -1,0 +1,128 @@
+"""`--from-run`: starts from the options of a recorded run."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from common import files
+from common.errors import InputError
+from common.options import map_options
+from common.redaction import MASK
+from common.user_code import file_of, is_user_class
+from flows.config.load import given_values
+from flows.config.request import Request
+from flows.config.schema import Settings
+from flows.config.sources import NONE, SAMPLE_NAME
+from flows.engine.jobs import ignore_event
+from flows.engine.runner import with_retries
+from flows.report.provenance import as_typed
+from flows.store.runs import RunRecord, find_runs
+
+# The settings whose values may be paths.
+_PATH_KEY = re.compile(r"^data\.|[._](path|continue_from|files|scorer|architecture|model|splitter|options)$")
+
+
+@contextmanager
+def with_recorded_options(request: Request, log: Callable[[str], None]) -> Iterator[Request]:
+    """Yields the request with the options of the run that `from_run` names beneath its own.
+
+    The block runs in that run's working directory. Its settings and its user's code may hold relative paths, and
+    to rewrite those would change cache keys.
+    """
+    if request.from_run is None:
+        yield request
+        return
+    store = files.absolute(request.store)
+    run = with_retries(partial(find_runs, store, request.from_run), ignore_event)[0]
+    if not run.preset:
+        raise InputError(
+            f"--from-run {request.from_run}: the release that made that run did not record its options. "
+            "Give the options themselves instead."
+        )
+    values = list(given_values(request.config, request.set))
+    log(f"Starting from the options of run {run.label}: {run.command_line}")
+    directory = _working_directory(run, store)
+    if not os.path.samefile(directory, "."):
+        log(f"That run's relative paths start in {directory}.")
+        request = _with_absolute_paths(request)
+        values = [(key, map_options(value, _absolute) if _PATH_KEY.search(key) else value) for key, value in values]
+    merged = _merged(request, values, run, store)
+    with chdir(directory):
+        yield merged
+
+
+def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, store: str) -> Request:
+    """Keeps no `--force`, `--only`, `--name` or `--sweep` of the run: those applied to that run alone."""
+    settings = _inherited_settings(request, dict(values), run)
+    used = {
+        stage: run.folder(store, stage)
+        for stage in run.external
+        if not stage.endswith(".continue_from") and stage not in request.force
+    }
+    used |= request.used_urls()
+    data = request.data or (SAMPLE_NAME if run.sample else run.data or None)
+
+    inherited = {f"--set {key}=...": value for key, value in settings.items()}
+    inherited |= {f"--use {stage}=URL": url for stage, url in used.items()}
+    for option, value in (inherited | {"--data URL": data}).items():
+        if MASK in str(value):
+            raise InputError(
+                f"The run {run.label} stored {as_typed(value)} without its credential. "
+                f"Give the full value again, with {option}"
+            )
+    return replace(
+        request,
+        from_run=None,
+        stages=request.stages or run.stages,
+        data=data,
+        preset=request.preset or run.preset,
+        config=None,
+        set=[f"{key}={as_typed(value)}" for key, value in [*settings.items(), *values]],
+        use=[f"{stage}={url}" for stage, url in used.items()],
+    )
+
+
+def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Settings:
+    settings = run.changed | run.compute
+    # These name one launch's rendezvous and this machine's rank in it.
+    settings.pop("compute.torchrun", None)
+    if request.image is not None:
+        settings.pop("compute.image", None)
+    runner = request.runner or given.get("beam.runner")
+    if runner and runner != settings.get("beam.runner", "DirectRunner"):  # One runner's options do not suit another.
+        settings = {key: value for key, value in settings.items() if not key.startswith("beam.")}
+    # A table of options is merged with the given one, and any other value is replaced.
+    return {key: value for key, value in settings.items() if key not in given or isinstance(value, dict)}
+
+
+def _working_directory(run: RunRecord, store: str) -> str:
+    """Returns the recorded directory if it exists, or else the one from which the run's `--store` is this store."""
+    if os.path.isdir(run.directory):
+        return run.directory
+    suffix = f"/{os.path.normpath(run.given_store)}"
+    if files.is_local(store) and store.endswith(suffix):
+        return store.removesuffix(suffix) or "/"
+    return os.getcwd()
+
+
+def _with_absolute_paths(request: Request) -> Request:
+    return replace(
+        request,
+        store=files.absolute(request.store),
+        data=files.absolute(request.data) if request.data and request.data != SAMPLE_NAME else request.data,
+        use=[f"{stage}={files.absolute(url)}" for stage, url in request.used_urls().items()],
+    )
+
+
+def _absolute(_: str, value: Any) -> Any:
+    """Makes a value absolute if it names files in the current directory."""
+    if not isinstance(value, str) or value in ("", NONE):
+        return value
+    path = file_of(value) if is_user_class(value) else value
+    exists = os.path.exists(path) or next(glob.iglob(path, recursive=True), None)
+    return os.path.join(os.getcwd(), value) if exists else value
