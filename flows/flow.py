@@ -4,6 +4,7 @@ Caching is the store's. Prefect's own policies miss changed files, changed impor
 """
 
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -46,6 +47,15 @@ class _LocalRun:
 _LOCAL_RUN: ContextVar[_LocalRun | None] = ContextVar("local_run", default=None)
 StrOrList = list[str] | str | None
 Assignments = dict[str, Any] | list[str] | str | None
+
+
+def _is_not_expected_error(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], InputError | StageError))
+
+
+# A worker's engine raises a failed run's error once more, and would log its traceback after the final state's message.
+for logger_name in ("prefect.flow_runs", "prefect.engine"):
+    logging.getLogger(logger_name).addFilter(_is_not_expected_error)
 
 
 def _run_name() -> str:

@@ -60,7 +60,7 @@ class Prefect:
         if self.login:
             self.environment["PREFECT_API_AUTH_STRING"] = ":".join(self.login)
 
-    def prefect(self, *arguments, cwd=None):
+    def prefect(self, *arguments, cwd=None, status=0):
         environment = {**self.environment, "PWD": str(cwd or self.folder)}
         result = subprocess.run(
             [BIN / "prefect", *arguments],
@@ -70,7 +70,8 @@ class Prefect:
             text=True,
             timeout=400,
         )
-        assert result.returncode == 0, result.stdout + result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout + result.stderr
 
     def find(self, kind, **filters):
         return httpx.post(f"{self.api}/{kind}/filter", json=filters, auth=self.login).raise_for_status().json()

@@ -61,12 +61,15 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
     report = f"{redact(page)}/report.html" if page else ""
     locations = _locations(request, folders)
 
-    tables = [_cloze_rows(metrics), _other_set_rows(metrics), claim_rows(claims)]
+    tables = [
+        _cloze_table(metrics),
+        *(as_text(rows) for rows in (_other_set_rows(metrics), claim_rows(claims)) if rows),
+    ]
     verdicts = [] if run.in_sweep else _verdicts(folders, systems, added, run)
     next_step = "" if run.in_sweep else _next_step(request, run, systems, added, is_sample)
     # Scripts take the last line for the result's location.
     paragraphs = [
-        *map(as_text, filter(None, tables)),
+        *tables,
         _lines(verdicts),
         _lines([warning, next_step]),
         _lines(locations),
@@ -138,24 +141,26 @@ def _accuracy(metric: Metric) -> str:
     return text + overlap_note(metric)
 
 
-def _cloze_rows(metrics: list[Metric]) -> list[Row]:
-    """Returns a row for each system, with its validation and test accuracy."""
+def _cloze_table(metrics: list[Metric]) -> str:
+    """Returns a row for each system, with its validation and test accuracy. `--watch` leaves it only 60 columns."""
     sizes = {metric["split"]: metric["n"] for metric in metrics}
-    headers = {split: f"{split} ({sizes[split]:,} cases)" for split in SPLITS if split in sizes}
+    splits = [split for split in SPLITS if split in sizes]
     rows: dict[str, Row] = {}
     for metric in metrics:
-        if metric["split"] in headers:
-            blank = {"system": system_label(metric), "headline rule": metric["rule"]}
-            row = rows.setdefault(metric["system"], blank | dict.fromkeys(headers.values(), ""))
-            row[headers[metric["split"]]] = _accuracy(metric)
-    return list(rows.values())
+        if metric["split"] in splits:
+            blank = {"system": system_label(metric), "rule": metric["rule"]} | dict.fromkeys(splits, "")
+            rows.setdefault(metric["system"], blank)[metric["split"]] = _accuracy(metric)
+    if not rows:
+        return ""
+    cases = " and ".join(f"{sizes[split]:,} {split}" for split in splits)
+    return f"Headline accuracy on {cases} cases\n{as_text(list(rows.values()))}"
 
 
 def _other_set_rows(metrics: list[Metric]) -> list[Row]:
     return [
         {
             "system": system_label(metric),
-            "headline rule": metric["rule"],
+            "rule": metric["rule"],
             "set": metric["split"],
             "cases": f"{metric['n']:,}",
             "accuracy": _accuracy(metric),

@@ -9,6 +9,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import psutil
@@ -16,13 +17,16 @@ import psutil
 from common import files
 from common.errors import InputError
 from common.migrations import RUN_VERSION, upgrade_run
+from common.parallel import thread_map
 from flows.config.load import load_settings, nearest
 from flows.config.request import DEFAULT_PRESET, LATEST
 from flows.config.schema import Settings
 
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 20, 120
-# Progress is saved this often. Google Cloud Storage allows one write a second to an object.
+# New progress is saved this often.
 PROGRESS_SECONDS = 3
+# Google Cloud Storage allows one write a second to an object.
+WRITE_GAP_SECONDS = 1
 FINISHED = "finished"
 
 
@@ -149,6 +153,8 @@ class RunRecorder:
                 has_news = self._saved_running != self.record.running
                 if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_news else HEARTBEAT_SECONDS):
                     self._save()
+                    if files.is_object_store(self._url):
+                        self._ended.wait(WRITE_GAP_SECONDS)  # Holding the lock delays a stage's next write.
 
 
 def read_run(store: str, name: str) -> RunRecord | None:
@@ -171,7 +177,8 @@ def run_names(store: str) -> list[str]:
 
 def read_runs(store: str) -> list[RunRecord]:
     """Returns the readable records, the oldest first."""
-    return [record for name in run_names(store) if (record := read_run(store, name))]
+    records = thread_map(partial(read_run, store), run_names(store), files.max_readers(store))
+    return [record for record in records if record]
 
 
 def find_runs(store: str, name: str) -> list[RunRecord]:

@@ -1,11 +1,14 @@
 """`storycloze serve`, and the `local` deployment on its real server and worker."""
 
 import json
+import re
 import signal
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
+from flows.server.serve import DEPLOYMENTS
 from tests.helpers import (
     ROOT,
     TINY,
@@ -52,7 +55,44 @@ def test_the_deployment_builds_everything_and_shows_it(served, built):
     shown = served.find("artifacts", **run)
     (results,) = (json.loads(each["data"]) for each in shown if each["key"] == "results")
     assert (results[0]["rule"], results[0]["n"], type(results[0]["accuracy"])) == ("pmi", 10, float)
+    assert {each["key"] for each in shown} == {"results", "report", "funnel", None}
+    (flow_run,) = served.find("flow_runs", **run)
+    assert f"test accuracy {results[0]['accuracy']:.1%}" in flow_run["state"]["message"]
+    assert flow_run["state"]["message"].endswith(f"{folder(served.folder / 'here', 'report')}/report.html")
+    logs = served.find("logs", logs={"flow_run_id": {"any_": [flow_run["id"]]}})
+    assert any(re.match(r"finetune: 6 of 6 steps.*held-out perplexity", line["message"]) for line in logs)
     assert any("held-out perplexity" in each["description"] for each in shown if each["type"] == "progress")
+
+
+def watch(served, status=0, **parameters):
+    """Returns what `--watch` printed, without the line breaks that fit it to a terminal."""
+    arguments = ["deployment", "run", "full-pipeline/local", "--watch", "--params", json.dumps(parameters)]
+    return " ".join(served.prefect(*arguments, status=status).split())
+
+
+def test_watch_prints_the_summary_of_a_run_that_starts_from_another(served, store):
+    printed = watch(served, store=str(store), from_run="latest", force="evaluate")
+    assert "finetune: cached" in printed
+    assert "evaluate: running (forced)" in printed
+    assert "10 test cases system rule validation test hlstm pmi" in printed
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("finetune.lr=0.1", "Did you mean finetune.learning_rate?"), ("pairs.min_words=59", "pairs.min_words")],
+)
+def test_watch_prints_a_bad_setting_without_a_traceback(served, store, setting, message):
+    printed = watch(served, status=1, store=str(store), stages="bpe", set=[*TINY, setting])
+    assert message in printed.partition("storycloze.result")[2]
+    assert "Traceback" not in printed
+
+
+def test_every_deployment_and_parameter_is_described(served):
+    declared = yaml.safe_load((ROOT / "prefect.yaml").read_text())["deployments"]
+    assert {each["name"]: (each["description"], each.get("parameters", {})) for each in declared} == DEPLOYMENTS
+    for deployment in served.find("deployments", deployments={"name": {"any_": list(DEPLOYMENTS)}}):
+        assert deployment["description"] == DEPLOYMENTS[deployment["name"]][0]
+        assert all(each["description"] for each in deployment["parameter_openapi_schema"]["properties"].values())
 
 
 def test_prefect_yaml_deploys_and_force_only_and_use_are_parameters(served, store, tmp_path):

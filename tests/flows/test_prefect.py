@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import psutil
@@ -25,7 +26,7 @@ def test_a_run_with_nothing_to_do_needs_no_prefect(store, tmp_path):
     before, environment = set(store.glob("*/*/")), os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
     result = storycloze("run", "--store", store, *TINY_OPTIONS, cwd=users_folder(tmp_path), env=environment)
     assert [line.split()[1:] for line in result.stderr.splitlines()] == [["cached"]] * 12
-    assert "pmi (headline)" in result.stdout
+    assert "Headline accuracy" in result.stdout
     assert result.stdout.endswith(f"{folder(store, 'report')}/report.html\n")
     assert set(store.glob("*/*/")) == before
     assert not (tmp_path / "prefect").exists()
@@ -55,6 +56,26 @@ def test_a_killed_run_and_a_failed_one_are_recorded_under_their_names(store):
     state, tasks, _ = recorded("killed")
     assert state == "Crashed"
     assert "Running" not in tasks.values()
+
+
+FROM_PYTHON = """
+import sys
+from flows.flow import full_pipeline
+from flows.server.local import ensure_server
+from storycloze import InputError
+
+with ensure_server():
+    assert list(full_pipeline("cloze", store=sys.argv[1])) == ["cloze"]
+    try:
+        full_pipeline(set="finetune.lr=1")
+    except InputError as error:
+        print("raised", error)
+"""
+
+
+def test_from_python_the_flow_returns_the_folders_or_raises(store, tmp_path):
+    printed = subprocess.check_output([sys.executable, "-c", FROM_PYTHON, store], cwd=tmp_path, text=True)
+    assert "raised --set: there is no setting finetune.lr" in printed
 
 
 def test_a_server_that_prefects_settings_name_is_used(tmp_path):

@@ -62,7 +62,7 @@ def bare(tmp_path_factory):
 
 def test_it_trains_scores_and_reports_with_the_same_keys_and_weights(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS, *use_options(built, *TEXT_STAGES)]
-    assert "pmi (headline)" in bare("storycloze", "run", "--untracked", *options).stdout
+    assert "Headline accuracy" in bare("storycloze", "run", "--untracked", *options).stdout
     for stage in ("bpe", "pretrain", "finetune", "evaluate"):
         (manifest,) = (json.loads(path.read_text()) for path in tmp_path.glob(f"{stage}/*/manifest.json"))
         expected = artifact(built, stage).manifest

@@ -77,7 +77,7 @@ def test_a_networks_modules_are_in_its_key_and_its_folder(store, tmp_path, in_pr
 
 def test_cases_that_were_cut_are_counted(store, command):
     settings = [*MINE, "report.systems=mine"]
-    assert "10 (1 truncated)" in command("run", "--untracked", "--store", store, *set_options(*settings)).out
+    assert "(1 truncated)" in command("run", "--untracked", "--store", store, *set_options(*settings)).out
     assert "in test, 1 of 10 cases were too long" in (folder(store, "report", set=settings) / "report.html").read_text()
 
 
