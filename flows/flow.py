@@ -53,8 +53,8 @@ def _is_not_expected_error(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], InputError | StageError))
 
 
-# A worker's engine raises a failed run's error once more, and would log its traceback after the final state's message.
-for logger_name in ("prefect.flow_runs", "prefect.engine"):
+# Prefect logs a traceback for every error. For an expected error, the failed state's message says all that matters.
+for logger_name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
     logging.getLogger(logger_name).addFilter(_is_not_expected_error)
 
 
@@ -179,7 +179,7 @@ def _build_stages(request: Request) -> Runner:
             futures[stage.name] = stage_task.submit(stage.name, run, tracker, return_state=False, wait_for=upstream)
         for future in as_completed(list(futures.values())):
             if future.state.is_failed():
-                future.state.result()
+                future.result()
         tracker.publish_funnel(run.folders())
         tracker.publish_summary(run.summary)
         return run
@@ -187,11 +187,8 @@ def _build_stages(request: Request) -> Runner:
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
-    try:
-        with _expected_errors():
-            ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
-    except (InputError, StageError) as error:
-        return _failed(error)
+    with _expected_errors():
+        ran = runner.build(runner.plan.graph[name], partial(tracker.listen, name))
     if not (artifact := runner.artifacts.get(name)):
         return Completed(name="Skipped")
     tracker.publish_counts(name, artifact)
@@ -218,7 +215,7 @@ def _log(line: str) -> None:
 
 
 def _failed(error: Exception) -> State:
-    """Returns a state, since Prefect logs a traceback for whatever is raised. A Python caller still gets the error."""
+    """Returns a state with a one-line message. Prefect still raises the error to a Python caller."""
     first, *rest = str(error).strip().split("\n")
     if rest:
         get_run_logger().error(str(error))
