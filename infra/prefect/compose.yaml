@@ -27,6 +27,9 @@ services:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD}@database/prefect
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_LOGIN:?set PREFECT_LOGIN, as user:password}
       PREFECT_SERVER_UI_API_URL: /api
+      # With these, `prefect deployment run --watch` prints a run's log and its summary.
+      PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED: "true"
+      PREFECT_SERVER_LOGS_STREAM_PUBLISHING_ENABLED: "true"
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
       DO_NOT_TRACK: "1"
     # So that `up --wait` returns only once the database has been migrated.
