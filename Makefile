@@ -1,55 +1,52 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CONDA := $(shell command -v micromamba || command -v conda)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 DATA ?= data
-# uv does not read pip's settings, so a mirror or a folder of wheels is passed on.
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-  $(if $(PIP_INDEX_URL),--default-index "$$PIP_INDEX_URL") $(addprefix --find-links ,$(PIP_FIND_LINKS))
+INSTALL := $(BIN)/python scripts/install.py
 
-.PHONY: setup packages lock demo check test test-cloud faults lint bench
+.PHONY: setup install lock demo check test-quick test test-cloud faults lint bench always
 
 setup: .venv/installed
 
-.venv/bin/uv:
-	@echo "Installing into .venv. The first time, this takes a minute or more."
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt uv
+# What a run needs, and the extras that EXTRAS names. docs/install.md has the other variables.
+install: | .venv/bin/uv
+	@$(INSTALL) --extras '$(EXTRAS)'
+	@touch .venv/runs
 
-# What a run needs. Python compiles each module as it is first imported, which spares the many that never are.
-.venv/runs: pyproject.toml constraints.txt | .venv/bin/uv
-	$(MAKE) --no-print-directory --jobs 2 packages .venv/tagger
-	touch $@
+# Checked every time. The file changes only when the environment is replaced, and then all is installed again.
+.venv/pyvenv.cfg: always
+	@$(PYTHON) scripts/make_venv.py --make '$(strip make $(MAKECMDGOALS) $(if $(EXTRAS),EXTRAS=$(EXTRAS)))' \
+	  $(if $(findstring command line,$(origin PYTHON)),--this-python)
 
-packages:
-	$(INSTALL) --editable .
+.venv/bin/uv: .venv/pyvenv.cfg
+	@echo "Installing pip and uv: about 20 MB to download." >&2
+	@$(BIN)/python -m ensurepip --default-pip >/dev/null
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	@touch $@
 
-# The tagger is optional: without it, a report says how to add the systems that need it.
-ifdef CONDA
-.venv/tagger:
-	$(CONDA) create --quiet --yes --no-deps --prefix $(CURDIR)/$@.env --channel conda-forge spacy-model-en_core_web_sm
-	find $@.env -name 'en_core_web_sm*' -type d -prune -exec cp -R {} .venv/lib/python3*/site-packages \;
-	rm -r $@.env && touch $@
-else
-.venv/tagger: packages
-	-$(BIN)/python -m spacy download en_core_web_sm
-endif
+# Python compiles each module as it is first imported, which spares the many that never are.
+.venv/runs: pyproject.toml constraints.txt .venv/pyvenv.cfg | .venv/bin/uv
+	@$(INSTALL)
+	@touch $@
 
 # Also every extra, and the tools of development.
-.venv/installed: .venv/runs
-	$(INSTALL) --compile-bytecode --editable '.[dev]'
-	touch $@
+.venv/installed: pyproject.toml constraints.txt .venv/pyvenv.cfg | .venv/bin/uv
+	@$(INSTALL) --extras dev --compile-bytecode
+	@touch .venv/runs $@
 
-# Versions stay as they are unless pyproject.toml rules them out. torch chooses its own CUDA libraries.
+# One file for every Python from the oldest supported one on. Versions stay as they are unless pyproject.toml rules
+# them out. torch chooses its own CUDA libraries.
 lock: | .venv/bin/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --no-annotate --custom-compile-command 'make lock' \
-	  --python-version 3.11 --python-platform x86_64-manylinux_2_28 --output-file constraints.txt
+	  --universal --python-version 3.11 --output-file constraints.txt
 	sed -E -i.old '/^(cuda-|nvidia-|triton=)/d' constraints.txt && rm constraints.txt.old
 
 demo: .venv/runs
 	PYTHONDONTWRITEBYTECODE= $(BIN)/storycloze run
 
-check: lint
+check: lint test-quick
+
+test-quick: setup
 	$(PYTEST) --ignore tests/cloud --ignore tests/docker -m 'not slow'
 
 test: setup
