@@ -255,6 +255,19 @@ def test_an_unsupported_python_creates_nothing_and_is_told_what_to_type(fresh, v
     assert not (fresh.folder / ".venv").exists()
 
 
+def test_a_python_without_ensurepip_is_told_debians_package(fresh, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ensurepip'] = None")
+    said = fresh.make("demo", f"PYTHON=PYTHONPATH={tmp_path} python3", status=2)
+    assert f"sudo apt install python{THIS_VERSION}-venv" in said
+    assert not (fresh.folder / ".venv").exists()
+
+
+def test_a_conda_environment_is_not_deleted(fresh):
+    (fresh.folder / ".venv/conda-meta").mkdir(parents=True)
+    assert "is a conda environment" in fresh.make("demo", status=2)
+    assert (fresh.folder / ".venv/conda-meta").exists()
+
+
 def test_a_working_venv_is_kept_whatever_the_default_python_is(checkout):
     pretend_python(checkout, "3.10")
     assert checkout.make(".venv/pyvenv.cfg") == ""
