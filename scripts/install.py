@@ -108,7 +108,8 @@ def prepare_torch() -> list[str]:
             return []
         say("The index of CPU builds (TORCH_CPU_INDEX) did not supply torch. The CUDA build also runs without a GPU.")
     say("Taking torch from your package index. PyPI has the CUDA build: about 2.7 GB to download.")
-    return ["--reinstall-package", "torch"]
+    # The CPU build satisfies the lock file too. Reinstalling bypasses uv's cache, so it is not the default.
+    return ["--reinstall-package", "torch"] if build == "cpu" else []
 
 
 def install_tagger_with_conda(conda: str) -> str:
