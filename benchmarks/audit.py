@@ -9,9 +9,9 @@ from pathlib import Path
 from benchmarks.measuring import build, command_line, cost_of_children, medians, record, run_python
 from common.cases import Case
 from common.tables import read_set
+from flows.audit.command import cross_validate
+from flows.audit.shortcuts import Shortcuts
 from flows.config.request import Request
-from flows.engine.audit import cross_validate
-from model.audit.shortcuts import Shortcuts
 from pipelines.stories.stage import read_stories
 
 COMMAND = "from flows.cli.main import main; main()"

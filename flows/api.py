@@ -13,18 +13,18 @@ from common.cases import Case
 from common.errors import InputError
 from common.redaction import redact
 from common.text import printable
+from flows.audit import command as auditing
+from flows.audit import rendering as audit_report
+from flows.commands import compare as comparing
+from flows.commands import export
+from flows.commands.entries import EntryOptions, resolve_for_entries
+from flows.commands.predict import Choices, ModelChoice, check_cases
 from flows.config.request import Request
-from flows.engine import audit as auditing
-from flows.engine import compare as comparing
-from flows.engine import export
-from flows.engine.entries import EntryOptions, resolve_for_entries
-from flows.engine.find_cases import CaseOptions, CaseSource, find_cases
-from flows.engine.predict import Choices, ModelChoice, check_cases
-from flows.engine.python_tables import as_location, without_memory_paths
-from flows.engine.resolve_run import Needs, ResolvedRun, resolve_run
-from flows.report import audit as audit_report
 from flows.report import comparison
 from flows.report.notebook import CaseList, PredictionList, Result
+from flows.resolve.cases import CaseOptions, CaseSource, find_cases
+from flows.resolve.python_tables import as_location, without_memory_paths
+from flows.resolve.run import Needs, ResolvedRun, resolve_run
 from model.api import StoryModel
 from model.evaluation.rules import HEADLINE_RULE
 

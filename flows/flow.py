@@ -27,11 +27,11 @@ from prefect.states import Completed, Failed, State
 from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
 from common.redaction import redact
 from flows.config.request import Request
-from flows.engine.from_run import with_recorded_options
 from flows.engine.progress import Terminal
 from flows.engine.runner import Runner, start_run
 from flows.engine.sweep import run_sweep
 from flows.report.summary import Summary
+from flows.resolve.from_run import with_recorded_options
 from flows.server.local import WORKDIR_ENV, ensure_server
 from flows.server.tracking import Tracker, announce
 

@@ -9,6 +9,8 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.study_fixtures"]
+
 os.environ.update(
     DO_NOT_TRACK="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",

@@ -34,11 +34,11 @@ def audit(
     use: options.Use = None,
 ) -> None:
     """Test whether a set can be solved without reading it, and find its bad cases."""
-    from flows.engine.audit import AuditOptions, audit
-    from flows.engine.entries import EntryOptions, resolve_for_entries
-    from flows.engine.find_cases import CaseOptions, find_cases
-    from flows.report.audit import as_json as to_json
-    from flows.report.audit import as_report
+    from flows.audit.command import AuditOptions, audit
+    from flows.audit.rendering import as_json as to_json
+    from flows.audit.rendering import as_report
+    from flows.commands.entries import EntryOptions, resolve_for_entries
+    from flows.resolve.cases import CaseOptions, find_cases
 
     columns = CaseOptions(id_column, story_column, ending_column, answer_column, answers)
     scoring = EntryOptions(entries or [], rule, choice_base, trust_code, run=run)

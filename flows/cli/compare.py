@@ -31,10 +31,10 @@ def compare(
     use: options.Use = None,
 ) -> None:
     """Test whether one system beats another on the same cases."""
-    from flows.engine.compare import compare
-    from flows.engine.entries import EntryOptions, resolve_for_entries
-    from flows.engine.find_cases import CaseOptions, find_cases
+    from flows.commands.compare import compare
+    from flows.commands.entries import EntryOptions, resolve_for_entries
     from flows.report import comparison
+    from flows.resolve.cases import CaseOptions, find_cases
 
     columns = CaseOptions(id_column, story_column, ending_column, answer_column, answers)
     scoring = EntryOptions(entries, rule, choice_base, trust_code, run=run)

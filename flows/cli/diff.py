@@ -13,6 +13,6 @@ def diff(
 ) -> None:
     """Show how two runs' settings, inputs and code differ, and their metrics side by side."""
     from common.files import absolute
-    from flows.report.diff import differences
+    from flows.commands.diff import differences
 
     show(differences(absolute(store), first, second))

@@ -19,7 +19,7 @@ def export(
     use: options.Use = None,
 ) -> None:
     """Write a system to a folder of its own, with a model card."""
-    from flows.engine.export import export_system
+    from flows.commands.export import export_system
 
     export_system(request_from(context), system, folder, run, log)
     print(folder)

@@ -28,7 +28,7 @@ def fetch(
     `wikipedia` is a full dump of the English Wikipedia.
     """
     if corpus == "starter":
-        from flows.engine.starter import fetch_starter
+        from flows.commands.fetch.starter import fetch_starter
 
         if date or parts or mirror or source:
             raise BadParameter(
@@ -36,7 +36,7 @@ def fetch(
             )
         fetch_starter(data, show)
     elif corpus == "wikipedia":
-        from flows.engine.fetch import fetch_wikipedia, next_command
+        from flows.commands.fetch.wikipedia import fetch_wikipedia, next_command
         from pipelines.wikipedia.mirror import Mirror
 
         for file in fetch_wikipedia(data, Mirror(mirror or WIKIMEDIA, contact), date, source, parts):

@@ -27,7 +27,7 @@ def generate(
     use: options.Use = None,
 ) -> None:
     """Continue a story."""
-    from flows.engine.predict import ModelChoice
+    from flows.commands.predict import ModelChoice
 
     choice = ModelChoice(model, system, run, trust_code)
     loaded = choice.load(choice.resolve(request_from(context), log), log)

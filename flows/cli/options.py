@@ -73,7 +73,7 @@ def request_from(context: typer.Context) -> "Request":
 
 def run_request(context: typer.Context) -> "Request":
     """Builds the request of a command that has `--from-run`. The command continues in that run's directory."""
-    from flows.engine.from_run import with_recorded_options
+    from flows.resolve.from_run import with_recorded_options
 
     return context.with_resource(with_recorded_options(request_from(context), log))
 

@@ -18,6 +18,6 @@ def path(
     use: options.Use = None,
 ) -> None:
     """Print where a stage's artifact is."""
-    from flows.engine.resolve_run import Needs, resolve_run
+    from flows.resolve.run import Needs, resolve_run
 
     print(resolve_run(request_from(context), run, Needs(stages=[stage]), log).folder(stage))

@@ -33,8 +33,8 @@ def predict(
     """Choose the endings of a file of cases, as CSV."""
     # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
-    from flows.engine.find_cases import CaseOptions, find_cases
-    from flows.engine.predict import Choices, ModelChoice, check_cases, write_choices
+    from flows.commands.predict import Choices, ModelChoice, check_cases, write_choices
+    from flows.resolve.cases import CaseOptions, find_cases
 
     choice = ModelChoice(model, system, run, trust_code)
     resolved = choice.resolve(request_from(context), log, file)

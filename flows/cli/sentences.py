@@ -20,11 +20,11 @@ def sentences(
     """Print the clean sentences of books or dumps, one a line, or write them as Parquet."""
     request = request_from(context)
     if out:
-        from flows.engine.clean_text import write_clean_text
+        from flows.commands.clean_text import write_clean_text
 
         show(f"{write_clean_text(request, files, corpus, out, log):,} sentences: {out}")
         return
-    from flows.engine.sentences import sentences_of
+    from flows.commands.sentences import sentences_of
 
     for sentence in sentences_of(files, corpus, request.settings(), log):
         print(printable(sentence))

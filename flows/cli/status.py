@@ -20,9 +20,9 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show what is cached, what is running, what would run, and why."""
+    from flows.commands.status import status_rows
     from flows.engine.cache_miss import ADOPTABLE
     from flows.engine.plan import Plan
-    from flows.engine.status import status_rows
 
     rows = status_rows(Plan(run_request(context)), log)
     if as_json:

@@ -30,7 +30,7 @@ def _search(text: Stage) -> Stage:
     return Stage(
         StageId("overlap", text.name),
         StageKind.PLAIN,
-        StageCode("pipelines.audit.stage.search_training_text", libraries=("pyarrow",)),
+        StageCode("pipelines.overlap.stage.search_training_text", libraries=("pyarrow",)),
         outputs=(OVERLAPS_FILE,),
         needs=(text.name, "cloze"),
     )

@@ -15,7 +15,7 @@ from flows.report.provenance import without_location
 from flows.report.statistics import Comparison
 from flows.report.tables import Manifests, Row, overlap_note, p_value
 from model.evaluation.results import Metric
-from pipelines.audit.overlap import Overlap
+from pipelines.overlap.finder import Overlap
 
 # BLEU-2 and BLEU-4 in the paper's Table 5.
 PUBLISHED_BLEU = {

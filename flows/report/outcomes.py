@@ -25,7 +25,7 @@ from model.evaluation.results import (
     clean_accuracy,
     read_predictions,
 )
-from pipelines.audit.stage import read_overlaps
+from pipelines.overlap.stage import read_overlaps
 
 
 class Outcomes:

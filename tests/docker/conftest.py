@@ -8,7 +8,6 @@ import pytest
 
 from tests.cloud.conftest import environment, s3  # noqa: F401
 from tests.docker.helpers import TRAIN_IMAGE
-from tests.study.conftest import tiny_lm  # noqa: F401
 
 
 @pytest.fixture(scope="session")

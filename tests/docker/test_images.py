@@ -19,7 +19,7 @@ from tests.helpers import ROOT, build, plan
 
 TEXT_STAGES = ["segment-wikipedia", "segment-books", "cloze", "stories", "pairs"]
 # Between them, these tests read every layout of corpus and table.
-READER_TESTS = ["books", "epub", "layouts", "reading", "tables", "wikitext"]
+READER_TESTS = ["books", "reading/test_reading.py", "reading/test_corpus_tables.py", "wikipedia/test_wikitext.py"]
 COMPILE_EXTENSION = """
 import subprocess, sysconfig
 command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-I", sysconfig.get_path("include"), "-o", "/tmp/trial.so"]
@@ -63,7 +63,7 @@ def test_the_readers_tests_pass_in_the_worker_image(run, tmp_path):
     for folder in ("tests", "flows", "model"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("fixtures", "__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
-    tests = [f"tests/pipelines/test_{name}.py" for name in READER_TESTS]
+    tests = [f"tests/pipelines/{name}" for name in READER_TESTS]
     options = [f"--workdir={tmp_path}", f"--user={os.getuid()}"]
     assert " passed" in run(WORKER_IMAGE, "python", "-m", "pytest", "-q", "-m", "not slow", *tests, options=options)
 

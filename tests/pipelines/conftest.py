@@ -1,7 +1,7 @@
 import pytest
 
+from flows.commands.sentences import sentences_of
 from flows.config.request import Request
-from flows.engine.sentences import sentences_of
 from pipelines.preview import sentences_in
 
 

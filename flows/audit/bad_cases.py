@@ -1,0 +1,143 @@
+"""Finds a set's duplicates, its conflicting answers, and its repeated or empty endings."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from common.cases import Case, join_text
+from flows.audit.similarity import Groups, Pair, Similarity, as_array, connected_groups
+from pipelines.pairs.leaks import normalised_words
+
+# If this share of the cases has one number of endings, a case with fewer has lost some.
+USUAL_SHARE = 0.9
+# A text all in lower or upper case is a converted copy if this many words changed. Fewer may be what a case asks about.
+CONVERTED_WORDS = 3
+
+_TOKEN = re.compile(r"\w+|\S")
+# Any symbol but the punctuation of prose; a dash that does not join two letters; and punctuation within a number.
+_SIGN = re.compile(r"""[^\w\s.,;:!?'"—–-]|(?<![^\W\d])[–-]|[–-](?![^\W\d])|(?<=\d)(?:[.,:](?=\d)|!)""")
+
+
+class BadCases(NamedTuple):
+    """Holds indices into the set."""
+
+    # Each group is one case, with its duplicates and near-duplicates.
+    duplicates: Groups
+    # Each group has the same text, and not the same answer.
+    conflicts: Groups
+    repeated_endings: list[int]
+    empty_endings: list[int]
+
+    def to_drop(self) -> set[int]:
+        """Returns them all, but for the first of each group of duplicates."""
+        copies = [index for _, *others in self.duplicates for index in others]
+        conflicting = [index for group in self.conflicts for index in group]
+        return {*copies, *conflicting, *self.repeated_endings, *self.empty_endings}
+
+
+class _CaseText(NamedTuple):
+    """Holds a case's text with one space between tokens, and no final periods."""
+
+    story: str
+    # In alphabetical order.
+    endings: list[str]
+    right_ending: str
+    signs: list[str]
+
+    @classmethod
+    def of(cls, case: Case, answer: int) -> "_CaseText":
+        story = join_text(*case.context, case.question, case.lead_in, case.following and f"_ {case.following}")
+        endings = sorted(case.endings, key=lambda ending: (_spaced(ending).casefold(), _spaced(ending)))
+        signs = _SIGN.findall(join_text(story, *endings))
+        return cls(_spaced(story), list(map(_spaced, endings)), _spaced(case.endings[answer - 1]), signs)
+
+    def caseless(self) -> list[str]:
+        return [text.casefold() for text in (self.story, *self.endings)]
+
+
+def find_bad_cases(cases: list[Case], answers: list[int], similarity: Similarity | None = None) -> BadCases:
+    duplicates, conflicts = _duplicates_and_conflicts(cases, answers, similarity or Similarity(cases))
+    ((usual, count),) = Counter(len(case.endings) for case in cases).most_common(1)
+    fewest = usual if count >= USUAL_SHARE * len(cases) else 0
+    repeated, empty = [], []
+    for index, case in enumerate(cases):
+        # Endings are compared exactly, since a case may ask about a capital, a space or a sign.
+        endings = list(filter(None, map(str.strip, case.endings)))
+        if len(set(endings)) < len(endings):
+            repeated.append(index)
+        if len(endings) < max(fewest, len(case.endings)):
+            empty.append(index)
+    return BadCases(duplicates, conflicts, repeated, empty)
+
+
+def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity: Similarity) -> tuple[Groups, Groups]:
+    """Sorts similar cases into copies, conflicts and minimal pairs. A minimal pair is deliberate, and is not listed."""
+    texts = {index: _CaseText.of(cases[index], answers[index]) for group in similarity.groups for index in group}
+
+    def neighbours(key: Callable[[_CaseText], Any]) -> list[Pair]:
+        ordered = (sorted(group, key=lambda index: key(texts[index])) for group in similarity.groups)
+        return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
+
+    # MinHash links a group as a chain, in which a minimal pair may stand between two copies. Sorting joins those.
+    pairs = {
+        *similarity.pairs,
+        *neighbours(lambda text: (text.caseless(), text.story, text.endings)),
+        *neighbours(lambda text: (text.signs, text.right_ending.casefold(), text.caseless(), text.story)),
+    }
+    same_text = {(a, b) for a, b in pairs if _is_same_text(texts[a], texts[b])}
+    disagreeing = {a for a, b in same_text if not _have_same_answer(texts[a], texts[b])}
+    conflicts = [group for group in connected_groups(same_text, len(cases)) if disagreeing.intersection(group)]
+    # The answer of a conflicting case is unknown, so it cannot show that a similar case is a copy.
+    conflicting = {index for group in conflicts for index in group}
+    copies = {(a, b) for a, b in pairs if conflicting.isdisjoint((a, b)) and _is_copy(texts[a], texts[b])}
+    return connected_groups(same_text | copies, len(cases)), conflicts
+
+
+def _spaced(text: str) -> str:
+    return " ".join(_TOKEN.findall(text)).rstrip(". ")
+
+
+def _is_same_text(first: _CaseText, second: _CaseText) -> bool:
+    if first.caseless() != second.caseless():
+        return False
+    words = (" ".join([text.story, *text.endings]).split() for text in (first, second))
+    changed = sum(a != b for a, b in zip(*words, strict=False))
+    return not changed or (changed >= CONVERTED_WORDS and _is_one_converted(first.story, second.story))
+
+
+def _is_one_converted(*texts: str) -> bool:
+    return any(text.islower() or text.isupper() for text in texts)
+
+
+def _is_copy(first: _CaseText, second: _CaseText) -> bool:
+    """Returns whether two similar cases ask the same thing."""
+    if first.signs != second.signs or not _have_same_answer(first, second):
+        return False
+    if first.story != second.story and first.story.casefold() == second.story.casefold():
+        return _is_one_converted(first.story, second.story)
+    # If the story changed, the right ending may change only by the same words, as when a person is renamed.
+    story_changes = _changed_words(first.story, second.story)
+    return not story_changes or _changed_words(first.right_ending, second.right_ending) <= story_changes
+
+
+def _changed_words(first: str, second: str) -> set[str]:
+    return set(normalised_words(first)) ^ set(normalised_words(second))
+
+
+def _have_same_answer(first: _CaseText, second: _CaseText) -> bool:
+    return _is_nearest_to_right(first.right_ending, second) and _is_nearest_to_right(second.right_ending, first)
+
+
+def _is_nearest_to_right(ending: str, other: _CaseText) -> bool:
+    """Returns whether the ending is more like the other case's right ending than like any of its wrong ones."""
+    tokens = set(ending.casefold().split())
+
+    def likeness(text: str) -> tuple[bool, bool, float]:
+        text_tokens = set(text.casefold().split())
+        jaccard = len(tokens & text_tokens) / max(len(tokens | text_tokens), 1)
+        return text == ending, text.casefold() == ending.casefold(), jaccard
+
+    to_right = likeness(other.right_ending)
+    return all(likeness(text) < to_right for text in other.endings if text != other.right_ending)

@@ -1,0 +1,75 @@
+"""A conditional logit: logistic regression with a softmax over each case's endings."""
+
+from itertools import accumulate
+
+import numpy as np
+from scipy.optimize import minimize
+
+from common.cases import Case, correct_choices
+from flows.audit.features import Blocks
+from flows.audit.folds import Folds
+
+# Fixed, so that the answers of the audited set choose nothing.
+L2_PENALTY = 1.0
+MAX_ITERATIONS, TOLERANCE = 40, 1e-4
+
+
+class CrossValidator:
+    """Fits on masks of the cases. scikit-learn would copy the features for each fit, in 16 bytes a number."""
+
+    def __init__(self, cases: list[Case], answers: list[int], folds: Folds) -> None:
+        self.folds, self.sizes = folds, np.array([len(case.endings) for case in cases])
+        self._starts = np.cumsum(self.sizes) - self.sizes
+        self._is_right = np.zeros(self.sizes.sum(), bool)
+        for start, case, answer in zip(self._starts, cases, answers, strict=True):
+            self._is_right[[start + choice - 1 for choice in correct_choices(case, answer)]] = True
+        self.chance = self.right_share(np.ones(len(self._is_right)))
+
+    def probabilities(self, features: Blocks, active: np.ndarray, seed: int) -> np.ndarray:
+        """Returns each ending's probability, from a fit on the other folds of the active cases."""
+        logits = np.zeros(len(self._is_right))
+        for training, held_out in self.folds.split(active, seed):
+            rows = self._for_each_ending(held_out)
+            logits[rows] = _logits(features, self._fit(features, training))[rows]
+        return np.exp(self._log_softmax(logits))
+
+    def right_share(self, weights: np.ndarray) -> np.ndarray:
+        """Returns the share of each case's weights that is on its right ending."""
+        return self._sum_by_case(weights * self._is_right) / self._sum_by_case(weights)
+
+    def credit(self, probabilities: np.ndarray) -> np.ndarray:
+        """Returns 1 for a case that is solved and 0 for one that is not. A tie gets its share."""
+        return self.right_share(1.0 * (probabilities == self._maximum_by_case(probabilities)))
+
+    def _fit(self, features: Blocks, training: np.ndarray) -> np.ndarray:
+        rows = self._for_each_ending(training)
+        targets = self._is_right / self._for_each_ending(self._sum_by_case(1.0 * self._is_right))
+
+        def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            log_probabilities = self._log_softmax(_logits(features, weights))
+            errors = (rows * (np.exp(log_probabilities) - targets)).astype(np.float32)
+            loss = L2_PENALTY * (weights**2).sum() / 2 - (rows * targets * log_probabilities).sum()
+            return loss, L2_PENALTY * weights + np.concatenate([block.T @ errors for block in features])
+
+        start, options = np.zeros(sum(block.shape[1] for block in features)), {"maxiter": MAX_ITERATIONS}
+        return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=TOLERANCE, options=options).x
+
+    def _log_softmax(self, logits: np.ndarray) -> np.ndarray:
+        logits = logits - self._maximum_by_case(logits)
+        return logits - self._for_each_ending(np.log(self._sum_by_case(np.exp(logits))))
+
+    def _for_each_ending(self, by_case: np.ndarray) -> np.ndarray:
+        return np.repeat(by_case, self.sizes)
+
+    def _sum_by_case(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self._starts)
+
+    def _maximum_by_case(self, values: np.ndarray) -> np.ndarray:
+        """Returns, for each ending, the largest value in its case."""
+        return self._for_each_ending(np.maximum.reduceat(values, self._starts))
+
+
+def _logits(features: Blocks, weights: np.ndarray) -> np.ndarray:
+    # In float64, scipy would convert the whole matrix for each product.
+    parts = np.split(weights.astype(np.float32), list(accumulate(block.shape[1] for block in features[:-1])))
+    return np.sum([block @ part for block, part in zip(features, parts, strict=True)], axis=0, dtype=float)

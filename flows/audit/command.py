@@ -1,0 +1,177 @@
+"""`storycloze audit`: whether a set can be solved without reading it, and which of its cases are bad."""
+
+import gzip
+import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain, compress
+from typing import NamedTuple
+
+import numpy as np
+
+from common import files
+from common.cases import Case, choose
+from common.errors import InputError
+from flows.audit.bad_cases import find_bad_cases
+from flows.audit.doubtful import doubtful_cases
+from flows.audit.features import SHORTCUTS
+from flows.audit.rendering import write_page
+from flows.audit.results import Audit, KeptCases, ShortcutResults
+from flows.audit.search import SearchResult, Unsearched, search_files
+from flows.audit.shortcuts import Shortcuts
+from flows.audit.similarity import Similarity
+from flows.audit.subset import without_rows
+from flows.audit.words import giveaway_words
+from flows.commands.entries import EntryOptions, as_table, score_entries
+from flows.config.file_search import FileInfos, find_files
+from flows.config.request import Request
+from flows.config.sources import ANSWERS_SUFFIX
+from flows.report.outcomes import Outcomes
+from flows.report.standalone import PageInputs, require_replaceable
+from flows.resolve.cases import CaseSource
+from flows.resolve.run import ResolvedRun
+from pipelines.predictions.records import Predictions
+from pipelines.reading.formats import Content
+from pipelines.stories.sets import CaseSet
+
+Log = Callable[[str], None]
+_FORMATS = {
+    ".csv": "CSV",
+    ".tsv": "CSV",
+    ".json": "JSON",
+    ".jsonl": "JSON",
+    ".parquet": "Parquet",
+    ".xlsx": "a workbook",
+}
+
+
+class AuditOptions(NamedTuple):
+    against: Sequence[str] = ()
+    keep: str | None = None
+    html: str | None = None
+
+
+def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
+    _check_targets(options, source)
+    found = source.read_labelled(log, allow_empty_endings=True)
+    cases, answers = found.cases, found.answers or []
+    corpora = _files_to_search(options.against, found.url, log)
+    entries = score_entries(run, found, scoring, swap=True, log=log)
+    search = _search(cases, corpora, log)
+    similarity = Similarity(cases)
+    bad = find_bad_cases(cases, answers, similarity)
+    similar = similarity.groups
+    del similarity  # Its matrices would add to the peak memory of the shortcuts.
+
+    shortcuts = Shortcuts(cases, answers, similar)
+    results = cross_validate(shortcuts, cases, answers)
+    _, one_of_each_group = np.unique(results.groups, return_index=True)
+    words = giveaway_words((cases[i], answers[i]) for i in sorted(one_of_each_group)) if results.found else []
+    result = Audit(entries, results, words, bad, doubtful_cases(entries), search)
+    if options.keep:
+        log("Filtering the set.")
+        mask = shortcuts.filter(
+            result.bad_places(), _shortcuts_to_filter(results, answers), [each.word for each in words]
+        )
+        del shortcuts  # Those of the kept cases take as much memory again.
+        result = replace(result, kept=_audit_kept(found, mask, options.keep))
+    if options.html:
+        write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
+    # Last, because an existing file of kept cases stops an interrupted command from being repeated.
+    if result.kept and result.kept.mask.any():
+        _write_kept(source, found, result.kept)
+    return result
+
+
+def _page_inputs(request: Request, source: CaseSource, scoring: EntryOptions, options: AuditOptions) -> PageInputs:
+    flags = [*(("--with", entry) for entry in scoring.given), *(("--against", path) for path in options.against)]
+    flags += [("--keep", files.name_of(options.keep))] if options.keep else []
+    arguments = [source.location, *chain(*flags), *source.options.as_arguments(), *scoring.as_arguments()]
+    given = {"cases": source.urls, "answers": list(filter(None, [source.answers_url])), "entry": scoring.given}
+    return PageInputs(request, arguments, given | {"against": options.against})
+
+
+def _check_targets(options: AuditOptions, source: CaseSource) -> None:
+    if options.html:
+        require_replaceable(options.html, "audit")
+    if not options.keep:
+        return
+    if options.html and files.absolute(options.html) == files.absolute(options.keep):
+        raise InputError("--keep and --html name the same file. Give each its own.")
+    wanted, own = (
+        _FORMATS.get(posixpath.splitext(url.removesuffix(".gz"))[1].lower()) for url in (options.keep, source.urls[0])
+    )
+    if wanted and own and wanted != own:
+        raise InputError(f"--keep writes {own}, as the set is, and {options.keep} would be {wanted}. Rename it.")
+    for target in [options.keep, *([_answers_file(options.keep)] if source.answers_url else [])]:
+        if files.exists(target):
+            raise InputError(f"--keep would overwrite {target}. Name a new file.")
+
+
+def _answers_file(cases_file: str) -> str:
+    return posixpath.splitext(cases_file.removesuffix(".gz"))[0] + ANSWERS_SUFFIX
+
+
+class _Corpora(NamedTuple):
+    files: FileInfos
+    # The stores and model folders within them.
+    skipped_folders: list[str]
+
+
+def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> _Corpora:
+    corpora = _Corpora({}, [])
+    for location in locations:
+        readmes: list[str] = []
+        within = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
+        # A README is no part of a training corpus, but a data set's card often quotes cases.
+        within |= {url: files.info(url) for url in readmes}
+        if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
+            del within[files.absolute(own_file)]
+            log(f"{own_file} is within {location}, and is not searched for its own cases.")
+        corpora.files.update(within)
+    return corpora
+
+
+def _search(cases: list[Case], corpora: _Corpora, log: Log) -> SearchResult:
+    if corpora.files:
+        log(f"Searching {len(corpora.files):,} file(s) for the cases.")
+    result = search_files(cases, {url: info["size"] or 0 for url, info in corpora.files.items()})
+    skipped = [Unsearched(url, "it is a store or a model folder") for url in corpora.skipped_folders]
+    return result._replace(unsearched=sorted([*result.unsearched, *skipped]))
+
+
+def _shortcuts_to_filter(results: ShortcutResults, answers: list[int]) -> list[str]:
+    """Returns the shortcuts, the best first, or none if no significant one can be filtered out."""
+    # If every right ending has the same position, as in TruthfulQA, no subset is free of that shortcut.
+    names = [name for name in results.best_first() if name != "position" or len(set(answers)) > 1]
+    return names if set(names) & set(results.found) else []
+
+
+def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) -> ShortcutResults:
+    outcomes = Outcomes("shortcuts", cases, answers, list(SHORTCUTS))
+    for name in SHORTCUTS:
+        scores = shortcuts.scores(name)
+        predictions = Predictions(list(map(choose, cases, scores)), "cross-validated", [*scores])
+        outcomes.add(name, predictions.rule, as_table(predictions))
+    return ShortcutResults(outcomes, shortcuts.folds.groups)
+
+
+def _audit_kept(found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
+    if not mask.any():
+        return KeptCases(target, mask, None)
+    cases, answers = list(compress(found.cases, mask)), list(compress(found.answers or [], mask))
+    shortcuts = Shortcuts(cases, answers, Similarity(cases).groups)
+    return KeptCases(target, mask, cross_validate(shortcuts, cases, answers))
+
+
+def _write_kept(source: CaseSource, found: CaseSet, kept: KeptCases) -> None:
+    def subset(url: str, content: Content, rows: list[int]) -> bytes:
+        dropped_rows, kept_rows = (set(np.array(rows)[part].tolist()) for part in (~kept.mask, kept.mask))
+        return without_rows(url, content, dropped_rows, kept_rows)
+
+    cases = subset(found.url, Content.STORIES, found.rows)
+    if kept.file.endswith(".gz"):
+        cases = gzip.compress(cases)
+    if source.answers_url:
+        files.write_bytes(_answers_file(kept.file), subset(source.answers_url, Content.LABELS, found.answer_rows))
+    files.write_bytes(kept.file, cases)

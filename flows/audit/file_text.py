@@ -1,0 +1,200 @@
+"""Reads all the text of a file, for a search. A corpus's reader would drop whatever is not prose."""
+
+import codecs
+import html
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from pipelines.funnel import Funnel
+from pipelines.overlap.finder import Text
+from pipelines.preview import corpus_like
+from pipelines.reading.containers import WORD_PROCESSORS, ExpansionLimit, Member
+from pipelines.reading.corpus_tables import names_in
+from pipelines.reading.encoding import fix_encoding
+from pipelines.reading.formats import TABLE_LAYOUTS, Content, sniff_table
+from pipelines.reading.records import open_sheets, read_lines, read_records
+from pipelines.reading.streams import Stream, read_chunks
+
+# Text is searched a window at a time. Each starts with the end of the last, so that no edge hides a case.
+WINDOW_CHARACTERS = 200_000
+SHARED_CHARACTERS = 2_000
+ARROW_BATCH_ROWS = 256
+
+# `save_to_disk` writes Arrow's stream format. Its file format, also called Feather, has eight more bytes before that.
+_ARROW_STREAM = b"\xff\xff\xff\xff"
+_ARROW_FILE = b"ARROW1\x00\x00"
+# By the layout of a zip file, the parts that hold marked-up text. A workbook's cells are read as a table.
+_MARKUP_PARTS = {
+    "epub": re.compile(r"(?!META-INF/).*\.(?:x?html?|xml)", re.IGNORECASE),
+    "xlsx": re.compile(r"xl/(?:comments|threadedComments/|drawings/).*\.xml"),
+}
+# By layout, what shows that a file is from a wiki. Other XML has the elements `page` and `doc` too.
+_WIKI_XML = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+# What this does not match stays as text, such as CDATA, a comment or a tag that takes several lines.
+_TAG = re.compile(rf"""</?[^\W\d][\w:.-]*+(?>\s+[\w:.-]+\s*=\s*(?>{_QUOTED.pattern}|[^\s"'<>]+))*+\s*/?>""")
+
+
+class FileText:
+    """Reads a file once. Its attributes are complete once `passages` has been consumed."""
+
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self.has_text = False
+        # Why the file, or a part of it, could not be read.
+        self.omissions: set[str] = set()
+
+    def passages(self) -> Iterator[list[Text]]:
+        for passage in self._passages():
+            self.has_text = self.has_text or any(text.strip() for _, text in passage)
+            yield passage
+        if self._member.head and not self.has_text and not self.omissions:
+            self.omissions.add("it holds no text")
+
+    def _passages(self) -> Iterable[list[Text]]:
+        member = self._member
+        if member.head.startswith((_ARROW_STREAM, _ARROW_FILE)):
+            return _windows(self._arrow_cells())
+        if member.layout == "xlsx":
+            return chain(_windows(self._workbook_cells()), self._markup_parts())
+        if member.layout in TABLE_LAYOUTS:
+            return _windows(self._table_cells())
+        if member.layout == "epub":
+            return self._markup_parts()
+        if member.layout == "wiki rows" or (member.layout in _WIKI_XML and _WIKI_XML[member.layout] in member.head):
+            self.omissions.add("all but the prose of its articles, such as lists, tables and talk pages")
+            return _windows(self._articles())
+        if member.layout in ("xml", "html", "text", *_WIKI_XML) and _starts_with_tag(member.head):
+            return _markup_passages(_lines(member.stream))
+        if member.layout == "text":
+            return _windows(_lines(member.stream))
+        self._omit_whole_file()
+        return ()
+
+    def _omit_whole_file(self) -> None:
+        kind = "a PDF" if self._member.head.lstrip().startswith(b"%PDF") else "in a binary format"
+        self.omissions.add(f"it is {WORD_PROCESSORS.get(self._member.layout, kind)}, so convert it to plain text")
+
+    def _articles(self) -> Iterator[Text]:
+        for number, (paragraphs, name) in enumerate(corpus_like(self._member).open(self._member, Funnel()), 1):
+            yield from (Text(name or f"document {number}", paragraph) for paragraph in paragraphs)
+
+    def _markup_parts(self) -> Iterator[list[Text]]:
+        name, file = self._member.stream.name, self._member.file
+        assert file
+        limit = ExpansionLimit(name, file.seek(0, io.SEEK_END))
+        with zipfile.ZipFile(file) as archive:
+            for part in filter(_MARKUP_PARTS[self._member.layout].fullmatch, archive.namelist()):
+                stream = Stream(f"{name}:{part}", limit.checked(read_chunks(archive.open(part))))
+                if _starts_with_tag(stream.peek()):
+                    yield from _markup_passages(_lines(stream, prefix=f"{part}, "))
+                elif stream.peek():
+                    self.omissions.add("parts of it are locked by DRM, or are not in UTF-8")
+
+    def _workbook_cells(self) -> Iterator[Text]:
+        for sheet in open_sheets(self._member.stream.name, self._member.file):
+            sheet.reset_dimensions()  # Some programs record too small a size, which would hide rows.
+            yield from self._cells(enumerate(map(list, sheet.values), 1), f"sheet {sheet.title}, row")
+
+    def _table_cells(self) -> Iterator[Text]:
+        member = self._member
+        if member.layout == "csv" and (table := sniff_table(member.head, Content.CORPUS)):
+            # The table's reader skips the lines above the header.
+            yield from islice(_lines(Stream(member.stream.name, iter([member.head]))), table.title_lines)
+        # The reader of stories takes any JSON, and that of corpora only an object on each line.
+        content = Content.STORIES if member.layout in ("json", "jsonl") else Content.CORPUS
+        rows = ((record.number, record.value) for record in read_records(member, content))
+        yield from self._cells(rows, "line" if member.layout in ("csv", "jsonl") else "row")
+
+    def _arrow_cells(self) -> Iterator[Text]:
+        source = io.BufferedReader(self._member.stream)
+        if self._member.head.startswith(_ARROW_FILE):
+            source.read(len(_ARROW_FILE))
+        try:
+            batches = pa.ipc.open_stream(source)
+        except (pa.ArrowInvalid, OSError):  # Other binary files can start with the same bytes.
+            self._omit_whole_file()
+            return
+        slices = (
+            batch.slice(start, ARROW_BATCH_ROWS)
+            for batch in batches
+            for start in range(0, len(batch), ARROW_BATCH_ROWS)
+        )
+        yield from self._cells(enumerate((row for part in slices for row in part.to_pylist()), 1), "row")
+
+    def _cells(self, rows: Iterable[tuple[int, Any]], unit: str) -> Iterator[Text]:
+        """Yields the text in numbered rows, each of which is an object or a list of cells below a header."""
+        header: list[str] = []
+        for number, row in rows:
+            fields = row if isinstance(row, dict) else {}
+            if isinstance(row, list):
+                fields = dict(zip(header, row, strict=False))
+                header = header or list(map(str, row))
+            document = next(iter(names_in(fields).values()), f"{unit} {number}")
+            yield from (Text(document, fix_encoding(text)) for text in self._strings_in(row, column=""))
+
+    def _strings_in(self, value: Any, column: str) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, bytes):
+            text = value.decode(errors="replace")
+            if "\x00" in text or "\ufffd" in text:
+                self.omissions.add(f"the bytes in its column {column} that are not UTF-8 text")
+            else:
+                yield text
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                if key.count(" ") > 1:  # The key is text, as in TruthfulQA, and no column's name.
+                    yield key
+                yield from self._strings_in(item, column or key)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                yield from self._strings_in(item, column)
+
+
+def _starts_with_tag(head: bytes) -> bool:
+    return head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<")
+
+
+def _lines(stream: Stream, prefix: str = "") -> Iterator[Text]:
+    return (Text(f"{prefix}line {number}", fix_encoding(line)) for number, line in enumerate(read_lines(stream), 1))
+
+
+def _markup_passages(lines: Iterable[Text]) -> Iterator[list[Text]]:
+    """Yields the text between tags apart from the attributes' values, so that a link does not break a sentence."""
+    for window in _windows(lines):
+        yield [Text(document, _unescaped(_TAG.sub(" ", line))) for document, line in window]
+        yield [
+            Text(document, _unescaped(quoted[1:-1]))
+            for document, line in window
+            for tag in _TAG.findall(line)
+            for quoted in _QUOTED.findall(tag)
+        ]
+
+
+def _unescaped(text: str) -> str:
+    """Resolves entities. Feeds and forum dumps hold escaped HTML, whose tags are then removed too."""
+    return _TAG.sub(" ", html.unescape(text.replace("<![CDATA[", " ")))
+
+
+def _windows(texts: Iterable[Text]) -> Iterator[list[Text]]:
+    window: list[Text] = []
+    size = 0
+    for text in texts:
+        window.append(text)
+        if (size := size + len(text.text) + 1) > WINDOW_CHARACTERS:
+            yield window
+            shared: list[Text] = []
+            size = 0
+            while size < SHARED_CHARACTERS:
+                document, last = window.pop()
+                shared.append(Text(document, last[-SHARED_CHARACTERS:]))
+                size += len(shared[-1].text) + 1
+            window = shared[::-1]
+    yield window

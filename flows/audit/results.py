@@ -1,0 +1,105 @@
+"""What an audit has found."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flows.audit.bad_cases import BadCases
+from flows.audit.doubtful import Doubt
+from flows.audit.search import SearchResult
+from flows.audit.words import GiveawayWord
+from flows.report.outcomes import Outcomes
+from flows.report.statistics import LEVEL, detectable_lead, holm, p_above_chance
+from model.evaluation.results import Metric
+
+# A set that could hide a lead over chance of this size is too small to tell.
+LARGEST_HIDDEN_LEAD = 0.2
+
+
+@dataclass(frozen=True)
+class ShortcutResults:
+    outcomes: Outcomes
+    # For each case, a number that it shares with the cases that have its story or one of its endings.
+    groups: np.ndarray
+
+    @cached_property
+    def figures(self) -> dict[str, Metric]:
+        outcomes, uncorrected = self.outcomes, []
+        for name in outcomes.systems:
+            chosen = zip(outcomes.cases, outcomes.column("choice", name)[0], strict=True)
+            chance = [case.endings.count(case.endings[choice - 1]) / len(case.endings) for case, choice in chosen]
+            uncorrected.append(p_above_chance(outcomes.right(name)[0], np.array(chance), self.groups))
+        return {
+            name: {key: outcomes.figure(name)[key] for key in ("accuracy", "ci_low", "ci_high")} | {"p": p}
+            for name, p in zip(outcomes.systems, holm(uncorrected), strict=True)
+        }
+
+    def best_first(self) -> list[str]:
+        return sorted(self.figures, key=lambda name: -self.figures[name]["accuracy"])
+
+    @property
+    def found(self) -> list[str]:
+        """Returns the shortcuts that are significantly above chance, the best first."""
+        return [name for name in self.best_first() if self.figures[name]["p"] < LEVEL]
+
+    @property
+    def detectable(self) -> float:
+        return detectable_lead(self.outcomes.chance, self.groups, len(self.figures))
+
+    @property
+    def is_too_small(self) -> bool:
+        return not self.found and self.detectable > LARGEST_HIDDEN_LEAD
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "n": len(self.groups),
+            "chance": self.outcomes.chance,
+            "shortcuts": [{"name": name, **figure} for name, figure in self.figures.items()],
+            "detectable": self.detectable,
+            "too_small": self.is_too_small,
+        }
+
+
+class KeptCases(NamedTuple):
+    file: str
+    mask: np.ndarray
+    # Of classifiers that are fitted on the kept cases alone. None if no case remains.
+    shortcuts: ShortcutResults | None
+
+
+@dataclass(frozen=True)
+class Audit:
+    # It has the cases and their answers even if there is no entry.
+    entries: Outcomes
+    shortcuts: ShortcutResults
+    words: list[GiveawayWord]
+    bad: BadCases
+    doubtful: list[Doubt]
+    search: SearchResult
+    kept: KeptCases | None = None
+
+    def bad_places(self) -> set[int]:
+        """Returns the cases to drop. A doubtful label is no reason, since the entries themselves may be wrong."""
+        return self.bad.to_drop() | {overlap.case for overlap in self.search.overlaps}
+
+    def ids(self, places: list[int]) -> list[str]:
+        return [self.entries.cases[place].id for place in places]
+
+    def flagged(self) -> dict[str, list[int]]:
+        """Returns the cases that have each kind of fault that was looked for."""
+        flagged = {
+            "duplicates and near-duplicates": [place for group in self.bad.duplicates for place in group],
+            "the same text with different answers": [place for group in self.bad.conflicts for place in group],
+            "a repeated ending": self.bad.repeated_endings,
+            "an empty or missing ending": self.bad.empty_endings,
+        }
+        ids = Counter(case.id for case in self.entries.cases)
+        flagged["a repeated id"] = [place for place, case in enumerate(self.entries.cases) if ids[case.id] > 1]
+        if self.entries.systems:
+            flagged["a doubtful label"] = [doubt.case for doubt in self.doubtful]
+        if self.search.has_searched:
+            flagged["found in the other text"] = sorted({overlap.case for overlap in self.search.overlaps})
+        return flagged

@@ -1,0 +1,95 @@
+"""`storycloze sentences --out`: runs the text stages on any files, and writes a folder of Parquet files alone."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from common import files
+from common.errors import InputError
+from common.job import DOCUMENTS
+from common.tables import read_table, write_table
+from flows.commands.output_folder import output_folder
+from flows.commands.sentences import find_data_files, named_corpus
+from flows.config.request import Request
+from flows.config.schema import field_key, rows_of
+from flows.config.sources import NONE
+from flows.engine.untracked import run_untracked
+from pipelines.preview import kind_of
+from pipelines.settings import CorpusSettings
+
+SPLITS = ("train", "heldout")
+# `datasets` reads its splits from this file, and pyarrow passes over its name.
+DATASET_CONFIG = ".huggingface.yaml"
+# Named like a shard, so that pyarrow and `datasets` fail on an unfinished folder.
+UNFINISHED_MARKER = "train-unfinished.parquet"
+
+
+def write_clean_text(
+    request: Request, locations: list[str], corpus: str | None, target: str, log: Callable[[str], None]
+) -> int:
+    """Returns the number of sentences that it wrote."""
+    if corpus:
+        named_corpus(corpus, request.settings())
+    with output_folder(target, UNFINISHED_MARKER) as output:
+        links = output.parent / "input"
+        corpora, root = _corpora(request, locations, corpus, links, log)
+        run = replace(request, stages=["sentences"], set=[*request.set, *corpora], store=str(output.parent / "store"))
+        try:
+            return _export(run_untracked(run)["sentences"], str(output))
+        except InputError as error:
+            raise InputError(re.sub(rf"{re.escape(str(links))}/[^/\s]+", lambda _: root, str(error))) from None
+
+
+def _corpora(
+    request: Request, locations: list[str], corpus: str | None, links: Path, log: Callable[[str], None]
+) -> tuple[list[str], str]:
+    """Returns the settings that make corpora of the files, and the folder that the local ones share.
+
+    Local files are linked into a folder for each kind, so that a thousand of them are still one stage.
+    """
+    rows = rows_of(request.settings(), "corpora")
+    settings = {field_key("corpora", name, "path"): NONE for name in rows}
+    local: dict[str, str] = {}
+    for number, (location, found) in enumerate(find_data_files(locations, log).items(), 1):
+        kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in found.items()}
+        if files.is_local(location):
+            local |= kinds
+        else:
+            row = rows[next(iter(kinds.values()))] | {"path": location}
+            # Defaults are left out, so that the user can still set them under the name that an error message gives.
+            changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]
+            settings |= {f"corpora.url{number}.{field}": row[field] for field in changed}
+    root = os.path.commonpath([os.path.dirname(path) for path in local]) if local else ""
+    for path, name in local.items():
+        link = links / name / os.path.relpath(path, root)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path)
+        settings[field_key("corpora", name, "path")] = str(links / name)
+    return [f"{key}={value}" for key, value in settings.items()], root
+
+
+def _export(artifact: str, target: str) -> int:
+    documents = read_table(f"{artifact}/{DOCUMENTS}", ["doc_id", "file", "name", "kept"]).filter(pc.field("kept"))
+    written, patterns = 0, {}
+    for split, name, table in _shards(artifact):
+        # The documents of one shard are few, so only those are indexed.
+        own = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
+        of_sentence = own.take(pc.index_in(table["doc_id"], own["doc_id"].combine_chunks()))
+        table = table.append_column("file", of_sentence["file"]).append_column("document", of_sentence["name"])
+        table = table.append_column("split", pa.repeat(split, len(table)))
+        write_table(f"{target}/{split}-{name}", [table], table.schema)
+        written, patterns[split] = written + len(table), f"{split}-*.parquet"
+    data_files = [{"split": split, "path": pattern} for split, pattern in patterns.items()]
+    files.write_json(f"{target}/{DATASET_CONFIG}", {"configs": [{"config_name": "default", "data_files": data_files}]})
+    return written
+
+
+def _shards(artifact: str) -> Iterator[tuple[str, str, pa.Table]]:
+    for split in SPLITS:
+        for url in files.parquet_files(f"{artifact}/{split}"):
+            yield split, files.name_of(url), read_table(url)

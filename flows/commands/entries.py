@@ -1,0 +1,259 @@
+"""Scores the entries of `compare` and `audit`: files of predictions, model folders, systems and runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
+from itertools import zip_longest
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from common import files
+from common.cases import ACC, HARNESS_RULES, NO_CHOICE, Case, choose, is_tie
+from common.errors import InputError
+from common.redaction import redact
+from common.text import normalize_text, printable, story_key
+from flows.commands.training_text import training_overlap
+from flows.config.request import Request
+from flows.config.systems import MAIN, systems_in
+from flows.report.outcomes import Outcomes
+from flows.report.provenance import without_url
+from flows.resolve.hub_system import HUB_PREFIX
+from flows.resolve.run import Needs, ResolvedRun, resolve_run
+from flows.resolve.system import system_config, system_needs
+from flows.store.artifact import read_artifact
+from flows.store.runs import is_run, read_run
+from model.evaluation.registry import SystemConfig
+from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
+from model.evaluation.results import read_predictions as read_stage_predictions
+from model.evaluation.rules import RULES, has_rule, scores_under
+from model.pretrained.hub import hub_models
+from pipelines.predictions.reading import read_predictions
+from pipelines.predictions.records import Predictions
+from pipelines.stories.sets import CaseSet
+
+Log = Callable[[str], None]
+
+
+class EntryOptions(NamedTuple):
+    given: Sequence[str]
+    # For each entry that has this rule. By default an entry has its own headline rule.
+    rule: str | None = None
+    # The number of the first ending, for a file that does not show it.
+    choice_base: int | None = None
+    trust_code: bool = False
+    # The entries' names, if the user has chosen them.
+    names: Sequence[str] = ()
+    # The run that has the systems among the entries, and the set.
+    run: str | None = None
+
+    def as_arguments(self) -> list[str]:
+        flags = {"--rule": self.rule, "--choice-base": self.choice_base, "--run": self.run}
+        return [str(word) for flag in flags.items() if flag[1] is not None for word in flag]
+
+
+class Scored(NamedTuple):
+    predictions: Predictions
+    supervised: bool | None = None
+    contaminated: bool = False
+    # The indices of the cases that occur in its training text.
+    overlapping: Collection[int] = ()
+
+
+class EntryKind(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    SYSTEM = auto()
+    RUN = auto()
+
+
+class Entry(NamedTuple):
+    name: str
+    # As the user gave it.
+    given: str
+    # Called once every entry has been found sound, since a model may take long.
+    score: Callable[[], Scored]
+
+
+def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
+    """Returns the run that has the cases and the systems. Entries that are all runs take the first run's cases."""
+    kinds = {entry: _kind_of(entry, request) for entry in options.given}
+    systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
+    name = options.run
+    if name is None and not systems and not request.selects_artifacts:
+        name = next((entry for entry, kind in kinds.items() if kind is EntryKind.RUN), None)
+    return resolve_run(request, name, Needs(systems=systems, cases=cases), log)
+
+
+def score_entries(run: ResolvedRun, found: CaseSet, options: EntryOptions, swap: bool, log: Log) -> Outcomes:
+    """Returns each entry's predictions. With `swap`, a model also meets each case with another's story."""
+    if options.choice_base not in (None, 0, 1):
+        raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
+    for rule in (*RULES, *HARNESS_RULES):  # Other rules are known only once a model has scored.
+        if options.rule and options.rule != rule and story_key([options.rule]) == story_key([rule]):
+            raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
+    cases, answers, entries = found.cases, found.answers or [], []
+    for text, chosen in zip_longest(options.given, options.names):
+        if _kind_of(text, run.request) is EntryKind.FILE:
+            entries += _entries_of_file(text, chosen, cases, answers, options)
+        else:
+            name, config = _model_of(text, run, options.trust_code, log)
+            name = chosen or name
+            entries.append(Entry(name, text, partial(_score, name, config, cases, options.rule, swap, log)))
+    names = _distinct_names(entries)
+    outcomes = Outcomes(_one_line(files.name_of(found.url)), cases, answers, names)
+    for name, entry in zip(names, entries, strict=True):
+        predictions, supervised, contaminated, overlapping = entry.score()
+        outcomes.overlapping[name] = set(overlapping)
+        outcomes.add(name, _one_line(predictions.rule), as_table(predictions))
+        if supervised is not None:
+            outcomes.supervised[name] = supervised
+        if contaminated:
+            outcomes.contaminated.add(name)
+        if remarks := [*predictions.remarks, *_remarks(predictions, cases, options.rule)]:
+            outcomes.notes[name] = redact("; ".join(remarks))
+            log(f"{name}: {outcomes.notes[name]}")
+    if options.rule and not any(_is_rule(rule, options.rule) for rule in outcomes.headline.values()):
+        raise InputError(f"No entry has the rule {options.rule!r}. A language model has pmi, sum, acc_norm and others.")
+    return outcomes
+
+
+def _is_rule(rule: str, wanted: str) -> bool:
+    return rule == wanted or {rule, wanted} == {ACC, "sum"}
+
+
+def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | None) -> list[str]:
+    remarks = []
+    if wanted_rule and not _is_rule(predictions.rule, wanted_rule):
+        remarks.append(f"it has no rule {wanted_rule}, so it keeps its own")
+    if blanks := predictions.choices.count(NO_CHOICE):
+        remarks.append(f"it gave no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
+    if ties := sum(is_tie(case, row) for case, row in zip(cases, predictions.scores or [], strict=False) if row):
+        remarks.append(f"{ties:,} of {len(cases):,} cases are ties, in which an ending's place earns nothing")
+    return remarks
+
+
+def _entries_of_file(
+    url: str, name: str | None, cases: list[Case], answers: list[int], options: EntryOptions
+) -> list[Entry]:
+    stem, metrics = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem, _metrics_beside(url)
+    entries = []
+    for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
+        known = metrics.get(system, {})
+        overlapping = _recorded_overlap(url, system, cases) if known else []
+        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False), overlapping)
+        entries.append(Entry(": ".join(filter(None, [name, system])) or stem, url, scored))
+    return entries
+
+
+def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
+    """Returns a stage's metrics by system, if these are its own predictions and not another file of that name."""
+    if files.name_of(url) == PREDICTIONS_FILE:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            metrics = files.read_json(url.removesuffix(PREDICTIONS_FILE) + METRICS_FILE)
+            return {metric["system"]: metric for metric in metrics if isinstance(metric["supervised"], bool)}
+    return {}
+
+
+def _recorded_overlap(url: str, system: str, cases: list[Case]) -> list[int]:
+    """Returns the indices of the cases that a stage's own predictions mark as being in the training text."""
+    rows = read_stage_predictions(url.removesuffix(f"/{PREDICTIONS_FILE}") if "/" in url else ".").to_pylist()
+    ids_by_set: defaultdict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        ids_by_set[row["split"]].add(row["id"])
+    sets = [name for name, ids in ids_by_set.items() if ids >= {case.id for case in cases}]
+    marked = {row["id"] for row in rows if row["in_training_text"] and row["system"] == system and row["split"] in sets}
+    return [index for index, case in enumerate(cases) if case.id in marked]
+
+
+def _kind_of(entry: str, request: Request) -> EntryKind:
+    if entry.startswith(HUB_PREFIX):
+        return EntryKind.SYSTEM
+    if files.exists(entry):
+        return EntryKind.FILE if files.is_file(entry) else EntryKind.FOLDER
+    if entry in systems_in(request.settings()):
+        return EntryKind.SYSTEM
+    if is_run(files.absolute(request.store), entry):
+        return EntryKind.RUN
+    if "." in entry or "/" in entry:
+        raise InputError(
+            f"{entry} does not exist. An entry is a file of predictions, a model folder, a system, a run or hf:NAME."
+        )
+    return EntryKind.SYSTEM
+
+
+def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple[str, SystemConfig]:
+    """Returns the entry's name and its model."""
+    from model.evaluation.loading import folder_config  # It imports torch, which files of predictions are spared.
+
+    kind, device = _kind_of(entry, run.request), run.request.settings()["compute.device"]
+    if kind is EntryKind.FOLDER:
+        folder = files.absolute(entry)
+        return _folder_label(folder), folder_config(folder, device, trust_code)
+    if kind is EntryKind.RUN:
+        options = Request(store=run.request.store, set=[f"compute.device={device}"])
+        return entry, system_config(resolve_run(options, entry, Needs(systems=[MAIN]), log), MAIN, trust_code, log)
+    return entry, system_config(run, entry, trust_code, log)
+
+
+def _folder_label(folder: str) -> str:
+    """Returns a folder's name. An artifact's is only a key, so it goes by its stage and the run that made it."""
+    artifact = read_artifact(folder)
+    run = read_run(folder.rsplit("/", 2)[0], artifact.manifest.run) if artifact else None
+    return f"{artifact.manifest.stage} of {run.label}" if artifact and run else files.name_of(folder)
+
+
+def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str | None, swap: bool, log: Log) -> Scored:
+    from model.api import StoryModel
+
+    again = ", and again with other stories" if swap else ""
+    log(f"Scoring {len(cases):,} cases with {name}{again}.")
+    model = StoryModel.from_config(config)
+    own = model.score_cases(cases, wanted_rule or "")
+    remarks = list(filter(None, [model.note, *_origins(config)]))
+    control = model.score_control(cases, wanted_rule or "") if swap else []
+    overlap = training_overlap(config, cases, log)
+    if not overlap.is_complete:
+        remarks.append("its training text is not at hand, so the cases were not checked for overlap with that text")
+    rule = wanted_rule if wanted_rule and has_rule(own[0], wanted_rule) else next(iter(own[0]))
+    scores = list(map(partial(scores_under, rule), cases, own))
+    swapped = list(map(choose, cases, map(partial(scores_under, rule), cases, control))) or None
+    predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
+    return Scored(predictions, config.system.supervised, model.contaminated, overlap.cases)
+
+
+def _origins(config: SystemConfig) -> Iterator[str]:
+    """Yields what a reader needs to know of where the model came from."""
+    yield from (f"at commit {model.commit()[:12]}" for model in hub_models(config.settings) if not model.is_folder)
+    if any(artifact.manifest.sample for artifact in filter(None, map(read_artifact, config.inputs.values()))):
+        yield "its run had the bundled sample, whose models and accuracies mean nothing"
+
+
+def _one_line(text: str) -> str:
+    return printable(normalize_text(text))
+
+
+def _distinct_names(entries: list[Entry]) -> list[str]:
+    """Entries that share a name go by their paths, and then by numbers."""
+    shared = Counter(entry.name for entry in entries)
+    names, seen = [], Counter[str]()
+    for entry in entries:
+        name = _one_line(without_url(redact(entry.given)) if shared[entry.name] > 1 else entry.name)
+        if _one_line(entry.name) not in name:
+            name = f"{name}: {_one_line(entry.name)}"
+        seen[name] += 1
+        names.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return names
+
+
+def as_table(predictions: Predictions) -> pa.Table:
+    absent = [None] * len(predictions.choices)
+    columns = {
+        "choice": predictions.choices,
+        "scores": predictions.scores or absent,
+        "swapped_choice": predictions.swapped_choices or absent,
+    }
+    return pa.table(columns, pa.schema(map(PREDICTIONS.field, columns)))

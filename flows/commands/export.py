@@ -1,0 +1,118 @@
+"""`storycloze export`: a system with all that it reads, in one folder that needs no store and no network."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from common import files
+from common.errors import InputError
+from common.job import Job
+from common.options import variables_in
+from common.redaction import storable_options
+from flows.commands.card import CARD_FILE, PretrainedModel, model_card
+from flows.commands.output_folder import output_folder, require_empty
+from flows.config.request import Request
+from flows.resolve.hub_system import HUB_PREFIX
+from flows.resolve.run import Needs, resolve_run
+from flows.resolve.system import FoundSystem, find_system
+from flows.store.keys import summary
+from model.evaluation import cross_validation, saved
+from model.evaluation.checksums import UNFINISHED_FILE, write_checksums
+from model.evaluation.loading import fitted_scorer, require_learned
+from model.evaluation.registry import MODEL_INPUTS, SystemConfig
+from model.pretrained.hub import HubModel, hub_models
+from model.user_code.copies import read_code_copy, transfer
+from model.user_code.reads import recording
+
+
+def export_system(request: Request, name: str, target: str, run: str | None, log: Callable[[str], None]) -> None:
+    require_empty(target, UNFINISHED_FILE)
+    if name.startswith(HUB_PREFIX):
+        raise InputError(f"{name} is not exported. Export pretrained-lm or entailment, with it as their model.")
+    resolved = resolve_run(request, run, Needs(systems=[name], prefers_evaluation=True), log)
+    found = find_system(resolved, name, log, with_evaluation=True)
+    config = found.config({"device": "cpu"}, trust_code=True)
+    if texts := [role for role in config.inputs if role not in ("fit", *MODEL_INPUTS)]:
+        raise InputError(f"{name} reads the {texts[0]} as it scores, and those are not exported. Make it a Learner.")
+    if "fit" in config.inputs:
+        require_learned(config.inputs["fit"])
+    if not config.user_files:
+        fitted_scorer(config)  # What cannot be loaded is refused now, and not by whoever gets the folder.
+    if not found.has_figures:
+        log(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
+    with output_folder(target, UNFINISHED_FILE) as folder:
+        _write(found, request, config, folder)
+        for remark in _remarks(config, folder):
+            log(remark)
+
+
+def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
+    if config.system.scorer == "pretrained-lm" and "tune" in config.inputs:
+        from model.pretrained.export import save_tuned_lm  # It needs an extra.
+
+        bases = [_describe(model, place="") for model in hub_models(config.settings)]
+        config = save_tuned_lm(config, folder)
+    else:
+        bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
+    if "tagger" in config.settings:
+        bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
+    own_copies = {
+        base.section: config.settings[base.section] | {"model": saved.HERE + base.place} for base in bases if base.place
+    }
+    if "fit" in config.inputs:
+        for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
+            if files.exists(url := f"{config.inputs['fit']}/{name}"):
+                (folder / name).write_bytes(files.read_bytes(url))
+    _copy_scorer(found, config, str(folder))
+    saved.save_system(str(folder), replace(config, settings=config.settings | own_copies), self_contained=True)
+    write_checksums(str(folder))  # The card is left out, since its owner may add to it.
+    (folder / CARD_FILE).write_text(model_card(found, request, bases, has_code=bool(config.user_files)), "utf-8")
+
+
+def _copy_scorer(found: FoundSystem, config: SystemConfig, folder: str) -> None:
+    """Copies a user's scorer as it was evaluated. One that has no stored copy is run, to see which files it reads."""
+    if found.code_folder and (copy := read_code_copy(found.code_folder)):
+        transfer(copy, found.code_folder, folder, self_contained=True)
+    elif config.system.has_user_scorer:
+        with recording(Job("", inputs=config.inputs, user_files=config.user_files)):
+            fitted_scorer(config).save_code(folder, has_scored=False)
+        if copy := read_code_copy(folder):
+            transfer(copy, folder, folder, self_contained=True)
+
+
+def _remarks(config: SystemConfig, folder: Path) -> Iterator[str]:
+    """Yields what the folder holds of the user's data, and what it leaves out."""
+    if variables := variables_in(storable_options(config.system.name, config.system.options)):
+        yield f"Its secrets are not exported. To load the folder, set {' and '.join(variables)} in the environment."
+    copies = filter(None, (read_code_copy(str(place)) for place in [folder, *folder.glob("inputs/*")]))
+    data = [file for copy in copies for file in copy.data]
+    if copied := [file.place for file in data if not file.is_secret]:
+        yield f"The folder has a copy of the files that its code reads: {summary(copied, ', ')}."
+    if secret := [files.name_of(file.place) for file in data if file.is_secret]:
+        yield (
+            f"These look like credentials, so they are not exported, and are read from the current folder: "
+            f"{', '.join(secret)}. To export one, list it in systems.{config.system.name}.files."
+        )
+
+
+def _copy_hub_model(model: HubModel, folder: Path) -> PretrainedModel:
+    place = f"models/{model.section}/{model.short_name}"
+    (folder / place).mkdir(parents=True)
+    for path in model.files():
+        shutil.copyfile(path, folder / place / path.name)
+    return _describe(model, place)
+
+
+def _describe(model: HubModel, place: str) -> PretrainedModel:
+    name, commit = (model.short_name, "") if model.is_folder else (model.repository, model.commit())
+    return PretrainedModel(model.section, place, name, commit, model.licence(), model.is_contaminated())
+
+
+def _copy_tagger(name: str, folder: Path) -> PretrainedModel:
+    import spacy
+
+    tagger, place = spacy.load(name), "models/tagger"
+    shutil.copytree(str(tagger.path), folder / place)
+    meta = tagger.meta
+    return PretrainedModel("tagger", place, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", ""))

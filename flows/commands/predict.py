@@ -1,0 +1,93 @@
+"""`storycloze predict`: a part of the file at a time, so that memory does not grow with it."""
+
+import csv
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TextIO
+
+from common import files
+from common.cases import Case, choose, is_tie
+from common.errors import InputError
+from flows.config.request import Request
+from flows.config.systems import MAIN
+from flows.resolve.cases import CaseSource
+from flows.resolve.run import Needs, ResolvedRun, resolve_run
+from flows.resolve.system import system_config, system_needs
+from flows.store.artifact import read_artifact
+from model.api import StoryModel
+from model.evaluation.rules import resolve_rule, scores_under
+
+# Those of the answers to the 2018 test set.
+SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
+
+
+class ModelChoice(NamedTuple):
+    """What `--model`, `--system` and `--run` say."""
+
+    folder: str | None = None
+    system: str | None = None
+    run: str | None = None
+    trust_code: bool = False
+
+    def resolve(self, request: Request, log: Callable[[str], None], cases: str = "") -> ResolvedRun:
+        """Returns the run that has this model, and these cases if they are a set's."""
+        if self.folder and (self.system is not None or self.run is not None):
+            other = "--run" if self.system is None else "--system"
+            raise InputError(f"--model and {other} each choose a model. Give only one.")
+        systems = [] if self.folder else system_needs([MAIN if self.system is None else self.system])
+        return resolve_run(request, self.run, Needs(systems=systems, cases=cases), log)
+
+    def load(self, run: ResolvedRun, log: Callable[[str], None]) -> StoryModel:
+        if not self.folder:
+            name = MAIN if self.system is None else self.system
+            return StoryModel.from_config(system_config(run, name, self.trust_code, log))
+        if (artifact := read_artifact(files.absolute(self.folder))) and artifact.manifest.sample:
+            log("warning: its run had the bundled sample, so its choices mean nothing.")
+        return StoryModel(self.folder, run.request.settings()["compute.device"], trust_code=self.trust_code)
+
+
+class Choices:
+    """Iterates over each case with its choice and its scores, and then says what their reader should know."""
+
+    def __init__(self, source: CaseSource, model: StoryModel, rule: str) -> None:
+        self._source, self._model, self._ties = source, model, 0
+        self.rule = rule
+
+    def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
+        if self._model.is_supervised:  # A case that it must not score is found before any choice is printed.
+            for cases in self._source.batches():
+                self._model.fitted_indices(cases)
+        wanted = self.rule
+        for cases in self._source.batches():
+            for case, by_rule in zip(cases, self._model.score_cases(cases, wanted), strict=True):
+                self.rule = resolve_rule(self.rule, by_rule)
+                scores = scores_under(self.rule, case, by_rule)
+                self._ties += is_tie(case, scores)
+                yield case, choose(case, scores), scores
+
+    def remarks(self) -> list[str]:
+        on_ties = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
+        return list(filter(None, [f"scoring rule: {self.rule}", on_ties if self._ties else "", self._model.note]))
+
+
+def check_cases(source: CaseSource, log: Callable[[str], None]) -> int:
+    """Reads it all, so that a bad row is found before any is printed. Returns the most endings that a case has."""
+    return max(len(case.endings) for cases in source.batches(log) for case in cases)
+
+
+def write_choices(choices: Choices, most_endings: int, as_submission: bool, output: TextIO) -> None:
+    writer = csv.writer(output, lineterminator="\n")
+    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
+    for number, (case, choice, scores) in enumerate(choices):
+        if number == 0:  # Only now, so that an unknown rule prints nothing.
+            writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
+        # A spreadsheet would run an id that looks like a formula.
+        case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
+        cells = [] if as_submission else [*_rounded(scores), *[""] * (most_endings - len(scores))]
+        writer.writerow([case_id, choice, *cells])
+        output.flush()
+
+
+def _rounded(scores: list[float]) -> list[str]:
+    """Formats scores with four decimals, unless that would make a tie."""
+    rounded = [f"{score:.4f}" for score in scores]
+    return rounded if len(set(map(float, rounded))) == len(set(scores)) else list(map(repr, scores))

@@ -1,0 +1,55 @@
+"""Finds which of some cases occur in the text that a stored model was trained on."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from common.cases import Case
+from common.tables import TEXTS
+from flows.graph.stage import role_of
+from flows.store.artifact import Artifact, read_artifact
+from flows.store.runs import read_run
+from flows.store.store import Store
+from model.evaluation.registry import SystemConfig
+from pipelines.overlap.stage import find_in_text, were_held_out
+
+
+class TrainingOverlap(NamedTuple):
+    # The indices of the cases that occur in the training text.
+    cases: set[int]
+    # Whether all of that text was at hand. An export has none, and `gc` may have removed some.
+    is_complete: bool
+
+
+def training_overlap(config: SystemConfig, cases: list[Case], log: Callable[[str], None]) -> TrainingOverlap:
+    # The cases that a supervised system was fitted on are handled by cross-validation.
+    folders = [url for role, url in config.inputs.items() if role != "fit" or not config.system.supervised]
+    lineage = [artifact for folder in folders for artifact in _lineage(read_artifact(folder))]
+    by_role = {(role_of(artifact.manifest.stage), artifact.url) for artifact in lineage if artifact}
+    overlapping: set[int] = set()
+    for role, url in sorted(by_role):
+        if role in TEXTS and not any(were_held_out(cases, url, cloze) for cloze in _clozes_beside(url)):
+            log(f"Searching the {role} that the model was trained on for the cases.")
+            overlapping |= {overlap.case for overlap in find_in_text(cases, url)}
+    return TrainingOverlap(overlapping, is_complete=all(lineage))
+
+
+def _lineage(artifact: Artifact | None) -> Iterator[Artifact | None]:
+    """Yields an artifact and its inputs, back to the text. None stands for an input that the store does not have."""
+    yield artifact
+    if not artifact or role_of(artifact.manifest.stage) in TEXTS:
+        return
+    store = _store_of(artifact.url)
+    record = read_run(store, artifact.manifest.run)
+    of_run = [read_artifact(record.folder(store, stage)) for stage in record.artifacts] if record else []
+    by_digest = {other.digest(): other for other in of_run if other and other.url != artifact.url}
+    for name, digest in artifact.manifest.inputs.items():
+        if not name.startswith("cloze"):
+            yield from _lineage(by_digest.get(digest or ""))
+
+
+def _clozes_beside(text: str) -> list[str]:
+    return [artifact.url for artifact in Store(_store_of(text)).history("cloze")]
+
+
+def _store_of(folder: str) -> str:
+    return folder.rsplit("/", 2)[0]

@@ -1,0 +1,213 @@
+"""Decides which run a command means. A command takes its model, its sets and its settings from that one run."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from common import files
+from common.errors import InputError
+from common.redaction import MASK
+from flows.config.experiment import full_experiment
+from flows.config.load import nearest
+from flows.config.request import Request
+from flows.config.schema import Settings, field_key, rows_of
+from flows.config.sources import SAMPLE_NAME, Sources
+from flows.config.systems import systems_in
+from flows.engine.cache_miss import ADOPTABLE
+from flows.engine.plan import Plan
+from flows.graph.build import build_graph
+from flows.graph.scoring import model_stages_of
+from flows.graph.stage import Graph, StageId
+from flows.resolve.hub_system import HUB_PREFIX
+from flows.store.artifact import MANIFEST, read_artifact
+from flows.store.gc import archived_path
+from flows.store.runs import RunRecord, find_runs, read_runs
+from flows.store.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a command needs from a run."""
+
+    stages: Sequence[str] = ()
+    systems: Sequence[str] = ()
+    # A set's name, or a path that a run may have declared as a set.
+    cases: str = ""
+    # Whether a system that needs no training should come from a run that evaluated it, if there is one.
+    prefers_evaluation: bool = False
+
+
+@dataclass(frozen=True)
+class ResolvedRun:
+    """A recorded run, or else the run that the command's options describe."""
+
+    # The command's own options.
+    request: Request
+    record: RunRecord | None = None
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.request.store)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.record.settings() if self.record else self.request.settings()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return build_graph(full_experiment(self.settings))
+
+    def stages_for(self, system: str) -> list[str] | None:
+        """Returns the stages whose artifacts the system scores with, or None if the settings have no such system."""
+        evaluation = self.graph.get(StageId.evaluation(system).name)
+        return model_stages_of(evaluation, self.graph) if evaluation else None
+
+    def set_files(self, location: str) -> tuple[str, list[str]] | None:
+        """Returns the name and the files of the set that has this name or path."""
+        data = self.request.data
+        if self.record:
+            data = SAMPLE_NAME if self.record.sample else self.record.data or None
+        for name, row in rows_of(self.settings, "sets").items():
+            is_its_path = row["path"] and files.absolute(row["path"]) == files.absolute(location)
+            if is_its_path or (name == location and not files.is_file(location)):
+                if MASK in (url := row["path"] or data or ""):
+                    raise InputError(f"The run stored {url} without its credential. Give the full URL of the cases.")
+                sources = Sources(replace(self.request, data=data), self.settings)
+                if urls := list(sources.files(name, field_key("sets", name, "path"))):
+                    return name, urls
+        return None
+
+    def folders(self, stages: Sequence[str]) -> dict[str, str]:
+        """Returns the folders of those stages whose artifacts are intact."""
+        if self.record:
+            return {stage: url for stage in stages if (url := self._recorded_folder(self.record, stage))}
+        statuses = Plan(replace(self.request, stages=stages, force=())).statuses() if stages else []
+        return {status.stage: status.artifact.url for status in statuses if status.artifact}
+
+    def folder(self, stage: str) -> str:
+        """Returns the stage's folder, or raises with the reason why there is none."""
+        if url := self.folders([stage]).get(stage):
+            return url
+        raise self._not_in_record(self.record, stage) if self.record else self._not_built(stage)
+
+    def _recorded_folder(self, record: RunRecord, stage: str) -> str | None:
+        if stage not in record.artifacts:
+            return None
+        url = record.folder(self.store.url, stage)
+        if artifact := read_artifact(url):
+            return None if self.store.integrity_error(artifact) else url
+        return url if stage in record.external and files.exists(url) else None
+
+    def _not_in_record(self, record: RunRecord, stage: str) -> InputError:
+        if stage not in record.artifacts:
+            problem = "was not built"
+        elif files.exists(archived_path(self.store.url, stage, record.folder(self.store.url, stage), MANIFEST)):
+            problem = "was removed by `gc`"
+        else:
+            problem = "is unfinished or damaged"
+        return InputError(
+            f"The {stage} of the run {record.label} ({record.state}) {problem}. `storycloze runs` shows its command."
+        )
+
+    def _not_built(self, stage: str) -> InputError:
+        statuses = Plan(replace(self.request, stages=[stage], force=())).statuses()
+        hint = f"Build it with `storycloze run {stage}` and the same options."
+        if any(status.reason.startswith(ADOPTABLE) for status in statuses):
+            hint = "The store has it from other code or libraries: run `storycloze adopt` with the same options."
+        return InputError(f"{self.store.url} has no {stage} for these options ({statuses[-1].reason}). {hint}")
+
+
+def resolve_run(request: Request, name: str | None, needs: Needs, log: Callable[[str], None]) -> ResolvedRun:
+    """Returns the run that a command means, and logs which run that is.
+
+    That is the run with the given name, or else the run that the options describe. Without either, it is the latest
+    finished run that has what is needed: runs on the user's data come before runs on the sample, and the runs of a
+    sweep are never taken. A command that needs nothing from any run gets the default settings.
+    """
+    described = ResolvedRun(request)
+    # Options that only declare a set say which cases are meant, and not which model.
+    if (request.for_model() if needs.cases else request).selects_artifacts:
+        if name is not None:
+            raise InputError("--run says which run is meant, so leave out --data, --preset, --config, --set and --use.")
+        if _needs_artifacts(described, needs):
+            log("Run: the one that the given options describe.")
+        return described
+    if request.selects_artifacts and described.set_files(needs.cases):
+        needs = replace(needs, cases="")
+    run = _default_run(described, needs) if name is None else _named_run(request, name, needs)
+    if run.record:
+        why = "" if name else ", the latest finished run that has what is needed (--run chooses another)"
+        log(f"Run: {run.record.label}{why}. {run.record.command_line}")
+    return run
+
+
+def _named_run(request: Request, name: str, needs: Needs) -> ResolvedRun:
+    """Of several runs with the name, takes the latest that set out to build what is needed."""
+    runs = [ResolvedRun(request, record) for record in find_runs(files.absolute(request.store), name)]
+    for run in runs:
+        stages = _required_stages(run, needs)
+        if run.record and stages is not None and run.record.artifacts.keys() >= set(stages):
+            return run
+    return runs[0]
+
+
+def _default_run(described: ResolvedRun, needs: Needs) -> ResolvedRun:
+    records = read_runs(described.store.url)
+    latest_first = [record for record in reversed(records) if record.has_finished and not record.in_sweep]
+    runs = [ResolvedRun(described.request, record) for record in sorted(latest_first, key=lambda run: run.sample)]
+    needs_artifacts = _needs_artifacts(described, needs)
+    if needs_artifacts:
+        is_set_name = re.fullmatch(r"[a-z0-9_-]+", needs.cases) and not files.exists(needs.cases)
+        for run in runs:
+            if _has_artifacts(run, needs) and (not is_set_name or run.set_files(needs.cases)):
+                return run
+        if any(record.artifacts for record in records):
+            wanted = [*needs.stages, *needs.systems, *([f"the set {needs.cases}"] if is_set_name else [])]
+            raise _no_such_run(described, needs, wanted)
+        return described
+    for run in runs:
+        evaluations = [StageId.evaluation(system).name for system in needs.systems if needs.prefers_evaluation]
+        if (needs.cases and run.set_files(needs.cases)) or run.folders(evaluations):
+            return run
+    return described
+
+
+def _needs_artifacts(described: ResolvedRun, needs: Needs) -> bool:
+    return bool(needs.stages) or any(described.stages_for(system) != [] for system in needs.systems)
+
+
+def _required_stages(run: ResolvedRun, needs: Needs) -> list[str] | None:
+    """Returns None if the run's settings lack one of the systems."""
+    stages = list(needs.stages)
+    for system in needs.systems:
+        if (own := run.stages_for(system)) is None:
+            return None
+        evaluation = run.graph[StageId.evaluation(system).name]
+        # A user's scorer that is not fitted has its stored code in its evaluation.
+        stages += [evaluation.name] if evaluation.system.has_user_scorer and not evaluation.system.fitted_on else []
+        stages += own
+    return stages
+
+
+def _has_artifacts(run: ResolvedRun, needs: Needs) -> bool:
+    stages = _required_stages(run, needs)
+    return stages is not None and run.folders(stages).keys() >= set(stages)
+
+
+def _no_such_run(described: ResolvedRun, needs: Needs, wanted: list[str]) -> InputError:
+    for system in needs.systems:
+        declared = (record.changed for record in read_runs(described.store.url))
+        is_recorded = any(key.startswith(f"systems.{system}.") for changed in declared for key in changed)
+        if described.stages_for(system) is None and not is_recorded:
+            return unknown_system(system, described.settings)
+    targets = [*needs.stages, *(StageId.evaluation(system).name for system in needs.systems)]
+    return InputError(
+        f"No finished run in {described.store.url} has {' and '.join(wanted)}. Build that with `storycloze run "
+        f"{' '.join(targets)}`, or name a sweep's run or an unfinished run with --run. `storycloze runs` lists them."
+    )
+
+
+def unknown_system(name: str, settings: Settings) -> InputError:
+    meant = HUB_PREFIX + name if "/" in name else nearest(name, systems_in(settings))
+    return InputError(f"There is no system {name!r}. Did you mean {meant}? One of your own needs its --config.")

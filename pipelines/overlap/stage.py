@@ -1,0 +1,90 @@
+"""The `overlap-*` stages: which cases of each set occur in the text that a run trains on."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, chain, groupby, pairwise
+from operator import itemgetter
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from common import files
+from common.cases import Case
+from common.events import Progress, note
+from common.job import DOCUMENTS, Counts, Job
+from common.tables import OVERLAPS_FILE, TEXTS, read_cases, source_of
+from pipelines.overlap.finder import Overlap, Text, case_finder, first_overlaps
+from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
+
+
+def search_training_text(job: Job) -> Counts:
+    """Searches the training split of its input, which is `pairs` or `stories`."""
+    (text,) = job.inputs.keys() & set(TEXTS)
+    folder, cloze = job.inputs[text], job.inputs["cloze"]
+    sets = read_cases(cloze)
+    by_set: dict[str, list[dict[str, Any]]] = {name: [] for name in sets}
+    searched = {name: cases for name, cases in sets.items() if not were_held_out(cases, folder, cloze)}
+    overlaps = find_in_text(list(chain.from_iterable(searched.values())), folder) if searched else []
+    bounds = pairwise(accumulate(map(len, searched.values()), initial=0))
+    for name, (start, end) in zip(searched, bounds, strict=True):
+        own = [overlap for overlap in overlaps if start <= overlap.case < end]
+        by_set[name] = [overlap._replace(case=overlap.case - start)._asdict() for overlap in own]
+        if own:
+            note(f"{len(own):,} of the {end - start:,} cases of {name} occur in the {text}")
+    files.write_json(f"{job.output}/{OVERLAPS_FILE}", by_set)
+    return {"overlaps": {name: len(overlaps) for name, overlaps in by_set.items()}}
+
+
+def were_held_out(cases: list[Case], text: str, cloze: str) -> bool:
+    """Returns whether the text was built without these cases, as its manifest and that `cloze` artifact show."""
+    if not files.exists(manifest := f"{text}/manifest.json"):
+        return False
+    fingerprints = f"{cloze}/{FINGERPRINTS_FILE}"
+    if files.read_json(manifest)["inputs"].get(f"cloze/{FINGERPRINTS_FILE}") != files.sha256(fingerprints):
+        return False
+    return set(map(fingerprint, cases)) <= set(files.read_bytes(fingerprints).decode().splitlines())
+
+
+def find_in_text(cases: list[Case], text: str) -> list[Overlap]:
+    """Returns one occurrence of each case that is in the training split of a `pairs` or `stories` artifact."""
+    finder = case_finder(cases)
+    shards = files.parquet_files(f"{text}/train")
+    progress = Progress(len(shards), "shards")
+    found: dict[int, Overlap] = {}
+    for shard in shards:
+        overlaps = first_overlaps(finder, source_of(files.name_of(shard)), _documents_in(shard))
+        found = {overlap.case: overlap for overlap in overlaps} | found
+        progress.advance()
+    return _with_file_names(text, sorted(found.values()))
+
+
+def read_overlaps(folders: Iterable[str], name: str) -> list[Overlap]:
+    """Returns one place for each case of a set that any of these searches found."""
+    found = (Overlap(**each) for folder in folders for each in files.read_json(f"{folder}/{OVERLAPS_FILE}")[name])
+    return sorted({overlap.case: overlap for overlap in found}.values())
+
+
+def _documents_in(shard: str) -> Iterator[list[Text]]:
+    for doc_id, chains in groupby(_chains_in(shard), itemgetter(0)):
+        yield [Text(doc_id, sentence) for _, sentences in chains for sentence in sentences]
+
+
+def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
+    """Yields each chain's document and its sentences, all of which are in its last pair."""
+    with files.open_binary(shard) as file:
+        table = pq.ParquetFile(file)
+        for group in map(table.read_row_group, range(table.num_row_groups)):
+            chains = zip(group["doc_id"].to_pylist(), group["chain"].to_pylist(), strict=True)
+            last_rows = {chain_id: row for row, chain_id in enumerate(chains)}
+            for pair in group.take(list(last_rows.values())).to_pylist():
+                yield pair["doc_id"], [*pair["context"], pair["target"]]
+
+
+def _with_file_names(folder: str, overlaps: list[Overlap]) -> list[Overlap]:
+    """Replaces each corpus and id by the file and the document's name, where the artifact lists those."""
+    if not overlaps or not files.exists(url := f"{folder}/{DOCUMENTS}"):
+        return overlaps
+    wanted = [("doc_id", "in", {overlap.document for overlap in overlaps}), ("kept", "=", True)]
+    with files.open_binary(url) as file:
+        rows = pq.read_table(file, columns=["doc_id", "file", "name"], filters=wanted).to_pylist()
+    places = {row["doc_id"]: {"file": row["file"] or "", "document": row["name"]} for row in rows}
+    return [overlap._replace(**places.get(overlap.document, {})) for overlap in overlaps]
