@@ -9,7 +9,7 @@ BASE ?= python:$(PYTHON_VERSION)-slim-bookworm
 BEAM_SDK ?= apache/beam_python$(PYTHON_VERSION)_sdk:$(BEAM_VERSION)
 BUILD = docker build --platform linux/amd64 --build-arg BASE=$(BASE)
 
-.PHONY: train-image worker-image spacy-models stand-in-images test-docker
+.PHONY: train-image worker-image spacy-models test-images test-docker
 
 train-image: .venv/runs
 	$(BUILD) --file docker/train.Dockerfile --tag storycloze-train --build-arg TORCH_INDEX=$(TORCH_INDEX) .
@@ -23,9 +23,11 @@ spacy-models: .venv/runs
 	touch build/spacy-models/.keep
 
 # The tests need no registry: they build their base, and the services' images, from packages.
-test-docker: BASE = storycloze-test-base
-test-docker: BEAM_SDK = storycloze-test-beam-sdk
-test-docker: setup
+test-images: BASE = storycloze-test-base
+test-images: BEAM_SDK = storycloze-test-beam-sdk
+test-images: setup
 	tests/docker/stand-ins/build $(BASE)
 	$(MAKE) --no-print-directory --jobs 2 train-image worker-image BASE=$(BASE) BEAM_SDK=$(BEAM_SDK)
+
+test-docker: test-images
 	PATH="$(CURDIR)/build/docker-tools/bin:$$PATH" $(PYTEST) tests/docker
