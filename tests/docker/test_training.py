@@ -163,14 +163,14 @@ def test_a_missing_image_is_found_before_any_work(tmp_path):
     assert not list(tmp_path.glob("*/*/manifest.json"))
 
 
-def test_an_image_with_other_code_is_rejected(derived_image, store):
-    image = derived_image("RUN echo 'CHANGED = 1' >> /opt/storycloze/model/bpe.py")
-    with pytest.raises(InputError, match="differs from the launcher's: model is"):
-        build(store, force=["pretrain"], image=image, set=[CPU])
+def test_an_image_with_other_code_is_rejected(store, monkeypatch):
+    monkeypatch.setattr("common.versions._package_digest", lambda package: "edited")
+    with pytest.raises(InputError, match=r"differs from the launcher's: common is \w+, not edited"):
+        build(store, force=["pretrain"], image=TRAIN_IMAGE, set=[CPU])
 
 
-def test_a_failure_shows_the_last_lines(derived_image):
-    image = derived_image("""RUN echo "raise SystemExit('no libcudnn')" > /opt/storycloze/model/training/launch.py""")
-    job = Job("", settings={"compute": {"device": "cpu", "torchrun": (), "image": image}})
-    with pytest.raises(StageError, match=r"status 1\.\nno libcudnn"), start_worker(job, trains=True) as worker:
+def test_a_failure_shows_the_last_lines():
+    # `sys.exit` prints its argument, which is the job.
+    job = Job("sys.exit", settings={"compute": {"device": "cpu", "torchrun": (), "image": TRAIN_IMAGE}})
+    with pytest.raises(StageError, match=r"status 1\.\nJob\("), start_worker(job, trains=True) as worker:
         stream_events(worker, print)
