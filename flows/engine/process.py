@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 from common.nvidia import driver_cuda_version
 from common.stopping import GRACE_SECONDS, STOP_SIGNALS
@@ -24,6 +24,8 @@ from common.versions import ROOT
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
 # The exit status that multiprocessing reports if the fork server has died. The child may still be alive.
 UNKNOWN_STATUS = 255
+# A child's exit status can be read only once, and `multiprocessing` polls every child whenever it starts one.
+_POLLING = threading.Lock()
 
 
 def start_fork_server(modules: list[str]) -> None:
@@ -58,14 +60,16 @@ class Process:
         self._output, output = context.Pipe(duplex=False)
         self._alive, alive = context.Pipe(duplex=False)
         self._process = context.Process(target=_run_module, args=(command, environment, output, alive))
-        with output, alive:
+        with output, alive, _POLLING:
             self._process.start()
         self.pid: int = self._process.pid  # type: ignore[assignment]
         self._ended = threading.Event()
         threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
-        self._process.join()
+        wait([self._process.sentinel])
+        with _POLLING:
+            self._process.join()
         with self._alive:
             if self._process.exitcode == UNKNOWN_STATUS:
                 self._alive.poll(None)  # Only the child holds the other end.

@@ -1,10 +1,12 @@
 """A child process, forked from the fork server or started afresh."""
 
 import json
+import multiprocessing.forkserver
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -95,3 +97,16 @@ def test_it_ends_with_a_parent_that_is_killed(tmp_path):
         parent.kill()
     assert len(descendants) >= 2
     assert_all_end(descendants)
+
+
+def test_starting_a_process_does_not_take_the_exit_status_of_another(monkeypatch):
+    """`multiprocessing` polls every child when it starts one, and a status can be read only once."""
+    read_signed = multiprocessing.forkserver.read_signed
+
+    def read_slowly(descriptor):
+        time.sleep(0.05)
+        return read_signed(descriptor)
+
+    monkeypatch.setattr(multiprocessing.forkserver, "read_signed", read_slowly)
+    processes = [Process(["this"]) for _ in range(15)]
+    assert [process.wait() for process in processes] == [0] * 15
