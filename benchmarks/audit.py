@@ -18,7 +18,7 @@ COMMAND = "from flows.cli.main import main; main()"
 
 
 def write_synthetic_set(path: Path, stories: list[list[str]], size: int) -> None:
-    """Writes cases of real sentences in new orders. A third of the wrong endings give themselves away."""
+    """Writes cases of real sentences in new orders. A third of the wrong endings start with a giveaway word."""
     draw = random.Random(0)
 
     def ending() -> list[str]:
@@ -27,10 +27,11 @@ def write_synthetic_set(path: Path, stories: list[list[str]], size: int) -> None
 
     with path.open("w") as file:
         for number in range(size):
-            endings, answer = [ending(), ending()], draw.randrange(2)
+            endings = [ending(), ending()]
+            answer = draw.randrange(2)
             if number % 3 == 0:
                 endings[1 - answer][0] = "Never"
-            story = [draw.choice(stories)[place] for place in range(4)]
+            story = [draw.choice(stories)[position] for position in range(4)]
             print(json.dumps({"story": story, "endings": list(map(" ".join, endings)), "label": answer}), file=file)
 
 
@@ -43,7 +44,9 @@ def cost(cases: str, runs: int, keep: Path | None = None) -> dict[str, float]:
 
 
 def false_alarms(cases: list[Case], shuffles: int) -> int:
-    draw, alarms = random.Random(0), 0
+    """Counts how many audits report a shortcut when the answers are random."""
+    draw = random.Random(0)
+    alarms = 0
     for _ in range(shuffles):
         answers = [draw.randint(1, len(case.endings)) for case in cases]
         alarms += bool(cross_validate(Shortcuts(cases, answers, []), cases, answers).found)
@@ -52,20 +55,21 @@ def false_alarms(cases: list[Case], shuffles: int) -> int:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--cases", type=int, default=100_000, help="the size of the largest set")
-    parser.add_argument("--shuffles", type=int, default=100)
+    parser.add_argument("--cases", type=int, default=100_000, help="number of cases in the largest set")
+    parser.add_argument("--shuffles", type=int, default=100, help="number of audits with random answers")
     arguments = parser.parse_args()
     stories = [story for path in Path(arguments.data, "rocstories").iterdir() for story in read_stories(str(path))]
     with tempfile.TemporaryDirectory() as folder:
         cloze = build(Request(stages=["cloze"], data=arguments.data, store=f"{folder}/store"))["cloze"]
         costs = {"test set": cost(f"{cloze}/test.parquet", arguments.runs)}
         for size in (arguments.cases // 10, arguments.cases):
-            write_synthetic_set(path := Path(folder, f"{size}.jsonl"), stories, size)
+            path = Path(folder, f"{size}.jsonl")
+            write_synthetic_set(path, stories, size)
             costs[f"{size} cases"] = cost(str(path), arguments.runs)
         costs[f"{size} cases, with --keep"] = cost(str(path), arguments.runs, Path(folder, "kept"))
         alarms = false_alarms(read_set(cloze, "validation"), arguments.shuffles)
-    figures = {"costs": costs, "shuffles": arguments.shuffles, "false_alarms": alarms}
-    record(arguments.out, ["scikit-learn", "scipy"], figures)
+    results = {"costs": costs, "shuffles": arguments.shuffles, "false_alarms": alarms}
+    record(arguments.out, ["scikit-learn", "scipy"], results)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""A blind sample of each side's sentences, for someone to label who does not know the sides.
+"""Draws a sample of each compared tool's sentences, to be labelled without knowing which tool produced them.
 
-Labels are kept by each sentence's digest, so this project holds none of the text.
+Labels are stored by each sentence's hash, so this project contains none of the text.
 """
 
 import hashlib
@@ -13,8 +13,10 @@ from pipelines.pairs.minhash import letters
 
 LABELS_FILE = Path(__file__).with_name("model-labels.json")
 SAMPLE_SIZE = 300
-# As `pairs` does with its targets. It spares the peers most of their headings.
-LEAST_WORDS = 4
+# The same minimum that `pairs` applies to targets. It removes most headings from the other tools' output.
+MIN_WORDS = 4
+# A sentence counts as present in a text if this many letters of its start or its end are.
+MATCHED_LETTERS = 24
 LABELS = {
     "clean": "one or more whole sentences, with nothing missing and no markup",
     "markup": "wiki markup, HTML, an entity or a template's remains show",
@@ -22,19 +24,19 @@ LABELS = {
     "fragment": "no whole sentence: a heading, a list item, a citation, or a sentence cut in two",
 }
 
-# Sentences by their digests.
+# Maps each sentence's hash to the sentence.
 Sample = dict[str, str]
 
 
 def draw(sentences: list[str]) -> Sample:
-    """Those with the lowest digests, so that a small change to a side changes little of its sample."""
-    spelled_alike = (sentence for sentence in map(normalize_text, sentences) if len(sentence.split()) >= LEAST_WORDS)
-    by_digest = {hashlib.sha256(sentence.encode()).hexdigest()[:12]: sentence for sentence in spelled_alike}
+    """Returns the sentences with the lowest hashes, so that a small change to a tool changes little of its sample."""
+    normalized = (sentence for sentence in map(normalize_text, sentences) if len(sentence.split()) >= MIN_WORDS)
+    by_digest = {hashlib.sha256(sentence.encode()).hexdigest()[:12]: sentence for sentence in normalized}
     return dict(sorted(by_digest.items())[:SAMPLE_SIZE])
 
 
 def write_sheet(path: Path, samples: list[Sample]) -> None:
-    """In the order of a digest's last digits, which say nothing of its side."""
+    """Writes the sentences for labelling, sorted by reversed hash so that the order does not reveal the tool."""
     mixed = sorted({entry for sample in samples for entry in sample.items()}, key=lambda entry: entry[0][::-1])
     path.write_text(json.dumps({"labels": LABELS, "sentences": dict(mixed)}, indent=1, ensure_ascii=False), "utf-8")
 
@@ -49,7 +51,7 @@ def tally(sample: Sample, labels: dict[str, str]) -> dict[str, int]:
 
 
 def found_in(sentences: list[str], sample: Sample, labels: dict[str, str]) -> int:
-    """How many of a sample's clean sentences have their start or their end in this other text."""
+    """Counts the sample's clean sentences whose start or end occurs in the given sentences."""
     text = letters("".join(sentences))
     clean = (letters(sentence) for digest, sentence in sample.items() if labels.get(digest) == "clean")
-    return sum(bare[:24] in text or bare[-24:] in text for bare in clean)
+    return sum(sentence[:MATCHED_LETTERS] in text or sentence[-MATCHED_LETTERS:] in text for sentence in clean)

@@ -1,4 +1,4 @@
-"""A bucket in memory, behind as much of Cloud Storage's JSON API as gcsfs needs, that answers each request late."""
+"""An in-memory bucket that delays every response. It implements the part of Cloud Storage's API that gcsfs needs."""
 
 import asyncio
 import base64
@@ -28,7 +28,7 @@ def _md5(content: bytes) -> str:
 
 @dataclass
 class Stored:
-    """A head, then a body so many times, then a tail. A file of gigabytes thus takes no room."""
+    """A file made of a head, a body repeated `repeats` times, and a tail, so that a huge file needs little memory."""
 
     head: bytes
     body: bytes = b""
@@ -50,14 +50,15 @@ class Stored:
 
     def metadata(self, name: str) -> dict[str, Any]:
         described = {"name": name, "bucket": BUCKET, "size": str(self.size), "generation": str(self.generation)}
-        if not self.repeats:  # Like a composite object, a large file has none.
+        if not self.repeats:  # Like a composite object, a large file has no MD5 hash.
             described["md5Hash"] = _md5(self.head)
         return described
 
 
 class DelayedStore:
     def __init__(self, objects: dict[str, Stored], delay: float) -> None:
-        self.objects, self.delay = objects, delay
+        self.objects = objects
+        self.delay = delay
         self.counts: Counter[str] = Counter()
         self._parts: dict[str, bytes] = {}
 
@@ -74,7 +75,8 @@ class DelayedStore:
             self.counts["bytes_read"] += len(response.body or b"")
             return response
 
-        app, objects = web.Application(middlewares=[delay], client_max_size=2**30), f"/storage/v1/b/{BUCKET}/o"
+        app = web.Application(middlewares=[delay], client_max_size=2**30)
+        objects = f"/storage/v1/b/{BUCKET}/o"
         app.add_routes(
             [
                 web.get(objects, self._list),
@@ -95,7 +97,8 @@ class DelayedStore:
         return name, self.objects[name]
 
     async def _list(self, request: web.Request) -> web.Response:
-        prefix, after = request.query.get("prefix", ""), request.query.get("pageToken", "")
+        prefix = request.query.get("prefix", "")
+        after = request.query.get("pageToken", "")
         names = {name for name in self.objects if name.startswith(prefix)}
         if request.query.get("delimiter"):
             names = {prefix + "".join(name.removeprefix(prefix).partition("/")[:2]) for name in names}
@@ -133,7 +136,7 @@ class DelayedStore:
             self._parts[name] = b""
             return web.Response(headers={"Location": f"{request.url.origin()}/parts/{name}"})
         body = await request.read()
-        # It starts with the boundary. Each part has headers, a blank line and its content.
+        # The multipart body starts with its boundary. Each part has headers, a blank line and its content.
         parts = body.split(b"\n" + body.partition(b"\n")[0])[:2]
         described, content = (part.partition(b"\n\n")[2] for part in parts)
         name = json.loads(described)["name"]
@@ -156,7 +159,7 @@ class DelayedStore:
 
 @contextmanager
 def delayed_store(objects: dict[str, Stored]) -> Iterator[list[str]]:
-    """Yields its address with the delay, and one without."""
+    """Starts the server, and yields two addresses: one that delays requests and one that does not."""
     with socket.create_server(("127.0.0.1", 0)) as delayed, socket.create_server(("127.0.0.1", 0)) as prompt:
         serve = DelayedStore(objects, DELAY_SECONDS).serve
         server = multiprocessing.get_context("spawn").Process(target=serve, args=(delayed, prompt))

@@ -1,6 +1,6 @@
-"""What the launcher and the trainer do with the paper's 90 million pairs, in a bucket that delays every request.
+"""Times the launcher and the data loader on the paper's 90 million pairs, in a bucket that delays every request.
 
-Every shard is a copy of one of the real size, which is filled from the given pairs.
+All shards of a split are copies of one full-size shard, which is filled from the given pairs.
 """
 
 import hashlib
@@ -35,14 +35,18 @@ from pipelines.pairs.chains import PairWriter
 SHARDS = 6700
 SHARD_PAIRS = {"train": 13_433, "heldout": 80}
 FOLDER = "store/pairs/000000000000-1"
-STORE, PAIRS = f"gs://{BUCKET}/store", f"gs://{BUCKET}/{FOLDER}"
+STORE = f"gs://{BUCKET}/store"
+PAIRS = f"gs://{BUCKET}/{FOLDER}"
 PAPER = load_settings("paper", None, [])
 # A step of the paper's network on an A100 is estimated to take this long or longer.
-STEP_SECONDS, STEPS = 0.06, 1000
+STEP_SECONDS = 0.06
+STEPS = 1000
 
 
 def synthetic_pairs(real: str) -> dict[str, Stored]:
-    chains, sizes, checksums = ChainStream(sources_in(real, "train")[0], seed=0), {}, {}
+    chains = ChainStream(sources_in(real, "train")[0], seed=0)
+    sizes = {}
+    checksums = {}
     objects: dict[str, Stored] = {}
     for split, pairs in SHARD_PAIRS.items():
         writer = PairWriter("wikipedia")
@@ -74,7 +78,7 @@ def status() -> Counts:
 
 
 def estimate() -> Counts:
-    """It takes the `demo` network, so that the time is that of handling the corpus."""
+    """Uses the small `demo` network, so that the measured time is mostly spent on the corpus."""
     return {"steps": estimate_training(_plan(), lambda message: None)[0]["steps"]}
 
 
@@ -99,7 +103,7 @@ def loader_steps() -> Counts:
 
 
 def _load(position: StreamPosition, steps: int) -> Counts:
-    import torch  # Here, so that the other parts' memory does not count it.
+    import torch  # Imported here, so that torch does not count towards the memory of the other parts.
 
     from model.data.batches import Batcher
     from model.data.loader import Loader
@@ -107,7 +111,9 @@ def _load(position: StreamPosition, steps: int) -> Counts:
     from model.training.trials import SyntheticTokenizer
 
     batcher = Batcher(SyntheticTokenizer(PAPER["bpe.vocab_size"]), 128, torch.device("cpu"), bucket_cost=20_000)
-    settings, began, waits = TrainSettings(batch_pairs=PAPER["pretrain.batch_pairs"]), time.perf_counter(), []
+    settings = TrainSettings(batch_pairs=PAPER["pretrain.batch_pairs"])
+    began = time.perf_counter()
+    waits = []
     (source,) = sources_in(PAIRS, "train")
     with closing(Loader([(source, 1.0)], batcher, settings, positions={source.name: position})) as loader:
         for _ in range(steps):
@@ -141,13 +147,15 @@ def measure(objects: dict[str, Stored]) -> dict[str, Any]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--pairs", type=Path, help="a `pairs` artifact, instead of building one from --data")
+    parser.add_argument(
+        "--pairs", type=Path, help="an existing `pairs` artifact to use instead of building one from --data"
+    )
     arguments = parser.parse_args()
     with TemporaryDirectory() as store:
         real = arguments.pairs or build(Request(stages=["pairs"], data=arguments.data, store=store))["pairs"]
         objects = synthetic_pairs(str(real))
-    figures = medians([measure(objects) for _ in range(arguments.runs)])
-    record(arguments.out, ["gcsfs", "pyarrow"], {**figures, "delay_seconds": DELAY_SECONDS})
+    results = medians([measure(objects) for _ in range(arguments.runs)])
+    record(arguments.out, ["gcsfs", "pyarrow"], {**results, "delay_seconds": DELAY_SECONDS})
 
 
 if __name__ == "__main__":

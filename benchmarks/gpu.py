@@ -1,6 +1,7 @@
-"""Measures the `paper` network's speed, memory and waiting on a GPU. On a CPU it takes the `demo` network instead.
+"""Measures the `paper` network's speed, memory and data wait on a GPU. On a CPU it uses the `demo` network instead.
 
-It needs only what `run --untracked` trains with. The file is written after each part, so a cut loses little.
+The benchmark needs only the packages that `run --untracked` needs for training. The output file is rewritten after each
+part, so an interrupted run keeps its earlier results.
 """
 
 import argparse
@@ -41,26 +42,26 @@ LIBRARIES = ["torch", "pyarrow", "sentencepiece"]
 WARM_UP_STEPS = 2
 # An LSTM's time steps run one after another, so a GPU may need more than the paper's batch to be kept busy.
 LARGER_BATCHES = (4, 16)
-# Of the time that is left, the part that is spent on timed work. Loading and warming up take the rest.
+# The fraction of the remaining time that is spent on timed work. Loading and warming up take the rest.
 TIMED_SHARE = 0.6
 SCORED_CASES = 256
-# Past its last step, a schedule's rate would be negative.
+# Past the schedule's last step the learning rate would be negative, so the number of steps is set very high.
 ENDLESS = ("pretrain.steps=1e9", "finetune.steps=1e9")
 
-Figures = dict[str, Any]
+Results = dict[str, Any]
 
 
 class Benchmark:
-    """Holds the benchmark's parts, each of which takes the seconds that it may spend on timed work."""
+    """Holds the benchmark's parts, each a method whose argument is its time budget in seconds."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         precision = job.settings["pretrain"]["precision"]
         self.hardware = Hardware.set_up(job.section("compute", ComputeSettings), precision)
 
-    def parts(self) -> dict[str, Callable[[float], Figures]]:
+    def parts(self) -> dict[str, Callable[[float], Results]]:
         """Returns the parts, the most important first."""
-        parts: dict[str, Callable[[float], Figures]] = {
+        parts: dict[str, Callable[[float], Results]] = {
             "matrix_product": lambda _: {"gflops": peak_gflops(self.hardware.device, self.hardware.dtype)},
             "pretrain": self.pretrain,
             "loader": self.loader,
@@ -71,15 +72,15 @@ class Benchmark:
             parts |= {f"pretrain_batch_times_{times}": partial(self.pretrain, times=times) for times in LARGER_BATCHES}
         return parts
 
-    def pretrain(self, seconds: float, times: int = 1) -> Figures:
+    def pretrain(self, seconds: float, times: int = 1) -> Results:
         spec = train_spec(self.job, "pretrain", *starting_model(self.job))
         settings = replace(spec.settings, batch_pairs=times * spec.settings.batch_pairs)
         return self._train(replace(spec, settings=settings), seconds)
 
-    def finetune(self, seconds: float) -> Figures:
+    def finetune(self, seconds: float) -> Results:
         return self._train(train_spec(self.job, "finetune", *starting_model(self.job)), seconds)
 
-    def _train(self, spec: TrainSpec, seconds: float) -> Figures:
+    def _train(self, spec: TrainSpec, seconds: float) -> Results:
         device = self.hardware.device
         if device.type == "cuda":
             gc.collect()
@@ -92,7 +93,7 @@ class Benchmark:
             training.run(seconds)
             step = next(loader)
         return {
-            **training.figures(),
+            **training.results(),
             "peak_bytes": peak_bytes(device),
             "synchronisations": count_synchronisations(lambda: trainer.step(training.steps, step), device),
             "finite": trainer.is_finite(),
@@ -100,47 +101,50 @@ class Benchmark:
             "parameters": sum(weight.numel() for weight in spec.network.parameters()),
         }
 
-    def loader(self, seconds: float) -> Figures:
+    def loader(self, seconds: float) -> Results:
         """Measures the loader alone, making batches as it does for a GPU."""
         spec = train_spec(self.job, "pretrain", *starting_model(self.job))
         batcher = replace(spec.make_batcher(self.hardware.device), bucket_cost=GPU_BUCKET_COST)
-        pairs, began = 0, time.perf_counter()
+        pairs = 0
+        began = time.perf_counter()
         with closing(Loader(weighted_sources(self.job, spec, "train"), batcher, spec.settings)) as loader:
             while not pairs or time.perf_counter() - began < seconds:
                 pairs += next(loader).pairs
             return {"pairs_per_second": pairs / (time.perf_counter() - began)}
 
-    def scoring(self, seconds: float) -> Figures:
+    def scoring(self, seconds: float) -> Results:
         network, tokenizer = starting_model(self.job)
         assert isinstance(network, Generative)
         batcher = network.batcher(tokenizer, self.hardware.device)
         network.to(batcher.device).eval()
         cases = next(iter(read_cases(self.job.inputs["cloze"]).values()))[:SCORED_CASES]
-        scored, began = 0, time.perf_counter()
+        scored = 0
+        began = time.perf_counter()
         while not scored or time.perf_counter() - began < seconds:
             scored += len(list(likelihoods(network, batcher, cases)))
         return {"cases_per_second": scored / (time.perf_counter() - began)}
 
 
-def measure(benchmark: Benchmark, figures: Figures, deadline: float, out: Path) -> None:
-    """Adds each part to the figures. One that fails, or finds no time left, says so there."""
+def measure(benchmark: Benchmark, results: Results, deadline: float, out: Path) -> None:
+    """Runs each part and adds it to the results. A part that fails or has no time left is recorded as such."""
     parts = benchmark.parts()
     for number, (name, part) in enumerate(parts.items()):
         print(f"measuring {name}", file=sys.stderr)
         left = deadline - time.monotonic()
         try:
             if left > 0 or name in ("matrix_product", "pretrain"):
-                figures[name] = part(TIMED_SHARE * left / (len(parts) - number))
+                results[name] = part(TIMED_SHARE * left / (len(parts) - number))
             else:
-                figures[name] = {"skipped": "no time was left"}
+                results[name] = {"skipped": "no time was left"}
         except RuntimeError as error:
-            figures[name] = {"error": str(error)}
-        figures["ratios"] = _ratios(figures)
-        write_record(out, LIBRARIES, figures)
+            results[name] = {"error": str(error)}
+        results["ratios"] = _ratios(results)
+        write_record(out, LIBRARIES, results)
 
 
-def _ratios(figures: Figures) -> dict[str, float]:
-    pretrain, peak = figures.get("pretrain", {}), figures["matrix_product"].get("gflops")
+def _ratios(results: Results) -> dict[str, float]:
+    pretrain = results.get("pretrain", {})
+    peak = results["matrix_product"].get("gflops")
     if not peak or "useful_gflops" not in pretrain:
         return {}
     return {"share_of_peak": pretrain["useful_gflops"] / peak, "data_wait": pretrain["data_wait"]}
@@ -149,11 +153,13 @@ def _ratios(figures: Figures) -> dict[str, float]:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     for stage in ("pairs", "stories", "cloze"):
-        parser.add_argument(f"--{stage}", required=True, help=f"what `storycloze path {stage}` prints")
+        parser.add_argument(f"--{stage}", required=True, help=f"the folder that `storycloze path {stage}` prints")
     parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
-    parser.add_argument("--seconds", type=float, default=420, help="for the whole benchmark")
+    parser.add_argument("--seconds", type=float, default=420, help="time budget of the whole benchmark")
     parser.add_argument("--preset", default="paper" if torch.cuda.is_available() else "demo")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting over the preset")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting of the preset"
+    )
     return parser.parse_args()
 
 
@@ -167,17 +173,17 @@ def main() -> None:
         job = Job("", tokenizer, settings=sections, inputs={**inputs, "bpe": tokenizer})
         benchmark = Benchmark(job)
         device = benchmark.hardware.device
-        figures = {
+        results = {
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "precision": str(benchmark.hardware.dtype).removeprefix("torch."),
             "preset": arguments.preset,
             "set": arguments.set,
         }
-        write_record(arguments.out, LIBRARIES, figures)
+        write_record(arguments.out, LIBRARIES, results)
         train_bpe(job)
-        measure(benchmark, figures, deadline, arguments.out)
-    record(arguments.out, LIBRARIES, figures)
-    if failed := [name for name in benchmark.parts() if "error" in figures[name]]:
+        measure(benchmark, results, deadline, arguments.out)
+    record(arguments.out, LIBRARIES, results)
+    if failed := [name for name in benchmark.parts() if "error" in results[name]]:
         sys.exit(f"error: these parts failed: {', '.join(failed)}")
 
 

@@ -45,20 +45,25 @@ def timed(side: Side, cases: list[Case]) -> tuple[float, list[list[float]]]:
 
 
 def race(model: str, cases: list[Case], count: int, runs: int) -> dict[str, Any]:
-    """Finds the harness's best batch size on half of a sample of the cases, and then times both sides in turns."""
-    folder, sample = str(HubModel("lm", model).folder()), random.Random(0).sample(cases, min(count, len(cases)))
+    """Finds the harness's best batch size on half of a sample of the cases, and then times both sides alternately."""
+    folder = str(HubModel("lm", model).folder())
+    sample = random.Random(0).sample(cases, min(count, len(cases)))
     speeds = {}
     for size in BATCH_SIZES:
-        (side := harness(folder, size))(sample[:1])  # Weights are read from disk when they are first used.
+        side = harness(folder, size)
+        side(sample[:1])  # Warm-up: weights are read from disk when they are first used.
         speeds[size], _ = timed(side, sample[: len(sample) // 2 + 1])
     best = max(speeds, key=speeds.__getitem__)
-    sides, figures = (ours(folder), harness(folder, best)), []
-    for side in sides:
+    our_side = ours(folder)
+    their_side = harness(folder, best)
+    results = []
+    for side in (our_side, their_side):
         side(sample[:1])
     for _ in range(runs):
-        (our_speed, our_scores), (their_speed, their_scores) = (timed(side, sample) for side in sides)
+        our_speed, our_scores = timed(our_side, sample)
+        their_speed, their_scores = timed(their_side, sample)
         pairs = list(zip(our_scores, their_scores, strict=True))
-        figures.append(
+        results.append(
             {
                 "cases_per_second": {"storycloze": our_speed, "harness": their_speed},
                 "ratio": our_speed / their_speed,
@@ -66,4 +71,4 @@ def race(model: str, cases: list[Case], count: int, runs: int) -> dict[str, Any]
                 "largest_difference": max(float(np.abs(np.subtract(*pair)).max()) for pair in pairs),
             }
         )
-    return medians(figures) | {"cases": len(sample), "batch_size": best, "harness_by_batch_size": speeds}
+    return medians(results) | {"cases": len(sample), "batch_size": best, "harness_by_batch_size": speeds}

@@ -7,7 +7,7 @@ from flows.report.findings import with_interval
 from flows.report.formats import as_markdown
 from flows.report.tables import Row
 
-# Each row's kind, system, rule and published figure.
+# Each row's kind, system, rule and published accuracy.
 ROWS = [
     ("trained from scratch", "hlstm", "pmi", "75.3, or 66.0 without pretraining"),
     ("", "hlstm", "mean", "the same: this is the paper's rule"),

@@ -1,4 +1,4 @@
-"""Provides the benchmarks' command line, their record, and the cost of a tree of processes."""
+"""Provides the benchmarks' command line, writes their results, and measures the cost of child processes."""
 
 import argparse
 import multiprocessing
@@ -31,7 +31,7 @@ SAMPLE_SECONDS = 0.05
 class Cost(NamedTuple):
     wall: float
     cpu: float
-    # Of the largest single process.
+    # The peak memory of the largest single process.
     megabytes: float
 
     def less(self, start_up: "Cost") -> "Cost":
@@ -41,7 +41,8 @@ class Cost(NamedTuple):
 def cost_of_children(work: Callable[[], object]) -> Cost:
     """Samples the child processes' cost. Beam's workers are never reaped here, so rusage would miss them."""
     cpu: dict[int, float] = {}
-    peak, ended = 0, threading.Event()
+    peak = 0
+    ended = threading.Event()
 
     def sample() -> None:
         nonlocal peak
@@ -51,7 +52,8 @@ def cost_of_children(work: Callable[[], object]) -> Cost:
                     cpu[child.pid] = sum(child.cpu_times()[:2])
                     peak = max(peak, child.memory_info().rss)
 
-    sampler, began = threading.Thread(target=sample), time.perf_counter()
+    sampler = threading.Thread(target=sample)
+    began = time.perf_counter()
     sampler.start()
     try:
         work()
@@ -86,7 +88,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def medians(runs: list[Any]) -> Any:
-    """Returns the median of each figure in these nested dictionaries."""
+    """Returns the median of each metric in these nested dictionaries."""
     if isinstance(runs[0], dict):
         return {name: medians([run[name] for run in runs]) for name in runs[0]}
     return statistics.median(runs)
@@ -94,18 +96,18 @@ def medians(runs: list[Any]) -> Any:
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", default=SAMPLE, help="a folder as for `storycloze run`")
+    parser.add_argument("--data", default=SAMPLE, help="the data folder, as for `storycloze run`")
     parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
-    parser.add_argument("--runs", type=int, default=3, help="each time is the median of so many")
+    parser.add_argument("--runs", type=int, default=3, help="number of runs; each reported time is their median")
     return parser
 
 
-def record(out: Path, libraries: list[str], figures: dict[str, Any]) -> None:
-    write_record(out, libraries, figures)
+def record(out: Path, libraries: list[str], results: dict[str, Any]) -> None:
+    write_record(out, libraries, results)
     print(out.read_text(), end="")
 
 
-def write_record(out: Path, libraries: list[str], figures: dict[str, Any]) -> None:
+def write_record(out: Path, libraries: list[str], results: dict[str, Any]) -> None:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     hardware = {
@@ -114,4 +116,4 @@ def write_record(out: Path, libraries: list[str], figures: dict[str, Any]) -> No
         "gigabytes": round(psutil.virtual_memory().total / 2**30),
     }
     versions = {"python": platform.python_version(), **{name: library_version(name) for name in libraries}}
-    files.write_json(str(out), {**figures, "versions": versions, "hardware": hardware})
+    files.write_json(str(out), {**results, "versions": versions, "hardware": hardware})

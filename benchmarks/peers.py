@@ -1,4 +1,4 @@
-"""What a researcher would otherwise run on a dump or on books: `python -m benchmarks.peers SIDE INPUT OUT`."""
+"""Runs the baseline tools on a Wikipedia dump or on books: `python -m benchmarks.peers SIDE INPUT OUT`."""
 
 import bz2
 import html
@@ -26,7 +26,7 @@ def _sentencized(paragraphs: Iterator[str]) -> Iterator[str]:
 
 
 def usual_recipe(dump: str) -> Iterator[str]:
-    """WikiExtractor's command, spared its pass over the template definitions, then spaCy's sentencizer."""
+    """Runs WikiExtractor's command, without its pass over the template definitions, and then spaCy's sentencizer."""
     options = ["--json", "--quiet", "--no-templates", "--processes", "1", "-o", "-"]
     command = [sys.executable, "-m", "wikiextractor.WikiExtractor", *options, dump]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as extractor:
@@ -36,7 +36,7 @@ def usual_recipe(dump: str) -> Iterator[str]:
 
 
 def fastest_peers(dump: str) -> Iterator[str]:
-    """lxml, WikiExtractor's cleaner as a library, and BlingFire."""
+    """Parses with lxml, cleans with WikiExtractor as a library, and splits sentences with BlingFire."""
     from blingfire import text_to_sentences
     from lxml import etree
     from wikiextractor.extract import Extractor

@@ -1,4 +1,4 @@
-"""The launcher's whole time for a corpus of Wikipedia's shape, on an object store that delays every request.
+"""Measures the launcher's total time for a corpus of Wikipedia's shape, on an object store that delays every request.
 
 The real launcher plans, checks, submits, collects and commits `segment-wikipedia` and `pairs`, through gcsfs. The
 workers are stand-ins, and their time is not counted.
@@ -33,7 +33,7 @@ ITEM_BYTES = int(SegmentSettings().slice_megabytes * MEGABYTE) // COMPRESSION_RA
 
 
 def dump_parts(items: int) -> dict[str, Stored]:
-    """Multistream bz2 files that repeat the sample's pages, of a size that gives so many work items."""
+    """Returns multistream bz2 files that repeat the sample's pages, sized to give `items` work items."""
     pages = files.read_bytes(f"{SAMPLE}/wikipedia/sample-pages-articles.xml")
     stream = bz2.compress(pages[pages.index(b"<page>") : pages.rindex(b"</mediawiki>")])
     return {
@@ -48,7 +48,7 @@ def dump_parts(items: int) -> dict[str, Stored]:
 
 
 class InThisProcess:
-    """A stage's process is a part of the launcher, so its memory is counted with the rest."""
+    """Runs a stage in the launcher's process, so that the stage's memory is included in the measurement."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -62,12 +62,13 @@ class InThisProcess:
 
 class StandInRunner:
     def __init__(self, store: str) -> None:
-        self.store, self.workers_seconds = store, 0.0
+        self.store = store
+        self.workers_seconds = 0.0
 
     def start_job(
         self, job: Job, label: str, work: Callable[[Any], Counts], items: Sequence[Any]
     ) -> AbstractContextManager[Any]:
-        """It builds and stages the job's graph, as a submission to Dataflow does."""
+        """Builds and stages the job's graph, as a submission to Dataflow does."""
         from pipelines.beam.graph import JobGraph, RunningJob
 
         graph = JobGraph(label, work, items).pipeline(["--runner=FnApiRunner"]).to_runner_api()
@@ -81,7 +82,8 @@ class StandInRunner:
 def launch(delayed: str, prompt: str) -> dict[str, Any]:
     os.environ.update(STORAGE_EMULATOR_HOST=delayed, NO_GCE_CHECK="true")
     settings = [f"data.wikipedia=gs://{BUCKET}/wikipedia", "data.books=none"]
-    request, runner = Request(stages=["pairs"], set=settings, store=f"gs://{BUCKET}/store"), StandInRunner(prompt)
+    request = Request(stages=["pairs"], set=settings, store=f"gs://{BUCKET}/store")
+    runner = StandInRunner(prompt)
     began = time.perf_counter()
     with (
         patch("flows.engine.runner.preload_libraries"),
@@ -113,12 +115,14 @@ def measure(items: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--items", type=int, default=6700, help="work items, of 4 MB of bz2 and 1,045 documents each")
+    parser.add_argument(
+        "--items", type=int, default=6700, help="number of work items, each 4 MB of bz2 with 1,045 documents"
+    )
     arguments = parser.parse_args()
-    figures = medians([measure(arguments.items) for _ in range(arguments.runs)])
-    figures["planted_of_each_kind"] = COPIES * (arguments.items - 1)
-    figures["at_a_tenth"] = measure(max(arguments.items // 10, 1))
-    record(arguments.out, ["apache-beam", "gcsfs", "numpy"], {**figures, "delay_seconds": DELAY_SECONDS})
+    results = medians([measure(arguments.items) for _ in range(arguments.runs)])
+    results["planted_of_each_kind"] = COPIES * (arguments.items - 1)
+    results["at_a_tenth"] = measure(max(arguments.items // 10, 1))
+    record(arguments.out, ["apache-beam", "gcsfs", "numpy"], {**results, "delay_seconds": DELAY_SECONDS})
 
 
 if __name__ == "__main__":

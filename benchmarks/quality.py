@@ -1,4 +1,4 @@
-"""How well sentences are split, and how the cleaner copes with hostile markup."""
+"""Measures the accuracy of sentence splitting, and the cleaner's running time on pathological markup."""
 
 import json
 import time
@@ -25,28 +25,33 @@ HOSTILE = [
 
 
 def boundary_f1(gold_file: Path, split: Callable[[str], list[str]]) -> float:
+    """Returns the F1 score, in percent, of the splitter's sentence boundaries against the gold boundaries."""
+
     def ends(sentences: list[str]) -> set[int]:
         return set(accumulate(len(normalize_text(sentence).replace(" ", "")) for sentence in sentences[:-1]))
 
     agreed = total = 0
     for line in gold_file.read_text("utf-8").splitlines():
         gold = json.loads(line)["sentences"]
-        wanted, found = ends(gold), ends(split(" ".join(gold)))
-        agreed, total = agreed + len(wanted & found), total + len(wanted) + len(found)
+        expected = ends(gold)
+        predicted = ends(split(" ".join(gold)))
+        agreed += len(expected & predicted)
+        total += len(expected) + len(predicted)
     return 200 * agreed / total
 
 
 def hostile_growth() -> dict[str, float]:
-    """For each repeated piece of markup, how many times longer ten times as much takes. Linear is 10."""
+    """Returns, for each piece of markup, how much the time grows when the input grows tenfold. Linear growth is 10."""
 
     def seconds(text: str) -> float:
-        started, funnel = time.process_time(), Funnel()
+        started = time.process_time()
+        funnel = Funnel()
         paragraphs_of(text)
         with suppress(TooDeepError):
             WIKIPEDIA.passages(prose(text, funnel), load_splitter("fast"), funnel)
         return time.process_time() - started
 
-    def least(piece: str, size: int) -> float:
+    def best_seconds(piece: str, size: int) -> float:
         return min(seconds(f"It is {piece * (size // len(piece))} so.") for _ in range(3))
 
-    return {piece: least(piece, 500_000) / least(piece, 50_000) for piece in HOSTILE}
+    return {piece: best_seconds(piece, 500_000) / best_seconds(piece, 50_000) for piece in HOSTILE}

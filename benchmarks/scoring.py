@@ -1,6 +1,6 @@
 """Compares the speed of `entailment` with a transformers loop and with sentence-transformers' CrossEncoder.
 
-`benchmarks/harness.py` adds the language model's.
+`benchmarks/harness.py` adds the same comparison for the language model.
 """
 
 import tempfile
@@ -28,10 +28,10 @@ from model.pretrained.settings import LmSettings, NliSettings
 
 # CrossEncoder's own default.
 BATCH_PAIRS = 32
-# A processor that lacks bfloat16 emulates it, ten times as slowly, and nobody would run that.
+# A processor that lacks bfloat16 emulates it ten times more slowly, which would be an unfair baseline.
 DTYPES = {torch.float32, compute_dtype(torch.device("cpu"), "auto")}
 PRECISIONS = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
-# Given cases, each ending's score.
+# One side of the comparison: a function that returns the score of each ending of each case.
 Side = Callable[[list[Case]], list[list[float]]]
 
 
@@ -71,7 +71,8 @@ def cross_encoder(folder: str, dtype: torch.dtype) -> Side:
 
 
 def compare_speeds(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
-    speeds, choices = {}, {}
+    speeds = {}
+    choices = {}
     for name, score in sides.items():
         began = time.perf_counter()
         choices[name] = np.array([np.argmax(scores) for scores in score(cases)])
@@ -96,21 +97,25 @@ def race_inference(model: str, cases: list[Case], runs: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--model", default=NliSettings().model, help="as nli.model")
-    parser.add_argument("--lm", default=LmSettings().model, help="as lm.model")
-    parser.add_argument("--cases", type=int, default=128, help="of the validation set; a quarter as many of HellaSwag")
-    parser.add_argument("--hellaswag", type=Path, help="its file; default: any under DATA/..")
+    parser.add_argument("--model", default=NliSettings().model, help="the NLI model, as in the setting nli.model")
+    parser.add_argument("--lm", default=LmSettings().model, help="the language model, as in the setting lm.model")
+    parser.add_argument(
+        "--cases", type=int, default=128, help="number of validation cases; HellaSwag uses a quarter as many"
+    )
+    parser.add_argument(
+        "--hellaswag", type=Path, help="the HellaSwag file; default: any hellaswag*.jsonl under DATA/.."
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as store:
         cloze = build(Request(stages=["cloze"], data=arguments.data, store=store))["cloze"]
         cases = read_set(cloze, "validation")
-    figures = race_inference(arguments.model, cases[: arguments.cases], arguments.runs)
+    results = race_inference(arguments.model, cases[: arguments.cases], arguments.runs)
     by_set = {"story_cloze": harness.race(arguments.lm, cases, arguments.cases, arguments.runs)}
     if hellaswag := arguments.hellaswag or next(Path(arguments.data).parent.rglob("hellaswag*.jsonl"), None):
         by_set["hellaswag"] = harness.race(arguments.lm, read_cases(hellaswag), arguments.cases // 4, arguments.runs)
-    figures["ratios"]["harness"] = min(found["ratio"] for found in by_set.values())
+    results["ratios"]["harness"] = min(result["ratio"] for result in by_set.values())
     libraries = ["torch", "transformers", "sentence-transformers", "lm-eval"]
-    record(arguments.out, libraries, figures | {"language_model": {"model": arguments.lm, **by_set}})
+    record(arguments.out, libraries, results | {"language_model": {"model": arguments.lm, **by_set}})
 
 
 if __name__ == "__main__":

@@ -19,17 +19,19 @@ from pipelines.segmenting import stage as segmenting
 from pipelines.segmenting.shards import Segment, document_id
 
 DOCUMENTS_IN_A_SHARD = 1045
-# Of each shard's documents: those that copy one of the first shard's, exactly and nearly, and the long ones.
-COPIES, LONG = 10, 42
+# Each shard has this many exact duplicates of the first shard's documents, and as many near duplicates.
+COPIES = 10
+# The number of long documents in each shard.
+LONG = 42
 
 
 def run_items(store: str, pickled_work: bytes, items: Sequence[Any]) -> None:
-    """Call it in a process of its own. It reaches the store at that address."""
+    """Runs the items against the store at that address. This patches modules, so call it in a separate process."""
     os.environ["STORAGE_EMULATOR_HOST"] = store
     vars(segmenting).update(_segment_item=_segment_item)
     vars(documents).update(read_segments=_shard_number, summarise=_summarise)
     vars(pairs).update(_write_pairs=_write_pairs)
-    for_each(pickle.loads(pickled_work), items)  # Its functions are looked up by name, and so are these.
+    for_each(pickle.loads(pickled_work), items)  # Unpickling looks functions up by name, so it finds the stand-ins.
 
 
 def _shard(url: str) -> list[str]:
@@ -43,7 +45,7 @@ def _segment_item(corpus: object, splitter: str, output: str, item: WorkItem) ->
 
 
 def _shard_number(url: str) -> list[Segment]:
-    """It stands for the shard's documents, as the id of the only one."""
+    """Replaces reading a shard: returns one empty document whose id is the shard's number."""
     return [Segment(files.name_of(url).split("-")[1], [])]
 
 
@@ -51,7 +53,8 @@ def _summarise(texts: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarr
     number = next(texts)[0]
     records, sketches = _random_documents(number)
     if number:
-        first, shared_bins = _random_documents(0)[0][:COPIES], SHORT_SKETCH_BINS * 4 // 5
+        first = _random_documents(0)[0][:COPIES]
+        shared_bins = SHORT_SKETCH_BINS * 4 // 5  # A near duplicate shares 80% of its sketch.
         records[:COPIES] = first
         records["short_sketch"][COPIES : 2 * COPIES, :shared_bins] = first["short_sketch"][:, :shared_bins]
         records["letters"][COPIES : 2 * COPIES] = 50
@@ -59,7 +62,8 @@ def _summarise(texts: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarr
 
 
 def _random_documents(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    random, records = np.random.default_rng(seed), np.zeros(DOCUMENTS_IN_A_SHARD, RECORD)
+    random = np.random.default_rng(seed)
+    records = np.zeros(DOCUMENTS_IN_A_SHARD, RECORD)
     records["id"] = random.integers(2**64, size=len(records), dtype=np.uint64)
     records["letters"] = random.integers(100, LONG_LETTERS, len(records))
     records["letters"][-LONG:] += LONG_LETTERS

@@ -1,4 +1,4 @@
-"""The wall time of `storycloze run` on the sample: from nothing, and again with everything cached."""
+"""Measures the wall time of `storycloze run` on the sample: from scratch, and again with everything cached."""
 
 import tempfile
 import time
@@ -10,7 +10,7 @@ from common.versions import ROOT
 
 
 def two_runs(checkout: Path, data: str) -> dict[str, float]:
-    """Prefect's database is new too, as it is for a new user."""
+    """Times a first run and a cached run. The first run also creates Prefect's database, as for a new user."""
     seconds = {}
     with tempfile.TemporaryDirectory() as scratch:
         arguments = ["run", "--data", data, "--store", f"{scratch}/store"]
@@ -36,10 +36,10 @@ def race(data: str, beside: Path | None) -> dict[str, Any]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--beside", type=Path, help="another checkout, which is timed in turns with this one")
+    parser.add_argument("--beside", type=Path, help="another checkout, which is timed alternately with this one")
     arguments = parser.parse_args()
-    figures = medians([race(arguments.data, arguments.beside) for _ in range(arguments.runs)])
-    record(arguments.out, ["apache-beam", "prefect", "torch"], figures)
+    results = medians([race(arguments.data, arguments.beside) for _ in range(arguments.runs)])
+    record(arguments.out, ["apache-beam", "prefect", "torch"], results)
 
 
 if __name__ == "__main__":

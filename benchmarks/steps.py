@@ -1,4 +1,4 @@
-"""Times real training steps, and counts the arithmetic in them that is of use."""
+"""Times real training steps, and counts their useful FLOPs, which exclude padding."""
 
 import time
 from collections.abc import Callable
@@ -11,12 +11,12 @@ from model.networks.hierarchical import HierarchicalNetwork
 from model.networks.matmul import fast_matmul
 from model.training.trainer import Trainer
 
-# The side of a matrix whose product keeps the device busy.
+# The size of a square matrix whose product saturates the device.
 MATRIX_SIZES = {"cpu": 4096, "cuda": 16384}
 
 
 def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
-    """Counts matmul FLOPs on real tokens only: two for a weight going forward, and four going back."""
+    """Counts matmul FLOPs on non-padding tokens: two per weight in the forward pass, and four in the backward."""
 
     def weights(module: torch.nn.Module | None) -> int:
         return sum(weight.numel() for weight in module.parameters() if weight.ndim == 2) if module else 0
@@ -33,7 +33,8 @@ def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
 def peak_gflops(device: torch.device, dtype: torch.dtype) -> float:
     """Returns the best speed of several large matmuls, by torch.matmul and by `fast_matmul`."""
     size = MATRIX_SIZES[device.type]
-    matrix, times = torch.randn(size, size, device=device, dtype=dtype), []
+    matrix = torch.randn(size, size, device=device, dtype=dtype)
+    times = []
     for multiply in (torch.matmul, fast_matmul) * 3:
         started = time.perf_counter()
         multiply(matrix, matrix.T)[0, 0].item()
@@ -44,7 +45,9 @@ def peak_gflops(device: torch.device, dtype: torch.dtype) -> float:
 class TimedTraining:
     def __init__(self, trainer: Trainer, next_step: Callable[[], StepData], warm_up: int) -> None:
         assert isinstance(trainer.network, HierarchicalNetwork)
-        self.trainer, self.network, self.next_step = trainer, trainer.network, next_step
+        self.trainer = trainer
+        self.network = trainer.network
+        self.next_step = next_step
         for number in range(warm_up):
             trainer.step(number, next_step())
         self.steps = warm_up
@@ -56,7 +59,7 @@ class TimedTraining:
 
     def run(self, seconds: float) -> None:
         """Trains for that long, and for at least one step."""
-        self.trainer.read_loss()  # It waits for the device.
+        self.trainer.read_loss()  # Waits for the device.
         started = time.perf_counter()
         while True:
             self._take_step()
@@ -74,7 +77,7 @@ class TimedTraining:
         self.pairs += step.pairs
         self.flops += sum(useful_flops(self.network, batch) for batch in step.micro_batches.values() if batch)
 
-    def figures(self) -> dict[str, float]:
+    def results(self) -> dict[str, float]:
         return {
             "pairs_per_second": self.pairs / self.seconds,
             "useful_gflops": self.flops / self.seconds / 1e9,

@@ -8,9 +8,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-# Operations that hand a value to the host, or whose result's size follows from their input's values.
+# Operations that copy a value to the host, or whose output size depends on their input's values.
 WAITING_OPERATIONS = {"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique2"}
-# On a CPU these run no operation at all.
+# On a CPU these methods dispatch no operation, so they are counted separately.
 WAITING_METHODS = {"tolist", "numpy", "cpu"}
 
 

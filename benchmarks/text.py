@@ -1,4 +1,4 @@
-"""Speed, scaling and quality of the text half, against the tools that it replaces."""
+"""Compares the speed, scaling and quality of the text pipelines with the tools that they replace."""
 
 import bz2
 import random
@@ -33,7 +33,7 @@ HEADER = b"""<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/">
 </siteinfo>
 """
 PAGES_IN_STREAM = 100
-# A launcher of its own for each measurement, so that every one pays for all its imports.
+# Each measurement starts a new launcher, so that every measurement includes the time of the imports.
 LAUNCH = """
 import sys
 from benchmarks.measuring import build
@@ -50,7 +50,8 @@ def pages_in(folder: str) -> list[bytes]:
 
 class Bench:
     def __init__(self, data: str, scratch: Path) -> None:
-        self.data, self.scratch = data, scratch
+        self.data = data
+        self.scratch = scratch
         pages = pages_in(f"{data}/wikipedia")
         self.copy_bytes = sum(map(len, pages))
         groups = [pages[i : i + PAGES_IN_STREAM] for i in range(0, len(pages), PAGES_IN_STREAM)]
@@ -63,7 +64,7 @@ class Bench:
         return path
 
     def dump(self, copies: int) -> Path:
-        """A multistream dump that holds the real pages so many times."""
+        """Writes a multistream dump that contains `copies` copies of the real pages."""
         return self._write(str(copies), self._streams * copies)
 
     def as_one_stream(self, dump: Path) -> Path:
@@ -72,8 +73,9 @@ class Bench:
         return path
 
     def books(self, copies: int) -> Path:
-        """The real books, each copy with its letters swapped, so that none is a duplicate."""
-        folder, alphabet = Path(tempfile.mkdtemp(dir=self.scratch)), string.ascii_lowercase.encode()
+        """Writes copies of the real books. Each copy permutes the alphabet, so that no copy is a duplicate."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        alphabet = string.ascii_lowercase.encode()
         for number, url in enumerate(find_files(f"{self.data}/books", "Check --data.")):
             for copy in range(copies):
                 swaps = bytes.maketrans(alphabet, bytes(random.Random(copy).sample(alphabet, len(alphabet))))
@@ -84,11 +86,11 @@ class Bench:
         command = [sys.executable, "-m", "benchmarks.peers", side, str(dump), f"{self.scratch}/{side}.txt"]
         cost = cost_of_children(lambda: subprocess.run(command, check=True))
         if side != "decompression" and not Path(command[-1]).stat().st_size:
-            raise SystemExit(f"{side} gave no sentences, so its time means nothing.")
+            raise SystemExit(f"{side} produced no sentences, so its time cannot be compared.")
         return cost
 
     def stages(self, names: list[str], *assignments: str, checkout: Path = ROOT) -> dict[str, Cost]:
-        """The real stages, one after another, through Beam and in a new store."""
+        """Runs the real stages in order, through Beam and in a new store, and returns the cost of each."""
         store = tempfile.mkdtemp(dir=self.scratch)
         settings = ["data.wikipedia=none", "data.books=none", "beam.workers=1", *assignments]
         return {
@@ -99,12 +101,14 @@ class Bench:
     def ours(self, dump: Path, workers: int = 1, checkout: Path = ROOT) -> Cost:
         settings = [f"data.wikipedia={dump}", f"beam.workers={workers}"]
         if dump == self.tiny:
-            settings.append("segment.slice_megabytes=0.008")  # So that start-up has every worker.
+            settings.append("segment.slice_megabytes=0.008")  # So that the start-up run uses every worker.
         return self.stages(["segment-wikipedia"], *settings, checkout=checkout)["segment-wikipedia"]
 
 
 def side(measure: Callable[[Path], Cost], dump: Path, tiny: Path, megabytes: float) -> dict[str, float]:
-    start_up, whole = measure(tiny), measure(dump)
+    """Measures one side of a comparison. The cost of a run on the tiny input is subtracted as start-up."""
+    start_up = measure(tiny)
+    whole = measure(dump)
     work = whole.less(start_up)
     return {
         "megabytes_per_cpu_second": megabytes / work.cpu,
@@ -117,7 +121,7 @@ def side(measure: Callable[[Path], Cost], dump: Path, tiny: Path, megabytes: flo
 
 
 def race(bench: Bench, dump: Path, single_stream: Path, megabytes: float, beside: Path | None) -> dict[str, Any]:
-    """Each side once, and the ratios between them."""
+    """Measures each side once on the dump, and returns the results with their ratios."""
     measures: dict[str, Callable[[Path], Cost]] = {
         "storycloze": bench.ours,
         "two_workers": partial(bench.ours, workers=2),
@@ -128,7 +132,8 @@ def race(bench: Bench, dump: Path, single_stream: Path, megabytes: float, beside
     sides = {name: side(measure, dump, bench.tiny, megabytes) for name, measure in measures.items()}
     for name in ("storycloze", "two_workers"):
         sides[f"{name}_single_stream"] = side(measures[name], single_stream, bench.tiny, megabytes)
-    ours, peers = sides["storycloze"], sides["fastest_peers"]
+    ours = sides["storycloze"]
+    peers = sides["fastest_peers"]
     ratios = {
         "usual_recipe": sides["usual_recipe"]["cpu_seconds"] / ours["cpu_seconds"],
         "fastest_peers": peers["cpu_seconds"] / ours["cpu_seconds"],
@@ -143,8 +148,9 @@ def race(bench: Bench, dump: Path, single_stream: Path, megabytes: float, beside
 
 
 def race_books(bench: Bench, beside: Path | None) -> dict[str, Any]:
-    """Each side once on the real books. The ratio is to the faster peer."""
-    books, tiny = Path(bench.data, "books"), Path(SAMPLE, "books")
+    """Measures each side once on the real books. `ratio` compares with the faster of the two baselines."""
+    books = Path(bench.data, "books")
+    tiny = Path(SAMPLE, "books")
 
     def ours(folder: Path, checkout: Path = ROOT) -> Cost:
         return bench.stages(["segment-books"], f"data.books={folder}", checkout=checkout)["segment-books"]
@@ -155,12 +161,12 @@ def race_books(bench: Bench, beside: Path | None) -> dict[str, Any]:
         measures["beside"] = partial(ours, checkout=beside)
     megabytes = sum(path.stat().st_size for path in books.iterdir()) / 1e6
     sides = {name: side(measure, books, tiny, megabytes) for name, measure in measures.items()}
-    ratios = {name: found["cpu_seconds"] / sides["storycloze"]["cpu_seconds"] for name, found in sides.items()}
+    ratios = {name: result["cpu_seconds"] / sides["storycloze"]["cpu_seconds"] for name, result in sides.items()}
     return {**sides, "ratios": ratios, "ratio": min(ratios["blingfire"], ratios["sentencizer"])}
 
 
 def growth(small: Cost, large: Cost) -> dict[str, float]:
-    """With start-up, which at these sizes cannot be subtracted exactly enough to divide by what is left."""
+    """Returns the growth in time and memory. Start-up is included, as subtracting it is too noisy at these sizes."""
     return {
         "time": large.cpu / small.cpu,
         "memory": large.megabytes / small.megabytes,
@@ -178,11 +184,13 @@ def scaling(bench: Bench, copies: int) -> dict[str, Any]:
 
 
 def cleanliness(bench: Bench, gold: Path, sheet: Path | None) -> dict[str, Any]:
-    once, funnel = bench.dump(1), Funnel()
+    once = bench.dump(1)
+    funnel = Funnel()
     ours = list(sentences_in(str(once), once.stat().st_size, funnel=funnel))
     bench.peer("fastest_peers", once)
     theirs = (bench.scratch / "fastest_peers.txt").read_text("utf-8").splitlines()
-    samples, labels = {"storycloze": blind.draw(ours), "fastest_peers": blind.draw(theirs)}, blind.read_labels()
+    samples = {"storycloze": blind.draw(ours), "fastest_peers": blind.draw(theirs)}
+    labels = blind.read_labels()
     if sheet:
         blind.write_sheet(sheet, list(samples.values()))
     splitters = {
@@ -201,26 +209,27 @@ def cleanliness(bench: Bench, gold: Path, sheet: Path | None) -> dict[str, Any]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--megabytes", type=float, default=100, help="of XML, at least")
+    parser.add_argument("--megabytes", type=float, default=100, help="minimum size of the dump's XML")
     parser.add_argument("--gold", type=Path, help="gold sentences; default: DATA/../boundaries/gum.jsonl")
     parser.add_argument("--beside", type=Path, help="another checkout, whose stage is timed as one more side")
-    parser.add_argument("--sheet", type=Path, help="writes the blind sample there, to be labelled")
+    parser.add_argument("--sheet", type=Path, help="write the blind sample to this file, for labelling")
     arguments = parser.parse_args()
     gold = arguments.gold or Path(arguments.data).parent / "boundaries/gum.jsonl"
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.data, Path(scratch))
         copies = int(arguments.megabytes * MEGABYTE // bench.copy_bytes) + 1
-        dump, megabytes = bench.dump(copies), copies * bench.copy_bytes / 1e6
+        dump = bench.dump(copies)
+        megabytes = copies * bench.copy_bytes / 1e6
         single_stream = bench.as_one_stream(dump)
-        figures = {
+        results = {
             "xml_megabytes": megabytes,
             **medians([race(bench, dump, single_stream, megabytes, arguments.beside) for _ in range(arguments.runs)]),
             "books": medians([race_books(bench, arguments.beside) for _ in range(arguments.runs)]),
             "ten_times_the_input": scaling(bench, max(1, copies // 4)),
             "quality": cleanliness(bench, gold, arguments.sheet),
         }
-    figures["ratios"]["books"] = figures["books"].pop("ratio")
-    record(arguments.out, ["apache-beam", "spacy", "pyarrow", "indexed-bzip2", "wikiextractor", "blingfire"], figures)
+    results["ratios"]["books"] = results["books"].pop("ratio")
+    record(arguments.out, ["apache-beam", "spacy", "pyarrow", "indexed-bzip2", "wikiextractor", "blingfire"], results)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,10 @@ from model.training.trainer import Trainer
 NETWORK = NetworkSettings(embedding=256, hidden=256, sentence_hidden=256, sentence_layers=2, document_layers=2)
 SETTINGS = TrainSettings(steps=10**6, batch_pairs=256, learning_rate=2e-3, precision="float32")
 WARM_UP_STEPS = 3
-# Each baseline has the size of batch at which it is fastest.
-BUCKETED_PAIRS, PADDED_PAIRS = 256, 32
+# Each baseline uses the batch size at which it is fastest.
+BUCKETED_PAIRS = 256
+PADDED_PAIRS = 32
+# With this bucket cost, a batch is never split into buckets.
 ONE_BUCKET = 10**9
 
 
@@ -76,32 +78,34 @@ def peak_megabytes(folders: dict[str, str], copies: int, scratch: Path) -> float
 
 
 def compare_speeds(sides: dict[str, TimedTraining], seconds: float, hardware: Hardware) -> dict[str, Any]:
-    """Times the sides in turn, so that a busy neighbour slows them alike."""
-    figures = {}
+    """Times the sides alternately, so that other load on the machine affects them equally."""
+    results = {}
     for name, training in sides.items():
         training.reset()
         training.run(seconds)
-        figures[name] = training.figures()
-    ours, peak = figures["storycloze"], peak_gflops(hardware.device, hardware.dtype)
-    # A baseline is not charged for making its batches, which a loader would do meanwhile.
+        results[name] = training.results()
+    ours = results["storycloze"]
+    peak = peak_gflops(hardware.device, hardware.dtype)
+    # A baseline's time excludes building its batches, because a real loader would do that in the background.
     ratios = {
-        name: ours["pairs_per_second"] / (figures[name]["pairs_per_second"] / (1 - figures[name]["data_wait"]))
+        name: ours["pairs_per_second"] / (results[name]["pairs_per_second"] / (1 - results[name]["data_wait"]))
         for name in ("bucketed_pairs", "pair_at_a_time")
     }
     ratios |= {"share_of_peak": ours["useful_gflops"] / peak, "data_wait": ours["data_wait"]}
-    return {**figures, "matrix_product": {"gflops": peak}, "ratios": ratios}
+    return {**results, "matrix_product": {"gflops": peak}, "ratios": ratios}
 
 
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--seconds", type=float, default=20, help="training time for each side in each run")
-    parser.add_argument("--pieces", type=int, default=8000)
-    parser.add_argument("--store", help="keeps the pairs and the tokenizer between runs")
+    parser.add_argument("--pieces", type=int, default=8000, help="vocabulary size of the tokenizer")
+    parser.add_argument("--store", help="a store that keeps the pairs and the tokenizer between runs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [f"bpe.vocab_size={arguments.pieces}", "bpe.use_stories=false"]
         folders = build(Request(stages=["bpe"], data=arguments.data, set=sizes, store=arguments.store or scratch))
-        hardware, sources = Hardware.set_up(ComputeSettings(), "float32"), sources_in(folders["pairs"], "train")
+        hardware = Hardware.set_up(ComputeSettings(), "float32")
+        sources = sources_in(folders["pairs"], "train")
         tokenizer = Tokenizer(files.read_bytes(f"{folders['bpe']}/{TOKENIZER_FILE}"))
         batcher = Batcher(tokenizer, NETWORK.max_tokens, hardware.device, with_context_tokens=False)
         bucketed = independent_pairs(sources, batcher, BUCKETED_PAIRS)
@@ -112,12 +116,12 @@ def main() -> None:
                 "bucketed_pairs": timed_training(bucketed.__next__, batcher, hardware, WARM_UP_STEPS),
                 "pair_at_a_time": timed_training(padded.__next__, batcher, hardware, 1),
             }
-            figures = medians([compare_speeds(sides, arguments.seconds, hardware) for _ in range(arguments.runs)])
+            results = medians([compare_speeds(sides, arguments.seconds, hardware) for _ in range(arguments.runs)])
         memory = [peak_megabytes(folders, copies, Path(scratch)) for copies in (1, 10)]
-    figures["device"] = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
-    figures["peak_megabytes"] = {"shards": memory[0], "ten_times_the_shards": memory[1]}
-    figures["ratios"]["memory_at_ten_times"] = memory[1] / memory[0]
-    record(arguments.out, ["torch", "pyarrow", "sentencepiece"], figures)
+    results["device"] = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
+    results["peak_megabytes"] = {"shards": memory[0], "ten_times_the_shards": memory[1]}
+    results["ratios"]["memory_at_ten_times"] = memory[1] / memory[0]
+    record(arguments.out, ["torch", "pyarrow", "sentencepiece"], results)
 
 
 if __name__ == "__main__":

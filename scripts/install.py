@@ -1,4 +1,4 @@
-"""Installs the project at the locked versions, with a build of torch that suits the machine, and then the tagger.
+"""Installs the project at the locked versions, with a build of torch that suits the machine, and then spaCy's tagger.
 
 `make` runs this file with the Python of `.venv`, which holds only pip and uv at first.
 """
@@ -30,6 +30,8 @@ TAGGER_URL = (
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 INDEX_TIMEOUT_SECONDS = 20
 TAGGER_TIMEOUT_SECONDS = 180
+# The shell's convention for a process that Ctrl-C ended.
+INTERRUPTED_STATUS = 130
 
 
 def say(message: str) -> None:
@@ -48,7 +50,7 @@ def locked_version(name: str) -> str:
 
 
 def share_pip_settings_with_uv() -> None:
-    """uv reads neither pip.conf nor pip's variables, which is where users name a mirror."""
+    """Passes pip's settings, such as a mirror, to uv, which reads neither pip.conf nor pip's environment variables."""
     listing = subprocess.check_output([sys.executable, "-m", "pip", "config", "list"], text=True)
     settings = dict(re.findall(r"^(.+?)=(.*)$", listing, re.MULTILINE))
     for pip_name, uv_name in UV_NAMES_OF_PIP_SETTINGS.items():
@@ -80,7 +82,7 @@ def failure_of(*command: str | Path, timeout: int, **variables: str) -> str:
 
 
 def has_nvidia_driver() -> bool:
-    # WSL has the program but not the folder, and a container may have only the folder.
+    # WSL has only nvidia-smi, and a container may have only the folder in /proc.
     return bool(shutil.which("nvidia-smi")) or Path("/proc/driver/nvidia").exists()
 
 
@@ -95,7 +97,7 @@ def install_cpu_torch(index: str) -> bool:
 
 
 def prepare_torch() -> list[str]:
-    """Installs torch's CPU build where it suits. Returns the options that the main installation then needs."""
+    """Installs torch's CPU build if there is no NVIDIA driver. Returns extra options for the main installation."""
     if sys.platform != "linux":
         return []  # PyPI's torch has CUDA only on Linux.
     index = os.environ.get("TORCH_CPU_INDEX", TORCH_CPU_INDEX)
@@ -107,7 +109,7 @@ def prepare_torch() -> list[str]:
         if install_cpu_torch(index):
             return []
         say("The index of CPU builds (TORCH_CPU_INDEX) did not supply torch. The CUDA build also runs without a GPU.")
-    say("Taking torch from your package index. PyPI has the CUDA build: about 2.7 GB to download.")
+    say("Installing torch from your package index. PyPI has the CUDA build: about 2.7 GB to download.")
     # The CPU build satisfies the lock file too. Reinstalling bypasses uv's cache, so it is not the default.
     return ["--reinstall-package", "torch"] if build == "cpu" else []
 
@@ -124,7 +126,7 @@ def install_tagger_with_conda(conda: str) -> str:
         # Sorting puts the metadata last, so that an interrupted copy does not count as installed.
         parts = sorted(Path(folder).glob(f"packages/**/site-packages/{TAGGER}*"))
         if failure or not parts:
-            return failure or "it unpacked no model"
+            return failure or "the package contains no model"
         try:
             for part in parts:
                 shutil.copytree(part, Path(sysconfig.get_path("purelib"), part.name), dirs_exist_ok=True)
@@ -142,15 +144,15 @@ def install_tagger() -> None:
         failure = install_tagger_with_conda(conda)
         if not failure:
             return
-        say(f"{conda} could not get the tagger: {failure}")
+        say(f"{conda} could not install the tagger: {failure}")
     url = os.environ.get("TAGGER_URL", TAGGER_URL)
     if failure := failure_of(*UV_INSTALL, "--quiet", "--no-deps", url, timeout=TAGGER_TIMEOUT_SECONDS):
-        say(f"uv could not get the tagger: {failure}")
+        say(f"uv could not install the tagger: {failure}")
         say("Continuing without the tagger. Reports leave out the systems that need it. `make install` tries again.")
 
 
 def parse_extras(text: str) -> list[str]:
-    """uv only warns about an unknown extra."""
+    """Returns the named extras, and exits if one is unknown, because uv would only print a warning."""
     known = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
     extras = text.replace(",", " ").split()
     for extra in extras:
@@ -180,4 +182,4 @@ if __name__ == "__main__":
     try:
         main()
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED_STATUS)

@@ -36,7 +36,7 @@ def venv_version() -> str:
     if not output_of("sh", "-c", f'. {VENV}/bin/activate && [ "$VIRTUAL_ENV" -ef {VENV} ] && echo in place'):
         return ""
     version = output_of(f"{VENV}/bin/python", "-c", PRINT_VERSION)
-    # After an upgrade of the system, the same link leads to a Python that has none of the packages.
+    # After an upgrade of the system, `bin/python` may link to a newer Python that has none of the packages.
     complete = (VENV / "pyvenv.cfg").is_file() and (VENV / f"lib/python{version}").is_dir()
     return version if complete else ""
 
@@ -48,7 +48,7 @@ def version_error(supported: list, make: str) -> str:
             return f"{cause} Type:\n\n    {make} PYTHON=python{version}\n"
     newest = supported[-1]
     return (
-        f"{cause} Install a supported version and name it. With uv (https://docs.astral.sh/uv), type:\n\n"
+        f"{cause} Install a supported version and pass it as PYTHON. With uv (https://docs.astral.sh/uv), type:\n\n"
         f"    uv python install {newest}\n"
         f'    {make} PYTHON="$(uv python find {newest})"\n\n'
         "With conda, type:\n\n"
@@ -58,7 +58,7 @@ def version_error(supported: list, make: str) -> str:
 
 
 def obstacle(supported: list, make: str) -> str:
-    """Returns why this Python cannot create `.venv`, with the cure, or an empty string if it can."""
+    """Returns why this Python cannot create `.venv`, and how to fix that, or an empty string if it can."""
     if THIS_VERSION not in supported:
         return version_error(supported, make)
     if not importlib.util.find_spec("ensurepip"):
@@ -88,7 +88,7 @@ def main() -> None:
     if VENV.is_symlink() or VENV.is_file():
         VENV.unlink()  # The folder behind a link may belong to another project.
     if VENV.exists():
-        reason = f"has Python {existing}" if existing else "is incomplete, was moved or has lost its Python"
+        reason = f"has Python {existing}" if existing else "is incomplete, was moved or links to a missing Python"
         print(f"Replacing {VENV}, which {reason}.", file=sys.stderr)
     print(f"Creating {VENV} with Python {THIS_VERSION}.", file=sys.stderr)
     venv.create(VENV, clear=True, symlinks=True)
