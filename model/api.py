@@ -30,23 +30,40 @@ METHODS = ("greedy", "beam", "sample")
 
 
 class StoryModel:
-    """A trained system that scores endings. A story is running text, or a list of sentences."""
+    """A trained system that scores the endings of a story. An encoder-decoder can also generate endings.
+
+    Every method accepts a story either as running text or as a list of sentences.
+
+    Args:
+        folder: The path or URL of a model folder, such as the one that `storycloze path finetune` prints.
+        device: Where the model runs: `cpu`, `cuda`, or `auto` to use a GPU if one is available.
+        trust_code: Whether to run the Python code that is stored with a custom network or scorer.
+
+    Raises:
+        InputError: If the folder is missing or damaged, or if it contains code and `trust_code` is false.
+
+    Example:
+        model = StoryModel("artifacts/finetune/KEY-1")
+        story = ["Tom bought a kite.", "He took it to the beach.", "The wind was strong.", "He let out the string."]
+        model.score(story, ["The kite flew high.", "Tom ate the kite."])
+    """
 
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto", *, trust_code: bool = False) -> None:
-        """Loads the folder at a path or URL. A user's own class in it is run only with `trust_code`."""
         url = files.absolute(os.fspath(folder))
         self._load(url, folder_config(url, device, trust_code))
 
     @classmethod
     def from_config(cls, config: SystemConfig) -> Self:
-        """Loads a system that has no folder of its own. The public way to do so is `load_system`."""
+        """Loads a system that has no model folder. Internal: the public function is `load_system`."""
         model = cls.__new__(cls)
         model._load(config.system.name, config)
         return model
 
     def _load(self, name: str, config: SystemConfig) -> None:
-        self._name, self._scorer = name, fitted_scorer(config)
-        self._scored = self._truncated = 0
+        self._name = name
+        self._scorer = fitted_scorer(config)
+        self._scored = 0
+        self._truncated = 0
         self._fitted_on = config.system.fitted_on if config.system.supervised else ""
         has_record = self._fitted_on and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
         self._fitted = FittedCases.read(config.inputs["fit"]) if has_record else None
@@ -55,66 +72,118 @@ class StoryModel:
 
     @property
     def note(self) -> str:
-        """Returns the caveats on its scores, such as how many of the cases so far were truncated."""
-        cut = truncation_note(self._truncated, self._scored) if self._truncated else ""
-        own = redact(str(self._scorer.system.note))
-        label = CONTAMINATED if self.contaminated and CONTAMINATED not in own else ""
-        return "; ".join(filter(None, [own, label, cut, self._fitting_note()]))
+        """Caveats on the model's scores, such as how many of the cases scored so far were truncated.
+
+        Returns:
+            The caveats, separated by semicolons, or an empty string if there are none.
+
+        Example:
+            model.score_many(cases)
+            print(model.note)
+        """
+        truncation = truncation_note(self._truncated, self._scored) if self._truncated else ""
+        system_note = redact(str(self._scorer.system.note))
+        contamination = CONTAMINATED if self.contaminated and CONTAMINATED not in system_note else ""
+        return "; ".join(filter(None, [system_note, contamination, truncation, self._fitting_note()]))
 
     def _fitting_note(self) -> str:
         if self._fitted_on and not self._fitted:
-            return f"it was fitted on the {self._fitted_on} set, and its folder does not record which cases those were"
+            return f"the system was fitted on the {self._fitted_on} set, and its folder does not record which cases"
         count = len(self._fitted_seen)
-        return f"it was fitted on {count:,} of these cases, whose scores are cross-validated" if count else ""
+        return f"the system was fitted on {count:,} of these cases, whose scores are cross-validated" if count else ""
 
     @property
     def is_supervised(self) -> bool:
-        """Returns whether the system was fitted on a set's answers. This is not public."""
+        """Returns whether the system was fitted on a set's answers. Internal."""
         return bool(self._fitted_on)
 
     @property
     def contaminated(self) -> bool:
-        """Returns whether the model is known to have been trained on text of the Story Cloze Test."""
+        """Whether the model is known to have been trained on text of the Story Cloze Test.
+
+        Returns:
+            True if the contamination is known. False does not prove that the training text was clean.
+
+        Example:
+            if model.contaminated:
+                print("The accuracy on Story Cloze may be inflated.")
+        """
         return bool(self._scorer.system.contaminated)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:
-        """Returns each ending's score; higher is better. A system with no `pmi` defaults to its headline rule."""
+        """Scores the candidate endings of one story. The text is normalised as in `predict`.
+
+        Args:
+            story: Running text, or a list of sentences.
+            endings: The candidate endings.
+            rule: The scoring rule. A system that has no `pmi` rule defaults to its own headline rule.
+
+        Returns:
+            One score for each ending, in the same order. Higher is better.
+
+        Example:
+            model.score("Tom bought a kite. The wind was strong.", ["The kite flew high.", "Tom ate the kite."])
+        """
         return self.score_many([(story, endings)], rule)[0]
 
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
-        """Returns the best ending, counted from 1. A tie is broken as in an evaluation."""
+        """Chooses the ending with the highest score. Ties are broken in the same way as in an evaluation.
+
+        Args:
+            story: Running text, or a list of sentences.
+            endings: The candidate endings.
+            rule: The scoring rule, as in `score`.
+
+        Returns:
+            The number of the chosen ending, counted from 1.
+
+        Example:
+            endings = ["The kite flew high.", "Tom ate the kite."]
+            print(endings[model.choose(story, endings) - 1])
+        """
         scores = self.score(story, endings, rule)
         return choose(_case(story, endings), scores)
 
     def score_many(
         self, cases: Sequence[tuple[Sequence[str], Sequence[str]]], rule: str = HEADLINE_RULE
     ) -> list[list[float]]:
-        """Scores many (story, endings) pairs, in batches."""
+        """Scores the endings of many stories. This runs in batches, so it is faster than calling `score` in a loop.
+
+        Args:
+            cases: A list of `(story, endings)` pairs, each as in `score`.
+            rule: The scoring rule, as in `score`.
+
+        Returns:
+            For each case, the list of its endings' scores. Higher is better.
+
+        Example:
+            model.score_many([("It rained.", ["I got wet.", "I got a tan."]), ("Sue ran.", ["She won.", "It slept."])])
+        """
         cases = list(cases)
         _require(
             all(isinstance(case, Sized) and not isinstance(case, str | dict) and len(case) == 2 for case in cases),
-            "Give a list of (story, endings) pairs. storycloze.predict takes a table of cases.",
+            "score_many takes a list of (story, endings) pairs. To score a table of cases, use storycloze.predict.",
         )
         checked = [_case(story, endings) for story, endings in cases]
         _require(all(case.endings for case in checked), "Give at least one ending to score.")
-        found = zip(checked, self.score_cases(checked, rule), strict=True)
-        return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in found]
+        scored = zip(checked, self.score_cases(checked, rule), strict=True)
+        return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in scored]
 
     def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
-        """Scores cases under every rule, or at least under the one given. This is not public.
+        """Scores cases under the given rule, and possibly others. The default is every rule. Internal.
 
         A case that the system was fitted on gets its cross-validated scores.
         """
         return self._score(cases, rule, self.fitted_indices(cases), self._cross_validated.with_its_story)
 
     def score_control(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
-        """Scores the cases' shuffled-context control, if they can have one. This is not public."""
+        """Scores the shuffled-context control, or returns an empty list if the cases allow none. Internal."""
         if not (controls := swap_contexts(cases)):
             return []
         return self._score(controls, rule, self.fitted_indices(cases), self._cross_validated.with_another_story)
 
     def fitted_indices(self, cases: list[Case]) -> dict[int, int]:
-        """Finds the cases that the system was fitted on, and rejects altered copies of those. This is not public."""
+        """Finds the cases that the system was fitted on, and rejects altered copies of them. Internal."""
         return self._fitted.indices(cases, self._name) if self._fitted else {}
 
     @without_tf32()
@@ -141,24 +210,40 @@ class StoryModel:
         seed: int = 0,
         no_repeat: int = 0,
     ) -> list[str]:
-        """Returns the story's next sentences, by the method `greedy`, `beam` or `sample`.
+        """Generates the next sentences of a story. Only an encoder-decoder model can generate text.
 
-        With `no_repeat` above 0, no n-gram of that many tokens is repeated, from the sentence or the story.
+        Args:
+            story: Running text, or a list of sentences.
+            sentences: The number of sentences to generate.
+            method: The decoding method: `greedy`, `beam` or `sample`.
+            beams: The number of beams, for the method `beam`.
+            temperature: The softmax temperature, for the method `sample`.
+            seed: The random seed, for the method `sample`.
+            no_repeat: If above 0, no n-gram of this many tokens is repeated from the new sentence or from the story.
+
+        Returns:
+            The generated sentences, without the story.
+
+        Raises:
+            InputError: If an argument is invalid, or if the model is not an encoder-decoder.
+
+        Example:
+            model.generate("Tom bought a kite. The wind was strong.", sentences=2, method="beam", no_repeat=3)
         """
-        _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be a number of tokens, or 0.")
+        _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be an n-gram size, or 0 for none.")
         _require(method in METHODS, f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
         _require(min(sentences, beams, temperature) > 0, "sentences, beams and temperature must be above 0.")
         system = self._scorer.system
         if not isinstance(system, Neural) or not isinstance(system.network, HierarchicalNetwork):
-            raise InputError(f"The model {self._name} only scores endings. An encoder-decoder can write them.")
-        context, random = _story(story), torch.Generator().manual_seed(seed)
+            raise InputError(f"The model {self._name} only scores endings. To generate text, use an encoder-decoder.")
+        context = _story(story)
+        random = torch.Generator().manual_seed(seed)
+        beam_count = beams if method == "beam" else 1
         for _ in range(sentences):
             if method == "sample":
                 tokens = sample(system.network, system.batcher, context, temperature, random, no_repeat)
             else:
-                tokens = beam_search(
-                    system.network, system.batcher, context, beams if method == "beam" else 1, no_repeat
-                )
+                tokens = beam_search(system.network, system.batcher, context, beam_count, no_repeat)
             context.append(system.batcher.tokenizer.decode(tokens))
         return context[-sentences:]
 
@@ -174,8 +259,8 @@ def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
 
 
 def _normalized(text: str) -> str:
-    """Normalises text as `predict` does each cell of a table of cases."""
-    with suppress(ImportError):  # A cluster may lack ftfy, and then it reads no tables either.
+    """Normalises text in the same way that `predict` normalises each cell of a table of cases."""
+    with suppress(ImportError):  # A cluster may lack ftfy. Such an installation cannot read tables either.
         from ftfy import fix_encoding
 
         text = fix_encoding(text)
@@ -189,5 +274,5 @@ def _story(story: Sequence[str]) -> list[str]:
 def _texts(texts: Sequence[str]) -> list[str]:
     _require(not isinstance(texts, str), "Give the endings as a list, not as one string.")
     listed = list(texts) if isinstance(texts, Iterable) else [texts]
-    _require(all(isinstance(text, str) for text in listed), "Each sentence and each ending must be text.")
+    _require(all(isinstance(text, str) for text in listed), "Each sentence and each ending must be a string.")
     return listed

@@ -15,12 +15,14 @@ from model.data.chains import PairSource, sample_chains, sources_in
 from model.settings import BpeSettings
 from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
 
-# At four bytes a character this is under SentencePiece's limit, past which it skips a line silently.
+# SentencePiece silently skips long lines. This length stays under its limit even at four bytes per character.
 MAX_CHARACTERS = 1000
+# A whole-word vocabulary leaves out words that occur less often than this.
 MIN_WORD_COUNT = 3
 
 
 def train_bpe(job: Job) -> Counts:
+    """Trains a SentencePiece BPE model. With `bpe.use_stories`, up to half of the sample comes from the stories."""
     settings = job.section("bpe", BpeSettings)
     sample: list[str] = []
     if settings.use_stories:
@@ -33,6 +35,7 @@ def train_bpe(job: Job) -> Counts:
 
 
 def list_words(job: Job) -> Counts:
+    """Builds a whole-word vocabulary from the most frequent words of the stories, for `bpe.words`."""
     settings = job.section("bpe", BpeSettings)
     sample = sample_targets(sources_in(job.inputs["stories"], "train"), settings.sample_sentences, settings.seed)
     counts = Counter(word for sentence in sample for word in words_of(sentence))
@@ -49,7 +52,7 @@ def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[
 def train_sentencepiece(sentences: list[str], settings: BpeSettings) -> bytes:
     proto = io.BytesIO()
     try:
-        # With an iterator and a writer, the model holds no path and its bytes repeat.
+        # With an iterator and a writer, the model contains no file path, so its bytes are reproducible.
         SentencePieceTrainer.train(
             sentence_iterator=iter(sentences),
             model_writer=proto,
@@ -65,10 +68,12 @@ def train_sentencepiece(sentences: list[str], settings: BpeSettings) -> bytes:
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:
-        if most := re.search(r"value <= (\d+)", str(error)):
-            problem, hint = "large", f"{most[1]} or less, or give more text"
-        elif least := re.search(r"required_chars. \d+ vs (\d+)", str(error)):
-            problem, hint = "small", f"{least[1]} or more"
+        if maximum := re.search(r"value <= (\d+)", str(error)):
+            problem = "large"
+            hint = f"{maximum[1]} or less, or provide more text"
+        elif minimum := re.search(r"required_chars. \d+ vs (\d+)", str(error)):
+            problem = "small"
+            hint = f"{minimum[1]} or more"
         else:
             raise
         raise InputError(

@@ -8,35 +8,37 @@ import torch
 from common.errors import InputError
 from common.nvidia import driver_cuda_version
 
-# By CUDA's major version.
+# The minimum NVIDIA driver version for each major version of CUDA.
 MIN_DRIVERS = {12: 525, 13: 580}
-_OTHER_BUILD = "(for the image, `make train-image TORCH_INDEX=URL`; docs/gpu.md lists the builds)"
-# By a part of the error's text.
+_OTHER_BUILD = "(for the Docker image, run `make train-image TORCH_INDEX=URL`; docs/gpu.md lists the builds)"
+# Each hint applies to errors whose message contains the given text.
 _HINTS = {
-    "C compiler": "Triton needs a C compiler. Install gcc, name one in CC, or set TORCH_DISABLE_NATIVE_JIT=1.",
+    "C compiler": "Triton needs a C compiler. Install gcc, set CC to a compiler, or set TORCH_DISABLE_NATIVE_JIT=1.",
     "Python.h": "Triton needs Python's headers. Install python3-dev, or set TORCH_DISABLE_NATIVE_JIT=1.",
-    "no kernel image": f"This build of torch has no code for this GPU. Install one that has {_OTHER_BUILD}.",
-    "driver": f"Upgrade the NVIDIA driver, or install a torch for an older CUDA {_OTHER_BUILD}.",
-    "cudnn": "Take other copies of cuDNN off LD_LIBRARY_PATH, so that torch loads its own.",
-    "nccl": "NCCL_DEBUG=INFO shows why the GPUs cannot talk. compute.processes=1 does without.",
+    "no kernel image": f"This build of torch does not support this GPU. Install one that does {_OTHER_BUILD}.",
+    "driver": f"Upgrade the NVIDIA driver, or install torch for an older CUDA version {_OTHER_BUILD}.",
+    "cudnn": "Remove other copies of cuDNN from LD_LIBRARY_PATH, so that torch loads its own copy.",
+    "nccl": "Set NCCL_DEBUG=INFO to see why the GPUs cannot communicate, or set compute.processes=1 to use one GPU.",
 }
-# A CPU's allocators raise plain RuntimeErrors. The last is oneDNN's.
+# CPU allocators raise a plain RuntimeError, so the message identifies the error. The last text comes from oneDNN.
 _OUT_OF_MEMORY = ("out of memory", "allocate memory", "bad_alloc", "ALLOC_FAILED", "could not create a primitive")
 
 
 def why_no_gpu() -> str:
+    """Returns why PyTorch finds no GPU, and how to fix that. The caller adds the final period."""
     if not torch.version.cuda:
-        return f"This torch ({torch.__version__}) is a CPU build. Install a CUDA build"
+        return f"The installed torch ({torch.__version__}) is a CPU build. Install a CUDA build"
     if not (driver := driver_cuda_version()):
         return "No NVIDIA driver is loaded. Install one, or run on a machine with a GPU"
     needed = int(torch.version.cuda.partition(".")[0])
     if driver[0] < needed:
-        least = f"driver {MIN_DRIVERS[needed]} or later" if needed in MIN_DRIVERS else "a newer driver"
+        required = f"driver {MIN_DRIVERS[needed]} or later" if needed in MIN_DRIVERS else "a newer driver"
         return (
-            f"This torch is built for CUDA {torch.version.cuda}, which needs {least}, but the driver stops at "
-            f"CUDA {driver[0]}.{driver[1]}. Upgrade the driver, or install a torch for CUDA {driver[0]} {_OTHER_BUILD}"
+            f"The installed torch is built for CUDA {torch.version.cuda}, which needs {required}, "
+            f"but the driver supports only up to CUDA {driver[0]}.{driver[1]}. "
+            f"Upgrade the driver, or install torch for CUDA {driver[0]} {_OTHER_BUILD}"
         )
-    return "The driver shows this process no GPU. Check nvidia-smi, CUDA_VISIBLE_DEVICES and that the job asks for one"
+    return "No GPU is visible to this process. Check nvidia-smi, CUDA_VISIBLE_DEVICES and that the job requests a GPU"
 
 
 def hint_for(error: Exception) -> str:
@@ -46,7 +48,7 @@ def hint_for(error: Exception) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    if "primitive descriptor" in str(error):  # That is oneDNN's word for a type that it does not support.
+    if "primitive descriptor" in str(error):  # oneDNN reports an unsupported dtype with this text.
         return False
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True
@@ -61,5 +63,7 @@ def explain_out_of_memory(when: str = "outside a training step", hint: str = "")
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        hint = hint or "More accumulation cannot help. Free the device of other work, or train a smaller network."
+        hint = hint or (
+            "More gradient accumulation cannot help. Stop other processes on the device, or train a smaller network."
+        )
         raise InputError(f"Training ran out of memory {when}. {hint}") from None

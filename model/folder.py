@@ -1,4 +1,4 @@
-"""A model folder: weights, sizes and the tokenizer that they were trained with."""
+"""Saves and loads a model folder: a network's weights, its configuration and its tokenizer."""
 
 import hashlib
 import json
@@ -22,14 +22,16 @@ from model.settings import ARCHITECTURES, NetworkSettings
 from model.tokenizer import TOKENIZER_FILE, Tokenizer
 from model.user_code.user_class import UserClass
 
-# Version 1 lacks some settings, whose defaults are what it meant.
+# Version 1 lacks some settings. Their default values describe a version 1 model.
 FORMAT_VERSION = 2
-WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
-# The step, perplexity and digest of the best held-out weights, which no manifest lists.
+WEIGHTS_FILE = "model.safetensors"
+CONFIG_FILE = "config.json"
+# Records the step, perplexity and SHA-256 hash of the best held-out weights, because no manifest covers them.
 BEST_RECORD_FILE = "heldout.json"
 
 
 def new_network(settings: NetworkSettings, tokenizer: Tokenizer, trusted: UserFiles | None = None) -> Network:
+    """Creates an untrained network. A user's own class is loaded from the trusted files."""
     if is_user_class(settings.architecture):
         settings = replace(settings, architecture=without_folder(settings.architecture))
         return UsersNetwork(settings, len(tokenizer), UserClass(settings.architecture, trusted or {}))
@@ -54,13 +56,14 @@ def _recorded_digest(folder: str) -> str | None:
 
 
 def load_weights(folder: str, network: nn.Module) -> None:
+    """Loads the folder's weights into the network, after checking their names, shapes, values and any recorded hash."""
     recorded = _recorded_digest(folder)
     with _reading(folder, WEIGHTS_FILE) as data:
         if recorded and recorded != hashlib.sha256(data).hexdigest():
             raise ValueError(f"these are not the weights that {BEST_RECORD_FILE} describes")
         weights = safetensors.torch.load(data)
-        wanted = {name: weight.shape for name, weight in network.state_dict().items()}
-        if wanted != {name: weight.shape for name, weight in weights.items()}:
+        expected_shapes = {name: weight.shape for name, weight in network.state_dict().items()}
+        if expected_shapes != {name: weight.shape for name, weight in weights.items()}:
             raise ValueError(f"its weights do not fit the network that {CONFIG_FILE} describes")
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise ValueError("some of its weights are NaN or infinite")
@@ -70,7 +73,7 @@ def load_weights(folder: str, network: nn.Module) -> None:
 def load_tokenizer(folder: str) -> Tokenizer:
     with _reading(folder, TOKENIZER_FILE) as data:
         if not data:
-            raise ValueError("it is empty")
+            raise ValueError("the file is empty")
         return Tokenizer(data)
 
 
@@ -96,17 +99,17 @@ def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, 
         if tokenizer.digest != config["tokenizer_sha256"]:
             raise InputError(
                 f"{folder}/{TOKENIZER_FILE} is not the tokenizer that this model was trained with. "
-                "Copy the model folder again, whole."
+                "Copy or download the model again."
             )
         settings = NetworkSettings(**config["network"])
         for name, declared in settings_of(NetworkSettings).items():
-            if wanted := declared.unmet_requirement(getattr(settings, name)):
-                raise ValueError(f"{name} must be {wanted}")
+            if requirement := declared.unmet_requirement(getattr(settings, name)):
+                raise ValueError(f"{name} must be {requirement}")
         file = file_of(settings.architecture)
         if is_user_class(settings.architecture) and {file, STORED + file}.isdisjoint(trusted or {}):
             raise InputError(
-                f"{folder} holds the network {settings.architecture}, whose code is run only if you name it. "
-                "Set network.architecture to that class, in your own copy of its file."
+                f"{folder} contains the custom network {settings.architecture}, whose stored code is not run "
+                "automatically. Set network.architecture to that class in your own copy of its file."
             )
         network = new_network(settings, tokenizer, trusted)
     load_weights(folder, network)
@@ -121,8 +124,9 @@ def architecture_of(folder: str) -> str:
 
 
 def check(job: Job) -> None:
-    for role, folder in job.inputs.items():
-        if role == "bpe":
+    """Checks that the job's tokenizer and model folders can be loaded."""
+    for input_name, folder in job.inputs.items():
+        if input_name == "bpe":
             load_tokenizer(folder)
         else:
             load_model(folder, job.user_files)
@@ -130,16 +134,16 @@ def check(job: Job) -> None:
 
 @contextmanager
 def _reading(folder: str, name: str) -> Iterator[bytes]:
-    """Yields the file's bytes. An error while they are parsed is reported as damage to the file."""
+    """Yields the file's bytes. A parsing error within the block is reported as a damaged file."""
     try:
         data = files.read_bytes(f"{folder}/{name}")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         raise InputError(
-            f"{folder} is not a model folder: it has no {name}. Copy it again, whole; "
-            "`storycloze path finetune` prints where one is."
+            f"{folder} is not a model folder: it has no {name}. Check the path, or copy the whole folder again. "
+            "`storycloze path finetune` prints the path of a model folder."
         ) from None
     try:
         yield data
     except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise InputError(f"{folder}/{name} is damaged ({problem}). Copy the model folder again, whole.") from None
+        raise InputError(f"{folder}/{name} is damaged ({problem}). Copy or download the model again.") from None

@@ -15,26 +15,35 @@ from common.errors import InputError
 from model.diagnostics import why_no_gpu
 from model.settings import ComputeSettings
 
-# Enough for the shapes that one layer of a transformer needs, forwards and backwards, and the next layer reuses.
+# Enough kernels for the forward and backward passes of one transformer layer. The next layer reuses them.
 CACHED_KERNELS = 32
+# Parameters of glibc's mallopt, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_LARGEST_C_INT = 2**31 - 1
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """Returns the named device. `auto` prefers a GPU, and `cuda` is the GPU of this process's local rank."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError(f"A GPU was asked for, but PyTorch sees none. {why_no_gpu()}; or set compute.device=cpu.")
+        raise InputError(f"A GPU was requested, but PyTorch found none. {why_no_gpu()}; or set compute.device=cpu.")
     if name != "cuda":
         return torch.device(name)
-    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    gpus = torch.cuda.device_count()
     if processes > gpus:
-        raise InputError(f"Each of {processes} processes needs a GPU, and there are {gpus}. Lower compute.processes.")
+        raise InputError(
+            f"Each of the {processes} training processes needs a GPU, but PyTorch found only {gpus}. "
+            "Lower compute.processes."
+        )
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Turns TF32 off in cuDNN as a stage does, and then restores the caller's settings."""
+    """Disables TF32 in cuDNN within the block, as stages do, and then restores the caller's settings."""
     cudnn: Any = torch.backends.cudnn
     operations = [cudnn.conv, cudnn.rnn] if torch.cuda.is_initialized() else []
     previous = [operation.fp32_precision for operation in operations]
@@ -59,7 +68,7 @@ def configure_stage_process(compute: ComputeSettings) -> torch.device:
     torch.set_flush_denormal(True)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-        # cuDNN would round a float32 LSTM's products to ten bits, and score otherwise than a CPU does.
+        # TF32 rounds a float32 LSTM's products to ten bits, so GPU scores would differ from CPU scores.
         torch.backends.cudnn.allow_tf32 = False
     else:
         _keep_freed_memory()
@@ -69,6 +78,8 @@ def configure_stage_process(compute: ComputeSettings) -> torch.device:
 
 @dataclass(frozen=True)
 class Hardware:
+    """The device and dtype that this process computes with, and its rank in a distributed run."""
+
     device: torch.device
     dtype: torch.dtype = torch.float32
     rank: int = 0
@@ -96,11 +107,11 @@ class Hardware:
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
     def needs_loss_scaling(self) -> bool:
-        # Some releases run cuDNN LSTMs in float16 whatever was asked for, so look at a real one.
+        # Some PyTorch releases run cuDNN LSTMs in float16 whichever dtype was requested, so test a real LSTM.
         return torch.float16 in (self.dtype, self._lstm_dtype())
 
     def _enable_onednn_if_usable(self) -> None:
-        """Switches oneDNN off where its LSTM lacks bfloat16, as on older processors. PyTorch's own runs on any."""
+        """Disables oneDNN if its LSTM lacks bfloat16, as on older CPUs. PyTorch's native LSTM runs on any CPU."""
         torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
         try:
             self._lstm_dtype()
@@ -108,7 +119,7 @@ class Hardware:
             torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
 
     def _lstm_dtype(self) -> torch.dtype:
-        """Returns the dtype that a small LSTM gives under autocast."""
+        """Returns the output dtype of a small LSTM under autocast."""
         if self.dtype == torch.float32:
             return self.dtype
         with self.autocast():
@@ -122,7 +133,7 @@ class Hardware:
         return values
 
     def all_gather(self, number: int) -> list[int]:
-        """Returns each process's number. The exchange is between the hosts, so no device waits."""
+        """Returns each process's number. The exchange uses CPU tensors, so it does not synchronise the GPU."""
         numbers = torch.zeros(self.world_size, dtype=torch.int64)
         numbers[self.rank] = number
         return self.all_reduce(numbers).tolist()
@@ -134,21 +145,22 @@ class Hardware:
 def _keep_freed_memory() -> None:
     """Stops glibc from returning large blocks to the system: faulting them in again took a quarter of each step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
+        libc.mallopt(_M_MMAP_MAX, 0)
 
 
 def _limit_kernel_caches() -> None:
     """Stops oneDNN, and PyTorch's wrapper of it, from keeping a kernel for each of the last 1,024 batch shapes.
 
-    Those small, long-lived blocks split the heap's free space, so the heap grew by many times their size.
+    Those small, long-lived blocks fragment the heap, which then grows by many times their size.
     """
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(CACHED_KERNELS))
 
 
 def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
+    """Returns the dtype that the `precision` setting selects on this device."""
     if precision == "float32":
         return torch.float32
     if device.type == "cuda":

@@ -10,8 +10,10 @@ from sentencepiece import SentencePieceProcessor
 from common.text import normalize_text
 
 PAD, UNKNOWN, START, END = range(4)
-# As `max_tokens`, it keeps every sentence whole.
+# Pass this as `max_tokens` to disable truncation.
 NO_LIMIT = 2**31
+# Text is cut to this many characters per allowed token before it is tokenised, which bounds the work on a huge line.
+_MAX_TOKEN_CHARACTERS = 32
 TOKENIZER_FILE = "tokenizer.model"
 SPECIAL_WORDS = "<pad>\n<unk>\n<s>\n</s>\n"
 _WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|\w+|\S")
@@ -22,6 +24,8 @@ def words_of(sentence: str) -> list[str]:
 
 
 class Tokenizer:
+    """Wraps the content of a tokenizer file, which is either a SentencePiece model or a list of words."""
+
     start = START
 
     def __init__(self, proto: bytes) -> None:
@@ -38,7 +42,7 @@ class Tokenizer:
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
         """Returns each sentence's token ids, truncated to `max_tokens` with the END token included."""
-        texts = [normalize_text(sentence[: 32 * max_tokens]) for sentence in sentences]
+        texts = [normalize_text(sentence[: _MAX_TOKEN_CHARACTERS * max_tokens]) for sentence in sentences]
         return [[*ids[: max_tokens - 1], END] for ids in self._processor.encode(texts)]
 
     def decode(self, tokens: list[int]) -> str:
@@ -52,7 +56,8 @@ class _Words:
     """Puts a whole-word vocabulary behind SentencePiece's interface."""
 
     def __init__(self, words: list[str]) -> None:
-        self._words, self._ids = words, {word: number for number, word in enumerate(words)}
+        self._words = words
+        self._ids = {word: token_id for token_id, word in enumerate(words)}
 
     def vocab_size(self) -> int:
         return len(self._words)

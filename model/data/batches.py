@@ -1,7 +1,7 @@
-"""Turns a step's chains into tensors. Every index is worked out here, so the network never waits on a device for one.
+"""Converts a step's chains to tensors. All indices are computed here, so the network never waits for the device.
 
-A batch holds each sentence once as context and once as a target, in buckets of about one length. Indices say which
-chain each belongs to, and how much of it a target sees. A flat network also gets each chain as one sequence.
+A batch holds each sentence once as context and once as a target, in buckets of similar length. Index tensors give each
+sentence's chain, and how much of that chain a target sees. A flat network also gets each chain as one sequence.
 """
 
 import heapq
@@ -20,19 +20,20 @@ from model.tokenizer import PAD, Tokenizer
 Nested = TypeVar("Nested")
 TokensByText = dict[str, list[int]]
 
-# What one more bucket costs, in padded tokens: each time step of an LSTM call reads all its weights.
-CPU_BUCKET_COST, GPU_BUCKET_COST = 80, 20_000
+# The cost of an additional bucket, measured in padded tokens. Each time step of an LSTM call reads all its weights.
+CPU_BUCKET_COST = 80
+GPU_BUCKET_COST = 20_000
 
 
 @dataclass(frozen=True)
 class Bucket:
-    """A bucket holds sentences of about one length."""
+    """Holds sentences of similar length. A real token is one that is not padding."""
 
     tokens: Tensor  # [time, sentences], padded
     lengths: Tensor  # [sentences]
-    rows: Tensor  # [sentences]: which of the batch's sentences these are
-    real: Tensor  # where the real tokens are, once [sentences, time] is flattened
-    keys: Tensor  # [sentences]: the seed of each one's dropout masks
+    rows: Tensor  # [sentences]: each sentence's index in the batch
+    real: Tensor  # the indices of the real tokens in the flattened [sentences, time] layout
+    keys: Tensor  # [sentences]: the seed of each sentence's dropout masks
 
     def unpad(self, states: Tensor) -> Tensor:
         """Returns a row of `states` [time, sentences, width] for each real token, sentence after sentence."""
@@ -45,7 +46,8 @@ class Sequences:
 
     buckets: list[Bucket]
     ends: Tensor  # [chains, 1 + sentences]: the last token of each prefix of the context
-    # For each token of each target: the token before it, itself, its target and its index in that.
+    # For each token of each target: the index of the preceding token, the token id, the index of the target, and the
+    # token's index within the target.
     before: Tensor
     tokens: Tensor
     target: Tensor
@@ -68,15 +70,15 @@ class Batch:
     # [longest context, chains]: the index of each context sentence among the buckets' sentences.
     grid: Tensor
     targets: list[Bucket]
-    target_order: Tensor  # [targets]: the index of each among the buckets' sentences
+    target_order: Tensor  # [targets]: the index of each target among the buckets' sentences
     target_chain: Tensor  # [targets]
-    target_position: Tensor  # [targets]: how many context sentences each sees
+    target_position: Tensor  # [targets]: how many context sentences each target sees
     target_length: Tensor  # [targets]
     # [chains, tokens]: a context's distinct token ids, and the index of the sentence in which each first occurs.
     context_token_ids: Tensor
     first_sentence: Tensor
     chains: int
-    chain_keys: Tensor  # [chains]: the seed of each one's dropout masks
+    chain_keys: Tensor  # [chains]: the seed of each chain's dropout masks
     sequences: Sequences | None
     global_batch: GlobalBatch
 
@@ -102,6 +104,8 @@ def map_tensors(value: Nested, function: Callable[[Tensor], Tensor]) -> Nested:
 
 @dataclass(frozen=True)
 class Batcher:
+    """Tokenises chains and collates them into batches."""
+
     tokenizer: Tokenizer
     max_tokens: int
     device: torch.device
@@ -118,9 +122,9 @@ class Batcher:
     def micro_batches(
         self, chains: Sequence[Chain], seed: int, accumulation: int = 1, rank: int = 0, world_size: int = 1
     ) -> dict[int, Batch | None]:
-        """Returns this rank's micro-batches of a step, by their index among all ranks'. An empty one is None.
+        """Returns this rank's micro-batches of a step, by their index across all ranks. An empty one is None.
 
-        A batch stays on the host, pinned if it is bound for a GPU, until `send`.
+        A batch stays in CPU memory until `send` is called. The memory is pinned if the device is a GPU.
         """
         distinct = list(dict.fromkeys(["", *(sentence for chain in chains for sentence in chain.sentences)]))
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
@@ -137,10 +141,10 @@ class Batcher:
 
     def _batch(self, chains: list[Chain], tokens: TokensByText, global_batch: GlobalBatch, seed: int) -> Batch:
         stories = [[tokens[sentence] for sentence in chain.context] for chain in chains]
-        # Processes that average gradients must all use every weight, so the encoder always has some input.
+        # DDP requires every process to use every weight, so the encoder always gets at least one sentence.
         contexts = [sentence for story in stories for sentence in story] or [tokens[""]]
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
-        # A sentence is both a target and context, and gets other dropout masks as each.
+        # A sentence is both a target and context, and gets a different dropout mask in each use.
         context_buckets = make_buckets(contexts, self._cost, seed)
         target_buckets = make_buckets(targets, self._cost, seed + 1)
         token_ids, first_sentence = _context_tokens(stories if self.with_context_tokens else [[]] * len(stories))
@@ -171,20 +175,21 @@ def split_by_tokens(chains: list[Chain], tokens: TokensByText, count: int) -> li
         return [chains]
     sizes = [sum(len(tokens[sentence]) for sentence in chain.sentences) for chain in chains]
     groups: list[list[Chain]] = [[] for _ in range(count)]
-    loads = [(0, number) for number in range(count)]
+    loads = [(0, group_index) for group_index in range(count)]
     for size, chain in sorted(zip(sizes, chains, strict=True), reverse=True):
-        load, number = loads[0]
-        groups[number].append(chain)
-        heapq.heapreplace(loads, (load + size, number))
+        load, group_index = loads[0]
+        groups[group_index].append(chain)
+        heapq.heapreplace(loads, (load + size, group_index))
     return groups
 
 
 def _rng_keys(texts: Iterable[Iterable[int]], seed: int) -> np.ndarray:
-    """Returns an odd 32-bit key for each text's tokens. Python hashes numbers alike in every process."""
+    """Returns an odd 32-bit RNG key for each text. Python's hash of integers is the same in every process."""
     return np.array([hash((seed, *tokens)) for tokens in texts]).astype(np.int32) | 1
 
 
 def make_buckets(sentences: list[list[int]], bucket_cost: int, seed: int = 0) -> list[Bucket]:
+    """Groups tokenised sentences by length, and pads each group."""
     lengths = np.array([len(sentence) for sentence in sentences], dtype=np.int64)
     order = np.argsort(lengths, kind="stable")
     buckets = []
@@ -200,21 +205,25 @@ def make_buckets(sentences: list[list[int]], bucket_cost: int, seed: int = 0) ->
 
 
 def _bucket_boundaries(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tuple[int, int]]:
-    """Returns the (start, end) of each bucket, such that padded tokens plus the cost of the buckets is least."""
+    """Returns the (start, end) of each bucket, minimising the padded tokens plus the cost of the buckets."""
     if len(sorted_lengths) and (sorted_lengths[-1] - sorted_lengths).sum() < bucket_cost:
-        return [(0, len(sorted_lengths))]  # No cut could save as much as it costs.
+        return [(0, len(sorted_lengths))]  # No split could save as much as it costs.
     lengths, counts = np.unique(sorted_lengths, return_counts=True)
     edges = np.append(0, np.cumsum(counts))
-    costs, previous = np.zeros(len(edges)), [0]
+    # Dynamic programming: costs[n] is the lowest cost of the first n distinct lengths, and previous[n] is where the
+    # last bucket of that solution starts.
+    costs = np.zeros(len(edges))
+    previous = [0]
     for end, length in enumerate(lengths, 1):
         options = costs[:end] + (edges[end] - edges[:end]) * length + bucket_cost
         previous.append(int(options.argmin()))
         costs[end] = options[previous[end]]
-    runs, end = [], len(lengths)
+    boundaries = []
+    end = len(lengths)
     while end:
-        runs.append((int(edges[previous[end]]), int(edges[end])))
+        boundaries.append((int(edges[previous[end]]), int(edges[end])))
         end = previous[end]
-    return runs[::-1]
+    return boundaries[::-1]
 
 
 def _bucket_order(buckets: list[Bucket]) -> np.ndarray:
@@ -223,7 +232,7 @@ def _bucket_order(buckets: list[Bucket]) -> np.ndarray:
 
 
 def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
-    # Slots past a context's end point at sentence 0. The document LSTM runs one way, so they harm nothing.
+    # Slots past a context's end point at sentence 0. The document LSTM is unidirectional, so they have no effect.
     filled = np.arange(max(1, *sizes)) < np.array(sizes)[:, None]
     grid = np.zeros(filled.shape, dtype=np.int64)
     grid[filled] = _bucket_order(buckets)[: sum(sizes)]
@@ -231,6 +240,7 @@ def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
 
 
 def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
+    """Returns each context's distinct token ids, without END, and the sentence in which each token first occurs."""
     first_seen = [
         {token: number for number in reversed(range(len(context))) for token in context[number][:-1]}
         for context in contexts
@@ -238,29 +248,32 @@ def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
     ids = np.full((len(first_seen), max(1, *map(len, first_seen))), PAD, dtype=np.int64)
     sentences = np.full(ids.shape, max(map(len, contexts)), dtype=np.int64)  # No target sees past its context.
     for row, first in enumerate(first_seen):
-        ids[row, : len(first)], sentences[row, : len(first)] = list(first), list(first.values())
+        ids[row, : len(first)] = list(first)
+        sentences[row, : len(first)] = list(first.values())
     return torch.from_numpy(ids), torch.from_numpy(sentences)
 
 
 def _make_sequences(
     chains: Sequence[Chain], tokens: TokensByText, start: int, bucket_cost: int, seed: int
 ) -> Sequences:
-    """Returns a sequence for each chain, and another for each target that departs from it, such as a second ending."""
+    """Returns a sequence for each chain, and one for each target that branches off it, such as a second ending."""
     sequences = [list(chain.context) for chain in chains]
     targets: list[tuple[int, int]] = []
-    for number, chain in enumerate(chains):
+    for chain_index, chain in enumerate(chains):
         for position, text in chain.targets:
-            if position == len(sequences[number]):
-                sequences[number].append(text)
-            if sequences[number][position] == text:
-                targets.append((number, position))
+            if position == len(sequences[chain_index]):
+                sequences[chain_index].append(text)
+            if sequences[chain_index][position] == text:
+                targets.append((chain_index, position))
             else:
                 targets.append((len(sequences), position))
                 sequences.append([*chain.context[:position], text])
 
     token_ids = [[start, *(token for sentence in story for token in tokens[sentence])] for story in sequences]
     buckets = make_buckets(token_ids, bucket_cost, seed)
-    offsets = np.append(0, torch.cat([bucket.lengths for bucket in buckets]).cumsum(0))[_bucket_order(buckets)]
+    lengths = torch.cat([bucket.lengths for bucket in buckets])
+    offsets = np.append(0, lengths.cumsum(0))[_bucket_order(buckets)]
+    # For each sequence, the index of its start token and of each sentence's last token.
     edges = [
         np.cumsum([first, *(len(tokens[text]) for text in story)])
         for first, story in zip(offsets, sequences, strict=True)
@@ -272,4 +285,5 @@ def _make_sequences(
         for target, (sequence, position) in enumerate(targets)
         for token_index, token in enumerate(tokens[sequences[sequence][position]])
     ]
-    return Sequences(buckets, torch.from_numpy(ends), *torch.from_numpy(np.array(rows).T.copy()))
+    columns = torch.from_numpy(np.array(rows).T.copy())
+    return Sequences(buckets, torch.from_numpy(ends), *columns)

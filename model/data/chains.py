@@ -1,5 +1,6 @@
 """Streams chains of pairs from Parquet shards, in a seeded order and in bounded memory."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,12 +15,13 @@ from common import files
 from common.parallel import thread_map
 from common.tables import SIZES_FILE, source_of
 
+# The maximum number of shards in a pool, and of row groups in a shuffle buffer. See `ChainStream`.
 OPEN_SHARDS = 32
 BUFFER_ROW_GROUPS = 32
 
 
 class Chain(NamedTuple):
-    """A chain is a context that is encoded once, and targets as (number of context sentences seen, text)."""
+    """A context that is encoded once, and its targets. Each target is (number of context sentences it sees, text)."""
 
     context: list[str]
     targets: list[tuple[int, str]]
@@ -62,14 +64,16 @@ class _RowGroup(NamedTuple):
 
 
 class ChainStream(Iterator[Chain]):
-    """Yields a source's chains endlessly, each once an epoch.
+    """Yields a source's chains endlessly, each once per epoch.
 
-    Shards are shuffled into pools, a pool's row groups into buffers, and a buffer's chains among
-    themselves. Each order follows from the seed and the position, so resuming reads one buffer.
+    Shuffling has three levels: shards are shuffled into pools, a pool's row groups into buffers, and then the chains
+    within a buffer. Each order depends only on the seed and the position, so resuming reads just one buffer.
     """
 
     def __init__(self, source: PairSource, seed: int, position: StreamPosition | None = None) -> None:
-        self.source, self.seed, self.position = source, seed, position or StreamPosition()
+        self.source = source
+        self.seed = seed
+        self.position = position or StreamPosition()
         self._chains = self._generate()
 
     def __next__(self) -> Chain:
@@ -81,12 +85,13 @@ class ChainStream(Iterator[Chain]):
     def _generate(self) -> Iterator[Chain]:
         epoch, pool, buffer, offset = self.position
         shards = self.source.shards
-        pools, readers = -(-len(shards) // OPEN_SHARDS), files.max_readers(shards[0])
+        pools = math.ceil(len(shards) / OPEN_SHARDS)
+        readers = files.max_readers(shards[0])
         while True:
             chosen = [shards[i] for i in self._order(len(shards), epoch)[pool::pools]]
             footers = zip(chosen, thread_map(_read_footer, chosen, readers), strict=True)
             groups = [_RowGroup(url, footer, i) for url, footer in footers for i in range(footer.num_row_groups)]
-            buffers = -(-len(groups) // BUFFER_ROW_GROUPS)
+            buffers = math.ceil(len(groups) / BUFFER_ROW_GROUPS)
             while buffer < buffers:
                 buffered = [groups[i] for i in self._order(len(groups), epoch, pool)[buffer::buffers]]
                 chains = [chain for group in thread_map(_read_row_group, buffered, readers) for chain in group]
@@ -95,20 +100,25 @@ class ChainStream(Iterator[Chain]):
                     self.position = StreamPosition(epoch, pool, buffer, offset)
                     yield chains[i]
                 del chains
-                buffer, offset = buffer + 1, 0
-            pool, buffer = pool + 1, 0
+                buffer += 1
+                offset = 0
+            pool += 1
+            buffer = 0
             if pool == pools:
-                epoch, pool = epoch + 1, 0
+                epoch += 1
+                pool = 0
 
 
 def sample_chains(sources: list[PairSource], pairs: int, seed: int = 0) -> Iterator[Chain]:
-    """Yields distinct chains that hold about `pairs` pairs, from each source in proportion."""
+    """Yields distinct chains that hold about `pairs` pairs, from each source in proportion to its size."""
     total = sum(source.pairs for source in sources)
     for source in sources:
-        stream, left = ChainStream(source, seed), min(1, pairs / total) * source.pairs
-        while left > 0:
-            yield (chain := next(stream))
-            left -= len(chain.targets)
+        stream = ChainStream(source, seed)
+        remaining = min(1, pairs / total) * source.pairs
+        while remaining > 0:
+            chain = next(stream)
+            yield chain
+            remaining -= len(chain.targets)
 
 
 def _read_footer(url: str) -> pq.FileMetaData:
@@ -126,7 +136,8 @@ def chains_of(pairs: pa.Table) -> list[Chain]:
     """Returns the table's chains. A chain's last row holds its whole context, so no other context is decoded."""
     lengths = pc.list_value_length(pairs["context"]).to_numpy()
     same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
-    continues = same_document & (np.diff(pairs["chain"].to_numpy()) == 0) & (np.diff(lengths) > 0)
+    same_chain = np.diff(pairs["chain"].to_numpy()) == 0
+    continues = same_document & same_chain & (np.diff(lengths) > 0)
     ends = np.append(np.flatnonzero(~continues) + 1, len(pairs))
     contexts = pairs["context"].take(ends - 1).cast(pa.list_(pa.string())).to_pylist()
     targets = list(zip(lengths.tolist(), pairs["target"].to_pylist(), strict=True))

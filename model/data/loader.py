@@ -2,11 +2,11 @@
 
 1. Each source is an endless, shuffled stream of chains (`chains.py`). A chain is a run of sentences, with the pairs
    whose contexts lie within it.
-2. A step draws chains from the sources, by their size times their weight, until it holds `batch_pairs` pairs.
+2. A step draws chains from the sources, in proportion to size times weight, until it holds `batch_pairs` pairs.
 3. The settings transform the chains: fewer targets, less context, or added negatives.
 4. The step is split into micro-batches across the processes, and each becomes tensors (`batches.py`).
 
-All of it follows from the seed, the step's number and the streams' positions, which a checkpoint holds.
+A step is determined by the seed, the step's number and the streams' positions, all of which a resumed run restores.
 """
 
 from collections import deque
@@ -27,10 +27,10 @@ PREFETCH_STEPS = 16
 class StepData:
     """Holds this process's micro-batches of one optimizer step. The other fields cover all processes."""
 
-    # By their index among those of all processes. None where the step has too few chains to fill one.
+    # Keyed by the index across all processes. A micro-batch is None if the step has too few chains to fill it.
     micro_batches: dict[int, Batch | None]
     chains: list[Chain]
-    # What a checkpoint records: the pairs that were sampled, and where each stream then stood.
+    # For checkpoints: the number of pairs that were sampled, and each stream's position afterwards.
     pairs: int = 0
     positions: dict[str, StreamPosition] = field(default_factory=dict)
 
@@ -48,7 +48,10 @@ class Loader:
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
-        self.batcher, self.settings, self.rank, self.world_size = batcher, settings, rank, world_size
+        self.batcher = batcher
+        self.settings = settings
+        self.rank = rank
+        self.world_size = world_size
         self._streams = [
             ChainStream(source, settings.seed, (positions or {}).get(source.name)) for source, _ in weights
         ]
@@ -56,7 +59,8 @@ class Loader:
         self._thresholds = cumulative[:-1] / cumulative[-1]
         self._step = step
         # Steps are sampled in order. Two are collated at once, since tokenising releases the GIL.
-        self._sampler, self._collators = ThreadPoolExecutor(1, "sampler"), ThreadPoolExecutor(2, "collator")
+        self._sampler = ThreadPoolExecutor(1, "sampler")
+        self._collators = ThreadPoolExecutor(2, "collator")
         self._prefetched = deque(self._submit() for _ in range(PREFETCH_STEPS))
 
     def __next__(self) -> StepData:
@@ -68,8 +72,10 @@ class Loader:
         self._collators.shutdown(cancel_futures=True)
 
     def _submit(self) -> Future[StepData]:
-        number, self._step = self._step, self._step + 1
-        return self._collators.submit(self._collate, number, self._sampler.submit(self._sample, number))
+        number = self._step
+        self._step += 1
+        sampled = self._sampler.submit(self._sample, number)
+        return self._collators.submit(self._collate, number, sampled)
 
     def _sample(self, number: int) -> StepData:
         """Returns the step without its micro-batches."""
@@ -84,10 +90,12 @@ class Loader:
 
     def _mixed(self, random: np.random.Generator) -> Iterator[Chain]:
         while True:
-            yield next(self._streams[np.searchsorted(self._thresholds, random.random(), side="right")])
+            source_index = np.searchsorted(self._thresholds, random.random(), side="right")
+            yield next(self._streams[source_index])
 
     def _collate(self, number: int, sampled: Future[StepData]) -> StepData:
-        step, seed = sampled.result(), hash((self.settings.seed, number))
+        step = sampled.result()
+        seed = hash((self.settings.seed, number))
         batches = self.batcher.micro_batches(step.chains, seed, self.settings.accumulation, self.rank, self.world_size)
         return replace(step, micro_batches=batches)
 
@@ -102,6 +110,7 @@ def take_chains(chains: Iterator[Chain], pairs: int) -> list[Chain]:
 
 
 def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.random.Generator) -> list[Chain]:
+    """Applies the settings `endings_only`, `no_context_share`, `max_context` and `negatives`, in that order."""
     if settings.endings_only:
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
     chains = [
@@ -113,8 +122,9 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
 
 
 def _limit_context(chain: Chain, limit: int) -> Iterator[Chain]:
-    if near := [target for target in chain.targets if target[0] <= limit]:
-        yield Chain(chain.context[:limit], near)
+    """Splits the chain so that no target sees more than `limit` sentences. Each later target gets its own chain."""
+    if within_limit := [(position, text) for position, text in chain.targets if position <= limit]:
+        yield Chain(chain.context[:limit], within_limit)
     for position, text in chain.targets:
         if position > limit:
             yield Chain(chain.context[position - limit : position], [(limit, text)])
@@ -126,14 +136,19 @@ def _with_negatives(chains: list[Chain], count: int, random: np.random.Generator
     vocabulary = sorted({word for sentence in sentences for word in sentence.split()})
 
     def negative(text: str) -> str:
-        words, kind = text.split(), random.integers(3)
+        words = text.split()
+        kind = random.integers(3)
         if kind == 0:
             return sentences[random.integers(len(sentences))]
         if kind == 1:
             return " ".join(words[i] for i in random.permutation(len(words)))
         return " ".join(vocabulary[i] for i in random.integers(len(vocabulary), size=len(words)))
 
-    return [
-        Chain(context, [(seen, negative(text) if i else text) for seen, text in targets for i in range(1 + count)])
-        for context, targets in chains
-    ]
+    def add_negatives(chain: Chain) -> Chain:
+        targets = []
+        for position, text in chain.targets:
+            targets.append((position, text))
+            targets += [(position, negative(text)) for _ in range(count)]
+        return Chain(chain.context, targets)
+
+    return [add_negatives(chain) for chain in chains]

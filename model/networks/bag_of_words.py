@@ -1,7 +1,7 @@
 """Predicts a target's tokens, in any order, from its context alone (Zhao et al. 2017).
 
-The decoder can get most of its loss from the words before, and so gives the encoder little to learn from.
-This head has only the encoder.
+The decoder can predict most tokens from the preceding words, so its loss gives the encoder a weak training signal.
+This head sees only the encoder's output.
 """
 
 import torch
@@ -23,8 +23,9 @@ class BagOfWordsHead(nn.Module):
     def forward(
         self, batch: Batch, memory: Tensor, embedding: Tensor, repeat_bonus: bool, target: Tensor, tokens: Tensor
     ) -> Tensor:
-        """Returns the loss of each token, which belongs to the target at the same index of `target`."""
-        last_states = memory.flatten(0, 1).index_select(0, batch.target_chain * memory.shape[1] + batch.target_position)
+        """Returns the loss of each token. `target[i]` is the index of the target that `tokens[i]` belongs to."""
+        last_state_indices = batch.target_chain * memory.shape[1] + batch.target_position
+        last_states = memory.flatten(0, 1).index_select(0, last_state_indices)
         logits = functional.linear(self.projection(last_states).tanh(), embedding, self.bias)
         if self.repeats and repeat_bonus:
             token_ids, amounts = self.repeats(batch, torch.arange(batch.pairs, device=memory.device), last_states)

@@ -16,12 +16,12 @@ from model.tokenizer import NO_LIMIT, Tokenizer
 
 
 class DecoderOutput(NamedTuple):
-    """Holds one row for each real token of a batch's targets."""
+    """Holds one row for each non-padding token of a batch's targets."""
 
     features: Tensor  # what `token_loss` computes the logits from
     tokens: Tensor
     target: Tensor  # which target the token belongs to
-    token_index: Tensor  # its index in that target
+    token_index: Tensor  # the token's index in that target
     token_scores: Tensor  # equation 6, before the softmax
     target_scores: Tensor  # equation 7, before the softmax; one for each target
     bonus: LogitBonus | None
@@ -29,14 +29,17 @@ class DecoderOutput(NamedTuple):
 
 
 class Network(nn.Module):
-    # Whether it reads a chain as one sequence.
+    """The base class of every network that the training loop can train."""
+
+    # Whether the network reads a chain as one token sequence.
     flat = False
-    # Whether its loss uses the step's other targets as in-batch negatives.
+    # Whether the loss uses the step's other targets as in-batch negatives.
     with_all_targets = False
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__()
-        self.settings, self.vocab_size = settings, vocab_size
+        self.settings = settings
+        self.vocab_size = vocab_size
 
     @property
     def dtype(self) -> torch.dtype:
@@ -57,7 +60,7 @@ class Network(nn.Module):
         )
 
     def scoring_batcher(self, tokenizer: Tokenizer, device: torch.device) -> Batcher:
-        """Returns a batcher that truncates nothing. Only training does, to bound its memory."""
+        """Returns a batcher that truncates nothing. Only training truncates sentences, to bound its memory."""
         return replace(self.batcher(tokenizer, device), max_tokens=NO_LIMIT)
 
 
@@ -83,13 +86,16 @@ class WithEmbedding(Network):
         self.embedding = nn.Parameter(torch.randn(vocab_size, settings.embedding) * settings.embedding**-0.5)
 
     def embed(self, tokens: list[Tensor], keys: list[Tensor] | None = None) -> list[Tensor]:
-        """Returns the embeddings of each [time, sentences] tensor of tokens. Its dropout keys are [sentences]."""
+        """Returns the embeddings of each [time, sentences] tensor of tokens. `keys` seed the dropout masks."""
         # One look-up for all buckets: each look-up's gradient is a table as large as the embedding.
         vectors = functional.embedding(torch.cat([part.flatten() for part in tokens]), self.embedding)
         vectors = vectors * self.settings.embedding**0.5
         if keys and self.training:
-            by_token = [random_bits(key, len(part), "time").T.flatten() for key, part in zip(keys, tokens, strict=True)]
-            vectors = dropout(vectors, torch.cat(by_token), self.settings.embedding_dropout, "embedding")
+            token_keys = [
+                random_bits(sentence_keys, len(part), "time").T.flatten()
+                for sentence_keys, part in zip(keys, tokens, strict=True)
+            ]
+            vectors = dropout(vectors, torch.cat(token_keys), self.settings.embedding_dropout, "embedding")
         parts = vectors.split([part.numel() for part in tokens])
         return [vector.view(*part.shape, -1) for vector, part in zip(parts, tokens, strict=True)]
 

@@ -8,11 +8,14 @@ from torch import Tensor, nn
 from model.data.batches import Batch
 from model.networks.base import Ranker, WithEmbedding
 from model.networks.hierarchical import HierarchicalEncoder, HierarchicalNetwork, attend
+from model.networks.layers import LstmState
 from model.networks.stateless_rng import gumbel, random_bits
 from model.settings import NetworkSettings
 from model.tokenizer import END, START
 
+# The margin of the hinge loss.
 MARGIN = 0.15
+# The maximum length of a generated negative.
 NEGATIVE_TOKENS = 16
 
 
@@ -37,7 +40,7 @@ class Discriminator(WithEmbedding, Ranker):
         return vectors.index_select(0, batch.target_order)
 
     def compare(self, batch: Batch, memory: Tensor, sentences: Tensor) -> Tensor:
-        # Unscaled, the product starts where the sigmoid is flat, and nothing is learned.
+        # Without this scaling, the sigmoid is saturated at initialisation and the network does not learn.
         endings = self.projection(sentences)[:, None] * self.settings.hidden**-0.5
         memory = memory.index_select(0, batch.target_chain)
         contexts = attend(endings, memory, batch.target_position, self.settings.attention) @ memory
@@ -55,7 +58,8 @@ class Adversarial(Discriminator):
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         self.generator = HierarchicalNetwork(replace(settings, repeat_bonus=False, bag_of_words=0.0), vocab_size)
-        self.generator.token_scorer.requires_grad = self.generator.target_scorer.requires_grad = False
+        self.generator.token_scorer.requires_grad = False
+        self.generator.target_scorer.requires_grad = False
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         target_keys = torch.cat([bucket.keys for bucket in batch.targets]).index_select(0, batch.target_order)
@@ -63,9 +67,11 @@ class Adversarial(Discriminator):
         samples = self.sample_negatives(batch, sampling_keys)
         # Gradient reversal: what the discriminator minimises, the generator maximises.
         samples = 2 * samples.detach() - samples
+        # A sample ends at its first END token.
         lengths = (samples[:-1, :, END].detach().cumsum(0) < 0.5).sum(0) + 1
         negative = self.encoder.pool(samples @ self.embedding * self.settings.embedding**0.5, lengths, encoder_keys)
-        memory, decoded = self.memory(batch), self.generator(batch)
+        memory = self.memory(batch)
+        decoded = self.generator(batch)
         discriminator_loss = hinge(
             self.compare(batch, memory, self.targets(batch)), self.compare(batch, memory, negative)
         )
@@ -78,7 +84,9 @@ class Adversarial(Discriminator):
         """Returns one-hot samples [time, targets, vocabulary], with a straight-through Gumbel-softmax gradient."""
         generator = self.generator
         memory = generator.encode(batch).index_select(0, batch.target_chain)
-        vectors, lstm_state, samples = generator.embedding[START].expand(batch.pairs, -1), None, []
+        vectors = generator.embedding[START].expand(batch.pairs, -1)
+        lstm_state: list[LstmState] | None = None
+        samples = []
         for keys in keys_by_time:
             states, lstm_state = generator.decoder.forward_with_state(
                 vectors[None] * self.settings.embedding**0.5, lstm_state, keys
@@ -86,10 +94,7 @@ class Adversarial(Discriminator):
             logits = generator.logits(generator.join(states.transpose(0, 1), memory, batch.target_position)[:, 0])
             probabilities = (logits + gumbel(keys, logits.shape[1])).softmax(-1)
             chosen = probabilities.argmax(-1)
-            samples.append(
-                torch.zeros_like(probabilities).scatter_(1, chosen[:, None], 1.0)
-                - probabilities.detach()
-                + probabilities
-            )
+            one_hot = torch.zeros_like(probabilities).scatter_(1, chosen[:, None], 1.0)
+            samples.append(one_hot - probabilities.detach() + probabilities)
             vectors = generator.embedding.index_select(0, chosen)
         return torch.stack(samples)

@@ -12,8 +12,12 @@ from model.networks.base import Ranker, WithEmbedding
 from model.settings import NetworkSettings
 from model.tokenizer import END, PAD, Tokenizer
 
-TRIGRAM_ROWS, WORD_TRIGRAMS = 2**14, 12
-SHARPNESS = 10
+# Trigrams are hashed into this many rows of the embedding. Row 0 is for padding.
+TRIGRAM_ROWS = 2**14
+# Each word's list of trigrams is padded or truncated to this length.
+WORD_TRIGRAMS = 12
+# Scales the cosine similarities before the softmax.
+INVERSE_TEMPERATURE = 10
 
 
 def _trigrams(word: str) -> list[int]:
@@ -29,7 +33,8 @@ class Dssm(WithEmbedding, Ranker):
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, TRIGRAM_ROWS)
         self.register_buffer("trigrams", torch.zeros(vocab_size, WORD_TRIGRAMS, dtype=torch.long))
-        width, hidden = settings.embedding, settings.hidden
+        width = settings.embedding
+        hidden = settings.hidden
         self.towers = nn.ModuleList(
             nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.Tanh(), nn.Linear(hidden, hidden))
             for _ in ("context", "ending")
@@ -37,10 +42,8 @@ class Dssm(WithEmbedding, Ranker):
 
     @classmethod
     def create(cls, settings: NetworkSettings, tokenizer: Tokenizer) -> Self:
-        network, words = (
-            super().create(settings, tokenizer),
-            tokenizer.ids_to_tokens(list(range(END + 1, len(tokenizer)))),
-        )
+        network = super().create(settings, tokenizer)
+        words = tokenizer.ids_to_tokens(list(range(END + 1, len(tokenizer))))
         network.trigrams[END + 1 :] = torch.tensor(list(map(_trigrams, words)))
         return network
 
@@ -50,9 +53,9 @@ class Dssm(WithEmbedding, Ranker):
 
     def contexts(self, batch: Batch) -> Tensor:
         """Returns the context vector of each target."""
-        prefix_sums = functional.pad(
-            functional.embedding(batch.grid.T, self.bags(batch.contexts)).cumsum(1), (0, 0, 1, 0)
-        )
+        sentence_bags = functional.embedding(batch.grid.T, self.bags(batch.contexts))
+        # The padding is the sum for an empty context.
+        prefix_sums = functional.pad(sentence_bags.cumsum(1), (0, 0, 1, 0))
         return functional.normalize(self.towers[0](prefix_sums[batch.target_chain, batch.target_position]).float())
 
     def endings(self, buckets: list[Bucket]) -> Tensor:
@@ -67,5 +70,6 @@ class Dssm(WithEmbedding, Ranker):
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         """Returns the softmax loss with the step's other endings as in-batch negatives, so `negatives` is unused."""
         contexts = self.contexts(batch)
-        logits = SHARPNESS * (contexts @ self.endings(batch.global_batch.targets).T).float()
-        return (logits.logsumexp(1) - SHARPNESS * self.cosines(batch, contexts)).sum() / batch.global_batch.pairs
+        logits = INVERSE_TEMPERATURE * (contexts @ self.endings(batch.global_batch.targets).T).float()
+        losses = logits.logsumexp(1) - INVERSE_TEMPERATURE * self.cosines(batch, contexts)
+        return losses.sum() / batch.global_batch.pairs

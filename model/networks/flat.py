@@ -12,13 +12,13 @@ from model.settings import NetworkSettings
 
 
 def _token_states(network: WithEmbedding, lstm: Lstm, sequences: Sequences) -> Tensor:
-    """Returns the state after each real token, bucket after bucket."""
+    """Returns the state after each non-padding token, in bucket order."""
     pairs = zip(sequences.buckets, network.embed_buckets(sequences.buckets), strict=True)
     return torch.cat([bucket.unpad(lstm(vectors, bucket.keys)) for bucket, vectors in pairs])
 
 
 class FlatEncoder(HierarchicalNetwork):
-    """Gives the hierarchical network's decoder one LSTM's state at the end of the context."""
+    """Encodes the whole context with a single LSTM, whose final state goes to the hierarchical network's decoder."""
 
     flat = True
 
@@ -48,6 +48,14 @@ class LanguageModel(WithTiedSoftmax):
     def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         sequences = batch.sequences
         assert sequences
-        features = self.projection(_token_states(self, self.lstm, sequences).index_select(0, sequences.before))
-        unweighted = features.new_zeros(len(features)), features.new_zeros(batch.pairs)
-        return DecoderOutput(features, sequences.tokens, sequences.target, sequences.token_index, *unweighted, None)
+        states = _token_states(self, self.lstm, sequences)
+        features = self.projection(states.index_select(0, sequences.before))
+        return DecoderOutput(
+            features=features,
+            tokens=sequences.tokens,
+            target=sequences.target,
+            token_index=sequences.token_index,
+            token_scores=features.new_zeros(len(features)),
+            target_scores=features.new_zeros(batch.pairs),
+            bonus=None,
+        )

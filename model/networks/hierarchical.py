@@ -16,9 +16,12 @@ from model.tokenizer import START
 
 
 class HierarchicalNetwork(WithTiedSoftmax):
+    """Encodes the context sentence by sentence, and decodes the target while attending to the encoder's states."""
+
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
-        width, hidden = settings.embedding, settings.hidden
+        width = settings.embedding
+        hidden = settings.hidden
         self.encoder: Any = self.make_encoder()
         self.decoder = Lstm(width, hidden, settings.decoder_layers, settings.dropout, settings.residual)
         self.projection = nn.Linear(2 * hidden, width, bias=False)
@@ -52,11 +55,13 @@ class HierarchicalNetwork(WithTiedSoftmax):
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
             visible = memory.index_select(0, batch.target_chain[bucket.rows])
             joined = self.join(states, visible, batch.target_position[bucket.rows])
-            real, steps = bucket.real, len(bucket.tokens)
+            real = bucket.real
+            time_steps = len(bucket.tokens)
             tokens = bucket.tokens.T.flatten()[real]
-            columns.append(
-                (joined.flatten(0, 1).index_select(0, real), tokens, bucket.rows[real // steps], real % steps)
-            )
+            joined = joined.flatten(0, 1).index_select(0, real)
+            target = bucket.rows[real // time_steps]
+            token_index = real % time_steps
+            columns.append((joined, tokens, target, token_index))
         joined, tokens, target, token_index = map(torch.cat, zip(*columns, strict=True))
         states = joined[:, : self.settings.hidden]
         return DecoderOutput(
@@ -87,7 +92,9 @@ class HierarchicalEncoder(nn.Module):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        width, dropout, residual = 2 * settings.sentence_hidden, settings.dropout, settings.residual
+        width = 2 * settings.sentence_hidden
+        dropout = settings.dropout
+        residual = settings.residual
         self.sentence = BiLstm(
             settings.embedding, settings.sentence_hidden, settings.sentence_layers, dropout, residual
         )
@@ -105,18 +112,19 @@ class HierarchicalEncoder(nn.Module):
         return torch.cat([self.start.expand(batch.chains, 1, -1), states.transpose(0, 1)], 1)
 
     def sentences(self, buckets: list[Bucket], embedded: list[Tensor]) -> Tensor:
-        """Returns each sentence's vector, bucket after bucket."""
+        """Returns each sentence's vector, in bucket order."""
         pairs = zip(buckets, embedded, strict=True)
         return torch.cat([self.pool(vectors, bucket.lengths, bucket.keys) for bucket, vectors in pairs])
 
     def pool(self, embedded: Tensor, lengths: Tensor, keys: Tensor) -> Tensor:
+        """Returns each sentence's vector: the mean of its BiLSTM states, ignoring padding."""
         states = self.sentence(embedded, lengths, keys)
         real = torch.arange(len(states), device=states.device)[:, None] < lengths
         return self.norm((states * real[..., None]).sum(0) / lengths[:, None])
 
 
 def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
-    """Returns weights [targets, time, 1 + sentences] over a context, or on the start vector if it is empty."""
+    """Returns attention weights [targets, time, 1 + sentences]. Only an empty context attends to the start vector."""
     slots = torch.arange(memory.shape[1], device=memory.device)
     visible = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
     scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))

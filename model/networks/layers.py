@@ -12,18 +12,19 @@ LstmState = tuple[Tensor, Tensor]
 
 def _layer(inputs: int, hidden: int) -> nn.LSTM:
     layer = nn.LSTM(inputs, hidden)
-    # A forget gate that starts open lets gradients reach early steps.
+    # A forget-gate bias of 1 lets gradients reach early time steps.
     nn.init.constant_(layer.get_parameter("bias_hh_l0")[hidden : 2 * hidden], 1.0)
     return layer
 
 
 class Lstm(nn.Module):
-    """Single layers are stacked, since nn.LSTM's own dropout is not deterministic on a GPU."""
+    """A stack of single-layer LSTMs, because nn.LSTM's own dropout is not deterministic on a GPU."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(_layer(hidden if i else inputs, hidden) for i in range(layers))
-        self.dropout, self.residual = dropout, residual
+        self.dropout = dropout
+        self.residual = residual
 
     def forward(self, states: Tensor, keys: Tensor | None = None) -> Tensor:
         return self.forward_with_state(states, None, keys)[0]
@@ -36,38 +37,38 @@ class Lstm(nn.Module):
             outputs, final = layer(states, lstm_state[i] if lstm_state else None)
             if self.training:
                 outputs = dropout(outputs, keys, self.dropout, f"layer {i}")
-            states = states + outputs if self.residual and i else outputs
+            states = states + outputs if self.residual and i > 0 else outputs
             final_states.append(final)
         return states, final_states
 
 
 class BiLstm(nn.Module):
-    """Each sentence is reversed within its own length, so padding stays out of the backward direction."""
+    """A bidirectional LSTM stack. Each sentence is reversed within its own length, so padding is always read last."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
         widths = [inputs] + [2 * hidden] * (layers - 1)
         self.forwards = nn.ModuleList(_layer(width, hidden) for width in widths)
         self.backwards = nn.ModuleList(_layer(width, hidden) for width in widths)
-        self.dropout, self.residual = dropout, residual
+        self.dropout = dropout
+        self.residual = residual
 
     def forward(self, states: Tensor, lengths: Tensor, keys: Tensor | None = None) -> Tensor:
         steps, sentences, _ = states.shape
         time = torch.arange(steps, device=states.device)[:, None]
         reversal = (lengths - 1 - time) % steps * sentences + torch.arange(sentences, device=states.device)
         for i, (forward_lstm, backward_lstm) in enumerate(zip(self.forwards, self.backwards, strict=True)):
-            backward_states = _ReverseSequences.apply(
-                backward_lstm(_ReverseSequences.apply(states, reversal))[0], reversal
-            )
+            reversed_inputs = _ReverseSequences.apply(states, reversal)
+            backward_states = _ReverseSequences.apply(backward_lstm(reversed_inputs)[0], reversal)
             outputs = torch.cat([forward_lstm(states)[0], backward_states], -1)
             if self.training:
                 outputs = dropout(outputs, keys, self.dropout, f"two-way layer {i}")
-            states = states + outputs if self.residual and i else outputs
+            states = states + outputs if self.residual and i > 0 else outputs
         return states
 
 
 class _ReverseSequences(torch.autograd.Function):
-    """Reverses each sequence. That is its own inverse, so the gradient is a gather too, and not a slow scatter."""
+    """Reverses each sequence. Reversal is its own inverse, so the gradient is also a gather and not a slow scatter."""
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, reversal: Tensor) -> Tensor:

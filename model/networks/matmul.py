@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# PyTorch gives float32 matmuls to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as fast there.
+# PyTorch runs float32 matmuls with MKL, which does not use AVX-512 on AMD processors. oneDNN is twice as fast there.
 _CPU = torch.cpu.get_capabilities()
 _PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU["cpu_name"] and _CPU.get("avx512_f")
 

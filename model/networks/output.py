@@ -1,4 +1,4 @@
-"""Computes the tied softmax of equation 4 in chunks of tokens, so that all the logits never exist at once."""
+"""Computes the tied softmax of equation 4 in chunks of tokens, so that the full logit matrix is never stored."""
 
 from typing import Any, NamedTuple
 
@@ -8,9 +8,11 @@ from torch.nn import functional
 
 from model.networks.matmul import fast_matmul
 
-# On a CPU a chunk should stay in cache; a GPU wants few, large kernels.
-CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**22, 2**26
-# The bias rides along in these extra columns, which saves two passes over the logits and keeps rows aligned.
+# The number of logits in a chunk. On a CPU a chunk should fit in the cache. A GPU is faster with few, large kernels.
+CPU_CHUNK_LOGITS = 2**22
+GPU_CHUNK_LOGITS = 2**26
+# The bias is appended to the embedding as extra columns, which saves two passes over the logits. Eight columns keep
+# the rows aligned in memory.
 BIAS_COLUMNS = 8
 
 
@@ -27,12 +29,13 @@ def weighted_token_loss(
     """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
     table = torch.cat([embedding, functional.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], 1)
     features = functional.pad(features, (0, BIAS_COLUMNS), value=1.0)
+    # The default is an empty bonus, of shape [tokens, 0].
     token_ids, amounts = bonus or LogitBonus(tokens[:, None][:, :0], features[:, :0].detach())
     return _ChunkedLoss.apply(features, table, weights, amounts, token_ids, tokens, torch.is_grad_enabled())
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """Takes each chunk's gradients while its logits are at hand, so nothing is computed twice."""
+    """Computes each chunk's gradients in the forward pass, so that its logits are neither stored nor recomputed."""
 
     @staticmethod
     def forward(
@@ -45,15 +48,18 @@ class _ChunkedLoss(torch.autograd.Function):
         tokens: Tensor,
         train: bool,
     ) -> tuple[Tensor, Tensor]:
-        size = max(1, (GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS) // len(table))
-        feature_gradient, losses, amount_gradient = map(torch.zeros_like, (features, weights, amounts))
+        chunk_logits = GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS
+        size = max(1, chunk_logits // len(table))
+        feature_gradient = torch.zeros_like(features)
+        losses = torch.zeros_like(weights)
+        amount_gradient = torch.zeros_like(amounts)
         transposed_table_gradient = table.new_zeros(table.T.shape)
         table = table.to(features.dtype)
         for start in range(0, len(tokens), size):
             chunk = slice(start, start + size)
             labels = tokens[chunk, None]
             logits = fast_matmul(features[chunk], table.T)
-            # Autocast leaves in-place operations alone, so their arguments are cast here.
+            # Autocast does not apply to in-place operations, so their arguments are cast here.
             logits.scatter_add_(1, token_ids[chunk], amounts[chunk].to(logits.dtype))
             label_logit = logits.gather(1, labels).to(weights.dtype)
             largest = logits.amax(1, keepdim=True)
@@ -62,7 +68,7 @@ class _ChunkedLoss(torch.autograd.Function):
             loss = total.log() + largest - label_logit
             losses[chunk] = loss[:, 0]
             if train:
-                # The logits' gradient is weight * (probability - one-hot). Unnormalised, it could overflow float16.
+                # The logits' gradient is weight * (probability - one-hot). Normalise first, or float16 may overflow.
                 probabilities = exp_logits.mul_((1 / total).to(logits.dtype))
                 logit_gradient = probabilities.scatter_(1, labels, (-loss).expm1().to(logits.dtype))
                 weight = weights[chunk, None].to(features.dtype)
@@ -75,4 +81,5 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        return *(saved * gradient for saved in ctx.saved_tensors), None, None, None
+        gradients = [saved * gradient for saved in ctx.saved_tensors]
+        return *gradients, None, None, None  # `token_ids`, `tokens` and `train` have no gradient.

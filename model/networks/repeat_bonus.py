@@ -1,4 +1,4 @@
-"""Explains a story's repeated words during training, so that scoring need not reward them."""
+"""Models word repetition with a separate term during training, so that scoring can leave repetition out."""
 
 import torch
 from torch import Tensor, nn
@@ -6,28 +6,32 @@ from torch import Tensor, nn
 from model.data.batches import Batch
 from model.networks.output import LogitBonus
 
+# The vocabulary starts with 4 special tokens and 256 byte tokens.
 SPECIAL_AND_BYTE_TOKENS = 260
-# A token's repeat bonus must travel several nats in a few thousand steps.
+# Scales up the per-token parameters, because a bonus must change by several nats within a few thousand steps.
 LEARNING_GAIN = 4
 
 
 class RepeatBonus(nn.Module):
-    """Adds a learned bonus to the logits of tokens that the context already holds.
+    """Adds a learned bonus to the logits of tokens that occur in the context.
 
-    Stories repeat their words, and a network that has to learn that scores an ending mostly by what it repeats.
-    Wrong endings repeat as much as right ones. So this bonus explains the repeats in training, and scoring omits it.
+    Stories repeat their words. A network that has to learn this scores an ending mostly by the words that it repeats,
+    but wrong endings repeat as many words as correct ones. The bonus therefore accounts for repetition in training,
+    and scoring omits the bonus.
     """
 
     def __init__(self, hidden: int, vocab_size: int) -> None:
         super().__init__()
-        # BPE numbers tokens from common to rare, and a rare one is the more likely to recur for having occurred.
+        # BPE ids run from common to rare tokens. One occurrence raises a rare token's probability the most.
         ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
         self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
         self.by_state = nn.Parameter(torch.zeros(hidden))
 
     def forward(self, batch: Batch, target: Tensor, states: Tensor) -> LogitBonus:
-        """Returns the bonus for decoder states [tokens, hidden], each of which belongs to the target at `target`."""
-        chain, ids = batch.target_chain[target], batch.context_token_ids
+        """Returns the bonus for decoder states [tokens, hidden]. `target` holds the target index of each state."""
+        chain = batch.target_chain[target]
+        ids = batch.context_token_ids
         by_token = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, chain)
         visible = batch.first_sentence[chain] < batch.target_position[target, None]
-        return LogitBonus(ids[chain], (LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]) * visible)
+        amounts = LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]
+        return LogitBonus(ids[chain], amounts * visible)

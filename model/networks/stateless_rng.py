@@ -1,7 +1,7 @@
-"""Derives dropout masks and sampling noise from a key for each sentence, and not from a generator's state.
+"""Derives dropout masks and sampling noise from a per-sentence RNG key, and not from a stateful generator.
 
-A generator's numbers would depend on a sentence's index in its batch, and so on the number of processes.
-These are the same however a step is split, and on every device.
+A stateful generator's numbers would depend on a sentence's index in its batch, and so on the number of processes.
+Numbers derived from a key are the same however a step is split, and on every device.
 """
 
 import zlib
@@ -21,6 +21,7 @@ def random_bits(keys: Tensor, count: int, purpose: str) -> Tensor:
 
 @cache
 def _multipliers(count: int, purpose: str, device: torch.device) -> Tensor:
+    # Each purpose gets its own range of counters, so changing a `purpose` string changes the random numbers.
     numbers = torch.arange(count, device=device) + (zlib.crc32(purpose.encode()) << 24)
     for mixer in _MIXERS:
         numbers = (numbers ^ (numbers >> 31)) * mixer
@@ -28,14 +29,16 @@ def _multipliers(count: int, purpose: str, device: torch.device) -> Tensor:
 
 
 def dropout(values: Tensor, keys: Tensor | None, rate: float, purpose: str) -> Tensor:
-    """Applies a mask over the last dimension for each key. Keys of shape [sentences] serve every time step alike."""
+    """Applies one mask per key to the last dimension. With keys of shape [sentences], all time steps share a mask."""
     if keys is None or not rate:
         return values
+    # The hashes are signed 32-bit integers, so a fraction `rate` of them is below this threshold.
     kept = random_bits(keys, values.shape[-1], purpose) >= int((rate - 0.5) * 2**32)
     return values * kept.to(values.dtype).div_(1 - rate)
 
 
 def gumbel(keys: Tensor, count: int) -> Tensor:
+    """Returns `count` samples of standard Gumbel noise for each key."""
     # With 23 bits, float32 holds each number exactly, and none rounds to 0 or 1.
     uniform = ((random_bits(keys, count, "gumbel") >> 9) + 0.5) / 2**23 + 0.5
     return -(-uniform.log()).log()

@@ -23,7 +23,7 @@ class UsersNetwork(Generative):
         self.module = code.create(vocab_size, settings.options, _is_environment_error)
         with code.running():
             if not isinstance(self.module, nn.Module) or not list(self.module.parameters()):
-                raise InputError(f"{code.kind.__name__} is no torch.nn.Module with weights")
+                raise InputError(f"{code.kind.__name__} must be a torch.nn.Module that has parameters")
         self._require_causal()
 
     def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
@@ -31,8 +31,15 @@ class UsersNetwork(Generative):
         assert sequences
         logits = [bucket.unpad(self._logits(bucket.tokens.T).transpose(0, 1)) for bucket in sequences.buckets]
         predictions = torch.cat(logits).index_select(0, sequences.before)
-        unweighted = predictions.new_zeros(len(predictions)), predictions.new_zeros(batch.pairs)
-        return DecoderOutput(predictions, sequences.tokens, sequences.target, sequences.token_index, *unweighted, None)
+        return DecoderOutput(
+            features=predictions,
+            tokens=sequences.tokens,
+            target=sequences.target,
+            token_index=sequences.token_index,
+            token_scores=predictions.new_zeros(len(predictions)),
+            target_scores=predictions.new_zeros(batch.pairs),
+            bonus=None,
+        )
 
     def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
         losses = functional.cross_entropy(decoded.features.to(weights.dtype), decoded.tokens, reduction="none")
@@ -40,25 +47,29 @@ class UsersNetwork(Generative):
 
     def _logits(self, tokens: Tensor) -> Tensor:
         with self.code.running(_is_environment_error, f"on tokens of shape {list(tokens.shape)}"):
-            logits, expected = self.module(tokens.contiguous()), [*tokens.shape, self.vocab_size]
+            logits = self.module(tokens.contiguous())
+            expected = [*tokens.shape, self.vocab_size]
             if not isinstance(logits, Tensor) or list(logits.shape) != expected:
-                found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-                raise InputError(f"`forward` gave {found}, and must give {expected}")
+                actual = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+                raise InputError(f"`forward` returned {actual}, but must return logits of shape {expected}")
         return logits
 
     @torch.no_grad()
     def _require_causal(self) -> None:
-        """Refuses a network that sees the token it predicts, or another sequence: its perplexity would be false."""
+        """Rejects a network that sees later tokens or other sequences, because its perplexity would be invalid."""
+        # Two sequences of 8 tokens. Every token is then changed, except the first 4 tokens of the first sequence.
         tokens = torch.arange(16).view(2, 8) % self.vocab_size
         changed = (tokens + 1) % self.vocab_size
         changed[0, :4] = tokens[0, :4]
         self.eval()
-        before, after = self._logits(tokens)[0, :4], self._logits(changed)[0, :4]
+        before = self._logits(tokens)[0, :4]
+        after = self._logits(changed)[0, :4]
         self.train()
         if not torch.allclose(before, after, atol=1e-6, equal_nan=True):
             raise InputError(
-                f"{self.code.kind.__name__} in {self.code.path} looks ahead: its logits at a position change with "
-                "later tokens or with other sequences. Make it causal, and take its input as [batch, time]."
+                f"{self.code.kind.__name__} in {self.code.path} is not causal: its logits at a position depend on "
+                "later tokens or on other sequences in the batch. Make the network causal, and check that it treats "
+                "its input as [batch, time]."
             )
 
 

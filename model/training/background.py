@@ -1,4 +1,4 @@
-"""Writes to the store while training goes on."""
+"""Writes to the store in a background thread while training continues."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 
 class BackgroundWriter:
-    """Runs one write at a time. Its error is raised by the next call of any method."""
+    """Runs one write at a time. If a write fails, the next call of any method raises its error."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "writer")
@@ -15,7 +15,7 @@ class BackgroundWriter:
         self.seconds = 0.0
 
     def submit(self, write: Callable[[], None]) -> None:
-        """Starts the write once the one before it has ended, so that snapshots do not pile up."""
+        """Starts the write after the previous write has finished, so that snapshots do not pile up."""
         self.wait()
         self._current = self._thread.submit(self._timed, write)
 
@@ -25,7 +25,8 @@ class BackgroundWriter:
         return self._current is not None
 
     def wait(self) -> None:
-        current, self._current = self._current, None
+        current = self._current
+        self._current = None
         if current:
             current.result()
 

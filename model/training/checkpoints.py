@@ -1,4 +1,4 @@
-"""Saves and loads checkpoints: one safetensors file each, named for its step and its digest."""
+"""Saves and loads checkpoints: each is one safetensors file, whose name contains its step and its hash."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ def _digest(data: bytes) -> str:
 
 
 def _saved(folder: str) -> list[re.Match[str]]:
-    """Returns the matches of the checkpoints' file names, newest first."""
+    """Returns a match for each checkpoint's file name, newest first. Group 1 is the step and group 2 is the hash."""
     return [match for name in reversed(files.listing(folder)) if (match := _NAME.fullmatch(name))]
 
 
@@ -43,7 +43,7 @@ def saved_step(folder: str) -> int:
 
 
 def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Returns copies on the host, which later steps leave unchanged."""
+    """Returns CPU copies of the tensors, which later steps do not modify."""
     return {name: value.to("cpu", copy=True) for name, value in tensors.items()}
 
 
@@ -58,6 +58,7 @@ def serialise(checkpoint: Checkpoint) -> tuple[str, bytes]:
 
 
 def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
+    """Writes the checkpoint, and deletes all but the newest `KEEP_LAST` checkpoints."""
     name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
     # Any other checkpoint of this step or a later one was found damaged when training resumed.
@@ -73,14 +74,14 @@ def load_checkpoint(folder: str) -> Checkpoint | None:
     for match in _saved(folder):
         data = files.read_bytes(f"{folder}/{match[0]}")
         if _digest(data) != match[2]:
-            note(f"checkpoint {match[0]} is damaged; falling back to the one before")
+            note(f"checkpoint {match[0]} is damaged; falling back to the previous checkpoint")
             continue
         tensors = safetensors.torch.load(data)
         state = json.loads(tensors.pop("state").numpy().tobytes())
         check_version(state["format_version"], FORMAT_VERSION, f"{folder}/{match[0]}")
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimizer": {}}
-        for key, value in tensors.items():
-            part, _, name = key.partition("/")
+        for full_name, value in tensors.items():
+            part, _, name = full_name.partition("/")
             parts[part][name] = value
         return Checkpoint(int(match[1]), parts["network"], parts["optimizer"], state)
     return None

@@ -1,4 +1,4 @@
-"""Checks that the processes of a distributed run agree, and makes the loss of one retryable."""
+"""Checks that the processes of a distributed run agree, and turns a lost process into a retryable error."""
 
 import secrets
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from model.hardware import Hardware
 
 
 def require_shared_folder(hardware: Hardware, work: str) -> None:
-    """Refuses ranks with different folders: only rank 0 writes, so their launchers would be left with nothing."""
+    """Checks that all ranks share one folder. Only rank 0 writes, so a launcher elsewhere would find no output."""
     if hardware.world_size == 1:
         return
     token = secrets.randbits(48)
@@ -21,15 +21,15 @@ def require_shared_folder(hardware: Hardware, work: str) -> None:
     first_token = hardware.all_gather(token)[0]
     if not all(hardware.all_gather(files.exists(f"{work}/meetings/{first_token}"))):
         raise InputError(
-            "The machines are not training in the same folder. Give each the same command, code and libraries, "
-            "and a --store that they all share."
+            "The machines are not training in the same folder. Use the same command, code and libraries on every "
+            "machine, and a --store that all of them can access."
         )
 
 
 def require_same_step(hardware: Hardware, step: int) -> None:
     steps = hardware.all_gather(step)
     if len(set(steps)) > 1:
-        raise TransientError(f"The training processes found different checkpoints: of steps {steps}.")
+        raise TransientError(f"The training processes found different checkpoints, at steps {steps}.")
 
 
 @contextmanager
@@ -39,5 +39,7 @@ def retry_if_rank_lost() -> Iterator[None]:
     except RuntimeError as error:
         # Gloo raises plain RuntimeErrors, which name its source files.
         if isinstance(error, distributed.DistError) or "gloo" in str(error).lower():
-            raise TransientError(f"Another training process was lost ({str(error).splitlines()[0]})") from None
+            raise TransientError(
+                f"Lost the connection to another training process ({str(error).splitlines()[0]})"
+            ) from None
         raise

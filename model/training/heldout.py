@@ -19,19 +19,28 @@ from model.training.background import BackgroundWriter
 BATCH_CHAINS = 32
 # The context gain is measured on contexts no longer than a story's.
 GAIN_CONTEXT_SENTENCES = 4
+# math.exp overflows a little above this value.
+MAX_LOG_PERPLEXITY = 700
 
 
 class HeldoutSet:
+    """A fixed sample of held-out chains.
+
+    The context gain is the loss per token given another chain's context, minus the loss given the true context.
+    """
+
     def __init__(self, chains: list[Chain], training_chains: list[Chain], batcher: Batcher) -> None:
-        """The training chains serve the context gain, if too few of the held-out ones have a context."""
+        """The context gain is measured on the training chains if too few held-out chains have a context."""
         self._batcher = batcher
         self._batches = self._batched(chains)
         # A space or line end follows each sentence, and the END token stands for it.
         self._bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
         short = _with_short_contexts(chains)
-        short = short if len(short) > 1 else _with_short_contexts(training_chains)
+        if len(short) < 2:
+            short = _with_short_contexts(training_chains)
         self._own_context = self._batched(short)
-        self._other_context = self._batched(list(map(_with_context_of, short, short[1:] + short[:1])))
+        donors = short[1:] + short[:1]
+        self._other_context = self._batched(list(map(_with_context_of, short, donors)))
 
     def _batched(self, chains: list[Chain]) -> list[Batch]:
         return [self._batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
@@ -43,10 +52,10 @@ class HeldoutSet:
         metrics = {}
         if self._batches:
             nats = self._nats(network, self._batches, repeat_bonus=True)
-            metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), 700))
+            metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), MAX_LOG_PERPLEXITY))
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
         if self._own_context:
-            # The repeat bonus gains from a context even if the encoder ignores it.
+            # The repeat bonus is left out, because it benefits from the context even if the encoder ignores it.
             own = self._nats(network, self._own_context, repeat_bonus=False)
             other = self._nats(network, self._other_context, repeat_bonus=False)
             metrics["context_gain"] = (other - own) / _tokens(self._own_context)
@@ -68,8 +77,11 @@ def _tokens(batches: list[Batch]) -> int:
 
 def _with_short_contexts(chains: list[Chain]) -> list[Chain]:
     limit = GAIN_CONTEXT_SENTENCES
-    cut = (Chain(context[:limit], [pair for pair in targets if 0 < pair[0] <= limit]) for context, targets in chains)
-    return [chain for chain in cut if chain.targets]
+    shortened = []
+    for context, targets in chains:
+        if kept := [(position, text) for position, text in targets if 0 < position <= limit]:
+            shortened.append(Chain(context[:limit], kept))
+    return shortened
 
 
 def _with_context_of(chain: Chain, donor: Chain) -> Chain:
@@ -80,16 +92,21 @@ class BestWeights:
     """Keeps the weights with the lowest held-out perplexity, as a model folder of their own."""
 
     def __init__(self, folder: str, save: Callable[[str], None], writer: BackgroundWriter) -> None:
-        self.folder, self._url = folder, f"{folder}/{BEST_RECORD_FILE}"
-        self._save, self._writer = save, writer
-        self.step, self.perplexity = 0, math.inf
+        self.folder = folder
+        self._url = f"{folder}/{BEST_RECORD_FILE}"
+        self._save = save
+        self._writer = writer
+        self.step = 0
+        self.perplexity = math.inf
         if files.exists(self._url):
             record = files.read_json(self._url)
-            self.step, self.perplexity = record["step"], record["perplexity"]
+            self.step = record["step"]
+            self.perplexity = record["perplexity"]
 
     def update(self, step: int, perplexity: float) -> None:
         if perplexity < self.perplexity:
-            self.step, self.perplexity = step, perplexity
+            self.step = step
+            self.perplexity = perplexity
             snapshot = tempfile.TemporaryDirectory()
             self._save(snapshot.name)
             self._writer.submit(partial(self._upload, snapshot, {"step": step, "perplexity": perplexity}))

@@ -22,16 +22,19 @@ from common.stopping import IN_CONTAINER, STOP_SIGNALS, stop_when_stdin_closes
 from model.settings import ComputeSettings
 
 ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
-# torchrun starts each rank with this, the launcher's process id and the job's URL.
+# torchrun starts each rank with these arguments, followed by the launcher's process id and the job's URL.
 RANK_COMMAND = ("-m", "model.training.launch", "as-rank")
 _BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
+# By the shell's convention, a process that a signal ended has this exit status plus the signal's number.
+_SIGNAL_EXIT_BASE = 128
 
 
 def main(job_url: str) -> NoReturn:
     if os.environ.get(IN_CONTAINER):
         stop_when_stdin_closes()
-    # Read loosely: in an image of another version, the worker must get as far as saying so.
-    compute = SimpleNamespace(**{**vars(ComputeSettings()), **files.read_json(job_url)["settings"].get("compute", {})})
+    # The settings are not validated here: in an image of another version, the worker must start and report that.
+    job_settings = files.read_json(job_url)["settings"].get("compute", {})
+    compute = SimpleNamespace(**{**vars(ComputeSettings()), **job_settings})
     on_gpu = compute.device != "cpu" and torch.cuda.is_available()
     processes = compute.processes or (torch.cuda.device_count() if on_gpu else 1)
     if processes == 1 and not compute.torchrun:
@@ -40,16 +43,17 @@ def main(job_url: str) -> NoReturn:
     if not compute.torchrun and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     options = [f"--nproc-per-node={processes}", *(compute.torchrun or ONE_MACHINE)]
-    for number in STOP_SIGNALS:
-        signal.signal(number, _forward_stop_signal)
-    # In the main thread torchrun would take the signals, and kill a process that needs over 30 s for its checkpoint.
+    for stop_signal in STOP_SIGNALS:
+        signal.signal(stop_signal, _forward_stop_signal)
+    # In the main thread, torchrun would handle the signals and kill any rank whose checkpoint takes over 30 s.
     running = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
     while not running.done():
-        time.sleep(0.1)  # Python handles a signal that another thread caught only when this one wakes.
+        time.sleep(0.1)  # Python runs signal handlers only when the main thread wakes up.
     os._exit(running.result())
 
 
 def check(job: Job) -> None:
+    """Checks that torchrun accepts the options in `compute.torchrun`."""
     from torch.distributed import run
 
     options = job.section("compute", ComputeSettings).torchrun
@@ -60,12 +64,12 @@ def check(job: Job) -> None:
 
 
 def _options_error(options: Sequence[str], error: BaseException) -> InputError:
-    return InputError(f"compute.torchrun: torchrun refuses {' '.join(options)} ({error!r}). See `torchrun --help`.")
+    return InputError(f"compute.torchrun: torchrun rejected {' '.join(options)} ({error!r}). See `torchrun --help`.")
 
 
 def _forward_stop_signal(*_: object) -> None:
     if not (ranks := psutil.Process().children()):
-        os._exit(128 + signal.SIGTERM)
+        os._exit(_SIGNAL_EXIT_BASE + signal.SIGTERM)
     for rank in ranks:
         with suppress(psutil.NoSuchProcess):
             rank.terminate()
@@ -81,9 +85,10 @@ def _torchrun(options: list[str], job_url: str) -> int:
         run.run(run.parse_args([*options, *RANK_COMMAND, str(os.getpid()), job_url]))
     except ChildFailedError as error:
         status = error.get_first_failure()[1].exitcode
-        return status if status > 0 else 128 - status
+        return status if status > 0 else _SIGNAL_EXIT_BASE - status
     except (RendezvousError, DistError) as error:
-        emit("error", kind="transient", message=f"The rendezvous failed ({error!r}). Check that each machine runs.")
+        message = f"The torchrun rendezvous failed ({error!r}). Check that the job is running on every machine."
+        emit("error", kind="transient", message=message)
         return 1
     except _BAD_OPTIONS as error:
         emit("error", **serialize_error(_options_error(options, error)))
@@ -92,7 +97,7 @@ def _torchrun(options: list[str], job_url: str) -> int:
 
 
 def _exit_with_parent(parent: int) -> None:
-    """Ends this rank once torchrun is gone. A rank is in a session of its own, so a kill does not reach it."""
+    """Exits when torchrun has exited. Each rank has its own process session, so killing torchrun does not kill it."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

@@ -25,6 +25,8 @@ from model.training.validation import ValidationSet
 
 
 class TrainingLoop:
+    """Trains a network for the configured number of steps, resuming from the latest checkpoint if there is one."""
+
     def __init__(
         self,
         job: Job,
@@ -34,21 +36,30 @@ class TrainingLoop:
         heldout: HeldoutSet,
         validation: ValidationSet,
     ) -> None:
-        self.job, self.spec, self.trainer, self.weights = job, spec, trainer, weights
-        self.heldout, self.validation = heldout, validation
-        self.settings, self.hardware = trainer.settings, trainer.hardware
+        self.job = job
+        self.spec = spec
+        self.trainer = trainer
+        self.weights = weights
+        self.heldout = heldout
+        self.validation = validation
+        self.settings = trainer.settings
+        self.hardware = trainer.hardware
         self.folder = f"{job.work}/{CHECKPOINTS}"
-        self.step, self.pairs = 0, 0
+        self.step = 0
+        self.pairs = 0
         self.positions: dict[str, StreamPosition] = {}
         curves = self._resume()
         require_same_step(self.hardware, self.step)
         self.monitor = Monitor(job.logs, self.settings.steps, self.step, self.pairs, curves)
-        self._checkpoint_writer, self._best_writer = BackgroundWriter(), BackgroundWriter()
+        self._checkpoint_writer = BackgroundWriter()
+        self._best_writer = BackgroundWriter()
         self.best = BestWeights(f"{job.output}/{BEST}", spec.save, self._best_writer)
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._saved_step = self.step
+        self._saved_at = time.monotonic()
 
     def run(self) -> Counts:
-        rank, world_size = self.hardware.rank, self.hardware.world_size
+        rank = self.hardware.rank
+        world_size = self.hardware.world_size
         loader = Loader(self.weights, self.trainer.batcher, self.settings, self.step, self.positions, rank, world_size)
         with closing(loader), deferred_stop() as stop:
             try:
@@ -56,7 +67,9 @@ class TrainingLoop:
                     with self.monitor.waiting_for_data():
                         step = next(loader)
                     self.trainer.step_or_explain(self.step, step, self.spec.section)
-                    self.step, self.pairs, self.positions = self.step + 1, self.pairs + step.pairs, step.positions
+                    self.step += 1
+                    self.pairs += step.pairs
+                    self.positions = step.positions
                     self._after_step(stop)
                 self._finish()
             finally:
@@ -65,8 +78,9 @@ class TrainingLoop:
             return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
 
     def _after_step(self, stop: Event) -> None:
-        settings, last = self.settings, self.step == self.settings.steps
-        # All processes must decide alike. This sum is on the host, so the device runs on.
+        settings = self.settings
+        last = self.step == settings.steps
+        # All processes must make the same decision. The votes are a CPU tensor, so the GPU is not synchronised.
         votes = torch.tensor([stop.is_set(), self._is_checkpoint_overdue()]).int()
         stopping, overdue = self.hardware.all_reduce(votes).tolist()
         saving = overdue or self.step % settings.checkpoint_steps == 0
@@ -88,18 +102,20 @@ class TrainingLoop:
         return is_idle and time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
 
     def _stop(self, was_asked: bool) -> NoReturn:
-        """Writes a last checkpoint, unless the store is too slow to take it before this process is killed."""
+        """Writes a final checkpoint, unless the store is too slow for that to finish before this process is killed."""
         writer = self._checkpoint_writer
         seconds_needed = writer.seconds * (2 if writer.is_busy() else 1)
         if any(self.hardware.all_gather(seconds_needed > GRACE_SECONDS)):
-            outcome = f"with the checkpoint of step {self._saved_step}, since a new one would take too long to write"
+            outcome = (
+                f"keeping the checkpoint of step {self._saved_step}, because a new one would take too long to write"
+            )
         else:
             self._save(self.folder)
-            outcome = "after a checkpoint"
+            outcome = "after saving a checkpoint"
         self._wait_for_writes()
         self.hardware.barrier()
         if was_asked:
-            raise StageError(f"Stopped at step {self.step}, {outcome}. The same command resumes.")
+            raise StageError(f"Stopped at step {self.step}, {outcome}. Run the same command again to resume.")
         raise TransientError(f"Another training process was stopped at step {self.step}, {outcome}.")
 
     def _stop_if_context_is_ignored(self) -> None:
@@ -109,10 +125,11 @@ class TrainingLoop:
             self._wait_for_writes()
             self.hardware.barrier()
             raise StageError(
-                f"Stopped at step {self.step}, after a checkpoint: the context gain has been under {MIN_CONTEXT_GAIN} "
-                f"nats a token for {steps:,} steps, so the network is not learning to read its context. Check that the "
-                "text's sentences are in order, and the network and optimizer against docs/method.md. "
-                f"To go on from here regardless, add --set {self.spec.section}.patience=0."
+                f"Stopped at step {self.step}, after saving a checkpoint: the context gain has been below "
+                f"{MIN_CONTEXT_GAIN} nats per token for {steps:,} steps, so the network is not learning to use its "
+                "context. Check that the sentences of the training text are in order, and compare the network and "
+                "optimizer settings with docs/method.md. "
+                f"To continue from this checkpoint anyway, add --set {self.spec.section}.patience=0."
             )
 
     def _log(self, evaluating: bool, check_weights: bool) -> None:
@@ -121,8 +138,8 @@ class TrainingLoop:
         if not math.isfinite(loss) or (check_weights and not self.trainer.is_finite()):
             kept = f"The checkpoint of step {self._saved_step} is kept in {self.folder}. " if self._saved_step else ""
             raise StageError(
-                f"The loss is not finite by step {self.step}: training diverged. {kept}"
-                "Lower the learning rate or the gradient clip."
+                f"Training diverged: the loss is not finite at or before step {self.step}. {kept}"
+                "Lower the learning rate or the gradient clipping threshold."
             )
         if self.hardware.is_main:
             network = self.trainer.network
@@ -146,10 +163,16 @@ class TrainingLoop:
                 "scaler": optimizers.scaler.state_dict(),
                 "curves": list(self.monitor.points),
             }
-            tensors = snapshot(self.trainer.network.state_dict()), snapshot(optimizers.state_dict())
-            self._checkpoint_writer.submit(partial(save_checkpoint, folder, Checkpoint(self.step, *tensors, state)))
+            checkpoint = Checkpoint(
+                step=self.step,
+                network=snapshot(self.trainer.network.state_dict()),
+                optimizer=snapshot(optimizers.state_dict()),
+                state=state,
+            )
+            self._checkpoint_writer.submit(partial(save_checkpoint, folder, checkpoint))
             self.monitor.save()
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._saved_step = self.step
+        self._saved_at = time.monotonic()
 
     def _wait_for_writes(self) -> None:
         self._checkpoint_writer.wait()
@@ -167,7 +190,8 @@ class TrainingLoop:
         latest = load_checkpoint(f"{self.job.output}/{RESUME}") or load_checkpoint(self.folder)
         if not (checkpoint := latest or self._state_to_continue()):
             return []
-        self.step, self.pairs = checkpoint.step, checkpoint.state["pairs"]
+        self.step = checkpoint.step
+        self.pairs = checkpoint.state["pairs"]
         self.positions = {name: StreamPosition(*position) for name, position in checkpoint.state["positions"].items()}
         self.trainer.network.load_state_dict(checkpoint.network)
         self.trainer.optimizers.load_state_dict(checkpoint.optimizer)
@@ -180,7 +204,8 @@ class TrainingLoop:
         """Returns the last checkpoint of the model that `continue_from` names, if this training can resume from it."""
         if not (earlier := self.job.inputs.get("continued")):
             return None
-        checkpoint, steps = load_checkpoint(f"{earlier}/{RESUME}"), self.settings.steps
+        checkpoint = load_checkpoint(f"{earlier}/{RESUME}")
+        steps = self.settings.steps
         if not checkpoint:
             reason = f"has no {RESUME}/ folder"
         elif checkpoint.state["optimizer"] != self.settings.optimizer:
@@ -189,12 +214,12 @@ class TrainingLoop:
             reason = "was trained on other text"
         elif checkpoint.step >= steps:
             raise InputError(
-                f"{earlier} has taken {checkpoint.step} steps, and {self.spec.section}.steps = {steps} "
-                "counts those too. Set it to the new total."
+                f"{earlier} has already been trained for {checkpoint.step} steps, and {self.spec.section}.steps = "
+                f"{steps} includes those steps. Set {self.spec.section}.steps to the new, larger total."
             )
         else:
             return checkpoint
-        note(f"{earlier} {reason}, so its weights take all {steps} steps with a new optimizer")
+        note(f"{earlier} {reason}, so its weights are trained for all {steps} steps with a new optimizer")
         return None
 
     def _source_sizes(self) -> dict[str, list[int]]:

@@ -9,7 +9,7 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
-# In nats a token. A narrow network that learns is past this within a thousand steps.
+# In nats per token. Even a small network exceeds this within a thousand steps, if it learns to use its context.
 MIN_CONTEXT_GAIN = 0.002
 LogRecord = dict[str, float]
 
@@ -25,15 +25,20 @@ _FORMATS = {
 
 
 class Monitor:
+    """Collects the points of the training curves, reports progress, and writes the curves to the `logs` folder."""
+
     def __init__(self, logs: str, steps: int, step: int, pairs: int, points: list[LogRecord]) -> None:
-        self.logs, self.points = logs, points
+        self.logs = logs
+        self.points = points
         self._progress = Progress(steps, "steps", step)
         self._latest: LogRecord = {}
         self._saved_points = 0
         self.start_interval(pairs)
 
     def start_interval(self, pairs: int) -> None:
-        self._since, self._pairs_before, self._waited = time.monotonic(), pairs, 0.0
+        self._since = time.monotonic()
+        self._pairs_before = pairs
+        self._waited = 0.0
 
     @contextmanager
     def waiting_for_data(self) -> Iterator[None]:
@@ -51,10 +56,13 @@ class Monitor:
         self._latest |= values
 
     def steps_without_context_gain(self) -> int:
-        """Returns the steps that the latest held-out evaluations span, of which none after the first showed a gain."""
+        """Returns the steps since the last evaluation that showed a context gain, or else since the first one."""
         measured = [point for point in self.points if "context_gain" in point]
-        since = measured[:1] + [point for point in measured if point["context_gain"] >= MIN_CONTEXT_GAIN]
-        return int(measured[-1]["step"] - since[-1]["step"]) if measured else 0
+        if not measured:
+            return 0
+        with_gain = [point for point in measured if point["context_gain"] >= MIN_CONTEXT_GAIN]
+        since = with_gain[-1] if with_gain else measured[0]
+        return int(measured[-1]["step"] - since["step"])
 
     def advance(self) -> None:
         shown = (text.format(self._latest[name]) for name, text in _FORMATS.items() if name in self._latest)

@@ -10,13 +10,17 @@ from model.data.batches import Batch
 from model.networks.base import DecoderOutput, Generative
 from model.settings import TrainSettings
 
+# With geometric token weights, each token's weight is this multiple of the previous token's weight.
 GEOMETRIC_RATIO = 1.2
 
 
 class Objective(nn.Module):
+    """The training loss of a generative network."""
+
     def __init__(self, network: Generative, settings: TrainSettings) -> None:
         super().__init__()
-        self.network, self.settings = network, settings
+        self.network = network
+        self.settings = settings
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the loss summed over the batch's pairs, and their unweighted negative log-likelihood."""
@@ -30,7 +34,7 @@ class Objective(nn.Module):
         log_target = _log_weights(target_scores, batch.target_chain, batch.chains)
         loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
         if decoded.bag_losses is not None:
-            # A bag has no order for weights to follow, but it keeps the decoder's scale.
+            # Token weights do not apply to an unordered bag, but its loss keeps the scale of the decoder's loss.
             divisor = lengths[decoded.target] if self.settings.token_weights == "mean" else 1
             loss = loss + self.network.settings.bag_of_words * (decoded.bag_losses / divisor).sum()
         # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
@@ -41,7 +45,8 @@ class Objective(nn.Module):
         return loss + self.settings.anchor * divergence, token_losses.sum()
 
     def _log_token_weights(self, decoded: DecoderOutput, lengths: Tensor) -> Tensor:
-        scheme, length = self.settings.token_weights, lengths[decoded.target]
+        scheme = self.settings.token_weights
+        length = lengths[decoded.target]
         index = decoded.token_index.to(lengths.dtype)
         if scheme == "mean":
             return -length.log()
@@ -61,7 +66,8 @@ class OwnLossObjective(nn.Module):
 
     def __init__(self, network: Any, settings: TrainSettings) -> None:
         super().__init__()
-        self.network, self.negatives = network, settings.negatives
+        self.network = network
+        self.negatives = settings.negatives
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the loss times the step's pairs, and times its tokens, since the trainer divides by those."""

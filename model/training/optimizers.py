@@ -11,27 +11,34 @@ from model.settings import TrainSettings
 
 ADADELTA_RHO = 0.999
 MUON_MOMENTUM = 0.95
+ADAMW_BETAS = (0.9, 0.98)
+# The initial factor of loss scaling, which is used only with float16.
+INITIAL_LOSS_SCALE = 1024
+# The coefficients of the quintic Newton-Schulz iteration with which Muon orthogonalises an update.
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 NEWTON_SCHULZ_STEPS = 5
-# With this, a Muon update is as large as AdamW's, and the two can share a learning rate.
+# Muon's updates are scaled to the typical RMS of AdamW's, so that both optimizers can share a learning rate.
 ADAMW_RMS = 0.2
 
 
 def lr_factor(step: int, settings: TrainSettings) -> float:
+    """Returns the fraction of the peak learning rate to use at this step: linear warm-up, then linear decay."""
     warmup = (step + 1) / max(settings.warmup_steps, 1)
     decay = (settings.steps - step) / max(settings.decay * settings.steps, 1)
     return min(1.0, warmup, decay)
 
 
 class OptimizerGroup:
-    """Steps a network's optimizers as one. There are two with Muon, which leaves all but matrices to AdamW."""
+    """Steps a network's optimizers together. Muon updates only the hidden matrices, so it is paired with AdamW."""
 
     def __init__(self, network: nn.Module, settings: TrainSettings, hardware: Hardware) -> None:
         self.settings = settings
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.weights = list(named.values())
         self.members = _optimizers(named, settings, hardware.dtype)
-        self.scaler = torch.amp.GradScaler(hardware.device.type, init_scale=1024, enabled=hardware.needs_loss_scaling())
+        self.scaler = torch.amp.GradScaler(
+            hardware.device.type, init_scale=INITIAL_LOSS_SCALE, enabled=hardware.needs_loss_scaling()
+        )
 
     def update(self, step: int) -> None:
         overflowed = self._unscale() if self.scaler.is_enabled() else None
@@ -68,24 +75,24 @@ class OptimizerGroup:
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
-            f"{number}.{index}.{name}": value
-            for number, optimizer in enumerate(self.members)
-            for index, state in optimizer.state_dict()["state"].items()
+            f"{optimizer_index}.{weight_index}.{name}": value
+            for optimizer_index, optimizer in enumerate(self.members)
+            for weight_index, state in optimizer.state_dict()["state"].items()
             for name, value in state.items()
         }
 
     def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         saved = [{**optimizer.state_dict(), "state": {}} for optimizer in self.members]
-        for key, value in tensors.items():
-            number, index, name = key.split(".")
-            saved[int(number)]["state"].setdefault(int(index), {})[name] = value
+        for full_name, value in tensors.items():
+            optimizer_index, weight_index, name = full_name.split(".")
+            saved[int(optimizer_index)]["state"].setdefault(int(weight_index), {})[name] = value
         for optimizer, state in zip(self.members, saved, strict=True):
             optimizer.load_state_dict(state)
 
 
 @torch.no_grad()
 def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
-    """Steps unless a gradient overflowed. A fused optimizer skips by itself; any other is undone on the device."""
+    """Steps unless a gradient overflowed. A fused optimizer skips the step; other steps are undone on the device."""
     if optimizer.defaults.get("fused"):
         optimizer.found_inf = overflowed.float()  # type: ignore[attr-defined]
         optimizer.step()
@@ -102,7 +109,7 @@ def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
 
 
 def _updated_tensors(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
-    """Returns the weight and its state, but for Adadelta's step count, which is on the host and shapes nothing."""
+    """Returns the weight and its optimizer state, except Adadelta's step count, which is unused and on the CPU."""
     return {"weight": weight} | {name: value for name, value in optimizer.state[weight].items() if name != "step"}
 
 
@@ -114,14 +121,14 @@ def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings, dtype: 
     matrices = [weight for name, weight in named.items() if "embed" not in name and weight.ndim == 2]
     others = [weight for name, weight in named.items() if "embed" not in name and weight.ndim != 2]
     groups = [{"params": embeddings, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
-    adamw = partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True)
+    adamw = partial(torch.optim.AdamW, betas=ADAMW_BETAS, fused=True)
     if settings.optimizer == "muon":
         return [Muon(matrices, decay, dtype), adamw(groups)]
     return [adamw([{"params": matrices, "weight_decay": decay}, *groups])]
 
 
 class Muon(Optimizer):
-    """Applies momentum that is made nearly orthogonal first.
+    """The Muon optimizer: momentum whose update is approximately orthogonalised.
 
     torch.optim.Muon always works in bfloat16, which is very slow on a CPU that has to emulate it.
     """
@@ -146,7 +153,8 @@ class Muon(Optimizer):
 def _orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     a, b, c = NEWTON_SCHULZ
     tall = matrix.shape[0] > matrix.shape[1]
-    wide = ((matrix.T if tall else matrix) / matrix.norm().clamp(min=1e-7)).to(dtype)
+    wide = matrix.T if tall else matrix
+    wide = (wide / matrix.norm().clamp(min=1e-7)).to(dtype)
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = wide @ wide.T
         wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)

@@ -25,6 +25,8 @@ from model.user_code.reads import recording
 
 # The input that each stage trains on.
 DATASETS = {"pretrain": "pairs", "finetune": "stories"}
+# The size of the training sample that is used for measurements when there is too little held-out text.
+TRAINING_SAMPLE_PAIRS = 1000
 
 
 def initialise(job: Job) -> Counts:
@@ -45,6 +47,7 @@ def finetune(job: Job) -> Counts:
 
 
 def starting_model(job: Job) -> tuple[Network, Tokenizer]:
+    """Loads the model that the stage continues from, or creates a new one from the settings."""
     # A model's tokenizer comes from its own folder, so the two cannot be mismatched.
     if folder := job.inputs.get("continued") or job.inputs.get("pretrain"):
         return load_model(folder, job.user_files)
@@ -56,7 +59,9 @@ def starting_model(job: Job) -> tuple[Network, Tokenizer]:
 def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> TrainSpec:
     settings = job.section(section, TrainSettings)
     if settings.steps and (network.settings.architecture == "discriminator") != bool(settings.negatives):
-        raise InputError("A discriminator needs the setting `negatives` above 0, and any other network needs it at 0.")
+        raise InputError(
+            f"{section}.negatives must be above 0 for the discriminator architecture, and 0 for any other architecture."
+        )
     save = partial(save_model, network=network, tokenizer=tokenizer)
     return TrainSpec(network, partial(network.batcher, tokenizer), save, settings, section, DATASETS[section])
 
@@ -67,7 +72,8 @@ def _corpus_weights(job: Job) -> dict[str, float]:
 
 def weighted_sources(job: Job, spec: TrainSpec, split: str) -> list[tuple[PairSource, float]]:
     """Returns the sources with a weight above 0, each with its weight. The default weight is 1."""
-    folder, weights = job.inputs[spec.dataset], _corpus_weights(job)
+    folder = job.inputs[spec.dataset]
+    weights = _corpus_weights(job)
     weighted = [(source, weights.get(source.name, 1.0)) for source in sources_in(folder, split)]
     if split == "train" and not any(weight for _, weight in weighted):
         raise InputError(f"No source in {folder} has a weight above 0. Raise corpora.NAME.weight for one of them.")
@@ -78,19 +84,23 @@ def _warn_of_unused_weights(job: Job, sources: list[PairSource]) -> None:
     present = {source.name for source in sources}
     for name, weight in _corpus_weights(job).items():
         if weight not in (0, 1) and name not in present:
-            note(f"warning: {name} has the weight {weight}, but the pairs hold none of it")
+            note(f"warning: {name} has the weight {weight}, but no training pairs come from that corpus")
 
 
 def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
     sentences = list({sentence for chain in sample for sentence in chain.sentences})
     lengths = map(len, batcher.tokenizer.encode(sentences, batcher.max_tokens + 1))
-    if cut := sum(length > batcher.max_tokens for length in lengths):
-        note(f"training cuts sentences at {batcher.max_tokens} tokens: {cut:,} in a sample of {len(sentences):,}")
+    if truncated := sum(length > batcher.max_tokens for length in lengths):
+        note(
+            f"training truncates sentences to {batcher.max_tokens} tokens, "
+            f"which affects {truncated:,} in a sample of {len(sentences):,}"
+        )
 
 
 def train(job: Job, spec: TrainSpec) -> Counts:
     """Trains and saves the model, and then returns the counts on every rank."""
-    settings, weights = spec.settings, weighted_sources(job, spec, "train")
+    settings = spec.settings
+    weights = weighted_sources(job, spec, "train")
     _warn_of_unused_weights(job, [source for source, _ in weights])
     with explain_out_of_memory(), retry_if_rank_lost():
         hardware = Hardware.set_up(job.section("compute", ComputeSettings), settings.precision)
@@ -98,9 +108,10 @@ def train(job: Job, spec: TrainSpec) -> Counts:
         batcher = spec.make_batcher(hardware.device)
         heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
-        training_chains = list(sample_chains([source for source, _ in weights], 1000))
+        training_chains = list(sample_chains([source for source, _ in weights], TRAINING_SAMPLE_PAIRS))
         _report_truncation(heldout_chains or training_chains, batcher)
-        heldout, validation = HeldoutSet(heldout_chains, training_chains, batcher), ValidationSet.read(job, batcher)
+        heldout = HeldoutSet(heldout_chains, training_chains, batcher)
+        validation = ValidationSet.read(job, batcher)
         trainer = Trainer(spec.network, batcher, settings, hardware)
         counts = TrainingLoop(job, spec, trainer, weights, heldout, validation).run()
     return {

@@ -21,7 +21,7 @@ from model.training.optimizers import OptimizerGroup
 
 @dataclass(frozen=True)
 class TrainSpec:
-    """Holds what the training loop needs to know of a stage."""
+    """Holds what the training loop needs to know about a stage."""
 
     network: torch.nn.Module
     make_batcher: Callable[[torch.device], Batcher]
@@ -30,21 +30,25 @@ class TrainSpec:
     settings: TrainSettings
     # The name of those settings' section, for messages.
     section: str
-    # The name of the stage's input that it trains on.
+    # The name of the input that the stage trains on.
     dataset: str
 
 
 class Trainer:
+    """Holds a network with its objective and optimizers, and takes training steps."""
+
     def __init__(self, network: nn.Module, batcher: Batcher, settings: TrainSettings, hardware: Hardware) -> None:
         self.network = network.to(hardware.device).train()
-        self.batcher, self.settings, self.hardware = batcher, settings, hardware
+        self.batcher = batcher
+        self.settings = settings
+        self.hardware = hardware
         self.optimizers = OptimizerGroup(network, settings, hardware)
         self.objective: nn.Module = (
             Objective(network, settings) if isinstance(network, Generative) else OwnLossObjective(network, settings)
         )
         if hardware.world_size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
-        # Negative log-likelihood and tokens since the last reading.
+        # The total negative log-likelihood and the number of tokens since the last call of `read_loss`.
         self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
         # A process with an empty micro-batch must still take part in averaging the gradients.
         self._dummy_batch = batcher([Chain(["."], [(1, ".")] * (1 + settings.negatives))])
@@ -52,7 +56,7 @@ class Trainer:
     def step(self, number: int, step: StepData) -> None:
         last = max(step.micro_batches)
         for index, batch in step.micro_batches.items():
-            # For a user's network, whose dropout draws from torch's generator. It then resumes exactly too.
+            # A user's network draws dropout from torch's generator. Seeding it here makes resuming exact.
             torch.manual_seed(hash((self.settings.seed, number, index)))
             accumulating = isinstance(self.objective, DistributedDataParallel) and index != last
             with self.objective.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
@@ -61,20 +65,23 @@ class Trainer:
                 scale = self.hardware.world_size / batch.global_batch.pairs if batch else 0.0
                 self.optimizers.scaler.scale(loss * scale).backward()
             if batch:
-                self._totals[0] += nll + 0 * loss.detach()  # A loss that is not finite must show here.
+                self._totals[0] += nll + 0 * loss.detach()  # Propagates a NaN or infinite loss into the total.
                 self._totals[1] += batch.tokens
         self.optimizers.update(number)
 
     def step_or_explain(self, number: int, step: StepData, section: str) -> None:
-        """Takes the step. If memory runs out, the error names the setting of `section` to raise."""
+        """Takes the step. If memory runs out, the error suggests more accumulation in the settings of `section`."""
         accumulation = self.settings.accumulation
         can_split = accumulation * self.hardware.world_size < len(step.chains)
-        hint = f"Try --set {section}.accumulation={2 * accumulation}, which changes no update and keeps checkpoints."
+        hint = (
+            f"Try --set {section}.accumulation={2 * accumulation}, which uses smaller micro-batches. "
+            "The updates stay the same, and existing checkpoints remain valid."
+        )
         with explain_out_of_memory(f"at step {number + 1} on {self.hardware.device}", hint if can_split else ""):
             self.step(number, step)
 
     def read_loss(self) -> float:
-        """Returns the mean negative log-likelihood of a token since the last call. This waits for the device."""
+        """Returns the mean negative log-likelihood per token since the last call. This waits for the device."""
         nll, tokens = self.hardware.all_reduce(self._totals).tolist()
         self._totals.zero_()
         return nll / max(tokens, 1)

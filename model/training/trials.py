@@ -37,21 +37,29 @@ from model.user_code.reads import recording
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
-MIN_TIMED_STEPS, TIMED_SECONDS = 2, 3.0
-SYNTHETIC_STEPS, HELDOUT_PAIRS, VALIDATION_CASES = 8, 500, 128
-# The step in which a network's files are observed must be quick on a CPU.
+# Timing continues until both of these are reached.
+MIN_TIMED_STEPS = 2
+TIMED_SECONDS = 3.0
+# The number of distinct synthetic steps, which are repeated in a cycle.
+SYNTHETIC_STEPS = 8
+# The sizes of the samples on which evaluation is timed.
+HELDOUT_PAIRS = 500
+VALIDATION_CASES = 128
+MAX_SYNTHETIC_WORDS = 60
+# Settings for the step that records which files a user's network opens. That step must be quick on a CPU.
 OBSERVED_STEP = {"batch_pairs": 8, "accumulation": 1, "precision": "float32"}
 
 WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
-# Measured on books, Wikipedia and ROCStories: the sentences of a chain, their median number of words, and the
-# spread of that number's logarithm.
+# Measured on books, Wikipedia and ROCStories: the number of sentences per chain, the median number of words per
+# sentence, and the standard deviation of the logarithm of that number.
 SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
 # Measured on the same text: the characters per token at each vocabulary size.
-VOCAB_SIZES, TOKEN_LENGTHS = (400, 2000, 8000, 35000), (1.75, 3.15, 3.95, 4.4)
+VOCAB_SIZES = (400, 2000, 8000, 35000)
+TOKEN_LENGTHS = (1.75, 3.15, 3.95, 4.4)
 
 
 def check(job: Job, expects_gpu: bool) -> None:
-    """Takes a step of each training in the subjobs."""
+    """Takes one step of each training subjob, so that hardware problems appear before any long stage starts."""
     if "store" in job.inputs:
         _require_reachable(job.inputs["store"])
     compute = job.section("compute", ComputeSettings)
@@ -62,7 +70,7 @@ def check(job: Job, expects_gpu: bool) -> None:
             with explain_out_of_memory(), closing(_Trial(training, compute)) as trial:
                 trial.step()
                 if not math.isfinite(trial.trainer.read_loss()):
-                    raise FloatingPointError("its loss is not finite")
+                    raise FloatingPointError("the loss is not finite")
         except (RuntimeError, FloatingPointError, ImportError, subprocess.CalledProcessError) as error:
             raise InputError(f"A trial step of training failed: {error}\n{hint_for(error)}") from None
 
@@ -80,7 +88,7 @@ def _require_reachable(store: str) -> None:
 
 
 def observe_files(job: Job) -> Counts:
-    """Takes a small step of each training in the subjobs, and returns the files that the user's code opened."""
+    """Takes one small step of each training subjob, and returns the files that the user's code opened."""
     compute = job.section("compute", ComputeSettings)
     # The launcher's own build of torch may have no CUDA.
     compute = replace(compute, device="cpu" if compute.device == "cpu" else "auto")
@@ -98,26 +106,29 @@ def observe_files(job: Job) -> Counts:
 
 
 def estimate(job: Job) -> Counts:
-    """Returns the cost of what is left of the one training in the subjobs."""
+    """Estimates the remaining time, the peak memory and the disk space of the job's single training subjob."""
     (training,) = job.subjobs
     with explain_out_of_memory(), closing(_Trial(training, job.section("compute", ComputeSettings))) as trial:
         for _ in range(WARM_UP_STEPS):
             trial.step()
         start_up = time.time() - psutil.Process().create_time()
-        step_seconds, heldout_seconds = trial.step_seconds(), trial.heldout_seconds()
+        step_seconds = trial.step_seconds()
+        heldout_seconds = trial.heldout_seconds()
         evaluation_seconds = heldout_seconds + trial.validation_seconds()
         checkpoint_bytes, checkpoint_seconds = trial.checkpoint_cost()
-        settings, hardware = trial.spec.settings, trial.trainer.hardware
+        settings = trial.spec.settings
+        hardware = trial.trainer.hardware
 
     steps = max(settings.steps - _steps_taken(training), 0)
-    training_seconds = steps * step_seconds + (steps // settings.heldout_steps + 2) * evaluation_seconds
+    evaluations = steps // settings.heldout_steps + 2  # The last step is evaluated, and so is the finished model.
+    training_seconds = steps * step_seconds + evaluations * evaluation_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))
     model_bytes = sum(weight.nbytes for weight in trial.spec.network.state_dict().values())
     models = 2 if heldout_seconds else 1  # The last weights, and the best.
     return {
         "seconds": start_up + training_seconds + (checkpoints + 1) * checkpoint_seconds,
         "peak_bytes": max(hardware.all_gather(peak_bytes(hardware.device))),
-        # At the end, the last state and the models lie beside the checkpoints.
+        # At the end, the final training state and the models are stored in addition to the checkpoints.
         "disk_bytes": (min(checkpoints, KEEP_LAST) + 1) * checkpoint_bytes + models * model_bytes,
         "steps": steps,
         "device": hardware.device.type,
@@ -129,17 +140,21 @@ def peak_bytes(device: torch.device) -> int:
     """Returns this process's peak memory so far, on its GPU or else on the host."""
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved(device)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024  # macOS reports bytes, and Linux reports KiB.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit
 
 
 def _steps_taken(job: Job) -> int:
-    unfinished = job.output and saved_step(f"{job.work}/{CHECKPOINTS}")
-    return unfinished or (saved_step(f"{job.inputs['continued']}/{RESUME}") if "continued" in job.inputs else 0)
+    if job.output and (step := saved_step(f"{job.work}/{CHECKPOINTS}")):
+        return step
+    if "continued" in job.inputs:
+        return saved_step(f"{job.inputs['continued']}/{RESUME}")
+    return 0
 
 
 def _train_spec(job: Job) -> TrainSpec:
     if "tune" in job.settings:
-        from model.pretrained.tuning import tune_spec  # It needs an extra.
+        from model.pretrained.tuning import tune_spec  # Imported here because it needs optional dependencies.
 
         return tune_spec(job)
     if job.inputs.keys() & {"continued", "pretrain", "bpe"}:
@@ -151,24 +166,29 @@ def _train_spec(job: Job) -> TrainSpec:
 
 
 class _Trial:
-    """Runs a stage's training without writing anything, on its real text if that is built."""
+    """Runs a stage's training without writing anything. Uses the real text if it is built, or else synthetic text."""
 
     def __init__(self, job: Job, compute: ComputeSettings) -> None:
-        self.job, self.spec = job, _train_spec(job)
+        self.job = job
+        self.spec = _train_spec(job)
         hardware = Hardware.set_up(compute, self.spec.settings.precision)
         batcher = self.spec.make_batcher(hardware.device)
         self.trainer = Trainer(self.spec.network, batcher, self.spec.settings, hardware)
-        self._steps, self._taken = self._make_steps(hardware.rank, hardware.world_size), 0
+        self._steps = self._make_steps(hardware.rank, hardware.world_size)
+        self._taken = 0
 
     def _make_steps(self, rank: int, world_size: int) -> Generator[StepData, None, None]:
-        batcher, settings = self.trainer.batcher, self.spec.settings
+        batcher = self.trainer.batcher
+        settings = self.spec.settings
         if self.spec.dataset in self.job.inputs:
             weights = weighted_sources(self.job, self.spec, "train")
             with closing(Loader(weights, batcher, settings, rank=rank, world_size=world_size)) as loader:
                 while True:
                     yield next(loader)
-        # Made beforehand, since the real loader works while the device does.
-        stream, random, steps = synthetic_chains(self.spec.dataset), np.random.default_rng(0), []
+        # The steps are built in advance, because the real loader also works in parallel with the device.
+        stream = synthetic_chains(self.spec.dataset)
+        random = np.random.default_rng(0)
+        steps = []
         for _ in range(SYNTHETIC_STEPS):
             chains = transform_chains(take_chains(stream, settings.batch_pairs), settings, random)
             steps.append(StepData(batcher.micro_batches(chains, 0, settings.accumulation, rank, world_size), chains))
@@ -182,8 +202,9 @@ class _Trial:
         self._taken += 1
 
     def step_seconds(self) -> float:
-        self.trainer.read_loss()  # It waits for the device.
-        began, first = time.perf_counter(), self._taken
+        self.trainer.read_loss()  # Waits for the device.
+        began = time.perf_counter()
+        first = self._taken
         while self._taken - first < MIN_TIMED_STEPS or not self._all_have_spent(time.perf_counter() - began):
             self.step()
         self.trainer.read_loss()
@@ -197,11 +218,13 @@ class _Trial:
         pairs = self.spec.settings.heldout_pairs
         if self.spec.dataset in self.job.inputs:
             sources = [source for source, _ in weighted_sources(self.job, self.spec, "heldout")]
-            pairs, chains = min(pairs, sum(source.pairs for source in sources)), sample_chains(sources, pairs)
+            chains = sample_chains(sources, pairs)
+            pairs = min(pairs, sum(source.pairs for source in sources))
         else:
             chains = synthetic_chains(self.spec.dataset)
         sample = take_chains(chains, min(pairs, HELDOUT_PAIRS))
-        heldout, began = HeldoutSet(sample, [], self.trainer.batcher), time.perf_counter()
+        heldout = HeldoutSet(sample, [], self.trainer.batcher)
+        began = time.perf_counter()
         if not heldout.measure(self.spec.network):
             return 0.0
         return (time.perf_counter() - began) * pairs / sum(len(chain.targets) for chain in sample)
@@ -215,13 +238,14 @@ class _Trial:
         return (time.perf_counter() - began) * len(whole.cases) / max(len(sample.cases), 1)
 
     def checkpoint_cost(self) -> tuple[int, float]:
-        """Returns a checkpoint's size, and the seconds that training waits for it. It is written in the background."""
+        """Returns a checkpoint's size, and the seconds that training pauses to copy it for the background writer."""
         began = time.perf_counter()
-        tensors = snapshot(self.spec.network.state_dict()), snapshot(self.trainer.optimizers.state_dict())
+        network_state = snapshot(self.spec.network.state_dict())
+        optimizer_state = snapshot(self.trainer.optimizers.state_dict())
         seconds = time.perf_counter() - began
-        # As in a run, a thread serialises it during a step, so the peak memory includes both.
+        # As in a run, a thread serialises the checkpoint during a step, so the peak memory includes both.
         with ThreadPoolExecutor(1) as writer:
-            serialised = writer.submit(serialise, Checkpoint(0, *tensors, {}))
+            serialised = writer.submit(serialise, Checkpoint(0, network_state, optimizer_state, {}))
             self.step()
         _, content = serialised.result()
         return len(content), seconds
@@ -232,13 +256,13 @@ def synthetic_chains(dataset: str) -> Iterator[Chain]:
     count, median, spread = SHAPES[dataset]
     random = np.random.default_rng(0)
     while True:
-        lengths = random.lognormal(math.log(median), spread, count).clip(1, 60).round().astype(int)
+        lengths = random.lognormal(math.log(median), spread, count).clip(1, MAX_SYNTHETIC_WORDS).round().astype(int)
         sentences = [" ".join(random.choice(WORDS, length)) + "." for length in lengths]
         yield Chain(sentences[:-1], list(enumerate(sentences)))
 
 
 class SyntheticTokenizer(Tokenizer):
-    """Gives about as many tokens as a real tokenizer of its size."""
+    """Produces about as many tokens per sentence as a real tokenizer with the same vocabulary size."""
 
     def __init__(self, size: int) -> None:
         super().__init__((SPECIAL_WORDS + "\n".join(f"token{number}" for number in range(END + 1, size))).encode())

@@ -1,4 +1,4 @@
-"""Measures accuracy on the validation set during training. It is only logged, and chooses nothing."""
+"""Measures accuracy on the validation set during training. The accuracy is only logged and affects no decision."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +13,7 @@ from model.evaluation.neural import network_scores
 from model.networks.base import Network
 from model.tokenizer import NO_LIMIT
 
-# Both validation sets of the Story Cloze Test are smaller.
+# This limit does not affect either validation set of the Story Cloze Test, which have fewer cases.
 MAX_CASES = 2000
 
 

@@ -1,6 +1,6 @@
 """A model folder's copy of a user's code and of the data files that the code read.
 
-The copy keeps the files' positions relative to each other and to the working folder, so the code finds its data as it
+The copy keeps the files' locations relative to each other and to the working folder, so the code finds its data as it
 did in the user's project.
 """
 
@@ -17,20 +17,23 @@ from common.errors import InputError
 from common.migrations import upgrade_code_copy
 from model.user_code.file_access import FileAccess, observe
 
-INDEX_FILE, TREE = "code.json", "code"
-# A store would hold a larger file once for every stage, so it records only where the file is. An export has them all.
+INDEX_FILE = "code.json"
+TREE = "code"
+# For a larger file the store records only the path, or it would hold one copy per stage. An export includes all files.
 MAX_STORED_BYTES = 100 * 10**6
 
 
 @dataclass(frozen=True)
 class DataFile:
-    # Its path within the model folder.
+    """A data file that the user's code read. The field names are stored in `code.json`."""
+
+    # The file's path within the model folder.
     place: str
-    # Empty for a file of credentials.
+    # The SHA-256 hash of the content. Empty for a credentials file.
     digest: str
     # Where the original is, if the model folder has no copy.
     source: str = ""
-    # A file of credentials is never copied, and its content may change.
+    # A credentials file is never copied, and its content may change.
     is_secret: bool = False
 
 
@@ -41,9 +44,9 @@ class CodeCopy:
     # The class's file and its modules, by their names in `UserFiles`.
     code: dict[str, str]
     data: list[DataFile] = field(default_factory=list)
-    # What the working folder was, if the code uses relative paths.
+    # The folder that stands for the original working folder, if the code uses relative paths.
     working_folder: str = ""
-    # By an option's dotted name, what replaces the absolute path that the option held.
+    # Maps an option's dotted name to the path that replaces the option's original absolute path.
     options: dict[str, str] = field(default_factory=dict)
 
     def write(self, folder: str) -> None:
@@ -61,8 +64,8 @@ def read_code_copy(folder: str) -> CodeCopy | None:
 
 def transfer(copy: CodeCopy, folder: str, target: str, self_contained: bool) -> None:
     """Copies a folder's code and data to another. A self-contained folder gets the large files too."""
-    for place in copy.code.values():
-        files.write_bytes(f"{target}/{place}", files.read_bytes(f"{folder}/{place}"))
+    for stored_path in copy.code.values():
+        files.write_bytes(f"{target}/{stored_path}", files.read_bytes(f"{folder}/{stored_path}"))
     for file in copy.data:
         if not file.source and not file.is_secret:
             files.write_bytes(f"{target}/{file.place}", files.read_bytes(f"{folder}/{file.place}"))
@@ -75,34 +78,36 @@ def transfer(copy: CodeCopy, folder: str, target: str, self_contained: bool) -> 
 def _unchanged_source(file: DataFile) -> str:
     if not os.path.isfile(file.source) or files.sha256(file.source) != file.digest:
         raise InputError(
-            f"{file.source} is not the file that this system was made with, and the store has no copy of that file. "
-            "Restore it, or run the system's evaluation again."
+            f"{file.source} is missing or has changed since this system was built, and the store has no copy of it. "
+            "Restore the file, or run the system's evaluation again."
         )
     return os.path.abspath(file.source)
 
 
 class RestoredProject:
-    """A temporary folder of links in which stored code runs, so that nothing it writes lands in the model folder."""
+    """A temporary folder of symbolic links in which stored code runs, so that its new files stay out of the model."""
 
     def __init__(self, copy: CodeCopy, folder: str) -> None:
         self._copy = copy
         self._temporary = tempfile.TemporaryDirectory(prefix="storycloze-")
         self._root = os.path.realpath(self._temporary.name)
-        for place in copy.code.values():
-            self._restore(place, f"{folder}/{place}")
+        for stored_path in copy.code.values():
+            self._restore(stored_path, f"{folder}/{stored_path}")
         for file in copy.data:
             if file.is_secret:
                 self._restore(file.place, file.source or files.name_of(file.place))
             else:
                 self._restore(file.place, _unchanged_source(file) if file.source else f"{folder}/{file.place}")
         Path(self._root, copy.working_folder).mkdir(parents=True, exist_ok=True)
-        self.code = {name: f"{self._root}/{place}" for name, place in copy.code.items()}
-        self.options = {name: f"{self._root}/{place}" for name, place in copy.options.items()}
+        self.code = {name: f"{self._root}/{stored_path}" for name, stored_path in copy.code.items()}
+        self.options = {name: f"{self._root}/{stored_path}" for name, stored_path in copy.options.items()}
 
-    def _restore(self, place: str, url: str) -> None:
-        path = Path(os.path.normpath(f"{self._root}/{place}"))
+    def _restore(self, stored_path: str, url: str) -> None:
+        path = Path(os.path.normpath(f"{self._root}/{stored_path}"))
         if not path.is_relative_to(self._root):
-            raise InputError(f"{INDEX_FILE} is damaged: {place} is outside the model folder. Copy the folder again.")
+            raise InputError(
+                f"{INDEX_FILE} is damaged: {stored_path} is outside the model folder. Copy the folder again."
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
         if files.is_local(url):
             path.symlink_to(files.absolute(url))
@@ -119,11 +124,11 @@ class RestoredProject:
             yield
 
     def _reject_edited_original(self, access: FileAccess) -> None:
-        """An absolute path in the code leads past the copy, to the original file."""
+        """Rejects an edited original file, which the code can reach through an absolute path that bypasses the copy."""
         path = os.path.abspath(access.path)
         if not access.reads or not os.path.isfile(path) or path.startswith(self._root):
             return
         for file in self._copy.data:
             is_original = file.place.startswith(f"{TREE}/") and path.endswith(file.place.removeprefix(TREE))
             if is_original and not file.is_secret and files.sha256(path) != file.digest:
-                raise InputError(f"{path} has changed since this system was made with it")
+                raise InputError(f"{path} has changed since this system was built")

@@ -1,4 +1,4 @@
-"""Observes the files that Python code opens, through an audit hook, and tells a user's files from the environment's."""
+"""Observes the files that Python code opens, through an audit hook, and separates user files from system files."""
 
 import os
 import sys
@@ -28,11 +28,11 @@ _OUTPUT_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 @dataclass(frozen=True)
 class FileAccess:
-    # As the code gave it, so it may be relative.
+    # The path as the code passed it, which may be relative.
     path: str
     reads: bool = False
     writes: bool = False
-    # Whether it lists a folder.
+    # Whether the access lists a folder.
     lists: bool = False
 
 
@@ -54,7 +54,7 @@ def observe(observer: Observer) -> Iterator[None]:
 
 @cache
 def _install_hook() -> None:
-    """An audit hook cannot be removed, so there is one, which does nothing while there is no observer."""
+    """Installs the hook once, because an audit hook cannot be removed. It does nothing while there is no observer."""
     sys.addaudithook(_audit_hook)
 
 
@@ -88,7 +88,7 @@ def _file_access(event: str, arguments: tuple[Any, ...]) -> FileAccess | None:
     path = os.fsdecode(path)
     if os.path.basename(os.path.dirname(path)) != "__pycache__":
         return FileAccess(path, **kind)
-    # An import reads only the cached bytecode when that is current.
+    # An import reads only the cached bytecode if that is up to date, so report the source file.
     is_import = kind.get("reads") and path.endswith(f".{sys.implementation.cache_tag}.pyc")
     return FileAccess(source_from_cache(path), reads=True) if is_import else None
 
@@ -104,7 +104,7 @@ def is_installed(path: str) -> bool:
 
 
 def is_library_state(path: str, project: str) -> bool:
-    """Returns whether the file is where libraries keep caches and configuration, unless the project is there too."""
+    """Returns whether the file is in a cache or configuration folder that does not also contain the project."""
     folders = [*_CONFIGURATION_FOLDERS, *map(str, Path.home().glob(".*")), str(Path.home() / "Library")]
     folders += [value for name, value in os.environ.items() if name.endswith(_CACHE_VARIABLES) and os.path.isabs(value)]
     return any(is_within(path, folder) and not is_within(project, folder) for folder in folders)
@@ -115,6 +115,7 @@ def is_called_by_user() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not _audit_hook.__code__:
         frame = frame.f_back
+    # The nearest caller of the hook that is outside the standard library decides.
     while frame := frame and frame.f_back:
         file = frame.f_code.co_filename
         if file.startswith("<frozen importlib"):

@@ -1,4 +1,4 @@
-"""Imports a user's code so that two models in one process can each have a module called `utils`."""
+"""Imports a user's code in isolation, so that two models in one process can each have a module called `utils`."""
 
 import builtins
 import os
@@ -35,7 +35,7 @@ class Importer(MetaPathFinder, Loader):
 
     def run_file(self, name: str) -> ModuleType:
         module = module_from_spec(ModuleSpec(f"{self._package}_main", None))
-        sys.modules[module.__name__] = module  # A dataclass looks its module up there.
+        sys.modules[module.__name__] = module  # `dataclasses` looks up a class's module in `sys.modules`.
         self._run(module, name)
         return module
 
@@ -63,11 +63,12 @@ class Importer(MetaPathFinder, Loader):
         exec(compile(self.sources[name], os.path.realpath(path), "exec"), vars(module))
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        top = name.partition(".")[0]
-        if level or top not in self._top_level:
+        """Replaces `__import__` in the user's code, and redirects the user's own modules to the private package."""
+        top_level_name = name.partition(".")[0]
+        if level or top_level_name not in self._top_level:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self._package}.{name}", fromlist=fromlist)
-        return module if fromlist else getattr(module, top)
+        return module if fromlist else getattr(module, top_level_name)
 
 
 class PrivateSearchPath:

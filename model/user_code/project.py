@@ -20,8 +20,8 @@ def save_project(
     Args:
         folder: The model folder.
         importer: Holds the source of the class's file and of its modules.
-        trusted: The user's files, among which are those that the settings declare.
-        recorder: Has observed the class's code.
+        trusted: The user's files, including the data files that the settings declare.
+        recorder: The recorder that observed which files the class's code read.
         option_paths: The options that may hold a path, by dotted name.
     """
     reads = [read for read in recorder.reads() if not read.is_listing]
@@ -33,11 +33,11 @@ def save_project(
     uses_working_folder = bool(declared) or any(not read.beside for read in reads)
     root = _project_root(importer.paths.values(), digests, recorder.working_folder, uses_working_folder)
 
-    def place_of(path: str) -> str:
+    def stored_path(path: str) -> str:
         return os.path.normpath(f"{TREE}/{os.path.relpath(path, root)}")
 
     for name, path in importer.paths.items():
-        files.write_bytes(f"{folder}/{place_of(path)}", importer.sources[name])
+        files.write_bytes(f"{folder}/{stored_path(path)}", importer.sources[name])
     option_of = {os.path.abspath(path): name for name, path in option_paths.items()}
     data = []
     for path, digest in digests.items():
@@ -45,14 +45,21 @@ def save_project(
         is_secret = path not in declared and is_credential_file(path, name, option_of.get(path, ""))
         is_copied = not is_secret and os.path.getsize(path) <= MAX_STORED_BYTES
         if is_copied:
-            files.copy(path, f"{folder}/{place_of(path)}")
-        data.append(DataFile(place_of(path), "" if is_secret else digest, "" if is_copied else path, is_secret))
+            files.copy(path, f"{folder}/{stored_path(path)}")
+        data.append(
+            DataFile(
+                place=stored_path(path),
+                digest="" if is_secret else digest,
+                source="" if is_copied else path,
+                is_secret=is_secret,
+            )
+        )
     CodeCopy(
-        code={name: place_of(path) for name, path in importer.paths.items()},
+        code={name: stored_path(path) for name, path in importer.paths.items()},
         data=data,
-        working_folder=place_of(recorder.working_folder) if uses_working_folder else "",
+        working_folder=stored_path(recorder.working_folder) if uses_working_folder else "",
         options={
-            name: place_of(path)
+            name: stored_path(path)
             for name, path in option_paths.items()
             if is_within(path, root) and any(is_within(file, os.path.normpath(path)) for file in digests)
         },
@@ -60,7 +67,7 @@ def save_project(
 
 
 def _project_root(code: Collection[str], data: Collection[str], working_folder: str, uses_working_folder: bool) -> str:
-    """Returns a folder that holds every file. It is above the code's folder, since code often goes up and back down."""
+    """Returns a folder that contains every file. It is above the code's folder, as code often uses `../` in paths."""
     folders = [os.path.dirname(os.path.dirname(path)) for path in code] + [os.path.dirname(path) for path in data]
     if uses_working_folder or all(is_within(path, working_folder) for path in code):
         folders.append(working_folder)

@@ -1,7 +1,7 @@
 """Records the data files that a user's code reads while a stage runs.
 
-These files are known only once the code has run, so they are in no cache key. The stage keeps the record in its work
-folder, the launcher moves it into the manifest, and the artifact is stale once any recorded file differs.
+These files are known only after the code has run, so they cannot be part of a cache key. The stage writes the record to
+its work folder, and the launcher moves it into the manifest. The artifact is stale as soon as a recorded file changes.
 """
 
 import hashlib
@@ -19,15 +19,18 @@ from model.user_code.file_access import FileAccess, is_called_by_user, is_instal
 
 # Each process that works on an attempt writes one JSON file here.
 READS = f"{WORK}/reads"
-# The digest of a file that the code looked for and did not find.
+# Stands in for the hash of a file that the code looked for and did not find.
 ABSENT = "absent"
 
 
 @dataclass(frozen=True, order=True)
 class Read:
+    """A file that the user's code read, or a folder that it listed."""
+
     # A relative path. It ends with a slash for a folder that the code listed.
     name: str
-    # The user's Python file whose folder the name starts from, so that a project can move. Empty: the current folder.
+    # `name` is relative to the folder of this Python file, so that a project can be moved. If this is empty, `name` is
+    # relative to the current folder.
     beside: str
     digest: str
 
@@ -41,7 +44,7 @@ class Read:
 
 
 def digest_at(path: str, is_listing: bool, hash_file: Callable[[str], str] = files.sha256) -> str:
-    """Returns the digest of a file's content, or of the names in a folder."""
+    """Returns the SHA-256 hash of a file's content, or of the names in a folder."""
     if is_listing and os.path.isdir(path):
         names = sorted(name for name in os.listdir(path) if not name.startswith((".", "__pycache__")))
         return hashlib.sha256(repr(names).encode()).hexdigest()
@@ -63,7 +66,7 @@ def record_reads(attempt: str, name: str, reads: Iterable[Read]) -> None:
 
 
 class Recorder:
-    """Tells the code's inputs from its outputs: a file that the code itself changes, such as a log, is no input."""
+    """Records the input files of a user's code. A file that the code itself changes, such as a log, is an output."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -71,7 +74,7 @@ class Recorder:
         self.working_folder = os.getcwd()
         self._started = time.time()
         self._earlier = recorded_reads(job.output) if job.output else []
-        # All by absolute path. An input's stamp is its size and time when it was first read.
+        # All of these use absolute paths. A stamp is a file's size and modification time when it was first read.
         self._inputs: dict[str, Read] = {}
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._outputs: set[str] = set()
@@ -90,7 +93,7 @@ class Recorder:
             if f"{path}/" not in self._inputs and is_called_by_user():
                 self._inputs[f"{path}/"] = self._describe(access.path, class_file, is_listing=True)
             return
-        if path in self._unopened:  # What the code does with the file is known now.
+        if path in self._unopened:  # This access shows whether the file is an input or an output.
             self._forget(path)
         if path not in self._inputs:
             if not access.reads:
@@ -137,7 +140,7 @@ class Recorder:
         return any(is_within(path, folder) for folder in [*self._job.inputs.values(), self._job.output] if folder)
 
     def _is_data(self, path: str, class_file: str) -> bool:
-        """Libraries probe for many files and keep caches, so an absent or cached file counts only if the user asks."""
+        """Libraries probe for files and keep caches, so a missing or cached file counts only if user code opens it."""
         if not os.path.isfile(path):
             return not os.path.exists(path) and is_called_by_user()
         return not is_library_state(path, self._job.user_files[class_file]) or is_called_by_user()
@@ -172,7 +175,7 @@ _recorder: Recorder | None = None
 
 @contextmanager
 def recording(job: Job) -> Iterator[Recorder]:
-    """Records what the user's classes that are loaded within the block read."""
+    """Records the files that are read by any user class that is loaded within the block."""
     global _recorder
     recorder = Recorder(job)
     _recorder = recorder if job.user_files else None

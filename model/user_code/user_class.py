@@ -19,17 +19,17 @@ from model.user_code.reads import current_recorder
 
 ErrorTest = Callable[[BaseException], bool]
 _STORED_CODE_HINT = (
-    "This is the stored copy of the code, with the files that Python saw it read. Declare any other file in "
-    "systems.NAME.files, or put a file of credentials in the current folder."
+    "This is the stored copy of the code, which has only the files that the code was recorded reading. Declare any "
+    "other file in systems.NAME.files. Put a credentials file in the current folder."
 )
 _CONTAINER_HINT = (
-    "The same code took a step outside the container. The container has only the image's libraries, and the files "
-    "that Python saw the code open in that step. Declare any other file in systems.NAME.files."
+    "The same code completed a trial step outside the container. The container has only the image's libraries and the "
+    "files that the code was recorded opening in that step. Declare any other file in systems.NAME.files."
 )
 
 
 class UserClass:
-    """A user's class. Every call into the class belongs within `running`."""
+    """A user's class. Every call into the class must be made within the `running` context manager."""
 
     def __init__(self, class_name: str, trusted: UserFiles) -> None:
         self._file, _, name = without_folder(class_name).rpartition(":")
@@ -42,7 +42,11 @@ class UserClass:
         recorder = current_recorder()
         self._recorder = recorder if recorder and recorder.is_for(trusted) else None
 
-        own_paths = {key: path for key, path in trusted.items() if key == self._file or key.startswith(MODULES)}
+        own_paths = {
+            file_name: path
+            for file_name, path in trusted.items()
+            if file_name == self._file or file_name.startswith(MODULES)
+        }
         paths = self._restored.code if self._restored else own_paths
         self.path = os.path.realpath(paths[self._file])
         with explain_user_errors(self.path):
@@ -50,11 +54,11 @@ class UserClass:
         with self.running():
             kind = getattr(self._importer.run_file(self._file), name, None)
         if not isinstance(kind, type):
-            raise InputError(f"Cannot load {name} from {self.path}: there is no such class. Check its name.")
+            raise InputError(f"Cannot load {name} from {self.path}: the file has no such class. Check the name.")
         self.kind = kind
 
     def create(self, first_argument: Any, options: dict[str, Any], is_not_user_error: ErrorTest = is_retryable) -> Any:
-        """Returns an instance. Its options get their secrets, and in stored code the paths of the copied files."""
+        """Returns an instance. Secrets in the options are resolved, and stored code gets the copied files' paths."""
         copied = self._restored.options if self._restored else {}
         arguments = resolve_secrets(map_options(options, lambda name, value: copied.get(name, value)))
         for name, value in option_values(options):
@@ -67,7 +71,7 @@ class UserClass:
 
     @contextmanager
     def running(self, is_not_user_error: ErrorTest = is_retryable, when: str = "") -> Iterator[None]:
-        """Observes the files that the block reads, and reports an exception in it by the line of the user's file."""
+        """Observes the files that the block reads, and reports an exception with its line in the user's file."""
         with ExitStack() as stack:
             if self._recorder:
                 stack.callback(self._recorder.save)

@@ -107,8 +107,8 @@ def test_a_damaged_model_is_refused_before_any_stage(store, tmp_path, command):
         (["systems.uw-lm.set.finetune.negatives=1", "report.systems=uw-lm"], "finetune-uw-lm: with"),
         (["bpe.vocab_size=100000"], "too large for [\\d,]+ bytes"),
         (["corpora.books.weight=0", "corpora.wikipedia.weight=0"], "no weight"),
-        (["compute.torchrun=--nnodes=two"], "torchrun refuses"),
-        (["compute.torchrun=--nodes=2"], "torchrun refuses"),
+        (["compute.torchrun=--nnodes=two"], "torchrun rejected"),
+        (["compute.torchrun=--nodes=2"], "torchrun rejected"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_any_stage(tmp_path, in_process, settings, message):

@@ -21,7 +21,7 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 
 @no_gpu
 def test_a_missing_gpu_is_found_before_any_text_is_read(tmp_path):
-    with pytest.raises(InputError, match=r"A GPU was asked for.*compute\.device=cpu"):
+    with pytest.raises(InputError, match=r"A GPU was requested.*compute\.device=cpu"):
         build(tmp_path, set=["compute.device=cuda"])
     assert not list(tmp_path.glob("*/*/"))
 
@@ -31,7 +31,7 @@ def test_a_missing_gpu_is_found_before_any_text_is_read(tmp_path):
     [
         (None, (13, 0), "Install a CUDA build"),
         ("13.0", None, "No NVIDIA driver"),
-        ("13.0", (12, 4), "needs driver 580 or later, but the driver stops at CUDA 12.4"),
+        ("13.0", (12, 4), "needs driver 580 or later, but the driver supports only up to CUDA 12.4"),
         ("12.6", (12, 4), "CUDA_VISIBLE_DEVICES"),
     ],
 )

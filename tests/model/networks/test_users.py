@@ -60,7 +60,7 @@ def test_it_resumes_to_the_same_bytes_with_its_dropout(tmp_path, mine, monkeypat
 def test_the_code_in_its_folder_runs_only_on_trust(tmp_path, mine):
     build(tmp_path, "finetune", **mine())
     model = folder(tmp_path, "finetune", **mine())
-    with pytest.raises(InputError, match="is run only if you name it"):
+    with pytest.raises(InputError, match="stored code is not run automatically"):
         build(tmp_path / "other", "evaluate", use=[f"finetune={model}"])
     assert "evaluate" in build(tmp_path / "other", "evaluate", use=[f"finetune={model}"], **mine())
     (tmp_path / "mine.py").unlink()
@@ -72,9 +72,9 @@ def test_the_code_in_its_folder_runs_only_on_trust(tmp_path, mine):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("self.embedding(tokens)", "self.embedding(tokens.flip(1))", "looks ahead"),
-        ("self.embedding(tokens)", "self.embedding(tokens.flip(0))", "looks ahead"),
-        ("self.embedding(tokens)", "self.embedding(tokens)[..., :3]", r"gave \[2, 8, 3\].*must give \[2, 8, 400\]"),
+        ("self.embedding(tokens)", "self.embedding(tokens.flip(1))", "is not causal"),
+        ("self.embedding(tokens)", "self.embedding(tokens.flip(0))", "is not causal"),
+        ("self.embedding(tokens)", "self.embedding(tokens)[..., :3]", r"returned \[2, 8, 3\].*shape \[2, 8, 400\]"),
         (
             "self.embedding(tokens)",
             "self.table(tokens)",

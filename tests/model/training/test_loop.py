@@ -210,7 +210,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(job, monkeypatch):
 def test_a_checkpoint_that_would_outlast_the_grace_period_is_not_begun(job, monkeypatch):
     training = job("a", "pretrain.checkpoint_steps=2")
     after_step(monkeypatch, 5, lambda trainer: os.kill(os.getpid(), signal.SIGTERM))
-    with patch.object(loop, "GRACE_SECONDS", 0), pytest.raises(StageError, match="5, with the checkpoint of step 4"):
+    with patch.object(loop, "GRACE_SECONDS", 0), pytest.raises(StageError, match="5, keeping the checkpoint of step 4"):
         pretrain(training)
     assert load_checkpoint(f"{training.work}/checkpoints").step == 4
 
@@ -240,7 +240,7 @@ def test_a_finished_model_trained_further_is_the_longer_run(job):
     pretrain(shorter)
     assert pretrain(further) == pretrain(longer)
     assert weights(further) == weights(longer)
-    with pytest.raises(InputError, match="has taken 12 steps"):
+    with pytest.raises(InputError, match="already been trained for 12 steps"):
         pretrain(continuing(longer, job("d")))
 
 
@@ -250,7 +250,7 @@ def test_a_model_with_no_optimizer_state_is_trained_further_from_its_weights(job
     before = pretrain(earlier)
     shutil.rmtree(f"{earlier.output}/resume")
     assert pretrain(continuing(earlier, job("b")))["perplexity"] < before["perplexity"]
-    assert "take all 12 steps with a new optimizer" in caplog.text
+    assert "are trained for all 12 steps with a new optimizer" in caplog.text
 
 
 @pytest.mark.slow
@@ -258,7 +258,7 @@ def test_a_model_trained_further_on_other_text_takes_all_its_steps(job, caplog):
     earlier = job("a")
     pretrain(earlier)
     pretrain(continuing(earlier, job("b", "corpora.books.weight=0")))
-    assert "trained on other text, so its weights take all 12 steps" in caplog.text
+    assert "trained on other text, so its weights are trained for all 12 steps" in caplog.text
 
 
 def limit_memory(monkeypatch, pairs):
@@ -284,7 +284,7 @@ def test_running_out_of_memory_suggests_twice_the_accumulation(job, monkeypatch)
 @pytest.mark.slow
 def test_accumulation_is_not_suggested_once_each_micro_batch_is_one_chain(job, monkeypatch):
     limit_memory(monkeypatch, 0)
-    with pytest.raises(InputError, match="More accumulation cannot help"):
+    with pytest.raises(InputError, match="More gradient accumulation cannot help"):
         pretrain(job("a", "pretrain.accumulation=1000"))
 
 

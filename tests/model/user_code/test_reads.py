@@ -177,7 +177,7 @@ def test_a_large_file_stays_out_of_the_store_and_is_checked(store, tmp_path, mon
     assert not list(store.rglob("sign.txt"))
     write("sign.txt", "3")
     assert factor_of(tmp_path / "exported") == 2
-    with pytest.raises(InputError, match=r"sign\.txt is not the file that this system was made with"):
+    with pytest.raises(InputError, match=r"sign\.txt is missing or has changed since this system was built"):
         load_system("mine", store=store, trust_code=True)
 
 
