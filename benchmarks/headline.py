@@ -10,11 +10,11 @@ from flows.report.tables import Row
 # Each row's kind, system, rule and published accuracy.
 ROWS = [
     ("trained from scratch", "hlstm", "pmi", "75.3, or 66.0 without pretraining"),
-    ("", "hlstm", "mean", "the same: this is the paper's rule"),
+    ("", "hlstm", "mean", "as above; the paper uses this rule"),
     ("pretrained elsewhere", "sentence-lm", "score", "about 73"),
     ("", "entailment", "consistency", ""),
     ("", "entailment-large", "consistency", ""),
-    ("supervised: saw cloze labels", "uw", "score", "75.2"),
+    ("supervised: trained on cloze labels", "uw", "score", "75.2"),
     ("", "srinivasan", "score", "76.5"),
     ("", "entailment-tuned", "score", ""),
 ]
@@ -27,8 +27,8 @@ def _row(kind: str, system: str, rule: str, published: str) -> Row:
         "kind": kind,
         "system": system,
         "rule": rule,
-        "here": with_interval(metric),
-        "given another case's story": f"{100 * metric['swapped_accuracy']:.1f}",
+        "accuracy": with_interval(metric),
+        "shuffled contexts": f"{100 * metric['swapped_accuracy']:.1f}",
         "published": published,
     }
 
