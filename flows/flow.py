@@ -1,6 +1,6 @@
 """The `full-pipeline` flow: each stage is a tracked task.
 
-Caching is the store's. Prefect's own policies miss changed files, changed imports and deleted outputs.
+The store does the caching, because Prefect's cache policies miss changed files, changed imports and deleted outputs.
 """
 
 import json
@@ -38,7 +38,7 @@ from flows.server.tracking import Tracker, announce
 
 @dataclass
 class _LocalRun:
-    """What `run_flow` and the flow exchange past Prefect, which would store credentials and may be unreachable."""
+    """State that `run_flow` shares directly with the flow. Prefect would store credentials, and may be unreachable."""
 
     request: Request
     runner: Future[Runner] = field(default_factory=Future)
@@ -53,7 +53,7 @@ def _is_not_expected_error(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], InputError | StageError))
 
 
-# Prefect logs a traceback for every error. For an expected error, the failed state's message says all that matters.
+# Prefect logs a traceback for every error. For an expected error, the failed state's message is enough.
 for logger_name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
     logging.getLogger(logger_name).addFilter(_is_not_expected_error)
 
@@ -80,30 +80,31 @@ def full_pipeline(
     sweep: StrOrList = None,
     from_run: str | None = None,
 ) -> Any:
-    """Builds a story model and its Story Cloze report from raw text. Each stage is a task, and is cached.
+    """Trains a story model on raw text, and writes its Story Cloze report. Each stage is a cached task.
 
     Args:
-        stages: The stages to build, with all that they need. The default is `report`.
+        stages: The target stages. The stages that they depend on are built too. The default is `report`.
         data: A folder or URL with wikipedia/, books/, rocstories/ and cloze/. The default is the bundled sample.
-        preset: `demo` (the default; minutes), `cpu` (an hour on two cores) or `paper` (for a GPU).
-        config: A TOML file of settings, which override the preset.
-        set: Single settings, which override the preset and the file, such as ["finetune.steps=100"].
-        store: The folder or URL that holds the artifacts and the records of runs.
-        runner: Where Beam jobs run: DirectRunner (the default), DataflowRunner or DaskRunner.
-        force: Stages to run again although they are cached.
-        only: Fail if a stage upstream of `stages` is not cached, and do not build it.
-        use: Existing artifacts to take as the outputs of stages, such as ["pretrain=URL"].
+        preset: The base settings: `demo` (the default; takes minutes), `cpu` (an hour on two cores) or `paper` (needs
+            a GPU).
+        config: A TOML file of settings. Takes precedence over `preset`.
+        set: Overrides of single settings, such as ["finetune.steps=100"]. Takes precedence over `preset` and `config`.
+        store: The folder or URL where artifacts and runs are stored.
+        runner: The Apache Beam runner for text processing: DirectRunner (the default), DataflowRunner or DaskRunner.
+        force: Stages to rebuild even if they are cached.
+        only: Run only the stages in `stages`, and fail if an input is not cached.
+        use: Existing artifacts to use as the outputs of stages, such as ["pretrain=URL"].
         beam_options: Options for the Beam runner, such as ["--project=my-project"].
-        image: The Docker image in which training runs.
-        name: A name for the run, by which `from_run` finds it and `gc` keeps it.
-        sweep: Makes one run for each value, such as ["finetune.steps=100,200"].
-        from_run: Start from the options of this run in `store`: a name, an id or `latest`. Other parameters override
-            them.
+        image: The Docker image in which the training stages run.
+        name: A name for the run, so that `from_run` can select it and `gc` keeps its artifacts.
+        sweep: Run once for each value of a setting, such as ["finetune.steps=100,200"].
+        from_run: Reuse the options of an earlier run in `store`: a name, an id or `latest`. Other parameters take
+            precedence.
 
     Returns:
-        The folder of each stage's artifact. A sweep returns those of its last run.
+        The folder of each stage's artifact. A sweep returns the folders of its last run.
     """
-    # A worker starts a flow in a temporary folder, which is not what a relative path means.
+    # A worker starts the flow in a temporary folder, but relative paths refer to the folder where `serve` started.
     os.chdir(os.environ.get(WORKDIR_ENV) or ".")
     try:
         with _expected_errors():
@@ -133,7 +134,7 @@ def full_pipeline(
 
 
 def _run(request: Request) -> State:
-    """Runs for a worker or a Python caller, whose standard output gets the summary."""
+    """Runs the request for a Prefect worker or a Python caller, and prints the summary to standard output."""
     headlines = []
 
     def show(summary: Summary) -> None:
@@ -155,7 +156,7 @@ def _run(request: Request) -> State:
 
 
 def _run_locally(local: _LocalRun) -> State:
-    """Runs for `storycloze run`, which prints the summary itself, and makes each run of a sweep a flow run."""
+    """Runs the request for `storycloze run`, which prints the summary itself and starts a flow run per sweep value."""
     try:
         runner = _build_stages(local.request)
     except Exception as error:
@@ -166,7 +167,7 @@ def _run_locally(local: _LocalRun) -> State:
 
 
 def _build_stages(request: Request) -> Runner:
-    # Cancelling raises only in this thread, so it is here that the stages' processes are stopped.
+    # Cancellation raises an exception only in this thread, so this thread must stop the stages' processes.
     with (
         Terminal("checking the input") as terminal,
         Tracker(terminal) as tracker,
@@ -197,7 +198,8 @@ def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
 
 def run_flow(request: Request, log: Callable[[str], None]) -> Runner:
     """Runs the flow in this process, and returns the runner that built its stages."""
-    _LOCAL_RUN.set(run := _LocalRun(request))
+    run = _LocalRun(request)
+    _LOCAL_RUN.set(run)
     try:
         with ensure_server():
             full_pipeline(**request.flow_parameters())
@@ -230,7 +232,7 @@ def _listed(value: Assignments) -> list[str]:
 
 @contextmanager
 def _expected_errors() -> Iterator[None]:
-    """Turns each error that is no bug into an InputError or a StageError, without credentials."""
+    """Converts expected errors to an InputError or a StageError with credentials masked. Bugs propagate unchanged."""
     try:
         yield
     except Exception as raised:

@@ -7,6 +7,7 @@ from typing import Any
 
 __version__ = "0.3.0"
 
+# The module that defines each public name.
 _HOMES = {
     "Case": "model.evaluation.system",
     "InputError": "common.errors",
@@ -36,12 +37,12 @@ def __dir__() -> list[str]:
 
 
 def _require_own_packages() -> None:
-    """Our packages' names are common words, so a file of the user's may come first on `sys.path`."""
+    """Raises ImportError if a user's file, such as `model.py`, shadows one of this project's packages."""
     root = os.path.dirname(os.path.dirname(__file__))
     for package in ("common", "flows", "model", "pipelines"):
         spec = find_spec(package)
-        found = spec.origin if spec else None
-        if found and not os.path.samefile(found, os.path.join(root, package, "__init__.py")):
+        origin = spec.origin if spec else None
+        if origin and not os.path.samefile(origin, os.path.join(root, package, "__init__.py")):
             raise ImportError(
-                f"{found} hides storycloze's own package `{package}`. Rename it, or start Python with -P."
+                f"{origin} hides storycloze's own package `{package}`. Rename that file, or start Python with -P."
             )

@@ -4,7 +4,7 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # `-m` puts the current folder first, where a user's own model.py would hide ours.
+    # `-m` puts the current folder first on sys.path, where a user's model.py would shadow the `model` package.
     sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
     from flows.cli.main import main
 

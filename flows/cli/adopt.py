@@ -19,7 +19,10 @@ def adopt(
     image: options.Image = None,
     name: options.Name = None,
 ) -> None:
-    """Take over the artifacts and checkpoints that differ only in code or libraries."""
+    """Reuse cached artifacts after a code or library upgrade.
+
+    Artifacts and checkpoints are adopted if they differ from the requested stages only in code or library versions.
+    """
     from flows.engine.adopt import adopt
     from flows.engine.progress import NAME_WIDTH
 

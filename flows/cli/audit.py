@@ -5,8 +5,9 @@ from typer import Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from, show, show_json
 
-_WITH_HELP = "Anything that `compare` takes, to find doubtful labels with. Repeat it for more."
-_AGAINST_HELP = "A corpus or another set to search for the cases. Repeat it for more."
+_WITH_HELP = "A system or prediction file to use for finding likely label errors: any ENTRY of `compare`. Repeatable."
+_AGAINST_HELP = "A corpus or another set of cases to search for copies of these cases. Repeatable."
+_KEEP_HELP = "Write a filtered copy of the set to this file, without the flawed cases and those that shortcuts solve."
 
 
 def audit(
@@ -14,7 +15,7 @@ def audit(
     cases: options.Cases,
     entries: Annotated[list[str] | None, Option("--with", metavar="ENTRY", help=_WITH_HELP)] = None,
     against: Annotated[list[str] | None, Option(metavar="PATH", help=_AGAINST_HELP)] = None,
-    keep: Annotated[str | None, Option(metavar="FILE", help="Write the set without its bad and easy cases.")] = None,
+    keep: Annotated[str | None, Option(metavar="FILE", help=_KEEP_HELP)] = None,
     as_json: options.AsJson = False,
     html: options.Html = None,
     rule: options.Rule = None,
@@ -33,7 +34,10 @@ def audit(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Test whether a set can be solved without reading it, and find its bad cases."""
+    """Check a set of cases for shortcuts and flawed cases.
+
+    A shortcut is a way to choose the correct ending without understanding the story, such as by its length.
+    """
     from flows.audit.command import AuditOptions, audit
     from flows.audit.rendering import as_json as to_json
     from flows.audit.rendering import as_report

@@ -5,7 +5,10 @@ from typer import Argument, Context
 from flows.cli import options
 from flows.cli.options import log, request_from, show_json
 
-_ENTRIES_HELP = "Files of predictions, model folders, systems, runs or hf:NAME."
+_ENTRIES_HELP = (
+    "What to compare. Each entry is a prediction file, a model folder, a system name, a run name, "
+    "or hf:NAME for a Hugging Face model."
+)
 
 
 def compare(
@@ -30,7 +33,10 @@ def compare(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Test whether one system beats another on the same cases."""
+    """Test whether one system is more accurate than another.
+
+    All entries are scored on the same cases, and compared with paired significance tests.
+    """
     from flows.commands.compare import compare
     from flows.commands.entries import EntryOptions, resolve_for_entries
     from flows.report import comparison

@@ -7,11 +7,11 @@ from flows.cli.options import show
 
 
 def diff(
-    first: Annotated[str, Argument(metavar="RUN", help="A run's name or id, or `latest`.")],
-    second: Annotated[str, Argument(metavar="RUN", help="Another.")],
+    first: Annotated[str, Argument(metavar="RUN", help="The first run: a name, an id or `latest`.")],
+    second: Annotated[str, Argument(metavar="RUN", help="The second run: a name, an id or `latest`.")],
     store: options.StoreUrl = options.DEFAULT_STORE,
 ) -> None:
-    """Show how two runs' settings, inputs and code differ, and their metrics side by side."""
+    """Compare the settings, inputs, code and metrics of two runs."""
     from common.files import absolute
     from flows.commands.diff import differences
 

@@ -23,7 +23,10 @@ def estimate(
     force: options.Force = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Give the time, memory and disk of the pending training, from a few real steps."""
+    """Estimate the time, memory and disk that training will need.
+
+    The estimate is measured by running a few steps of each training stage that is not cached.
+    """
     from flows.engine.plan import Plan
     from flows.engine.trials import estimate_training
     from flows.report.tables import as_text
@@ -42,13 +45,15 @@ def _row(estimate: Counts) -> dict[str, str]:
         "stage": estimate["stage"],
         **_costs(estimate["seconds"], estimate["peak_bytes"], estimate["disk_bytes"]),
         "steps": f"{estimate['steps']:,}",
-        "measured on": f"{estimate['device']}, {'its real' if estimate['real_text'] else 'synthetic'} text",
+        "measured on": f"{estimate['device']}, {'real' if estimate['real_text'] else 'synthetic'} text",
     }
 
 
 def _total(estimates: list[Counts]) -> dict[str, str]:
-    seconds, peaks, disk = ([each[key] for each in estimates] for key in ("seconds", "peak_bytes", "disk_bytes"))
-    return {"stage": "all", **_costs(sum(seconds), max(peaks), sum(disk)), "steps": "", "measured on": ""}
+    seconds = sum(stage["seconds"] for stage in estimates)
+    peak_bytes = max(stage["peak_bytes"] for stage in estimates)
+    disk_bytes = sum(stage["disk_bytes"] for stage in estimates)
+    return {"stage": "all", **_costs(seconds, peak_bytes, disk_bytes), "steps": "", "measured on": ""}
 
 
 def _costs(seconds: float, peak_bytes: int, disk_bytes: int) -> dict[str, str]:

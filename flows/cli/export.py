@@ -8,8 +8,8 @@ from flows.cli.options import log, request_from
 
 def export(
     context: Context,
-    system: Annotated[str, Argument(metavar="SYSTEM", help="Its name, such as entailment or bow.")],
-    folder: Annotated[str, Argument(metavar="DIR", help="A new or empty folder.")],
+    system: Annotated[str, Argument(metavar="SYSTEM", help="The system to export, such as entailment or bow.")],
+    folder: Annotated[str, Argument(metavar="DIR", help="The output folder, which must be new or empty.")],
     run: options.Run = None,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -18,7 +18,7 @@ def export(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Write a system to a folder of its own, with a model card."""
+    """Export a system to a standalone folder with a model card."""
     from flows.commands.export import export_system
 
     export_system(request_from(context), system, folder, run, log)

@@ -17,16 +17,16 @@ from common.stopping import interrupt_on_stop
 from flows.cli.options import log
 from storycloze import __version__
 
-# Each is the function of its own name in the module of that name.
+# The command NAME is the function `NAME` in the module `flows.cli.NAME`.
 COMMANDS = (
     "run status estimate adopt path runs diff gc sentences predict compare audit export generate fetch serve".split()
 )
-# These pass unknown options on to Beam.
+# These commands pass unknown options on to Beam.
 BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
 EXIT_SECONDS = 15
 
 app = typer.Typer(
-    help="From raw Wikipedia and books to a model that picks a story's ending, and a report on it.",
+    help="Train a model on raw Wikipedia and books to choose a story's ending, and report its Story Cloze accuracy.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -67,7 +67,7 @@ def main() -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Exits within EXIT_SECONDS. If its server is away, Prefect retries each unsent event at exit, for many minutes."""
+    """Exits within EXIT_SECONDS. If the server is unreachable, Prefect would retry unsent events for many minutes."""
     with suppress(BrokenPipeError):
         sys.stdout.flush()
     deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])

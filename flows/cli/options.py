@@ -1,4 +1,4 @@
-"""The options that several commands share, and how commands print."""
+"""The options that several commands share, and the functions that commands print with."""
 
 import json
 import sys
@@ -15,58 +15,121 @@ if TYPE_CHECKING:
     from flows.config.request import Request
 
 DEFAULT_STORE = "artifacts"
-_DATA_HELP = "A folder or URL with wikipedia/, books/, rocstories/ and cloze/. With no data at all, the bundled sample."
-_PRESET_HELP = "demo (default; minutes), cpu (an hour on two cores) or paper (for a GPU)."
-_RUNNER_HELP = "DirectRunner (default), DataflowRunner or DaskRunner. Other Beam options pass through."
 
-Stages = Annotated[list[str] | None, Argument(metavar="[STAGE]...", help="Default: report.", show_default=False)]
-Data = Annotated[str | None, Option(metavar="DIR", help=_DATA_HELP)]
-Preset = Annotated[str | None, Option(metavar="NAME", help=_PRESET_HELP)]
-ConfigFile = Annotated[list[str] | None, Option(metavar="FILE", help="A TOML file of settings, over the preset.")]
-Set = Annotated[
-    list[str] | None, Option(metavar="KEY=VALUE", help="One setting, over both, such as pairs.min_words=6.")
+Stages = Annotated[
+    list[str] | None,
+    Argument(metavar="[STAGE]...", help="The target stages, such as pretrain. Default: report.", show_default=False),
 ]
-StoreUrl = Annotated[str, Option(metavar="URL", help="Where artifacts live: a folder or any fsspec URL.")]
-Use = Annotated[list[str] | None, Option(metavar="STAGE=URL", help="Take that artifact as the stage's output.")]
-BeamRunner = Annotated[str | None, Option(metavar="NAME", help=_RUNNER_HELP)]
-Image = Annotated[str | None, Option(metavar="NAME", help="Train in this Docker image.")]
-Force = Annotated[list[str] | None, Option(metavar="STAGE", help="Run this stage again although it is cached.")]
-Only = Annotated[bool, Option("--only", help="Refuse to build anything upstream of the named stages.")]
-Name = Annotated[str | None, Option(metavar="NAME", help="A name for the run, which --run finds and gc keeps.")]
+Data = Annotated[
+    str | None,
+    Option(
+        metavar="DIR",
+        help="The data folder or URL, which contains wikipedia/, books/, rocstories/ and cloze/. "
+        "If no data is given, the bundled sample is used.",
+    ),
+]
+Preset = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The base settings: demo (the default; takes minutes), cpu (an hour on two cores) or paper (needs a GPU).",
+    ),
+]
+ConfigFile = Annotated[
+    list[str] | None, Option(metavar="FILE", help="A TOML file of settings. Takes precedence over the preset.")
+]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KEY=VALUE",
+        help="Override one setting, such as pairs.min_words=6. Takes precedence over the preset and --config. "
+        "Repeatable.",
+    ),
+]
+StoreUrl = Annotated[str, Option(metavar="URL", help="The folder or fsspec URL where artifacts and runs are stored.")]
+Use = Annotated[
+    list[str] | None,
+    Option(metavar="STAGE=URL", help="Use the artifact at URL as the output of STAGE, instead of building it."),
+]
+BeamRunner = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The Apache Beam runner for text processing: DirectRunner (the default), DataflowRunner or DaskRunner. "
+        "Unknown options are passed on to Beam.",
+    ),
+]
+Image = Annotated[str | None, Option(metavar="NAME", help="Run the training stages in this Docker image.")]
+Force = Annotated[list[str] | None, Option(metavar="STAGE", help="Rebuild this stage even if it is cached.")]
+Only = Annotated[
+    bool,
+    Option(
+        "--only",
+        help="Run only the named stages, and fail if an input is not cached. "
+        "An evaluation may still run its own fit and overlap stages.",
+    ),
+]
+Name = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Name the run, so that --run can select it and `gc` keeps its artifacts."),
+]
 FromRun = Annotated[
     str | None,
     Option(
-        metavar="NAME", help="Start from the options of this run: a name, an id or `latest`. Other options override."
+        metavar="NAME",
+        help="Reuse the options of an earlier run: a name, an id or `latest`. Other options take precedence.",
     ),
 ]
-Run = Annotated[str | None, Option("--run", metavar="NAME", help="A run's name or id, or `latest`.")]
-Model = Annotated[str | None, Option(metavar="DIR", help="A model folder. Default: the main model of the run.")]
-SystemName = Annotated[str | None, Option(metavar="NAME", help="A system, such as entailment, bow or hf:NAME.")]
-TrustCode = Annotated[bool, Option("--trust-code", help="Run the Python file in a model's folder.")]
-Cases = Annotated[str, Argument(metavar="CASES", help="A file of cases, or the name of a declared set.")]
-IdColumn = Annotated[str | None, Option(metavar="NAME", help="The column of a case's id.")]
-StoryColumns = Annotated[list[str] | None, Option(metavar="NAME", help="A column of the story. Repeat it, in order.")]
+Run = Annotated[str | None, Option("--run", metavar="NAME", help="The run to use: a name, an id or `latest`.")]
+Model = Annotated[str | None, Option(metavar="DIR", help="The model folder to load. Default: the run's main model.")]
+SystemName = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The system to use, such as entailment, bow, or hf:NAME for a Hugging Face model."),
+]
+TrustCode = Annotated[bool, Option("--trust-code", help="Allow Python code that is stored in a model folder to run.")]
+CASES_HELP = "A file of cases (stories with candidate endings), or the name of a set in the settings, such as test."
+Cases = Annotated[str, Argument(metavar="CASES", help=CASES_HELP)]
+IdColumn = Annotated[str | None, Option(metavar="NAME", help="The column that contains the case ids.")]
+StoryColumns = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A column that contains story text. Repeat the option for each column, in order."),
+]
 EndingColumns = Annotated[
-    list[str] | None, Option(metavar="NAME", help="The column of an ending, repeated; or the one with a list of them.")
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="A column that contains an ending. Repeat the option for each ending, "
+        "or name one column that contains a list of endings.",
+    ),
 ]
-AnswerColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the answer.")]
-Answers = Annotated[str | None, Option(metavar="FILE", help="The cases' answers, one on each line.")]
-Rule = Annotated[str | None, Option(metavar="NAME", help="Such as sum or acc_norm. Default: each entry's own.")]
+AnswerColumn = Annotated[str | None, Option(metavar="NAME", help="The column that contains the correct answers.")]
+Answers = Annotated[
+    str | None, Option(metavar="FILE", help="A file with the correct answers, one per line, in the order of the cases.")
+]
+Rule = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The scoring rule, such as sum or acc_norm. Default: each entry's own rule."),
+]
 ChoiceBase = Annotated[
-    int | None, Option(metavar="0|1", help="The first ending's number, where a file of predictions does not show it.")
+    int | None,
+    Option(
+        metavar="0|1",
+        help="Whether the choices in a prediction file count from 0 or from 1. Used only if this cannot be detected.",
+    ),
 ]
-Html = Annotated[str | None, Option(metavar="FILE", help="Also write the report's page.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Html = Annotated[str | None, Option(metavar="FILE", help="Also write the results to this file as an HTML page.")]
+AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
 def request_from(context: typer.Context) -> "Request":
-    """Builds a request from those of a command's options that have the names of its fields."""
+    """Builds a request from the command's options that are named like the fields of `Request`."""
     from flows.config.request import Request
 
     given = {part.name: context.params[part.name] for part in fields(Request) if part.name in context.params}
-    *ignored, given["config"] = given.get("config") or [None]
-    if ignored:  # Other tools merge such files, so a user may expect that.
-        log(f"Only the last --config is read, so these were not: {', '.join(ignored)}")
+    config_files = given.get("config") or [None]
+    given["config"] = config_files[-1]
+    if ignored := config_files[:-1]:  # Other tools merge such files, so a user may expect that.
+        log(f"Only the last --config is read. These files were ignored: {', '.join(ignored)}")
     arguments = list(given.pop("stages", None) or [])
     return Request(**{name: value for name, value in given.items() if value is not None}).with_arguments(arguments)
 

@@ -8,7 +8,7 @@ from flows.cli.options import log, request_from
 
 def path(
     context: Context,
-    stage: Annotated[str, Argument(metavar="STAGE")],
+    stage: Annotated[str, Argument(metavar="STAGE", help="The stage's name, such as finetune.")],
     run: options.Run = None,
     data: options.Data = None,
     preset: options.Preset = None,
@@ -17,7 +17,7 @@ def path(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Print where a stage's artifact is."""
+    """Print the path or URL of a stage's artifact."""
     from flows.resolve.run import Needs, resolve_run
 
     print(resolve_run(request_from(context), run, Needs(stages=[stage]), log).folder(stage))

@@ -7,17 +7,18 @@ from typer import Argument, Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from
 
+_RULE_HELP = "The scoring rule. For a system that has no pmi rule, the default is that system's headline rule."
+_SUBMISSION_HELP = "Print the submission format of the 2018 Story Cloze test set: InputStoryid,AnswerRightEnding."
+
 
 def predict(
     context: Context,
-    file: Annotated[str, Argument(metavar="FILE", help="A file of cases, or the name of a declared set.")],
+    file: Annotated[str, Argument(metavar="FILE", help=options.CASES_HELP)],
     model: options.Model = None,
     system: options.SystemName = None,
     run: options.Run = None,
-    rule: Annotated[str, Option(help="The default is pmi, or the headline rule of a system with none.")] = "pmi",
-    submission: Annotated[
-        bool, Option("--submission", help="Print InputStoryid,AnswerRightEnding, as the 2018 test set asks.")
-    ] = False,
+    rule: Annotated[str, Option(help=_RULE_HELP)] = "pmi",
+    submission: Annotated[bool, Option("--submission", help=_SUBMISSION_HELP)] = False,
     id_column: options.IdColumn = None,
     story_column: options.StoryColumns = None,
     ending_column: options.EndingColumns = None,
@@ -30,8 +31,8 @@ def predict(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Choose the endings of a file of cases, as CSV."""
-    # oneDNN would keep a kernel for each shape of batch, and with them gigabytes of a fragmented heap.
+    """Choose an ending for each case, and print the choices as CSV."""
+    # oneDNN would cache a kernel for each batch shape, which fragments the heap and costs gigabytes.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
     from flows.commands.predict import Choices, ModelChoice, check_cases, write_choices
     from flows.resolve.cases import CaseOptions, find_cases

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from flows.config.request import Request
     from flows.engine.runner import Runner
 
+_SWEEP_HELP = "Run once for each value of a setting. Repeat the option to run every combination of several settings."
+_UNTRACKED_HELP = "Run without Prefect. The stages and the cache are the same."
+
 
 def run(
     context: Context,
@@ -27,12 +30,13 @@ def run(
     force: options.Force = None,
     only: options.Only = False,
     name: options.Name = None,
-    sweep: Annotated[
-        list[str] | None, Option(metavar="KEY=A,B,C", help="One run for each value. Repeat it for each combination.")
-    ] = None,
-    untracked: Annotated[bool, Option("--untracked", help="The same stages and keys, with no Prefect.")] = False,
+    sweep: Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help=_SWEEP_HELP)] = None,
+    untracked: Annotated[bool, Option("--untracked", help=_UNTRACKED_HELP)] = False,
 ) -> None:
-    """Build these stages and what they need."""
+    """Run the pipeline, reusing any stages that are cached.
+
+    Builds the target stages and every stage that they depend on.
+    """
     from flows.engine.sweep import run_sweep
 
     request = run_request(context)
@@ -47,9 +51,9 @@ def _build(request: "Request", untracked: bool) -> "Runner":
 
     if untracked or not needs_tracking(request):
         return build_in_threads(request)
-    # The terminal shows all that matters, and the server still gets every log line.
+    # The progress display replaces Prefect's console log. The server still receives every log line.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    # Prefect's own five would hold back the results for minutes, if the server is away at the end.
+    # If the server is unreachable when the run ends, Prefect's default of five retries delays the results by minutes.
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
     from flows.flow import run_flow
 

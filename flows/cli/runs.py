@@ -5,7 +5,10 @@ from typer import Option
 from flows.cli import options
 from flows.cli.options import log, show, show_json
 
-_SORT_HELP = "perplexity or validation_accuracy, the best first; or a setting that differs. Default: the newest first."
+_SORT_HELP = (
+    "Sort by perplexity or validation_accuracy (best first), or by a setting that differs between the runs. "
+    "Default: newest first."
+)
 
 
 def runs(
@@ -13,7 +16,10 @@ def runs(
     store: options.StoreUrl = options.DEFAULT_STORE,
     as_json: options.AsJson = False,
 ) -> None:
-    """List the store's runs, with the settings that differ, held-out perplexity and validation accuracy."""
+    """List the runs in the store, with their main metrics.
+
+    Each row shows the settings that differ between the runs, the held-out perplexity and the validation accuracy.
+    """
     from common.files import absolute
     from flows.report.runs import run_table, sorted_runs, summarise_runs
     from flows.store.runs import read_runs

@@ -6,18 +6,22 @@ from common.text import printable
 from flows.cli import options
 from flows.cli.options import log, request_from, show
 
+_OUT_HELP = "Instead of printing, drop duplicate documents and write the sentences as Parquet to this new folder."
+_CORPUS_HELP = "Read the files with the settings of this corpus."
+
 
 def sentences(
     context: Context,
-    files: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs or URLs.")],
-    out: Annotated[
-        str | None, Option(metavar="DIR", help="Drop duplicate documents, and write Parquet to this new folder.")
-    ] = None,
-    corpus: Annotated[str | None, Option(metavar="NAME", help="Read them as this corpus's files are.")] = None,
+    files: Annotated[list[str], Argument(metavar="PATH...", help="The files, folders, globs or URLs to read.")],
+    out: Annotated[str | None, Option(metavar="DIR", help=_OUT_HELP)] = None,
+    corpus: Annotated[str | None, Option(metavar="NAME", help=_CORPUS_HELP)] = None,
     config: options.ConfigFile = None,
     set: options.Set = None,
 ) -> None:
-    """Print the clean sentences of books or dumps, one a line, or write them as Parquet."""
+    """Extract clean sentences from books or Wikipedia dumps.
+
+    Prints one sentence per line, or writes Parquet files with --out.
+    """
     request = request_from(context)
     if out:
         from flows.commands.clean_text import write_clean_text

@@ -19,7 +19,7 @@ def status(
     force: options.Force = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show what is cached, what is running, what would run, and why."""
+    """Show which stages are cached, running or pending, and why."""
     from flows.commands.status import status_rows
     from flows.engine.cache_miss import ADOPTABLE
     from flows.engine.plan import Plan
@@ -31,4 +31,4 @@ def status(
         width = max(len(row["stage"]) for row in rows)
         show("\n".join("{stage:<{width}}  {state:<8} {reason}".format(**row, width=width) for row in rows))
         if any(row["reason"].startswith(ADOPTABLE) for row in rows):
-            log("Run `storycloze adopt` first: the stages after those that it reuses may then be reused too.")
+            log("Run `storycloze adopt` first. Once it has reused these stages, later stages may be cached too.")

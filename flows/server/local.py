@@ -18,9 +18,10 @@ from common.redaction import redact
 from flows.engine.process import Process
 
 HOST = "127.0.0.1"
-# The environment variable with the folder that a flow's relative paths start from.
+# The environment variable that names the folder to which a flow's relative paths refer.
 WORKDIR_ENV = "STORYCLOZE_FOLDER"
-START_SECONDS, STOP_SECONDS = 300, 10
+START_SECONDS = 300
+STOP_SECONDS = 10
 
 
 @contextmanager
@@ -33,16 +34,17 @@ def ensure_server() -> Iterator[None]:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise InputError(
-                f"No Prefect server answers at {redact(api)} ({type(error).__name__}). Start it, or unset "
-                "PREFECT_API_URL to run with a temporary one."
+                f"No Prefect server answers at {redact(api)} ({type(error).__name__}). Start the server, or unset "
+                "PREFECT_API_URL to run with a temporary server."
             )
     yield
 
 
 @contextmanager
 def local_server(port: int, ui: bool) -> Iterator[str]:
-    """Runs `prefect server start`, and yields its URL. Its database is Prefect's usual one, so runs are kept."""
-    port, home = available_port(port), get_current_settings().home
+    """Runs `prefect server start`, and yields the server's URL. Runs are kept in Prefect's default database."""
+    port = available_port(port)
+    home = get_current_settings().home
     url = f"http://{HOST}:{port}"
     command = ["prefect", "--no-prompt", "server", "start", f"--host={HOST}", f"--port={port}", "--log-level=WARNING"]
     # A server for one run must not start the scheduled runs of deployments, and needs no blocks.
@@ -73,11 +75,11 @@ def _wait_until_ready(server: Process, url: str) -> None:
 
 
 def available_port(port: int = 0) -> int:
-    """Returns the port if it is free, or any free one for 0."""
+    """Returns the port if it is free. For port 0, returns any free port."""
     try:
         with socket.create_server((HOST, port)) as listener:
             return listener.getsockname()[1]
     except (OSError, OverflowError):
         raise InputError(
-            f"Port {port} is in use or not allowed. Stop what uses it, or choose another with --port."
+            f"Port {port} is in use or not allowed. Stop the program that uses it, or choose another port with --port."
         ) from None

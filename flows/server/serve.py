@@ -19,7 +19,7 @@ from flows.server.local import WORKDIR_ENV, local_server
 from flows.server.tracking import mark_killed_runs
 
 POOL = "storycloze"
-# Each deployment's description, and the parameters in which it differs. prefect.yaml declares the same three.
+# Each deployment's description and default parameters. prefect.yaml declares the same three deployments.
 DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "local": ("Runs every stage on the worker's machine. With no parameters, it runs the bundled sample.", {}),
     "docker": (
@@ -35,6 +35,7 @@ WORKER_STOP_SECONDS = 30
 
 
 def serve(flow: Flow, port: int) -> None:
+    """Runs a Prefect server and a worker for the flow's deployments until the process is interrupted."""
     with local_server(port, ui=True) as url:
         _register(flow)
         mark_killed_runs()
@@ -49,7 +50,7 @@ def serve(flow: Flow, port: int) -> None:
             )
             while output.is_alive():
                 output.join(1)
-            raise StageError("The Prefect worker ended. Its last lines are above.")
+            raise StageError("The Prefect worker ended unexpectedly. Its last output is printed above.")
         finally:
             _stop_flow_runs(worker)
             worker.stop(WORKER_STOP_SECONDS)
@@ -62,7 +63,7 @@ def _print_lines(worker: Process) -> None:
 
 
 def _stop_flow_runs(worker: Process) -> None:
-    """Stops them before the worker and the server, so that each can write its checkpoint and record its end."""
+    """Stops the flow runs while the worker and server are up, so that each can save a checkpoint and its state."""
     with suppress(psutil.NoSuchProcess):
         descendants = psutil.Process(worker.pid).children(recursive=True)
         for run in psutil.Process(worker.pid).children():

@@ -27,18 +27,23 @@ from flows.report.tables import funnels, read_manifests
 from flows.store.artifact import Artifact
 from flows.store.runs import is_running
 
-# `--watch` prints a line for each update of a progress artifact, as for each line of the log.
-PROGRESS_SECONDS, LOG_SECONDS, FLUSH_SECONDS = 15, 30, 20
-# A flow run's label with the host, the id and the start time of its process.
+# Updates are throttled, because `--watch` prints a line for each progress update and for each log line.
+PROGRESS_SECONDS = 15
+LOG_SECONDS = 30
+# How long a finished run waits for its pending requests to be sent.
+FLUSH_SECONDS = 20
+# The flow run label that holds the host, the pid and the start time of the run's process.
 PROCESS_LABEL = "storycloze.process"
 
 
 class Tracker(AbstractContextManager):
-    """Makes its requests in a thread of its own, so that a server outage neither holds up nor fails a stage."""
+    """Sends requests to Prefect from a background thread, so that a server outage cannot delay or fail a stage."""
 
     def __init__(self, terminal: Terminal) -> None:
-        self._terminal, self._flow_run, self._requests = terminal, UUID(flow_run.id), ThreadPoolExecutor(1)
-        # By stage, its progress artifact and the times of that artifact's last update and of its last log of progress.
+        self._terminal = terminal
+        self._flow_run = UUID(flow_run.id)
+        self._requests = ThreadPoolExecutor(1)
+        # For each stage: its progress artifact, when that was last updated, and when progress was last logged.
         self._bars: dict[str, Any] = {}
         self._updated: dict[str, float] = {}
         self._logged: dict[str, float] = {}
@@ -71,7 +76,7 @@ class Tracker(AbstractContextManager):
     def _advance(self, stage: str, event: Event) -> None:
         is_complete = event["done"] >= event["total"]
         if is_complete and stage not in self._logged and event["unit"] != "steps":
-            return  # Work that ended within its first second has no progress to show, but training has metrics.
+            return  # Work that finished within a second has no progress to show. Training still has metrics to log.
         now = time.monotonic()
         if is_complete or now - self._logged.get(stage, -math.inf) >= LOG_SECONDS:
             self._logged[stage] = now
@@ -81,7 +86,8 @@ class Tracker(AbstractContextManager):
             self._send(self._update_bar, stage, event)
 
     def _update_bar(self, stage: str, event: Event) -> None:
-        percent, text = min(100.0, 100 * event["done"] / event["total"]), f"{stage}: {progress_text(event)}"
+        percent = min(100.0, 100 * event["done"] / event["total"])
+        text = f"{stage}: {progress_text(event)}"
         if stage in self._bars:
             artifacts.update_progress_artifact(self._bars[stage], percent, text)
         else:
@@ -89,8 +95,8 @@ class Tracker(AbstractContextManager):
 
     def publish_counts(self, stage: str, artifact: Artifact) -> None:
         text = f"`{redact(artifact.url)}`\n\n```json\n{json.dumps(artifact.manifest.counts, indent=1)}\n```"
-        # Without a key it shows under its task, and not beside the results in Prefect's list of artifacts.
-        self._send(artifacts.create_markdown_artifact, text, description=f"{stage}: its folder and counts")
+        # An artifact without a key appears under its task, instead of beside the results in Prefect's artifact list.
+        self._send(artifacts.create_markdown_artifact, text, description=f"{stage}: output folder and counts")
 
     def publish_funnel(self, folders: dict[str, str]) -> None:
         rows = [
@@ -120,12 +126,13 @@ class Tracker(AbstractContextManager):
 
     def _wait_for_task_states(self) -> None:
         """Waits until the server has stored the tasks' states, which it does in the background."""
-        deadline, before = time.monotonic() + FLUSH_SECONDS / 2, None
+        deadline = time.monotonic() + FLUSH_SECONDS / 2
+        previous_states = None
         while time.monotonic() < deadline:
             states = {task.id: task.state_name for task in _task_runs(self._flow_run)}
-            if states == before and {"Pending", "Running"}.isdisjoint(states.values()):
+            if states == previous_states and {"Pending", "Running"}.isdisjoint(states.values()):
                 return
-            before = states
+            previous_states = states
             time.sleep(0.5)
 
 
@@ -136,7 +143,7 @@ def announce(state: State) -> None:
 
 
 def mark_killed_runs() -> None:
-    """Marks as crashed the flow runs of this machine that were killed before they could record their end."""
+    """Marks this machine's flow runs as crashed if they were killed before they could record a final state."""
     running = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=[StateType.RUNNING]))
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=filters.FlowRunFilter(state=running)):
@@ -145,7 +152,7 @@ def mark_killed_runs() -> None:
                 for task in _task_runs(run.id):
                     if task.state and not task.state.is_final():
                         client.set_task_run_state(task.id, Crashed(), force=True)
-                client.set_flow_run_state(run.id, Crashed(message="Its process was killed."), force=True)
+                client.set_flow_run_state(run.id, Crashed(message="The run's process was killed."), force=True)
 
 
 def _task_runs(run: UUID) -> list[Any]:
