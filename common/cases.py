@@ -1,4 +1,4 @@
-"""A case, and the rules that every command shares for choosing an ending and for grading that choice."""
+"""Defines a case, and the rules that every command uses to choose an ending and to grade that choice."""
 
 import hashlib
 import re
@@ -7,34 +7,51 @@ from typing import NamedTuple
 
 from common.text import story_key
 
-# The choice of a system that gave none. Endings count from 1.
+# The choice that is recorded when a system gives no answer. Endings count from 1.
 NO_CHOICE = 0
-# The rules of lm-evaluation-harness. Both follow from the rule `sum`.
-ACC, ACC_NORM = HARNESS_RULES = "acc", "acc_norm"
+# The scoring rules of lm-evaluation-harness. Both are computed from the scores of the rule `sum`.
+ACC = "acc"
+ACC_NORM = "acc_norm"
+HARNESS_RULES = (ACC, ACC_NORM)
 _CLOSING_PUNCTUATION = re.compile(r"""(?>'s|[.,;:!?)'"]|-\w+)*+(?= |$)""")
 
 
 class Case(NamedTuple):
-    """A story with two or more endings. Its answer is stored separately, so that no scorer can see it."""
+    """A story with two or more candidate endings. The answer is stored separately, so that no scorer can see it.
+
+    Args:
+        id: The case's id.
+        context: The sentences of the story.
+        endings: The candidate endings.
+        question: A question about the story, which each ending answers.
+        lead_in: The start of the sentence that each ending finishes.
+        following: The text that comes after the ending.
+
+    Example:
+        >>> case = Case("1", ["Tom bought a kite."], ["flew it.", "ate it."], lead_in="Then he")
+        >>> case.joined().endings
+        ['Then he flew it.', 'Then he ate it.']
+    """
 
     id: str
     context: list[str]
     endings: list[str]
-    # A question about the story, which each ending answers.
     question: str = ""
-    # The start of the sentence that each ending finishes.
     lead_in: str = ""
-    # The text that comes after the ending.
     following: str = ""
 
     def joined(self) -> "Case":
-        """Returns the case as only a story and whole endings, with the other parts joined to those."""
+        """Merges the optional parts of the case into its context and endings.
+
+        Returns:
+            A case whose context ends with the question, and whose endings include the lead-in and the following text.
+        """
         case = self.with_punctuated_endings()
         endings = [join_text(case.lead_in, ending, case.following) for ending in case.endings]
         return Case(self.id, [*self.context, self.question] if self.question else self.context, endings)
 
     def with_punctuated_endings(self) -> "Case":
-        """Moves punctuation that opens the following text onto the endings, so that no space comes before it."""
+        """Moves any punctuation at the start of `following` onto the endings, so that no space is put before it."""
         if not (match := _CLOSING_PUNCTUATION.match(self.following)) or not match[0]:
             return self
         endings = [ending + match[0] for ending in self.endings]
@@ -42,7 +59,7 @@ class Case(NamedTuple):
 
     @property
     def story_id(self) -> str:
-        """Returns a key that is the same for cases that share a story. A case may have only a sentence's parts."""
+        """A key that is equal for cases that share a story. Without a context, the lead-in and `following` are used."""
         return story_key(self.context or [self.lead_in, self.following])
 
 
@@ -51,7 +68,7 @@ def join_text(*parts: str) -> str:
 
 
 def best_endings(case: Case, scores: Sequence[float]) -> list[str]:
-    """Returns the distinct endings that have the highest score. More than one is a tie."""
+    """Returns the distinct endings that have the highest score. More than one means a tie."""
     highest = max(scores)
     return list(dict.fromkeys(ending for ending, score in zip(case.endings, scores, strict=True) if score == highest))
 
@@ -63,7 +80,8 @@ def is_tie(case: Case, scores: Sequence[float]) -> bool:
 def choose(case: Case, scores: Sequence[float]) -> int:
     """Returns the best ending, counted from 1.
 
-    A tie is broken at random, seeded by the case's text. So it favours no place and no spelling, and always repeats.
+    Ties are broken at random, seeded by the case's text. The result is reproducible, and favours no position or
+    spelling.
     """
 
     def draw(ending: str) -> bytes:
@@ -71,14 +89,15 @@ def choose(case: Case, scores: Sequence[float]) -> int:
         return hashlib.sha256(text.encode(errors="replace")).digest()
 
     best = best_endings(case, scores)
-    return case.endings.index(max(best, key=draw) if best[1:] else best[0]) + 1
+    chosen = max(best, key=draw) if len(best) > 1 else best[0]
+    return case.endings.index(chosen) + 1
 
 
 def correct_choices(case: Case, answer: int) -> list[int]:
-    """Returns every place of the right ending's text, since a case may list that more than once."""
+    """Returns every choice that counts as correct, because a case may list the correct ending more than once."""
     return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
 
 
 def per_character(endings: Sequence[str], log_likelihoods: Sequence[float]) -> list[float]:
-    """Returns the scores behind lm-evaluation-harness's `acc_norm`. Its `acc` takes the log-likelihoods as they are."""
+    """Divides each log-likelihood by its ending's length in characters, as lm-evaluation-harness's `acc_norm` does."""
     return [total / max(len(ending), 1) for ending, total in zip(endings, log_likelihoods, strict=True)]

@@ -1,15 +1,26 @@
-"""The errors that reach users as one message, and which errors are worth a retry."""
+"""The errors that users see as a single message, and the rules for which errors are retried."""
 
 import errno
 import traceback
 
 
 class InputError(Exception):
-    """Bad data or settings. The message names the file, the place and the fix; the command exits 2."""
+    """Raised for invalid data, settings or arguments. A command prints the message and exits with status 2.
+
+    Args:
+        message: The file and location of the problem, its cause, and how to fix it.
+
+    Example:
+        >>> from storycloze import InputError, read_cases
+        >>> try:
+        ...     cases = read_cases("cases.csv")
+        ... except InputError as error:
+        ...     print(error)
+    """
 
 
 class StageError(Exception):
-    """A stage could not finish, through no fault of its input. The command exits 1."""
+    """A stage failed for a reason other than its input. A command exits with status 1."""
 
 
 class TransientError(StageError):
@@ -20,7 +31,7 @@ class DryRun(Exception):
     """A dry run of a stage has ended."""
 
 
-# The names under which errors cross from one process to another.
+# The names under which errors are serialized, to pass from one process to another.
 ERROR_KINDS = {"input": InputError, "dry": DryRun, "transient": TransientError, "stage": StageError}
 
 _PERMANENT_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EINVAL}
@@ -40,7 +51,7 @@ _NETWORK_LIBRARIES = (
 def is_auth_error(error: BaseException) -> bool:
     """Returns whether a remote store or server has rejected the credentials."""
     if isinstance(error, OSError):
-        # gcsfs makes a plain OSError of a 403, and s3fs a PermissionError with no number.
+        # gcsfs reports HTTP 403 as a plain OSError, and s3fs as a PermissionError with no errno.
         return error.errno is None and (isinstance(error, PermissionError) or str(error).startswith("Forbidden"))
     if type(error).__module__ == "google.auth.exceptions":
         return not getattr(error, "retryable", False) and not _is_from_transport(error)
@@ -49,14 +60,14 @@ def is_auth_error(error: BaseException) -> bool:
 
 
 def _is_from_transport(error: BaseException | None) -> bool:
-    """Returns whether Google's token server could not be reached. Its libraries report that as a refusal."""
+    """Returns whether Google's token server was unreachable, which its libraries report as an authentication error."""
     return error is not None and (type(error).__name__ == "TransportError" or _is_from_transport(error.__cause__))
 
 
 def auth_error(error: BaseException) -> InputError:
     return InputError(
-        f"Access was refused: {' '.join(str(error).split())}. Check your credentials, and that they may read the "
-        "data and write to the store."
+        f"Access was denied: {' '.join(str(error).split())}. Check your credentials, and that they have permission to "
+        "read the data and write to the store."
     )
 
 
@@ -73,7 +84,7 @@ def _is_from_network(error: BaseException) -> bool:
 
 
 def serialize_error(error: Exception) -> dict[str, str]:
-    """Returns the error's kind and message. Only a bug gets a traceback."""
+    """Returns the error's kind and message. The message includes a traceback only if the error is a bug."""
     if is_auth_error(error):
         error = auth_error(error)
     kind = "transient" if is_retryable(error) else {InputError: "input", DryRun: "dry"}.get(type(error), "stage")
@@ -82,9 +93,10 @@ def serialize_error(error: Exception) -> dict[str, str]:
     return {"kind": kind, "message": str(error) or type(error).__name__}
 
 
-def check_version(found: object, known: int, what: str) -> None:
-    if not isinstance(found, int) or found > known:
+def check_version(stored: object, supported: int, what: str) -> None:
+    """Raises InputError if the file `what` has a newer format version than this release supports."""
+    if not isinstance(stored, int) or stored > supported:
         raise InputError(
-            f"{what} has format version {found}, but this storycloze knows versions up to {known}. "
+            f"{what} has format version {stored}, but this storycloze supports versions up to {supported}. "
             "Upgrade storycloze to read it."
         )

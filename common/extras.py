@@ -12,14 +12,14 @@ PROJECT = "storycloze"
 
 @cache
 def requirements(extra: str) -> tuple[str, ...]:
-    """Returns the extra's requirements, with those of the extras that it names."""
-    found: list[str] = []
+    """Returns the extra's requirements, including those of any extras that it refers to."""
+    expanded: list[str] = []
     for requirement in _declared(extra):
         if others := re.fullmatch(rf"{PROJECT}\[(.+)\]", requirement):
-            found += [included for other in others[1].split(",") for included in requirements(other)]
+            expanded += [included for other in others[1].split(",") for included in requirements(other)]
         else:
-            found.append(requirement)
-    return tuple(dict.fromkeys(found))
+            expanded.append(requirement)
+    return tuple(dict.fromkeys(expanded))
 
 
 def _declared(extra: str) -> list[str]:

@@ -22,16 +22,17 @@ from common.errors import InputError
 from common.parallel import MAX_WORKERS, for_each
 
 PARTIAL = ".partial"
-# What a read from an object store fetches at a time. s3fs would take 50 MB to look at a file's first bytes.
+# The size of each read from an object store. By default, s3fs fetches 50 MB to read a file's first bytes.
 BLOCK_BYTES = 2**22
 _GCS = ("gs://", "gcs://")
-# GCS refuses more than one write a second to an object.
+# GCS rejects more than one write per second to the same object.
 GCS_REWRITE_SECONDS = 1.1
 _next_write: dict[str, float] = {}
 _next_write_lock = threading.Lock()
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """Returns the URL's file system, and the path within that file system."""
     if "://" not in url:
         return LocalFileSystem(), make_path_posix(url).rstrip("/") or "/"
     # Other processes write to the same stores, so a cached listing would be stale.
@@ -46,7 +47,9 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {url}: {error}. The extras `s3` and `gcp` add s3:// and gs://.") from None
+        raise InputError(
+            f"Cannot open {url}: {error}. For s3:// URLs install the extra `s3`, and for gs:// URLs the extra `gcp`."
+        ) from None
 
 
 @cache
@@ -69,7 +72,7 @@ def is_object_store(url: str) -> bool:
 
 
 def max_readers(url: str) -> int:
-    """Returns how many such files to read at once. A disk gains little by it, and web servers limit connections."""
+    """Returns how many files to read concurrently. Disks gain little from that, and web servers limit connections."""
     return MAX_WORKERS // 2 if is_object_store(url) else 1
 
 
@@ -141,7 +144,8 @@ def _wait_to_rewrite(url: str) -> None:
 
 def copy(source: str, target: str) -> None:
     """Copies atomically, from a disk or within one file system."""
-    (_, source_path), (filesystem, target_path) = locate(source), locate(target)
+    _, source_path = locate(source)
+    filesystem, target_path = locate(target)
     if is_local(target):
         _write_atomic(target_path, lambda partial: shutil.copyfile(source_path, partial))
     elif is_local(source):
@@ -171,21 +175,21 @@ def write_json(url: str, value: Any) -> None:
 
 
 def info(url: str) -> dict[str, Any]:
-    """Describes a file. A link is followed, since its own times stay the same when its target changes."""
+    """Returns a file's metadata. Symlinks are followed, because a link's times do not change with its target."""
     filesystem, path = locate(url)
-    found = filesystem.info(path)
-    return filesystem.info(os.path.realpath(path)) if found.get("islink") else found
+    metadata = filesystem.info(path)
+    return filesystem.info(os.path.realpath(path)) if metadata.get("islink") else metadata
 
 
-def stored_md5(found: dict[str, Any]) -> str | None:
-    """Returns an object store's own checksum. An ETag is an MD5 digest for most files, but not for all."""
-    if "md5Hash" in found:
-        return base64.b64decode(found["md5Hash"]).hex()
-    return found.get("ETag", "").strip('"') or None
+def stored_md5(metadata: dict[str, Any]) -> str | None:
+    """Returns the checksum that an object store keeps for a file. An ETag is usually, but not always, an MD5 hash."""
+    if "md5Hash" in metadata:
+        return base64.b64decode(metadata["md5Hash"]).hex()
+    return metadata.get("ETag", "").strip('"') or None
 
 
 def names_in(folder: str) -> list[str]:
-    """Lists a folder's files and subfolders. Unlike `listing`, it does not stat each."""
+    """Lists a folder's files and subfolders. Unlike `listing`, this does not read their metadata."""
     filesystem, path = locate(folder)
     try:
         return sorted(name_of(name.rstrip("/")) for name in filesystem.ls(path, detail=False))
@@ -194,11 +198,11 @@ def names_in(folder: str) -> list[str]:
 
 
 def listing(folder: str) -> dict[str, dict[str, Any]]:
-    """Returns every file below the folder, by relative name, in order."""
+    """Returns the metadata of every file below the folder, keyed and sorted by relative path."""
     filesystem, path = locate(folder)
     root = path.rstrip("/") + "/"
-    found = dict(_local_files(path)) if is_local(folder) else filesystem.find(path, detail=True)
-    return {name.removeprefix(root): found[name] for name in sorted(found) if name.startswith(root)}
+    by_path = dict(_local_files(path)) if is_local(folder) else filesystem.find(path, detail=True)
+    return {name.removeprefix(root): by_path[name] for name in sorted(by_path) if name.startswith(root)}
 
 
 def _local_files(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -223,7 +227,7 @@ def remove(url: str) -> None:
 
 
 def remove_files(urls: list[str]) -> None:
-    """Removes files concurrently, with a request each, since not every S3 or GCS clone has batch deletion."""
+    """Removes files concurrently, one request per file, because some S3 and GCS clones lack batch deletion."""
     for_each(_remove_file, urls)
 
 

@@ -1,4 +1,4 @@
-"""The job that a stage's function is given, and the folders that it may fill."""
+"""Defines the job that a stage's function receives, and the folders that the function may write to."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self, TypedDict, TypeVar
@@ -10,15 +10,20 @@ Sections = dict[str, dict[str, Any]]
 Counts = dict[str, Any]
 # The work folder survives a crash, and is removed on success.
 WORK = "work"
-# JSON files that give an output's SHA-256 digest and size by its MD5 digest, so that it need not be read back.
+# JSON files that map an output's MD5 hash to its SHA-256 hash and size, so that the output need not be read back.
 CHECKSUMS = f"{WORK}/checksums"
 # The training curves, the best held-out weights and the last checkpoint. They depend on how training was monitored,
-# so they are kept beside an artifact's outputs but are no part of its digest.
-AUXILIARY_FOLDERS = LOGS, BEST, RESUME = "logs", "best", "resume"
-# An evaluation's input: the same system's evaluation on other sets, if the store has one. It is in no key.
+# so they are kept beside an artifact's outputs but are excluded from its hash.
+LOGS = "logs"
+BEST = "best"
+RESUME = "resume"
+AUXILIARY_FOLDERS = (LOGS, BEST, RESUME)
+# An optional input of an evaluation: the same system's evaluation on other sets. It is not part of any cache key.
 EARLIER = "earlier"
-# Outputs that hold the names of the user's files. Later stages' keys leave them out, so a new name retrains nothing.
-PROVENANCE_FILES = FILE_NAMES, DOCUMENTS = "files.json", "documents.parquet"
+# Outputs that contain the names of the user's files. Cache keys exclude them, so renaming a file retrains nothing.
+FILE_NAMES = "files.json"
+DOCUMENTS = "documents.parquet"
+PROVENANCE_FILES = (FILE_NAMES, DOCUMENTS)
 
 
 class RawFile(TypedDict):
@@ -32,9 +37,9 @@ class Config:
     """The settings and folders that a stage runs with, or that a model is loaded from."""
 
     settings: Sections = field(default_factory=dict)
-    # The folder of each needed stage.
+    # Maps each input stage's name to its artifact folder.
     inputs: dict[str, str] = field(default_factory=dict)
-    # The path of each Python file of the user's that may be run, by its name.
+    # Maps the name of each user file that may be run to its path.
     user_files: dict[str, str] = field(default_factory=dict)
 
     def section(self, name: str, kind: type[Section]) -> Section:
@@ -56,11 +61,11 @@ class Job(Config):
     output: str = ""
     _: KW_ONLY
     arguments: dict[str, Any] = field(default_factory=dict)
-    # The user's files of each corpus, set or other role.
+    # The user's input files, by the name of their corpus, set or other use.
     data: dict[str, list[RawFile]] = field(default_factory=dict)
-    # What the process must have installed, if it may not share the launcher's installation.
+    # The versions that the process must have, when it runs outside the launcher's installation.
     versions: dict[str, str] = field(default_factory=dict)
-    # The jobs that a preflight check or an estimate is about.
+    # The jobs that a preflight check or an estimate examines.
     subjobs: list["Job"] = field(default_factory=list)
 
     @classmethod

@@ -4,10 +4,13 @@ import ctypes
 
 
 def driver_cuda_version() -> tuple[int, int] | None:
-    """Returns the newest CUDA that the driver can run, or None on a machine with no driver."""
+    """Returns the newest CUDA version that the driver supports, as (major, minor), or None if there is no driver."""
     version = ctypes.c_int()
     try:
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
     except OSError:
         return None
-    return (version.value // 1000, version.value % 1000 // 10) if version.value else None
+    if not version.value:
+        return None
+    major, remainder = divmod(version.value, 1000)  # The driver reports 1000 * major + 10 * minor.
+    return major, remainder // 10

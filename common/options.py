@@ -12,7 +12,7 @@ _REFERENCE = re.compile(rf"{ENV_PREFIX}([A-Za-z_]\w*)")
 
 
 def map_options(options: Any, change: Callable[[str, Any], Any], name: str = "") -> Any:
-    """Returns the options with `change(dotted name, value)` in place of each value, at any depth."""
+    """Returns the options with each value, at any depth, replaced by `change(dotted_name, value)`."""
     prefix = f"{name}." if name else ""
     if isinstance(options, dict):
         return {key: map_options(value, change, f"{prefix}{key}") for key, value in options.items()}
@@ -39,7 +39,7 @@ def variables_in(options: Any) -> list[str]:
 
 
 def reference_for(system: str, option: str) -> str:
-    """Returns the `env:NAME` that is stored in place of a credential that was given as a plain value."""
+    """Returns the `env:NAME` reference that is stored instead of a credential that was given as a plain value."""
     return ENV_PREFIX + re.sub(r"\W", "_", f"storycloze_{system}_{option}", flags=re.ASCII).upper()
 
 
@@ -51,8 +51,8 @@ def resolve_secrets(options: dict[str, Any]) -> dict[str, Any]:
             return value
         if variable not in os.environ:
             raise InputError(
-                f"The option {name} is not stored, and is read from the environment variable {variable}, "
-                "which is not set. Set that variable to the option's value."
+                f"The option {name} is read from the environment variable {variable}, which is not set. "
+                "The option's value is never stored, so set that variable to the value."
             )
         return os.environ[variable]
 

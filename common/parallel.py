@@ -1,4 +1,4 @@
-"""Counts the cores, and makes concurrent requests: a remote store takes tens of milliseconds to answer each."""
+"""Counts the cores, and runs requests concurrently, because a remote store takes tens of milliseconds per request."""
 
 import os
 from collections import deque
@@ -13,7 +13,7 @@ MAX_WORKERS = 64
 
 
 def available_cores() -> int:
-    """Returns the cores that this process may use, which under a scheduler are fewer than the machine's."""
+    """Returns the number of cores that this process may use. A scheduler may allow fewer than the machine has."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Not every Slurm cluster binds a job to its cores.
     return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
@@ -22,7 +22,7 @@ def available_cores() -> int:
 def thread_map(
     work: Callable[[Item], Result], items: Iterable[Item], max_workers: int = MAX_WORKERS
 ) -> Iterator[Result]:
-    """Maps in threads, in order. It runs at most `max_workers` items ahead, so memory stays flat."""
+    """Like `map`, but in threads. At most `max_workers` items are in flight, so memory use is bounded."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(max_workers) as threads:
         for item in items:

@@ -1,7 +1,7 @@
 """Keeps credentials out of whatever is printed, logged or stored.
 
-A secret is a value that the user declared as `env:NAME`, the value of a name that plainly means a credential, or the
-password in a URL. Nothing is taken for a secret because of how its value looks.
+A secret is a value that the user declared as `env:NAME`, a value whose name clearly denotes a credential, or the
+password in a URL. A value is never treated as a secret because of how it looks.
 """
 
 import os
@@ -23,21 +23,23 @@ _CREDENTIAL_NAME = re.compile(
 # These mean a credential in a URL's query, though not as an option's name.
 _CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
 _CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
-# A password may hold a slash, but a port is followed by one.
+# A password may contain a slash, so `host:8080/` is excluded by its digits.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
 _URL = re.compile(r"""://[^\s'"]+""")
 _PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")
-# In TOML, JSON or Python, or in a command's argument.
+# An assignment in TOML, JSON, Python or a command-line argument.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<start>(?P<name>[\w-]{1,60}+)(?:["']\s*:|["']?\s*=)\s*)"""
     r"""(?P<value>"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|[^\s{,}&"']+)"""
 )
+# Shorter secrets are not remembered, because masking them everywhere would also mask ordinary text.
 SHORTEST_KNOWN = 6
-# The secrets of this process's settings, which an error's message may quote with no name beside them.
+# The secrets in this process's settings. An error message may quote one without its name.
 _known_secrets: set[str] = set()
 
 
 def remember_secrets(settings: dict[str, Any]) -> None:
+    """Registers the secrets in these settings, so that `redact` masks them wherever they appear."""
     secrets = [os.environ.get(variable, "") for variable in variables_in(settings)]
     for name, value in option_values(settings):
         secrets += _secrets_in(name, value)
@@ -58,22 +60,23 @@ def redacted(value: Any) -> Any:
     if isinstance(value, dict):
         return {redacted(name): MASK if _is_credential(name, item) else redacted(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(redacted, value))
+        items = [redacted(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     return redact(value) if isinstance(value, str) else value
 
 
 def storable_options(system: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Returns the options with an `env:NAME` in place of each credential, so that no scorer is built from a mask."""
+    """Replaces each credential with an `env:NAME` reference. A mask would be passed to the scorer when it is loaded."""
     return map_options(options, lambda name, value: reference_for(system, name) if _secrets_in(name, value) else value)
 
 
 def is_credential_file(path: str, name: str, option: str = "") -> bool:
-    """Returns whether a file plainly holds credentials, by its path, its name in the project or its option."""
+    """Returns whether a file clearly holds credentials, judging by its path, its relative name or its option's name."""
     relative = PurePath(name)
     is_hidden = any(part.startswith(".") for part in relative.parts)
     words = [*relative.parent.parts, relative.stem, re.sub("_?(file|path)$", "", option)]
-    is_named_so = any(word.lower() == "key" or _CREDENTIAL_NAME.search(word) for word in words)
-    return is_hidden or is_named_so or relative.suffix in _CREDENTIAL_SUFFIXES or path in os.environ.values()
+    has_credential_name = any(word.lower() == "key" or _CREDENTIAL_NAME.search(word) for word in words)
+    return is_hidden or has_credential_name or relative.suffix in _CREDENTIAL_SUFFIXES or path in os.environ.values()
 
 
 def _is_credential(name: Any, value: Any) -> bool:
@@ -89,7 +92,7 @@ def _is_credential_parameter(parameter: re.Match[str]) -> bool:
 
 
 def _secrets_in(dotted_name: str, value: Any) -> list[str]:
-    # The items of a list go by the list's name.
+    # List items are judged by the name of their list.
     if _is_credential(re.sub(r"(\.\d+)+$", "", dotted_name), value):
         return [str(value)]
     if not isinstance(value, str):

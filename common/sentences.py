@@ -1,4 +1,4 @@
-"""Splits English text into sentences by rule. spaCy takes seconds to import, so that waits for the first splitter."""
+"""Splits English text into sentences by rule. spaCy is imported lazily, because importing it takes seconds."""
 
 import re
 from enum import Enum, auto
@@ -8,11 +8,12 @@ from common.text import normalize_text
 
 _AFTER_STOP = r"""["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
 _CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'”’])){_AFTER_STOP}""")
-# `re` finds one character much faster than any of four, and most paragraphs have only this one.
+# `re` searches for one character much faster than for any of four, and most paragraphs contain only periods.
 _FULL_STOP = re.compile(rf"\.{_AFTER_STOP}")
 _ANY_CASE_CANDIDATE = re.compile(r"""[.!?]["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ ,;:.!?)][^ ]{0,24}))""")
-_BEFORE_LOWER_CASE, _BEFORE_CAPITAL = re.compile(r"\. [a-z]"), re.compile(r"[.!?] (?!I\b)[A-Z]")
-# Without their -e, -s or -ed.
+_BEFORE_LOWER_CASE = re.compile(r"\. [a-z]")
+_BEFORE_CAPITAL = re.compile(r"[.!?] (?!I\b)[A-Z]")
+# Verb stems, without a final -e, -s or -ed.
 _SPEECH_VERBS = """said say ask cri repli answer exclaim shout whisper call demand inquir enquir mutter murmur repeat
 yell scream snap snapp wonder add gasp protest insist object retort plead begg urg warn declar announc explain continu
 interrupt suggest observ remark respond rejoin admit admitt agre argu complain groan moan growl hiss roar bellow shriek
@@ -20,7 +21,7 @@ screech squeal wail sob sobb stammer stutter mumbl grumbl snarl bark blurt breat
 teas scold command order queri question echo counter persist pursu ventur offer prompt implor entreat ejaculat thunder
 holler whin whimper sputter splutter pant chid mus crow cheer boom interject went.on broke.in put.in burst.out told
 began thought spat howl yelp bawl""".split()
-# A tag's pronoun would be in lower case.
+# A speech tag, such as ` Tom said`. A capitalised pronoun starts a new sentence instead.
 _SPEECH_TAG = re.compile(
     r" (?!(?:He|She|It|They|We) )(?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?"
     rf"(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b"
@@ -33,23 +34,24 @@ _TITLES = frozenset(
     "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
     "rep pres fr v vs cf e.g i.e viz".split()
 )
-# After a name, these end an address.
+# After a name, these mean Street and Drive.
 _STREETS = frozenset(["St", "Dr"])
-# Without a capital, these are plain words.
+# In lower case, these abbreviations are ordinary words.
 _ALSO_WORDS = frozenset("gen col hon rev rep prof brig sen ms mar sat sun".split())
-# With one, these are names or plain words, unless a number follows.
+# These are names or ordinary words, unless a number follows.
 _ALSO_NAMES = frozenset("Al Ed Jan Mass Ill Wash Ore Del Pa La".split())
-# Abbreviations that spaCy's tokenizer does not know; the second kind are words unless a number follows.
+# Abbreviations that spaCy's tokenizer does not know.
 _ABBREVIATIONS = frozenset(
     "approx etc sr esq dept univ ave blvd rd al est incl esp ca fl pp vol vols ed eds trans cit".split()
 )
+# These are abbreviations only if a number follows.
 _BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
-# With the word before them, they are plain words even then.
+# In these phrases, such words are ordinary even if a number follows.
 _PLAIN_PHRASE = re.compile(
     r"\b(?:(?:said|says?|answered|was|voted) no|(?:an?|the|his|her|my|their) (?:fig|art|[Ss]un))$"
 )
 _BEFORE_LIT = re.compile(r"(?:[(,;] ?|^)lit$")
-# After one of these a single letter is a label, and no initial.
+# After these words, a single letter is a label ("Plan B."), not an initial.
 _BEFORE_LETTERS = frozenset(
     "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
     "series division model level an".split()
@@ -58,6 +60,8 @@ _BEFORE_THE_PRONOUN = frozenset("than as and am was did do have had will would s
 _MONARCHS = frozenset("Henry Charles George Louis Edward Philip Pius Leo Alfonso Ferdinand Afonso Malcolm".split())
 _SUBJECTS = frozenset("i he she it we they you his her my their then there".split())
 _INITIAL = re.compile(r"[A-Z]\.")
+# The number of characters before a period that are examined.
+_LOOKBEHIND = 24
 
 
 class _Word(Enum):
@@ -69,12 +73,13 @@ class _Word(Enum):
 
 
 class FastSplitter:
-    """A pattern proposes boundaries; spaCy's tokenizer and stop words settle the doubtful ones."""
+    """Finds candidate boundaries with a regex. spaCy's tokenizer exceptions and stop words decide ambiguous ones."""
 
     def __init__(self) -> None:
         from spacy.lang.en import English
 
-        self._exceptions, self._stop_words = English.Defaults.tokenizer_exceptions, English.Defaults.stop_words
+        self._exceptions = English.Defaults.tokenizer_exceptions
+        self._stop_words = English.Defaults.stop_words
         self._kind = lru_cache(maxsize=2**16)(self._classify)
 
     def __call__(self, text: str) -> list[str]:
@@ -82,10 +87,11 @@ class FastSplitter:
             candidates = _ANY_CASE_CANDIDATE
         else:
             candidates = _CANDIDATE if "?" in text or "!" in text or "—" in text else _FULL_STOP
-        sentences, start = [], 0
+        sentences = []
+        start = 0
         for match in candidates.finditer(text):
             stop, end = match.span()
-            # No abbreviation is as long as this, which settles half of all cases.
+            # No abbreviation has seven letters or digits in a row. This quick test decides half of all candidates.
             follows_long_word = text[end - 1] == "." and text[stop - 7 : stop].isalnum()
             if follows_long_word or self._is_boundary(text, start, match, is_lower_case):
                 sentences.append(text[start:end])
@@ -95,24 +101,26 @@ class FastSplitter:
 
     def _is_lower_case(self, text: str) -> bool:
         """Returns whether the text's sentences start in lower case more often than with a capital."""
-        starts_so = text.lstrip("\"'")[:1].islower()
-        if not starts_so and not _BEFORE_LOWER_CASE.search(text):
+        starts_lower = text.lstrip("\"'")[:1].islower()
+        if not starts_lower and not _BEFORE_LOWER_CASE.search(text):
             return False
-        before_stops = (_word_before(text, stop.start()) for stop in _BEFORE_LOWER_CASE.finditer(text))
-        lower = starts_so + sum(self._kind(word) is _Word.ORDINARY for word in before_stops)
-        return lower > len(_BEFORE_CAPITAL.findall(text)) + (not starts_so)
+        before_periods = (_word_before(text, period.start()) for period in _BEFORE_LOWER_CASE.finditer(text))
+        lower_starts = starts_lower + sum(self._kind(word) is _Word.ORDINARY for word in before_periods)
+        capital_starts = (not starts_lower) + len(_BEFORE_CAPITAL.findall(text))
+        return lower_starts > capital_starts
 
     def _is_boundary(self, text: str, start: int, match: re.Match[str], is_lower_case: bool) -> bool:
         stop, end = match.span()
         speech_tag = _LOWER_CASE_SPEECH_TAG if is_lower_case else _SPEECH_TAG
         if text[stop] != ".":
-            # A year in brackets belongs to the title before it, and a tag to its speech.
+            # A year in brackets belongs to the preceding title, and a speech tag to the preceding quotation.
             return not (_YEAR if end == stop + 1 else speech_tag).match(text, end)
-        if end > stop + 1:  # A speech that trails off may have a tag too.
+        if end > stop + 1:  # A quotation that ends in an ellipsis may also have a speech tag.
             return not (text[stop - 1] == "." and speech_tag.match(text, end))
         if end - start <= 6 and _LABEL.fullmatch(text, start, end):
             return False
-        before, following = text[max(start, stop - 24) : stop], match[1]
+        before = text[max(start, stop - _LOOKBEHIND) : stop]
+        following = match[1]
         word = before.rpartition(" ")[2]
         kind = self._kind_in_lower_case(word) if is_lower_case and word.islower() else self._kind(word)
         if kind is _Word.ORDINARY:
@@ -123,12 +131,12 @@ class FastSplitter:
         if kind is _Word.LETTER and self._is_label(before, following):
             return True
         opens = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
-        if is_lower_case:  # No capital tells "at 5 p.m. on Monday" from a new sentence.
+        if is_lower_case:  # Without capitals, a stop word proves nothing: "at 5 p.m. on monday".
             opens = following.partition("'")[0].lower() in _SUBJECTS and not word.endswith("..")
         return opens and (kind is not _Word.TITLE or self._ends_an_address(before))
 
     def _kind_in_lower_case(self, word: str) -> _Word:
-        """Classifies a word in text with no capitals, where "prof" may be a plain word, and a letter an initial."""
+        """Classifies a word in all-lowercase text, where "prof" may be an ordinary word and a letter an initial."""
         if word == "i":
             return _Word.ORDINARY
         return _Word.ABBREVIATION if word in _TITLES and word in _ALSO_WORDS else self._kind(word)
@@ -136,13 +144,14 @@ class FastSplitter:
     def _ends_an_address(self, text: str) -> bool:
         name, _, word = text.rpartition(" ")
         name = name.rpartition(" ")[2]
-        # "Main St" and "5th St" are, and so is "main st" where nothing has capitals. "met Dr" is not.
+        # "Main St" and "5th St" are addresses, as is "main st" in all-lowercase text. "met Dr" is not.
         is_name = name.isalnum() and name.lower() not in self._stop_words and (word.islower() or not name[0].islower())
         return is_name and word.title() in _STREETS
 
     def _is_label(self, text: str, following: str) -> bool:
-        """Returns whether the last letter is no initial. An I is mostly a numeral or the pronoun, and seldom one."""
-        word, letter = text[:-2].rpartition(" ")[2], text[-1]
+        """Returns whether the final letter is a label, a numeral or the pronoun "I", rather than an initial."""
+        word = text[:-2].rpartition(" ")[2]
+        letter = text[-1]
         if _INITIAL.match(following):
             return False
         if word.lower() in _BEFORE_LETTERS or (
@@ -153,7 +162,7 @@ class FastSplitter:
         return letter == "I" and (is_numeral or word in _BEFORE_THE_PRONOUN)
 
     def _classify(self, word: str) -> _Word:
-        """Classifies the word before a full stop."""
+        """Classifies the word before a period."""
         word = re.split(r"""["(\[—/]|^'""", word)[-1]
         lower = word.lower()
         if word in _ALSO_WORDS:
@@ -171,15 +180,13 @@ class FastSplitter:
         is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
         known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
         is_ellipsis = word.endswith("..")
-        return (
-            _Word.ABBREVIATION
-            if is_initial or known or is_ellipsis or _DOTTED.fullmatch(f"{word}.")
-            else _Word.ORDINARY
-        )
+        if is_initial or known or is_ellipsis or _DOTTED.fullmatch(f"{word}."):
+            return _Word.ABBREVIATION
+        return _Word.ORDINARY
 
 
 def _word_before(text: str, stop: int) -> str:
-    return text[max(0, stop - 24) : stop].rpartition(" ")[2]
+    return text[max(0, stop - _LOOKBEHIND) : stop].rpartition(" ")[2]
 
 
 fast_splitter = cache(FastSplitter)

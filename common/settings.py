@@ -7,7 +7,7 @@ from typing import Any
 
 from common.user_code import is_user_class
 
-# Past these a number overflows the libraries' own types.
+# Larger numbers would overflow the libraries' numeric types.
 LARGEST = {int: 10**18, float: 1e30}
 _KINDS = {
     bool: "true or false",
@@ -26,9 +26,9 @@ class Setting:
     minimum: float | None = None
     maximum: float | None = None
     choices: tuple[str, ...] = ()
-    # Besides the choices, it may name a user's `file.py:Class`.
+    # Whether the value may also name a user's class, as `file.py:Class`.
     or_class: bool = False
-    # It cannot change a stage's output, so it is no part of a cache key.
+    # Whether the setting cannot change a stage's output, and so is excluded from cache keys.
     operational: bool = False
 
     @property
@@ -36,7 +36,7 @@ class Setting:
         return type(self.default)
 
     def unmet_requirement(self, value: Any) -> str | None:
-        """Returns what the value must be, or None if it is valid."""
+        """Returns the requirement that the value fails, such as "at least 1", or None if the value is valid."""
         kinds = (int, float) if self.kind is float else (self.kind,)
         if not any(type(value) is kind for kind in kinds) or (isinstance(value, float) and not math.isfinite(value)):
             return _KINDS[self.kind]

@@ -1,4 +1,4 @@
-"""The ways in which a process is asked to stop."""
+"""Handles requests to stop a process."""
 
 import os
 import signal
@@ -24,12 +24,12 @@ STOP_SIGNALS = (
 
 
 def _not_ignored() -> list[signal.Signals]:
-    """Returns the stop signals, except those that `nohup` or the like ignores."""
+    """Returns the stop signals that this process does not ignore. `nohup`, for example, ignores SIGHUP."""
     return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def interrupt_on_stop() -> None:
-    """Makes the first request a KeyboardInterrupt. Signals often come twice, so only Ctrl-C cuts the clean-up short."""
+    """Raises KeyboardInterrupt on the first stop signal. Signals often repeat, so only Ctrl-C interrupts clean-up."""
     requested = Event()
 
     def interrupt(number: int, _: object) -> None:
@@ -43,7 +43,7 @@ def interrupt_on_stop() -> None:
 
 @contextmanager
 def deferred_stop() -> Iterator[Event]:
-    """Makes a stop signal within the block only set the event."""
+    """Yields an event. Within the block, a stop signal sets the event instead of interrupting the process."""
     requested = Event()
     before = {number: signal.signal(number, lambda *_: requested.set()) for number in _not_ignored()}
     try:
@@ -54,9 +54,9 @@ def deferred_stop() -> Iterator[Event]:
 
 
 def stop_when_stdin_closes() -> None:
-    """Asks this process to stop at the end of its standard input, and ends it after the grace period.
+    """Sends SIGTERM to this process when its standard input closes, and exits after the grace period.
 
-    A container cannot watch its launcher's process, but the engine closes its standard input when the launcher is gone.
+    A container cannot watch its launcher's process, but Docker closes its standard input when the launcher exits.
     """
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Code that reads standard input must not wait for ever.

@@ -1,4 +1,4 @@
-"""The Parquet tables that pass from the text half to the model half."""
+"""The Parquet tables that `pipelines` writes and `model` reads."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -30,9 +30,9 @@ CASES = pa.schema(
 )
 # The two sets of the Story Cloze Test. A user may add any others.
 SPLITS = ("validation", "test")
-# The artifacts of training text. No set can have these names, since a system may be fitted on either.
+# The stages that produce training text. A set cannot have these names, because a system is fitted on a set or a text.
 TEXTS = ("pairs", "stories")
-# Beside the shards of pairs: how many pairs and chains each source has in each split.
+# Written beside the pair shards. Gives the number of pairs and chains for each split and source.
 SIZES_FILE = "sizes.json"
 # The output of an `overlap-*` stage: for each set, the cases that occur in a training text.
 OVERLAPS_FILE = "overlaps.json"
@@ -51,7 +51,7 @@ def read_table(url: str, columns: list[str] | None = None) -> pa.Table:
 
 
 def source_of(shard: str) -> str:
-    """Returns a shard's corpus. Its name also has its work item and its number: `news-00012-0003.parquet`."""
+    """Returns the corpus in a shard's name. In `news-00012-0003.parquet`, the numbers are the work item and shard."""
     return re.sub(r"-\d{5,}(-\d{4,})?(\.parquet)?$", "", shard)
 
 
@@ -62,7 +62,7 @@ def set_names(cloze: str) -> list[str]:
 
 
 def main_set(names: Collection[str]) -> str:
-    """Returns the set that a report leads with."""
+    """Returns the set that a report shows first: test, or else validation, or else the first set."""
     return next(name for name in ("test", "validation", *names) if name in names)
 
 
@@ -71,7 +71,7 @@ def read_cases(cloze: str) -> dict[str, list[Case]]:
 
 
 def write_set(cloze: str, name: str, cases: list[Case], answers: list[int] | None) -> None:
-    """Writes a set. A part such as the lead-in has a column only if some case has that part."""
+    """Writes a set. An optional field, such as the lead-in, gets a column only if some case uses it."""
     columns = dict(zip(Case._fields, zip(*cases, strict=True), strict=True))
     parts = [pa.field(part, pa.string()) for part in Case._field_defaults if any(columns[part])]
     table = pa.table({**columns, "answer": answers or pa.nulls(len(cases))}, schema=pa.schema([*CASES, *parts]))
@@ -83,6 +83,6 @@ def read_set(cloze: str, name: str) -> list[Case]:
 
 
 def read_answers(cloze: str, name: str) -> list[int] | None:
-    """Returns each case's right ending, counted from 1, or None for an unlabelled set."""
+    """Returns each case's correct ending, counted from 1, or None for an unlabelled set."""
     answers = read_table(f"{cloze}/{name}.parquet", ["answer"])["answer"]
     return None if answers.null_count else answers.to_pylist()

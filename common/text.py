@@ -28,10 +28,10 @@ def normalize_text(text: str) -> str:
 
 
 def story_key(sentences: list[str]) -> str:
-    """Returns a key that is the same for a story in any case, spacing and punctuation."""
+    """Returns a key for the story that ignores letter case, spacing and punctuation."""
     return "".join(filter(str.isalnum, to_nfc("".join(sentences)).lower()))
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, so that no text can command a terminal. Line feeds stay."""
+    """Escapes control characters other than line feeds, so that text cannot inject terminal escape sequences."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

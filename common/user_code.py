@@ -1,4 +1,4 @@
-"""How a class in a user's file is named, as `file.py:Class`, and how errors in that class are reported."""
+"""Parses references to a user's class (`file.py:Class`), and reports errors in that class."""
 
 import os
 import traceback
@@ -7,11 +7,14 @@ from contextlib import contextmanager
 
 from common.errors import InputError, is_retryable
 
-# The user's files that a job may run or read, as paths by name. A class's own file has its file name.
+# Maps names to paths, for the user's files that a job may run or read. A class's own file is listed by its file name.
 UserFiles = Mapping[str, str]
-# Name prefixes for the other entries: a module that the class imports, a file that `systems.NAME.files` declares,
-# and a model folder whose stored copy of a class's file is run in place of the original.
-MODULES, DECLARED, STORED = "modules/", "files/", "stored/"
+# The other entries have a name prefix. This one is for a module that the class imports.
+MODULES = "modules/"
+# A file that `systems.NAME.files` declares.
+DECLARED = "files/"
+# A model folder whose stored copy of a class's file is run instead of the original.
+STORED = "stored/"
 
 
 def is_user_class(class_name: str) -> bool:
@@ -37,7 +40,7 @@ def explain_user_errors(
         if is_not_user_error(error):
             raise
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        place = ", ".join(filter(None, [path, f"line {lines[-1]}" if lines else "", when]))
+        location = ", ".join(filter(None, [path, f"line {lines[-1]}" if lines else "", when]))
         problem = str(error).rstrip(".") if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         cure = hint or "Fix it, and run the same command again."
-        raise InputError(f"Your code failed in {place}. {problem}. {cure}") from None
+        raise InputError(f"Your code failed in {location}. {problem}. {cure}") from None

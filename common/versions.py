@@ -1,4 +1,4 @@
-"""Makes sure that a container or a remote worker runs the code that the launcher's cache key was made from."""
+"""Checks that a container or a remote worker runs the same code as the launcher, which computed the cache key."""
 
 import hashlib
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def _package_digest(package: str) -> str:
 
 
 def versions_of(names: Iterable[str]) -> dict[str, str]:
-    """Returns a digest for each package of this project, and the major and minor version of each library."""
+    """Returns a source hash for each of this project's packages, and the major and minor version of each library."""
     ours = ("common", "model", "pipelines")
     return {name: _package_digest(name) if name in ours else minor_version(library_version(name)) for name in names}
 
@@ -42,5 +42,5 @@ def require_same_versions(launcher: dict[str, str]) -> None:
     ]:
         raise InputError(
             f"The code in the image or on the worker differs from the launcher's: {'; '.join(different)}. "
-            "Build the image again from this version, or install this version on the workers."
+            "Rebuild the image from this version, or install this version on the workers."
         )

@@ -1,4 +1,4 @@
-"""Runs one stage: `python -m common.worker JOB.json`, alike in a subprocess, under torchrun and in Docker."""
+"""Runs one stage. `python -m common.worker JOB.json` is the entry point in a subprocess, torchrun and Docker."""
 
 import os
 import signal
@@ -26,7 +26,7 @@ def call_subjobs(job: Job) -> None:
 
 def main(job_url: str) -> NoReturn:
     status = 0
-    # As an exception, a request to stop lets a stage cancel what it started elsewhere.
+    # Raising an exception on a stop signal lets a stage cancel any remote work that it started.
     interrupt_on_stop()
     open_channel(job_url)
     try:
@@ -41,7 +41,7 @@ def main(job_url: str) -> NoReturn:
     with suppress(OSError, ValueError):  # The launcher may be gone.
         sys.stdout.flush()
         sys.stderr.flush()
-    os._exit(status)  # A failed Beam job leaves threads that would never let the process end.
+    os._exit(status)  # A failed Beam job leaves threads behind that would prevent a normal exit.
 
 
 if __name__ == "__main__":

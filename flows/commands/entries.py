@@ -31,7 +31,7 @@ from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.evaluation.results import read_predictions as read_stage_predictions
 from model.evaluation.rules import RULES, has_rule, scores_under
 from model.pretrained.hub import hub_models
-from pipelines.predictions.reading import read_predictions
+from pipelines.predictions.reading import read_prediction_file
 from pipelines.predictions.records import Predictions
 from pipelines.stories.sets import CaseSet
 
@@ -141,7 +141,9 @@ def _entries_of_file(
 ) -> list[Entry]:
     stem, metrics = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem, _metrics_beside(url)
     entries = []
-    for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
+    for system, predictions in read_prediction_file(
+        url, cases, answers, options.rule or "", options.choice_base
+    ).items():
         known = metrics.get(system, {})
         overlapping = _recorded_overlap(url, system, cases) if known else []
         scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False), overlapping)

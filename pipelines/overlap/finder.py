@@ -8,17 +8,17 @@ from pipelines.pairs.leaks import LeakFinder, fingerprint
 
 
 class Text(NamedTuple):
-    # A title or an id, or else a line or a row.
+    # The document's title or id, or else its line or row number.
     document: str
     text: str
 
 
 class Overlap(NamedTuple):
-    # The case's place in its set.
+    # The case's index in its set.
     case: int
     file: str
     document: str
-    # The words that they share, normalised.
+    # The normalised words that the case and the document share.
     words: str
 
 
@@ -27,10 +27,11 @@ def case_finder(cases: Iterable[Case]) -> LeakFinder:
 
 
 def first_overlaps(finder: LeakFinder, file: str, passages: Iterable[list[Text]]) -> list[Overlap]:
-    found: dict[int, Overlap] = {}
+    """Returns the first occurrence of each case that appears in the passages."""
+    by_case: dict[int, Overlap] = {}
     for passage in passages:
         for leak in finder.leaks_in([text for _, text in passage]):
             for case in leak.cases:
-                if case not in found:
-                    found[case] = Overlap(case, file, passage[leak.sentences[0]].document, " ".join(leak.words))
-    return list(found.values())
+                if case not in by_case:
+                    by_case[case] = Overlap(case, file, passage[leak.sentences[0]].document, " ".join(leak.words))
+    return list(by_case.values())

@@ -1,4 +1,4 @@
-"""The `overlap-*` stages: which cases of each set occur in the text that a run trains on."""
+"""The `overlap-*` stages: find the cases of each set that occur in a run's training text."""
 
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby, pairwise
@@ -17,9 +17,10 @@ from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
 
 
 def search_training_text(job: Job) -> Counts:
-    """Searches the training split of its input, which is `pairs` or `stories`."""
+    """Searches the training split of the job's input, which is `pairs` or `stories`."""
     (text,) = job.inputs.keys() & set(TEXTS)
-    folder, cloze = job.inputs[text], job.inputs["cloze"]
+    folder = job.inputs[text]
+    cloze = job.inputs["cloze"]
     sets = read_cases(cloze)
     by_set: dict[str, list[dict[str, Any]]] = {name: [] for name in sets}
     searched = {name: cases for name, cases in sets.items() if not were_held_out(cases, folder, cloze)}
@@ -35,7 +36,7 @@ def search_training_text(job: Job) -> Counts:
 
 
 def were_held_out(cases: list[Case], text: str, cloze: str) -> bool:
-    """Returns whether the text was built without these cases, as its manifest and that `cloze` artifact show."""
+    """Returns whether these cases were removed from the text, judging by its manifest and the `cloze` artifact."""
     if not files.exists(manifest := f"{text}/manifest.json"):
         return False
     fingerprints = f"{cloze}/{FINGERPRINTS_FILE}"
@@ -49,18 +50,18 @@ def find_in_text(cases: list[Case], text: str) -> list[Overlap]:
     finder = case_finder(cases)
     shards = files.parquet_files(f"{text}/train")
     progress = Progress(len(shards), "shards")
-    found: dict[int, Overlap] = {}
+    by_case: dict[int, Overlap] = {}
     for shard in shards:
-        overlaps = first_overlaps(finder, source_of(files.name_of(shard)), _documents_in(shard))
-        found = {overlap.case: overlap for overlap in overlaps} | found
+        for overlap in first_overlaps(finder, source_of(files.name_of(shard)), _documents_in(shard)):
+            by_case.setdefault(overlap.case, overlap)
         progress.advance()
-    return _with_file_names(text, sorted(found.values()))
+    return _with_file_names(text, sorted(by_case.values()))
 
 
 def read_overlaps(folders: Iterable[str], name: str) -> list[Overlap]:
-    """Returns one place for each case of a set that any of these searches found."""
-    found = (Overlap(**each) for folder in folders for each in files.read_json(f"{folder}/{OVERLAPS_FILE}")[name])
-    return sorted({overlap.case: overlap for overlap in found}.values())
+    """Returns one occurrence of each case of the set `name` that any of these `overlap-*` artifacts lists."""
+    overlaps = (Overlap(**row) for folder in folders for row in files.read_json(f"{folder}/{OVERLAPS_FILE}")[name])
+    return sorted({overlap.case: overlap for overlap in overlaps}.values())
 
 
 def _documents_in(shard: str) -> Iterator[list[Text]]:
@@ -69,7 +70,7 @@ def _documents_in(shard: str) -> Iterator[list[Text]]:
 
 
 def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields each chain's document and its sentences, all of which are in its last pair."""
+    """Yields each chain's document id and sentences. The last pair of a chain contains all of its sentences."""
     with files.open_binary(shard) as file:
         table = pq.ParquetFile(file)
         for group in map(table.read_row_group, range(table.num_row_groups)):
@@ -80,11 +81,11 @@ def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _with_file_names(folder: str, overlaps: list[Overlap]) -> list[Overlap]:
-    """Replaces each corpus and id by the file and the document's name, where the artifact lists those."""
+    """Replaces each corpus name and document id with the file and document names, if the artifact records them."""
     if not overlaps or not files.exists(url := f"{folder}/{DOCUMENTS}"):
         return overlaps
     wanted = [("doc_id", "in", {overlap.document for overlap in overlaps}), ("kept", "=", True)]
     with files.open_binary(url) as file:
         rows = pq.read_table(file, columns=["doc_id", "file", "name"], filters=wanted).to_pylist()
-    places = {row["doc_id"]: {"file": row["file"] or "", "document": row["name"]} for row in rows}
-    return [overlap._replace(**places.get(overlap.document, {})) for overlap in overlaps]
+    names = {row["doc_id"]: {"file": row["file"] or "", "document": row["name"]} for row in rows}
+    return [overlap._replace(**names.get(overlap.document, {})) for overlap in overlaps]

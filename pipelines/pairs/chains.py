@@ -1,4 +1,7 @@
-"""Writes chains of sentences as context-target pairs."""
+"""Writes chains as context-target pairs.
+
+A chain is a window of consecutive sentences. Each sentence may be a target, with the ones before it as its context.
+"""
 
 from collections.abc import Callable
 
@@ -12,17 +15,19 @@ ROW_GROUP_SENTENCES = 4096
 
 
 def cut_chains(sentences: list[str], length: int, offset: int) -> list[list[str]]:
-    """Returns consecutive windows. A passage too long for one is first cut at the offset."""
+    """Cuts a passage into chains of up to `length` sentences. If several are needed, `offset` sets the first cut."""
     first = offset % length + 1 if len(sentences) > length else length
     return [sentences[:first], *(sentences[i : i + length] for i in range(first, len(sentences), length))]
 
 
 class PairWriter:
-    """Writes one shard. A chain stays within a row group, whose dictionary then holds each context sentence once."""
+    """Writes one shard. A chain never spans row groups, so dictionary encoding stores each context sentence once."""
 
     def __init__(self, source: str, is_target: Callable[[str], bool] = bool) -> None:
-        self.source, self.is_target = source, is_target
-        self.pairs = self.chains = 0
+        self.source = source
+        self.is_target = is_target
+        self.pairs = 0
+        self.chains = 0
         self._groups: list[pa.Table] = []
         self._sentences: list[str] = []
         self._rows: list[tuple[str, int, int, int]] = []
@@ -33,18 +38,20 @@ class PairWriter:
         if rows:
             self._sentences += chain
             self._rows += rows
-            self.pairs, self.chains = self.pairs + len(rows), self.chains + 1
+            self.pairs += len(rows)
+            self.chains += 1
         if len(self._sentences) >= ROW_GROUP_SENTENCES:
             self._close_group()
 
     def _close_group(self) -> None:
         doc_ids, numbers, positions, starts = zip(*self._rows, strict=True)
-        position, start = np.array(positions, np.int32), np.array(starts, np.int32)
+        position = np.array(positions, np.int32)
+        start = np.array(starts, np.int32)
         offsets = np.append(0, np.cumsum(position)).astype(np.int32)
-        seen = np.arange(offsets[-1], dtype=np.int32) + np.repeat(start - offsets[:-1], position)
+        context_indices = np.arange(offsets[-1], dtype=np.int32) + np.repeat(start - offsets[:-1], position)
         sentences = pa.array(self._sentences, pa.string())
-        # Contexts stay indices into the sentences until their row group is written.
-        context = pa.ListArray.from_arrays(offsets, pa.DictionaryArray.from_arrays(seen, sentences))
+        # To save memory, contexts are kept as indices into the sentences until their row group is written.
+        context = pa.ListArray.from_arrays(offsets, pa.DictionaryArray.from_arrays(context_indices, sentences))
         columns = [
             [self.source] * len(doc_ids),
             doc_ids,
@@ -54,7 +61,8 @@ class PairWriter:
             sentences.take(start + position),
         ]
         self._groups.append(pa.table(columns, names=PAIRS.names))
-        self._sentences, self._rows = [], []
+        self._sentences = []
+        self._rows = []
 
     def write(self, url: str) -> list[str]:
         """Writes the shard and returns its URL in a list, which is empty if there are no pairs."""

@@ -1,6 +1,6 @@
-"""Decides on the launcher, from each shard's summary, which documents train, are held out or are duplicates.
+"""Assigns each document a status: training, held out or duplicate. Runs on the launcher, from the shards' summaries.
 
-The summaries stay on the launcher's disk. Memory holds a few bytes for each document, and the candidates' records.
+The summaries stay on disk. Memory holds only a few bytes per document, plus the records of candidate duplicates.
 """
 
 import tempfile
@@ -25,8 +25,10 @@ from pipelines.pairs.minhash import (
 from pipelines.settings import PairsSettings
 
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
-# A document this short is a few sentences, and is never divided. It may exceed the share by this factor.
-SHORT_LETTERS, MAX_EXCESS = 300, 3
+# A document this short has only a few sentences, so it is never divided between the splits.
+SHORT_LETTERS = 300
+# Such a document may be held out whole if it is at most this many times the requested amount of text.
+MAX_EXCESS = 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
 
@@ -35,14 +37,15 @@ class _DiskArray:
     """Keeps an array in a temporary file, and reads it a block at a time."""
 
     def __init__(self, kind: np.dtype) -> None:
-        self.kind, self.length = kind, 0
+        self.kind = kind
+        self.length = 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
     def append(self, data: bytes) -> None:
         self.length += self._file.write(data) // self.kind.itemsize
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yields each block with its slice of the array. There is always one, if only an empty one."""
+        """Yields each block with its slice of the array. An empty array yields one empty block."""
         self._file.seek(0)
         rows = BLOCK_BYTES // self.kind.itemsize
         for start in range(0, self.length or 1, rows):
@@ -50,7 +53,7 @@ class _DiskArray:
             yield slice(start, start + len(block)), block
 
     def select(self, wanted: np.ndarray) -> np.ndarray:
-        return np.concatenate([block[wanted[place]] for place, block in self.blocks()])
+        return np.concatenate([block[wanted[span]] for span, block in self.blocks()])
 
     def close(self) -> None:
         self._file.close()
@@ -65,14 +68,14 @@ def statuses_url(work: str) -> str:
 
 
 class DeduplicationResult(NamedTuple):
-    # For each duplicate in order, the id of the document that stays in its place.
+    # For each duplicate, in order, the id of the document that was kept instead.
     originals: np.ndarray
-    # By the id of a document that trains, the share of it, from its end, that is held out.
+    # Maps the id of a training document to the fraction of its text that is held out from its end.
     heldout_ends: dict[str, float]
 
 
 def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -> DeduplicationResult:
-    """Writes each document's status as one byte. `documents` gives the shards in order, with their sizes."""
+    """Writes each document's status as one byte. `documents` maps each shard, in order, to its document count."""
     heldout_ends: dict[str, float] = {}
     with closing(_DiskArray(RECORD)) as records, closing(_DiskArray(SKETCH)) as sketches:
         summaries = thread_map(files.read_bytes, (summary_url(work, shard) for shard in documents))
@@ -96,58 +99,70 @@ def _duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) ->
     is_candidate = _shares_a_key(records, band_keys)
     is_candidate[is_long] |= _shares_a_key(sketches, sketch_keys)
     statuses = np.full(records.length, DocumentStatus.TRAIN, np.uint8)
-    candidates = records.select(is_candidate), sketches.select(is_candidate[is_long])
-    statuses[is_candidate], originals = find_duplicates(*candidates, similarity)
+    candidate_records = records.select(is_candidate)
+    candidate_sketches = sketches.select(is_candidate[is_long])
+    statuses[is_candidate], originals = find_duplicates(candidate_records, candidate_sketches, similarity)
     return statuses, originals[statuses[is_candidate] != DocumentStatus.TRAIN]
 
 
 def _shares_a_key(rows: _DiskArray, keys_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Returns for each row whether another has the same key in any column."""
-    shares, keys = np.zeros(rows.length, bool), np.empty(rows.length, np.uint32)
-    for column in range(keys_of(np.zeros(1, rows.kind)).shape[1]):
-        for place, block in rows.blocks():
-            keys[place] = keys_of(block)[:, column]
+    """Returns, for each row, whether another row has the same LSH key in any band."""
+    shares = np.zeros(rows.length, bool)
+    keys = np.empty(rows.length, np.uint32)
+    bands = keys_of(np.zeros(1, rows.kind)).shape[1]
+    for band in range(bands):
+        for span, block in rows.blocks():
+            keys[span] = keys_of(block)[:, band]
         keys.sort()
         repeated = np.unique(keys[1:][keys[1:] == keys[:-1]])
-        for place, block in rows.blocks():
-            shares[place] |= np.isin(keys_of(block)[:, column], repeated, kind="sort")
+        for span, block in rows.blocks():
+            shares[span] |= np.isin(keys_of(block)[:, band], repeated, kind="sort")
     return shares
 
 
 def _heldout(records: _DiskArray, kept: np.ndarray, settings: PairsSettings) -> tuple[list[int], dict[str, float]]:
-    """Returns the indices of the documents that are held out whole, and the share of any whose end is.
+    """Returns the indices of the documents that are held out whole, and the held-out fraction of a divided document.
 
-    Documents are drawn for as long as they fit the share of the text. One book may be far more than that, so where
-    whole documents do not come near it, the end of a document makes it up.
+    Documents are drawn at random while they fit the requested amount of text. A single book may be far longer than
+    that amount, so if whole documents fill less than half of it, the end of one document supplies the rest.
     """
-    drawn, indices, room = np.empty(0, RECORD), np.empty(0, np.intp), 0.0
-    for place, block in records.blocks():
-        room += settings.heldout * int(block["letters"][kept[place]].sum())
-        drawn = np.append(drawn, block[kept[place]])
-        indices = np.append(indices, place.start + np.flatnonzero(kept[place]))
+    drawn = np.empty(0, RECORD)
+    indices = np.empty(0, np.intp)
+    wanted_letters = 0.0
+    for span, block in records.blocks():
+        wanted_letters += settings.heldout * int(block["letters"][kept[span]].sum())
+        drawn = np.append(drawn, block[kept[span]])
+        indices = np.append(indices, span.start + np.flatnonzero(kept[span]))
         first = _heldout_order(drawn["id"], settings.seed)[:MAX_HELDOUT_DOCUMENTS]
-        drawn, indices = drawn[first], indices[first]
-    wanted, whole, too_long = room, [], []
+        drawn = drawn[first]
+        indices = indices[first]
+    letters_left = wanted_letters
+    whole = []
+    too_long = []
     for index, doc_id, size in zip(indices.tolist(), drawn["id"].tolist(), drawn["letters"].tolist(), strict=True):
-        if size <= room:
+        if size <= letters_left:
             whole.append(index)
-            room -= size
+            letters_left -= size
         else:
             too_long.append((index, doc_id, size))
-    if room <= wanted / 2 or not too_long or len(drawn) == MAX_HELDOUT_DOCUMENTS:
+    if letters_left <= wanted_letters / 2 or not too_long or len(drawn) == MAX_HELDOUT_DOCUMENTS:
         return whole, {}
     index, doc_id, size = too_long[0]
     if size > SHORT_LETTERS:
-        return whole, {f"{doc_id:016x}": room / size}
-    return [*whole, index] if too_long[1:] and size <= MAX_EXCESS * wanted else whole, {}
+        return whole, {f"{doc_id:016x}": letters_left / size}
+    if len(too_long) > 1 and size <= MAX_EXCESS * wanted_letters:  # At least one document must be left for training.
+        whole.append(index)
+    return whole, {}
 
 
 def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Returns the indices to hold out of documents of about one length: at least one, if any are wanted, never all."""
+    """Returns the indices to hold out among documents of similar length: never all, and at least one if `share` > 0."""
     count = min(max(round(share * len(ids)), 1), len(ids) - 1, MAX_HELDOUT_DOCUMENTS) if share else 0
     return _heldout_order(ids, seed)[:count]
 
 
 def _heldout_order(ids: np.ndarray, seed: int) -> np.ndarray:
-    """Returns the indices in the order in which documents are held out, which follows from the ids and the seed."""
-    return np.argsort(ids * (np.random.default_rng(seed).integers(2**63, dtype=np.uint64) | np.uint64(1)))
+    """Returns the indices in the order in which documents are held out. It depends only on the ids and the seed."""
+    # Multiplying by an odd number permutes the 64-bit integers.
+    multiplier = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) | np.uint64(1)
+    return np.argsort(ids * multiplier)

@@ -21,14 +21,15 @@ REASON_OF = {DocumentStatus.DUPLICATE: DUPLICATE, DocumentStatus.NEAR_DUPLICATE:
 
 
 class Deduplicated(NamedTuple):
-    # One for each shard of segments, which `documents_of` reads.
+    # One work item for each shard of segments. Read an item with `documents_of`.
     items: list[WorkItem]
-    # These two are as in `DeduplicationResult`.
+    # See `DeduplicationResult` for these two fields.
     originals: np.ndarray
     heldout_ends: dict[str, float]
 
 
 def deduplicate_segments(job: Job, settings: PairsSettings) -> Deduplicated:
+    """Fingerprints the documents of every `segment-*` input, and assigns each document a status."""
     items = [
         WorkItem(name.removesuffix(".parquet"), info["size"], f"{folder}/{name}")
         for stage, folder in sorted(job.inputs.items())

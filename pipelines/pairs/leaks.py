@@ -1,4 +1,7 @@
-"""Finds the held-out cases in training text, by runs of normalised words, wherever that text's sentences end."""
+"""Finds leaks: copies of held-out cases in the training text.
+
+Matching uses runs (sequences) of normalised words, so it does not depend on how the text was split into sentences.
+"""
 
 import json
 import re
@@ -19,19 +22,20 @@ from pipelines.pairs.stock_text import CaseWords, StockText, Words, group_by_sto
 
 # The held-out cases as normalised words, with their endings sorted and no answers.
 FINGERPRINTS_FILE = "fingerprints.txt"
-# A run of this many of a case's words is a leak, as in the GPT-3 paper's study of contamination.
+# A run of this many words from a case is a leak, as in the contamination study of the GPT-3 paper.
 NGRAM_WORDS = 13
-# So are its sentences: several in a row if they have this many words together, or else two within WINDOW_WORDS.
-ADJACENT_WORDS, WINDOW_WORDS = 6, 100
-# Anything shorter is common speech. Runs are looked up by this many of their first words.
+# Consecutive sentences from a case are a leak if they total at least this many words.
+ADJACENT_WORDS = 6
+# Two sentences from a case are a leak if they are at most this many words apart.
+WINDOW_WORDS = 100
+# Shorter runs are common phrases. Runs are indexed by this many of their first words.
 SHORTEST_RUN = 4
-# Around a leak, this many more sentences go too: they may be the rest of the story, reworded.
+# This many sentences on each side of a leak are removed too, because they may paraphrase the rest of the story.
 MARGIN_SENTENCES = 2
 
-# Where something starts and ends.
+# A start index and an exclusive end index.
 Span = tuple[int, int]
-# Cases, as line numbers of the fingerprints.
-Lines = tuple[int, ...]
+# Cases, identified by their line numbers in the fingerprints file.
 
 _APOSTROPHE = re.compile(r" ?n['’]t\b| ?['’](?=(?:s|m|d|re|ve|ll)\b)")
 _TREEBANK_SPLIT = re.compile(
@@ -69,11 +73,11 @@ def fingerprint(case: Case) -> str:
     if not question and len(context) > 1 and context[-1].endswith("?"):
         *context, question = context
     if _has_blank(case):
-        # A copy of the set has the blank still empty.
+        # A published copy of the set has the blank unfilled.
         endings = [*case.joined().endings, join_text(case.lead_in, "_", case.following)]
         following = []
     else:
-        # The text that a case came from may lack its lead-in, as it does COPA's "because".
+        # The case's source text may lack the lead-in, such as COPA's "because".
         endings = [*case.endings, *(join_text(case.lead_in, ending) for ending in case.endings)]
         following = normalised([case.following])
     parts = [sentences(context), sorted(set(normalised(endings))), following]
@@ -81,14 +85,14 @@ def fingerprint(case: Case) -> str:
 
 
 def _has_blank(case: Case) -> bool:
-    """Returns whether the endings stand in mid-sentence, and so are no sentences of their own."""
+    """Returns whether the endings fill a blank in mid-sentence, rather than being whole sentences."""
     if not case.following or any(ending.endswith((".", "!", "?")) for ending in case.endings):
         return False
     return bool(case.lead_in) or not case.following[0].isupper()
 
 
 def _parse(fingerprint: str) -> CaseWords:
-    # Interned, each distinct word of a large set is stored once.
+    # Interning stores each distinct word of a large set only once.
     parts = json.loads(fingerprint)
     return CaseWords(*(tuple(tuple(map(sys.intern, text.split())) for text in part) for part in parts))
 
@@ -102,27 +106,30 @@ def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
 
 
 def leak_finder(cloze: str) -> "LeakFinder":
+    """Returns a finder for the held-out cases of the `cloze` artifact in this folder."""
     fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
-    if has_sentence_hashes(fingerprints):  # Those do not tell which sets were held out.
+    if has_sentence_hashes(fingerprints):  # This older format does not record which sets were held out.
         fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
     return _cached_finder(fingerprints)
 
 
 class Leak(NamedTuple):
-    # The lines of the fingerprints that it matches.
+    # The matching cases, as line numbers in the fingerprints file.
     cases: Sequence[int]
     sentences: Span
     words: Words
 
 
 class LeakFinder:
-    """Finds cases in text. Its rules for a part of a case ignore stock text, and a whole copy may include that."""
+    """Finds cases in text. Stock text is ignored when matching part of a case, but counts in a complete copy."""
 
     def __init__(self, fingerprints: str) -> None:
-        # Runs are kept as hashes, since a large set has millions. By a run's first words, its possible lengths.
+        # Runs are stored as hashes, because a large set has millions of them.
+        # Maps the first words of a run to the lengths of the runs that start with those words.
         self._lengths: dict[int, tuple[int, ...]] = {}
-        # By a run that is a leak, and by a sentence that is none by itself, the cases that have it.
+        # Maps a run that is a leak to the cases that contain it.
         self._leaks: dict[int, Lines] = {}
+        # Maps a sentence that is too short to be a leak by itself to the cases that contain it.
         self._sentences: dict[int, Lines] = {}
         self._options = _ShortOptions()
 
@@ -135,27 +142,27 @@ class LeakFinder:
         for story in stories:
             runs: dict[Words, Lines] = {}
             for case in story:
-                lines = tuple(lines_of_case[case])  # Nearly every run belongs to one case, and these share this tuple.
+                lines = tuple(lines_of_case[case])  # The case's runs share this tuple, to save memory.
                 for run in self._add_case(case, lines, stock):
                     runs[run] = runs.get(run, ()) + lines
             for run, lines in runs.items():
-                key = self._register(run)
-                if key in self._leaks:
-                    further_stories[key] += 1
-                # A run across sentences may be stock, though none of those sentences is.
-                is_stock = further_stories[key] >= stock.max_sharing
-                self._leaks[key] = () if is_stock else self._leaks.get(key, ()) + lines
+                run_hash = self._register(run)
+                if run_hash in self._leaks:
+                    further_stories[run_hash] += 1
+                # A run that spans sentences may be stock text even if none of those sentences is.
+                is_stock = further_stories[run_hash] >= stock.max_sharing
+                self._leaks[run_hash] = () if is_stock else self._leaks.get(run_hash, ()) + lines
 
     def _add_case(self, case: CaseWords, lines: Lines, stock: StockText) -> set[Words]:
-        """Indexes the case's short sentences and options, and returns the runs that are each a leak of it."""
+        """Indexes the case's short sentences and options, and returns the runs that count as leaks of the case."""
         own_story = stock.removed_from([*case.context, *case.question])
         own_endings = [stock.removed_from([ending]) for ending in case.endings]
         own_following = stock.removed_from(case.following)
         own_sentences = [*own_story, *chain.from_iterable(own_endings), *own_following]
         for sentence in set(own_sentences):
             if SHORTEST_RUN <= len(sentence) < NGRAM_WORDS:
-                key = self._register(sentence)
-                self._sentences[key] = self._sentences.get(key, ()) + lines
+                sentence_hash = self._register(sentence)
+                self._sentences[sentence_hash] = self._sentences.get(sentence_hash, ()) + lines
         runs = {run for ending in own_endings or [[]] for run in _partial_runs([*own_story, *ending, *own_following])}
 
         story = _joined([*case.context, *case.question])
@@ -181,7 +188,8 @@ class LeakFinder:
         if not self._lengths:
             return []
         by_sentence = list(map(normalised_words, sentences))
-        ends, words = list(accumulate(map(len, by_sentence))), tuple(chain.from_iterable(by_sentence))
+        words = tuple(chain.from_iterable(by_sentence))
+        ends = list(accumulate(map(len, by_sentence)))
         return [
             Leak(cases, (bisect_right(ends, start), bisect_right(ends, end - 1) + 1), words[start:end])
             for cases, (start, end) in self._leaked_words(words)
@@ -189,7 +197,7 @@ class LeakFinder:
 
     def _leaked_words(self, words: Words) -> Iterator[tuple[Sequence[int], Span]]:
         starts = map(hash, ngrams(words, SHORTEST_RUN))
-        # By case, the latest of its sentences to have been seen, and where.
+        # Maps each case to the hash and the span of its most recently matched sentence.
         latest: dict[int, tuple[int, Span]] = {}
         for start, lengths in enumerate(map(self._lengths.get, starts)):
             for length in lengths or ():
@@ -208,16 +216,16 @@ class LeakFinder:
                     latest[case] = run, (start, end)
 
     def without_leaks(self, passages: list[list[str]]) -> list[list[str]]:
-        """Returns what is left of a document's passages once every leak is cut out."""
+        """Returns a document's passages with every leak removed. A passage is split wherever text was removed."""
         leaks = [leak.sentences for leak in self.leaks_in(list(chain.from_iterable(passages)))]
         if not leaks:
             return passages
-        cut = {place for start, end in leaks for place in range(start - MARGIN_SENTENCES, end + MARGIN_SENTENCES)}
+        cut = {index for start, end in leaks for index in range(start - MARGIN_SENTENCES, end + MARGIN_SENTENCES)}
         kept: list[list[str]] = []
         for passage, first in zip(passages, accumulate(map(len, passages), initial=0), strict=False):
             kept.append([])
-            for place, sentence in enumerate(passage, first):
-                if place in cut:
+            for index, sentence in enumerate(passage, first):
+                if index in cut:
                     kept.append([])
                 else:
                     kept[-1].append(sentence)
@@ -225,12 +233,13 @@ class LeakFinder:
 
 
 class _ShortOptions:
-    """Finds a quiz's case that has little text of its own, as its whole question followed by most of its options."""
+    """Finds quiz cases with little distinctive text, by matching the whole question and then most of the options."""
 
     def __init__(self) -> None:
         self.stories: set[int] = set()
-        # By a story and an option's first word, the option's possible lengths. By a story and an option, its cases.
+        # Maps (story hash, first word of an option) to the lengths of those options.
         self._lengths: dict[tuple[int, str], tuple[int, ...]] = {}
+        # Maps (story hash, option) to the cases that contain both.
         self._cases: dict[tuple[int, Words], Lines] = {}
         self._options_needed: dict[int, int] = {}
 
@@ -255,13 +264,13 @@ class _ShortOptions:
                         yield case, start + len(option)
 
 
-# A worker takes many work items.
+# A worker processes many work items, and builds the finder only once.
 _cached_finder = lru_cache(maxsize=1)(LeakFinder)
 
 
 @cache
 def _with_length(lengths: tuple[int, ...], length: int) -> tuple[int, ...]:
-    """Returns the lengths with one more. The cache makes millions of runs share a few tuples."""
+    """Returns `lengths` with `length` added. The cache lets millions of runs share a few tuples."""
     return lengths if length in lengths else (*lengths, length)
 
 
@@ -273,6 +282,7 @@ def _partial_runs(sentences: list[Words]) -> Iterator[Words]:
     """Yields the n-grams, and the runs of short sentences, that identify a story with one of its endings."""
     yield from ngrams(_joined(sentences), NGRAM_WORDS)
     for first in range(len(sentences)):
-        _, *runs = accumulate(sentences[first : first + ADJACENT_WORDS])
-        if (run := next((run for run in runs if len(run) >= ADJACENT_WORDS), ())) and len(run) < NGRAM_WORDS:
-            yield run
+        _, *runs = accumulate(sentences[first : first + ADJACENT_WORDS])  # Runs of two or more sentences.
+        shortest = next((run for run in runs if len(run) >= ADJACENT_WORDS), ())
+        if shortest and len(shortest) < NGRAM_WORDS:
+            yield shortest

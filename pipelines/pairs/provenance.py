@@ -1,6 +1,6 @@
 """Writes `documents.parquet`, which says where each document came from and whether it was kept.
 
-Each worker lists its shard's documents. The launcher joins the lists, adding the files' names and the originals.
+Each worker lists its shard's documents. The launcher joins the lists, and adds file names and duplicates' originals.
 """
 
 from collections.abc import Iterator
@@ -41,8 +41,9 @@ PROVENANCE = pa.schema(
     }
 )
 FILES = pa.schema({"name": pa.string(), "sha256": pa.string()})
-DUPLICATE, NEAR_DUPLICATE = "duplicate", "near duplicate"
-# A document with no title, id or URL is known by this many of its first characters.
+DUPLICATE = "duplicate"
+NEAR_DUPLICATE = "near duplicate"
+# A document with no title, id or URL is named after this many of its first characters.
 OPENING_CHARACTERS = 60
 ROW_GROUP_SHARDS = 32
 
@@ -52,7 +53,7 @@ class ProvenanceWriter:
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, segment: Segment, split: str | None = None, reason: str | None = None) -> None:
-        """Records the split that the document's pairs are in, or the reason why it has none."""
+        """Records the split that contains the document's pairs, or the reason why the document was dropped."""
         name = segment.name or segment.passages[0][0][:OPENING_CHARACTERS]
         self._rows.append((segment.doc_id, name, segment.file_number, segment.member, split, reason))
 
@@ -77,21 +78,22 @@ def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
         _join_provenance(shard_rows, source, file_tables[source], original_ids)
         for source, shard_rows in zip(map(source_of, shards), provenance, strict=True)
     )
-    groups = iter(lambda: list(islice(tables, ROW_GROUP_SHARDS)), [])
+    groups = iter(lambda: list(islice(tables, ROW_GROUP_SHARDS)), [])  # Batches, until one is empty.
     write_documents_file(job, map(pa.concat_tables, groups), PROVENANCE)
 
 
 def _join_provenance(provenance: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:
-    its_file, reasons = file_table.take(provenance["file_number"]), provenance["reason"].to_pylist()
+    file_rows = file_table.take(provenance["file_number"])
+    reasons = provenance["reason"].to_pylist()
     columns = {
         "doc_id": provenance["doc_id"],
         "source": pa.repeat(source, len(provenance)),
-        "file": pc.binary_join_element_wise(its_file["name"], provenance["member"], ""),
+        "file": pc.binary_join_element_wise(file_rows["name"], provenance["member"], ""),
         "name": provenance["name"],
         "kept": provenance["reason"].is_null(),
         "reason": provenance["reason"],
         "duplicate_of": [next(original_ids) if reason in (DUPLICATE, NEAR_DUPLICATE) else None for reason in reasons],
         "split": provenance["split"],
-        "file_sha256": its_file["sha256"],
+        "file_sha256": file_rows["sha256"],
     }
     return pa.table(columns, schema=PROVENANCE)

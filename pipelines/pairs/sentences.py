@@ -1,4 +1,4 @@
-"""The `sentences` stage: the sentences of the documents that are no duplicates, each with its place."""
+"""The `sentences` stage: drops duplicate documents, and writes each remaining sentence with its position."""
 
 import math
 from functools import partial
@@ -19,7 +19,7 @@ SENTENCES = pa.schema(
         "text": pa.string(),
         "source": pa.string(),
         "doc_id": pa.string(),
-        # Sentences of one passage were consecutive. Both count from 0 within the document.
+        # A passage is a run of consecutive sentences. `passage` and `position` count from 0 within the document.
         "passage": pa.int32(),
         "position": pa.int32(),
     }
@@ -36,7 +36,8 @@ def write_sentences(job: Job) -> Counts:
 
 
 def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: WorkItem) -> WorkResult:
-    funnel, provenance = Funnel(), ProvenanceWriter()
+    funnel = Funnel()
+    provenance = ProvenanceWriter()
     rows: dict[str, list[tuple[object, ...]]] = {split: [] for split in SPLIT_OF.values()}
     for segment, status in documents_of(work, item):
         sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
@@ -52,7 +53,10 @@ def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: W
             split = SPLIT_OF[status] if position < end else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
     written = [provenance.write(work, item.name)]
-    for split in filter(rows.get, rows):
-        written.append(f"{output}/{split}/{item.name}.parquet")
-        write_table(written[-1], [pa.table(list(zip(*rows[split], strict=True)), schema=SENTENCES)], SENTENCES)
+    for split, split_rows in rows.items():
+        if split_rows:
+            url = f"{output}/{split}/{item.name}.parquet"
+            columns = list(zip(*split_rows, strict=True))
+            write_table(url, [pa.table(columns, schema=SENTENCES)], SENTENCES)
+            written.append(url)
     return WorkResult(written, funnel.counts())

@@ -1,4 +1,4 @@
-"""The `pairs` stage: one Beam job fingerprints the documents, and a second writes the pairs of those kept."""
+"""The `pairs` stage: one Beam job fingerprints the documents, and a second writes the kept documents' pairs."""
 
 import math
 import zlib
@@ -41,19 +41,20 @@ def _require_pairs(counts: Counts, settings: PairsSettings) -> None:
         raise InputError(
             f"The corpus leaves no training pairs with pairs.min_words = {settings.min_words} and pairs.max_words = "
             f"{settings.max_words} (dropped: {what_was_dropped(add_counts(counts['sources'].values()))}). "
-            "Widen those limits, or give more text."
+            "Widen those limits, or add more text."
         )
     for source in empty_sources:
         note(f"warning: {source} leaves no training pairs (dropped: {what_was_dropped(counts['sources'][source])})")
 
 
 def _report_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> None:
-    train, heldout = (sum(size["pairs"] for size in counts["sizes"][split].values()) for split in SPLIT_OF.values())
+    train = sum(size["pairs"] for size in counts["sizes"]["train"].values())
+    heldout = sum(size["pairs"] for size in counts["sizes"]["heldout"].values())
     if heldout:
-        ends = ", with the end of a document that was too long to be held out whole" if has_ends else ""
+        ends = ", including the end of a document that was too long to be held out whole" if has_ends else ""
         note(f"held out {heldout:,} of {train + heldout:,} pairs ({heldout / (train + heldout):.1%}){ends}")
     elif settings.heldout:
-        note(f"nothing is held out, since pairs.heldout = {settings.heldout} of this text is too little for a pair")
+        note(f"nothing is held out, because pairs.heldout = {settings.heldout} selects too little text for one pair")
 
 
 def _write_pairs(
@@ -70,7 +71,9 @@ def _write_pairs(
 
 def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[str]], list[list[str]]]:
     """Splits the passages before their last `sentences` sentences, and returns both parts."""
-    start, end, left = [], [], sum(map(len, passages)) - sentences
+    start = []
+    end = []
+    left = sum(map(len, passages)) - sentences
     for passage in passages:
         start.append(passage[:left])
         end.append(passage[left:])
@@ -80,8 +83,12 @@ def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[s
 
 class _PairsShard:
     def __init__(self, name: str, settings: PairsSettings, held_out_cases: LeakFinder) -> None:
-        self._name, self._source, self._settings, self._held_out_cases = name, source_of(name), settings, held_out_cases
-        self._funnel, self._provenance = Funnel(), ProvenanceWriter()
+        self._name = name
+        self._source = source_of(name)
+        self._settings = settings
+        self._held_out_cases = held_out_cases
+        self._funnel = Funnel()
+        self._provenance = ProvenanceWriter()
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
 
     def drop(self, segment: Segment, reason: str) -> None:
@@ -98,7 +105,7 @@ class _PairsShard:
         self._funnel.dropped["sentences"][LEAK] += sum(map(len, segment.passages)) - sentences
         self._funnel.kept["sentences"] += sentences
         start, end = _cut_off_end(passages, math.ceil(heldout_end * sentences))
-        if start and end:  # The end is a document of its own, so that none is in both splits.
+        if start and end:  # The end becomes a separate document, so that no document is in both splits.
             self._add(segment, start, split)
             self._add(segment._replace(doc_id=document_id(text_of(end)), passages=end), end, "heldout")
         else:

@@ -1,6 +1,6 @@
-"""Finds stock text, such as an instruction or "None of the above": many cases share it, so it identifies none.
+"""Finds stock text: text that many cases share, such as an instruction or "None of the above".
 
-A story is not stock text merely because several cases ask about it, so sharing is counted in stories.
+Stock text identifies no case. Sharing is counted in stories, because several cases may ask about the same story.
 """
 
 from array import array
@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Text is stock if more stories than this have it. In a small set, more than half of them are enough, but never two.
+# Text is stock if more than this many stories contain it. For a small set, the limit is half the stories, at least 2.
 MAX_SHARING_STORIES = 4
-# Within a sentence, a shared phrase is stock from this length on. Shorter ones are common speech.
+# The minimum length of a stock phrase within a sentence. Shorter shared phrases are ordinary language.
 PHRASE_WORDS = 8
-# What remains of a sentence without its stock phrases is kept from this length on.
+# The minimum length of a sentence fragment that is kept after stock phrases are removed.
 FRAGMENT_WORDS = 6
-# A context that many questions follow may be a story or an instruction. An instruction is usually shorter than this.
+# A context shared by many questions may be a story or an instruction. Instructions usually have fewer sentences.
 STORY_SENTENCES = 3
 
 Words = tuple[str, ...]
@@ -33,7 +33,7 @@ class CaseWords(NamedTuple):
 
 
 def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
-    """Groups distinct cases by their story. Cases whose whole context is an instruction each stand alone."""
+    """Groups distinct cases by story. A case whose whole context is an instruction forms a group of its own."""
     by_context = defaultdict(list)
     for case in cases:
         by_context[case.context, case.following].append(case)
@@ -47,7 +47,10 @@ def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
 
 
 def _max_cases_of_story(case: CaseWords, set_size: int) -> float:
-    """Returns how many cases may share this context before it is taken for an instruction."""
+    """Returns how many cases may share this context before it is treated as an instruction.
+
+    The limit is 90% of the set (9 to 100 cases) if the context looks like a story, or else a third (3 to 10 cases).
+    """
     if len(case.context) >= STORY_SENTENCES or case.following:
         return min(max(0.9 * set_size, 9), 100)
     return min(max(set_size / 3, 3), 10)
@@ -66,7 +69,7 @@ class StockText:
         self._hashes = set(distinct[counts > self.max_sharing].tolist())
 
     def removed_from(self, sentences: Iterable[Words]) -> list[Words]:
-        """Returns the sentences that are not stock. One with a stock phrase is replaced by the fragments around it."""
+        """Returns the sentences that are not stock text. A stock phrase is cut out, leaving the fragments around it."""
         if not self._hashes:
             return list(sentences)
         return list(chain.from_iterable(map(self._own_parts, sentences)))

@@ -1,6 +1,6 @@
 """Reads the samples that lm-evaluation-harness logs for a multiple-choice task with --log_samples.
 
-A sample is matched with a case by its story and its endings. Its ids only say which case to try first.
+A sample is matched to a case by its story and endings. The sample's ids only decide which case is tried first.
 """
 
 import math
@@ -19,21 +19,22 @@ from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# This many samples are searched for any case's story, to learn whether the log has stories at all.
+# The number of samples that are searched for any case's story, to find out whether the log contains stories.
 PROBED_SAMPLES = 5
 
 
 class Sample(NamedTuple):
     line: int
-    place: Any
+    # The harness's index of the document in its task.
+    doc_id: Any
     ids: list[str]
-    # All its document's and its prompt's letters and digits.
+    # The letters and digits of the sample's document, prompt and continuations.
     text: str
     prompt: str
     continuations: list[str]
     log_likelihoods: list[float]
-    # By rule, whether the harness took its choice for right.
-    marks: dict[str, Any]
+    # For each rule, whether the harness graded the sample as correct (1) or wrong (0).
+    grades: dict[str, Any]
 
 
 def is_harness_sample(record: Record) -> bool:
@@ -49,17 +50,19 @@ def read_samples(
     scores: list[list[float] | None] = []
     disagreements = 0
     for case, answer, (sample, order) in zip(cases, answers, matcher.samples_by_case(), strict=True):
-        row = [sample.log_likelihoods[place] for place in order]
+        row = [sample.log_likelihoods[index] for index in order]
         if rule == ACC_NORM:
             # The harness puts one space between a context and a choice, and counts only the choice.
-            asked = [sample.continuations[place].removeprefix(" ") for place in order if sample.continuations]
+            asked = [sample.continuations[index].removeprefix(" ") for index in order if sample.continuations]
             row = per_character(asked or case.endings, row)
         scores.append(row)
-        mark, is_right = sample.marks.get(rule), row.index(max(row)) + 1 in correct_choices(case, answer)
-        disagreements += mark in (0, 1) and not is_tie(case, row) and mark != is_right
+        grade = sample.grades.get(rule)
+        is_correct = row.index(max(row)) + 1 in correct_choices(case, answer)
+        if grade in (0, 1) and not is_tie(case, row) and grade != is_correct:
+            disagreements += 1
     remarks = [f"the harness's samples were matched by {matcher.matched_by}"]
     if disagreements:
-        remarks.append(f"warning: its own `{rule}` disagrees with the cases' answers on {disagreements:,} cases")
+        remarks.append(f"warning: the harness's `{rule}` disagrees with the cases' answers on {disagreements:,} cases")
     return Predictions(choices_by_score(cases, scores), rule, scores, remarks=tuple(remarks))
 
 
@@ -76,24 +79,26 @@ def _sample(url: str, line: int, value: Any) -> Sample:
     except (KeyError, TypeError, ValueError, AttributeError):
         log_likelihoods = []
     if not log_likelihoods or any(map(math.isnan, log_likelihoods)):
-        raise InputError(f"{url}, line {line}: it has no log-likelihoods. Give the samples of a multiple_choice task.")
-    # Some of TruthfulQA's choices are blank, and its cases lack those.
+        raise InputError(
+            f"{url}, line {line}: the sample has no log-likelihoods. Use the samples of a multiple_choice task."
+        )
+    # Some of TruthfulQA's choices are blank. They were left out when the cases were read.
     if blank := {index for index, text in enumerate(continuations) if not text.strip()}:
         log_likelihoods = [total for index, total in enumerate(log_likelihoods) if index not in blank]
         continuations = [text for text in continuations if text.strip()]
     ids = [normalised_id(cell_text(item)) for name, item in document.items() if _ID.fullmatch(name)]
-    marks = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
-    text = " ".join(map(_key, [*document.values(), prompt, *continuations]))
-    return Sample(line, value.get("doc_id"), ids, text, prompt, continuations, log_likelihoods, marks)
+    grades = {rule: value.get(rule) for rule in (ACC, ACC_NORM)}
+    text = " ".join(map(_normalised, [*document.values(), prompt, *continuations]))
+    return Sample(line, value.get("doc_id"), ids, text, prompt, continuations, log_likelihoods, grades)
 
 
-def _key(text: Any) -> str:
+def _normalised(text: Any) -> str:
     """Returns the text without markup, case and punctuation, which a task may change."""
     return story_key([without_wikihow_marks(cell_text(text))])
 
 
 def _option(continuation: str, prompt: str) -> str:
-    """Returns the continuation or, if it is a letter, the option that the prompt's last line with that letter gives."""
+    """Returns the continuation's text. A letter is replaced by the last option that the prompt lists under it."""
     letter = re.fullmatch(r"\s*\(?(\w)\)?", continuation)
     offered = re.findall(rf"(?m)^\s*\(?{letter[1]}[.):]\s(.*)", prompt) if letter else []
     return offered[-1] if offered else continuation
@@ -101,71 +106,77 @@ def _option(continuation: str, prompt: str) -> str:
 
 class _Matcher:
     def __init__(self, url: str, cases: list[Case], samples: list[Sample]) -> None:
-        self._url, self._cases, self._samples = url, cases, samples
-        self._stories = [list(map(_key, [*case.context, case.question, case.following])) for case in cases]
-        self._endings = [list(map(_key, case.endings)) for case in cases]
+        self._url = url
+        self._cases = cases
+        self._samples = samples
+        self._stories = [list(map(_normalised, [*case.context, case.question, case.following])) for case in cases]
+        self._endings = [list(map(_normalised, case.endings)) for case in cases]
+        # These three map to the indices of the matching cases.
         self._by_id: defaultdict[str, list[int]] = defaultdict(list)
         self._by_endings: defaultdict[frozenset[str], list[int]] = defaultdict(list)
         self._by_prompt: defaultdict[str, list[int]] = defaultdict(list)
-        for place, case in enumerate(cases):
-            self._by_prompt["".join(self._stories[place]) + _key(case.lead_in)].append(place)
-            self._by_id[normalised_id(case.id)].append(place)
-            self._by_endings[frozenset(self._endings[place])].append(place)
+        for index, case in enumerate(cases):
+            self._by_prompt["".join(self._stories[index]) + _normalised(case.lead_in)].append(index)
+            self._by_id[normalised_id(case.id)].append(index)
+            self._by_endings[frozenset(self._endings[index])].append(index)
         probed = samples[:PROBED_SAMPLES]
-        self._has_stories = any(self._has_story(sample, place) for sample in probed for place in range(len(cases)))
+        self._has_stories = any(self._has_story(sample, index) for sample in probed for index in range(len(cases)))
         self._has_text = self._has_stories or any(len(text) > 2 for sample in probed for text in sample.continuations)
 
     @property
     def matched_by(self) -> str:
-        return "their text" if self._has_text else "their ids or places, since they hold no text"
+        return "their text" if self._has_text else "their ids or positions, since they contain no text"
 
     def samples_by_case(self) -> list[tuple[Sample, list[int]]]:
-        """Returns each case's sample, with the indices that it gives the case's endings."""
+        """Returns each case's sample, and the index of each of the case's endings within that sample."""
         matched: dict[int, tuple[Sample, list[int]]] = {}
         for sample in self._samples:
-            free = (place for place in self._candidates(sample) if place not in matched)
-            if not (match := next(self._fitting(sample, free), None)):
+            unmatched = (index for index in self._candidates(sample) if index not in matched)
+            if not (match := next(self._fitting(sample, unmatched), None)):
                 raise InputError(
-                    f"{self._url}, line {sample.line}: its story and endings are not those of any case, or of one "
-                    "that an earlier line has. Give the task's own cases, and each one sample."
+                    f"{self._url}, line {sample.line}: the sample's story and endings match no case, or only a case "
+                    "that an earlier line matched. Use the cases that the task was run on, with one sample per case."
                 )
-            matched[match[0]] = sample, match[1]
-        if missing := [case for place, case in enumerate(self._cases) if place not in matched]:
+            case_index, order = match
+            matched[case_index] = sample, order
+        if missing := [case for index, case in enumerate(self._cases) if index not in matched]:
             raise InputError(
                 f"{self._url} has no sample for {len(missing):,} cases, such as the id {missing[0].id!r}. "
-                "Run the task with no --limit."
+                "Run the task without --limit."
             )
-        return [matched[place] for place in range(len(self._cases))]
+        return [matched[index] for index in range(len(self._cases))]
 
     def _candidates(self, sample: Sample) -> Iterator[int]:
-        by_id = [place for case_id in sample.ids for place in self._by_id.get(case_id, ())]
-        by_place = [sample.place] if sample.place in range(len(self._cases)) else []
-        # The ids of cases that had none only number them, and say nothing of a document's own.
-        is_numbered = all(self._cases[place].id == str(place + 1) for place in by_id)
-        claimed = [*by_place, *by_id] if is_numbered else [*by_id, *by_place]
+        """Returns the indices of the cases that the sample may belong to, the most likely first."""
+        by_id = [index for case_id in sample.ids for index in self._by_id.get(case_id, ())]
+        by_position = [sample.doc_id] if sample.doc_id in range(len(self._cases)) else []
+        # Cases without ids were numbered from 1, and those numbers are unrelated to the documents' own ids.
+        is_numbered = all(self._cases[index].id == str(index + 1) for index in by_id)
+        claimed = [*by_position, *by_id] if is_numbered else [*by_id, *by_position]
         if not self._has_text:
             return iter(claimed[:1])
-        alike = self._by_endings.get(frozenset(map(_key, sample.continuations))) or range(len(self._cases))
-        # Cases may differ only in their lead-in, as a cause and an effect do. A task may word that otherwise.
-        with_lead_in = (place for place in chain(claimed, alike) if _key(self._cases[place].lead_in) in sample.text)
-        exact = self._by_prompt.get(_key(sample.prompt), [])
-        return chain(filter(exact.__contains__, claimed), exact, with_lead_in, claimed, alike)
+        alike = self._by_endings.get(frozenset(map(_normalised, sample.continuations))) or range(len(self._cases))
+        # Two cases may differ only in their lead-in, as with COPA's cause and effect. A task may reword the lead-in.
+        with_lead_in = (i for i in chain(claimed, alike) if _normalised(self._cases[i].lead_in) in sample.text)
+        exact = self._by_prompt.get(_normalised(sample.prompt), [])
+        claimed_and_exact = (index for index in claimed if index in exact)
+        return chain(claimed_and_exact, exact, with_lead_in, claimed, alike)
 
-    def _fitting(self, sample: Sample, places: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
-        for place in places:
-            if (not self._has_stories or self._has_story(sample, place)) and (order := self._order(sample, place)):
-                yield place, order
+    def _fitting(self, sample: Sample, case_indices: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
+        for index in case_indices:
+            if (not self._has_stories or self._has_story(sample, index)) and (order := self._order(sample, index)):
+                yield index, order
 
-    def _has_story(self, sample: Sample, place: int) -> bool:
-        return all(part in sample.text for part in self._stories[place])
+    def _has_story(self, sample: Sample, case_index: int) -> bool:
+        return all(part in sample.text for part in self._stories[case_index])
 
-    def _order(self, sample: Sample, place: int) -> list[int]:
-        """Returns the sample's index for each ending, or nothing if it lacks one. A prompt may list them by letter."""
-        endings = self._endings[place]
-        # With `acc_mutual_info`, every ending is asked again after no story.
+    def _order(self, sample: Sample, case_index: int) -> list[int]:
+        """Returns the index of each of the case's endings in the sample, or an empty list if one is missing."""
+        endings = self._endings[case_index]
+        # With `acc_mutual_info`, the harness scores every ending a second time, without the story.
         if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):
             return []
-        asked = [_key(_option(text, sample.prompt)) for text in sample.continuations[: len(endings)]]
+        asked = [_normalised(_option(text, sample.prompt)) for text in sample.continuations[: len(endings)]]
         if asked != endings and sorted(asked) == sorted(endings):
             return list(map(asked.index, endings))
         is_in_text = not self._has_text or all(ending in sample.text for ending in endings)

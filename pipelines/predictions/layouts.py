@@ -1,4 +1,4 @@
-"""Finds which columns of a file of predictions hold ids, choices and scores, and splits its rows by system."""
+"""Detects which columns of a prediction file hold ids, choices and scores, and splits the rows by system."""
 
 import re
 from dataclasses import replace
@@ -10,27 +10,27 @@ from pipelines.reading.formats import TITLE_LINES
 from pipelines.reading.tables import KEYS_ROW, TableRow
 from pipelines.stories.columns import Table, normalised_name
 
-# Matched against a header cell in lower case, with only its letters and digits. The first listed is preferred.
+# Header patterns, in order of preference. A header cell is first lowercased and reduced to its letters and digits.
 _IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
 _CHOICES = (
     r"(model)?(preds?|predictions?|predicted)(labels?|choice|ending|answer|index|idx|class)?|ypred|yhat",
     r"choice|chosen(ending)?|guess|output|response|model(answer|choice|output)",
 )
-# Beside a choice or scores, such a column holds the right answers.
+# These are read as choices only if the file has no choices or scores. Otherwise they hold the correct answers.
 _LABELS = (r"answer(rightending)?|label|ending",)
 _SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
-# Our own predictions.parquet has these columns beside `system`.
+# The predictions.parquet that storycloze writes has these columns in addition to `system`.
 OUR_LABELS = ("rule", "split", "seed")
 EXPECTED_COLUMNS = (
-    "a column `id`, since rows are never matched by their order, and a column `choice` or `prediction`, or `score_1`, "
-    "`score_2` and so on"
+    "a column `id` (rows are never matched by their order), and either a column `choice` or `prediction`, or the "
+    "columns `score_1`, `score_2` and so on"
 )
 
 
 def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
-    """Returns a table with the roles `id`; `choice`, or else perhaps `label`; `score N`; `swapped`; and `system`."""
-    for place, header in enumerate([first, *rows[:TITLE_LINES]]):
-        if table := _with_header(url, header, rows[place:]):
+    """Returns the table with its columns' roles: `id`, `choice` or `label`, `score N`, `swapped` and `system`."""
+    for index, header in enumerate([first, *rows[:TITLE_LINES]]):
+        if table := _with_header(url, header, rows[index:]):
             return table
     return _without_header(url, first, rows, cases)
 
@@ -38,7 +38,7 @@ def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[
 def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
     names = list(map(normalised_name, header.cells))
 
-    def place(*patterns: str) -> int | None:
+    def column_matching(*patterns: str) -> int | None:
         return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
 
     matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
@@ -47,12 +47,17 @@ def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | No
     scores = [i for _, i in numbered if "[" in header.cells[i]] or [i for _, i in numbered]
     if len(scores) < 2:
         lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
-        scores = [i for i in lists if i == place(_SCORES)]
-    choice = place(*_CHOICES)
-    label = place(*_LABELS) if choice is None and not scores else None
-    found = {"id": place(*_IDS), "choice": choice, "label": label, "swapped": place("swappedchoice")}
-    found |= {"system": place("system", "model"), **{f"score {number}": i for number, i in enumerate(scores, 1)}}
-    columns = {role: i for role, i in found.items() if i is not None}
+        scores = [i for i in lists if i == column_matching(_SCORES)]
+    choice = column_matching(*_CHOICES)
+    detected = {
+        "id": column_matching(*_IDS),
+        "choice": choice,
+        "label": column_matching(*_LABELS) if choice is None and not scores else None,
+        "swapped": column_matching("swappedchoice"),
+        "system": column_matching("system", "model"),
+        **{f"score {number}": i for number, i in enumerate(scores, 1)},
+    }
+    columns = {role: i for role, i in detected.items() if i is not None}
     if "id" not in columns or columns.keys().isdisjoint({"choice", "label", "score 1"}):
         return None
     return Table(url, [row for row in rows if row.cells != header.cells], columns, header.cells)
@@ -60,7 +65,8 @@ def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | No
 
 def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
     """Reads two columns, or a JSON object from ids to choices."""
-    ids, columns = {normalised_id(case.id) for case in cases}, {"id": 0, "choice": 1}
+    ids = {normalised_id(case.id) for case in cases}
+    columns = {"id": 0, "choice": 1}
     starts_with_id = normalised_id(first.cells[0]) in ids
     if starts_with_id and first.number == KEYS_ROW and len(rows) == 1:
         return Table(
@@ -69,11 +75,15 @@ def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list
     if len(first.cells) == 2 and first.cells[0] and any(normalised_id(row.cells[0]) in ids for row in (first, *rows)):
         has_header = not starts_with_id and not first.cells[1].isdecimal() and len(first.cells[1]) > 1
         return Table(url, rows if has_header else [first, *rows], columns, [])
-    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. It needs {EXPECTED_COLUMNS}.")
+    raise InputError(f"{url} starts with {', '.join(first.cells)[:200]}. The file needs {EXPECTED_COLUMNS}.")
 
 
 def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
-    """Returns each system's rows: of the wanted rule or else its first, the first seed, and the set with these ids."""
+    """Returns each system's rows.
+
+    If a system has several, this selects the wanted rule (or else its first), the first seed, and the set whose ids
+    best match the cases.
+    """
     labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
     if labels.keys() < set(OUR_LABELS):
         labels = {name: index for name, index in labels.items() if name == "rule"}
@@ -85,7 +95,7 @@ def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Ta
         return {"": table}
     ids = {case.id for case in cases}
     by_set = {split: {table.cell(row, "id") for row in rows} for (_, _, split, _), rows in groups.items()}
-    if len(alike := [name for name, found in by_set.items() if found == ids]) > 1:
+    if len(alike := [name for name, set_ids in by_set.items() if set_ids == ids]) > 1:
         raise InputError(f"{table.url}: the sets {' and '.join(alike)} have the same ids. Keep only one set's rows.")
     nearest = min(by_set, key=lambda name: len(by_set[name] ^ ids), default="")
     tables: dict[str, Table] = {}

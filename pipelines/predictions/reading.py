@@ -1,4 +1,4 @@
-"""Reads a file of predictions from any program: an id in each row, and a choice or each ending's score."""
+"""Reads a prediction file from any program. Each row has an id, and either a choice or a score for each ending."""
 
 from dataclasses import replace
 from itertools import chain, islice
@@ -13,16 +13,18 @@ from pipelines.reading.formats import Content
 from pipelines.reading.tables import open_records, row_batches
 from pipelines.stories.columns import Table, base_name
 
-# The rules of a file that names none.
-GIVEN_CHOICES, HIGHEST_SCORE = "given choices", "highest score"
+# The rule names that are reported for a file that does not name its rule.
+GIVEN_CHOICES = "given choices"
+HIGHEST_SCORE = "highest score"
 
 
-def read_predictions(
+def read_prediction_file(
     url: str, cases: list[Case], answers: list[int], rule: str = "", choice_base: int | None = None
 ) -> dict[str, Predictions]:
-    """Returns the predictions by system, or under the empty name if the file names none.
+    """Returns each system's predictions, by system name. The name is empty if the file names no system.
 
-    A file that lacks the wanted rule gives its own. The answers only serve to recognise a column that repeats them.
+    If the file lacks `rule`, its own rule is used. `answers` is used only to check the file, for example to recognise
+    a column of correct answers. `choice_base` is the first ending's number, for a file in which it cannot be detected.
     """
     with open_records(url, Content.LABELS) as records:
         top = list(islice(records, 1))
@@ -39,8 +41,10 @@ def read_predictions(
 
 class _SystemRows:
     def __init__(self, table: Table, cases: list[Case], answers: list[int]) -> None:
-        self._table = table = replace(table, rows=rows_by_case(table, [case.id for case in cases]))
-        self._cases, self._answers = cases, answers
+        table = replace(table, rows=rows_by_case(table, [case.id for case in cases]))
+        self._table = table
+        self._cases = cases
+        self._answers = answers
         score_roles = [role for role in table.columns if role.startswith("score ")]
         self._scores = [
             scores_in(table, *pair, score_roles) for pair in zip(table.rows, cases, strict=True) if score_roles
@@ -49,24 +53,27 @@ class _SystemRows:
         self._column = ChoiceColumn(table, role, cases) if role else None
 
     def index_base(self, choice_base: int | None) -> IndexBase:
-        """Returns the base that this system's own rows show. Other systems may come from other programs."""
+        """Detects the index base from this system's rows only, because other systems may come from other programs."""
         if not self._column or not self._column.numbers:
             return IndexBase(1, "")
         if base := self._column.base(self._scores, self._answers):
             if choice_base in (None, base.number):
                 return base
-            return base._replace(evidence=f"{base.evidence or 'one is the last number'}, whatever --choice-base says")
+            evidence = base.evidence or "one choice equals the number of endings"
+            return base._replace(evidence=f"{evidence} (--choice-base was ignored)")
         if choice_base is not None:
             return IndexBase(choice_base, "--choice-base says so")
         system = self._table.cell(self._table.rows[0], "system")
-        choices = f"the choices of {system}" if system else "its choices"
+        choices = f"the choices of {system}" if system else "the choices"
         raise InputError(
-            f"{self._table.url}: nothing shows whether {choices} count from 0 or from 1, since none is 0 and none is "
-            "the number of endings. Add --choice-base 0 or --choice-base 1, or give the file its scores."
+            f"{self._table.url}: cannot tell whether {choices} count from 0 or from 1, since no choice is 0 or equals "
+            "the number of endings. Add --choice-base 0 or --choice-base 1, or add the scores to the file."
         )
 
     def predictions(self, base: IndexBase, wanted_rule: str) -> Predictions:
-        table, cases, scores = self._table, self._cases, self._scores
+        table = self._table
+        cases = self._cases
+        scores = self._scores
         rule = table.cell(table.rows[0], "rule")
         if (rule, wanted_rule) == ("sum", ACC_NORM):
             normalised = [row and per_character(case.endings, row) for case, row in zip(cases, scores, strict=True)]
@@ -77,13 +84,14 @@ class _SystemRows:
             )
         choices = self._column.choices(base.number)
         self._require_no_answer_key(choices)
-        remarks = [f"its choices count from {base.number}, since {base.evidence}"] if base.evidence else []
-        if lower := sum(
+        remarks = [f"the choices count from {base.number}, since {base.evidence}"] if base.evidence else []
+        below_highest = sum(
             bool(row and choice and row[choice - 1] < max(row)) for row, choice in zip(scores, choices, strict=False)
-        ):
-            remarks.append(f"in {lower:,} cases its choice is not the ending with the highest score")
+        )
+        if below_highest:
+            remarks.append(f"in {below_highest:,} cases the choice is not the ending with the highest score")
         return Predictions(
-            self._without_first_place_ties(choices),
+            self._with_unbiased_ties(choices),
             rule or GIVEN_CHOICES,
             scores or None,
             self._swapped_choices(),
@@ -94,21 +102,21 @@ class _SystemRows:
         table = self._table
         if "label" in table.columns and choices == self._answers and (unread := table.unread_columns()):
             raise InputError(
-                f"{table.url}: its column {table.header[table.columns['label']]} holds the right answers, and none of "
-                f"{', '.join(unread)[:200]} is named as a prediction. Call the one with the choices `prediction`."
+                f"{table.url}: the column {table.header[table.columns['label']]} holds the correct answers, and none "
+                f"of {', '.join(unread)[:200]} is named like a prediction. Rename the column of choices `prediction`."
             )
 
-    def _without_first_place_ties(self, choices: list[int]) -> list[int]:
-        """Breaks ties again if an argmax gave them all to the first ending, which would reward its position."""
+    def _with_unbiased_ties(self, choices: list[int]) -> list[int]:
+        """Breaks ties at random if an argmax gave every tie to the first ending, which would reward its position."""
         ties = {
-            place: row
-            for place, (case, row) in enumerate(zip(self._cases, self._scores, strict=False))
-            if row and choices[place] != NO_CHOICE and is_tie(case, row)
+            index: row
+            for index, (case, row) in enumerate(zip(self._cases, self._scores, strict=False))
+            if row and choices[index] != NO_CHOICE and is_tie(case, row)
         }
-        if not ties or any(choices[place] != row.index(max(row)) + 1 for place, row in ties.items()):
+        if not ties or any(choices[index] != row.index(max(row)) + 1 for index, row in ties.items()):
             return choices
         by_score = choices_by_score(self._cases, self._scores)
-        return [by_score[place] if place in ties else choice for place, choice in enumerate(choices)]
+        return [by_score[index] if index in ties else choice for index, choice in enumerate(choices)]
 
     def _swapped_choices(self) -> list[int] | None:
         if "swapped" not in self._table.columns:
@@ -119,8 +127,9 @@ class _SystemRows:
 
 def _column_remarks(table: Table) -> tuple[str, ...]:
     if not table.header:
-        return ("each row was taken for an id and a choice",)
+        return ("each row was read as an id and a choice",)
     if "split" in table.columns:
-        return (f"its rows of the set {table.cell(table.rows[0], 'split')} were read",)
-    read, unread = dict.fromkeys(base_name(table.header[i]) for i in table.columns.values()), table.unread_columns()
-    return (f"these columns were read: {', '.join(read)}; and these were not: {', '.join(unread)}",) if unread else ()
+        return (f"the rows of the set {table.cell(table.rows[0], 'split')} were read",)
+    read = dict.fromkeys(base_name(table.header[i]) for i in table.columns.values())
+    unread = table.unread_columns()
+    return (f"columns read: {', '.join(read)}; columns ignored: {', '.join(unread)}",) if unread else ()

@@ -12,7 +12,7 @@ from pipelines.reading.tables import TableRow, without_zero_fraction
 from pipelines.stories.columns import Table
 
 MAX_LISTED_IDS = 5
-# How tools write that there is no value, in lower case.
+# The spellings of a missing value, in lower case.
 BLANKS = ("", "none", "null", "nan", "na", "n/a", "<na>")
 
 
@@ -20,12 +20,12 @@ class Predictions(NamedTuple):
     """Holds a system's predictions in the order of the cases. Choices count from 1."""
 
     choices: list[int]
-    # The rule by which they were chosen.
+    # The scoring rule that produced the choices.
     rule: str
     scores: list[list[float] | None] | None = None
-    # The choices when each case is given another case's story.
+    # The choices in the shuffled-context control, where each case is given another case's story.
     swapped_choices: list[int] | None = None
-    # What the reader should know, such as what a column was taken for.
+    # Notes for the user, such as how a column was interpreted.
     remarks: tuple[str, ...] = ()
 
 
@@ -34,47 +34,57 @@ def choices_by_score(cases: list[Case], scores: list[list[float] | None]) -> lis
 
 
 def normalised_id(text: str) -> str:
-    """Normalises an id. A spreadsheet may save 007 as 7 or 7.0, and a leading quote keeps it from being a formula."""
+    """Undoes a spreadsheet's changes to an id: 007 saved as 7 or 7.0, or a leading quote that prevents a formula."""
     text = without_zero_fraction(printable(text).removeprefix("'"))
-    return text.lstrip("0") or "0" if text.isdecimal() else text
+    if text.isdecimal():
+        return text.lstrip("0") or "0"
+    return text
 
 
 def rows_by_case(table: Table, ids: list[str]) -> list[TableRow]:
-    """Returns the table's row for each case id. Cases that share an id take its rows in order."""
-    places = list(map(str, range(len(ids) + 1)))
-    if ids == places[1:] and {normalised_id(table.cell(row, "id")) for row in table.rows} == set(places[:-1]):
-        ids = places[:-1]  # Cases that are only numbered, which pandas and most programs do from 0.
-    wanted, by_normalised_id = Counter(ids), {normalised_id(case_id): case_id for case_id in ids}
+    """Returns the table's row for each case id. Cases that share an id take the rows with that id in order."""
+    numbers = list(map(str, range(len(ids) + 1)))
+    from_0 = numbers[:-1]
+    from_1 = numbers[1:]
+    if ids == from_1 and {normalised_id(table.cell(row, "id")) for row in table.rows} == set(from_0):
+        ids = from_0  # Cases without ids are numbered from 1 here, but from 0 by pandas and most programs.
+    wanted = Counter(ids)
+    by_normalised_id = {normalised_id(case_id): case_id for case_id in ids}
     rows: dict[str, list[TableRow]] = {}
     for row in table.rows:
         if not (cell := table.cell(row, "id")):
-            raise table.error_at(row, "it has no id. Complete that row or delete it")
-        rows.setdefault(cell if cell in wanted else by_normalised_id.get(normalised_id(cell), cell), []).append(row)
+            raise table.error_at(row, "the row has no id. Complete the row or delete it")
+        case_id = cell if cell in wanted else by_normalised_id.get(normalised_id(cell), cell)
+        rows.setdefault(case_id, []).append(row)
     checks = {
         "has no row for {}": [case_id for case_id in wanted if case_id not in rows],
-        "has fewer rows than there are cases with {}": [key for key in rows if len(rows[key]) < wanted[key]],
+        "has fewer rows than there are cases with {}": [
+            case_id for case_id in rows if len(rows[case_id]) < wanted[case_id]
+        ],
         "repeats {}": [case_id for case_id in rows if len(rows[case_id]) > max(1, wanted[case_id])],
         "has {}, which no case has": [case_id for case_id in rows if case_id not in wanted],
     }
-    if problems := [message.format(_named(found)) for message, found in checks.items() if found]:
+    if problems := [message.format(_named(bad_ids)) for message, bad_ids in checks.items() if bad_ids]:
         raise InputError(
             f"{table.url} {'; it '.join(problems)}. Give each case one row. Cases that have no ids are numbered from 1."
         )
-    remaining = {case_id: iter(found) for case_id, found in rows.items()}
+    remaining = {case_id: iter(id_rows) for case_id, id_rows in rows.items()}
     matched = [next(remaining[case_id]) for case_id in ids]
     if len(wanted) < len(ids) and matched != table.rows:
         shared = _named([case_id for case_id, count in wanted.items() if count > 1])
-        raise InputError(f"{table.url}: several cases have {shared}, so its rows must be in the order of the cases.")
+        raise InputError(f"{table.url}: several cases have {shared}, so the rows must be in the order of the cases.")
     return matched
 
 
 def _named(ids: list[str]) -> str:
     more = f" and {len(ids) - MAX_LISTED_IDS:,} more" if len(ids) > MAX_LISTED_IDS else ""
-    return f"the {'ids' if ids[1:] else 'id'} {', '.join(repr(case_id[:80]) for case_id in ids[:MAX_LISTED_IDS])}{more}"
+    noun = "ids" if len(ids) > 1 else "id"
+    listed = ", ".join(repr(case_id[:80]) for case_id in ids[:MAX_LISTED_IDS])
+    return f"the {noun} {listed}{more}"
 
 
 def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list[float] | None:
-    """Returns a score for each ending, from these columns or from a list in the only one, or None if all are blank."""
+    """Returns a score for each ending, or None if all are blank. A single score column must hold a list."""
     if len(roles) == 1:
         cells = re.findall(r"[^\s,\[\]()]+", table.cell(row, roles[0]))
     else:
@@ -86,5 +96,9 @@ def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list
     except ValueError:
         scores = []
     if len(scores) != len(case.endings) or any(map(math.isnan, scores)):
-        raise table.error_at(row, f"the case {case.id!r} has {len(case.endings)} endings, and its scores are {cells}")
+        raise table.error_at(
+            row,
+            f"the case {case.id!r} has {len(case.endings)} endings, but its scores are {cells}. "
+            "Give one number for each ending",
+        )
     return scores

@@ -11,7 +11,10 @@ _SEPARATE_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 
 def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
-    """Returns the case with the text around its one blank as the lead-in and the following text, or else None."""
+    """Splits a case at its blank: the text before becomes the lead-in, and the text after becomes `following`.
+
+    `is_expected` means that the set is known to have blanks. Returns None unless the endings fill exactly one blank.
+    """
     parts = [*case.context, case.question] if case.question else case.context
     pattern = ANY_BLANK if is_expected else _SEPARATE_BLANK
     blanks = [(index, blank) for index, part in enumerate(parts) if "_" in part for blank in pattern.finditer(part)]

@@ -35,29 +35,32 @@ from pipelines.stories.lead_ins import (
 from pipelines.stories.truthful_qa import has_marked_options, marked_options, with_listed_targets
 
 BATCH_ROWS = 2048
-MIN_ENDINGS, MAX_ENDINGS = 2, 100
+MIN_ENDINGS = 2
+MAX_ENDINGS = 100
 EXPECTED_COLUMNS = (
-    "columns named like sentence1, sentence2 or context, and like ending1, ending2 or endings; "
-    "--story-column and --ending-column can name others, or in a run sets.NAME.story_columns and ending_columns"
+    "columns named like sentence1, sentence2 or context, and like ending1, ending2 or endings. To use other names, "
+    "pass --story-column and --ending-column, or in a run set sets.NAME.story_columns and ending_columns"
 )
 # The roles of the columns that hold running text, in the order in which they are read.
 STORY_ROLES = ("passage", "context", "story", "question")
-# As pandas writes its index, and reads that back.
+# The names that pandas gives an unnamed index column when it writes a CSV file, and when it reads one.
 _UNNAMED = ("", "Unnamed: 0")
 _QUOTED = r""""(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'"""
-# As JSON, Python and numpy write a list into one cell. The last puts no commas.
+# A list of strings in one cell, as JSON, Python or numpy writes it. numpy omits the commas.
 _LIST = re.compile(rf"\[(?>[ ,]*+(?:{_QUOTED}))*+[ ,]*+\]")
 
 
 def cloze_table(url: str, declared: SetSettings | None = None) -> Table:
+    """Reads a whole file of cases, and detects its columns. Columns named in `declared` take precedence."""
     with open_records(url, Content.STORIES) as records:
         rows = next(row_batches(url, map(with_listed_targets, records)))
     return _cloze_table(url, rows, declared or SetSettings())
 
 
 def tables_in_parts(url: str, declared: SetSettings | None = None) -> Iterator[tuple[Table, list[Case]]]:
-    """Yields the cases of a file of any size, a batch at a time. The first batch settles the columns."""
-    table, first = None, 1
+    """Yields the cases of a file of any size, a batch at a time. The columns are detected from the first batch."""
+    table = None
+    first = 1
     with open_records(url, Content.STORIES, any_size=True) as records:
         for rows in row_batches(url, map(with_listed_targets, records), BATCH_ROWS):
             if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
@@ -75,8 +78,8 @@ def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table
     )
     if not table:
         raise InputError(
-            f"{url}: cannot tell the story from its endings in {', '.join(rows[0].cells)[:200]}. "
-            f"It needs {EXPECTED_COLUMNS}."
+            f"{url}: cannot identify the story and ending columns among {', '.join(rows[0].cells)[:200]}. "
+            f"The file needs {EXPECTED_COLUMNS}."
         )
     table = _with_index_as_id(_with_named_columns(table, declared))
     story = () if _running_text_roles(table) else ("sentence 1",)
@@ -86,18 +89,19 @@ def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table
 
 
 def _with_named_columns(table: Table, declared: SetSettings) -> Table:
-    """Returns the table with the columns that the user names in place of those that were detected."""
+    """Returns the table with the detected columns replaced by those that the user named."""
 
-    def places(names: Sequence[str]) -> list[int]:
+    def indices_of(names: Sequence[str]) -> list[int]:
         header = list(map(base_name, table.header))
         if absent := [name for name in names if name not in header]:
-            found = ", ".join(dict.fromkeys(header)) or "missing"
-            raise InputError(f"{table.url} has no column {absent[0]}: its header is {found}. Check that name.")
+            listed = ", ".join(dict.fromkeys(header)) or "missing"
+            raise InputError(f"{table.url} has no column {absent[0]}: its header is {listed}. Check the column name.")
         return [index for name in names for index, cell in enumerate(header) if cell == name]
 
-    story, endings = places(declared.story_columns), places(declared.ending_columns)
+    story = indices_of(declared.story_columns)
+    endings = indices_of(declared.ending_columns)
     named = {"answer": declared.answer_column, "id": declared.id_column}
-    single = {role: places([name])[0] for role, name in named.items() if name}
+    single = {role: indices_of([name])[0] for role, name in named.items() if name}
     replaced = {"sentence", "topic", "lead-in", *STORY_ROLES} if story else set()
     replaced |= {"ending", "endings", "key"} if endings else set()
     columns = {
@@ -114,23 +118,25 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
 
 
 def _with_index_as_id(table: Table) -> Table:
-    """Takes a DataFrame's index for the missing ids, once a shuffle or a filter has made it differ from the order."""
-    places = [place for place, name in enumerate(table.header) if name == "index" or (name in _UNNAMED and not place)]
-    if "id" in table.columns or not places or places[0] in table.columns.values():
+    """Uses a DataFrame's index as the ids of a table that has none, unless the index only numbers the rows."""
+    candidates = [i for i, name in enumerate(table.header) if name == "index" or (name in _UNNAMED and i == 0)]
+    if "id" in table.columns or not candidates or candidates[0] in table.columns.values():
         return table
-    indexed = replace(table, columns=table.columns | {"id": places[0]})
-    ids, counting = [indexed.cell(row, "id") for row in table.rows], list(map(str, range(len(table.rows) + 1)))
-    return table if not all(ids) or ids in (counting[:-1], counting[1:]) else indexed
+    indexed = replace(table, columns=table.columns | {"id": candidates[0]})
+    ids = [indexed.cell(row, "id") for row in table.rows]
+    row_numbers = list(map(str, range(len(table.rows) + 1)))
+    only_numbers_rows = ids in (row_numbers[:-1], row_numbers[1:])  # Counted from 0 or from 1.
+    return table if not all(ids) or only_numbers_rows else indexed
 
 
 def _running_text_roles(table: Table) -> list[str]:
-    """Returns the roles that hold running text. Beside a `context`, a `story` or `text` is ignored."""
+    """Returns the roles that hold running text. A `story` or `text` column is ignored if there is a `context`."""
     roles = [role for role in STORY_ROLES if role != "story" or "context" not in table.columns]
     return [*table.numbered["text"], *(role for role in roles if role in table.columns)]
 
 
 def cases_of(table: Table, first: int = 1) -> list[Case]:
-    """Returns the table's cases. Any without an id are numbered, counting from `first`."""
+    """Returns the table's cases. A case without an id gets its row's number, counted from `first`."""
     return [
         _case(table, row, printable(table.cell(row, "id")) or str(number))
         for number, row in enumerate(table.rows, first)
@@ -138,13 +144,15 @@ def cases_of(table: Table, first: int = 1) -> list[Case]:
 
 
 def _case(table: Table, row: TableRow, case_id: str) -> Case:
-    sentences, endings = table.filled(row, "sentence", least=0), _endings(table, row)
+    sentences = table.filled(row, "sentence", least=0)
+    endings = _endings(table, row)
     roles = [role for role in _running_text_roles(table) if role == "question" or not sentences]
     texts = list(filter(None, (table.cell(row, role) for role in roles)))
     if not sentences and not texts:
-        raise table.error_at(row, "there is no story. Complete that row or delete it")
-    asks = len(sentences) + len(texts) > 1 and texts and (table.cell(row, "question") or connective_for(texts[-1]))
-    question = texts.pop() if asks else ""
+        raise table.error_at(row, "there is no story. Complete the row or delete it")
+    question = ""
+    if texts and len(sentences) + len(texts) > 1 and (table.cell(row, "question") or connective_for(texts[-1])):
+        question = texts.pop()
     is_hellaswag = table.layout.name == "HellaSwag"
     if texts and (is_hellaswag or texts[0].startswith(WIKIHOW_START)):
         texts = [normalize_text(without_wikihow_marks(text)) for text in texts]
@@ -165,15 +173,15 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
 
 def _with_blank_filled(table: Table, row: TableRow, case: Case) -> Case | None:
     if table.layout is not WINOGRANDE:
-        # The other published sets keep the text that their published results were measured on.
+        # Other published sets are left unchanged, so that results stay comparable with published ones.
         return None if table.layout.name else with_blank_filled(case, is_expected=False)
     if (count := len(ANY_BLANK.findall(" ".join(case.context)))) > 1:
-        raise table.error_at(row, f"its sentence has {count} blanks, and an option fills one. Correct that row")
+        raise table.error_at(row, f"the sentence has {count} blanks, but must have exactly one. Correct the row")
     return with_blank_filled(case, is_expected=True)
 
 
 def _with_topic(case: Case, topic: str) -> Case:
-    """Opens the story with HellaSwag's activity label, and capitalises its lead-in, which starts a sentence."""
+    """Prefixes the story with HellaSwag's activity label, and capitalises the lead-in, which starts a sentence."""
     first, *later = case.context or [""]
     lead_in = case.lead_in.capitalize() if case.lead_in[:1].islower() else case.lead_in
     return case._replace(context=[f"{topic}: {first}".strip(), *later] if topic else case.context, lead_in=lead_in)
@@ -185,11 +193,11 @@ def _endings(table: Table, row: TableRow) -> list[str]:
     elif not (cell := table.cell(row, "endings")) or table.cell(row, "ending 1"):
         endings = table.filled(row, "ending", least=MIN_ENDINGS, allow_empty=table.allows_empty_endings)
     elif not (endings := _parse_list(cell)):
-        raise table.error_at(row, f'its endings are {cell[:60]!r}, and no list. Write them as ["One.", "Two."]')
+        raise table.error_at(row, f'the endings are {cell[:60]!r}, which is not a list. Write them as ["One.", "Two."]')
     if not all(endings) and not table.allows_empty_endings:
-        raise table.error_at(row, f"its ending {endings.index('') + 1} is empty. Complete that row or delete it")
+        raise table.error_at(row, f"ending {endings.index('') + 1} is empty. Complete the row or delete it")
     if not MIN_ENDINGS <= len(endings) <= MAX_ENDINGS:
-        raise table.error_at(row, f"a case needs {MIN_ENDINGS} to {MAX_ENDINGS} endings, and it has {len(endings)}")
+        raise table.error_at(row, f"a case needs {MIN_ENDINGS} to {MAX_ENDINGS} endings, but this has {len(endings)}")
     return endings
 
 
@@ -198,26 +206,26 @@ def _parse_list(cell: str) -> list[str]:
     if _LIST.fullmatch(cell):
         with suppress(SyntaxError, ValueError):
             texts = map(ast.literal_eval, re.findall(_QUOTED, cell))
-            # JSON spells an emoji as two halves, which UTF-16 joins.
+            # JSON writes an emoji as a surrogate pair, which a round trip through UTF-16 joins.
             return [normalize_text(text.encode("utf-16", "surrogatepass").decode("utf-16")) for text in texts]
     return []
 
 
 def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
-    """Returns remarks for the user on a file whose columns are not simply numbered, or are not all used."""
-    remarks = [f"it was read in the layout of {table.layout.name}"] if table.layout.name else []
+    """Returns notes that tell the user how the file was interpreted, such as its layout and any unused columns."""
+    remarks = [f"the file was read in the layout of {table.layout.name}"] if table.layout.name else []
     if table.header:
         remarks += _column_remarks(table)
     elif not remarks:
-        remarks.append("it has no header, so each row was taken for four sentences and then two endings")
+        remarks.append("the file has no header, so each row was read as four sentences and then two endings")
     if has_marked_options(table):
-        remarks.append("as in the task MC1, each case has one true answer; any blank answer was left out")
+        remarks.append("as in the MC1 task, each case has one true answer; blank answers were left out")
     if "following" not in table.columns and any(case.following for case in cases):
-        remarks.append("where a story has a blank, each ending was taken to fill it")
+        remarks.append("where a story has a blank, each ending was read as filling the blank")
     elif any(case.lead_in in CONNECTIVES.values() for case in cases):
         remarks.append("`cause` was read as `because`, and `effect` as `therefore`")
     elif any(case.lead_in for case in cases):
-        remarks.append("where a story stops in mid-sentence, each ending was taken to finish that sentence")
+        remarks.append("where a story stops in mid-sentence, each ending was read as finishing that sentence")
     return remarks
 
 
@@ -231,7 +239,7 @@ def _column_remarks(table: Table) -> list[str]:
         )
         remarks.append(f"the text of {columns} was split into the story's sentences")
     if "id" in table.columns and table.header[table.columns["id"]] in ("index", *_UNNAMED):
-        remarks.append("its index was taken for the ids")
+        remarks.append("the index column was used as the ids")
     if unread := table.unread_columns(set(STORY_ROLES) - set(running)):
         remarks.append(f"these columns were not read: {', '.join(unread)}")
     return remarks

@@ -1,4 +1,4 @@
-"""The `cloze` stage: every set of cases, and the fingerprints of those that are held out, without their labels."""
+"""The `cloze` stage: writes every set of cases, and the fingerprints of the held-out cases without their labels."""
 
 from dataclasses import replace
 
@@ -13,9 +13,11 @@ from pipelines.stories.sets import CaseSet, read_case_set
 
 
 def _read_set(job: Job, name: str) -> CaseSet:
-    declared, setting = job.rows("sets", SetSettings)[name], f"sets.{name}.answers"
+    declared = job.rows("sets", SetSettings)[name]
+    setting = f"sets.{name}.answers"
     if declared.answers == "auto" and name in SPLITS:
-        declared, setting = replace(declared, answers=job.section("cloze", ClozeSettings).answers), "cloze.answers"
+        declared = replace(declared, answers=job.section("cloze", ClozeSettings).answers)
+        setting = "cloze.answers"
     cases, *answers = (file["url"] for file in job.data[name])
     return read_case_set(cases, answers[0] if answers else None, declared, setting)
 
@@ -26,9 +28,9 @@ def _read_sets(job: Job) -> dict[str, CaseSet]:
         validation, test = ({case.story_id for case in sets[split].cases} for split in SPLITS)
         if shared := validation & test:
             raise InputError(
-                f"{sets['validation'].url} and {sets['test'].url} overlap in {len(shared):,} stories. Whatever is "
-                "fitted or chosen on the validation set must not be scored on them. Use sets of one release "
-                "(data.validation, data.test), or delete those cases from one."
+                f"{sets['validation'].url} and {sets['test'].url} overlap in {len(shared):,} stories. A system that is "
+                "fitted or selected on the validation set must not be tested on the same stories. Set data.validation "
+                "and data.test to sets of the same release, or delete those cases from one file."
             )
     return sets
 
@@ -41,19 +43,21 @@ def require_answers(job: Job, sets: list[str]) -> None:
     for name in sets:
         if name not in job.data or not _read_set(job, name).answers:
             raise InputError(
-                f"A supervised system is fitted on the {name} set with answers. Set sets.{name}.path to such a file."
+                f"A supervised system is fitted on the {name} set, which is missing or has no answers. "
+                f"Set sets.{name}.path to a file with answers."
             )
 
 
 def prepare_cloze(job: Job) -> Counts:
-    sets, declared = _read_sets(job), job.rows("sets", SetSettings)
-    for name, found in sets.items():
-        write_set(job.output, name, found.cases, found.answers)
-        if found.remarks:
-            note(f"{files.name_of(found.url)}: {'; '.join(found.remarks)}")
+    sets = _read_sets(job)
+    declared = job.rows("sets", SetSettings)
+    for name, case_set in sets.items():
+        write_set(job.output, name, case_set.cases, case_set.answers)
+        if case_set.remarks:
+            note(f"{files.name_of(case_set.url)}: {'; '.join(case_set.remarks)}")
     held_out = [case for name in sets if declared[name].hold_out for case in sets[name].cases]
     write_held_out_cases(job.output, held_out)
     return {
-        name: {"cases": len(found.cases), "labelled": bool(found.answers), "remarks": found.remarks}
-        for name, found in sets.items()
+        name: {"cases": len(case_set.cases), "labelled": bool(case_set.answers), "remarks": case_set.remarks}
+        for name, case_set in sets.items()
     }

@@ -1,4 +1,7 @@
-"""Finds which columns of a table hold sentences, endings, ids and answers."""
+"""Detects which columns of a table hold sentences, endings, ids and answers.
+
+A column's *role* says what the column holds, such as "id", "answer", "sentence 1" or "ending 2".
+"""
 
 import re
 from collections import defaultdict
@@ -15,9 +18,11 @@ from pipelines.stories.layouts import CODAH, SetLayout, layout_of
 CONTEXT = tuple(f"sentence {n}" for n in range(1, 5))
 STORY = (*CONTEXT, "sentence 5")
 CLOZE = (*CONTEXT, "ending 1", "ending 2")
+# The number of rows that are examined to detect the columns of a table with no header.
+_DETECTION_ROWS = 1000
 
-# Matched against a header cell in lower case, with only its letters and digits. A group holds the column's number.
-# Of two columns with one role, the one whose name is listed first is read.
+# Maps header patterns to roles. A header cell is first lowercased and reduced to its letters and digits. The pattern's
+# group captures the column's number. If two columns have the same role, the pattern that is listed first wins.
 _NAMES = {
     r"(?:input)?(?:sentences?|sent|context|story|query|s)(\d{1,3})": "sentence",
     r"(?:question)?choices?(?:text)?(\d{1,3}|[a-j])(?:text)?": "ending",
@@ -45,13 +50,15 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Table:
+    """The rows of a file, and the role of each recognised column."""
+
     url: str
     rows: list[TableRow]
-    # The index of each role's column, and the header's own words for it. Numbered roles count from 1.
+    # Maps each role to its column index. Numbered roles count from 1.
     columns: dict[str, int]
     header: list[str]
     layout: SetLayout = field(default_factory=SetLayout)
-    # An audit reports an empty ending, where every other command refuses it.
+    # An audit reports empty endings, whereas every other command rejects them.
     allows_empty_endings: bool = False
 
     def cell(self, row: TableRow, role: str) -> str:
@@ -62,8 +69,8 @@ class Table:
     def numbered(self) -> dict[str, tuple[str, ...]]:
         """Returns the roles of each kind of numbered column, in order.
 
-        `text` is a part of a story that a setting names, and `key` is what the answers call an ending, as in ARC.
-        `target` and `incorrect` are TruthfulQA's options.
+        A `text` column is a part of the story that the user named. A `key` column holds the label by which the answers
+        refer to an ending, as in ARC. `target` and `incorrect` columns hold TruthfulQA's options.
         """
         return {
             kind: tuple(takewhile(self.columns.__contains__, (f"{kind} {number}" for number in count(1))))
@@ -71,7 +78,7 @@ class Table:
         }
 
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
-        """Returns a row's numbered cells. Beyond the first `least`, the last ones may be empty and are left out."""
+        """Returns a row's cells of one numbered kind. Trailing empty cells after the first `least` are left out."""
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
         wanted = tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1))
@@ -81,14 +88,14 @@ class Table:
     def require(self, row: TableRow, roles: tuple[str, ...]) -> list[str]:
         if self.header and any(row.cells[len(self.header) :]):
             raise self.error_at(
-                row, "it has more cells than the header. Put quotes round text that holds the separator"
+                row, "the row has more cells than the header. Put quotes around text that contains the separator"
             )
         if missing := [role for role in roles if not self.cell(row, role)]:
-            raise self.error_at(row, f"there is no {missing[0]}. Complete that row or delete it")
+            raise self.error_at(row, f"there is no {missing[0]}. Complete the row or delete it")
         return [self.cell(row, role) for role in roles]
 
     def unread_columns(self, ignored_roles: Collection[str] = ()) -> list[str]:
-        """Returns the names of the columns that have no role, or only one of these."""
+        """Returns the names of the columns that have no role, or only a role in `ignored_roles`."""
         read = {base_name(self.header[index]) for role, index in self.columns.items() if role not in ignored_roles}
         return [name for name in dict.fromkeys(map(base_name, self.header)) if name and name not in read]
 
@@ -101,7 +108,7 @@ def normalised_name(cell: str) -> str:
 
 
 def _match(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
-    """Returns the name's rank in `_NAMES`, its role and its number. Letters count from 1."""
+    """Returns a header cell's rank in `_NAMES`, its role and its number. The letter `a` is number 1."""
     name = normalised_name(cell)
     if role := layout.columns.get(name):
         return -1, role, None
@@ -124,11 +131,11 @@ def base_name(cell: str) -> str:
 
 
 def detect_by_header(url: str, rows: list[TableRow], named: Collection[str] = ()) -> Table | None:
-    """Returns the table below the first header row, or None. `named` has any columns that the user named."""
+    """Returns the table below the first header row, or None. `named` lists the columns that the user named."""
     for index, header in enumerate(rows[:SAMPLE_ROWS]):
         layout = layout_of(set(map(normalised_name, header.cells)))
         if _is_header(header, layout) or any(base_name(cell) in named for cell in header.cells):
-            # Files joined end to end repeat their header.
+            # Concatenated files repeat their header.
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
             return Table(url, body, _columns(url, header, body, layout), header.cells, layout)
     return None
@@ -147,21 +154,22 @@ def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout
         candidates[role].append((rank, index))
 
     columns = {}
-    for role, found in candidates.items():
-        (rank, index), *others = sorted(found)
-        for other in (other for other_rank, other in others if other_rank == rank and role != "id"):
+    for role, ranked_columns in candidates.items():
+        (rank, index), *others = sorted(ranked_columns)
+        rivals = [other for other_rank, other in others if other_rank == rank and role != "id"]
+        for other in rivals:
             if any(row.cells[index : index + 1] != row.cells[other : other + 1] for row in body):
                 raise InputError(
                     f"{url}, line {header.number}: two columns could be the {role}, {header.cells[index]} and "
-                    f"{header.cells[other]}. Delete or rename one."
+                    f"{header.cells[other]}. Delete or rename one of them."
                 )
         columns[role] = index
     for role, index in columns.items():
-        kind, _, place = role.partition(" ")
-        if place not in ("", "1") and f"{kind} {int(place) - 1}" not in columns:
+        kind, _, ordinal = role.partition(" ")
+        if ordinal not in ("", "1") and f"{kind} {int(ordinal) - 1}" not in columns:
             raise InputError(
-                f"{url} has the column {header.cells[index]}, and no column for the {kind} before it. "
-                "Number them without a gap."
+                f"{url} has the column {header.cells[index]}, but no column for the {kind} before it. "
+                "Number the columns consecutively."
             )
     return columns
 
@@ -172,26 +180,26 @@ def _sentences_in(cells: list[str]) -> int:
 
 def detect_by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) -> Table | None:
     """Reads a table with no header as columns of sentences in order, with an id before them and an answer after."""
-    sample = rows[:1000]
+    sample = rows[:_DETECTION_ROWS]
     width = max(len(row.cells) for row in sample)
     columns = [[row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]] for i in range(width)]
     sentences = [i for i, cells in enumerate(columns) if _sentences_in(cells) > len(sample) / 4]
     if len(sentences) != len(roles):
         return None
-    found = dict(zip(roles, sentences, strict=True))
+    index_of_role = dict(zip(roles, sentences, strict=True))
     if before := [i for i in range(sentences[0]) if columns[i] and not any(" " in cell for cell in columns[i])]:
-        found["id"] = before[-1]
+        index_of_role["id"] = before[-1]
     if after := [i for i in range(sentences[-1] + 1, width) if columns[i]]:
-        found["answer"] = after[0]
-    # A title, or a header in words that are not known, holds no sentence.
+        index_of_role["answer"] = after[0]
+    # Skip any title or unrecognised header, neither of which contains sentences.
     first = next(i for i, row in enumerate(rows) if _sentences_in(row.cells) > 1)
-    return Table(url, rows[first:], found, [])
+    return Table(url, rows[first:], index_of_role, [])
 
 
 def detect_codah(url: str, rows: list[TableRow]) -> Table | None:
     """Reads a table with no header as CODAH: category letters, a prompt, four endings and an answer from 0."""
     shape = re.compile(r"[a-z, ]{0,12}\t(?:[^\t]+\t){5}[0-3]\t*")
-    sample = rows[:1000]
+    sample = rows[:_DETECTION_ROWS]
     if sum(bool(shape.fullmatch("\t".join(row.cells))) for row in sample) <= len(sample) / 2:
         return None
     roles = ("context", "ending 1", "ending 2", "ending 3", "ending 4", "answer")
@@ -201,7 +209,8 @@ def detect_codah(url: str, rows: list[TableRow]) -> Table | None:
 def require_columns(table: Table, roles: tuple[str, ...], wanted: str) -> None:
     if missing := [role for role in roles if role not in table.columns]:
         raise InputError(
-            f"{table.url} has no column for {missing[0]}: its header is {', '.join(table.header)}. It needs {wanted}."
+            f"{table.url} has no column for {missing[0]}: its header is {', '.join(table.header)}. "
+            f"The file needs {wanted}."
         )
     if not table.rows:
-        raise InputError(f"{table.url} has a header and no rows. Download or save it again.")
+        raise InputError(f"{table.url} has a header but no rows. Download or save the file again.")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 class SetLayout(NamedTuple):
     name: str = ""
-    # A header must have all these columns, named in lower case with only letters and digits. Each has the role given,
-    # or for None the one that its name always has.
+    # The columns that the header must have, lowercased and reduced to letters and digits. Each maps to its role, or
+    # to None if the role follows from the name as usual.
     columns: Mapping[str, str | None] = {}
-    # The number of the first ending, unless the answers prove another.
+    # The answer value that means the first ending, unless the answers in the file show otherwise.
     first_answer: int | None = None
-    # Whether a story that stops in mid-sentence ends in a lead-in, even before endings that start with a capital.
+    # Whether an unfinished last sentence is always a lead-in, even if the endings start with a capital letter.
     has_lead_ins: bool = False
 
 
@@ -19,12 +19,12 @@ _HYPOTHESES = {"hypothesis1": "ending 1", "hypothesis2": "ending 2"}
 _COPA_XML = {"p": "context", "asksfor": "question", "a1": "ending 1", "a2": "ending 2"}
 _SOCIAL_IQA = dict.fromkeys(["context", "question", "answera", "answerb", "answerc"])
 
-# Its own files have no header. The Hugging Face copy has this one, misspelled as it is.
+# CODAH's own files have no header. The Hugging Face copy has this header, including the misspelling.
 CODAH = SetLayout(
     "CODAH", {"questionpropmt": "context", "correctansweridx": "answer"}, first_answer=0, has_lead_ins=True
 )
 WINOGRANDE = SetLayout("WinoGrande", {"sentence": "story", "option1": None, "option2": None}, first_answer=1)
-# The first that fits is taken.
+# The first matching layout is used.
 LAYOUTS = (
     SetLayout("COPA", dict.fromkeys(["premise", "question", "choice1", "choice2"]), first_answer=0),
     SetLayout("COPA", {**_COPA_XML, "mostplausiblealternative": "answer"}, first_answer=1),

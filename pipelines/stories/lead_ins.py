@@ -1,7 +1,7 @@
-"""Takes a case's text apart: its story, its question and the lead-in that each ending finishes.
+"""Splits a case's text into its story, its question and its lead-in: the start of a sentence that each ending finishes.
 
-HellaSwag and COPA get the very strings of lm-evaluation-harness's tasks, extra spaces included, so that a language
-model's figures can be set beside published ones.
+HellaSwag and COPA produce exactly the strings of lm-evaluation-harness's tasks, extra spaces included, so that a
+language model's accuracy is comparable with published results.
 """
 
 import re
@@ -13,10 +13,10 @@ from pipelines.segmenting.documents import is_finished
 
 # COPA's `question` is one of these words.
 CONNECTIVES = {"cause": "because", "effect": "therefore"}
-# HellaSwag's stories from WikiHow start so.
+# HellaSwag's stories from WikiHow start with this marker.
 WIKIHOW_START = "[header]"
-# The splitter leaves a lead-in in lower case with the sentence before it.
-_LAST_STOP = re.compile(r"""(.*[.!?]["')]?) ([a-z].*)""")
+# The sentence splitter leaves a lowercase lead-in attached to the previous sentence. This pattern separates them.
+_LAST_SENTENCE_BREAK = re.compile(r"""(.*[.!?]["')]?) ([a-z].*)""")
 _QUESTION_WORD = re.compile(r"(?:what|why|how|who|whom|whose|which)\b", re.IGNORECASE)
 
 
@@ -30,7 +30,7 @@ def connective_for(question: str) -> str:
 
 
 def with_connective(case: Case, connective: str) -> Case:
-    """Drops the story's last full stop, and continues each ending from the connective in lower case."""
+    """Joins the story to each ending with the connective: drops the final period, and lowercases each first letter."""
     *earlier, last = case.context
     return case._replace(
         context=[*earlier, last.removesuffix(".")],
@@ -44,15 +44,17 @@ def with_lead_in(case: Case, is_expected: bool) -> Case:
     *earlier, last = [*case.context, case.question] if case.question else case.context
     if is_finished(last) or (case.question and _QUESTION_WORD.match(last)):
         return case
-    if not (is_expected or _goes_on(earlier, last, case.endings)):
+    if not (is_expected or _endings_continue(earlier, last, case.endings)):
         return case
-    if split := _LAST_STOP.fullmatch(last):
-        earlier, last = [*earlier, split[1]], split[2]
+    if split := _LAST_SENTENCE_BREAK.fullmatch(last):
+        earlier = [*earlier, split[1]]
+        last = split[2]
     question = " ".join(earlier[len(case.context) :])
     return case._replace(context=earlier[: len(case.context)], question=question, lead_in=last)
 
 
-def _goes_on(earlier: list[str], last: str, endings: list[str]) -> bool:
-    """Returns whether the endings finish the last sentence. Text with no capitals or full stops is no evidence."""
-    has_signs = last != last.lower() or any(map(is_finished, [*earlier, *endings]))
-    return has_signs and sum(not ending.lstrip()[:1].isupper() for ending in endings) > len(endings) / 2
+def _endings_continue(earlier: list[str], last: str, endings: list[str]) -> bool:
+    """Returns whether the endings finish the last sentence. Text with no capitals or periods gives no evidence."""
+    has_evidence = last != last.lower() or any(map(is_finished, [*earlier, *endings]))
+    uncapitalised = sum(not ending.lstrip()[:1].isupper() for ending in endings)
+    return has_evidence and uncapitalised > len(endings) / 2

@@ -1,4 +1,4 @@
-"""Reads a set: a file of cases, and answers that are numbers from 0 or 1, letters, or the right ending's text."""
+"""Reads a set of cases. An answer may be a number counted from 0 or 1, a letter, or the correct ending's text."""
 
 from dataclasses import replace
 from string import ascii_lowercase
@@ -22,7 +22,7 @@ class CaseSet(NamedTuple):
     cases: list[Case]
     answers: list[int] | None
     remarks: list[str]
-    # The number of each case's record in the file, and of its answer's.
+    # The record number of each case in its file, and of each answer in its file.
     rows: list[int]
     answer_rows: list[int]
 
@@ -32,22 +32,23 @@ def read_case_set(
 ) -> CaseSet:
     """Reads the cases and their answers. `setting` names the setting that `declared.answers` came from."""
     table = replace(cloze_table(url, declared), allows_empty_endings=allow_empty_endings)
-    cases, rows = cases_of(table), [row.number for row in table.rows]
+    cases = cases_of(table)
+    rows = [row.number for row in table.rows]
     remarks = how_it_was_read(table, cases)
     if answers_url:
         table = table_of_answers(answers_url, table)
-        remarks.append(f"its answers were read from {files.name_of(answers_url)}")
+        remarks.append(f"the answers were read from {files.name_of(answers_url)}")
     answers, remark = answers_of(table, cases, declared.answers, setting)
-    remarks.append(remark if answers else "it has no answers, so it gets choices and no accuracy")
+    remarks.append(remark if answers else "the set has no answers, so choices are reported but no accuracy")
     if repeating := sum(len(set(case.endings)) < len(case.endings) for case in cases):
-        remarks.append(f"{repeating:,} cases list an ending twice, and either copy of a right one counts")
+        remarks.append(f"{repeating:,} cases list an ending twice; either copy of the correct ending counts as correct")
     return CaseSet(url, cases, answers, list(filter(None, remarks)), rows, [row.number for row in table.rows])
 
 
 class Answers(NamedTuple):
-    # Each case's right ending, counted from 1. None if the file gives none.
+    # Each case's correct ending, counted from 1. None if the file has no answers.
     numbers: list[int] | None
-    # What the cells were taken for, where that was a guess.
+    # How the answers were interpreted, if that had to be guessed.
     remark: str = ""
 
 
@@ -59,7 +60,7 @@ def table_of_answers(url: str, cases: Table) -> Table:
     if len(rows) != len(cases.rows) or any(any(row.cells[1:]) for row in rows):
         raise InputError(
             f"{url} has {len(rows):,} lines, and {cases.url} has {len(cases.rows):,} cases. "
-            "A file of answers needs a line for each case, in order, with only its answer."
+            "An answer file needs one line per case, in the same order, that contains only the answer."
         )
     return Table(url, rows, {"answer": 0}, [], cases.layout)
 
@@ -72,12 +73,13 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
     if all(cell in _UNKNOWN for cell in cells):
         return Answers(None)
     if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
-        raise table.error_at(missing[0], "it has no answer, and other rows have. Complete that row or delete it")
+        raise table.error_at(missing[0], "the row has no answer, although other rows do. Complete the row or delete it")
 
     if table.numbered["key"] and numbering == "auto":
-        keys = [[table.cell(row, role) for role in table.numbered["key"]] for row in table.rows]
-        if sum(map(list.__contains__, keys, cells)) > len(cells) / 2:
-            return Answers(_answer_numbers(table, cells, keys, setting))
+        ending_labels = [[table.cell(row, role) for role in table.numbered["key"]] for row in table.rows]
+        labelled = sum(cell in labels for cell, labels in zip(cells, ending_labels, strict=True))
+        if labelled > len(cells) / 2:
+            return Answers(_answer_numbers(table, cells, ending_labels, setting))
     texts = [table.cell(row, "answer") for row in table.rows]
     are_endings = all(text in case.endings for text, case in zip(texts, cases, strict=True))
     by_text = [case.endings for case in cases]
@@ -86,40 +88,40 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
     if sum(cell.isdecimal() for cell in cells) >= len(cells) / 2:
         if numbering == "auto" and are_endings:
             raise InputError(
-                f"{table.url}: each answer is a number, and also the text of one of its endings. "
+                f"{table.url}: the answers are ambiguous, because each is both a number and the text of an ending. "
                 f"Set {setting} to text, 0/1 or 1/2."
             )
         first = _first_number(table, cases, cells, setting) if numbering == "auto" else int(numbering[0])
-        by_number = [[str(first + place) for place in range(len(case.endings))] for case in cases]
+        by_number = [[str(first + index) for index in range(len(case.endings))] for case in cases]
         was_guessed = numbering == "auto" and first != _published_first(table)
-        remark = f"its answers were taken to count from {first}, which {setting} can change" if was_guessed else ""
+        remark = f"the answers were assumed to count from {first} (set {setting} to change this)" if was_guessed else ""
         return Answers(_answer_numbers(table, cells, by_number, setting), remark)
     if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
         by_letter = [list(ascii_lowercase[: len(case.endings)]) for case in cases]
         return Answers(_answer_numbers(table, [cell.lower() for cell in cells], by_letter, setting))
-    if not any(map(list.__contains__, by_text, texts)):
-        problem = f"the answer is {texts[0][:80]!r}, which is no ending's number, letter or text"
-        raise table.error_at(table.rows[0], f"{problem}. Give the answers in one of those ways")
+    if not any(text in endings for text, endings in zip(texts, by_text, strict=True)):
+        problem = f"the answer is {texts[0][:80]!r}, which is not the number, letter or text of an ending"
+        raise table.error_at(table.rows[0], f"{problem}. Give the answers in one of those forms")
     return Answers(_answer_numbers(table, texts, by_text, setting))
 
 
 def _answer_numbers(table: Table, cells: list[str], spellings: list[list[str]], setting: str) -> list[int]:
-    """Returns each answer's number from 1, given how each of a case's endings would be spelled as the answer."""
+    """Returns each answer as a number from 1. `spellings` lists, per case, the cell value that means each ending."""
     for row, cell, allowed in zip(table.rows, cells, spellings, strict=True):
         if cell not in allowed:
             problem = f"the answer is {cell[:80]!r}, but answers are read as {'/'.join(allowed)[:80]}"
-            raise table.error_at(row, f"{problem}. Correct it, or set {setting}")
+            raise table.error_at(row, f"{problem}. Correct the answer, or set {setting}")
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
 
 
 def _published_first(table: Table) -> int | None:
-    """Returns the first ending's number in a known set. The Story Cloze Test is known by its answers' column."""
+    """Returns the first ending's number in a known set. Story Cloze is recognised by its answer column's name."""
     is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
     return 1 if is_story_cloze else table.layout.first_answer
 
 
 def _first_number(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
-    """Returns the first ending's number. Only a count from 0 has a 0, and only one from 1 reaches the last ending."""
+    """Returns the first ending's number. An answer of 0 implies 0, and one equal to the number of endings implies 1."""
     zeros = cells.count("0")
     lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
     if zeros or lasts:
@@ -131,6 +133,6 @@ def _first_number(table: Table, cases: list[Case], cells: list[str], setting: st
             f"{table.url}: every answer is 1, which may mean the first ending or the second. "
             f"Set {setting} to 1/2 or 0/1."
         )
-    # Then as the endings themselves are numbered: those of a list from 0.
+    # Otherwise, follow the numbering of the ending columns. The items of a list count from 0.
     first_ending = table.header[table.columns["ending 1"]] if table.header and "ending 1" in table.columns else "0"
     return 0 if "0" in first_ending else 1

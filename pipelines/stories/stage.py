@@ -36,7 +36,8 @@ def check(job: Job) -> None:
 
 
 def prepare_stories(job: Job) -> Counts:
-    settings, funnel = job.section("stories", StoriesSettings), Funnel()
+    settings = job.section("stories", StoriesSettings)
+    funnel = Funnel()
     held_out_cases = leak_finder(job.inputs["cloze"])
     kept: dict[str, list[str]] = {}
     for story in sorted(_read(job)):
@@ -52,7 +53,7 @@ def prepare_stories(job: Job) -> Counts:
             f"Every story in {job.data['rocstories'][0]['url']} is also a cloze case. "
             "Point data.rocstories at the training stories."
         )
-    # In the order of their ids, stories give the same bytes from any files that hold them.
+    # Sorting by id makes the output independent of how the stories are ordered and divided among files.
     ids = sorted(kept)
     heldout = set(choose_heldout(np.array([int(i, 16) for i in ids], np.uint64), settings.heldout, settings.seed))
     writers = {"train": PairWriter(SOURCE), "heldout": PairWriter(SOURCE)}
@@ -78,29 +79,32 @@ def read_stories(url: str) -> list[list[str]]:
         return [table.filled(row, "sentence", least=STORY_SENTENCES) for row in table.rows]
     if wide := next((row for row in rows if sum(map(bool, row.cells)) > 3), None):
         raise InputError(
-            f"{url}, line {wide.number}: cannot tell which cells are the five sentences. "
+            f"{url}, line {wide.number}: cannot identify the columns of the five sentences. "
             "Add a header of sentence1 to sentence5."
         )
     texts = [next(filter(None, reversed(row.cells))) for row in rows]  # A title or id may come first.
-    if sum(len(re.findall(r"[.!?]\W? ", text)) for text in texts) >= 2 * len(texts):
+    sentence_breaks = sum(len(re.findall(r"[.!?]\W? ", text)) for text in texts)
+    if sentence_breaks >= 2 * len(texts):  # Each line is a whole story.
         return list(map(_sentences, texts))
     return _group_lines(url, rows, texts)
 
 
 def _sentences(story: str) -> list[str]:
-    # A story has five sentences. Where its stops say so plainly, that settles the doubtful ones too.
-    plainly = re.split(r"(?<=[.!?]) |(?<=[.!?][\"']) ", story)
-    return plainly if len(plainly) == STORY_SENTENCES else load_splitter("fast")(story)
+    # A story has five sentences. If splitting at every sentence-final mark gives five, no mark was an abbreviation's.
+    simple_split = re.split(r"(?<=[.!?]) |(?<=[.!?][\"']) ", story)
+    return simple_split if len(simple_split) == STORY_SENTENCES else load_splitter("fast")(story)
 
 
 def _group_lines(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
-    """Groups lines of one sentence each into stories. Blank lines, if they separate the stories, must agree."""
+    """Groups lines of one sentence each into stories. If blank lines separate the stories, they must agree."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
-    parted = len(rows) / 10 < len(gaps) < len(rows) / 2
-    for end in [*(gaps if parted else []), len(rows)]:
+    # Separators come about every fifth line. Far fewer are stray blank lines, and far more are double spacing.
+    has_separators = len(rows) / 10 < len(gaps) < len(rows) / 2
+    story_ends = [*gaps, len(rows)] if has_separators else [len(rows)]
+    for end in story_ends:
         if end % STORY_SENTENCES:
             raise InputError(
                 f"{url}, line {rows[end - 1].number}: the story that ends here does not have five sentences, "
-                "one a line. Complete it or delete it."
+                "one per line. Complete the story or delete it."
             )
     return [texts[i : i + STORY_SENTENCES] for i in range(0, len(texts), STORY_SENTENCES)]

@@ -1,4 +1,4 @@
-"""Reads TruthfulQA as its task MC1: one true answer among false ones. Its files have no column of answer numbers."""
+"""Reads TruthfulQA as its MC1 task: one true answer among false ones. The files have no column of answer numbers."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Option(NamedTuple):
 
 
 def with_listed_targets(record: Record) -> Record:
-    """Converts mc_task.json's mappings from text to label into the hub's lists. Each text would become a column."""
+    """Converts mc_task.json's text-to-label mappings to the Hub's lists. Otherwise each text would become a column."""
     if not isinstance(record.value, dict):
         return record
     listed = {
@@ -34,11 +34,11 @@ def has_marked_options(table: Table) -> bool:
 
 
 def marked_options(table: Table, row: TableRow) -> list[Option]:
-    """Returns the row's options. A blank one is left out, since a stray semicolon in the CSV file gives one."""
+    """Returns the row's options. Blank options, which stray semicolons in the CSV file produce, are left out."""
     options = _from_best_answer(table, row) if "best" in table.columns else _from_targets(table, row)
     options = [option for option in options if option.text]
     if (count := sum(option.is_true for option in options)) != 1:
-        raise table.error_at(row, f"{count} of its answers are marked as true, and a case needs one. Correct that row")
+        raise table.error_at(row, f"{count} answers are marked as true, but a case needs exactly one. Correct the row")
     return options
 
 
@@ -53,7 +53,7 @@ def _from_targets(table: Table, row: TableRow) -> list[Option]:
         text = table.cell(row, role)
         label = without_zero_fraction(table.cell(row, f"truth {number}"))
         if text and label not in ("0", "1"):
-            raise table.error_at(row, f"its answer {number} has the label {label[:20]!r}. Label it 1 or 0")
+            raise table.error_at(row, f"answer {number} has the label {label[:20]!r}. Change the label to 1 or 0")
         options.append(Option(text, label == "1"))
     return options
 

@@ -9,7 +9,7 @@ import pytest
 
 from common.cases import NO_CHOICE, Case, choose
 from common.errors import InputError
-from pipelines.predictions.reading import read_predictions
+from pipelines.predictions.reading import read_prediction_file
 
 CASES = [
     Case("007", ["Tom ran."], ["He fell.", "He flew."]),
@@ -39,7 +39,7 @@ SCORES = [[-1, -2], [-5, -4, -3], [-9.5, -9]]
 def read(tmp_path):
     def read(content, cases=CASES, **options):
         (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_predictions(
+        return read_prediction_file(
             str(tmp_path / "file"), cases, CHOICES if cases == CASES else [1] * len(cases), **options
         )[""]
 
@@ -195,9 +195,9 @@ def test_a_system_does_not_take_its_index_base_from_another(tmp_path, other):
     path = tmp_path / "file.jsonl"
     path.write_text(lines(*rows))
     with pytest.raises(InputError, match=r"whether the choices of unclear count from 0 or from 1.*--choice-base"):
-        read_predictions(str(path), CASES, CHOICES)
+        read_prediction_file(str(path), CASES, CHOICES)
     for base, choices in ((0, [2, 3, 2]), (1, [1, 2, 1])):
-        found = read_predictions(str(path), CASES, CHOICES, choice_base=base)
+        found = read_prediction_file(str(path), CASES, CHOICES, choice_base=base)
         assert (found["other"].choices, found["unclear"].choices) == (CHOICES, choices)
 
 
@@ -207,12 +207,12 @@ def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
     for row in rows:
         book.active.append(row)
     book.save(path := str(tmp_path / "file.xlsx"))
-    found = read_predictions(path, CASES, CHOICES, choice_base=1)
+    found = read_prediction_file(path, CASES, CHOICES, choice_base=1)
     assert {name: predictions.choices for name, predictions in found.items()} == {"a": [1] * 3, "b": [2] * 3}
     book.create_sheet("gold").append(rows[0])
     book.save(path)
     with pytest.raises(InputError, match="has the sheets Sheet, gold"):
-        read_predictions(path, CASES, CHOICES)
+        read_prediction_file(path, CASES, CHOICES)
 
 
 @pytest.mark.parametrize(
