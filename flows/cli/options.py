@@ -126,7 +126,7 @@ def request_from(context: typer.Context) -> "Request":
     from flows.config.request import Request
 
     given = {part.name: context.params[part.name] for part in fields(Request) if part.name in context.params}
-    config_files = given.get("config") or [None]
+    config_files: list[Any] = given.get("config") or [None]
     given["config"] = config_files[-1]
     if ignored := config_files[:-1]:  # Other tools merge such files, so a user may expect that.
         log(f"Only the last --config is read. These files were ignored: {', '.join(ignored)}")

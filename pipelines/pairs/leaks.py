@@ -36,6 +36,7 @@ MARGIN_SENTENCES = 2
 # A start index and an exclusive end index.
 Span = tuple[int, int]
 # Cases, identified by their line numbers in the fingerprints file.
+Lines = tuple[int, ...]
 
 _APOSTROPHE = re.compile(r" ?n['’]t\b| ?['’](?=(?:s|m|d|re|ve|ll)\b)")
 _TREEBANK_SPLIT = re.compile(

@@ -75,5 +75,5 @@ def test_of_several_settings_files_the_last_is_taken_and_the_others_are_named(bu
     (tmp_path / "last.toml").write_text("[pairs]\nmin_words = 9\n")
     options = ["--config", "first.toml", "--config", tmp_path / "last.toml", *TINY_OPTIONS]
     printed = storycloze("status", "--store", built, *options)
-    assert "Only the last --config is read, so these were not: first.toml" in printed.stderr
+    assert "Only the last --config is read. These files were ignored: first.toml" in printed.stderr
     assert "pairs.min_words: 4 -> 9" in printed.stdout

@@ -115,7 +115,7 @@ def test_a_verdict_names_its_rule(built, command):
         (["cases.jsonl", "good.csv", "absent.csv"], "absent.csv does not exist"),
         (["cases.jsonl", "good.csv", "frist"], "Did you mean first"),
         (["absent.csv", "good.csv"], "absent.csv does not exist"),
-        (["good.csv", "cases.jsonl"], "cannot tell the story from its endings"),
+        (["good.csv", "cases.jsonl"], "cannot identify the story and ending columns"),
         (["cases.jsonl", "good.csv", "--html=./good.csv"], "would overwrite"),
         (["cases.jsonl", "--html", "fair.csv", "good.csv"], "would overwrite a file that is no page"),
         (["cases.jsonl", "good.csv", "--rule=pmi"], "No entry has the rule 'pmi'"),

@@ -235,7 +235,7 @@ def test_with_a_model_from_elsewhere_the_default_report_needs_no_corpus(built):
 
 def test_no_validation_answers(store, data):
     rewrite(data / "cloze/validation.csv", lambda row: [*row[:-1], ""])
-    with pytest.raises(InputError, match="validation set with answers"):
+    with pytest.raises(InputError, match="validation set, which is missing or has no answers"):
         build(store, "study", data=data, set=["study.systems=bow"])
     build(store, data=data)
     assert "needs at least 5 stories" in artifact(store, "evaluate-bow", data=data).manifest.counts["left_out"]

@@ -48,7 +48,7 @@ def test_cases_keep_their_answers_and_stay_text():
         ([], "cases is empty"),
         (["It ran."], "of the type list"),
         ([*ROWS, {"story": "It ran.", "endings": ["Only."]}], "^cases, line 3: there is no ending 2"),
-        (pd.DataFrame({"x": ["It ran."], "y": ["Yes."]}), "^cases: cannot tell the story"),
+        (pd.DataFrame({"x": ["It ran."], "y": ["Yes."]}), "^cases: cannot identify the story"),
     ],
 )
 def test_bad_tables_get_one_clear_error(cases, message):

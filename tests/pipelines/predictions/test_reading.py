@@ -177,10 +177,10 @@ def test_a_file_that_unpacks_to_too_much_is_refused(read):
 def test_a_guess_is_said(read):
     assert read("id,choice\n007,1\n-b,3\né3,2").remarks == ()
     assert read("id,gold,pred\n007,0,0\n-b,0,1\né3,0,1").remarks == (
-        "its choices count from 0, since line 2 has a 0",
-        "these columns were read: id, pred; and these were not: gold",
+        "the choices count from 0, since line 2 has a 0",
+        "columns read: id, pred; columns ignored: gold",
     )
-    assert "in 1 cases its choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
+    assert "in 1 cases the choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
     logged = lines(*(sample(place, SCORES[place]) | {"acc": 0.0} for place in range(3)))
     assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
 
@@ -221,20 +221,20 @@ def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
         ("id,choice\n007,1\n-b,3", "has no row for the id 'é3'"),
         ("id,choice\n007,1\n-b,3\né3,2\n007,1", "repeats the id '007'"),
         ("id,choice\n007,1\n-b,3\né3,2\nx,1\ny,1", "has the ids 'x', 'y', which no case has"),
-        ("id,choice\n007,1\n-b,3\n,2", "line 4: it has no id"),
-        ("id,choice\n007,3\n-b,3\né3,2", "line 2: its choice is '3'. It must be .* from 1 to 2"),
+        ("id,choice\n007,1\n-b,3\n,2", "line 4: the row has no id"),
+        ("id,choice\n007,3\n-b,3\né3,2", "line 2: the choice is '3'. It must be .* from 1 to 2"),
         ("id,choice\n007,2\n-b,3\né3,0", "line 2: .* since line 4 has a 0"),
-        ("id,label,bert\n007,1,2\n-b,3,1\né3,2,2", "label holds the right answers, and none of bert"),
-        ("id,choice\n007,1\n-b,maybe\né3,2", "line 3: its choice is 'maybe'"),
-        ("id,choice\n007,1\n-b,2\né3,1", "nothing shows whether its choices count from 0 or from 1"),
-        ("id,pred,gold\n007,1,1\n-b,2,3\né3,1,2", "nothing shows whether"),
+        ("id,label,bert\n007,1,2\n-b,3,1\né3,2,2", "label holds the correct answers, and none of bert"),
+        ("id,choice\n007,1\n-b,maybe\né3,2", "line 3: the choice is 'maybe'"),
+        ("id,choice\n007,1\n-b,2\né3,1", "cannot tell whether the choices count from 0 or from 1"),
+        ("id,pred,gold\n007,1,1\n-b,2,3\né3,1,2", "cannot tell whether"),
         ("id,choice", "has no row for the ids '007'"),
         ("id,score_1,score_2\n007,1,2\n-b,1,2\né3,1,2", "line 3: the case '-b' has 3 endings"),
         ("id,p1,p2,p3\n007,nan,2\n-b,1,2,3\né3,1,2", "line 2: the case '007'"),
-        ("choice\n1\n3\n2", "It needs a column `id`"),
+        ("choice\n1\n3\n2", "The file needs a column `id`"),
         (lines(sample(0, [1, 2]), sample(1, [1, 2, 3])), "has no sample for 1 cases, such as the id 'é3'"),
-        (lines(*(sample(i, SCORES[i]) for i in range(3))).replace("He won", "He hid"), "line 3: .* not those of any"),
-        (lines(*(sample(i, SCORES[i]) for i in (0, 1, 2, 0))), "line 4: .* an earlier line has"),
+        (lines(*(sample(i, SCORES[i]) for i in range(3))).replace("He won", "He hid"), "line 3: .* match no case"),
+        (lines(*(sample(i, SCORES[i]) for i in (0, 1, 2, 0))), "line 4: .* an earlier line matched"),
         (lines({"doc_id": 0, "filtered_resps": ["He fell."]}), "no log-likelihoods"),
     ],
 )
@@ -246,7 +246,7 @@ def test_a_bad_file_is_explained(read, content, message):
 def test_cases_that_share_an_id_take_its_rows_in_order(read):
     cases = [CASES[0], CASES[1], CASES[2]._replace(id="007")]
     assert read("id,choice\n007,1\n-b,3\n007,2", cases).choices == CHOICES
-    with pytest.raises(InputError, match="several cases have the id '007', so its rows must be in the order"):
+    with pytest.raises(InputError, match="several cases have the id '007', so the rows must be in the order"):
         read("id,choice\n007,2\n007,1\n-b,3", cases)
     with pytest.raises(InputError, match="fewer rows than there are cases with the id '007'"):
         read("id,choice\n007,1\n-b,3", cases)

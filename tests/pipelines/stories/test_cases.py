@@ -113,7 +113,7 @@ def test_columns_of_any_name_can_be_named(read, saved):
 
 def test_a_number_that_may_be_a_place_or_a_text_is_not_guessed_at(read):
     content = labelled("3", "1", endings=["3", "1", "2"])
-    with pytest.raises(InputError, match="also the text of one of its endings"):
+    with pytest.raises(InputError, match="both a number and the text of an ending"):
         read(content)
     assert (read(content, "text")[1], read(content, "1/2")[1]) == ([1, 2], [3, 1])
 
@@ -127,7 +127,7 @@ def test_what_was_guessed_or_left_unread_is_said(read):
     assert answers == [2, 3]
     assert remarks == (
         "the text of `ctx` was split into the story's sentences; these columns were not read: topic; "
-        "its answers were taken to count from 0, which cloze.answers can change"
+        "the answers were assumed to count from 0 (set cloze.answers to change this)"
     )
     assert read(labelled(1, 2), "1/2")[1] == [1, 2]
     assert read("context,ending1,ending2,ending3,label\nIt ran.,A.,B.,C.,1\nIt sat.,A.,B.,C.,2")[1] == [1, 2]
@@ -141,20 +141,20 @@ def test_what_was_guessed_or_left_unread_is_said(read):
         (labelled(0, -1), "line 2: the answer is '-1'"),
         (labelled("A", "D"), "line 2: the answer is 'd'"),
         (labelled("B.", "Z."), "line 2: the answer is 'Z.'"),
-        (labelled(False, True), "line 1: the answer is 'False', which is no ending's number, letter or text"),
+        (labelled(False, True), "line 1: the answer is 'False', which is not the number, letter or text of an ending"),
         (labelled(0, endings=["A.", "", "C."]), "line 1: there is no ending 2"),
         (labelled(0, endings=["A."]), "no column for ending 2"),
-        (labelled(0, endings=["A."] * 101), "2 to 100 endings, and it has 101"),
-        (labelled(0, endings="A. | B."), "line 1: its endings are 'A. | B.', and no list"),
+        (labelled(0, endings=["A."] * 101), "2 to 100 endings, but this has 101"),
+        (labelled(0, endings="A. | B."), "line 1: the endings are 'A. | B.', which is not a list"),
         (labelled(0).replace("It ran.", ""), "line 1: there is no story"),
         (
             "sentence1,ending1,ending2,ending4\nA.,B.,C.,D.",
-            "the column ending4, and no column for the ending before it",
+            "the column ending4, but no column for the ending before it",
         ),
         ("context,ending1,ending2,label,gold\nA.,B.,C.,1,2", "two columns could be the answer, label and gold"),
         (
             "It ran far.,It sat down.,It lay down.,It got up.,It ate it.,It was ill.,It was well.",
-            "cannot tell the story",
+            "cannot identify the story",
         ),
     ],
 )

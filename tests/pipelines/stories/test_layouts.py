@@ -164,10 +164,10 @@ def test_cases_with_a_blank_share_no_story_by_their_first_word(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        (BLANK | {"sentence": "The _ hit the _."}, "line 1: its sentence has 2 blanks"),
-        ({"question": "Why?", "mc1_targets": {"So.": 1, "Thus.": 1}}, "line 1: 2 of its answers are marked as true"),
+        (BLANK | {"sentence": "The _ hit the _."}, "line 1: the sentence has 2 blanks"),
+        ({"question": "Why?", "mc1_targets": {"So.": 1, "Thus.": 1}}, "line 1: 2 answers are marked as true"),
         ({"question": "Why?", "mc1_targets": {"So.": 1, "Thus.": 2}}, "line 1: .* the label '2'"),
-        ({"question": "Why?", "best_answer": "", "incorrect_answers": ["So", "Thus"]}, "0 of its answers are marked"),
+        ({"question": "Why?", "best_answer": "", "incorrect_answers": ["So", "Thus"]}, "0 answers are marked"),
     ],
 )
 def test_a_bad_row_of_a_published_set_is_rejected(tmp_path, row, message):

@@ -116,9 +116,9 @@ def test_answers(save, cells, numbering, answers):
     [
         (answered(1, 1), "every answer is 1.*cloze.answers"),
         (answered(1, 2, 2, 0), "line 5: the answer is '0'.*cloze.answers"),
-        (answered(1, 2, ""), "line 4: it has no answer"),
+        (answered(1, 2, ""), "line 4: the row has no answer"),
         (answered(1, 2) + "One.,Two.\n", "line 4: there is no ending 1"),
-        (answered(1, 2) + "One, and more.,B.,C.,D.,E.,F.,1\n", "line 4: it has more cells"),
+        (answered(1, 2) + "One, and more.,B.,C.,D.,E.,F.,1\n", "line 4: the row has more cells"),
         (answered(1, 2) + '"One.,B.,C.,D.,E.,F.,1\n', "line 4.*quotation mark"),
         (answered(), "no rows"),
         (delimited(STORY_TABLE), "no column for ending 1"),
