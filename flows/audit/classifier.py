@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from common.cases import Case, correct_choices
+from flows.audit.case_groups import CaseGroups
 from flows.audit.features import Blocks
-from flows.audit.folds import Folds
 
 # Fixed, so that the answers of the audited set choose nothing.
 L2_PENALTY = 1.0
@@ -17,8 +17,9 @@ MAX_ITERATIONS, TOLERANCE = 40, 1e-4
 class CrossValidator:
     """Fits on masks of the cases. scikit-learn would copy the features for each fit, in 16 bytes a number."""
 
-    def __init__(self, cases: list[Case], answers: list[int], folds: Folds) -> None:
-        self.folds, self.sizes = folds, np.array([len(case.endings) for case in cases])
+    def __init__(self, cases: list[Case], answers: list[int], groups: CaseGroups) -> None:
+        self._groups = groups
+        self.sizes = np.array([len(case.endings) for case in cases])
         self._starts = np.cumsum(self.sizes) - self.sizes
         self._is_right = np.zeros(self.sizes.sum(), bool)
         for start, case, answer in zip(self._starts, cases, answers, strict=True):
@@ -28,7 +29,7 @@ class CrossValidator:
     def probabilities(self, features: Blocks, active: np.ndarray, seed: int) -> np.ndarray:
         """Returns each ending's probability, from a fit on the other folds of the active cases."""
         logits = np.zeros(len(self._is_right))
-        for training, held_out in self.folds.split(active, seed):
+        for training, held_out in self._groups.training_and_held_out(active, seed):
             rows = self._for_each_ending(held_out)
             logits[rows] = _logits(features, self._fit(features, training))[rows]
         return np.exp(self._log_softmax(logits))

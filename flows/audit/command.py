@@ -153,7 +153,7 @@ def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) 
         scores = shortcuts.scores(name)
         predictions = Predictions(list(map(choose, cases, scores)), "cross-validated", [*scores])
         outcomes.add(name, predictions.rule, as_table(predictions))
-    return ShortcutResults(outcomes, shortcuts.folds.groups)
+    return ShortcutResults(outcomes, shortcuts.groups.labels)
 
 
 def _audit_kept(found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:

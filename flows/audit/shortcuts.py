@@ -6,9 +6,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from common.cases import Case
+from flows.audit.case_groups import CaseGroups
 from flows.audit.classifier import CrossValidator
 from flows.audit.features import shortcut_features, word_features
-from flows.audit.folds import Folds
 from model.evaluation.system import by_case
 
 # Filtering ends once no lead over chance is above both of these: so many standard errors, and this share of the cases.
@@ -20,8 +20,10 @@ GIVEAWAYS = "giveaway words"
 
 class Shortcuts:
     def __init__(self, cases: list[Case], answers: list[int], similar: list[list[int]]) -> None:
-        self._cases, self.folds = cases, Folds(cases, similar)
-        self._features, self._validator = shortcut_features(cases), CrossValidator(cases, answers, self.folds)
+        self._cases = cases
+        self.groups = CaseGroups(cases, similar)
+        self._features = shortcut_features(cases)
+        self._validator = CrossValidator(cases, answers, self.groups)
 
     def scores(self, name: str) -> list[list[float]]:
         """Returns the cross-validated probability of each case's endings."""

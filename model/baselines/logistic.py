@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from common.cases import Case, correct_choices
 from common.job import Config
+from model.evaluation.folds import held_out_masks
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
 
@@ -72,7 +73,8 @@ class Logistic(Learner):
         ending_counts = [len(case.endings) for case in cases]
         marked = zip(ending_counts, map(correct_choices, cases, answers), strict=True)
         is_right = np.array([choice in right for count, right in marked for choice in range(1, count + 1)])
-        folds = np.repeat(np.arange(len(cases)) % FOLDS, ending_counts)
+        case_of_row = np.repeat(np.arange(len(cases)), ending_counts)
+        folds = [held_out for held_out in held_out_masks(case_of_row, FOLDS) if held_out.any()]
         regression = _best_regression(self._matrix(cases), is_right, folds)
         self.learned |= {"weights": regression.coef_[0], "bias": regression.intercept_}
 
@@ -87,8 +89,11 @@ class Logistic(Learner):
         return matrix
 
 
-def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: np.ndarray) -> LogisticRegression:
-    """Fits with the C after which the cross-validated loss rises. Accuracy, or one fold, is too coarse to tell."""
+def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: list[np.ndarray]) -> LogisticRegression:
+    """Fits with the last C before the cross-validated loss rises. `folds` has each fold's mask of held-out rows.
+
+    Accuracy, or the loss on a single fold, is too noisy to choose C by.
+    """
 
     def fitted(c: float, rows: Any) -> LogisticRegression:
         return LogisticRegression(C=c, solver="liblinear", random_state=0).fit(matrix[rows], is_right[rows])
@@ -96,7 +101,7 @@ def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: np.
     @cache
     def held_out_loss(c: float) -> float:
         logits = np.empty(len(is_right))
-        for held_out in (folds == fold for fold in set(folds)):
+        for held_out in folds:
             logits[held_out] = fitted(c, ~held_out).decision_function(matrix[held_out])
         return np.logaddexp(0, np.where(is_right, -logits, logits)).sum()
 

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+import numpy as np
+
 from common import files
 from common.cases import Case
 from common.events import Progress, note
+from model.evaluation.folds import held_out_masks
 from model.evaluation.results import CaseScores, SetScores
 from model.evaluation.scorers import Scorer
 
@@ -58,16 +61,15 @@ class Evaluator:
         return SetScores(self._score(cases), self._score(swap_contexts(cases)) if swap else [])
 
     def cross_validate(self, cases: list[Case], answers: list[int]) -> SetScores:
-        """Scores each case with a fit that never saw its story."""
-        stories = sorted({case.story_id for case in cases})
-        fold_of_story = {story: number % FOLDS for number, story in enumerate(stories)}
-        folds = [fold_of_story[case.story_id] for case in cases]
+        """Scores each case with a model that was fitted without that case's story."""
+        story_ids = np.array([case.story_id for case in cases], dtype=object)
         controls = swap_contexts(cases)
         real: dict[int, CaseScores] = {}
         swapped: dict[int, CaseScores] = {}
-        for held_out in range(FOLDS):
-            test = [i for i, fold in enumerate(folds) if fold == held_out]
-            train = [i for i, fold in enumerate(folds) if fold != held_out]
+        for held_out in held_out_masks(story_ids, FOLDS):
+            test = np.flatnonzero(held_out).tolist()
+            train = np.flatnonzero(~held_out).tolist()
+            # The fit is lazy, so that a fold whose scores are already saved is not fitted again.
             fit_once = cache(partial(self._scorer.fit, [cases[i] for i in train], [answers[i] for i in train]))
             real.update(zip(test, self._score([cases[i] for i in test], fit_once), strict=True))
             swapped.update(zip(test, self._score([controls[i] for i in test], fit_once), strict=True))

@@ -16,8 +16,8 @@ from openpyxl.comments import Comment
 import storycloze
 from common.cases import Case
 from common.errors import InputError
+from flows.audit.case_groups import CaseGroups
 from flows.audit.command import cross_validate
-from flows.audit.folds import Folds
 from flows.audit.shortcuts import Shortcuts
 from tests.helpers import REAL, build, dump, folder, needs_real_data, page, pending
 
@@ -111,7 +111,7 @@ def test_cases_that_share_text_are_no_shortcut(shared):
 
 def test_no_fold_trains_on_a_held_out_ending_even_if_they_chain_the_whole_set():
     cases = [Case(str(n), [f"Story {n}."], [f"End {n}.", f"End {n + 1}.", "None of these."]) for n in range(100)]
-    splits = list(Folds(cases, []).split(np.ones(100, bool), seed=0))
+    splits = list(CaseGroups(cases, []).training_and_held_out(np.ones(100, bool), seed=0))
     assert (sum(held_out for _, held_out in splits) == 1).all()
     for training, held_out in splits:
         assert training.sum() > 40

@@ -1,0 +1,58 @@
+"""Groups the cases that share text, so that no classifier is trained on a held-out case's story or endings."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from common.cases import Case
+from common.text import story_key
+from model.evaluation.folds import held_out_masks
+
+FOLDS = 5
+# A smaller set is treated as having this many cases, so that a few repeats do not make an ending a class label.
+MIN_SET_SIZE = 50
+
+
+class CaseGroups:
+    """Assigns one group label to all cases that share a story or an ending.
+
+    Args:
+        cases: The cases of the set.
+        similar: Lists of case indices, such as duplicates and minimal pairs, that must each stay in one group.
+    """
+
+    def __init__(self, cases: list[Case], similar: list[list[int]]) -> None:
+        first_similar = {index: group[0] for group in similar for index in group}
+        stories = [{f"story {case.story_id}", f"case {first_similar.get(i, i)}"} for i, case in enumerate(cases)]
+        endings = [{story_key([ending]) for ending in case.endings} - {""} for case in cases]
+        # An ending that occurs in more cases than fit in a fold, such as "yes", is a class label and links no cases.
+        fold_size = max(len(cases), MIN_SET_SIZE) / FOLDS
+        ending_counts = Counter(ending for case_endings in endings for ending in case_endings)
+        classes = {ending for ending, count in ending_counts.items() if count > fold_size}
+        self._links = _incidence([story | (own - classes) for story, own in zip(stories, endings, strict=True)])
+        linked = _components(self._links)
+        # Wrong endings that are taken from other cases can link a whole set. Such a group is split by story.
+        is_too_large = np.bincount(linked)[linked] > fold_size
+        self.labels = np.where(is_too_large, len(cases) + _components(_incidence(stories)), linked)
+
+    def training_and_held_out(self, active: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields two masks of the active cases for each fold. No training case shares text with a held-out case."""
+        for in_fold in held_out_masks(self.labels, FOLDS, seed):
+            held_out = active & in_fold
+            shares_no_text = self._links @ (self._links.T @ held_out) == 0
+            yield active & shares_no_text, held_out
+
+
+def _incidence(texts_by_case: list[set[str]]) -> sparse.csr_matrix:
+    """Returns a binary matrix of shape [cases, distinct texts]."""
+    return MultiLabelBinarizer(sparse_output=True).fit_transform(texts_by_case)
+
+
+def _components(incidence: sparse.csr_matrix) -> np.ndarray:
+    """Returns each row's connected component, where two rows are connected if they share a column."""
+    graph = sparse.bmat([[None, incidence], [incidence.T, None]])
+    return connected_components(graph, directed=False)[1][: incidence.shape[0]]
