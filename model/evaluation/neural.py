@@ -1,8 +1,9 @@
 """Scores and explains endings with a fine-tuned network."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 import torch
@@ -19,6 +20,9 @@ from model.hardware import choose_device
 from model.networks.base import Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import ComputeSettings, EvaluateSettings
+
+# SentencePiece spells a character that is not in the vocabulary as its UTF-8 bytes, with one such token for each.
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Neural(System):
@@ -120,6 +124,26 @@ def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list
         # Rounded as a running total, so that the errors do not add up.
         pmi = pmi.double().cumsum(0).round(decimals=2).diff(prepend=pmi.new_zeros(1))
         figures = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
-        tokens = batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist())
+        tokens = _decode_byte_tokens(batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist()))
         explained.append([[token, *row] for token, row in zip(tokens, figures.round(decimals=2).tolist(), strict=True)])
     return explained
+
+
+def _decode_byte_tokens(tokens: list[str]) -> list[str]:
+    """Replaces byte tokens, such as `<0x34>`, with the characters that they spell. The number of tokens is unchanged.
+
+    A character of several bytes becomes the text of its first token, and its other tokens become empty.
+    """
+    texts: list[str] = []
+    for is_bytes, group in groupby(tokens, lambda token: bool(_BYTE_TOKEN.fullmatch(token))):
+        run = list(group)
+        if not is_bytes:
+            texts += run
+            continue
+        encoded = bytes.fromhex(_BYTE_TOKEN.sub(r"\1", "".join(run)))
+        # With this handler, an invalid byte is one character that encodes back to one byte.
+        for character in encoded.decode(errors="surrogateescape"):
+            character_bytes = character.encode(errors="surrogateescape")
+            texts.append(character_bytes.decode(errors="replace"))
+            texts += [""] * (len(character_bytes) - 1)
+    return texts
