@@ -1,4 +1,4 @@
-"""A supervised system's cross-validated scores, which stand for its scores on the cases that it was fitted on."""
+"""Stores a supervised system's cross-validated scores, which replace its scores on the cases that it was fitted on."""
 
 import hashlib
 import json
@@ -11,13 +11,17 @@ from common.errors import InputError
 from common.text import story_key
 from model.evaluation.results import SetScores
 
-# The second has hashes for each case, in the order of the first's scores: of its story, of all of it, and of each part.
-FILES = SCORES_FILE, CASES_FILE = "cross-validation.json", "fitted-cases.json"
-# A case is an altered copy of a fitted one if the two share this many endings, or this many parts that are also half
-# of the case. A part is a sentence or an ending. Different stories do share two sentences, as in the Story Cloze Test.
+SCORES_FILE = "cross-validation.json"
+# For each case, in the order of SCORES_FILE: the hashes of its story, of the whole case, and of each of its parts.
+CASES_FILE = "fitted-cases.json"
+FILES = (SCORES_FILE, CASES_FILE)
+# A part is a sentence or an ending. A case is an altered copy of a fitted case if the two share this many endings, or
+# share this many parts and those parts are at least half of the case. The second condition is needed because
+# different stories of the Story Cloze Test can share two sentences.
 SHARED_PARTS = 2
-# A part identifies a case only if it has this many words, and no more than this many stories have it.
-MIN_PART_WORDS, MAX_STORIES_WITH_PART = 3, 2
+# Short parts, and parts that occur in many stories, do not identify a case.
+MIN_PART_WORDS = 3
+MAX_STORIES_WITH_PART = 2
 
 
 def save_cross_validation(folder: str, cases: list[Case], scores: SetScores) -> None:
@@ -57,23 +61,26 @@ class FittedCases:
         return shares_endings or self._most_shared(parts) >= max(SHARED_PARTS, len(parts) / 2)
 
     def _most_shared(self, parts: list[str]) -> int:
-        """Returns the largest number of these parts that one fitted story has."""
-        owners = (self._stories_with_part.get(part, ()) for part in parts)
-        shared = Counter(owner for some in owners if len(some) <= MAX_STORIES_WITH_PART for owner in some)
+        """Returns the largest number of the given parts that occur in a single fitted story."""
+        shared: Counter[str] = Counter()
+        for part in parts:
+            stories = self._stories_with_part.get(part, ())
+            if len(stories) <= MAX_STORIES_WITH_PART:
+                shared.update(stories)
         return max(shared.values(), default=0)
 
     def indices(self, cases: list[Case], system: str) -> dict[int, int]:
         """Maps the index of each case that was fitted on to the index of its cross-validated scores.
 
         Raises:
-            InputError: If a case is an altered copy of a fitted one, for which there are no such scores.
+            InputError: If a case is an altered copy of a fitted case, and so has no cross-validated scores.
         """
         indices = {i: self._index_of.get(_hashes(case)[1]) for i, case in enumerate(cases) if self.has_seen(case)}
         if altered := [cases[i] for i, index in indices.items() if index is None]:
             example = altered[0].id or " ".join(altered[0].context)[:60]
             raise InputError(
                 f"{system} was fitted on the stories of {len(altered):,} of these cases, such as {example!r}, so its "
-                "accuracy would be too high. Take those cases out, or give them exactly as they were fitted."
+                "accuracy would be too high. Remove those cases, or pass them exactly as they were fitted."
             )
         return {i: index for i, index in indices.items() if index is not None}
 

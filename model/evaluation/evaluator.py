@@ -1,4 +1,4 @@
-"""Scores sets of cases a chunk at a time, and saves each chunk, so that an interrupted stage resumes."""
+"""Scores sets of cases in chunks, and saves each chunk so that an interrupted stage can resume."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ CHUNK_CASES = 512
 def swap_contexts(cases: list[Case]) -> list[Case]:
     """Returns the cases of the shuffled-context control, each with a story that differs from its own.
 
-    Cases that share a story get the same other story. There is no control, and no case, if all share one story.
+    Cases that share a story get the same replacement story. Returns an empty list if all cases share one story.
     """
     first_with_story: dict[str, Case] = {}
     for case in cases:
@@ -36,7 +36,7 @@ def swap_contexts(cases: list[Case]) -> list[Case]:
 
 
 def _with_story_of(case: Case, donor: Case) -> Case:
-    """Swaps in the donor's story, which may be only its lead-in."""
+    """Returns the case with the donor's story. For a case with no context, the lead-in is the story."""
     return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
 
 
@@ -50,9 +50,10 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` lists a case twice if it is also scored with a swapped story."""
-        self._scorer, self._folder = scorer, f"{work}/scores"
-        # Progress is in words, so that the time left is right when sets differ in length.
+        """`to_score` sets the progress total. It lists a case twice if the shuffled-context control also scores it."""
+        self._scorer = scorer
+        self._folder = f"{work}/scores"
+        # Progress is in words, so that the estimated time left is accurate when sets differ in length.
         self._progress = Progress(_count_words(to_score), "words")
         if saved := files.listing(self._folder):
             note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")

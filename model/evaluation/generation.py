@@ -11,10 +11,11 @@ from model.tokenizer import END, START
 
 
 class _Decoder:
-    """Decodes several continuations of one context. None repeats an n-gram of size `no_repeat`, unless that is 0."""
+    """Decodes several continuations of one context. If `no_repeat` is not 0, no n-gram of that size is repeated."""
 
     def __init__(self, network: HierarchicalNetwork, batcher: Batcher, context: list[str], no_repeat: int) -> None:
-        self.network, self.no_repeat = network, no_repeat
+        self.network = network
+        self.no_repeat = no_repeat
         self.story = [tokens[:-1] for tokens in batcher.tokenizer.encode(context, batcher.max_tokens)]
         self.batch = batcher.send(batcher([Chain(context, [(len(context), "")])]))
         self.memory = network.encode(self.batch)
@@ -22,21 +23,22 @@ class _Decoder:
 
     def step(self, continuations: list[list[int]], parents: list[int]) -> Tensor:
         """Returns log-probabilities [continuations, vocabulary]. Each continuation extends its parent by a token."""
-        first, tokens = self.lstm_state is None, [continuation[-1] for continuation in continuations]
+        is_first_step = self.lstm_state is None
+        tokens = [continuation[-1] for continuation in continuations]
         lstm_state = [(h[:, parents], c[:, parents]) for h, c in self.lstm_state or []]
         embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
         states, self.lstm_state = self.network.decoder.forward_with_state(embedded, lstm_state)
         scores = self.network.next_token_log_probs(self.batch, self.memory, states[0])
-        scores[:, :END] = -torch.inf  # The special tokens.
-        if first:
-            scores[:, END] = -torch.inf  # No empty sentence.
+        scores[:, :END] = -torch.inf  # Never generate a special token other than END.
+        if is_first_step:
+            scores[:, END] = -torch.inf  # Never generate an empty sentence.
         if self.no_repeat:
             for row, continuation in zip(scores, continuations, strict=True):
                 row[self._banned_tokens(continuation[1:])] = -torch.inf
         return scores.cpu()
 
     def _banned_tokens(self, generated: list[int]) -> list[int]:
-        """Returns the tokens that would complete an n-gram which the story or this sentence already has."""
+        """Returns the tokens that would complete an n-gram that already occurs in the story or the sentence."""
         length = self.no_repeat
         ngrams = (text[i : i + length] for text in (*self.story, generated) for i in range(len(text) - length + 1))
         prefix = generated[max(0, len(generated) - length + 1) :]
@@ -49,12 +51,18 @@ def beam_search(
 ) -> list[int]:
     """Returns the finished sentence with the best mean log-probability. A width of 1 is greedy."""
     decoder = _Decoder(network, batcher, context, no_repeat)
-    beams, totals, parents = [[START]], [0.0], [0]
+    # For each beam: its tokens, its total log-probability, and the index of the previous step's beam that it extends.
+    beams = [[START]]
+    totals = [0.0]
+    parents = [0]
     finished: list[tuple[float, list[int]]] = []
     for length in range(1, network.settings.max_tokens + 1):
         scores = decoder.step(beams, parents) + torch.tensor(totals)[:, None]
         best = scores.flatten().topk(min(width - len(finished), scores.shape[1] - END - 1))
-        previous, beams, totals, parents = beams, [], [], []
+        previous = beams
+        beams = []
+        totals = []
+        parents = []
         for total, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
             parent, token = divmod(index, scores.shape[1])
             if token == END or length == network.settings.max_tokens:
@@ -77,6 +85,7 @@ def sample(
     generator: torch.Generator,
     no_repeat: int = 0,
 ) -> list[int]:
+    """Returns the tokens of one sentence, sampled at the given temperature."""
     decoder = _Decoder(network, batcher, context, no_repeat)
     tokens = [START]
     while len(tokens) < network.settings.max_tokens:

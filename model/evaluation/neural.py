@@ -55,6 +55,7 @@ class Neural(System):
 
 @torch.no_grad()
 def network_scores(network: Network, batcher: Batcher, cases: list[Case]) -> Scores:
+    """Returns the scores under each language-model rule, or under the one rule `score` for other networks."""
     if isinstance(network, Generative):
         return language_model_scores(cases, partial(likelihoods, network, batcher))
     scores = []
@@ -72,7 +73,7 @@ def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) ->
 
 @torch.no_grad()
 def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
-    # Endings go in sorted, so that not even rounding depends on which one came first.
+    # Endings are sorted, so that not even rounding errors depend on their original order.
     distinct = [sorted(set(case.endings)) for case in cases]
     chains = [
         Chain(case.context, [(position, ending) for ending in endings for position in (len(case.context), 0)])
@@ -84,16 +85,23 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
     bag_losses = torch.zeros_like(losses) if decoded.bag_losses is None else decoded.bag_losses
     sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses)
     bag_sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -bag_losses)
-    columns = sums[::2], sums[1::2], batch.target_length[::2], bag_sums[::2] - bag_sums[1::2]
-    flat = map(Likelihood, *(column.tolist() for column in columns))
-    by_ending = [{ending: next(flat) for ending in endings} for endings in distinct]
-    return [[found[ending] for ending in case.endings] for case, found in zip(cases, by_ending, strict=True)]
+    # Even rows are endings with their story, and odd rows are the same endings without it.
+    conditional = sums[::2].tolist()
+    unconditional = sums[1::2].tolist()
+    lengths = batch.target_length[::2].tolist()
+    bag_pmis = (bag_sums[::2] - bag_sums[1::2]).tolist()
+    flat = map(Likelihood, conditional, unconditional, lengths, bag_pmis)
+    by_case_and_ending = [{ending: next(flat) for ending in endings} for endings in distinct]
+    return [
+        [by_ending[ending] for ending in case.endings]
+        for case, by_ending in zip(cases, by_case_and_ending, strict=True)
+    ]
 
 
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
     """Returns, for each token of each ending, its text, weight (equation 6), PMI in nats, and attention.
 
-    Any following text is scored apart, as in `language_model_scores`, so that the PMIs add up to the score.
+    Any following text is scored separately, as in `language_model_scores`, so that the PMIs add up to the score.
     """
     explained = _explain(network, batcher, case._replace(following="").joined())
     for tokens, continued in zip(explained, continuations(case), strict=False):
@@ -103,12 +111,13 @@ def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[
 
 @torch.no_grad()
 def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    seen = len(case.context)
-    targets = [(position, ending) for ending in case.endings for position in (seen, 0)]
+    story_length = len(case.context)
+    targets = [(position, ending) for ending in case.endings for position in (story_length, 0)]
     batch = batcher.send(batcher([Chain(case.context, targets)]))
-    memory, decoded = network.encode(batch), network(batch, repeat_bonus=False)
+    memory = network.encode(batch)
+    decoded = network(batch, repeat_bonus=False)
     _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
-    if decoded.bag_losses is not None and seen:
+    if decoded.bag_losses is not None and story_length:
         losses = losses + decoded.bag_losses
     attention = torch.cat(
         [
@@ -118,14 +127,15 @@ def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list
     )
     explained = []
     for ending in range(len(case.endings)):
-        conditional, unconditional = decoded.target == 2 * ending, decoded.target == 2 * ending + 1
+        conditional = decoded.target == 2 * ending
+        unconditional = decoded.target == 2 * ending + 1
         weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
-        pmi = (losses[unconditional] if seen else 0) - losses[conditional]
-        # Rounded as a running total, so that the errors do not add up.
+        pmi = (losses[unconditional] if story_length else 0) - losses[conditional]
+        # Round the running total and take its differences, so that rounding errors do not accumulate.
         pmi = pmi.double().cumsum(0).round(decimals=2).diff(prepend=pmi.new_zeros(1))
-        figures = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
+        values = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
         tokens = _decode_byte_tokens(batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist()))
-        explained.append([[token, *row] for token, row in zip(tokens, figures.round(decimals=2).tolist(), strict=True)])
+        explained.append([[token, *row] for token, row in zip(tokens, values.round(decimals=2).tolist(), strict=True)])
     return explained
 
 

@@ -1,4 +1,4 @@
-"""The built-in scorers by the short names under which they are stored, and the record that describes a system."""
+"""Maps the stored short names of the built-in scorers to their classes, and defines the record of a system."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from common.job import Config
 from common.user_code import is_user_class
 
-# A name is kept for ever, since users' folders hold it. Its class may move.
+# Never rename or remove an entry, because users' model folders store these names. The classes may move.
 SCORERS = {
     "bag-of-words": "model.baselines.logistic.BagOfWords",
     "cai": "model.baselines.cai.Cai",
@@ -29,7 +29,7 @@ SCORERS = {
     "uw-style": "model.baselines.style.Style",
     "word-similarity": "model.baselines.embeddings.WordSimilarity",
 }
-# The stages whose outputs are models, which a system's folder has a copy of. The others hold text or cases.
+# The stages that output a model, which is copied into a system's folder. The other stages output text or cases.
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
 
 
@@ -40,11 +40,11 @@ class SystemSpec:
     scorer: str
     supervised: bool = False
     seed: int = 0
-    # A set of cases, `pairs` or `stories`.
+    # The training data: the name of a set of cases, `pairs` or `stories`.
     fitted_on: str = ""
     # Keyword arguments for the scorer.
     options: dict[str, Any] = field(default_factory=dict)
-    # The sets that it scores; by default all.
+    # The sets that the system scores. Empty means all sets.
     sets: list[str] = field(default_factory=list)
 
     @property
@@ -57,6 +57,6 @@ class SystemSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class SystemConfig(Config):
-    """All that is needed to load a system."""
+    """Everything that is needed to load a system."""
 
     system: SystemSpec

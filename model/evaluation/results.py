@@ -1,4 +1,4 @@
-"""Scores to choices, choices to accuracies, and the files that record them."""
+"""Turns scores into choices and accuracies, and reads and writes the result files."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +14,9 @@ from common.migrations import upgrade_predictions
 from common.tables import read_answers, read_set, read_table, write_table
 from model.evaluation.registry import SystemSpec
 
-METRICS_FILE, PREDICTIONS_FILE, DETAILS_FILE = "metrics.json", "predictions.parquet", "details.json"
+METRICS_FILE = "metrics.json"
+PREDICTIONS_FILE = "predictions.parquet"
+DETAILS_FILE = "details.json"
 CONTAMINATED = "trained on text of this benchmark"
 OVERLAP_FIELDS = ("overlapping", "clean_n", "clean_accuracy")
 PREDICTIONS = pa.schema(
@@ -32,9 +34,9 @@ PREDICTIONS = pa.schema(
 )
 
 
-# An entry of metrics.json, or its figures alone.
+# An entry of metrics.json, or only its numeric fields.
 Metric = dict[str, Any]
-# By rule, a score for each ending of one case.
+# Maps each scoring rule to the scores of one case's endings.
 CaseScores = dict[str, list[float]]
 
 
@@ -42,13 +44,13 @@ class SetScores(NamedTuple):
     """The scores of each case of a set."""
 
     with_its_story: list[CaseScores]
-    # Empty if that was not asked for.
+    # The shuffled-context control. Empty if the control was not run.
     with_another_story: list[CaseScores]
 
 
 class SetResults(NamedTuple):
     scores: SetScores
-    # How many cases were too long to be read whole.
+    # The number of cases that were too long for the model.
     truncated: int
     # The indices of the cases that occur in the system's training text.
     overlapping: set[int]
@@ -61,13 +63,15 @@ def truncation_note(truncated: int, cases: int) -> str:
 def accuracy(right: float, n: int) -> Metric:
     """Returns the accuracy with Wilson's 95% interval."""
     z = NormalDist().inv_cdf(0.975)
-    centre, spread = right + z**2 / 2, z * math.sqrt(right * (n - right) / n + z**2 / 4)
-    low, high = max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))
+    centre = right + z**2 / 2
+    spread = z * math.sqrt(right * (n - right) / n + z**2 / 4)
+    low = max(0.0, (centre - spread) / (n + z**2))
+    high = min(1.0, (centre + spread) / (n + z**2))
     return {"n": n, "accuracy": right / n, "ci_low": low, "ci_high": high}
 
 
 def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metric:
-    """Returns how many cases are in the training text, and the accuracy on the others. Empty if there are none."""
+    """Returns the number of cases in the training text and the accuracy on the others, or {} if no case overlaps."""
     if not overlapping:
         return {}
     clean = [credit for index, credit in enumerate(right) if index not in overlapping]
@@ -77,18 +81,20 @@ def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metr
 def write_results(
     folder: str, cloze: str, system: SystemSpec, by_set: dict[str, SetResults], contaminated: bool
 ) -> None:
-    """Predictions go by set, then by rule, then in the order of the cases."""
-    metrics, predictions = [], []
+    """Writes the metrics and predictions. Predictions are ordered by set, then by rule, then by case."""
+    metrics = []
+    predictions = []
     for name, results in by_set.items():
-        cases, answers = read_set(cloze, name), read_answers(cloze, name)
+        cases = read_set(cloze, name)
+        answers = read_answers(cloze, name)
         rules = list(results.scores.with_its_story[0])
         for rule in rules:
             labels = {"system": system.name, "rule": rule, "split": name}
             rows = list(_prediction_rows(cases, results, rule))
             predictions += [{**row, **labels, "seed": system.seed} for row in rows]
             if answers:
-                marked = zip(rows, map(correct_choices, cases, answers), strict=True)
-                right = [row["choice"] in right_ones for row, right_ones in marked]
+                rows_and_correct = zip(rows, map(correct_choices, cases, answers), strict=True)
+                right = [row["choice"] in correct for row, correct in rows_and_correct]
                 metric = labels | accuracy(sum(right), len(answers)) | clean_accuracy(right, results.overlapping)
                 metric |= {"supervised": system.supervised, "headline": rule == rules[0]}
                 metric["ties"] = sum(is_tie(case, row["scores"]) for case, row in zip(cases, rows, strict=True))

@@ -9,12 +9,12 @@ from common.errors import InputError
 
 RULES = ("pmi", "mean", "sum", "pmi-mean")
 HEADLINE_RULE = "pmi"
-# These need no score of an ending without its story.
+# The rules that do not need an ending's unconditional log-probability.
 RULES_WITHOUT_BASELINE = ("mean", "sum", *HARNESS_RULES)
 
 
 class Likelihood(NamedTuple):
-    """Holds an ending's log-probability with its story and without."""
+    """Holds an ending's log-probability with and without its story."""
 
     conditional: float
     unconditional: float
@@ -38,21 +38,21 @@ class Likelihood(NamedTuple):
 def language_model_scores(
     cases: list[Case], likelihoods_of: Callable[[list[Case]], Iterable[list[Likelihood]]]
 ) -> dict[str, list[list[float]]]:
-    """Returns the scores by rule. Where text follows the endings, its likelihood after each ending counts too."""
+    """Returns the scores under each rule. If text follows the endings, its likelihood is added to each ending's."""
     continued = [continuation for case in cases for continuation in continuations(case)]
-    of_following = iter(likelihoods_of(continued) if continued else ())
+    following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        if case.lead_in and not case.context:  # With no story to take away, every ending's PMI would be zero.
+        if case.lead_in and not case.context:  # With no story to remove, every ending's PMI would be zero.
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:
-            endings = [ending.plus(*next(of_following)) for ending in endings]
+            endings = [ending.plus(*next(following_likelihoods)) for ending in endings]
         scores.append([ending.scores() for ending in endings])
     return {rule: [[ending[rule] for ending in endings] for endings in scores] for rule in RULES}
 
 
 def continuations(case: Case) -> list[Case]:
-    """Returns a case for each ending that has following text: the ending joins the story, and that text is scored."""
+    """Returns one case per ending, which scores the following text after that ending. Empty if no text follows."""
     story = case.joined().context
     endings = case.endings if case.following else []
     return [Case(case.id, [*story, join_text(case.lead_in, ending)], [case.following]) for ending in endings]
@@ -73,6 +73,7 @@ def resolve_rule(wanted: str, rules: Collection[str]) -> str:
 
 
 def scores_under(rule: str, case: Case, by_rule: Mapping[str, list[float]]) -> list[float]:
+    """Returns the endings' scores under a rule. lm-evaluation-harness's rules are derived from `sum`."""
     if rule in by_rule:
         return by_rule[rule]
     return per_character(case.endings, by_rule["sum"]) if rule == ACC_NORM else by_rule["sum"]

@@ -1,6 +1,7 @@
-"""The folder of a system that is not just a network: its class, its settings, what it learned and what it reads.
+"""Saves and loads the folder of a system other than a plain network.
 
-Nothing in it is a pickle. Arrays are safetensors, and the rest is JSON.
+The folder holds the system's class name, settings, learned values and input models. Arrays are stored as safetensors
+and everything else as JSON, so nothing is unpickled.
 """
 
 import json
@@ -21,8 +22,10 @@ from model.evaluation.registry import MODEL_INPUTS, SystemConfig, SystemSpec
 from model.evaluation.system import Learner
 from model.user_code.copies import read_code_copy, transfer
 
-SYSTEM_FILE, VALUES_FILE, ARRAYS_FILE = "system.json", "learned.json", "learned.safetensors"
-# The prefix of a setting whose pretrained model or file has a copy in the folder.
+SYSTEM_FILE = "system.json"
+VALUES_FILE = "learned.json"
+ARRAYS_FILE = "learned.safetensors"
+# A setting's value starts with this placeholder if it points to a model or file that was copied into the folder.
 HERE = "{folder}/"
 
 
@@ -36,6 +39,7 @@ def write_description(folder: str, config: SystemConfig) -> None:
 
 
 def read_description(folder: str) -> SystemConfig:
+    """Reads `system.json`, and resolves its relative paths against the folder."""
     url = f"{folder}/{SYSTEM_FILE}"
 
     def resolved(values: dict[str, Any]) -> dict[str, Any]:
@@ -47,32 +51,36 @@ def read_description(folder: str) -> SystemConfig:
         system = SystemSpec(**description["system"])
         system = replace(system, options=resolved(system.options))
         settings = {name: resolved(values) for name, values in description["settings"].items()}
-        inputs = {role: f"{folder}/{path}".removesuffix("/.") for role, path in description["inputs"].items()}
+        inputs = {stage: f"{folder}/{path}".removesuffix("/.") for stage, path in description["inputs"].items()}
         for model in (values.get("model", "") for values in settings.values()):
             if model.startswith(f"{folder}/") and not files.exists(model):
                 raise ValueError(f"{model} is missing")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(url, error) from None
-    return SystemConfig(system=system, settings=settings, inputs=inputs | ({"fit": folder} if system.fitted_on else {}))
+    if system.fitted_on:
+        inputs["fit"] = folder
+    return SystemConfig(system=system, settings=settings, inputs=inputs)
 
 
 def save_system(folder: str, config: SystemConfig, self_contained: bool = False) -> None:
-    """Copies the models that the system reads, and then writes its description. Any scorer's code is there already."""
-    inputs = {role: f"inputs/{role}" for role in config.inputs if role in MODEL_INPUTS}
-    for role, path in inputs.items():
-        source, target = config.inputs[role], f"{folder}/{path}"
+    """Copies the system's input models and writes `system.json`. A user's scorer must already be in the folder."""
+    inputs = {stage: f"inputs/{stage}" for stage in config.inputs if stage in MODEL_INPUTS}
+    for stage, path in inputs.items():
+        source = config.inputs[stage]
+        target = f"{folder}/{path}"
         for name in files.listing(source):
             if "/" not in name and name != "manifest.json":
                 files.write_bytes(f"{target}/{name}", files.read_bytes(f"{source}/{name}"))
         if copy := read_code_copy(source):
             transfer(copy, source, target, self_contained)
-    # An absolute path among the options would tell others of the user's folders, and the copy replaces it anyway.
+    # Options that name a file now point to its copy. An absolute path would also reveal the user's folder names.
     copy = read_code_copy(folder)
     options = map_options(config.system.options, copy.options.get) if copy else config.system.options
     write_description(folder, replace(config, system=replace(config.system, options=options), inputs=inputs))
 
 
 def save_learned(folder: str, learner: Learner) -> None:
+    """Writes `learner.learned`: numpy arrays as safetensors, and all other values as JSON."""
     if not isinstance(learned := getattr(learner, "learned", None), dict):
         raise InputError("A Learner's fit must set `self.learned` to a dictionary")
     arrays = {name: np.array(value, order="C") for name, value in learned.items() if isinstance(value, np.ndarray)}
@@ -80,8 +88,8 @@ def save_learned(folder: str, learner: Learner) -> None:
     for name, value in values.items():
         if not _survives_json(value):
             raise InputError(
-                f"`self.learned[{name!r}]` cannot be stored as it is, a {type(value).__name__}. Make it a numpy array, "
-                "or of numbers, texts, lists and plain dictionaries with text keys; a Counter or a tuple is neither"
+                f"`self.learned[{name!r}]` cannot be stored: it is a {type(value).__name__}. Use a numpy array, or "
+                "numbers, strings, lists and plain dictionaries with string keys. Convert any Counter or tuple first"
             )
     files.write_bytes(f"{folder}/{ARRAYS_FILE}", safetensors.numpy.save(arrays))
     files.write_bytes(
@@ -90,7 +98,7 @@ def save_learned(folder: str, learner: Learner) -> None:
 
 
 def _survives_json(value: Any) -> bool:
-    """Returns False for a Counter, a tuple or a number as a key, each of which would come back as another type."""
+    """Returns whether JSON preserves the value. A Counter, a tuple or a numeric key would change type."""
     if type(value) is dict:
         return all(type(key) is str and _survives_json(item) for key, item in value.items())
     if type(value) is list:
@@ -102,10 +110,11 @@ def restore_learner(folder: str, learner: Learner) -> None:
     try:
         stored = files.read_json(f"{folder}/{VALUES_FILE}")
         arrays = safetensors.numpy.load(files.read_bytes(f"{folder}/{ARRAYS_FILE}"))
-        learner.note, learner.learned = stored["note"], stored["learned"] | arrays
+        learner.note = stored["note"]
+        learner.learned = stored["learned"] | arrays
     except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, error) from None
 
 
 def _damaged(url: str, error: Exception) -> InputError:
-    return InputError(f"{url} is damaged ({type(error).__name__}: {error}). Copy the model folder again, whole.")
+    return InputError(f"{url} is damaged ({type(error).__name__}: {error}). Copy or download the model folder again.")

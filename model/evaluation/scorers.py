@@ -1,4 +1,4 @@
-"""Loads a system's class, and checks what it returns. An error in a user's class is reported with its line."""
+"""Loads a system's class, and validates its scores. Errors in a user's class are reported with their line number."""
 
 import inspect
 import json
@@ -28,7 +28,7 @@ class Scorer:
 
     def __init__(self, config: SystemConfig) -> None:
         self._spec = config.system
-        # By the rule that was asked for, those that the system gave.
+        # Maps each requested rule to the rules that the system returned for it.
         self._rules: dict[str, list[str]] = {}
         remember_secrets(self._spec.options)
         self.user_class = UserClass(self._spec.scorer, config.user_files) if is_user_class(self._spec.scorer) else None
@@ -37,11 +37,12 @@ class Scorer:
         else:
             self.system = _built_in_class(self._spec)(config, **self._spec.options)
         with self.running():
-            self._sees_order, self._sees_parts = self.system.sees_order, self.system.sees_parts
+            self._sees_order = self.system.sees_order
+            self._sees_parts = self.system.sees_parts
 
     @contextmanager
     def running(self, cases: list[Case] | None = None) -> Iterator[None]:
-        """Wraps each call into the system. An error in a user's scorer gets its line, and any other its traceback."""
+        """Wraps a call to the system. Errors in a user's scorer become InputErrors, and others keep their traceback."""
         if not self.user_class:
             yield
             return
@@ -58,7 +59,7 @@ class Scorer:
             self.system.fit(list(map(self._reordered, cases, orders)), shown_answers)
 
     def score(self, cases: list[Case], wanted: str = "") -> list[CaseScores]:
-        """Returns each case's scores, in the order of its endings. If one rule is wanted, others may be missing."""
+        """Returns each case's scores, in the order of its endings. With `wanted`, other rules may be omitted."""
         orders = list(map(self._order, cases))
         with self.running(cases):
             returned = self.system.score_for(wanted, list(map(self._reordered, cases, orders)))
@@ -72,7 +73,7 @@ class Scorer:
         ]
 
     def save_code(self, folder: str, has_scored: bool = True) -> None:
-        """Copies a user's scorer, and the files that it has read, so that a result keeps all that made it."""
+        """Copies a user's scorer and the files that it has read into the folder, so that the result is reproducible."""
         if not self.user_class:
             return
         if not has_scored:  # The scorer may read a file only when it scores.
@@ -87,23 +88,24 @@ class Scorer:
     def details(self, cases: list[Case]) -> dict[str, Any]:
         with self.running():
             details = dict(self.system.details([case.joined() for case in cases]))
-            json.dumps(details, allow_nan=False)  # Raises here, where the system is blamed.
+            json.dumps(details, allow_nan=False)  # Fail here, so that the error is attributed to the system.
         return redacted(details)
 
     def _order(self, case: Case) -> list[int]:
         """Returns the indices of the case's endings, in the order in which the system sees them."""
-        places = range(len(case.endings))
-        return list(places) if self._sees_order else sorted(places, key=case.endings.__getitem__)
+        indices = range(len(case.endings))
+        return list(indices) if self._sees_order else sorted(indices, key=case.endings.__getitem__)
 
     def _reordered(self, case: Case, order: list[int]) -> Case:
-        reordered = case._replace(endings=[case.endings[place] for place in order])
+        reordered = case._replace(endings=[case.endings[index] for index in order])
         return reordered.with_punctuated_endings() if self._sees_parts else reordered.joined()
 
     def _checked(self, scores: Any, cases: list[Case], wanted: str) -> dict[str, list[list[float]]]:
         if not isinstance(scores, Mapping) or not scores or not all(isinstance(rule, str) for rule in scores):
             raise self._bad_scores(f"returned {scores!r:.60}")
-        if set(scores) != set(rules := self._rules.setdefault(wanted, list(scores))):
-            raise self._bad_scores(f"gave the rules {rules} and then {list(scores)}, but must always give the same")
+        rules = self._rules.setdefault(wanted, list(scores))
+        if set(scores) != set(rules):
+            raise self._bad_scores(f"gave the rules {rules} and then {list(scores)}, but the rules must not change")
         checked = {}
         for rule, rows in scores.items():
             if not hasattr(rows, "__len__") or len(rows) != len(cases):
@@ -118,17 +120,18 @@ class Scorer:
 
     def _bad_scores(self, problem: str, cases: list[Case] | None = None) -> InputError:
         return InputError(
-            f"The system {self._spec.name} ({self._spec.scorer}) {problem}. Its `score` must give, for "
-            'each rule and case, a number for each ending, such as {"score": [[0.2, 0.8], ...]}.'
+            f"The system {self._spec.name} ({self._spec.scorer}) {problem}. Its `score` method must return "
+            'one number per ending, for each rule and case, such as {"score": [[0.2, 0.8], ...]}.'
             f"{self._two_endings_hint(cases or [])}"
         )
 
     def _two_endings_hint(self, cases: list[Case]) -> str:
-        if not (case := next((case for case in cases if len(case.endings) > 2), None)):
+        case = next((case for case in cases if len(case.endings) > 2), None)
+        if case is None:
             return ""
         return (
-            f" The case {case.id} has {len(case.endings)} endings. If this system knows only two, "
-            f"list the sets that have two in systems.{self._spec.name}.sets."
+            f" The case {case.id} has {len(case.endings)} endings. If this system supports only two endings, "
+            f"list the two-ending sets in systems.{self._spec.name}.sets."
         )
 
 
@@ -141,27 +144,31 @@ def _numbers(row: Any) -> list[float]:
 
 def _built_in_class(spec: SystemSpec) -> Any:
     if spec.scorer not in SCORERS:
-        raise InputError(f"This storycloze has no scorer {spec.scorer!r}. Upgrade it.")
+        raise InputError(f"This version of storycloze has no scorer {spec.scorer!r}. Upgrade storycloze.")
     return resolve_name(SCORERS[spec.scorer])
 
 
 def check(job: Job, system: dict[str, Any]) -> None:
+    """Checks, before any stage runs, that the scorer's class has the required methods and accepts its options."""
     spec = SystemSpec(**system)
     resolve_secrets(spec.options)
-    kind = UserClass(spec.scorer, job.user_files).kind if is_user_class(spec.scorer) else _built_in_class(spec)
+    if is_user_class(spec.scorer):
+        scorer_class: Any = UserClass(spec.scorer, job.user_files).kind
+    else:
+        scorer_class = _built_in_class(spec)
     methods = ["score"]
     if spec.fitted_on:
         methods.append("fit_text" if spec.fitted_on in TEXTS else "fit")
-        if not issubclass(kind, Learner):
+        if not issubclass(scorer_class, Learner):
             raise InputError(
                 f"The scorer {spec.scorer} is fitted on {spec.fitted_on}, so make it a subclass of Learner, "
                 "and keep what it learns in `self.learned`."
             )
     for method in methods:
-        if getattr(kind, method, None) in (None, getattr(Learner, method)):
+        if getattr(scorer_class, method, None) in (None, getattr(Learner, method)):
             raise InputError(f"The scorer {spec.scorer} has no method `{method}`. Add one, as docs/your-own.md shows.")
     if spec.options:
         try:
-            inspect.signature(kind).bind(job, **spec.options)
+            inspect.signature(scorer_class).bind(job, **spec.options)
         except TypeError as error:
             raise InputError(f"systems.{spec.name}.options do not fit {spec.scorer}: its `__init__` {error}.") from None

@@ -1,4 +1,7 @@
-"""The `fit` and `evaluate` stages of any system. A set's answers are read only to fit on it, or after every choice."""
+"""The `fit` and `evaluate` stages of any system.
+
+A set's answers are read only to fit on that set, or after the system has made all of its choices.
+"""
 
 import json
 from contextlib import suppress
@@ -28,18 +31,21 @@ class _ScoredSet(NamedTuple):
 
 
 def fit(job: Job, system: dict[str, Any]) -> Counts:
+    """Fits the system on text or on labelled cases, and saves it. Labelled cases are also cross-validated."""
     config = _system_config(job, system)
     if reason := _skip_reason(config):
         return {"left_out": reason}
 
-    scorer, fitted_on = _scorer(job, config), config.system.fitted_on
+    scorer = _scorer(job, config)
+    fitted_on = config.system.fitted_on
     if fitted_on in TEXTS:
         chains = sample_chains(sources_in(job.inputs[fitted_on], "train"), scorer.system.sample_sentences)
         with scorer.running():
             scorer.system.fit_text([*chain.context, chain.targets[-1][1]] for chain in chains)
     else:
         cases, answers = _labelled_cases(config)
-        scores = Evaluator(scorer, job.work, 2 * cases).cross_validate(cases, answers)
+        # Each case is scored twice: with its own story, and in the shuffled-context control.
+        scores = Evaluator(scorer, job.work, cases + cases).cross_validate(cases, answers)
         save_cross_validation(job.output, cases, scores)
         scorer.fit(cases, answers)
     with scorer.running():
@@ -50,16 +56,19 @@ def fit(job: Job, system: dict[str, Any]) -> Counts:
 
 
 def evaluate(job: Job, system: dict[str, Any]) -> Counts:
-    config, cloze = _system_config(job, system), job.inputs["cloze"]
+    """Scores each set of cases with the system, and writes the metrics, predictions and details."""
+    config = _system_config(job, system)
+    cloze = job.inputs["cloze"]
     spec = config.system
     if reason := _skip_reason(config):
         write_results(job.output, cloze, spec, {}, contaminated=False)
         return {"left_out": reason}
 
     every_set = read_cases(cloze)
-    main, skipped = main_set(every_set), _skipped_sets(spec, every_set)
+    main = main_set(every_set)
+    skipped = _skipped_sets(spec, every_set)
     sets = {name: cases for name, cases in every_set.items() if name not in skipped}
-    # The validation set is only for model selection, so it gets no swapped-story control unless there is no test set.
+    # The validation set is for model selection, so it has a shuffled-context control only if there is no test set.
     swapped = {name for name in sets if name != "validation" or name == main}
 
     scorer = _scorer(job, config)
@@ -67,12 +76,12 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
         restore_learner(job.inputs["fit"], scorer.system)
     results = _score_sets(job, spec, scorer, sets, swapped, main)
     details = dict(results[main].details) if main in sets else {}
-    details["explained_sets"] = {name: found.explained for name, found in results.items()}
+    details["explained_sets"] = {name: scored.explained for name, scored in results.items()}
     files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
-    truncated = {name: found.truncated for name, found in results.items()}
+    truncated = {name: scored.truncated for name, scored in results.items()}
     by_set = {
-        name: SetResults(SetScores(*found.scores), found.truncated, _in_training_text(job, name))
-        for name, found in results.items()
+        name: SetResults(SetScores(*scored.scores), scored.truncated, _in_training_text(job, name))
+        for name, scored in results.items()
     }
     write_results(job.output, cloze, spec, by_set, bool(scorer.system.contaminated))
     scorer.save_code(job.output)
@@ -87,16 +96,13 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
 def _score_sets(
     job: Job, spec: SystemSpec, scorer: Scorer, sets: dict[str, list[Case]], swapped: set[str], main: str
 ) -> dict[str, _ScoredSet]:
-    """Scores the sets that the system's earlier evaluation has not, and stores them all for its next."""
-    # The name holds all that a set's results depend on, beside the system.
-    names = {
-        name: f"sets/{digest_of_cases(cases)}{'-swapped' * (name in swapped)}{'-main' * (name == main)}.json"
-        for name, cases in sets.items()
-    }
+    """Scores each set, reusing the results of the system's earlier evaluation, and saves them for the next one."""
+    paths = {name: _results_path(cases, name in swapped, name == main) for name, cases in sets.items()}
     results = {}
-    for name in sets.keys() - {spec.fitted_on} if EARLIER in job.inputs else ():
-        with suppress(FileNotFoundError):
-            results[name] = _ScoredSet(*files.read_json(f"{job.inputs[EARLIER]}/{names[name]}"))
+    if EARLIER in job.inputs:
+        for name in sets.keys() - {spec.fitted_on}:
+            with suppress(FileNotFoundError):
+                results[name] = _ScoredSet(*files.read_json(f"{job.inputs[EARLIER]}/{paths[name]}"))
     if results:
         note(f"keeping the scores of {', '.join(sorted(results))}")
     pending = [name for name in (*sets, *swapped) if name not in results and name != spec.fitted_on]
@@ -113,8 +119,18 @@ def _score_sets(
                 scores, details, scorer.system.explanations(cases), scorer.count_truncated(cases)
             )
         if name != spec.fitted_on:
-            files.write_bytes(f"{job.output}/{names[name]}", json.dumps(results[name]).encode())
+            files.write_bytes(f"{job.output}/{paths[name]}", json.dumps(results[name]).encode())
     return {name: results[name] for name in sets}
+
+
+def _results_path(cases: list[Case], has_control: bool, is_main: bool) -> str:
+    """Returns a path that encodes everything that a set's results depend on, other than the system."""
+    stem = digest_of_cases(cases)
+    if has_control:
+        stem += "-swapped"
+    if is_main:
+        stem += "-main"
+    return f"sets/{stem}.json"
 
 
 def _is_search(input_name: str) -> bool:
@@ -134,7 +150,7 @@ def _system_config(job: Job, system: dict[str, Any]) -> SystemConfig:
 
 def _scorer(job: Job, config: SystemConfig) -> Scorer:
     if "compute" in config.settings:
-        from model.hardware import Hardware  # It imports torch, which the other systems do without.
+        from model.hardware import Hardware  # Imported late, because only some systems need torch.
 
         Hardware.set_up(config.section("compute", ComputeSettings))
     with recording(job):
@@ -142,8 +158,9 @@ def _scorer(job: Job, config: SystemConfig) -> Scorer:
 
 
 def _labelled_cases(config: SystemConfig) -> tuple[list[Case], list[int]]:
-    """Returns the cases and answers that the system is fitted on: none if that set is absent or has no answers."""
-    cloze, name = config.inputs["cloze"], config.system.fitted_on
+    """Returns the system's training cases and answers. Both are empty if that set is missing or unlabelled."""
+    cloze = config.inputs["cloze"]
+    name = config.system.fitted_on
     answers = read_answers(cloze, name) if name in set_names(cloze) else None
     return (read_set(cloze, name), answers) if answers else ([], [])
 

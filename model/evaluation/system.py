@@ -1,4 +1,4 @@
-"""The one interface of every system in the report. It is public: a user's own system subclasses it."""
+"""The interface that every system in the report implements. It is public: subclass it to add your own system."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,61 +10,140 @@ from common.job import Config
 
 __all__ = ["Case", "Learner", "Scores", "System"]
 
-BATCH_CASES, BATCH_CHARACTERS = 64, 60_000
+BATCH_CASES = 64
+BATCH_CHARACTERS = 60_000
 
 Value = TypeVar("Value")
-# By rule, for each case, a score for each of its endings. Higher is better, and the first rule is the headline.
+# Maps each scoring rule to one row per case, with one score per ending, such as `{"score": [[0.2, 0.8], [1.5, 0.1]]}`.
+# Higher is better. The first rule is the headline rule.
 Scores = Mapping[str, Sequence[Sequence[float]]]
 
 
 class System(ABC):
-    # Shown in the report beside the system's figures.
+    """Base class of a system that scores the endings of cases. A subclass must implement `score`.
+
+    Args:
+        job: The system's configuration, kept as `self.job`. `job.inputs` maps the name of each stage that the system
+            needs to its output folder. A subclass also receives the system's `options` as keyword arguments.
+
+    Attributes:
+        note: A remark that the report shows beside the system's results.
+        sees_order: If False, each case's endings are sorted before the system sees them, so that no choice can
+            depend on their order.
+        sees_parts: If False, a case's question is appended to its context, and its lead-in and following text are
+            joined to each ending.
+        contaminated: Whether the system is known to have been trained on text of the Story Cloze Test.
+
+    Example:
+        >>> class Longest(System):
+        ...     def score(self, cases):
+        ...         return {"length": [[len(ending) for ending in case.endings] for case in cases]}
+    """
+
     note = ""
-    # Unless this is set, a case's endings come sorted, so that no choice can depend on their order.
     sees_order = False
-    # Unless this is set, a case's question comes in its context, and its lead-in and following text in each ending.
     sees_parts = False
-    # Whether it is known to have been trained on text of the Story Cloze Test.
     contaminated = False
 
     def __init__(self, job: Config) -> None:
-        """`job.inputs` has the folder of each needed stage. The system's `options` come as keyword arguments."""
         self.job = job
 
     @abstractmethod
-    def score(self, cases: list[Case]) -> Scores: ...
+    def score(self, cases: list[Case]) -> Scores:
+        """Scores every ending of each case.
+
+        Args:
+            cases: The cases to score. They do not include the answers.
+
+        Returns:
+            A mapping from each scoring rule to one row per case, with one score per ending. Higher is better. The
+            first rule is the headline rule, and every call must return the same rules.
+
+        Example:
+            >>> system.score([Case("1", ["Ann lit the fire."], ["She sat down.", "She froze."])])
+            {'length': [[13, 10]]}
+        """
 
     def score_for(self, rule: str, cases: list[Case]) -> Scores:
-        """Scores under at least the rules that this one needs, if the system has it. This is not public."""
+        """Like `score`, but may omit the rules that `rule` does not need. This method is internal."""
         return self.score(cases)
 
     def truncates(self, case: Case) -> bool:
-        """Returns whether the case is too long to be read whole. Such cases are counted in the results."""
+        """Reports whether the system truncates a case. The results include the number of truncated cases.
+
+        Args:
+            case: A case, in the form in which `score` receives it.
+
+        Returns:
+            True if the case is too long for the system to read in full. The default is False.
+
+        Example:
+            >>> def truncates(self, case):
+            ...     return len(case.context) > 4
+        """
         return False
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
-        """Returns anything else that the report can show of these cases."""
+        """Returns extra JSON values about the cases for the report, such as generated endings."""
         return {}
 
     def explanations(self, cases: list[Case]) -> list[Any]:
-        """Returns the token weights and attention of the first cases, for the report. This is not public."""
+        """Returns the token weights and attention of the first cases, for the report. This method is internal."""
         return []
 
 
 class Learner(System):
-    """A system that keeps all that it learns in `learned`. That is stored, so it is fitted once and can be loaded."""
+    """Base class of a system that is fitted before it scores. A subclass implements `score`, and `fit` or `fit_text`.
 
-    # By name, numpy arrays and whatever JSON can hold.
+    Keep everything that the system learns in `self.learned`. That dictionary is saved, so the system is fitted only
+    once and can be loaded later.
+
+    Args:
+        job: The system's configuration, as for `System`.
+
+    Attributes:
+        learned: Maps names to numpy arrays and JSON values.
+        sample_sentences: The approximate maximum number of sentences that `fit_text` receives.
+
+    Example:
+        >>> class TypicalLength(Learner):
+        ...     def fit(self, cases, answers):
+        ...         lengths = [len(case.endings[answer - 1]) for case, answer in zip(cases, answers)]
+        ...         self.learned = {"mean": sum(lengths) / len(lengths)}
+        ...
+        ...     def score(self, cases):
+        ...         mean = self.learned["mean"]
+        ...         return {"score": [[-abs(len(ending) - mean) for ending in case.endings] for case in cases]}
+    """
+
     learned: dict[str, Any]
-    # About how many sentences `fit_text` is given, if there are so many.
     sample_sentences = 10**6
 
     def fit(self, cases: list[Case], answers: list[int]) -> None:
-        """Learns afresh from a set of cases, if the system is fitted on one. Answers count from 1."""
+        """Fits a supervised system from scratch, and sets `self.learned`.
+
+        Cross-validation calls this method several times, so it must not keep anything learned in an earlier call.
+
+        Args:
+            cases: The training cases.
+            answers: The number of each case's right ending, counted from 1.
+
+        Example:
+            >>> learner.fit([Case("1", ["Ann lit the fire."], ["She sat down.", "She froze."])], [1])
+        """
         raise NotImplementedError(f"{type(self).__name__} is declared supervised, but has no fit method.")
 
     def fit_text(self, passages: Iterator[list[str]]) -> None:
-        """Learns from runs of consecutive sentences, if the system is fitted on `pairs` or `stories`."""
+        """Fits a system whose `fitted_on` is `pairs` or `stories`, and sets `self.learned`.
+
+        Args:
+            passages: The training text. Each passage is a list of consecutive sentences.
+
+        Example:
+            >>> def fit_text(self, passages):
+            ...     words = Counter(word for passage in passages for text in passage for word in text.split())
+            ...     self.learned = {"counts": dict(words)}
+        """
         raise NotImplementedError(f"{type(self).__name__} is fitted on text, but has no fit_text method.")
 
 
@@ -79,14 +158,15 @@ def by_case(values: Iterable[Value], cases: list[Case]) -> list[list[Value]]:
 
 
 def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
-    """Yields batches, which are smaller for long cases, since those are never truncated."""
+    """Yields batches of cases. Long cases are never truncated, so they go in smaller batches."""
     batch: list[Case] = []
     longest = 0
     for case in cases:
         size = sum(map(len, [*case.context, *case.endings]))
         if batch and (len(batch) == BATCH_CASES or (len(batch) + 1) * max(longest, size) > BATCH_CHARACTERS):
             yield batch
-            batch, longest = [], 0
+            batch = []
+            longest = 0
         batch.append(case)
         longest = max(longest, size)
     if batch:

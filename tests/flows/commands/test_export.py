@@ -132,7 +132,7 @@ def test_refusals(built, tiny_lm, tmp_path):
         load_system("cnn", store=built, run="latest")
     with pytest.raises(InputError, match="has the labels"):
         export_system("entailment", tmp_path / "exported", set=[f"nli.model={tiny_lm}"])
-    with pytest.raises(InputError, match=r"Give it as the system hf:"):
+    with pytest.raises(InputError, match=r"Pass it as the system hf:"):
         StoryModel(tiny_lm)
     with pytest.raises(InputError, match="as lists"):
         load_system("first", set="nli.model=x")

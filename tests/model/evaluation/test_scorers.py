@@ -38,7 +38,7 @@ def mine(tmp_path):
         (SCORE.format("{'s': [[None, 1]] * len(cases)}"), r"gave \[None, 1\]"),
         (SCORE.format("{'s': [1] * len(cases)}"), "gave 1 for"),
         (SCORE.format("[[0, 1]] * len(cases)"), r"returned \[\[0, 1\]"),
-        (SCORE.format("{cases[0].id: [[0, 1]] * len(cases)}"), "must always give the same"),
+        (SCORE.format("{cases[0].id: [[0, 1]] * len(cases)}"), "the rules must not change"),
         (SCORE.format("1 / 0"), r"mine\.py, line 3\. ZeroDivisionError"),
         (SCORE.format("exit(3)"), r"mine\.py, line 3\. SystemExit"),
         (SOUND + "open('absent.txt')", r"mine\.py, line 4\. FileNotFoundError"),
@@ -102,7 +102,7 @@ def test_an_interrupted_evaluation_scores_no_case_again(tmp_path, mine, monkeypa
 def test_one_that_knows_only_two_endings_is_refused_on_more_and_told_the_fix(store, mine, tmp_path, scores):
     (tmp_path / "three.csv").write_text("id,sentence1,ending1,ending2,ending3,answer\nt1,It ran.,A.,B.,C.,3")
     body, three = SCORE.format(f"{{'s': {scores}}}"), f"sets.three.path={tmp_path}/three.csv"
-    with pytest.raises(InputError, match=r"The case t1 has 3 endings\. If this system knows only two.*mine\.sets"):
+    with pytest.raises(InputError, match=r"The case t1 has 3 endings\. If this system supports only two.*mine\.sets"):
         build(store, "evaluate-mine", **mine(body, three))
     options = mine(body, three, "systems.mine.sets=validation,test", "report.systems=mine,first")
     build(store, **options)

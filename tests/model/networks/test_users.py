@@ -64,7 +64,7 @@ def test_the_code_in_its_folder_runs_only_on_trust(tmp_path, mine):
         build(tmp_path / "other", "evaluate", use=[f"finetune={model}"])
     assert "evaluate" in build(tmp_path / "other", "evaluate", use=[f"finetune={model}"], **mine())
     (tmp_path / "mine.py").unlink()
-    with pytest.raises(InputError, match=r"code/.*mine\.py\. If you trust that, add --trust-code"):
+    with pytest.raises(InputError, match=r"code/.*mine\.py\. If you trust that code, pass --trust-code"):
         StoryModel(model)
     assert len(StoryModel(model, trust_code=True).score(["Tom ran."], ["He fell.", "He sat.", "He won."])) == 3
 
