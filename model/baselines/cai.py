@@ -12,7 +12,8 @@ from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
 from model.networks.layers import BiLstm
 
-HIDDEN, DROPOUT = 64, 0.3
+HIDDEN = 64
+DROPOUT = 0.3
 
 
 class EmbeddedCase(NamedTuple):
@@ -35,31 +36,36 @@ class AttentiveReader(nn.Module):
         ending_states, is_word = self._encode_words([ending for case in cases for ending in case.endings])
         endings = ending_states.masked_fill(~is_word[..., None], -torch.inf).amax(1)
 
-        # For each ending, the numbers of its story's sentences: [endings, sentences].
+        # For each ending, the indices of its story's sentences: [endings, sentences].
         states, is_word = self._encode_words([sentence for case in cases for sentence in case.story])
         by_case = torch.arange(len(states)).split([len(case.story) for case in cases])
-        by_ending = [numbers for numbers, case in zip(by_case, cases, strict=True) for _ in case.endings]
+        by_ending = [indices for indices, case in zip(by_case, cases, strict=True) for _ in case.endings]
         story = pad_sequence(by_ending, batch_first=True)
 
-        seen = states[story]
-        scores = torch.einsum("eswh,eh->esw", seen, self.attention(endings)).masked_fill(~is_word[story], -torch.inf)
-        plot, _ = self.sentences(torch.einsum("esw,eswh->esh", scores.softmax(-1), seen))
-        whole_plot = plot[torch.arange(len(plot)), [len(numbers) - 1 for numbers in by_ending]]
+        # In the subscripts, e is the ending, s the sentence, w the word and h the hidden size.
+        story_states = states[story]
+        scores = torch.einsum("eswh,eh->esw", story_states, self.attention(endings))
+        scores = scores.masked_fill(~is_word[story], -torch.inf)
+        plot, _ = self.sentences(torch.einsum("esw,eswh->esh", scores.softmax(-1), story_states))
+        whole_plot = plot[torch.arange(len(plot)), [len(indices) - 1 for indices in by_ending]]
         return self.output(self.dropout(torch.cat([whole_plot, endings], 1)))
 
     def _encode_words(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Returns each word's state [sentences, words, width], and a mask of those that are not padding."""
-        lengths, vectors = torch.tensor(list(map(len, sentences))), pad_sequence(sentences)
+        lengths = torch.tensor(list(map(len, sentences)))
+        vectors = pad_sequence(sentences)
         states = self.words(self.dropout(vectors), lengths).transpose(0, 1)
         return states, torch.arange(len(vectors)) < lengths[:, None]
 
 
 class Cai(SmallNetwork):
-    epochs, learning_rate = 8, 3e-3
+    epochs = 8
+    learning_rate = 3e-3
 
     def __init__(self, config: Config, seed: int = 0) -> None:
         super().__init__(config)
-        self._vectors, self.seed = WordVectors(config.inputs["vectors"]), seed
+        self._vectors = WordVectors(config.inputs["vectors"])
+        self.seed = seed
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
@@ -70,5 +76,5 @@ class Cai(SmallNetwork):
         return EmbeddedCase(list(map(self._embedded, story)), list(map(self._embedded, case.endings)))
 
     def _embedded(self, sentence: str) -> Tensor:
-        # The vectors have length 1, and an LSTM expects entries of about that size.
+        # The vectors have unit norm, so their entries are tiny. Scale the entries to about 0.5, which suits an LSTM.
         return torch.from_numpy(self._vectors.lookup(sentence)) * self._vectors.width**0.5 / 2

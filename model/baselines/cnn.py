@@ -12,7 +12,8 @@ from model.baselines.small_network import SmallNetwork
 from model.baselines.vectors import WordVectors
 
 DROPOUT = 0.5
-# With so much padding after an ending, more changes nothing.
+KERNEL_SIZE = 3
+# After this much padding, more padding cannot change the max-pooled output, so scores do not depend on the batch.
 PADDING = 2
 
 
@@ -27,13 +28,16 @@ class Cnn(SmallNetwork):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        settings, self._vectors = config.section("cnn", CnnSettings), WordVectors(config.inputs["vectors"])
-        self._filters, self.epochs, self.seed = settings.filters, settings.passes, settings.seed
+        settings = config.section("cnn", CnnSettings)
+        self._vectors = WordVectors(config.inputs["vectors"])
+        self._filters = settings.filters
+        self.epochs = settings.passes
+        self.seed = settings.seed
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
         return _EachPaddedEnding(
-            nn.Conv1d(self._vectors.width, self._filters, 3, padding=1),
+            nn.Conv1d(self._vectors.width, self._filters, KERNEL_SIZE, padding=1),
             nn.ReLU(),
             nn.AdaptiveMaxPool1d(1),
             nn.Flatten(),

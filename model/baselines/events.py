@@ -23,7 +23,7 @@ OBJECT_FORMS = {"me": "i", "us": "we", "them": "they", "him": "he", "her": "she"
 class Mention(NamedTuple):
     who: str
     is_name: bool
-    # A verb and a role, as in "buy subject".
+    # A verb and a grammatical role, such as "buy subject".
     event: str
 
 
@@ -44,11 +44,12 @@ def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()
     in_story: defaultdict[str, set[str]] = defaultdict(set)
     in_ending: defaultdict[str, set[str]] = defaultdict(set)
     first_named = ""
-    for events, found in ((in_story, story), (in_ending, ending)):
-        for who, is_name, event in found:
+    for events, part_mentions in ((in_story, story), (in_ending, ending)):
+        for who, is_name, event in part_mentions:
             if is_name and not first_named:
                 first_named = who
-            events[first_named if first_named and who in ("he", "she") else who].add(event)
+            person = first_named if first_named and who in ("he", "she") else who
+            events[person].add(event)
     protagonist = max(in_story, key=lambda who: len(in_story[who]), default="")
     return in_story[protagonist], in_ending[protagonist]
 
@@ -66,8 +67,9 @@ class NarrativeChains(Learner):
         progress = Progress(len(stories), "chains")
         together: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for story in stories:
-            found = [mention for sentence in islice(parsed, len(story)) for mention in mentions(sentence)]
-            for first, second in permutations(sorted(protagonists_events(found)[0]), 2):
+            story_mentions = [mention for sentence in islice(parsed, len(story)) for mention in mentions(sentence)]
+            events, _ = protagonists_events(story_mentions)
+            for first, second in permutations(sorted(events), 2):
                 together[first][second] += 1
             progress.advance()
         self.learned = {
@@ -89,5 +91,6 @@ class NarrativeChains(Learner):
 
     def _pmi(self, first: str, second: str) -> float:
         """Returns the PMI of two events, or 0 if they were never seen together."""
-        count, alone = self.learned["together"].get(first, {}).get(second), self.learned["alone"]
+        count = self.learned["together"].get(first, {}).get(second)
+        alone = self.learned["alone"]
         return math.log(count * self.learned["total"] / (alone[first] * alone[second])) if count else 0.0

@@ -20,10 +20,12 @@ from model.baselines.vectors import WordVectors
 from model.data.chains import sample_chains, sources_in
 from model.evaluation.system import by_case, endings_of
 
-NEGATIONS, NEGATION_WINDOW = {"not", "n't", "never", "no"}, 3
+NEGATIONS = {"not", "n't", "never", "no"}
+# A verb is negated if a negation occurs among this many tokens before it.
+NEGATION_WINDOW = 3
 # VADER's own threshold.
 MIN_POLARITY = 0.05
-# A pair that is expected this often counts for half of its PMI.
+# Added to a pair's observed and expected counts, which shrinks the PMI of rare pairs towards 0.
 SMOOTHING = 2.0
 POLARITIES = "-=+"
 RELATIONS = ("events", "entities", "sentiment")
@@ -31,9 +33,9 @@ RELATIONS = ("events", "entities", "sentiment")
 
 class Sentence(NamedTuple):
     text: str
-    # Verbs' lemmas, such as "not want".
+    # Verb lemmas, with any negation, such as "not want".
     events: list[str]
-    # Nouns' lemmas.
+    # Noun lemmas.
     entities: list[str]
     # From -1 to 1.
     sentiment: float
@@ -51,7 +53,9 @@ def polarity_of(sentiment: float) -> str:
 
 class SentenceAnalyser:
     def __init__(self, config: Config) -> None:
-        self._config, self._tagger, self._lexicon = config, load_tagger(config, "parser"), SentimentIntensityAnalyzer()
+        self._config = config
+        self._tagger = load_tagger(config, "parser")
+        self._lexicon = SentimentIntensityAnalyzer()
         self._stories: list[list[Sentence]] = []
 
     def analyse_cases(self, cases: list[Case]) -> list[tuple[list[Sentence], Sentence]]:
@@ -87,7 +91,7 @@ def _event(verb: Token) -> str:
 
 
 def count_ordered_pairs(stories: Iterable[list[list[str]]]) -> dict[str, Any]:
-    """Counts how often one item is in an earlier sentence than another. A story is its sentences' items."""
+    """Counts how often one item occurs in an earlier sentence than another. Each sentence is a list of items."""
     pairs: defaultdict[str, Counter[str]] = defaultdict(Counter)
     as_later: Counter[str] = Counter()
     for story in stories:
@@ -111,8 +115,9 @@ def ordered_pmi(counts: dict[str, Any], earlier: str, later: str) -> float:
 
 
 def _trajectories(story: list[Sentence]) -> list[str]:
-    """Returns the polarities of the climax, of body and climax, of opening, body and climax, and of the whole."""
-    opening, climax = story[0].polarity, story[-1].polarity
+    """Returns four sentiment patterns: the climax; body and climax; opening, body and climax; and the whole story."""
+    opening = story[0].polarity
+    climax = story[-1].polarity
     body = polarity_of(sum(sentence.sentiment for sentence in story[1:-1]))
     whole = polarity_of(sum(sentence.sentiment for sentence in story))
     return [climax, body + climax, opening + body + climax, f"whole {whole}"]
@@ -121,7 +126,8 @@ def _trajectories(story: list[Sentence]) -> list[str]:
 class ChaturvediFeatures(DenseFeatures):
     def __init__(self, config: Config, vectors: WordVectors) -> None:
         super().__init__()
-        self._analyser, self._vectors = SentenceAnalyser(config), vectors
+        self._analyser = SentenceAnalyser(config)
+        self._vectors = vectors
 
     def learn_from_text(self) -> Learned:
         stories = [story for story in self._analyser.training_stories() if len(story) > 1]
@@ -144,7 +150,7 @@ class ChaturvediFeatures(DenseFeatures):
         )
 
     def _topic_features(self, story: list[Sentence], ending: Sentence) -> list[float]:
-        """Returns how near the ending's nouns and verbs are to the nearest of the story's."""
+        """Returns the mean and maximum similarity of each ending noun or verb to the nearest one in the story."""
         before = " ".join(word for sentence in story for word in (*sentence.events, *sentence.entities))
         after = " ".join([*ending.events, *ending.entities])
         nearest = (self._vectors.lookup(after) @ self._vectors.lookup(before).T).max(1)
@@ -152,7 +158,7 @@ class ChaturvediFeatures(DenseFeatures):
 
 
 def _event_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
-    """Returns how well the ending's events follow those of the last sentence, of the last two, and of them all."""
+    """Returns the ending's mean event PMI with the last sentence, the last two, and the whole story."""
     row = []
     for sentences in (story[-1:], story[-2:], story):
         before = [event for sentence in sentences for event in sentence.events]
@@ -202,7 +208,7 @@ class LinFeatures(DenseFeatures):
 
 
 def _relation_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
-    """Returns the PMI of each part of the ending with the whole story, and with its last sentence."""
+    """Returns sentiment features, and the PMIs of the ending's parts with the whole story and its last sentence."""
     row = [ending.sentiment, ending.sentiment * story[-1].sentiment]
     for relation in RELATIONS:
         for sentences in (story, story[-1:]):

@@ -17,6 +17,7 @@ from model.evaluation.folds import held_out_masks
 from model.evaluation.system import Learner, Scores, by_case, endings_of
 from model.tokenizer import words_of
 
+# The inverse regularisation strengths to try, from the strongest regularisation to the weakest.
 C_VALUES = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
 FOLDS = 10
 
@@ -24,24 +25,24 @@ Learned = dict[str, Any]
 
 
 class Features(ABC):
-    """Features give a row of numbers for each ending."""
+    """A feature extractor, which produces one row of numbers per ending."""
 
     @abstractmethod
     def learn(self, cases: list[Case]) -> Learned:
-        """Returns what `rows` needs to know of the training cases, under names that no other features use."""
+        """Returns the statistics of the training cases that `rows` needs, under names that no other extractor uses."""
 
     @abstractmethod
     def rows(self, cases: list[Case], learned: Learned) -> Any: ...
 
 
 class DenseFeatures(Features):
-    """Standardises its rows by the training cases. Their rows are cached, since each fold needs them again."""
+    """Features that are standardised on the training cases. Raw rows are cached, because every fold reuses them."""
 
     def __init__(self) -> None:
         self._cache: dict[str, list[np.ndarray]] = {}
 
     def learn_from_text(self) -> Learned:
-        """Returns what `raw_rows` needs to know that comes from no case."""
+        """Returns any statistics that `raw_rows` needs from the training text, as opposed to the cases."""
         return {}
 
     @abstractmethod
@@ -71,8 +72,14 @@ class Logistic(Learner):
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         self.learned = {name: value for part in self.features for name, value in part.learn(cases).items()}
         ending_counts = [len(case.endings) for case in cases]
-        marked = zip(ending_counts, map(correct_choices, cases, answers), strict=True)
-        is_right = np.array([choice in right for count, right in marked for choice in range(1, count + 1)])
+        correct_by_case = map(correct_choices, cases, answers)
+        is_right = np.array(
+            [
+                choice in correct
+                for count, correct in zip(ending_counts, correct_by_case, strict=True)
+                for choice in range(1, count + 1)
+            ]
+        )
         case_of_row = np.repeat(np.arange(len(cases)), ending_counts)
         folds = [held_out for held_out in held_out_masks(case_of_row, FOLDS) if held_out.any()]
         regression = _best_regression(self._matrix(cases), is_right, folds)
@@ -85,7 +92,8 @@ class Logistic(Learner):
         parts = [sparse.csr_matrix(part.rows(cases, self.learned)) for part in self.features]
         matrix = sparse.hstack(parts, "csr")
         # liblinear takes only 32-bit indices.
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        matrix.indices = matrix.indices.astype(np.int32)
+        matrix.indptr = matrix.indptr.astype(np.int32)
         return matrix
 
 

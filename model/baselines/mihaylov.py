@@ -14,13 +14,15 @@ from model.baselines.vectors import WordVectors
 from model.evaluation.system import by_case, endings_of
 
 PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
+# For each count here, one feature is the mean similarity of that many ending words that are closest to the story.
 CLOSEST_WORDS = (1, 2, 3, 5)
 
 
 class Similarities(DenseFeatures):
     def __init__(self, config: Config, vectors: WordVectors) -> None:
         super().__init__()
-        self._tagger, self._vectors = load_tagger(config, "parser", "lemmatizer"), vectors
+        self._tagger = load_tagger(config, "parser", "lemmatizer")
+        self._vectors = vectors
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         stories = self._tagger.pipe(" ".join(case.context) for case in cases)
@@ -29,7 +31,8 @@ class Similarities(DenseFeatures):
         return np.array([self._row(story, ending) for story, its_endings in pairs for ending in its_endings])
 
     def _row(self, story: Doc, ending: Doc) -> list[float]:
-        story_words, ending_words = self._vectors.lookup(story.text), self._vectors.lookup(ending.text)
+        story_words = self._vectors.lookup(story.text)
+        ending_words = self._vectors.lookup(ending.text)
         story_mean, ending_mean = normalize([story_words.mean(0), ending_words.mean(0)])
         to_story = np.sort(ending_words @ story_mean)
         closest = [to_story[-count:].mean() for count in CLOSEST_WORDS]

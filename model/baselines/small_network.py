@@ -1,4 +1,4 @@
-"""Fits a small network on a set's answers. That takes seconds, so it needs no checkpointed loop."""
+"""Fits a small network on labelled cases. Fitting takes seconds, so it does not use the checkpointed training loop."""
 
 from abc import abstractmethod
 from typing import Any
@@ -24,11 +24,13 @@ class SmallNetwork(Learner):
         """Returns a network that maps a list of prepared cases to a logit for each ending."""
 
     @abstractmethod
-    def prepare(self, case: Case) -> Any: ...
+    def prepare(self, case: Case) -> Any:
+        """Returns the network's input for one case."""
 
     def fit(self, cases: list[Case], answers: list[int]) -> None:
         torch.set_num_threads(1)
-        prepared, labels = list(map(self.prepare, cases)), torch.tensor(answers) - 1
+        prepared = list(map(self.prepare, cases))
+        labels = torch.tensor(answers) - 1
         torch.manual_seed(self.seed)
         network = self.new_network()
         optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)

@@ -17,20 +17,21 @@ DROPOUT = 0.3
 
 
 class EachEnding(nn.Sequential):
-    """Takes cases that are each one tensor, with a row for each ending."""
+    """Applies its layers to every ending. Each case is a tensor with one row per ending."""
 
     def forward(self, cases: list[Tensor]) -> Tensor:
         return super().forward(torch.cat(cases))
 
 
 class Srinivasan(SmallNetwork):
-    epochs, learning_rate = 10, 1e-3
-    # Of a sentence's vector.
+    epochs = 10
+    learning_rate = 1e-3
+    # The dimension of a sentence vector.
     width: int
 
     @abstractmethod
     def encode(self, sentences: list[str]) -> Tensor:
-        """Returns [sentences, width]."""
+        """Returns the sentence vectors, of shape [sentences, width]."""
 
     def new_network(self) -> nn.Module:
         return EachEnding(
@@ -47,9 +48,13 @@ class OnSkipThought(Srinivasan):
         super().__init__(config)
         network, tokenizer = load_model(config.inputs["finetune"], config.user_files)
         if not isinstance(network, HierarchicalNetwork) or not isinstance(network.encoder, HierarchicalEncoder):
-            raise InputError("srinivasan needs sentence vectors: give it the network.architecture hierarchical.")
-        self._network, self._batcher = network, network.scoring_batcher(tokenizer, torch.device("cpu"))
-        self.width, self.seed = 2 * self._network.settings.sentence_hidden, seed
+            raise InputError(
+                "srinivasan needs sentence vectors. Set network.architecture=hierarchical for this system."
+            )
+        self._network = network
+        self._batcher = network.scoring_batcher(tokenizer, torch.device("cpu"))
+        self.width = 2 * network.settings.sentence_hidden  # The sentence encoder is bidirectional.
+        self.seed = seed
         self.note = f"sentence vectors {self.width} wide from this study's skip-thought, not the original's 4,800"
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Implements the style features of Schwartz et al. 2017, and the system that has only them."""
+"""Implements the style features of Schwartz et al. 2017, and the system that uses only those features."""
 
 from collections import Counter
 from typing import Any
@@ -14,6 +14,7 @@ from model.baselines.ngrams import MIN_COUNT, style_counts
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import endings_of
 
+# The prefixes of the Penn Treebank tags for nouns, verbs, adjectives and adverbs.
 CONTENT_TAGS = ("NN", "VB", "JJ", "RB")
 
 
@@ -24,7 +25,7 @@ def style_features(ending: Doc) -> Counter[str]:
 
 
 class StyleFeatures(Features):
-    """Keeps the features seen at least five times, each divided by its largest value in training."""
+    """Keeps the features that occur at least MIN_COUNT times in training, each scaled by its maximum there."""
 
     def __init__(self, config: Config) -> None:
         self._tagger = load_tagger(config, "parser", "lemmatizer")

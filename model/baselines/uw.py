@@ -16,7 +16,8 @@ class LikelihoodFeatures(DenseFeatures):
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         """Returns log p(ending | story), log p(ending), and their difference."""
         scores = self._model.score(cases)
-        totals, gains = np.concatenate(scores["sum"]), np.concatenate(scores["pmi"])
+        totals = np.concatenate(scores["sum"])
+        gains = np.concatenate(scores["pmi"])
         return np.column_stack([totals, totals - gains, gains])
 
 
@@ -27,6 +28,6 @@ class LanguageModelFeatures(Logistic):
 
 class Combined(Logistic):
     def __init__(self, config: Config) -> None:
-        from model.baselines.style import StyleFeatures  # It needs spaCy, which the other system here does not.
+        from model.baselines.style import StyleFeatures  # Imported late, because only this system needs spaCy.
 
         super().__init__(config, [StyleFeatures(config), LikelihoodFeatures(config)])

@@ -22,20 +22,27 @@ from model.evaluation.saved import write_description
 from model.tokenizer import words_of
 
 VECTORS_FILE = "vectors.parquet"
-# What the folder is, as a model.
+# The system that the stage's output folder loads as.
 SYSTEM = SystemSpec("word-similarity", scorer="word-similarity")
+# The preflight check reads only this many lines of a GloVe file.
+CHECKED_LINES = 100
+# Raising the context counts to this power reduces PMI's bias towards rare words.
+CONTEXT_SMOOTHING = 0.75
 Vectors = tuple[list[str], np.ndarray]
 
 
 def make_vectors(job: Job) -> Counts:
     settings = job.section("vectors", VectorsSettings)
     if "vectors" in job.data:
-        origin, (words, matrix) = "from a file", _read_glove(job, settings.words)
+        origin = "from a file"
+        words, matrix = _read_glove(job, settings.words)
     elif settings.spacy_model:
-        origin, (words, matrix) = "from a spaCy model", _from_spacy(settings.spacy_model, settings.words)
+        origin = "from a spaCy model"
+        words, matrix = _from_spacy(settings.spacy_model, settings.words)
     else:
         source = "pairs" if settings.use_pairs else "stories"
-        origin, (words, matrix) = f"learned from the {source}, not GloVe", _learn(job, settings)
+        origin = f"learned from the {source}, not GloVe"
+        words, matrix = _learn(job, settings)
     table = pa.table({"word": words, "vector": list(matrix.astype(np.float32))}, metadata={"origin": origin})
     write_table(f"{job.output}/{VECTORS_FILE}", [table], table.schema)
     write_description(job.output, SystemConfig(system=SYSTEM, inputs={"vectors": "."}))
@@ -43,8 +50,9 @@ def make_vectors(job: Job) -> Counts:
 
 
 def check(job: Job) -> None:
+    """Checks, before any stage runs, that the GloVe file or the spaCy model can be read."""
     if "vectors" in job.data:
-        _read_glove(job, 100)
+        _read_glove(job, CHECKED_LINES)
     elif name := job.section("vectors", VectorsSettings).spacy_model:
         _from_spacy(name, 1)
 
@@ -58,18 +66,18 @@ def _read_glove(job: Job, count: int) -> Vectors:
     with io.TextIOWrapper(files.open_binary(url), "utf-8-sig", errors="replace") as file:
         for number, line in enumerate(islice(file, count), 1):
             cells = line.rstrip().split(" ")
-            # A word2vec file starts with its shape. A few of GloVe's words hold spaces.
+            # A word2vec file starts with its shape. A few of GloVe's words contain spaces.
             if line.strip() and (number > 1 or len(cells) != 2):
                 width = len(rows[0]) if rows else len(cells) - 1
                 try:
                     rows.append(np.array(cells[1:][-width:], np.float32).reshape(max(width, 1)))
                 except ValueError:
                     raise InputError(
-                        f"{url}, line {number}: this is not a word and its vector. Give an unpacked GloVe text file."
+                        f"{url}, line {number}: expected a word and its vector. Use an uncompressed GloVe text file."
                     ) from None
                 words.append(" ".join(cells[:-width]))
     if not rows:
-        raise InputError(f"{url} holds no word vectors. Give an unpacked GloVe text file.")
+        raise InputError(f"{url} contains no word vectors. Use an uncompressed GloVe text file.")
     return words, np.stack(rows)
 
 
@@ -86,13 +94,13 @@ def _from_spacy(name: str, count: int) -> Vectors:
     words = list(islice(lowercase, count))
     if not words:
         raise InputError(
-            f"vectors.spacy_model: {name} has no word vectors. Choose one that has, such as en_core_web_lg."
+            f"vectors.spacy_model: {name} has no word vectors. Choose a model with vectors, such as en_core_web_lg."
         )
     return words, np.array([vocabulary.get_vector(word) for word in words])
 
 
 def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
-    """Yields the texts within which words count as neighbours."""
+    """Yields the texts within which co-occurrences are counted."""
     stages = ("stories", "pairs") if settings.use_pairs else ("stories",)
     for stage in stages:
         for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // len(stages)):
@@ -101,38 +109,47 @@ def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
 
 
 def _learn(job: Job, settings: VectorsSettings) -> Vectors:
-    """Returns the words, and an SVD of their positive pointwise mutual information with their neighbours."""
+    """Returns the words and their vectors, from an SVD of the matrix of positive pointwise mutual information."""
     texts = list(map(words_of, _texts(job, settings)))
     words = [word for word, _ in Counter(word for text in texts for word in text).most_common(settings.words)]
-    ids, gap = {word: number for number, word in enumerate(words)}, len(words)
-    between_texts = [gap] * settings.window
-    text = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *between_texts]])
-    counts: Any = sum(
-        sparse.csr_array((np.ones(len(text) - distance), (text[:-distance], text[distance:])), (gap + 1, gap + 1))[
-            :gap, :gap
-        ]
-        for distance in range(1, settings.window + 1)
-    )
-    counts = sparse.coo_array(counts + counts.T)
+    counts = _cooccurrences(texts, words, settings.window)
     totals = counts.sum(1)
-    smoothed = totals**0.75 / (totals**0.75).sum()
+    smoothed = totals**CONTEXT_SMOOTHING / (totals**CONTEXT_SMOOTHING).sum()
     counts.data = np.log(counts.data / totals[counts.row] / smoothed[counts.col]).clip(min=0)
-    left, values, _ = randomized_svd(counts.tocsr(), min(settings.width, gap), random_state=0)
-    return words, left * np.sqrt(values)
+    left, singular_values, _ = randomized_svd(counts.tocsr(), min(settings.width, len(words)), random_state=0)
+    return words, left * np.sqrt(singular_values)
+
+
+def _cooccurrences(texts: list[list[str]], words: list[str], window: int) -> Any:
+    """Returns a symmetric sparse matrix that counts how often two words occur within the window in one text."""
+    ids = {word: number for number, word in enumerate(words)}
+    # One extra id stands for unknown words, and pads the texts apart. Its row and column are dropped.
+    gap = len(words)
+    padding = [gap] * window
+    tokens = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *padding]])
+
+    def counts_at(distance: int) -> Any:
+        earlier = tokens[:-distance]
+        later = tokens[distance:]
+        return sparse.csr_array((np.ones(len(tokens) - distance), (earlier, later)), (gap + 1, gap + 1))[:gap, :gap]
+
+    counts: Any = sum(map(counts_at, range(1, window + 1)))
+    return sparse.coo_array(counts + counts.T)
 
 
 class WordVectors:
-    """Looks up word vectors, each normalised to length 1."""
+    """Looks up word vectors, each normalised to unit length."""
 
     def __init__(self, folder: str) -> None:
         table = read_table(f"{folder}/{VECTORS_FILE}")
         matrix = np.stack(table["vector"].to_numpy())
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(min=1e-9)
         self._vectors = dict(zip(table["word"].to_pylist(), matrix, strict=True))
-        self.width, self.note = matrix.shape[1], f"word vectors {table.schema.metadata[b'origin'].decode()}"
+        self.width = matrix.shape[1]
+        self.note = f"word vectors {table.schema.metadata[b'origin'].decode()}"
 
     def lookup(self, text: str) -> np.ndarray:
-        """Returns a row for each known word, or one row of zeros."""
+        """Returns a row for each known word, or one row of zeros if no word is known."""
         known = [self._vectors[word] for word in words_of(text) if word in self._vectors]
         return np.array(known or [np.zeros(self.width)], np.float32)
 

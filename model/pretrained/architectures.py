@@ -1,4 +1,4 @@
-"""Tells from a model's config.json what it was trained to do, before any weights are downloaded."""
+"""Identifies a model's task from its config.json, before any weights are downloaded."""
 
 from model.pretrained.hub import HubModel
 
@@ -10,7 +10,10 @@ def is_classifier(model: HubModel) -> bool:
 
 
 def require_causal_lm(model: HubModel) -> None:
-    """Rejects any other stated architecture. transformers would load a masked model, or a decoder alone, as causal."""
+    """Rejects a model whose config.json names an architecture that is not a causal language model.
+
+    transformers would silently load a masked model, or the decoder of an encoder-decoder, as a causal model.
+    """
     from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
     architectures = _architectures(model)

@@ -1,6 +1,6 @@
 """Loads a Hugging Face checkpoint exactly as it was saved, or rejects it.
 
-transformers fills in what a checkpoint lacks, with random weights or an empty vocabulary, and only logs a warning.
+If a checkpoint is incomplete, transformers substitutes random weights or an empty vocabulary and only logs a warning.
 """
 
 import logging
@@ -36,7 +36,7 @@ def quiet_transformers() -> Iterator[None]:
 
 @contextmanager
 def running(model: HubModel, device: torch.device) -> Iterator[None]:
-    """Runs a block that loads or calls the model. If memory runs out, an InputError says what to change."""
+    """Wraps code that loads or calls the model, and turns an out-of-memory error into an InputError with advice."""
     try:
         with quiet_transformers():
             yield
@@ -50,13 +50,14 @@ def running(model: HubModel, device: torch.device) -> Iterator[None]:
 
 def load_config(model: HubModel) -> Any:
     model.config()  # This rejects a quantised model, and a folder that holds no model.
-    with _reading(model, "its config.json is not usable", "Check it, or upgrade transformers."):
+    with _reading(model, "its config.json is not usable", "Check the file, or upgrade transformers."):
         return transformers.AutoConfig.from_pretrained(model.folder(), trust_remote_code=False)
 
 
 def load_tokenizer(model: HubModel, config: Any, **options: Any) -> Any:
+    """Loads the model's tokenizer. Rejects one that is missing or is larger than the model's vocabulary."""
     problem = "its tokenizer is missing or damaged"
-    cure = "Save the tokenizer that it was trained with into the same folder, with `tokenizer.save_pretrained`."
+    cure = "Save the tokenizer that the model was trained with into the same folder, with `tokenizer.save_pretrained`."
     with _reading(model, problem, cure):
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False, **options)
     added = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
@@ -88,7 +89,7 @@ def load_network(
         dtype: The dtype of the weights, or None for the checkpoint's own.
         unused_modules: Top-level modules whose output the caller ignores, so their weights may be missing.
     """
-    cure = "It must be a whole transformers model, with safetensors weights."
+    cure = "Use a complete transformers model with safetensors weights."
     with running(model, device):
         with _reading(model, "its weights cannot be read", cure):
             if device.type == "cpu" and dtype:
@@ -100,7 +101,7 @@ def load_network(
                 use_safetensors=True,
                 trust_remote_code=False,
                 output_loading_info=True,
-                ignore_mismatched_sizes=True,  # They are rejected below, by name.
+                ignore_mismatched_sizes=True,  # Mismatches are rejected below, with the weight's name.
             )
         if problem := _weights_problem(network, report, unused_modules):
             raise model.rejection(problem)
@@ -120,7 +121,7 @@ def _reading(model: HubModel, problem: str, cure: str) -> Iterator[None]:
 
 
 def _require_host_memory(auto_class: Any, model: HubModel, config: Any, dtype: torch.dtype) -> None:
-    """Rejects weights that cannot fit. Linux would grant the memory, and then kill the process with no message."""
+    """Rejects weights that do not fit in RAM. Linux would overcommit the memory and then kill the process silently."""
     with torch.device("meta"):
         needed = auto_class.from_config(config, dtype=dtype, trust_remote_code=False).num_parameters() * dtype.itemsize
     available = psutil.virtual_memory().available + psutil.swap_memory().free
@@ -140,7 +141,7 @@ def _memory_hint(model: HubModel, device: torch.device) -> str:
 
 
 def _weights_problem(network: Any, report: dict[str, Any], unused_modules: tuple[str, ...]) -> str:
-    """Returns how the network differs from the checkpoint, or an empty string. Tied weights are not missing."""
+    """Describes any mismatch between the network and the checkpoint. Tied weights do not count as missing."""
     missing = sorted(name for name in report["missing_keys"] if name.partition(".")[0] not in unused_modules)
     unexpected = sorted(report["unexpected_keys"])
     if missing:
@@ -151,16 +152,16 @@ def _weights_problem(network: Any, report: dict[str, Any], unused_modules: tuple
             "DistributedDataParallel or an adapter."
         )
     if mismatched := sorted(name for name, *_ in report["mismatched_keys"]):
-        return f"the weight {mismatched[0]} has another shape than its config.json implies. {_CHECK_THE_CONFIG}"
+        return f"the weight {mismatched[0]} has a different shape than its config.json implies. {_CHECK_THE_CONFIG}"
     if dropped := [name for name in unexpected if _belongs_to_a_layer(network, name)]:
         return f"{len(dropped):,} of its weights would not be used, such as {dropped[0]}. {_CHECK_THE_CONFIG}"
     return ""
 
 
 def _belongs_to_a_layer(network: Any, weight_name: str) -> bool:
-    """Returns whether a weight that was not loaded is one of a further layer, or a bias or scale of a loaded layer.
+    """Returns whether an unused weight belongs to an extra layer, or is a bias or scale of a loaded layer.
 
-    Any other is harmless: it is part of a head for another task, or a buffer that an earlier transformers saved.
+    Other unused weights are harmless: they are heads for other tasks, or buffers saved by an older transformers.
     """
     path = weight_name.removeprefix(f"{network.base_model_prefix}.").split(".")
     module = network if hasattr(network, path[0]) else network.base_model

@@ -1,7 +1,8 @@
 """Runs DeBERTa-v3's forward pass for short texts of one length, on the weights of a transformers model.
 
-transformers multiplies every token by all 512 relative positions, and copies those for each text of a batch. A story
-has about a hundred. This takes only the positions that occur, and needs no mask, since nothing is padded.
+transformers multiplies every token by all 512 relative positions, and copies those positions for each text of a batch.
+A story needs only about a hundred of them. This implementation computes only the positions that occur, and needs no
+attention mask because nothing is padded.
 """
 
 from typing import Any
@@ -23,7 +24,7 @@ def is_deberta_v3(config: Any) -> bool:
 
 @torch.no_grad()
 def can_run(model: Any) -> bool:
-    """Returns whether the model has the inner attributes that are used here. transformers does not promise them."""
+    """Returns whether the model has the internal attributes used here, which transformers does not guarantee."""
     try:
         logits(model, hidden_states(model, torch.zeros(1, 2, dtype=torch.long, device=model.device), None)[-1])
     except (AttributeError, TypeError):
@@ -32,16 +33,21 @@ def can_run(model: Any) -> bool:
 
 
 def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[Tensor]:
-    """Returns the embeddings and each layer's output, as [texts, tokens, width]. The last has only the first token."""
+    """Returns the embeddings and each layer's output, as [texts, tokens, width].
+
+    The last layer's output has only the first token, which is all that the classifier reads.
+    """
     encoder = model.deberta.encoder
     states = [model.deberta.embeddings(input_ids=tokens, token_type_ids=segments)]
     table = encoder.get_rel_embedding()
     distances = encoder.get_rel_pos(states[0])[0]
     used, offsets = (distances + len(table) // 2).clamp(0, len(table) - 1).unique(return_inverse=True)
     for layer in encoder.layer:
-        inputs, attended = states[-1], _attend(layer.attention.self, states[-1], table[used], offsets)
+        inputs = states[-1]
+        attended = _attend(layer.attention.self, inputs, table[used], offsets)
         if layer is encoder.layer[-1]:
-            inputs, attended = inputs[:, :1], attended[:, :1]
+            inputs = inputs[:, :1]
+            attended = attended[:, :1]
         mixed = layer.attention.output(attended, inputs)
         states.append(layer.output(layer.intermediate(mixed), mixed))
     return states
@@ -54,7 +60,8 @@ def logits(model: Any, last_states: Tensor) -> Tensor:
 
 def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) -> Tensor:
     """Returns the attention's output. `offsets[i, j]` is the row of `positions` for token i's distance from j."""
-    (texts, length, _), heads = states.shape, attention.num_attention_heads
+    texts, length, _ = states.shape
+    heads = attention.num_attention_heads
 
     def by_head(rows: Tensor) -> Tensor:
         return rows.view(-1, heads, attention.attention_head_size).transpose(0, 1)
@@ -62,13 +69,14 @@ def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) 
     def by_text(rows: Tensor) -> Tensor:
         return rows.unflatten(1, (texts, length))
 
-    queries, keys = by_head(attention.query_proj(states)), by_head(attention.key_proj(states))
+    queries = by_head(attention.query_proj(states))
+    keys = by_head(attention.key_proj(states))
     values = by_head(attention.value_proj(states))
     to_positions = by_text(queries @ by_head(attention.key_proj(positions)).mT)
     from_positions = by_text(keys @ by_head(attention.query_proj(positions)).mT)
     index = offsets.expand(heads, texts, length, length)
     bias = to_positions.gather(-1, index) + from_positions.gather(-1, index.mT).mT
-    # The scores are a sum of three terms.
+    # A score sums three terms: content to content, content to position, and position to content.
     scale = (3 * attention.attention_head_size) ** -0.5
     attended = functional.scaled_dot_product_attention(
         by_text(queries), by_text(keys), by_text(values), attn_mask=(bias * scale).contiguous(), scale=scale

@@ -1,4 +1,4 @@
-"""Turns sentences into vectors with a frozen pretrained encoder. The `encode` stage does so for every story."""
+"""Turns sentences into vectors with a frozen pretrained encoder. The `encode` stage encodes every story."""
 
 from itertools import islice
 
@@ -30,6 +30,7 @@ def _hub_model(config: Config) -> HubModel:
 
 
 def check(config: Config, **_: object) -> None:
+    """Checks, before any stage runs, that the encoder's config and tokenizer can be loaded."""
     model = _hub_model(config)
     load_tokenizer(model, load_config(model))
 
@@ -54,8 +55,9 @@ class SentenceEncoder:
 
     @torch.no_grad()
     def encode(self, sentences: list[str]) -> Tensor:
-        """Returns [sentences, width]: the mean of each one's last hidden states."""
-        tokens, vectors = self._tokens(sentences, self._max_tokens), torch.empty(len(sentences), self.width)
+        """Returns [sentences, width]: the mean of each sentence's final hidden states."""
+        tokens = self._tokens(sentences, self._max_tokens)
+        vectors = torch.empty(len(sentences), self.width)
         with running(self.model, self.device), FastMatmulMode():
             for batch in same_length_batches(list(map(len, tokens)), self.device):
                 states = self._network(torch.tensor([tokens[i] for i in batch], device=self.device)).last_hidden_state
@@ -63,7 +65,7 @@ class SentenceEncoder:
         return vectors
 
     def encode_last(self, passages: list[list[str]], count: int) -> Tensor:
-        """Returns [passages, count, width]: each one's last sentences, after zeros if it has too few."""
+        """Returns [passages, count, width]: the vectors of each passage's last sentences, left-padded with zeros."""
         kept = [passage[-count:] or [""] for passage in passages]
         vectors = self.encode([sentence for passage in kept for sentence in passage]).split(list(map(len, kept)))
         return torch.stack([functional.pad(rows, (0, 0, count - len(rows), 0)) for rows in vectors])
@@ -72,11 +74,14 @@ class SentenceEncoder:
 def encode_stories(job: Job) -> Counts:
     """Writes the training stories' vectors a shard at a time, so that an interrupted stage resumes."""
     Hardware.set_up(job.section("compute", ComputeSettings))
-    encoder, (source,) = SentenceEncoder(job), sources_in(job.inputs["stories"], "train")
+    encoder = SentenceEncoder(job)
+    (source,) = sources_in(job.inputs["stories"], "train")
     stories = ([*chain.context, chain.targets[-1][1]] for chain in islice(ChainStream(source, seed=0), source.chains))
     progress = Progress(source.chains, "stories")
-    for number, shard in enumerate(iter(lambda: list(islice(stories, SHARD_STORIES)), [])):
-        if not files.exists(url := f"{job.output}/vectors-{number:05}.safetensors"):
+    shards = iter(lambda: list(islice(stories, SHARD_STORIES)), [])  # Stops at the first empty shard.
+    for number, shard in enumerate(shards):
+        url = f"{job.output}/vectors-{number:05}.safetensors"
+        if not files.exists(url):
             vectors = encoder.encode_last(shard, STORY_SENTENCES).half()
             files.write_bytes(url, safetensors.torch.save({"vectors": vectors}))
         progress.advance(len(shard))

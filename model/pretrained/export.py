@@ -10,7 +10,7 @@ from model.folder import load_weights
 from model.pretrained.checkpoint import load_config, quiet_transformers
 from model.pretrained.loading import lm_hub_model, load_lm
 
-# The export has a card of its own.
+# The base model's card is renamed, because the export's own card is README.md.
 BASE_CARD_FILE = "README-base-model.md"
 
 
@@ -24,7 +24,7 @@ def save_tuned_lm(config: SystemConfig, folder: Path) -> SystemConfig:
     lm = load_lm(config)
     load_weights(config.inputs["tune"], lm)
     if activation := getattr(load_config(base), "activation_function", None):
-        lm.config.activation_function = activation  # `load_lm` takes a faster form of the same function.
+        lm.config.activation_function = activation  # Undo `load_lm`'s switch to a faster, equivalent function.
     with quiet_transformers():
         lm.save_pretrained(folder)
     for path in base.files():

@@ -16,7 +16,7 @@ from common.errors import InputError
 
 # The sections of settings whose `model` names a pretrained model.
 HUB_SECTIONS = ("lm", "nli", "encoder")
-# The commits that the documented figures were measured with.
+# The commits that the documented results were measured with.
 PINNED = {
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
     "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
@@ -40,7 +40,9 @@ TIMEOUT_SECONDS = 10
 
 @dataclass(frozen=True)
 class HubModel:
-    # The section of settings whose `model` it is. Empty for one that a command is given.
+    """A pretrained model in a local folder or on the Hugging Face hub."""
+
+    # The settings section whose `model` names this model. Empty if the model was named on the command line.
     section: str
     name: str
 
@@ -61,13 +63,13 @@ class HubModel:
         return self.name.partition("@")[2] or PINNED.get(self.name, "main")
 
     def commit(self) -> str:
-        """Returns the commit to use. A branch means its cached commit, so that a model does not change unasked."""
+        """Returns the commit to use. A branch resolves to its cached commit, so a model never changes silently."""
         if self.revision == PINNED.get(self.repository):
             return self.revision
         return self._cached_commit() or self._download(self.revision, [CONFIG_FILE]).name
 
     def folder(self) -> Path:
-        """Returns its folder, after downloading the files that are needed to load it."""
+        """Returns the model's local folder, after downloading the files that are needed to load the model."""
         if self.is_folder:
             return Path(self.name)
         self.config()  # This rejects a quantised model before its weights are downloaded.
@@ -77,21 +79,21 @@ class HubModel:
         return folder
 
     def config(self) -> dict[str, Any]:
-        """Returns its config.json, without downloading the weights. A quantised model is rejected."""
+        """Returns the model's config.json, without downloading the weights. A quantised model is rejected."""
         folder = Path(self.name) if self.is_folder else self._download(self.commit(), [CONFIG_FILE])
         if not (folder / CONFIG_FILE).is_file():
             raise self.rejection(
-                f"it has no {CONFIG_FILE}. Give a whole transformers model, and not an adapter or a GGUF file."
+                f"it has no {CONFIG_FILE}. Use a complete transformers model, not an adapter or a GGUF file."
             )
         config = self._read_json(folder / CONFIG_FILE)
         if any(map(config.get, QUANTISATION_KEYS)):
             raise self.rejection(
-                "it is quantised, and only unquantised weights are supported. Give the model that it was made from."
+                "it is quantised, and only unquantised weights are supported. Use the original, unquantised model."
             )
         return config
 
     def files(self) -> list[Path]:
-        """Returns the files that are needed to load it, with its card and licence."""
+        """Returns the files that are needed to load the model, with its card and licence."""
         folder = self.folder()
         weights = self._weight_names(folder)
         paths = (path for path in folder.iterdir() if path.name in weights or any(map(path.match, SMALL_FILES)))
@@ -101,7 +103,7 @@ class HubModel:
         return InputError(f"{self._cannot_load}: {reason}")
 
     def _weight_names(self, folder: Path) -> list[str]:
-        """Returns the files of weights that transformers loads. A repository may hold other copies of them."""
+        """Returns the weight files that transformers loads. A repository may also hold other copies of the weights."""
         is_sharded = (folder / SHARD_INDEX_FILE).is_file() and not (folder / WEIGHTS_FILE).is_file()
         name = self.config().get("transformers_weights") or (SHARD_INDEX_FILE if is_sharded else WEIGHTS_FILE)
         names = self._read_json(folder / name).get("weight_map", {}).values() if name.endswith(".json") else [name]
@@ -136,7 +138,7 @@ class HubModel:
         return (metadata_load(card) or {}) if card.exists() else {}
 
     def skip_reason(self) -> str:
-        """Returns why the model cannot be had, or an empty string. A download would try for half a minute."""
+        """Returns why the model is unavailable, or "". A download would retry for half a minute before failing."""
         from huggingface_hub import model_info
 
         if self.is_folder or self._cached_commit():
@@ -145,14 +147,14 @@ class HubModel:
             return f"{self._cannot_load}, since this machine has no such folder."
         try:
             model_info(self.repository, revision=self.revision, timeout=TIMEOUT_SECONDS)
-        except Exception as error:  # A failed connection's type is that of whichever HTTP library the client has.
+        except Exception as error:  # The type of a connection error depends on the client's HTTP library.
             return self._download_hint(error)
         return ""
 
     def _cached_commit(self) -> str | None:
         from huggingface_hub import try_to_load_from_cache
 
-        with suppress(ValueError):  # It is no name of a repository.
+        with suppress(ValueError):  # Raised if the name is not a valid repository name.
             config = try_to_load_from_cache(self.repository, CONFIG_FILE, revision=self.revision)
             if isinstance(config, str):
                 return Path(config).parent.name
@@ -194,9 +196,9 @@ class HubModel:
             )
         option = f"--set systems.NAME.set.{self.section}.model=FOLDER" if self.section else "hf:FOLDER"
         return (
-            f"{self._cannot_load}, which is no folder here and could not be downloaded "
-            f"({type(error).__name__}). Check its name. With no network, run `hf download {self.repository} "
-            f"--revision {self.revision} --local-dir FOLDER` on another machine, and give that folder: {option}."
+            f"{self._cannot_load}, which is not a local folder and could not be downloaded "
+            f"({type(error).__name__}). Check the name. If you are offline, run `hf download {self.repository} "
+            f"--revision {self.revision} --local-dir FOLDER` on another machine, and pass that folder: {option}."
         )
 
 

@@ -23,7 +23,8 @@ class TunedEntailment(Logistic):
     def __init__(self, config: Config) -> None:
         self._model = Entailment(config)
         super().__init__(config, [EndingStates(self._model)])
-        self.note, self.contaminated = self._model.note, self._model.contaminated
+        self.note = self._model.note
+        self.contaminated = self._model.contaminated
 
     def truncates(self, case: Case) -> bool:
         return self._model.truncates(case)

@@ -15,7 +15,7 @@ from model.pretrained.settings import LmSettings
 
 TokenIds = list[int]
 CPU = torch.device("cpu")
-# Stands for the text before a sentence that is tokenised without its story.
+# Placeholder text that precedes a sentence without its story, so that the sentence is tokenised as in running text.
 PRECEDING_TEXT = "."
 
 
@@ -33,6 +33,7 @@ def lm_hub_model(config: Config) -> HubModel:
 
 
 def check(config: Config, **_: object) -> None:
+    """Checks, before any stage runs, that the model is a causal language model with a usable tokenizer."""
     LmTokenizer(config)
 
 
@@ -41,7 +42,7 @@ def load_lm(config: Config, device: torch.device = CPU, dtype: torch.dtype | Non
     model = lm_hub_model(config)
     lm_config = _load_lm_config(model)
     if getattr(lm_config, "activation_function", None) == "gelu_new":
-        lm_config.activation_function = "gelu_pytorch_tanh"  # The same function, in one pass and not eight.
+        lm_config.activation_function = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
     lm = load_network(transformers.AutoModelForCausalLM, model, lm_config, device, dtype)
     with running(model, device):
         if _reads_later_tokens(lm):
@@ -58,7 +59,7 @@ def _load_lm_config(model: HubModel) -> Any:
 
 @torch.no_grad()
 def _reads_later_tokens(lm: Any) -> bool:
-    """Tests the network itself, since some classes are causal or not according to their settings."""
+    """Runs the network to test for non-causal attention, because in some classes causality depends on the config."""
     same_first_token = torch.tensor([[5, 10, 11, 12], [5, 20, 21, 22]], device=lm.device)
     first, second = lm(same_first_token, use_cache=False).logits.float()
     differences = (first - second).norm(dim=1)
@@ -73,7 +74,7 @@ def _shared_length(texts: list[TokenIds]) -> int:
 
 
 class LmTokenizer:
-    """Encodes sentences as they stand in running text: after other text and a space, and with no EOS token."""
+    """Encodes sentences as they appear in running text: after other text and a space, and with no EOS token."""
 
     def __init__(self, config: Config) -> None:
         model = lm_hub_model(config)
@@ -84,7 +85,7 @@ class LmTokenizer:
         if not candidates:
             raise model.rejection("its tokenizer has no token to start a text. Set bos_token in tokenizer_config.json.")
         self.start = candidates[0]
-        # Whether the model was trained to find that token before every text. GPT-2 was not.
+        # Whether the model was trained with the start token before every text. GPT-2 was not.
         self.adds_bos = self._tokenizer("a")["input_ids"][:1] == [self.start]
 
     def tokens(self, texts: list[str]) -> list[TokenIds]:
@@ -106,7 +107,7 @@ class LmTokenizer:
         return [tokens[:max_tokens] for tokens in self._without_context(sentences)]
 
     def _without_context(self, sentences: Sequence[str]) -> list[TokenIds]:
-        """Returns the tokens that each sentence has after another, or on its own if a token would span the two."""
+        """Tokenises each sentence after placeholder text, or alone if a token would span the boundary."""
         preceding, *texts = self.tokens([PRECEDING_TEXT, *(f"{PRECEDING_TEXT} {sentence}" for sentence in sentences)])
         return [
             tokens[len(preceding) :] if tokens[: len(preceding)] == preceding else self.tokens([sentence])[0]

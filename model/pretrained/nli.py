@@ -23,7 +23,7 @@ from model.settings import ComputeSettings
 
 LABELS = ("entailment", "neutral", "contradiction")
 MAX_TOKENS = 512
-# The top two layers keep little more than the three labels, so an ending's state is taken from below them.
+# The top two layers encode little more than the three labels, so an ending's hidden state comes from the layer below.
 LAYERS_ABOVE_STATE = 2
 
 
@@ -41,6 +41,7 @@ def _nli_hub_model(job: Config) -> HubModel:
 
 
 def check(job: Config, **_: object) -> None:
+    """Checks, before any stage runs, that the model has the three NLI labels and a usable tokenizer."""
     model = _nli_hub_model(job)
     config = load_config(model)
     _label_columns(config, model.name)
@@ -51,7 +52,7 @@ def _label_columns(config: Any, model: str) -> list[int]:
     columns = {name.lower(): column for column, name in config.id2label.items()}
     if not columns.keys() >= set(LABELS):
         raise InputError(
-            f"nli.model: {model} has the labels {', '.join(columns)}. Choose an inference model, or name its labels "
+            f"nli.model: {model} has the labels {', '.join(columns)}. Choose an NLI model, or name its labels "
             f"{', '.join(LABELS)} under id2label in its config.json."
         )
     return [columns[label] for label in LABELS]
@@ -64,7 +65,8 @@ class Entailment(System):
 
     def __init__(self, job: Config) -> None:
         super().__init__(job)
-        self._model = model = _nli_hub_model(job)
+        model = _nli_hub_model(job)
+        self._model = model
         config = load_config(model)
         self._columns = _label_columns(config, model.name)
         self._tokenizer = load_tokenizer(model, config, truncation_side="left")
@@ -77,7 +79,8 @@ class Entailment(System):
                 self._fast_path = deberta.can_run(self._network)
         if not self._fast_path:
             self._network = self._load(config, torch.float32)
-        self.note, self.contaminated = model.provenance(), model.is_contaminated()
+        self.note = model.provenance()
+        self.contaminated = model.is_contaminated()
 
     def _load(self, config: Any, dtype: torch.dtype) -> Any:
         return load_network(transformers.AutoModelForSequenceClassification, self._model, config, self._device, dtype)
@@ -97,7 +100,8 @@ class Entailment(System):
         return any(pair.overflowing for pair in self._encoded([case]).encodings)
 
     def _encoded(self, cases: list[Case]) -> Any:
-        premises, hypotheses = map(list, zip(*(pair for case in cases for pair in _pairs(case)), strict=True))
+        pairs = [pair for case in cases for pair in _pairs(case)]
+        premises, hypotheses = map(list, zip(*pairs, strict=True))
         return self._tokenizer(
             premises, hypotheses, truncation=True, max_length=self._max_tokens, split_special_tokens=True
         )
@@ -111,7 +115,7 @@ class Entailment(System):
         states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
         for batch in same_length_batches(list(map(len, encoded.encodings)), self._device):
             inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
-            # With the final separator token, so that even an empty ending has a state.
+            # The mask includes the final separator token, so that even an empty ending has a state.
             in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
             with FastMatmulMode():
                 batch_logits, layers = self._forward(inputs)
@@ -130,6 +134,8 @@ class Entailment(System):
 
 
 def _pairs(case: Case) -> Iterator[tuple[str, str]]:
-    """Yields a premise and a hypothesis for each ending. If text follows the endings, that is the hypothesis."""
-    for each in continuations(case) or [case.joined()]:
-        yield from ((" ".join(each.context) or case.lead_in, hypothesis) for hypothesis in each.endings)
+    """Yields a premise and a hypothesis for each ending. Any text after the endings becomes the hypothesis."""
+    for scored_case in continuations(case) or [case.joined()]:
+        premise = " ".join(scored_case.context) or case.lead_in
+        for hypothesis in scored_case.endings:
+            yield premise, hypothesis

@@ -1,7 +1,7 @@
 """Scores continuations with a causal language model, in packed sequences that read each common prefix once.
 
-A packed sequence is a prefix tree, in which a token attends to its ancestors alone. So a story is read once for all its
-endings, nothing is padded, and logits are taken only where an ending is scored.
+A packed sequence is a prefix tree, in which each token attends only to its ancestors. As a result, a story is read
+once for all its endings, nothing is padded, and logits are computed only at the positions that are scored.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,15 +14,16 @@ from torch.overrides import TorchFunctionMode
 
 from model.networks.matmul import FastMatmulMode
 
-# Longer sequences make matrix products faster, and attention slower.
-CPU_TOKENS, GPU_TOKENS = 256, 1024
-# A full sequence still takes a continuation if starting anew would read this share of it again.
+# The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
+CPU_TOKENS = 256
+GPU_TOKENS = 1024
+# A full sequence still accepts a continuation that shares at least this fraction of it, to avoid rereading the prefix.
 REREAD_SHARE = 1 / 8
 
 
 class Continuation(NamedTuple):
     tokens: tuple[int, ...]
-    # The first so many tokens are the context, which is not scored.
+    # The number of leading tokens that are context and are not scored.
     context_length: int
 
 
@@ -32,22 +33,24 @@ class _PrefixTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
-        # By continuation, the places of its tokens but the last, which is predicted and never read.
+        # The indices in `tokens` of each continuation's tokens. The last token is only predicted, so it is omitted.
         self.paths: dict[Continuation, list[int]] = {}
         self._last_path: list[int] = []
 
     def shared_length(self, continuation: Continuation) -> int:
         pairs = list(zip(self._last_path, continuation.tokens[:-1], strict=False))
-        return next((depth for depth, (place, token) in enumerate(pairs) if self.tokens[place] != token), len(pairs))
+        return next((depth for depth, (index, token) in enumerate(pairs) if self.tokens[index] != token), len(pairs))
 
     def add(self, continuation: Continuation) -> None:
-        shared, start = self.shared_length(continuation), len(self.tokens)
+        shared = self.shared_length(continuation)
+        start = len(self.tokens)
         self.tokens += continuation.tokens[shared:-1]
         self.depths += range(shared, len(continuation.tokens) - 1)
-        self._last_path = self.paths[continuation] = [*self._last_path[:shared], *range(start, len(self.tokens))]
+        self._last_path = [*self._last_path[:shared], *range(start, len(self.tokens))]
+        self.paths[continuation] = self._last_path
 
     def visible(self) -> Tensor:
-        """Returns [tokens, tokens]: whether each attends to each."""
+        """Returns the attention mask, of shape [tokens, tokens]. An entry is True if its row attends to its column."""
         on_path = torch.zeros(len(self.paths), len(self.tokens))
         for row, path in zip(on_path, self.paths.values(), strict=True):
             row[path] = 1
@@ -66,27 +69,31 @@ class _Float32Mode(TorchFunctionMode):
 
 
 class ContinuationScorer:
+    """Computes the log-probabilities of continuations, packing them into prefix trees if the model allows it."""
+
     def __init__(self, lm: Any, max_tokens: int) -> None:
         self._lm = lm
         config = lm.config.get_text_config()
-        # A mask of our own would override a model's local attention, so no packed sequence is longer than its window.
+        # A custom mask would override a model's local attention, so no packed sequence is longer than its window.
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
         self._max_packed = min(filter(None, [max_tokens, *windows]))
         self._target = GPU_TOKENS if lm.device.type == "cuda" else CPU_TOKENS
         self.packs = self._takes_a_mask()
 
     def log_probs(self, continuations: Sequence[Continuation]) -> list[float]:
-        found: dict[Continuation, float] = {}
+        totals: dict[Continuation, float] = {}
         for tree in self._trees(sorted(set(continuations))):
-            found.update(zip(tree.paths, self._score(tree), strict=True))
-        return [found[continuation] for continuation in continuations]
+            totals.update(zip(tree.paths, self._score(tree), strict=True))
+        return [totals[continuation] for continuation in continuations]
 
     def _trees(self, continuations: list[Continuation]) -> Iterator[_PrefixTree]:
         tree = _PrefixTree()
         for continuation in continuations:
-            size, shared = len(tree.tokens), tree.shared_length(continuation)
+            size = len(tree.tokens)
+            shared = tree.shared_length(continuation)
             is_full = size >= self._target and shared < REREAD_SHARE * size
-            if size and (is_full or not self.packs or size + len(continuation.tokens) - shared > self._max_packed):
+            would_overflow = size + len(continuation.tokens) - shared > self._max_packed
+            if size and (is_full or would_overflow or not self.packs):
                 yield tree
                 tree = _PrefixTree()
             tree.add(continuation)
@@ -95,13 +102,14 @@ class ContinuationScorer:
 
     @torch.no_grad()
     def _score(self, tree: _PrefixTree) -> list[float]:
+        # For each scored token: its continuation's number, the index of the token that predicts it, and its id.
         steps = [
-            (number, place, token)
+            (number, index, token)
             for number, ((tokens, start), path) in enumerate(tree.paths.items())
-            for place, token in zip(path[start - 1 :], tokens[start:], strict=True)
+            for index, token in zip(path[start - 1 :], tokens[start:], strict=True)
         ]
-        numbers, places, labels = torch.tensor(steps, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
-        scored, rows = places.unique(return_inverse=True)
+        numbers, indices, labels = torch.tensor(steps, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
+        scored, rows = indices.unique(return_inverse=True)
         with FastMatmulMode():
             logits = self._logits(tree, scored).float()
         log_probs = (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
@@ -116,14 +124,16 @@ class ContinuationScorer:
         return self._lm(tokens, use_cache=False, **options).logits[0]
 
     def _takes_a_mask(self) -> bool:
-        """Returns whether packing changes no score. A recurrent model, or one with ALiBi, reads each on its own."""
+        """Returns whether packing leaves the scores unchanged. That is false for recurrent models and for ALiBi."""
         probes = [Continuation((5, first, *range(first, first + 5)), 2) for first in (10, 20, 30)]
-        packed, alone = _PrefixTree(), []
-        # In 16 bits, rounding would be as large as the differences that this looks for.
+        packed = _PrefixTree()
+        alone = []
+        # In 16 bits, rounding errors would be as large as the differences that this test looks for.
         with suppress(RuntimeError, ValueError, TypeError, IndexError, AssertionError), _Float32Mode():
             for probe in probes:
                 packed.add(probe)
-                (tree := _PrefixTree()).add(probe)
+                tree = _PrefixTree()
+                tree.add(probe)
                 alone += self._score(tree)
             return torch.allclose(torch.tensor(self._score(packed)), torch.tensor(alone), rtol=1e-5, atol=1e-4)
         return False

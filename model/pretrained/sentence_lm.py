@@ -13,15 +13,18 @@ from model.evaluation.system import Learner, Scores, endings_of
 from model.pretrained.encoder import STORY_SENTENCES, SentenceEncoder, read_story_vectors
 
 CONTEXT_SENTENCES = STORY_SENTENCES - 1
-LAYERS, DROPOUT = 3, 0.3
-BATCH_STORIES, LEARNING_RATE = 512, 1e-3
+LAYERS = 3
+DROPOUT = 0.3
+BATCH_STORIES = 512
+LEARNING_RATE = 1e-3
 
 
 class NextSentenceNetwork(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         # An encoder's vectors share a large mean, and a few dimensions dominate them.
-        self.mean, self.deviation = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+        self.mean = nn.Buffer(torch.zeros(width))
+        self.deviation = nn.Buffer(torch.ones(width))
         self.layers = nn.Sequential(nn.Flatten())
         for inputs in [CONTEXT_SENTENCES * width] + [hidden] * (LAYERS - 1):
             self.layers.extend([nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(DROPOUT)])
@@ -31,16 +34,17 @@ class NextSentenceNetwork(nn.Module):
         return (vectors - self.mean) / self.deviation
 
     def forward(self, contexts: Tensor) -> Tensor:
-        """Maps standardised [stories, sentences, width] to a vector whose product with an ending's is its score."""
+        """Maps standardised [stories, sentences, width] to vectors, whose dot product with an ending is its score."""
         return self.layers(contexts) * contexts.shape[-1] ** -0.5
 
     def loss(self, stories: Tensor) -> Tensor:
         """Returns the loss of picking each ending: among the batch's endings, and among its own story's sentences."""
-        predicted, endings = self(stories[:, :-1]), stories[:, -1]
+        predicted = self(stories[:, :-1])
+        endings = stories[:, -1]
         among_endings = functional.cross_entropy(
             predicted @ endings.T, torch.arange(len(stories), device=stories.device)
         )
-        # Without this, the network prefers whatever repeats the story's topic, as wrong endings do too.
+        # Without this term, the network prefers any sentence on the story's topic, which includes the wrong endings.
         among_own = -(stories @ predicted[..., None]).log_softmax(1)[:, -1].mean()
         return among_endings + among_own
 
@@ -48,12 +52,17 @@ class NextSentenceNetwork(nn.Module):
 class SentenceLm(Learner):
     def __init__(self, config: Config, seed: int = 0, epochs: int = 6, hidden: int = 512) -> None:
         super().__init__(config)
-        self._encoder, self._seed, self._epochs, self._hidden = SentenceEncoder(config), seed, epochs, hidden
-        self.note, self.contaminated = self._encoder.model.provenance(), self._encoder.model.is_contaminated()
+        self._encoder = SentenceEncoder(config)
+        self._seed = seed
+        self._epochs = epochs
+        self._hidden = hidden
+        self.note = self._encoder.model.provenance()
+        self.contaminated = self._encoder.model.is_contaminated()
 
     def fit_text(self, passages: Iterator[list[str]]) -> None:
-        """Learns from the passages' vectors, which the `encode` stage has made."""
-        vectors, device = read_story_vectors(self.job.inputs["encode"]), self._encoder.device
+        """Trains on the sentence vectors from the `encode` stage, and so does not read `passages`."""
+        vectors = read_story_vectors(self.job.inputs["encode"])
+        device = self._encoder.device
         torch.manual_seed(self._seed)
         network = NextSentenceNetwork(self._encoder.width, self._hidden)
         network.mean.copy_(vectors.mean((0, 1)))
@@ -76,10 +85,10 @@ class SentenceLm(Learner):
         network.load_state_dict({name: torch.tensor(weight) for name, weight in self.learned.items()})
         contexts = self._encoder.encode_last([case.context for case in cases], CONTEXT_SENTENCES)
         endings = network.standardise(self._encoder.encode(endings_of(cases)))
-        by_case = zip(
-            endings.split([len(case.endings) for case in cases]), network(network.standardise(contexts)), strict=True
-        )
-        return {"score": [(own @ predicted).tolist() for own, predicted in by_case]}
+        endings_by_case = endings.split([len(case.endings) for case in cases])
+        predictions = network(network.standardise(contexts))
+        pairs = zip(endings_by_case, predictions, strict=True)
+        return {"score": [(case_endings @ predicted).tolist() for case_endings, predicted in pairs]}
 
     def truncates(self, case: Case) -> bool:
         return len(case.context) > CONTEXT_SENTENCES or self._encoder.truncates([*case.context, *case.endings])

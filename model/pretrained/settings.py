@@ -13,7 +13,7 @@ class LmSettings:
     )
     precision: str = setting(
         "auto",
-        "The dtype of its weights in scoring. `auto` is the checkpoint's own on a GPU, and float32 on a CPU.",
+        "dtype of the model's weights for scoring. `auto` uses the checkpoint's dtype on a GPU, and float32 on a CPU.",
         choices=("auto", "float32", "bfloat16", "float16"),
     )
 
@@ -22,10 +22,12 @@ class LmSettings:
 class NliSettings:
     model: str = setting(
         "cross-encoder/nli-deberta-v3-base",
-        "A Hugging Face inference (NLI) model: a name, `name@revision` or a folder.",
+        "A Hugging Face natural language inference (NLI) model: a name, `name@revision` or a folder.",
     )
     precision: str = setting(
-        "auto", "`auto` runs DeBERTa-v3 in 16 bits on a GPU or a CPU with bfloat16.", choices=("auto", "float32")
+        "auto",
+        "Precision of the NLI model. `auto` runs DeBERTa-v3 in 16 bits on a GPU, or on a CPU that supports bfloat16.",
+        choices=("auto", "float32"),
     )
 
 
@@ -33,16 +35,16 @@ class NliSettings:
 class EncoderSettings:
     model: str = setting(
         "sentence-transformers/all-MiniLM-L6-v2",
-        "A Hugging Face encoder whose mean state is a sentence's vector: a name, `name@revision` or a folder.",
+        "A Hugging Face encoder, whose mean-pooled output is the sentence vector: a name, `name@revision` or a folder.",
     )
 
 
 @dataclass(frozen=True)
 class TuneSettings(TrainSettings):
     frozen: float = setting(
-        0.0, "Fraction of the weights, from the input side, that stay fixed.", minimum=0, maximum=0.99
+        0.0, "Fraction of the weights to freeze, starting from the input side.", minimum=0, maximum=0.99
     )
-    # Its loss is unweighted and it has no held-out measure, so these are no settings here.
+    # Tuning has an unweighted loss and no held-out metric, so these inherited settings are fixed.
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)
     anchor: float = field(default=0.0, init=False)

@@ -10,17 +10,20 @@ from common.job import Config
 from model.baselines.srinivasan import Srinivasan
 from model.pretrained.encoder import SentenceEncoder
 
-# Cross-validation meets each sentence of a set seven times.
+# Without a cache, cross-validation would encode each sentence of a set seven times.
 CACHED_SENTENCES = 50_000
 
 
 class OnPretrainedEncoder(Srinivasan):
     def __init__(self, config: Config, seed: int = 0) -> None:
         super().__init__(config)
-        self._encoder = encoder = SentenceEncoder(config)
+        encoder = SentenceEncoder(config)
+        self._encoder = encoder
         self._vector = lru_cache(CACHED_SENTENCES)(lambda sentence: encoder.encode([sentence]))
-        self.width, self.seed = encoder.width, seed
-        self.note, self.contaminated = encoder.model.provenance(), encoder.model.is_contaminated()
+        self.width = encoder.width
+        self.seed = seed
+        self.note = encoder.model.provenance()
+        self.contaminated = encoder.model.is_contaminated()
 
     def encode(self, sentences: list[str]) -> Tensor:
         return torch.cat(list(map(self._vector, sentences)))

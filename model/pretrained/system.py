@@ -18,7 +18,7 @@ from model.pretrained.packing import Continuation, ContinuationScorer
 from model.pretrained.settings import LmSettings
 from model.settings import ComputeSettings
 
-# For a model whose configuration states none, as in lm-evaluation-harness.
+# Used if the model's config has no context length, as in lm-evaluation-harness.
 DEFAULT_CONTEXT_LENGTH = 2048
 
 
@@ -35,23 +35,24 @@ class PretrainedLm(System):
     sees_parts = True
 
     def __init__(self, config: Config, is_tuned: bool = False) -> None:
-        """`is_tuned` says that `lm.model` itself holds the weights of a `tune` stage, as in an export."""
+        """`is_tuned` means that `lm.model` itself holds the weights of a `tune` stage, as in an export."""
         super().__init__(config)
         self._model = lm_hub_model(config)
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
         self.lm = load_lm(config, device, _scoring_dtype(config, device))
-        # As lm-evaluation-harness does, unless tuning has put the BOS token before every story.
+        # Follow lm-evaluation-harness, except that a tuned model was trained with a BOS token before every story.
         self._add_bos = self.tokenizer.adds_bos or is_tuned or "tune" in config.inputs
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
-        # The last token is predicted, and never read.
+        # The last token is only predicted, so it needs no position in the context window.
         self._max_tokens = context_length + 1 - self._add_bos
         with running(self._model, device):
             if "tune" in config.inputs:
                 load_weights(config.inputs["tune"], self.lm)
             self._scorer = ContinuationScorer(self.lm, context_length)
-        self.note, self.contaminated = self._model.provenance(), self._model.is_contaminated()
-        # By prompt and ending, log-probabilities with no story.
+        self.note = self._model.provenance()
+        self.contaminated = self._model.is_contaminated()
+        # Caches the log-probability of each (prompt, ending) pair without its story.
         self._unconditional: dict[tuple[str, str], float] = {}
 
     def score(self, cases: list[Case]) -> Scores:
@@ -79,36 +80,37 @@ class PretrainedLm(System):
         self._unconditional.update((pair, total) for pair, (total,) in zip(new, unconditional, strict=True))
         requests = list(map(self._request, cases))
         for request, totals, pairs in zip(requests, self._log_probs(requests), prompts, strict=True):
-            yield list(
-                map(Likelihood, totals, (self._unconditional.get(pair, 0) for pair in pairs), map(len, request.endings))
-            )
+            baselines = (self._unconditional.get(pair, 0) for pair in pairs)
+            yield list(map(Likelihood, totals, baselines, map(len, request.endings)))
 
     def _log_probs(self, requests: list[LmRequest]) -> list[list[float]]:
         """Returns the log-probability of each request's endings."""
+        # Nested by request, then by ending, then by window.
         windows = [self._windows(request) for request in requests]
+        flat = [window for by_ending in windows for ending_windows in by_ending for window in ending_windows]
         with running(self._model, self.lm.device):
-            found = iter(self._scorer.log_probs([window for request in windows for own in request for window in own]))
-        return [[sum(islice(found, len(own))) for own in request] for request in windows]
+            log_probs = iter(self._scorer.log_probs(flat))
+        return [[sum(islice(log_probs, len(ending_windows))) for ending_windows in by_ending] for by_ending in windows]
 
     def _windows(self, request: LmRequest) -> list[list[Continuation]]:
-        """Returns the parts in which each ending is scored: one, or a sliding window's if it does not fit."""
-        (context, endings), stride = request, self._max_tokens // 2
-        first = max(stride, self._max_tokens - max(1, len(context)))
-        # The story is cut alike for all its endings.
-        longest = min(first, request.longest_ending)
-        return [
-            [
-                self._continuation(context, ending[:first], longest),
-                *(
-                    self._continuation(context + ending[:start], part := ending[start : start + stride], len(part))
-                    for start in range(first, len(ending), stride)
-                ),
-            ]
-            for ending in endings
-        ]
+        """Returns the windows in which each ending is scored. An ending that does not fit in one is split up."""
+        context, endings = request
+        stride = self._max_tokens // 2
+        first_length = max(stride, self._max_tokens - max(1, len(context)))
+        # Reserve the same room for every ending, so that they all see the same truncated story.
+        room = min(first_length, request.longest_ending)
+        by_ending = []
+        for ending in endings:
+            windows = [self._continuation(context, ending[:first_length], room)]
+            for start in range(first_length, len(ending), stride):
+                part = ending[start : start + stride]
+                windows.append(self._continuation(context + ending[:start], part, len(part)))
+            by_ending.append(windows)
+        return by_ending
 
     def _continuation(self, context: TokenIds, ending: TokenIds, room: int) -> Continuation:
-        """Keeps as much of the context's end as leaves room for so many tokens."""
+        """Joins the context and the ending, truncating the context from the left to leave `room` tokens free."""
         kept = context[-max(1, self._max_tokens - room) :]
-        kept = [self.tokenizer.start, *kept] if self._add_bos or not kept else kept
+        if self._add_bos or not kept:
+            kept = [self.tokenizer.start, *kept]
         return Continuation((*kept, *ending), len(kept))

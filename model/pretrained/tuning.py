@@ -22,7 +22,7 @@ from model.training.trainer import TrainSpec
 
 SYSTEM = SystemSpec("pretrained-lm-tuned", scorer="pretrained-lm")
 MAX_TOKENS = 128
-# A transformer's cost is in its tokens, so it can afford more buckets than an LSTM.
+# A transformer's cost depends mostly on its token count, so it can use more length buckets than an LSTM.
 BUCKET_COST = 60
 
 
@@ -39,7 +39,7 @@ class TrainableLm(nn.Module):
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         sequences = batch.sequences
         assert sequences
-        # Padding follows the text, where a causal model does not look.
+        # No attention mask is needed: the padding is on the right, and a causal model never attends to it.
         logits = [
             bucket.unpad(self.lm(bucket.tokens.T, use_cache=False).logits.transpose(0, 1))
             for bucket in sequences.buckets
@@ -62,13 +62,16 @@ def tune(job: Job) -> Counts:
 
 def tune_spec(job: Job) -> TrainSpec:
     configure_stage_process(job.section("compute", ComputeSettings))  # Loading runs the model once.
-    network, tokenizer, settings = TrainableLm(load_lm(job)), LmTokenizer(job), job.section("tune", TuneSettings)
+    network = TrainableLm(load_lm(job))
+    tokenizer = LmTokenizer(job)
+    settings = job.section("tune", TuneSettings)
     if "continued" in job.inputs:
         load_weights(job.inputs["continued"], network.lm)
     _freeze(network, settings.frozen)
 
     def make_batcher(device: torch.device) -> Batcher:
-        return Batcher(tokenizer, MAX_TOKENS, device, BUCKET_COST if device.type == "cpu" else None, flat=True)  # type: ignore[arg-type]
+        bucket_cost = BUCKET_COST if device.type == "cpu" else None
+        return Batcher(tokenizer, MAX_TOKENS, device, bucket_cost, flat=True)  # type: ignore[arg-type]
 
     def save(folder: str) -> None:
         save_weights(folder, network.lm)

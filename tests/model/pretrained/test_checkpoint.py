@@ -62,7 +62,7 @@ def test_prefixed_weights_are_rejected(section, prefix, tmp_path):
     [
         ({"num_hidden_layers": 4}, "weights are missing"),
         ({"num_hidden_layers": 1}, "would not be used"),
-        ({"intermediate_size": 8}, "another shape"),
+        ({"intermediate_size": 8}, "a different shape"),
         ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, "is quantised"),
         ({"quantization_config": {"quant_method": "unheard-of"}}, "is quantised"),
     ],
