@@ -10,13 +10,14 @@ from common.cases import Case, join_text
 from flows.audit.similarity import Groups, Pair, Similarity, as_array, connected_groups
 from pipelines.pairs.leaks import normalised_words
 
-# If this share of the cases has one number of endings, a case with fewer has lost some.
+# If at least this fraction of the cases has the same number of endings, a case with fewer is missing an ending.
 USUAL_SHARE = 0.9
-# A text all in lower or upper case is a converted copy if this many words changed. Fewer may be what a case asks about.
+# A text that is all lowercase or all uppercase counts as a converted copy if at least this many words changed case.
+# A smaller difference may be the very thing that the case tests.
 CONVERTED_WORDS = 3
 
 _TOKEN = re.compile(r"\w+|\S")
-# Any symbol but the punctuation of prose; a dash that does not join two letters; and punctuation within a number.
+# A sign is any symbol except ordinary punctuation; a dash that does not join two letters; or punctuation in a number.
 _SIGN = re.compile(r"""[^\w\s.,;:!?'"—–-]|(?<![^\W\d])[–-]|[–-](?![^\W\d])|(?<=\d)(?:[.,:](?=\d)|!)""")
 
 
@@ -25,13 +26,13 @@ class BadCases(NamedTuple):
 
     # Each group is one case, with its duplicates and near-duplicates.
     duplicates: Groups
-    # Each group has the same text, and not the same answer.
+    # The cases of each group have the same text but different answers.
     conflicts: Groups
     repeated_endings: list[int]
     empty_endings: list[int]
 
     def to_drop(self) -> set[int]:
-        """Returns them all, but for the first of each group of duplicates."""
+        """Returns the indices of all bad cases, except for the first case of each group of duplicates."""
         copies = [index for _, *others in self.duplicates for index in others]
         conflicting = [index for group in self.conflicts for index in group]
         return {*copies, *conflicting, *self.repeated_endings, *self.empty_endings}
@@ -59,15 +60,16 @@ class _CaseText(NamedTuple):
 
 def find_bad_cases(cases: list[Case], answers: list[int], similarity: Similarity | None = None) -> BadCases:
     duplicates, conflicts = _duplicates_and_conflicts(cases, answers, similarity or Similarity(cases))
-    ((usual, count),) = Counter(len(case.endings) for case in cases).most_common(1)
-    fewest = usual if count >= USUAL_SHARE * len(cases) else 0
-    repeated, empty = [], []
+    usual_endings, usual_cases = Counter(len(case.endings) for case in cases).most_common(1)[0]
+    min_endings = usual_endings if usual_cases >= USUAL_SHARE * len(cases) else 0
+    repeated = []
+    empty = []
     for index, case in enumerate(cases):
-        # Endings are compared exactly, since a case may ask about a capital, a space or a sign.
+        # Endings are compared exactly, because a case may test capitalisation, spacing or a symbol.
         endings = list(filter(None, map(str.strip, case.endings)))
         if len(set(endings)) < len(endings):
             repeated.append(index)
-        if len(endings) < max(fewest, len(case.endings)):
+        if len(endings) < max(min_endings, len(case.endings)):
             empty.append(index)
     return BadCases(duplicates, conflicts, repeated, empty)
 
@@ -76,11 +78,11 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
     """Sorts similar cases into copies, conflicts and minimal pairs. A minimal pair is deliberate, and is not listed."""
     texts = {index: _CaseText.of(cases[index], answers[index]) for group in similarity.groups for index in group}
 
-    def neighbours(key: Callable[[_CaseText], Any]) -> list[Pair]:
-        ordered = (sorted(group, key=lambda index: key(texts[index])) for group in similarity.groups)
+    def neighbours(sort_key: Callable[[_CaseText], Any]) -> list[Pair]:
+        ordered = (sorted(group, key=lambda index: sort_key(texts[index])) for group in similarity.groups)
         return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
 
-    # MinHash links a group as a chain, in which a minimal pair may stand between two copies. Sorting joins those.
+    # MinHash links only neighbours, so a minimal pair can separate two copies. Sorting makes the copies adjacent.
     pairs = {
         *similarity.pairs,
         *neighbours(lambda text: (text.caseless(), text.story, text.endings)),
@@ -134,10 +136,10 @@ def _is_nearest_to_right(ending: str, other: _CaseText) -> bool:
     """Returns whether the ending is more like the other case's right ending than like any of its wrong ones."""
     tokens = set(ending.casefold().split())
 
-    def likeness(text: str) -> tuple[bool, bool, float]:
+    def closeness(text: str) -> tuple[bool, bool, float]:
         text_tokens = set(text.casefold().split())
         jaccard = len(tokens & text_tokens) / max(len(tokens | text_tokens), 1)
         return text == ending, text.casefold() == ending.casefold(), jaccard
 
-    to_right = likeness(other.right_ending)
-    return all(likeness(text) < to_right for text in other.endings if text != other.right_ending)
+    to_right = closeness(other.right_ending)
+    return all(closeness(text) < to_right for text in other.endings if text != other.right_ending)

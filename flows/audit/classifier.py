@@ -9,13 +9,17 @@ from common.cases import Case, correct_choices
 from flows.audit.case_groups import CaseGroups
 from flows.audit.features import Blocks
 
-# Fixed, so that the answers of the audited set choose nothing.
+# The penalty is fixed, so that no hyperparameter is tuned on the answers of the audited set.
 L2_PENALTY = 1.0
-MAX_ITERATIONS, TOLERANCE = 40, 1e-4
+MAX_ITERATIONS = 40
+TOLERANCE = 1e-4
 
 
 class CrossValidator:
-    """Fits on masks of the cases. scikit-learn would copy the features for each fit, in 16 bytes a number."""
+    """Cross-validates a conditional logit, selecting each fold's cases with a mask.
+
+    scikit-learn would copy the features for each fit, at 16 bytes per value.
+    """
 
     def __init__(self, cases: list[Case], answers: list[int], groups: CaseGroups) -> None:
         self._groups = groups
@@ -39,7 +43,7 @@ class CrossValidator:
         return self._sum_by_case(weights * self._is_right) / self._sum_by_case(weights)
 
     def credit(self, probabilities: np.ndarray) -> np.ndarray:
-        """Returns 1 for a case that is solved and 0 for one that is not. A tie gets its share."""
+        """Returns 1 for each solved case and 0 for each unsolved case. A tie gets fractional credit."""
         return self.right_share(1.0 * (probabilities == self._maximum_by_case(probabilities)))
 
     def _fit(self, features: Blocks, training: np.ndarray) -> np.ndarray:
@@ -52,7 +56,8 @@ class CrossValidator:
             loss = L2_PENALTY * (weights**2).sum() / 2 - (rows * targets * log_probabilities).sum()
             return loss, L2_PENALTY * weights + np.concatenate([block.T @ errors for block in features])
 
-        start, options = np.zeros(sum(block.shape[1] for block in features)), {"maxiter": MAX_ITERATIONS}
+        start = np.zeros(sum(block.shape[1] for block in features))
+        options = {"maxiter": MAX_ITERATIONS}
         return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=TOLERANCE, options=options).x
 
     def _log_softmax(self, logits: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`storycloze audit`: whether a set can be solved without reading it, and which of its cases are bad."""
+"""`storycloze audit`: tests whether a set can be solved by shortcuts, and finds its bad cases."""
 
 import gzip
 import posixpath
@@ -52,11 +52,13 @@ class AuditOptions(NamedTuple):
 
 
 def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
+    """Audits a labelled set, and writes the HTML page and the filtered set if the options ask for them."""
     _check_targets(options, source)
-    found = source.read_labelled(log, allow_empty_endings=True)
-    cases, answers = found.cases, found.answers or []
-    corpora = _files_to_search(options.against, found.url, log)
-    entries = score_entries(run, found, scoring, swap=True, log=log)
+    case_set = source.read_labelled(log, allow_empty_endings=True)
+    cases = case_set.cases
+    answers = case_set.answers or []
+    corpora = _files_to_search(options.against, case_set.url, log)
+    entries = score_entries(run, case_set, scoring, swap=True, log=log)
     search = _search(cases, corpora, log)
     similarity = Similarity(cases)
     bad = find_bad_cases(cases, answers, similarity)
@@ -70,22 +72,22 @@ def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: 
     result = Audit(entries, results, words, bad, doubtful_cases(entries), search)
     if options.keep:
         log("Filtering the set.")
-        mask = shortcuts.filter(
-            result.bad_places(), _shortcuts_to_filter(results, answers), [each.word for each in words]
-        )
-        del shortcuts  # Those of the kept cases take as much memory again.
-        result = replace(result, kept=_audit_kept(found, mask, options.keep))
+        names = _shortcuts_to_filter(results, answers)
+        mask = shortcuts.filter(result.bad_places(), names, [giveaway.word for giveaway in words])
+        del shortcuts  # The features of the kept cases need as much memory again.
+        result = replace(result, kept=_audit_kept(case_set, mask, options.keep))
     if options.html:
         write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
-    # Last, because an existing file of kept cases stops an interrupted command from being repeated.
+    # Written last: --keep never overwrites a file, so an earlier write would block a rerun after an interruption.
     if result.kept and result.kept.mask.any():
-        _write_kept(source, found, result.kept)
+        _write_kept(source, case_set, result.kept)
     return result
 
 
 def _page_inputs(request: Request, source: CaseSource, scoring: EntryOptions, options: AuditOptions) -> PageInputs:
     flags = [*(("--with", entry) for entry in scoring.given), *(("--against", path) for path in options.against)]
-    flags += [("--keep", files.name_of(options.keep))] if options.keep else []
+    if options.keep:
+        flags.append(("--keep", files.name_of(options.keep)))
     arguments = [source.location, *chain(*flags), *source.options.as_arguments(), *scoring.as_arguments()]
     given = {"cases": source.urls, "answers": list(filter(None, [source.answers_url])), "entry": scoring.given}
     return PageInputs(request, arguments, given | {"against": options.against})
@@ -97,15 +99,25 @@ def _check_targets(options: AuditOptions, source: CaseSource) -> None:
     if not options.keep:
         return
     if options.html and files.absolute(options.html) == files.absolute(options.keep):
-        raise InputError("--keep and --html name the same file. Give each its own.")
-    wanted, own = (
-        _FORMATS.get(posixpath.splitext(url.removesuffix(".gz"))[1].lower()) for url in (options.keep, source.urls[0])
-    )
-    if wanted and own and wanted != own:
-        raise InputError(f"--keep writes {own}, as the set is, and {options.keep} would be {wanted}. Rename it.")
-    for target in [options.keep, *([_answers_file(options.keep)] if source.answers_url else [])]:
+        raise InputError("--keep and --html name the same file. Use a different file for each.")
+    keep_format = _format_of(options.keep)
+    set_format = _format_of(source.urls[0])
+    if keep_format and set_format and keep_format != set_format:
+        raise InputError(
+            f"--keep writes {set_format}, the format of the set, but the name {options.keep} implies {keep_format}. "
+            "Change the file extension."
+        )
+    targets = [options.keep]
+    if source.answers_url:
+        targets.append(_answers_file(options.keep))
+    for target in targets:
         if files.exists(target):
             raise InputError(f"--keep would overwrite {target}. Name a new file.")
+
+
+def _format_of(url: str) -> str | None:
+    _, extension = posixpath.splitext(url.removesuffix(".gz"))
+    return _FORMATS.get(extension.lower())
 
 
 def _answers_file(cases_file: str) -> str:
@@ -114,7 +126,7 @@ def _answers_file(cases_file: str) -> str:
 
 class _Corpora(NamedTuple):
     files: FileInfos
-    # The stores and model folders within them.
+    # The stores and model folders inside the searched locations.
     skipped_folders: list[str]
 
 
@@ -123,7 +135,7 @@ def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> _Corp
     for location in locations:
         readmes: list[str] = []
         within = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
-        # A README is no part of a training corpus, but a data set's card often quotes cases.
+        # A README is not part of a training corpus, but a data set's card often quotes cases.
         within |= {url: files.info(url) for url in readmes}
         if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
             del within[files.absolute(own_file)]
@@ -141,13 +153,14 @@ def _search(cases: list[Case], corpora: _Corpora, log: Log) -> SearchResult:
 
 
 def _shortcuts_to_filter(results: ShortcutResults, answers: list[int]) -> list[str]:
-    """Returns the shortcuts, the best first, or none if no significant one can be filtered out."""
+    """Returns the shortcuts, most accurate first, or an empty list if no significant shortcut can be filtered out."""
     # If every right ending has the same position, as in TruthfulQA, no subset is free of that shortcut.
     names = [name for name in results.best_first() if name != "position" or len(set(answers)) > 1]
     return names if set(names) & set(results.found) else []
 
 
 def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) -> ShortcutResults:
+    """Returns the cross-validated results of every shortcut."""
     outcomes = Outcomes("shortcuts", cases, answers, list(SHORTCUTS))
     for name in SHORTCUTS:
         scores = shortcuts.scores(name)
@@ -156,22 +169,25 @@ def cross_validate(shortcuts: Shortcuts, cases: list[Case], answers: list[int]) 
     return ShortcutResults(outcomes, shortcuts.groups.labels)
 
 
-def _audit_kept(found: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
+def _audit_kept(case_set: CaseSet, mask: np.ndarray, target: str) -> KeptCases:
     if not mask.any():
         return KeptCases(target, mask, None)
-    cases, answers = list(compress(found.cases, mask)), list(compress(found.answers or [], mask))
+    cases = list(compress(case_set.cases, mask))
+    answers = list(compress(case_set.answers or [], mask))
     shortcuts = Shortcuts(cases, answers, Similarity(cases).groups)
     return KeptCases(target, mask, cross_validate(shortcuts, cases, answers))
 
 
-def _write_kept(source: CaseSource, found: CaseSet, kept: KeptCases) -> None:
+def _write_kept(source: CaseSource, case_set: CaseSet, kept: KeptCases) -> None:
     def subset(url: str, content: Content, rows: list[int]) -> bytes:
-        dropped_rows, kept_rows = (set(np.array(rows)[part].tolist()) for part in (~kept.mask, kept.mask))
+        row_numbers = np.array(rows)
+        dropped_rows = set(row_numbers[~kept.mask].tolist())
+        kept_rows = set(row_numbers[kept.mask].tolist())
         return without_rows(url, content, dropped_rows, kept_rows)
 
-    cases = subset(found.url, Content.STORIES, found.rows)
+    cases = subset(case_set.url, Content.STORIES, case_set.rows)
     if kept.file.endswith(".gz"):
         cases = gzip.compress(cases)
     if source.answers_url:
-        files.write_bytes(_answers_file(kept.file), subset(source.answers_url, Content.LABELS, found.answer_rows))
+        files.write_bytes(_answers_file(kept.file), subset(source.answers_url, Content.LABELS, case_set.answer_rows))
     files.write_bytes(kept.file, cases)

@@ -1,4 +1,4 @@
-"""Finds the cases whose label may be wrong: all entries choose one other ending, with confidence."""
+"""Finds the cases whose label may be wrong: all entries confidently choose the same other ending."""
 
 from typing import NamedTuple
 
@@ -7,41 +7,47 @@ import numpy as np
 from common.cases import NO_CHOICE
 from flows.report.outcomes import Outcomes
 
-# An entry's own mistakes mostly have narrow margins, and a wrong label has a margin like any other case's.
+# A system's own mistakes mostly have small margins, whereas a mislabelled case has a typical margin.
 MIN_CONFIDENCE = 1 / 3
+# Infinite margins are replaced with this value, so that they can be averaged.
+LARGEST_MARGIN = 1e30
 
 
 class Doubt(NamedTuple):
     case: int
     # The ending that the entries choose.
     choice: int
-    # Its margin over the label, as a multiple of each entry's median margin, in the mean over entries.
+    # That ending's margin over the labelled ending, divided by the entry's median margin and averaged over the entries.
     confidence: float
 
 
 def doubtful_cases(outcomes: Outcomes) -> list[Doubt]:
-    """Returns the most doubtful first."""
+    """Returns the cases with a doubtful label, the most doubtful first."""
     if not (systems := outcomes.systems):
         return []
     choices = np.array([outcomes.column("choice", system)[0] for system in systems])
     agree = (choices == choices[0]).all(0) & (choices[0] != NO_CHOICE) & ~outcomes.right(systems[0])[0]
     margins = [margin for system in systems if (margin := _relative_margins(outcomes, system)) is not None]
-    # Entries that give choices alone are taken at their word.
+    # If no entry has scores, every agreed choice counts as confident.
     confidence = np.mean(margins, axis=0) if margins else np.ones(len(agree))
-    places = np.flatnonzero(agree & (confidence >= MIN_CONFIDENCE))
-    doubts = [Doubt(place, int(choices[0, place]), float(confidence[place])) for place in places.tolist()]
+    indices = np.flatnonzero(agree & (confidence >= MIN_CONFIDENCE))
+    doubts = [Doubt(index, int(choices[0, index]), float(confidence[index])) for index in indices.tolist()]
     return sorted(doubts, key=lambda doubt: -doubt.confidence)
 
 
 def _relative_margins(outcomes: Outcomes, system: str) -> np.ndarray | None:
-    """Returns how far each chosen ending leads the label, on a scale that is the same for all systems."""
-    scores, choices = outcomes.scores(system), outcomes.column("choice", system)[0]
+    """Returns each chosen ending's margin over the labelled ending, scaled to be comparable across systems."""
+    scores = outcomes.scores(system)
+    choices = outcomes.column("choice", system)[0]
     if not any(scores):
         return None
-    over_label, over_second = np.zeros((2, len(scores)))
-    for place, (row, choice, answer) in enumerate(zip(scores, choices, outcomes.answers or [], strict=True)):
+    over_label = np.zeros(len(scores))
+    over_second = np.zeros(len(scores))
+    for index, (row, choice, answer) in enumerate(zip(scores, choices, outcomes.answers or [], strict=True)):
         if row and choice != NO_CHOICE:
             *_, second, best = sorted(row)
-            over_label[place], over_second[place] = row[choice - 1] - row[answer - 1], best - second
-    over_label, over_second = (np.nan_to_num(each, posinf=1e30, neginf=-1e30) for each in (over_label, over_second))
+            over_label[index] = row[choice - 1] - row[answer - 1]
+            over_second[index] = best - second
+    over_label = np.nan_to_num(over_label, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
+    over_second = np.nan_to_num(over_second, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
     return over_label / (np.median(over_second) or over_second.max() or 1)

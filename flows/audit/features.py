@@ -1,4 +1,4 @@
-"""The features that each shortcut may look at, as matrices with a row for each ending."""
+"""Builds the features of each shortcut classifier, as matrices with a row for each ending."""
 
 from collections import Counter
 
@@ -13,11 +13,12 @@ from model.baselines.ngrams import MIN_COUNT, style_counts
 from model.evaluation.system import endings_of
 from model.tokenizer import words_of
 
-# The set's commonest words stand for function words, so that no tagger is needed, in any language.
+# The set's most frequent words are treated as function words. This needs no tagger and works in any language.
 FUNCTION_WORDS = 100
-# A few standardised columns would otherwise outweigh the n-grams, whose rows have length 1.
+# A few standardised columns would otherwise outweigh the n-grams, whose rows have unit norm.
 DENSE_SCALE = 0.3
 
+# Feature matrices that are used side by side, as if their columns were concatenated.
 Blocks = list[sparse.csr_matrix]
 SHORTCUTS = {
     "position": "an ending's position",
@@ -30,6 +31,7 @@ SHORTCUTS = {
 
 
 def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
+    """Returns the feature matrices of each shortcut in SHORTCUTS."""
     endings = endings_of(cases)
     frequencies = Counter(word for ending in endings for word in words_of(ending))
     common = {word for word, _ in frequencies.most_common(FUNCTION_WORDS)}
@@ -37,9 +39,9 @@ def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
     bow = _tf_idf(hasher.transform(Counter(words_of(ending)) for ending in endings), min_count=2)
     style = _tf_idf(hasher.transform(_style(ending, common) for ending in endings), MIN_COUNT)
     length = _standardised([row for case in cases for row in _lengths(case)])
-    places = [place for case in cases for place in range(len(case.endings))]
+    positions = [position for case in cases for position in range(len(case.endings))]
     return {
-        "position": [sparse.identity(max(places) + 1, np.float32, "csr")[places]],
+        "position": [sparse.identity(max(positions) + 1, np.float32, "csr")[positions]],
         "length": [length],
         "bow": [bow],
         "style": [style],
@@ -66,7 +68,7 @@ def _lengths(case: Case) -> list[list[float]]:
 
 
 def _overlaps(case: Case, common: set[str]) -> list[list[float]]:
-    """Returns the share of each ending's words that are in the story, and the same without function words."""
+    """Returns the fraction of each ending's words that occur in the story, with and without function words."""
     story = set(words_of(" ".join([*case.context, case.question, case.lead_in, case.following])))
     return [
         [len(part & story) / max(len(part), 1) for part in (words, words - common)]

@@ -1,4 +1,4 @@
-"""Reads all the text of a file, for a search. A corpus's reader would drop whatever is not prose."""
+"""Extracts all the text of a file for searching. The corpus readers are not enough, because they keep only prose."""
 
 import codecs
 import html
@@ -21,7 +21,7 @@ from pipelines.reading.formats import TABLE_LAYOUTS, Content, sniff_table
 from pipelines.reading.records import open_sheets, read_lines, read_records
 from pipelines.reading.streams import Stream, read_chunks
 
-# Text is searched a window at a time. Each starts with the end of the last, so that no edge hides a case.
+# Text is searched in overlapping windows, so that a case that spans a window boundary is still found.
 WINDOW_CHARACTERS = 200_000
 SHARED_CHARACTERS = 2_000
 ARROW_BATCH_ROWS = 256
@@ -29,15 +29,15 @@ ARROW_BATCH_ROWS = 256
 # `save_to_disk` writes Arrow's stream format. Its file format, also called Feather, has eight more bytes before that.
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _ARROW_FILE = b"ARROW1\x00\x00"
-# By the layout of a zip file, the parts that hold marked-up text. A workbook's cells are read as a table.
+# For each zip-based layout, the parts that contain markup. A workbook's cells are read as a table.
 _MARKUP_PARTS = {
     "epub": re.compile(r"(?!META-INF/).*\.(?:x?html?|xml)", re.IGNORECASE),
     "xlsx": re.compile(r"xl/(?:comments|threadedComments/|drawings/).*\.xml"),
 }
-# By layout, what shows that a file is from a wiki. Other XML has the elements `page` and `doc` too.
+# For each layout, bytes that identify a wiki dump. The elements `page` and `doc` also occur in other XML.
 _WIKI_XML = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-# What this does not match stays as text, such as CDATA, a comment or a tag that takes several lines.
+# Anything that this pattern does not match is kept as text, such as CDATA, comments and multi-line tags.
 _TAG = re.compile(rf"""</?[^\W\d][\w:.-]*+(?>\s+[\w:.-]+\s*=\s*(?>{_QUOTED.pattern}|[^\s"'<>]+))*+\s*/?>""")
 
 
@@ -86,7 +86,8 @@ class FileText:
             yield from (Text(name or f"document {number}", paragraph) for paragraph in paragraphs)
 
     def _markup_parts(self) -> Iterator[list[Text]]:
-        name, file = self._member.stream.name, self._member.file
+        name = self._member.stream.name
+        file = self._member.file
         assert file
         limit = ExpansionLimit(name, file.seek(0, io.SEEK_END))
         with zipfile.ZipFile(file) as archive:
@@ -107,7 +108,7 @@ class FileText:
         if member.layout == "csv" and (table := sniff_table(member.head, Content.CORPUS)):
             # The table's reader skips the lines above the header.
             yield from islice(_lines(Stream(member.stream.name, iter([member.head]))), table.title_lines)
-        # The reader of stories takes any JSON, and that of corpora only an object on each line.
+        # The story reader accepts any JSON, whereas the corpus reader accepts only one object per line.
         content = Content.STORIES if member.layout in ("json", "jsonl") else Content.CORPUS
         rows = ((record.number, record.value) for record in read_records(member, content))
         yield from self._cells(rows, "line" if member.layout in ("csv", "jsonl") else "row")
@@ -150,7 +151,7 @@ class FileText:
                 yield text
         elif isinstance(value, dict):
             for key, item in value.items():
-                if key.count(" ") > 1:  # The key is text, as in TruthfulQA, and no column's name.
+                if key.count(" ") > 1:  # A key of three or more words is text, as in TruthfulQA, not a column name.
                     yield key
                 yield from self._strings_in(item, column or key)
         elif isinstance(value, list | tuple):
@@ -167,7 +168,7 @@ def _lines(stream: Stream, prefix: str = "") -> Iterator[Text]:
 
 
 def _markup_passages(lines: Iterable[Text]) -> Iterator[list[Text]]:
-    """Yields the text between tags apart from the attributes' values, so that a link does not break a sentence."""
+    """Yields element text and attribute values as separate passages, so that a link does not split a sentence."""
     for window in _windows(lines):
         yield [Text(document, _unescaped(_TAG.sub(" ", line))) for document, line in window]
         yield [
@@ -188,7 +189,8 @@ def _windows(texts: Iterable[Text]) -> Iterator[list[Text]]:
     size = 0
     for text in texts:
         window.append(text)
-        if (size := size + len(text.text) + 1) > WINDOW_CHARACTERS:
+        size += len(text.text) + 1
+        if size > WINDOW_CHARACTERS:
             yield window
             shared: list[Text] = []
             size = 0

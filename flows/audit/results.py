@@ -1,4 +1,4 @@
-"""What an audit has found."""
+"""The results of an audit."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -15,25 +15,26 @@ from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, detectable_lead, holm, p_above_chance
 from model.evaluation.results import Metric
 
-# A set that could hide a lead over chance of this size is too small to tell.
-LARGEST_HIDDEN_LEAD = 0.2
+MAX_DETECTABLE_EFFECT = 0.2
 
 
 @dataclass(frozen=True)
 class ShortcutResults:
     outcomes: Outcomes
-    # For each case, a number that it shares with the cases that have its story or one of its endings.
+    # Each case's group label. Cases that share a story or an ending have the same label.
     groups: np.ndarray
 
     @cached_property
     def figures(self) -> dict[str, Metric]:
-        outcomes, uncorrected = self.outcomes, []
+        """Returns each shortcut's accuracy, confidence interval and Holm-corrected p-value."""
+        outcomes = self.outcomes
+        uncorrected = []
         for name in outcomes.systems:
             chosen = zip(outcomes.cases, outcomes.column("choice", name)[0], strict=True)
             chance = [case.endings.count(case.endings[choice - 1]) / len(case.endings) for case, choice in chosen]
             uncorrected.append(p_above_chance(outcomes.right(name)[0], np.array(chance), self.groups))
         return {
-            name: {key: outcomes.figure(name)[key] for key in ("accuracy", "ci_low", "ci_high")} | {"p": p}
+            name: {field: outcomes.figure(name)[field] for field in ("accuracy", "ci_low", "ci_high")} | {"p": p}
             for name, p in zip(outcomes.systems, holm(uncorrected), strict=True)
         }
 
@@ -47,11 +48,12 @@ class ShortcutResults:
 
     @property
     def detectable(self) -> float:
+        """Returns the smallest margin over chance that the test can reliably detect on this set."""
         return detectable_lead(self.outcomes.chance, self.groups, len(self.figures))
 
     @property
     def is_too_small(self) -> bool:
-        return not self.found and self.detectable > LARGEST_HIDDEN_LEAD
+        return not self.found and self.detectable > MAX_DETECTABLE_EFFECT
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -66,13 +68,13 @@ class ShortcutResults:
 class KeptCases(NamedTuple):
     file: str
     mask: np.ndarray
-    # Of classifiers that are fitted on the kept cases alone. None if no case remains.
+    # The results of classifiers that are refitted on only the kept cases. None if no case remains.
     shortcuts: ShortcutResults | None
 
 
 @dataclass(frozen=True)
 class Audit:
-    # It has the cases and their answers even if there is no entry.
+    # Holds the cases and their answers, even if there are no entries.
     entries: Outcomes
     shortcuts: ShortcutResults
     words: list[GiveawayWord]
@@ -82,22 +84,22 @@ class Audit:
     kept: KeptCases | None = None
 
     def bad_places(self) -> set[int]:
-        """Returns the cases to drop. A doubtful label is no reason, since the entries themselves may be wrong."""
+        """Returns the indices of the cases to drop. Doubtful labels are kept, because the entries may be wrong."""
         return self.bad.to_drop() | {overlap.case for overlap in self.search.overlaps}
 
-    def ids(self, places: list[int]) -> list[str]:
-        return [self.entries.cases[place].id for place in places]
+    def ids(self, indices: list[int]) -> list[str]:
+        return [self.entries.cases[index].id for index in indices]
 
     def flagged(self) -> dict[str, list[int]]:
-        """Returns the cases that have each kind of fault that was looked for."""
+        """Maps each kind of fault that was checked to the indices of the cases that have it."""
         flagged = {
-            "duplicates and near-duplicates": [place for group in self.bad.duplicates for place in group],
-            "the same text with different answers": [place for group in self.bad.conflicts for place in group],
+            "duplicates and near-duplicates": [index for group in self.bad.duplicates for index in group],
+            "the same text with different answers": [index for group in self.bad.conflicts for index in group],
             "a repeated ending": self.bad.repeated_endings,
             "an empty or missing ending": self.bad.empty_endings,
         }
         ids = Counter(case.id for case in self.entries.cases)
-        flagged["a repeated id"] = [place for place, case in enumerate(self.entries.cases) if ids[case.id] > 1]
+        flagged["a repeated id"] = [index for index, case in enumerate(self.entries.cases) if ids[case.id] > 1]
         if self.entries.systems:
             flagged["a doubtful label"] = [doubt.case for doubt in self.doubtful]
         if self.search.has_searched:

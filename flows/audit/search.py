@@ -11,7 +11,7 @@ from pipelines.reading.slices import Slice, opened
 
 class Unsearched(NamedTuple):
     file: str
-    # Why the file was not searched, or which part of it.
+    # Why the file was not searched, or which part of it was skipped.
     reason: str
 
 
@@ -24,7 +24,7 @@ class SearchResult(NamedTuple):
 
 
 def search_files(cases: list[Case], sizes: Mapping[str, int]) -> SearchResult:
-    """Searches the files, and each file of any archive among them. `sizes` has their sizes in bytes, by URL."""
+    """Searches files, including the members of archives. `sizes` maps each file's URL to its size in bytes."""
     overlaps: list[Overlap] = []
     unsearched: list[Unsearched] = []
     has_searched = False

@@ -11,14 +11,18 @@ from flows.audit.classifier import CrossValidator
 from flows.audit.features import shortcut_features, word_features
 from model.evaluation.system import by_case
 
-# Filtering ends once no lead over chance is above both of these: so many standard errors, and this share of the cases.
-STANDARD_ERRORS, SMALLEST_LEAD = 1.0, 0.01
-# A round removes this share of the cases that make up a lead. Removing them all would end far below chance.
+# A shortcut's margin is the number of cases that it solves beyond chance. Filtering continues while any margin
+# exceeds both this many standard errors and this fraction of the cases.
+STANDARD_ERRORS = 1.0
+MIN_MARGIN = 0.01
+# Each round removes this fraction of the margin. Removing the whole margin would end far below chance.
 STEP = 0.5
 GIVEAWAYS = "giveaway words"
 
 
 class Shortcuts:
+    """The shortcut classifiers of one set. Each list of case indices in `similar` stays in one fold."""
+
     def __init__(self, cases: list[Case], answers: list[int], similar: list[list[int]]) -> None:
         self._cases = cases
         self.groups = CaseGroups(cases, similar)
@@ -30,31 +34,38 @@ class Shortcuts:
         return by_case(self._probabilities(name, np.ones(len(self._cases), bool), seed=0).tolist(), self._cases)
 
     def filter(self, dropped: Collection[int], names: list[str], words: list[str]) -> np.ndarray:
-        """Returns a mask of the cases that remain without `dropped` and those that these shortcuts solve.
+        """Returns a mask of the cases that remain after removing `dropped` and those that the named shortcuts solve.
 
-        This is AFLite (Le Bras et al. 2020): remove the most predictable cases, fit again on new folds, and repeat.
-        The giveaway `words` get a classifier of their own, since a strong one can hide among all the others.
+        This is AFLite (Le Bras et al. 2020): remove the most predictable cases, refit on new folds, and repeat.
+        The giveaway `words` get their own classifier, because a strong word can be diluted by all the other words.
         """
         kept = ~np.isin(np.arange(len(self._cases)), list(dropped))
         if words:
-            self._features[GIVEAWAYS], names = [word_features(self._cases, words)], [GIVEAWAYS, *names]
-        unchecked, seed = list(names), 0
+            self._features[GIVEAWAYS] = [word_features(self._cases, words)]
+            names = [GIVEAWAYS, *names]
+        unchecked = list(names)
+        seed = 0
         while unchecked and kept.any():
-            name, seed = unchecked.pop(0), seed + 1
-            if len(easiest := self._easiest(name, kept, seed)):
+            name = unchecked.pop(0)
+            seed += 1
+            easiest = self._easiest(name, kept, seed)
+            if len(easiest):
                 kept[easiest] = False
                 unchecked = [name, *(other for other in names if other != name)]
         return kept
 
     def _easiest(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
-        """Returns the places of the cases to remove next: none if the shortcut is at chance."""
-        validator, places = self._validator, np.flatnonzero(active)
-        probabilities, chance = self._probabilities(name, active, seed), validator.chance[active]
-        lead = (validator.credit(probabilities)[active] - chance).sum()
-        if lead <= max(STANDARD_ERRORS * np.sqrt((chance * (1 - chance)).sum()), SMALLEST_LEAD * len(places)):
-            return places[:0]
-        predictability = validator.right_share(probabilities)[active] - chance
-        return places[np.argsort(-predictability, kind="stable")[: int(np.ceil(STEP * lead))]]
+        """Returns the indices of the cases to remove next, or an empty array if the shortcut is at chance."""
+        indices = np.flatnonzero(active)
+        probabilities = self._probabilities(name, active, seed)
+        chance = self._validator.chance[active]
+        margin = (self._validator.credit(probabilities)[active] - chance).sum()
+        standard_error = np.sqrt((chance * (1 - chance)).sum())
+        if margin <= max(STANDARD_ERRORS * standard_error, MIN_MARGIN * len(indices)):
+            return indices[:0]
+        predictability = self._validator.right_share(probabilities)[active] - chance
+        easiest_first = indices[np.argsort(-predictability, kind="stable")]
+        return easiest_first[: int(np.ceil(STEP * margin))]
 
     def _probabilities(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
         # The optimizer's vectors are too short to gain from threads, which would also change its rounding.

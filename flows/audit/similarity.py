@@ -12,10 +12,11 @@ from common.cases import Case
 from pipelines.pairs.leaks import normalised_words
 from pipelines.pairs.stock_text import MAX_SHARING_STORIES
 
-# The Jaccard similarity of similar cases: in all their words, and in those of their endings and question.
+# Two cases are similar if their Jaccard similarity reaches SIMILARITY over all their words, and ENDING_SIMILARITY over
+# the words of their endings and question.
 SIMILARITY = 0.75
 ENDING_SIMILARITY = 0.6
-# MinHash makes two cases of that similarity candidates 99.8% of the time.
+# With these LSH parameters, two cases at SIMILARITY become a candidate pair 99.8% of the time.
 BANDS = 16
 BAND_ROWS = 4
 
@@ -31,7 +32,7 @@ class Similarity:
         self._all_words = _word_sets(map(_words, parts))
         # A long instruction would make all cases similar, so here all of a case's stock text counts as one word.
         self._own_words = _word_sets([*_words(own - stock), *(["(stock)"] if own & stock else [])] for own in parts)
-        # Cases that share a long story are different questions about it, unless these are alike too.
+        # Cases that share a long story are different questions about it, unless their endings are similar too.
         self._ending_words = _word_sets(
             normalised_words(" ".join([case.question, case.lead_in, *case.endings])) for case in cases
         )
@@ -39,7 +40,7 @@ class Similarity:
         self.groups = connected_groups(self.pairs, len(cases))
 
     def among(self, candidates: np.ndarray) -> list[Pair]:
-        """Returns the similar ones among candidates of the shape [2, pairs]."""
+        """Returns the similar pairs among `candidates`, which holds case indices and has the shape [2, pairs]."""
         is_similar = (
             (_jaccard(self._all_words, *candidates) >= SIMILARITY)
             & (_jaccard(self._own_words, *candidates) >= SIMILARITY)
@@ -49,7 +50,7 @@ class Similarity:
 
 
 def connected_groups(pairs: Iterable[Pair], size: int) -> Groups:
-    """Returns the groups of two or more indices that chains of these pairs connect."""
+    """Returns the connected components, of two or more indices, of the graph whose edges are `pairs`."""
     first, second = as_array(pairs)
     links = sparse.coo_matrix((np.ones(len(first)), (first, second)), (size, size))
     groups = defaultdict(list)
@@ -72,24 +73,25 @@ def _words(parts: Iterable[str]) -> list[str]:
 
 
 def _word_sets(word_lists: Iterable[list[str]]) -> sparse.csr_matrix:
-    # MinHash and the Jaccard similarity need at least one word, and a case may have only signs.
+    # MinHash and the Jaccard similarity need at least one word, and a case may have only symbols.
     vectorizer = HashingVectorizer(analyzer=lambda words: words or ["(none)"], binary=True, norm=None, dtype=np.float32)
     return vectorizer.transform(word_lists)
 
 
 def _candidates(word_sets: sparse.csr_matrix) -> Iterator[np.ndarray]:
-    """Yields [2, pairs] for each band: the cases that are neighbours by their MinHash, and agree in that band."""
+    """Yields [2, pairs] for each LSH band: the cases that are adjacent in MinHash order and agree in that band."""
     random = np.random.default_rng(0)
     hashes = (random.integers(2**32, size=word_sets.shape[1], dtype=np.uint32) for _ in range(BANDS * BAND_ROWS))
-    sketches = np.array([np.minimum.reduceat(each[word_sets.indices], word_sets.indptr[:-1]) for each in hashes])
+    sketches = np.array([np.minimum.reduceat(table[word_sets.indices], word_sets.indptr[:-1]) for table in hashes])
     for band in range(BANDS):
-        # The band sorts first. The other rows bring the most alike together within a large bucket.
-        keys = np.roll(sketches, band * BAND_ROWS, axis=0)
-        order = np.lexsort(keys)
-        agree = (np.diff(keys[-BAND_ROWS:, order]) == 0).all(0)
+        # The band is the primary sort key. Within a large bucket, the other rows make the most similar cases adjacent.
+        sort_keys = np.roll(sketches, band * BAND_ROWS, axis=0)
+        order = np.lexsort(sort_keys)
+        agree = (np.diff(sort_keys[-BAND_ROWS:, order]) == 0).all(0)
         yield np.array([order[:-1][agree], order[1:][agree]])
 
 
 def _jaccard(word_sets: sparse.csr_matrix, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared, sizes = word_sets[first].multiply(word_sets[second]).getnnz(1), word_sets.getnnz(1)
+    shared = word_sets[first].multiply(word_sets[second]).getnnz(1)
+    sizes = word_sets.getnnz(1)
     return shared / (sizes[first] + sizes[second] - shared)

@@ -17,9 +17,9 @@ from pipelines.reading.tables import open_records
 
 
 def without_rows(url: str, content: Content, dropped: Collection[int], kept: Collection[int]) -> bytes:
-    """Returns the file, decompressed, without the records of these numbers. `kept` has those of the other cases."""
+    """Returns the decompressed file without the dropped records. `dropped` and `kept` hold record numbers."""
     if not set(dropped).isdisjoint(kept):
-        raise InputError(f"{url} has several cases on one line, so none can be left out. Save one on each line.")
+        raise InputError(f"{url} has several cases on one line, so they cannot be filtered. Save one case per line.")
     with open_records(url, content) as stream:
         records = list(stream)
     remaining = [record for record in records if record.number not in dropped]
@@ -30,7 +30,8 @@ def without_rows(url: str, content: Content, dropped: Collection[int], kept: Col
         if member.layout == "parquet":
             return _parquet(pq.read_table(member.file), remaining)
         data = load_into_memory(member.stream, "a table", "Split it.").getvalue()
-    layout = (sniff_table(member.head, content) or [""])[0]
+    table = sniff_table(member.head, content)
+    layout = table[0] if table else ""
     if layout == "xml":
         return _xml(data, dropped)
     if layout == "json" and not _has_a_value_on_each_line(data, records):
@@ -39,17 +40,18 @@ def without_rows(url: str, content: Content, dropped: Collection[int], kept: Col
 
 
 def _has_a_value_on_each_line(data: bytes, records: list[Record]) -> bool:
-    """Returns whether it is JSON Lines. An array with an item on each line has commas between them."""
+    """Returns whether the data is JSON Lines, as opposed to a JSON array with one item and a comma per line."""
     lines = list(filter(None, map(bytes.strip, data.splitlines())))
     return len(lines) == len(records) and not lines[0].endswith(b",")
 
 
 def _lines(data: bytes, records: list[Record], dropped: Collection[int]) -> bytes:
-    """Leaves every other byte as it is. A record may take several lines."""
-    lines, starts = data.splitlines(keepends=True), [record.number for record in records]
+    """Removes the lines of the dropped records, and preserves all other bytes. A record may span several lines."""
+    lines = data.splitlines(keepends=True)
+    starts = [record.number for record in records]
     spans = pairwise([*starts, len(lines) + 1])
-    gone = {number for start, end in spans if start in dropped for number in range(start, end)}
-    return b"".join(line for number, line in enumerate(lines, 1) if number not in gone)
+    dropped_lines = {number for start, end in spans if start in dropped for number in range(start, end)}
+    return b"".join(line for number, line in enumerate(lines, 1) if number not in dropped_lines)
 
 
 def _parquet(table: pa.Table, records: list[Record]) -> bytes:
@@ -61,7 +63,8 @@ def _parquet(table: pa.Table, records: list[Record]) -> bytes:
 def _workbook(records: Iterable[Record]) -> bytes:
     import openpyxl
 
-    workbook, sink = openpyxl.Workbook(), io.BytesIO()
+    workbook = openpyxl.Workbook()
+    sink = io.BytesIO()
     for row, record in enumerate(records, 1):
         for column, text in enumerate(record.value, 1):
             # Text that starts with "=" would otherwise become a formula.

@@ -13,22 +13,26 @@ from model.tokenizer import words_of
 FALSE_DISCOVERY_RATE = 0.05
 # With fewer cases, the normal approximation is poor.
 MIN_CASES = 10
+CONTINUITY_CORRECTION = 0.5
 
 
 class GiveawayWord(NamedTuple):
     word: str
-    # The cases that have it in some of their endings, and not in all.
+    # The number of cases in which the word occurs in some endings but not in all.
     cases: int
-    # The share of those in which the right ending has it, and that share by chance.
+    # The fraction of those cases in which the right ending has the word, and the fraction expected by chance.
     right: float
     chance: float
-    # An ending that has it, and is right if the word suggests so.
+    # An ending with the word: a right ending if the word favours right endings, and otherwise a wrong one.
     example: str
 
 
 def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
-    """Returns the words that are in right endings more or less often than by chance, the clearest first."""
-    cases, right, expected, variance = Counter[str](), Counter[str](), dict[str, float](), dict[str, float]()
+    """Returns the words that are in right endings more or less often than by chance, most significant first."""
+    cases: Counter[str] = Counter()
+    right: Counter[str] = Counter()
+    expected: dict[str, float] = {}
+    variance: dict[str, float] = {}
     examples: dict[tuple[str, bool], str] = {}
     for case, answer in labelled:
         words = [dict.fromkeys(words_of(ending)) for ending in case.endings]
@@ -40,12 +44,14 @@ def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
                 expected[word] = expected.get(word, 0) + share
                 variance[word] = variance.get(word, 0) + share * (1 - share)
                 if (word, is_right) not in examples:
-                    place = answer - 1 if is_right else next(i for i, own in enumerate(words) if word in own)
-                    examples[word, is_right] = case.endings[place].strip()
+                    index = answer - 1 if is_right else next(i for i, own in enumerate(words) if word in own)
+                    examples[word, is_right] = case.endings[index].strip()
     tested = [word for word, count in cases.items() if count >= MIN_CASES]
-    z = np.array([(abs(right[word] - expected[word]) - 0.5) / variance[word] ** 0.5 for word in tested])
+    z = np.array(
+        [(abs(right[word] - expected[word]) - CONTINUITY_CORRECTION) / variance[word] ** 0.5 for word in tested]
+    )
     adjusted = stats.false_discovery_control(np.minimum(1, 2 * stats.norm.sf(z)))
-    found = (tested[place] for place in np.argsort(-z, kind="stable") if adjusted[place] < FALSE_DISCOVERY_RATE)
+    significant = (tested[index] for index in np.argsort(-z, kind="stable") if adjusted[index] < FALSE_DISCOVERY_RATE)
     return [
         GiveawayWord(
             word,
@@ -54,5 +60,5 @@ def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
             expected[word] / cases[word],
             examples[word, right[word] > expected[word]],
         )
-        for word in found
+        for word in significant
     ]

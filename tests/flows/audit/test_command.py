@@ -319,7 +319,7 @@ def test_the_kept_file_has_the_layout_of_the_set(suffix):
     ("option", "message"),
     [
         ("--keep=cases.jsonl", "would overwrite"),
-        ("--keep=kept.csv", "writes JSON, as the set is"),
+        ("--keep=kept.csv", "writes JSON, the format of the set"),
         ("--html=cases.jsonl", "no page of `audit`"),
         ("--against=absent", "does not exist"),
         ("--with=absent.csv", "does not exist"),
