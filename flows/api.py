@@ -1,4 +1,11 @@
-"""The public Python interface to the commands. `model.api` loads a folder, and needs less installed."""
+"""The public Python interface to the commands. To load only a model folder, `model.api` needs fewer packages.
+
+Every function accepts the run options of the command line as keyword arguments: `data`, `preset`, `config`, `store`,
+and lists for `set` and `use`.
+
+A function that reads cases also accepts the case options: `id_column`, `story_columns`, `ending_columns`,
+`answer_column` and `answers` (a file, or a list of answers for a list of `Case`).
+"""
 
 import logging
 import os
@@ -37,7 +44,23 @@ Path = str | os.PathLike[str]
 def load_system(
     name: str, *, device: str | None = None, run: str | None = None, trust_code: bool = False, **options: Any
 ) -> StoryModel:
-    """Loads a system by its name, as `storycloze predict --system` does."""
+    """Loads a system by name, as `storycloze predict --system` does.
+
+    Args:
+        name: The system's name, such as `entailment`, `bow` or `hf:NAME`.
+        device: The device to run on, such as `cpu` or `cuda`. Defaults to the setting `compute.device`.
+        run: The name or id of the run that built the system, or `latest`.
+        trust_code: Whether to run Python code that is stored with the model.
+        **options: The run options `data`, `preset`, `config`, `store`, `set` and `use`.
+
+    Returns:
+        The system, as a `StoryModel`.
+
+    Example:
+        >>> model = load_system("entailment")
+        >>> model.choose("Tom bought a kite. The wind was strong.", ["The kite flew high.", "Tom ate the kite."])
+        1
+    """
     request = _request(options)
     if device:
         request = replace(request, set=[*request.set, f"compute.device={device}"])
@@ -46,19 +69,45 @@ def load_system(
 
 
 def export_system(name: str, folder: Path, *, run: str | None = None, **options: Any) -> None:
-    """Writes a system to a folder of its own, as `storycloze export` does."""
+    """Writes a system to a self-contained folder, as `storycloze export` does.
+
+    Args:
+        name: The system's name.
+        folder: The folder to write. `StoryModel(folder)` loads it.
+        run: The name or id of the run that built the system, or `latest`.
+        **options: The run options `data`, `preset`, `config`, `store`, `set` and `use`.
+
+    Example:
+        >>> export_system("bow", "exported/bow")
+        >>> model = StoryModel("exported/bow")
+    """
     export.export_system(_request(options), name, os.fspath(folder), run, _warn)
 
 
 def read_cases(cases: Any, **options: Any) -> CaseList:
-    """Returns a list of `Case`, which has their `answers`, from a path, a set's name or a table."""
+    """Reads a set of cases.
+
+    Args:
+        cases: A path, the name of a set, or a table: a list of dicts, a DataFrame, an Arrow table or a Hugging Face
+            data set.
+        **options: The run options, and the case options `id_column`, `story_columns`, `ending_columns`,
+            `answer_column` and `answers`.
+
+    Returns:
+        A list of `Case`. Its `answers` attribute has the number of each right ending, counted from 1, or is None if
+        the cases are unlabelled. A slice of the list keeps its answers.
+
+    Example:
+        >>> cases = read_cases("cases.csv")
+        >>> right_ending = cases[0].endings[cases.answers[0] - 1]
+    """
 
     def resolve(request: Request, location: str) -> ResolvedRun:
         return resolve_run(request, None, Needs(cases=location), _warn)
 
     with _opened(cases, options, resolve) as (_, source):
-        found = source.read(_warn)
-    return CaseList(found.cases, found.answers)
+        case_set = source.read(_warn)
+    return CaseList(case_set.cases, case_set.answers)
 
 
 def predict(
@@ -71,11 +120,30 @@ def predict(
     trust_code: bool = False,
     **options: Any,
 ) -> PredictionList:
-    """Returns each case's `id`, `choice`, `scores` and `rule`. The system is a name, a folder or a loaded model."""
+    """Chooses an ending for each case, as `storycloze predict` does.
+
+    Args:
+        cases: Anything that `read_cases` accepts, or its result.
+        system: A system's name, a model folder or a loaded `StoryModel`. Defaults to the run's main model.
+        model: A model folder, as an alternative to `system`.
+        run: The name or id of the run that has the system and any named set, or `latest`.
+        rule: The scoring rule. With the default, a system that has no `pmi` rule uses its headline rule.
+        trust_code: Whether to run Python code that is stored with the model.
+        **options: The run options and the case options, as for `read_cases`.
+
+    Returns:
+        One dictionary per case, with its `id`, the `choice` (counted from 1), the endings' `scores` and the `rule`.
+
+    Example:
+        >>> predictions = predict("cases.csv", "entailment")
+        >>> choices = [row["choice"] for row in predictions]
+    """
     loaded = system if isinstance(system, StoryModel) else None
-    name, folder = None if loaded else _path(system), _path(model)
+    name = None if loaded else _path(system)
+    folder = _path(model)
     if name and not folder and files.exists(name):
-        name, folder = None, name
+        folder = name
+        name = None
     choice = ModelChoice(folder, name, run, trust_code)
 
     def resolve(request: Request, location: str) -> ResolvedRun:
@@ -107,7 +175,28 @@ def compare(
     trust_code: bool = False,
     **options: Any,
 ) -> Result:
-    """Returns what `storycloze compare --json` prints."""
+    """Tests whether systems differ in accuracy on the same cases, as `storycloze compare` does.
+
+    Args:
+        cases: Anything that `read_cases` accepts, or its result.
+        entries: The systems to compare. Each is a system's name, a model folder, or a file or table of predictions.
+            Pass a dictionary to give the entries your own names.
+        answers: A file of answers, or a list of answers if `cases` is a list of `Case`.
+        rule: The scoring rule for every entry that has it. By default each entry uses its headline rule.
+        choice_base: The number of the first ending (0 or 1), for predictions from which it cannot be inferred.
+        html: A file to write the comparison to, as an HTML page.
+        run: The name or id of the run that has the named systems and set, or `latest`.
+        trust_code: Whether to run Python code that is stored with a model.
+        **options: The run options and the case options, as for `read_cases`.
+
+    Returns:
+        The dictionary that `storycloze compare --json` prints. `systems` has each entry's accuracy and confidence
+        interval, and `comparisons` has the differences and their p-values. A notebook displays it as tables.
+
+    Example:
+        >>> result = compare("cases.csv", {"mine": "predictions.csv", "baseline": "entailment"})
+        >>> p_value = result["comparisons"][0]["p"]
+    """
     with _located(entries) as given:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
         resolve = partial(resolve_for_entries, options=scoring, log=_warn)
@@ -129,27 +218,52 @@ def audit(
     trust_code: bool = False,
     **options: Any,
 ) -> Result:
-    """Returns what `storycloze audit --json` prints. The entries are those of `--with`."""
+    """Checks a labelled set for shortcuts and bad cases, as `storycloze audit` does.
+
+    A shortcut is a way to beat chance without understanding the story, such as choosing the longer ending.
+
+    Args:
+        cases: Anything that `read_cases` accepts, or its result.
+        entries: Systems or predictions, as for `compare`, that are used to find doubtful labels (`--with`).
+        against: Corpora or other sets to search for the cases.
+        keep: A new file to write the set to, without its bad cases and the cases that shortcuts solve.
+        rule: The scoring rule for every entry that has it. By default each entry uses its headline rule.
+        choice_base: The number of the first ending (0 or 1), for predictions from which it cannot be inferred.
+        html: A file to write the audit to, as an HTML page.
+        run: The name or id of the run that has the named systems and set, or `latest`.
+        trust_code: Whether to run Python code that is stored with a model.
+        **options: The run options and the case options, as for `read_cases`.
+
+    Returns:
+        The dictionary that `storycloze audit --json` prints, with fields such as `shortcuts`, `duplicates`,
+        `doubtful` and `overlaps`. A notebook displays it as findings and tables.
+
+    Example:
+        >>> result = audit("cases.csv", against="corpus/", html="audit.html")
+        >>> significant = [shortcut["name"] for shortcut in result["shortcuts"] if shortcut["p"] < 0.05]
+    """
     with _located(entries) as given, _located(against, "text") as texts:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
-        own = auditing.AuditOptions(texts, _path(keep), _path(html))
+        audit_options = auditing.AuditOptions(texts, _path(keep), _path(html))
         with _opened(cases, options, partial(resolve_for_entries, options=scoring, log=_warn)) as (resolved, source):
-            found = auditing.audit(resolved, source, scoring, own, _warn)
-    values = audit_report.as_json(found)
+            result = auditing.audit(resolved, source, scoring, audit_options, _warn)
+    values = audit_report.as_json(result)
     for overlap in values["overlaps"]:
         overlap["file"] = without_memory_paths(overlap["file"])
-    return Result(values, audit_report.verdict(found), audit_report.tables(found))
+    return Result(values, audit_report.verdict(result), audit_report.tables(result))
 
 
 @contextmanager
 def _opened(
     cases: Any, options: dict[str, Any], resolve: Callable[[Request, str], ResolvedRun]
 ) -> Iterator[tuple[ResolvedRun, CaseSource]]:
+    """Yields the resolved run and the source of the cases. An in-memory table is readable only inside the block."""
     columns = {name: options.get(name) for name in CaseOptions._fields}
     request = _request(options, also=CaseOptions._fields)
     columns |= {name: [columns[name]] for name in ("story_columns", "ending_columns") if type(columns[name]) is str}
     if isinstance(cases, list) and isinstance(columns["answers"], list):
-        cases, columns["answers"] = _with_answers(cases, columns["answers"]), None
+        cases = _with_answers(cases, columns["answers"])
+        columns["answers"] = None
     reading = CaseOptions(**columns | {"answers": _path(columns["answers"])})  # type: ignore[arg-type]
     parsed = cases if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases) else None
     with as_location(_as_rows(parsed) if parsed else cases, "cases") as location:
@@ -162,7 +276,10 @@ def _opened(
 
 def _with_answers(cases: list[Any], answers: list[int]) -> CaseList:
     if len(cases) != len(answers) or not all(isinstance(case, Case) for case in cases):
-        raise InputError("A list of answers needs a list of as many cases from read_cases. Or give their file.")
+        raise InputError(
+            "A list of answers needs a list of cases from read_cases, of the same length. "
+            "For other cases, pass the answers as a file."
+        )
     return CaseList(cases, answers)
 
 
@@ -176,7 +293,7 @@ def _as_rows(cases: list[Case]) -> list[dict[str, Any]]:
 
 @contextmanager
 def _located(given: Any, what: str = "entry") -> Iterator[list[str]]:
-    """Yields a location for each of a list or a dictionary of paths, names and tables, or for a single one."""
+    """Yields a location for each path, name or table. `given` is one of those, or a list or dictionary of them."""
     if not isinstance(given, Mapping):
         is_list = isinstance(given, list | tuple) and not any(isinstance(each, dict | Case) for each in given)
         given = {f"{what} {number}": each for number, each in enumerate(given if is_list else [given], 1)}
@@ -193,7 +310,7 @@ def _chosen_names(entries: Any) -> list[str]:
 
 def _path(path: Any) -> str | None:
     if path is not None and not isinstance(path, str | os.PathLike):
-        raise InputError(f"Give a path or a name, not a value of the type {type(path).__name__}.")
+        raise InputError(f"Expected a path or a name, but got a value of the type {type(path).__name__}.")
     return None if path is None else os.fspath(path)
 
 
@@ -201,9 +318,10 @@ def _request(options: dict[str, Any], also: Sequence[str] = ()) -> Request:
     if unknown := sorted(options.keys() - {*OPTIONS, *also}):
         raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join([*also, *OPTIONS])}.")
     if any(isinstance(options.get(name), str | Mapping) for name in ("set", "use")):
-        raise InputError('Give `set` and `use` as lists, such as set=["nli.precision=float32"].')
-    own = {name: value for name, value in options.items() if name in OPTIONS}
-    return Request(**own | {name: os.fspath(value) for name, value in own.items() if isinstance(value, os.PathLike)})
+        raise InputError('Pass `set` and `use` as lists, such as set=["nli.precision=float32"].')
+    run_options = {name: value for name, value in options.items() if name in OPTIONS}
+    paths = {name: os.fspath(value) for name, value in run_options.items() if isinstance(value, os.PathLike)}
+    return Request(**run_options | paths)
 
 
 def _warn(message: str) -> None:
