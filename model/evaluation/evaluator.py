@@ -1,4 +1,4 @@
-"""Scores sets of cases a chunk at a time, and saves each chunk, so that an interrupted stage resumes."""
+"""Scores sets of cases in chunks, and saves each chunk so that an interrupted stage can resume."""
 
 import hashlib
 import json
@@ -7,9 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+import numpy as np
+
 from common import files
 from common.cases import Case
 from common.events import Progress, note
+from model.evaluation.folds import held_out_masks
 from model.evaluation.results import CaseScores, SetScores
 from model.evaluation.scorers import Scorer
 
@@ -20,7 +23,7 @@ CHUNK_CASES = 512
 def swap_contexts(cases: list[Case]) -> list[Case]:
     """Returns the cases of the shuffled-context control, each with a story that differs from its own.
 
-    Cases that share a story get the same other story. There is no control, and no case, if all share one story.
+    Cases that share a story get the same replacement story. Returns an empty list if all cases share one story.
     """
     first_with_story: dict[str, Case] = {}
     for case in cases:
@@ -33,7 +36,7 @@ def swap_contexts(cases: list[Case]) -> list[Case]:
 
 
 def _with_story_of(case: Case, donor: Case) -> Case:
-    """Swaps in the donor's story, which may be only its lead-in."""
+    """Returns the case with the donor's story. For a case with no context, the lead-in is the story."""
     return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
 
 
@@ -47,9 +50,10 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` lists a case twice if it is also scored with a swapped story."""
-        self._scorer, self._folder = scorer, f"{work}/scores"
-        # Progress is in words, so that the time left is right when sets differ in length.
+        """`to_score` sets the progress total. It lists a case twice if the shuffled-context control also scores it."""
+        self._scorer = scorer
+        self._folder = f"{work}/scores"
+        # Progress is in words, so that the estimated time left is accurate when sets differ in length.
         self._progress = Progress(_count_words(to_score), "words")
         if saved := files.listing(self._folder):
             note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")
@@ -58,16 +62,15 @@ class Evaluator:
         return SetScores(self._score(cases), self._score(swap_contexts(cases)) if swap else [])
 
     def cross_validate(self, cases: list[Case], answers: list[int]) -> SetScores:
-        """Scores each case with a fit that never saw its story."""
-        stories = sorted({case.story_id for case in cases})
-        fold_of_story = {story: number % FOLDS for number, story in enumerate(stories)}
-        folds = [fold_of_story[case.story_id] for case in cases]
+        """Scores each case with a model that was fitted without that case's story."""
+        story_ids = np.array([case.story_id for case in cases], dtype=object)
         controls = swap_contexts(cases)
         real: dict[int, CaseScores] = {}
         swapped: dict[int, CaseScores] = {}
-        for held_out in range(FOLDS):
-            test = [i for i, fold in enumerate(folds) if fold == held_out]
-            train = [i for i, fold in enumerate(folds) if fold != held_out]
+        for held_out in held_out_masks(story_ids, FOLDS):
+            test = np.flatnonzero(held_out).tolist()
+            train = np.flatnonzero(~held_out).tolist()
+            # The fit is lazy, so that a fold whose scores are already saved is not fitted again.
             fit_once = cache(partial(self._scorer.fit, [cases[i] for i in train], [answers[i] for i in train]))
             real.update(zip(test, self._score([cases[i] for i in test], fit_once), strict=True))
             swapped.update(zip(test, self._score([controls[i] for i in test], fit_once), strict=True))
