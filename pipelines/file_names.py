@@ -1,4 +1,4 @@
-"""Records the names of a corpus's files in `files.json` and `documents.parquet`. No cache key holds a name."""
+"""Records a corpus's file names in `files.json` and `documents.parquet`. File names are not part of any cache key."""
 
 import posixpath
 import tempfile
@@ -10,33 +10,34 @@ import pyarrow.parquet as pq
 from common import files
 from common.job import DOCUMENTS, FILE_NAMES, Job, RawFile
 
-# Each file's name and SHA-256 digest, in the order of the digests.
+# Each file's name and SHA-256 hash, sorted by hash.
 FileNames = list[dict[str, str]]
 
 
-def sorted_by_digest(found: list[RawFile]) -> list[RawFile]:
-    """Returns the files in the order in which they are numbered."""
-    return sorted(found, key=lambda file: file["digest"])
+def sorted_by_digest(raw_files: list[RawFile]) -> list[RawFile]:
+    """Returns the files sorted by content hash. A file's index in this list is its file number."""
+    return sorted(raw_files, key=lambda file: file["digest"])
 
 
-def file_names(found: list[RawFile]) -> FileNames:
-    """Returns names relative to the files' common folder, and without a URL's query, which may be a credential."""
-    found = sorted_by_digest(found)
-    paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in found]
+def file_names(raw_files: list[RawFile]) -> FileNames:
+    """Returns names relative to the files' common folder. URL queries are removed, since they may hold credentials."""
+    raw_files = sorted_by_digest(raw_files)
+    paths = [file["url"] if files.is_local(file["url"]) else file["url"].partition("?")[0] for file in raw_files]
     folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     return [
         {"name": posixpath.relpath(path, folder).encode(errors="replace").decode(), "sha256": file["digest"]}
-        for path, file in zip(paths, found, strict=True)
+        for path, file in zip(paths, raw_files, strict=True)
     ]
 
 
 def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
-    """Returns each corpus's file names. A segment artifact may have none."""
-    return {
-        stage.removeprefix("segment-"): files.read_json(url) if files.exists(url := f"{folder}/{FILE_NAMES}") else []
-        for stage, folder in sorted(pairs_job.inputs.items())
-        if stage.startswith("segment-")
-    }
+    """Returns each corpus's file names, or an empty list for a segment artifact that has no `files.json`."""
+    names: dict[str, FileNames] = {}
+    for stage, folder in sorted(pairs_job.inputs.items()):
+        if stage.startswith("segment-"):
+            url = f"{folder}/{FILE_NAMES}"
+            names[stage.removeprefix("segment-")] = files.read_json(url) if files.exists(url) else []
+    return names
 
 
 def current_names(job: Job) -> FileNames | dict[str, FileNames]:
@@ -46,10 +47,12 @@ def current_names(job: Job) -> FileNames | dict[str, FileNames]:
 
 def rename_files(job: Job, earlier: str) -> None:
     """Copies `files.json` and `documents.parquet` from an artifact that read the same files under other names."""
-    old, new = files.read_json(f"{earlier}/{FILE_NAMES}"), current_names(job)
+    old = files.read_json(f"{earlier}/{FILE_NAMES}")
+    new = current_names(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", new)
-    if isinstance(new, list):
+    if isinstance(new, list):  # A segment artifact has no `documents.parquet`.
         return
+    # Maps (corpus, file hash) to the (old name, new name) of each file with that content.
     renamed: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for corpus, names in new.items():
         for before, now in zip(old[corpus], names, strict=False):
@@ -57,11 +60,12 @@ def rename_files(job: Job, earlier: str) -> None:
 
     def new_name(row: dict[str, str]) -> str:
         """Returns the file's new name, followed by the member's name if the file is an archive."""
-        pairs = [
-            pair for pair in renamed.get((row["source"], row["file_sha256"]), []) if row["file"].startswith(pair[0])
-        ]
+        if not row["file"]:
+            return row["file"]
+        candidates = renamed.get((row["source"], row["file_sha256"]), [])
+        pairs = [pair for pair in candidates if row["file"].startswith(pair[0])]
         before, now = max(pairs, key=lambda pair: len(pair[0]), default=("", ""))
-        return row["file"] and now + row["file"].removeprefix(before)
+        return now + row["file"].removeprefix(before)
 
     def with_new_names(table: pa.Table) -> pa.Table:
         column = pa.array(map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string())
@@ -74,7 +78,7 @@ def rename_files(job: Job, earlier: str) -> None:
 
 
 def write_documents_file(job: Job, row_groups: Iterable[pa.Table], schema: pa.Schema) -> None:
-    """Writes `documents.parquet` by way of the local disk, since Wikipedia has seven million documents."""
+    """Writes `documents.parquet` through a temporary local file, since Wikipedia has seven million documents."""
     with tempfile.NamedTemporaryFile() as local:
         with pq.ParquetWriter(local.name, schema, compression="zstd", write_statistics=False) as writer:
             for group in row_groups:

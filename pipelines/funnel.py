@@ -6,11 +6,12 @@ from typing import Any
 
 from pipelines.reading.encoding import UNKNOWN, replace_surrogates
 
-# A file's loss gets a warning if it exceeds both of these.
-WARNING_SHARE, WARNING_CHARACTERS = 1 / 3, 200
+# A warning is logged for a file whose dropped text exceeds both this fraction and this number of characters.
+WARNING_SHARE = 1 / 3
+WARNING_CHARACTERS = 200
 MAX_WARNINGS = 20
 MAX_SKIPPED_NAMES = 50
-# The counts that are kept by file name.
+# The counts whose keys are file names.
 COUNTS_BY_FILE = ("losses", "encodings", "skipped")
 
 
@@ -20,15 +21,15 @@ class Funnel:
     def __init__(self) -> None:
         self.kept: Counter[str] = Counter()
         self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        # The number of tables for each guess at what their rows are.
+        # Maps each guess at a table's row type, with its evidence, to the number of tables.
         self.rows_taken_for: Counter[str] = Counter()
-        # The characters in books' paragraphs, before any is dropped.
+        # The number of characters in books' paragraphs, before any paragraph is dropped.
         self.characters_read = 0
-        # By name, the files that lost much of their text: the characters that they `held`, and those `kept`.
+        # For each file that lost much of its text: the number of characters that it `held`, and the number `kept`.
         self.losses: dict[str, dict[str, int]] = {}
-        # By name, the files that are not UTF-8, with the encodings that were taken.
+        # For each file that is not UTF-8: the encodings that it was read with.
         self.encodings: dict[str, dict[str, int]] = {}
-        # By name, the files that were skipped because they hold no data.
+        # The names of the files that were skipped because they contain no data.
         self.skipped: dict[str, int] = {}
 
     def record_encodings(self, file: str, encodings: set[str]) -> None:
@@ -40,7 +41,7 @@ class Funnel:
         self.dropped["documents"]["not data"] += 1
 
     def rename_file(self, old: str, new: str) -> None:
-        """Renames a file in every record by name, and so the members of an archive too."""
+        """Renames a file in all per-file counts. If the file is an archive, its members are renamed too."""
         records: list[dict[str, Any]] = [self.losses, self.encodings, self.skipped]
         for by_file in records:
             for name in [name for name in by_file if name.startswith(old)]:
@@ -53,7 +54,8 @@ class Funnel:
     def counts(self) -> dict[str, dict]:
         counts: dict[str, dict] = {
             "kept": dict(self.kept),
-            "dropped": {unit: dict(+why) for unit, why in self.dropped.items() if +why},
+            # Unary plus removes a Counter's zero counts.
+            "dropped": {unit: dict(+reasons) for unit, reasons in self.dropped.items() if +reasons},
         }
         optional: dict[str, dict] = {
             "rows_taken_for": dict(self.rows_taken_for),
@@ -68,25 +70,28 @@ def skipped_files_notice(names: Iterable[str]) -> str:
     listed = list(names)
     more = f", and {len(listed) - MAX_SKIPPED_NAMES:,} more" if len(listed) > MAX_SKIPPED_NAMES else ""
     return (
-        f"taken for documentation, code, metadata or pictures, and not read: {', '.join(listed[:MAX_SKIPPED_NAMES])}"
-        f"{more}. If one is data, rename it"
+        "identified as documentation, code, metadata or images, and not read: "
+        f"{', '.join(listed[:MAX_SKIPPED_NAMES])}{more}. If one of these files contains data, rename it"
     )
 
 
 def encoding_notices(encodings: dict[str, dict[str, int]], corpus: str) -> list[str]:
-    """Returns a notice for each encoding that was taken, which names every file that was read in that encoding."""
+    """Returns one notice per encoding, listing the files that were read with that encoding."""
     notices = []
     for encoding in sorted({encoding for taken in encodings.values() for encoding in taken}):
-        outcome = "in an unrecognised encoding, so text was lost" if encoding == UNKNOWN else f"read as {encoding}"
+        outcome = "have an unrecognised encoding, so text was lost" if encoding == UNKNOWN else f"were read as {encoding}"
         names = ", ".join(sorted(name for name, taken in encodings.items() if encoding in taken))
-        notices.append(f"not UTF-8, and {outcome}: {names}. If that is wrong, set corpora.{corpus}.encoding")
+        notices.append(
+            f"these files are not UTF-8 and {outcome}: {names}. To choose the encoding, set corpora.{corpus}.encoding"
+        )
     return notices
 
 
 def loss_warnings(losses: dict[str, dict[str, int]]) -> list[str]:
     """Returns a warning for each file that lost much of its text, the largest loss first."""
     warnings = []
-    for name, loss in sorted(losses.items(), key=lambda named: named[1]["kept"] - named[1]["held"])[:MAX_WARNINGS]:
+    largest_first = sorted(losses.items(), key=lambda named: named[1]["kept"] - named[1]["held"])
+    for name, loss in largest_first[:MAX_WARNINGS]:
         outcome = f"lost {1 - loss['kept'] / loss['held']:.0%} of its text" if loss["kept"] else "gave no sentences"
         warnings.append(f"warning: {name} {outcome}")
     if len(losses) > MAX_WARNINGS:
@@ -111,6 +116,6 @@ def what_was_dropped(counts: dict[str, dict]) -> str:
 
 
 def what_was_written(counts: dict[str, dict], **further: int) -> str:
-    """Describes a stage's whole funnel. `further` has any units that the funnel does not count."""
+    """Describes what a stage kept and dropped. `further` adds counts of units that the funnel does not track."""
     kept = ", ".join(f"{count:,} {unit}" for unit, count in (further | counts["kept"]).items())
     return f"wrote {kept}; dropped {what_was_dropped(counts)}"

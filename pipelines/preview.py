@@ -31,7 +31,7 @@ def sentences_in(
     corpus: Corpus | None = None,
     built_in: Mapping[str, Corpus] = BUILT_IN,
 ) -> Iterator[str]:
-    """Yields the file's sentences. If no corpus is given, each member's layout chooses one of the built-in corpora."""
+    """Yields the file's sentences. Without a `corpus`, the built-in corpus is chosen from each member's layout."""
     funnel = funnel or Funnel()
     options = (corpus or built_in[kind_of(url, size)]).read_options
     check_ending(url, size, options)
@@ -44,12 +44,13 @@ def sentences_in(
 
 
 def kind_of(url: str, size: int) -> str:
-    """Returns the name of the built-in corpus that suits the file. Whether the file is complete is checked later."""
+    """Returns the name of the built-in corpus that matches the file. Does not check that the file is complete."""
     with data_members(Slice(url, size, 0, size), ReadOptions(allow_truncated=True), Funnel()) as members:
         return next((corpus_like(member).name for member in members), BOOKS.name)
 
 
 def corpus_like(member: Member) -> Corpus:
+    """Returns `WIKIPEDIA` for a dump, an extract or a table of Wikipedia articles, and `BOOKS` for anything else."""
     if member.layout in TABLE_LAYOUTS:
         url, title = first_values(member, "url", "title")
         is_from_elsewhere = url is None or ("." in url and "wiki" not in url)

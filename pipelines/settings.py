@@ -1,4 +1,4 @@
-"""The settings of the text half."""
+"""Declares the settings of the text-processing stages."""
 
 from dataclasses import dataclass
 
@@ -9,77 +9,130 @@ _SPLITTER_MODELS = {"fast": (), "sentencizer": (), "senter": ("en_core_web_sm",)
 
 
 def splitter_models(splitter: str) -> tuple[str, ...]:
-    """Returns the spaCy models that a splitter loads. One that has no name of its own is itself a model."""
+    """Returns the spaCy models that a splitter loads. A name that is not a built-in splitter is a spaCy model."""
     return _SPLITTER_MODELS.get(splitter, (splitter,))
 
 
 @dataclass(frozen=True)
 class CorpusSettings:
-    path: str = setting("", "A file, folder, glob or URL, or `none`; by default `NAME/` in `--data`.", operational=True)
-    source: str = setting("", "Where a report's reader can get it.", operational=True)
-    kind: str = setting("books", "Which readers and cleaning it gets.", choices=("books", "wikipedia"))
-    weight: float = setting(1.0, "Multiplies its natural share of pretraining.", minimum=0)
-    rows: str = setting("auto", "What a table's rows are.", choices=("auto", "documents", "sentences"))
-    column: str = setting("text", "The column of a table that holds the prose.")
-    encoding: str = setting("", "The encoding of its files that are not UTF-8, such as `cp1250`; by default detected.")
-    allow_truncated: bool = setting(False, "Read a dump that has no closing tag, up to its last whole page.")
+    path: str = setting(
+        "",
+        "Location of the corpus: a file, folder, glob or URL, or `none` to leave the corpus out. "
+        "Defaults to the folder `NAME/` in `--data`.",
+        operational=True,
+    )
+    source: str = setting("", "Where the corpus can be obtained. Shown in the report.", operational=True)
+    kind: str = setting(
+        "books", "Kind of corpus, which selects the file readers and cleaning rules.", choices=("books", "wikipedia")
+    )
+    weight: float = setting(
+        1.0, "Sampling weight in pretraining. Multiplies the share that the corpus would get from its size.", minimum=0
+    )
+    rows: str = setting(
+        "auto",
+        "Whether each row of a table is a document or a sentence. `auto` detects this from the first rows.",
+        choices=("auto", "documents", "sentences"),
+    )
+    column: str = setting("text", "Name of the column that contains the text, if the corpus is a table.")
+    encoding: str = setting(
+        "", "Text encoding of the files that are not UTF-8, such as `cp1250`. Detected automatically by default."
+    )
+    allow_truncated: bool = setting(
+        False, "Accept a truncated dump, which has no closing tag, and read it up to its last complete page."
+    )
 
 
 @dataclass(frozen=True)
 class SetSettings:
-    path: str = setting("", "Its file, or `none`.", operational=True)
-    source: str = setting("", "Where a report's reader can get it.", operational=True)
+    path: str = setting("", "File that contains the set's cases, or `none` to leave the set out.", operational=True)
+    source: str = setting("", "Where the set can be obtained. Shown in the report.", operational=True)
     answers_path: str = setting(
-        "", "A file with an answer on each line; by default any `FILE-labels.lst`.", operational=True
+        "",
+        "File with one answer per line. Defaults to `FILE-labels.lst` next to the set's file, if that exists.",
+        operational=True,
     )
-    hold_out: bool = setting(False, "Keep its stories out of the training text, which is then made again.")
-    answers: str = setting("auto", "Whether its answers count from 0 or from 1, or are text.", choices=NUMBERINGS)
-    story_columns: tuple[str, ...] = setting((), "The columns of its story, in order, if they are not detected.")
-    ending_columns: tuple[str, ...] = setting((), "The columns of its endings, or the one with a list of them.")
-    answer_column: str = setting("", "The column of its answer.")
-    id_column: str = setting("", "The column of its id.")
+    hold_out: bool = setting(
+        False, "Exclude the set's stories from the training text. Changing this setting rebuilds the training text."
+    )
+    answers: str = setting(
+        "auto",
+        "Format of the answers: an index counted from 0, an index counted from 1, or the text of the correct ending.",
+        choices=NUMBERINGS,
+    )
+    story_columns: tuple[str, ...] = setting(
+        (), "Columns that contain the story, in order. Detected automatically by default."
+    )
+    ending_columns: tuple[str, ...] = setting(
+        (), "Columns that contain the endings, or one column that contains a list of endings."
+    )
+    answer_column: str = setting("", "Column that contains the answer.")
+    id_column: str = setting("", "Column that contains the case id.")
 
 
 @dataclass(frozen=True)
 class SegmentSettings:
-    splitter: str = setting("fast", "`fast`, `sentencizer`, `senter`, or a spaCy model's name or folder.")
-    slice_megabytes: float = setting(16.0, "Input in one work item; a quarter of it if compressed.", minimum=0.001)
+    splitter: str = setting(
+        "fast", "Sentence splitter: `fast`, `sentencizer`, `senter`, or the name or folder of a spaCy model."
+    )
+    slice_megabytes: float = setting(
+        16.0,
+        "Megabytes of input in each Beam work item. Compressed input uses a quarter of this size.",
+        minimum=0.001,
+    )
 
 
 @dataclass(frozen=True)
 class PairsSettings:
-    min_words: int = setting(4, "Shorter sentences are no targets, but still serve as context.", minimum=1)
-    max_words: int = setting(60, "Longer sentences are no targets, but still serve as context.", minimum=1)
-    max_context: int = setting(20, "The most sentences in a context.", minimum=1, maximum=20)
-    heldout: float = setting(0.01, "Share of each source's text held out.", minimum=0, maximum=0.5)
-    similarity: float = setting(0.6, "Share of common text at which documents are duplicates.", minimum=0.3, maximum=1)
-    seed: int = setting(0, "Seed of the chains' offsets and of the held-out choice.", minimum=0)
+    min_words: int = setting(
+        4, "Minimum length of a target sentence, in words. Shorter sentences are still used as context.", minimum=1
+    )
+    max_words: int = setting(
+        60, "Maximum length of a target sentence, in words. Longer sentences are still used as context.", minimum=1
+    )
+    max_context: int = setting(20, "Maximum number of sentences in a context.", minimum=1, maximum=20)
+    heldout: float = setting(
+        0.01, "Fraction of each corpus's text that is held out from training.", minimum=0, maximum=0.5
+    )
+    similarity: float = setting(
+        0.6,
+        "Deduplication threshold: the fraction of text that two documents must share to count as duplicates.",
+        minimum=0.3,
+        maximum=1,
+    )
+    seed: int = setting(
+        0,
+        "Random seed for choosing the held-out text, and the offsets at which passages are cut into chains of "
+        "consecutive sentences.",
+        minimum=0,
+    )
 
 
 @dataclass(frozen=True)
 class StoriesSettings:
-    heldout: float = setting(0.01, "Share of the stories held out.", minimum=0, maximum=0.5)
-    seed: int = setting(0, "Seed of the held-out choice.", minimum=0)
+    heldout: float = setting(0.01, "Fraction of the stories that are held out from training.", minimum=0, maximum=0.5)
+    seed: int = setting(0, "Random seed for choosing the held-out stories.", minimum=0)
 
 
 @dataclass(frozen=True)
 class ClozeSettings:
-    answers: str = setting("auto", "The same as `sets.NAME.answers`, for validation and test.", choices=NUMBERINGS)
+    answers: str = setting(
+        "auto", "Format of the answers in the validation and test sets. See `sets.NAME.answers`.", choices=NUMBERINGS
+    )
 
 
 @dataclass(frozen=True)
 class BeamSettings:
     runner: str = setting(
         "DirectRunner",
-        "The Beam runner.",
+        "Apache Beam runner that executes the text-processing stages.",
         choices=("DirectRunner", "DataflowRunner", "DaskRunner"),
         operational=True,
     )
     workers: int = setting(
         0,
-        "Local worker processes; 0 for up to one on each core, by the size of the input.",
+        "Number of local worker processes. 0 chooses the number from the input size, up to one per CPU core.",
         minimum=0,
         maximum=1024,
         operational=True,
     )
-    options: tuple[str, ...] = setting((), "Further Beam options, such as `--region=us-east1`.", operational=True)
+    options: tuple[str, ...] = setting((), "Additional Beam options, such as `--region=us-east1`.", operational=True)

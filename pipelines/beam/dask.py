@@ -17,7 +17,10 @@ from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.beam.reachability import check_worker, files_to_probe
 
 _CLIENT_OPTIONS = ("address", "scheduler_file", "timeout")
-_IMAGE_HINT = "Install this version of storycloze on the workers, or start them from the image of `make worker-image`."
+_IMAGE_HINT = (
+    "Install this version of storycloze on the workers, or start them from the image that `make worker-image` builds."
+)
+_POLL_SECONDS = 0.5
 
 
 def _is_remote(options: dict[str, Any]) -> bool:
@@ -28,8 +31,8 @@ def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None])
     """Raises unless every worker of the given cluster has this code, and can reach the data and the store.
 
     Args:
-        job: A Beam stage's job, with the store in place of its output folder.
-        options: Beam's options.
+        job: The job of a Beam stage, with `output` set to the store's URL.
+        options: The parsed Beam options.
         check_versions: Raises on a worker whose code or libraries differ from the launcher's.
     """
     if not _is_remote(options):
@@ -39,7 +42,7 @@ def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None])
             note("the Dask cluster has no workers; waiting for one")
             client.submit(int, pure=False).result()  # A task makes an adaptive cluster start a worker.
         _require_same_python(client)
-        # A worker may have a folder with the store's path, so only a new file shows that the store is shared.
+        # A worker may have its own folder at the store's path, so only a new file proves that the store is shared.
         probe = f"{job.output}/runs/{uuid.uuid4().hex}{files.PARTIAL}"
         files.write_bytes(probe, b"")
         try:
@@ -61,20 +64,23 @@ def _connect(options: dict[str, Any]) -> Any:
         return Client(**{name: options[name] for name in _CLIENT_OPTIONS if options[name]}, set_as_default=False)
     except (OSError, ValueError) as error:
         scheduler = options["address"] or options["scheduler_file"]
-        raise InputError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
+        raise InputError(f"Cannot connect to a Dask scheduler at {scheduler} ({error}). Check the address.") from None
 
 
 def _require_same_python(client: Any) -> None:
     """Beam sends functions as bytecode, which another version of Python cannot run."""
-    own = minor_version(platform.python_version())
+    required = minor_version(platform.python_version())
     for address, version in client.run(platform.python_version).items():
-        if minor_version(version) != own:
-            raise InputError(f"The Dask worker {address} has Python {version}, and must have {own}. {_IMAGE_HINT}")
+        if minor_version(version) != required:
+            raise InputError(
+                f"The Dask worker {address} has Python {version}, but needs Python {required} to match this machine. "
+                f"{_IMAGE_HINT}"
+            )
 
 
 @contextmanager
 def submitted(graph: JobGraph, options: list[str], parsed: dict[str, Any], workers: int) -> Iterator[RunningJob]:
-    """Submits the job to the given cluster, or else to a new cluster on loopback with that many workers."""
+    """Submits the job to the configured cluster, or else to a new loopback cluster with `workers` workers."""
     from distributed import LocalCluster
 
     options = ["--runner=apache_beam.runners.dask.dask_runner.DaskRunner", *options]
@@ -83,7 +89,8 @@ def submitted(graph: JobGraph, options: list[str], parsed: dict[str, Any], worke
     with ExitStack() as stack:
         if not _is_remote(parsed):
             cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
-            options.append(f"--dask_client_address={stack.enter_context(cluster).scheduler_address}")
+            stack.enter_context(cluster)
+            options.append(f"--dask_client_address={cluster.scheduler_address}")
         result: Any = graph.pipeline(options, portable=False).run()
-        stack.callback(result.client.close)  # Closing the client also withdraws the items that have not run.
-        yield RunningJob(result.wait_until_finish, 0.5)
+        stack.callback(result.client.close)  # Closing the client also cancels the items that have not run.
+        yield RunningJob(result.wait_until_finish, _POLL_SECONDS)

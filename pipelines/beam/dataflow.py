@@ -19,25 +19,29 @@ POLL_SECONDS = 10
 
 
 def check(job: Job, options: dict[str, Any]) -> None:
+    """Raises unless all required options are given, and the store and all inputs are in Google Cloud Storage."""
     problems = [f"--{name} is missing" for name in REQUIRED if not options[name]]
     if not job.output.startswith("gs://"):
         problems.append(f"the store {job.output} is not a gs:// URL (--store)")
-    urls = [*job.inputs.values(), *(file["url"] for found in job.data.values() for file in found)]
+    urls = [*job.inputs.values(), *(file["url"] for raw_files in job.data.values() for file in raw_files)]
     if outside := next((url for url in urls if not url.startswith(("gs://", "gcs://"))), None):
-        place = "the local path" if files.is_local(outside) else "anything but gs://, such as"
-        problems.append(f"workers cannot see {place} {outside}")
+        if files.is_local(outside):
+            problems.append(f"workers cannot read the local path {outside}")
+        else:
+            problems.append(f"workers can read only gs:// URLs, not {outside}")
     for name in ("temp_location", "staging_location"):
         if options[name] and not options[name].startswith("gs://"):
             problems.append(f"--{name} is not a gs:// URL")
     if problems:
         raise InputError(
-            f"Nothing was sent to Dataflow: {'; '.join(problems)}. Give the options, and put the files in a bucket."
+            f"Nothing was sent to Dataflow: {'; '.join(problems)}. "
+            "Pass the required options, and put the data and the store in a Cloud Storage bucket."
         )
 
 
 @contextmanager
 def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[RunningJob]:
-    """Submits the job. Leaving the block cancels it if it still runs."""
+    """Submits the job. If the job is still running when the `with` block exits, it is cancelled."""
     name = f"storycloze-{re.sub('[^a-z]+', '-', graph.label.lower())}-{uuid.uuid4().hex[:8]}"
     defaults = [f"--job_name={name}", f"--temp_location={job.work}/dataflow", "--sdk_location=container"]
     try:
@@ -47,13 +51,13 @@ def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[Runn
     if given["dry_run"]:
         pipeline.run()
         raise DryRun(f"dry run: the options are valid, and the graph has {len(graph.items):,} work items")
-    # On a thread, so that an interrupt cannot lose the id of a job that the service has accepted.
+    # Submit on a thread, so that an interrupt cannot lose the id of a job that Dataflow has already accepted.
     submission: Future[Any] = ThreadPoolExecutor(1).submit(pipeline.run)
     try:
         result = submission.result()
         link = f"https://console.cloud.google.com/dataflow/jobs/{given['region']}/{result.job_id()}?project={given['project']}"
         emit("note", message=f"Dataflow job: {link}", link=link)
-        # The service has tried each item four times already, so a failed job is not sent again.
+        # Dataflow has already tried each item four times, so a failed job is not retried.
         yield RunningJob(lambda: _finish(result), POLL_SECONDS, StageError)
     finally:
         if not submission.exception() and not submission.result().is_in_terminal_state():
@@ -63,4 +67,4 @@ def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[Runn
 
 def _finish(result: Any) -> None:
     if (state := result.wait_until_finish()) != "DONE":
-        raise StageError(f"its state is {state}")
+        raise StageError(f"Dataflow reports the job state {state}")

@@ -13,6 +13,8 @@ from common.errors import StageError, TransientError
 from common.job import Counts
 
 LOOPBACK = "127.0.0.1"
+# Only the end of a Beam error is shown, since the cause follows a long traceback.
+_ERROR_TAIL_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,12 @@ class JobGraph:
     items: Sequence[Any]
 
     def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
-        """Returns a linear pipeline, since Dask runs only the last of two terminal branches, and has no metrics."""
-        pipeline, work = beam.Pipeline(options=PipelineOptions(options)), self.work
+        """Returns the Beam pipeline. It has no branches, because Dask runs only the last of two terminal branches.
+
+        Pass `portable=False` for Dask, which has no metrics. This omits the reshuffle and the counters.
+        """
+        pipeline = beam.Pipeline(options=PipelineOptions(options))
+        work = self.work  # The lambda below is pickled, and must not capture `self` with all its items.
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
         if portable:
             # Without this, Dataflow fuses the job into one step on one worker.
@@ -41,7 +47,10 @@ def _count(counts: Counts) -> None:
 
 def _flattened(counts: Counts, prefix: str) -> Iterator[tuple[str, int]]:
     for name, value in counts.items():
-        yield from _flattened(value, f"{prefix}{name}/") if isinstance(value, dict) else [(prefix + name, value)]
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}/")
+        else:
+            yield prefix + name, value
 
 
 class RunningJob:
@@ -51,7 +60,8 @@ class RunningJob:
         self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = TransientError
     ) -> None:
         self.error: StageError | None = None
-        self._poll_seconds, self._failure = poll_seconds, failure
+        self._poll_seconds = poll_seconds
+        self._failure = failure
         self._ended = threading.Event()
         threading.Thread(target=self._run, args=[run], daemon=True).start()
 
@@ -64,8 +74,10 @@ class RunningJob:
 
     def end(self, error: BaseException | None) -> None:
         if not self._ended.is_set():
-            self.error = self._failure(f"The Beam job failed: {str(error)[-1000:]}") if error else None
+            if error:
+                self.error = self._failure(f"The Beam job failed: {str(error)[-_ERROR_TAIL_CHARACTERS:]}")
             self._ended.set()
 
     def wait(self) -> bool:
+        """Waits for at most one polling interval, and returns whether the job has ended."""
         return self._ended.wait(self._poll_seconds)

@@ -8,13 +8,16 @@ from common import files
 from common.errors import InputError
 from common.job import Job, RawFile
 
-_LOCAL_HINT = "That is a path on the launcher's machine. Give {option} a bucket, or a folder that the workers share."
-_REMOTE_HINT = "Check the workers' credentials, their endpoint for the store, and their network."
+_LOCAL_HINT = (
+    "That path is local to the machine that started the run. Set {option} to a bucket, or to a folder that the "
+    "workers share."
+)
+_REMOTE_HINT = "Check the workers' credentials, storage endpoint and network access."
 
 
 def files_to_probe(job: Job) -> list[RawFile]:
     """Returns one of the job's data files from each folder, since a corpus may have thousands of files."""
-    by_folder = {posixpath.dirname(file["url"]): file for role_files in job.data.values() for file in role_files}
+    by_folder = {posixpath.dirname(file["url"]): file for raw_files in job.data.values() for file in raw_files}
     return list(by_folder.values())
 
 
@@ -28,9 +31,10 @@ def check_worker(check_versions: Callable[[], None], store: str, probe: str, dat
         data: The data files to try.
     """
     check_versions()
-    problems = [next(filter(None, map(_data_problem, data)), ""), _store_problem(store, probe)]
-    if any(problems):
-        raise InputError(" ".join(filter(None, problems)))
+    first_data_problem = next(filter(None, map(_data_problem, data)), "")
+    problems = [problem for problem in (first_data_problem, _store_problem(store, probe)) if problem]
+    if problems:
+        raise InputError(" ".join(problems))
 
 
 def _data_problem(file: RawFile) -> str:
@@ -41,7 +45,7 @@ def _data_problem(file: RawFile) -> str:
         if files.is_local(url) and files.info(url)["size"] != file["size"]:
             raise FileNotFoundError("the worker has a different file with that path")
     except Exception as error:
-        return f"It cannot read the data {url} ({_cause(error)}). {_hint(url, '--data')}"
+        return f"The worker cannot read the data file {url} ({_cause(error)}). {_hint(url, '--data')}"
     return ""
 
 
@@ -50,17 +54,17 @@ def _store_problem(store: str, probe: str) -> str:
     try:
         files.read_bytes(probe)
         action = "write to"
-        answer = f"{posixpath.dirname(probe)}/{uuid.uuid4().hex}{files.PARTIAL}"
-        files.write_bytes(answer, b"")
-        files.remove_files([answer])
+        test_file = f"{posixpath.dirname(probe)}/{uuid.uuid4().hex}{files.PARTIAL}"
+        files.write_bytes(test_file, b"")
+        files.remove_files([test_file])
     except Exception as error:
-        return f"It cannot {action} the store {store} ({_cause(error)}). {_hint(store, '--store')}"
+        return f"The worker cannot {action} the store {store} ({_cause(error)}). {_hint(store, '--store')}"
     return ""
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, FileNotFoundError) and error.errno:
-        return "the worker does not have it"
+        return "not found on the worker"
     return f"{type(error).__name__}: {error}"
 
 

@@ -21,54 +21,60 @@ from pipelines.beam import dask, dataflow
 from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
 
-# A worker process takes seconds to start, in which another would have done about this much.
+# Starting a worker process takes seconds, in which a running worker would process about this many bytes.
 BYTES_FOR_A_WORKER = 16 * 2**20
-# A module that each remote runner needs, and the extra that brings it.
+_LOCAL_POLL_SECONDS = 0.2
+# For each remote runner: a module that it needs, and the extra that installs the module.
 EXTRAS = {"DaskRunner": ("distributed", "dask"), "DataflowRunner": ("gcsfs", "gcp")}
 WORKER_PACKAGES = ("common", "pipelines", *requirements("text"))
 
 
 def check(job: Job) -> None:
+    """Raises if the chosen runner is not installed, has invalid options, or cannot reach the data or the store."""
     settings = job.section("beam", BeamSettings)
-    if settings.runner in EXTRAS and not find_spec(EXTRAS[settings.runner][0]):
-        raise InputError(f"{settings.runner} needs an extra. Install storycloze with [{EXTRAS[settings.runner][1]}].")
+    if settings.runner in EXTRAS:
+        module, extra = EXTRAS[settings.runner]
+        if not find_spec(module):
+            raise InputError(f"{settings.runner} needs optional dependencies. Install storycloze with [{extra}].")
     options = parsed_options(settings)
     if settings.runner == "DataflowRunner":
         dataflow.check(job, options)
     elif options["dry_run"]:
-        raise InputError("--dry_run is for DataflowRunner. `storycloze status` shows what would run.")
+        raise InputError("--dry_run works only with DataflowRunner. Use `storycloze status` to see what would run.")
     elif settings.runner == "DaskRunner":
         dask.check(job, options, version_check_for(job))
 
 
 def parsed_options(settings: BeamSettings) -> dict[str, Any]:
-    """Returns all of Beam's options. An unknown one is refused: Beam only warns, which would let a typo pass."""
+    """Returns all Beam options. Unknown options are rejected, because Beam only warns and a typo would go unnoticed."""
     if settings.runner == "DaskRunner":
         import apache_beam.runners.dask.dask_runner  # noqa: F401 (it declares the --dask options)
 
-    def refuse_unknown(parser: ArgumentParser) -> None:
+    def reject_unknown(parser: ArgumentParser) -> None:
         parser.exit_on_error = False
         try:
             _, unknown = parser.parse_known_args(settings.options)
         except Exception as error:
-            raise InputError(f"A Beam option is wrong: {error}.") from None
+            raise InputError(f"Invalid Beam option: {error}.") from None
         if unknown:
             raise InputError(
                 f"Neither storycloze nor Beam's {settings.runner} has the option {unknown[0].partition('=')[0]}. "
-                "See `storycloze run --help`; stage names go before Beam's options."
+                "See `storycloze run --help`. Stage names must come before Beam options."
             )
 
-    return PipelineOptions(list(settings.options)).get_all_options(add_extra_args_fn=refuse_unknown)
+    return PipelineOptions(list(settings.options)).get_all_options(add_extra_args_fn=reject_unknown)
 
 
 def start_job(
     job: Job, label: str, work: Callable[[Any], Counts], items: Sequence[Any]
 ) -> AbstractContextManager[RunningJob]:
+    """Returns a context manager that runs `work` on every item, on the runner that the job's settings name."""
     logging.getLogger().setLevel(logging.ERROR)
     settings = job.section("beam", BeamSettings)
     graph = JobGraph(label, work, items)
-    worth_starting = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
-    workers = min(settings.workers or min(available_cores(), worth_starting), len(items))
+    useful_workers = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
+    requested_workers = settings.workers or min(available_cores(), useful_workers)
+    workers = min(requested_workers, len(items))
     if settings.runner == "DataflowRunner":
         return dataflow.submitted(graph, job, parsed_options(settings))
     if settings.runner == "DaskRunner":
@@ -95,9 +101,9 @@ def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iter
     _bind_grpc_to_loopback()
     mode = "multi_processing" if workers > 1 else "in_memory"
     options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]
-    # DirectRunner would download another engine where it can, and fall back to this one where it cannot.
+    # Name FnApiRunner explicitly: DirectRunner first tries to download another engine, and only then falls back to it.
     pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
-    running = RunningJob(lambda: pipeline.run().wait_until_finish(), 0.2)
-    # Beam would wait for a dead worker for ever. Only the thread that started the worker notices.
+    running = RunningJob(lambda: pipeline.run().wait_until_finish(), _LOCAL_POLL_SECONDS)
+    # Beam waits forever for a dead worker. Only the thread that started the worker sees the failure.
     threading.excepthook = lambda failure: running.end(failure.exc_value)
     yield running

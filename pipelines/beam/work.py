@@ -1,6 +1,6 @@
-"""Runs work items on Beam. Each writes its own files, and then a small completion marker.
+"""Runs work items on Beam. Each item writes its own output files, and then a small completion marker.
 
-No text passes through a shuffle, a retry is harmless, and an interrupted job redoes only the items with no marker.
+No text passes through a shuffle, retries are safe, and an interrupted job reruns only the items that have no marker.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ from common.parallel import thread_map
 
 class WorkItem(NamedTuple):
     name: str
+    # The input size in bytes, which determines the progress shown and the number of workers.
     size: int
     payload: Any
 
@@ -66,7 +67,7 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
                 progress.advance(sum(map(sizes.pop, done)), label.lower())
     if sizes:
         raise TransientError(
-            f"The runner reported success, but {len(sizes)} work items left no completion marker. "
+            f"The Beam runner reported success, but {len(sizes)} work items did not write a completion marker. "
             "Check that every worker shares the store."
         )
 
@@ -74,7 +75,7 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
 def _run_item(
     check_version: Callable[[], None], work: WorkFunction, output: str, folder: str, item: WorkItem
 ) -> Counts:
-    """Runs on a worker. Not every runner returns counters or exceptions, so both go to the store."""
+    """Runs one item on a worker. Counts and errors are written to the store, since not all runners return them."""
     try:
         check_version()
         result = work(item)
@@ -84,7 +85,7 @@ def _run_item(
     except Exception as error:
         files.write_json(f"{folder}/failed/{item.name}", serialize_error(error))
         if isinstance(error, InputError):
-            return {}  # Raising would make the runner try bad input again.
+            return {}  # Raising would make the runner retry, which cannot fix bad input.
         raise
 
 
@@ -111,7 +112,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
 
 
 def _raise_failure(folder: str, stopped: bool) -> None:
-    """Raises a worker's error: at once for bad input, and otherwise only after the runner's own retries."""
+    """Raises a worker's error: immediately for bad input, and otherwise only after the runner's own retries."""
     for name in files.listing(f"{folder}/failed"):
         if not name.endswith(files.PARTIAL):
             failure = files.read_json(f"{folder}/failed/{name}")

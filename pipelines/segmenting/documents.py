@@ -1,4 +1,4 @@
-"""Turns the documents that readers yield into passages of whole, clean sentences."""
+"""Turns the documents that readers yield into passages: runs of consecutive, complete, clean sentences."""
 
 import math
 import re
@@ -15,11 +15,11 @@ from pipelines.reading.formats import LFS_POINTER, TABLE_LAYOUTS
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.settings import CorpusSettings
 
-# Stands where words were lost. It is also what a decoder leaves for a byte that it cannot read.
+# Marks where words were lost, such as a formula. Decoders also use this character for a byte that they cannot decode.
 HOLE = "\ufffd"
-# Stands between paragraphs where something was left out.
+# An empty paragraph marks where text was removed, and ends the current passage.
 BREAK = ""
-# Follows a stop that ends no sentence, as in the name "Yahoo! Japan", until the sentences are split.
+# Follows punctuation that does not end a sentence, as in "Yahoo! Japan". Removed after the sentences are split.
 NO_SPLIT = "\ue002"
 
 _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
@@ -28,12 +28,13 @@ Paragraphs = list[str]
 Passages = list[list[str]]
 Splitter = Callable[[str], list[str]]
 
-# A footnote's number or sign after a sentence's end would hide the boundary.
+# A footnote marker after the end of a sentence would hide the sentence boundary from the splitter.
 _MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹²³⁴-⁹]{1,3}|[†‡]"
-# A bare number counts only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" stay.
+# A bare number is a marker only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" are kept.
 _NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
 _NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?>{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
-_IN_NO_MARK = bytes(code for code in range(128) if chr(code) not in "0123456789[")
+# Every footnote marker contains a digit, a "[" or a non-ASCII character. These are all the other bytes.
+_NON_MARKER_BYTES = bytes(code for code in range(128) if chr(code) not in "0123456789[")
 
 
 class Sentence(str):
@@ -42,24 +43,26 @@ class Sentence(str):
 
 class Document(NamedTuple):
     paragraphs: Paragraphs
-    # Its title, id or URL, if its file gives one.
+    # The document's title, id or URL, if the file provides one.
     name: str | None = None
 
 
 def is_finished(text: str) -> bool:
+    """Returns whether the text ends with sentence-final punctuation, optionally followed by quotes or brackets."""
     return text[-1:] == "." or bool(_FINISHED.search(text[-6:]))
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Describes a corpus, with the readers and the filter of its kind."""
+    """Describes a corpus: its settings, and the readers and sentence filter for its kind."""
 
     name: str
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
-    # It is also given the setting `rows`.
+    # The second argument is the value of the setting `rows`.
     read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
-    # Returns the reason to drop a sentence. Given a paragraph, it finds one if any of its sentences has one.
+    # Returns the reason to drop a sentence, or None. For a paragraph, returns a reason if any of its sentences has one.
     drop_reason: Callable[[str], str | None]
+    # What the files should contain, for error messages.
     expected: str
     settings: CorpusSettings = field(default_factory=CorpusSettings)
 
@@ -68,7 +71,7 @@ class Corpus:
         return ReadOptions(self.name, self.settings.encoding, self.settings.allow_truncated)
 
     def open(self, member: Member, funnel: Funnel) -> Iterator[Document]:
-        """Returns the file's documents. A file of the wrong kind, or a table without the column, is refused at once."""
+        """Returns the file's documents. Raises immediately for a file of the wrong kind or a missing text column."""
         if member.layout in TABLE_LAYOUTS:
             table = open_table(member, self.name, self.settings.column, funnel.dropped["documents"])
             if table.has_positions and table.has_passages and self.settings.rows != "documents":
@@ -76,22 +79,25 @@ class Corpus:
             return self.read_table(table, self.settings.rows, funnel)
         if member.layout in WORD_PROCESSORS:
             raise InputError(
-                f"{member.stream.name} is {WORD_PROCESSORS[member.layout]}, which is not read. Save it as plain text "
-                "or EPUB, as `pandoc FILE -o FILE.epub` does, or move it out of the corpus."
+                f"{member.stream.name} is {WORD_PROCESSORS[member.layout]}, which is not a supported format. Convert "
+                "it to plain text or EPUB, for example with `pandoc FILE -o FILE.epub`, or move it out of the corpus."
             )
         if member.layout == LFS_POINTER:
-            raise InputError(f"{member.stream.name} is only a Git LFS pointer to the data. Run `git lfs pull` there.")
+            raise InputError(
+                f"{member.stream.name} is a Git LFS pointer, not the data itself. Run `git lfs pull` in its repository."
+            )
         if member.layout not in self.readers:
             start = member.head[:60].decode(errors="replace").strip()
             raise InputError(
-                f"{member.stream.name} is not {self.expected}: it holds {member.layout} and starts {start!r}. "
-                f"Download it again, move it out of the corpus, or set corpora.{self.name}.kind."
+                f"{member.stream.name} is not {self.expected}: its detected format is {member.layout}, and it starts "
+                f"with {start!r}. Download the file again, move it out of the corpus, or set corpora.{self.name}.kind."
             )
         return self.readers[member.layout](member, funnel)
 
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[tuple[str | None, Passages]]:
         """Yields the name and the passages of each document that has any prose."""
-        read_before, kept = funnel.characters_read, 0
+        read_before = funnel.characters_read
+        kept = 0
         for paragraphs, name in self.open(member, funnel):
             if passages := self.passages(paragraphs, split, funnel):
                 funnel.kept.update(documents=1, sentences=sum(map(len, passages)))
@@ -102,11 +108,11 @@ class Corpus:
         funnel.record_encodings(member.stream.name, member.decoder.taken)
         read = funnel.characters_read - read_before
         is_whole_file = member.stream.first and member.stream.owned == math.inf
-        if read or is_whole_file:  # A slice of a file may well own no prose.
+        if read or is_whole_file:  # It is normal for one slice of a file to contain no prose.
             funnel.record_loss(member.stream.name, read, kept)
 
     def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
-        """Returns runs of sentences that really were consecutive: a passage ends wherever text was left out."""
+        """Returns runs of sentences that were consecutive in the source. A passage ends wherever text was removed."""
         passages: Passages = [[]]
         for paragraph in paragraphs:
             if paragraph == BREAK:
@@ -114,7 +120,8 @@ class Corpus:
                 continue
             sentences = [str(paragraph)] if isinstance(paragraph, Sentence) else split(paragraph)
             if NO_SPLIT in paragraph:
-                paragraph, *sentences = (text.replace(NO_SPLIT, "") for text in (paragraph, *sentences))
+                paragraph = paragraph.replace(NO_SPLIT, "")
+                sentences = [sentence.replace(NO_SPLIT, "") for sentence in sentences]
             if not self.drop_reason(paragraph):
                 passages[-1] += sentences
             else:
@@ -135,6 +142,7 @@ def _read_clean_text(table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
 
 
 def without_note_marks(paragraph: str) -> str:
-    # Deleting bytes is ten times as fast as the pattern, and leaves none of most paragraphs.
-    may_have_marks = paragraph.replace("—", "").encode(errors="replace").translate(None, _IN_NO_MARK)
+    """Removes footnote markers that follow the end of a sentence."""
+    # Deleting bytes is ten times faster than the regular expression, and rules out most paragraphs.
+    may_have_marks = paragraph.replace("—", "").encode(errors="replace").translate(None, _NON_MARKER_BYTES)
     return _NOTE.sub(r"\1", paragraph) if may_have_marks else paragraph

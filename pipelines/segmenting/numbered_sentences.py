@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from pipelines.reading.corpus_tables import CorpusRow, CorpusTable
 
-# Rows are put back in order within windows of at least this many rows, which bounds the memory.
+# To bound memory use, rows are sorted within windows of at least this many rows.
 WINDOW_ROWS = 200_000
 
 # A document's name, and its runs of consecutive sentences.
@@ -17,17 +17,18 @@ NumberedDocument = tuple[str | None, list[list[str]]]
 
 
 def numbered_documents(table: CorpusTable) -> Iterator[NumberedDocument]:
+    """Yields each document's name and its runs of consecutive sentences."""
     columns = _document_columns(table.sample)
     window: defaultdict[tuple[str | None, ...], list[CorpusRow]] = defaultdict(list)
     size = 0
     for row in _with_positions(table):
-        key = (row.file, row.document, *map(row.names.get, columns))
-        if size >= 2 * WINDOW_ROWS or (size >= WINDOW_ROWS and key not in window):
+        document_key = (row.file, row.document, *map(row.names.get, columns))
+        if size >= 2 * WINDOW_ROWS or (size >= WINDOW_ROWS and document_key not in window):
             for rows in window.values():
                 yield from _documents_in(rows)
             window.clear()
             size = 0
-        window[key].append(row)
+        window[document_key].append(row)
         size += 1
     for rows in window.values():
         yield from _documents_in(rows)
@@ -41,14 +42,14 @@ def _with_positions(table: CorpusTable) -> Iterator[CorpusRow]:
 
 
 def _document_columns(sample: list[CorpusRow]) -> list[str]:
-    """Returns the columns that identify a row's document. A column with no repeated value may only number the rows."""
+    """Returns the columns that identify a row's document. A column with no repeated value may be just a row id."""
     columns = list(sample[0].names)
     repeated = [column for column in columns if len({row.names.get(column) for row in sample}) < len(sample)]
     return [column for column in columns if column == "doc_id" or column in repeated] or columns
 
 
 def _documents_in(rows: list[CorpusRow]) -> Iterator[NumberedDocument]:
-    """Yields the documents of rows that have the same names. If a position recurs, they hold several documents."""
+    """Yields the documents in rows that share their names. A repeated position means there are several documents."""
     name = rows[0].document or rows[0].name
     positions = [row.position for row in rows if row.position is not None]
     if name and len(set(positions)) == len(positions):

@@ -1,4 +1,4 @@
-"""Reads and writes segments: a row for each document, with its passages of sentences and where it came from."""
+"""Reads and writes segment shards: one row per document, with the document's passages and its source file."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -22,18 +22,18 @@ SEGMENTS = pa.schema(
     }
 )
 ROW_GROUP_CHARACTERS = 2**20
-# A file that cannot be sliced still gives many shards, for bounded memory here and parallel work later.
+# A file that cannot be sliced still produces many shards, which bounds memory here and lets later stages parallelise.
 SHARD_ROW_GROUPS = 16
 
 
 class Segment(NamedTuple):
     doc_id: str
     passages: Passages
-    # A shard may lack the columns from here on.
+    # The remaining columns may be missing from a shard.
     name: str | None = None
-    # A place in the artifact's list of files, so that no file's name shapes a shard.
+    # An index into the artifact's list of files, so that a shard's bytes do not depend on file names.
     file_number: int | None = None
-    # Its name within an archive, after a colon.
+    # A colon followed by the file's name within an archive, or an empty string.
     member: str = ""
 
 
@@ -46,6 +46,7 @@ def text_of(passages: Passages) -> str:
 
 
 def write_segments(prefix: str, segments: Iterable[Segment]) -> list[str]:
+    """Writes the segments to shards named `PREFIX-NNNN.parquet`, and returns the shards' URLs."""
     written: list[str] = []
     groups = _row_groups(segments)
     while shard := list(islice(groups, SHARD_ROW_GROUPS)):
@@ -55,13 +56,15 @@ def write_segments(prefix: str, segments: Iterable[Segment]) -> list[str]:
 
 
 def _row_groups(segments: Iterable[Segment]) -> Iterator[pa.Table]:
-    rows, size = [], 0
+    rows: list[Segment] = []
+    size = 0
     for segment in segments:
         rows.append(segment)
         size += len(text_of(segment.passages))
         if size >= ROW_GROUP_CHARACTERS:
             yield pa.table(list(zip(*rows, strict=True)), schema=SEGMENTS)
-            rows, size = [], 0
+            rows = []
+            size = 0
     if rows:
         yield pa.table(list(zip(*rows, strict=True)), schema=SEGMENTS)
 

@@ -8,7 +8,7 @@ from common.errors import InputError
 from common.sentences import fast_splitter
 from pipelines.segmenting.documents import Splitter
 
-# spaCy's models take about 1 GB for each 100,000 characters.
+# spaCy's models need about 1 GB of memory per 100,000 characters, so longer text is split in windows of this size.
 MODEL_CHARACTERS = 20_000
 
 
@@ -22,7 +22,7 @@ class ModelSplitter:
     def _spans(self, text: str) -> Iterator[str]:
         start = 0
         while len(text) - start > MODEL_CHARACTERS:
-            # A window's last sentence may be cut short, so the next window starts with it.
+            # A window's last sentence may be truncated, so the next window starts at that sentence.
             *whole, last = self.nlp(text[start : start + MODEL_CHARACTERS]).sents
             yield from (sentence.text for sentence in whole or [last])
             start += last.start_char if whole else MODEL_CHARACTERS
@@ -45,11 +45,13 @@ def load_splitter(name: str) -> Splitter:
     except OSError:
         raise InputError(
             f"segment.splitter = {name!r} needs the spaCy model {model}, which is not installed. "
-            f"Run `python -m spacy download {model}`, give a model's folder, or use `fast`."
+            f"Run `python -m spacy download {model}`, or set segment.splitter to a model's folder or to `fast`."
         ) from None
     if name == "senter":
         nlp.select_pipes(enable=[])
         nlp.enable_pipe("senter")
     if not nlp("One. Two.").has_annotation("SENT_START"):
-        raise InputError(f"The spaCy model {model} sets no sentence boundaries. Choose another segment.splitter.")
+        raise InputError(
+            f"The spaCy model {model} does not predict sentence boundaries. Choose another segment.splitter."
+        )
     return ModelSplitter(nlp)

@@ -1,4 +1,4 @@
-"""The `segment-NAME` stage of any corpus: slices of files in, shards of sentences out."""
+"""Implements the `segment-NAME` stage, which reads slices of a corpus's files and writes shards of sentences."""
 
 import gc
 from collections.abc import Iterator
@@ -38,15 +38,17 @@ def _declared_corpus(job: Job, base_corpus: Corpus) -> Corpus:
 
 
 def check(job: Job, base_corpus: Corpus) -> None:
+    """Checks the splitter and the start and end of each file, so that bad input is reported before the job starts."""
     if (splitter := job.section("segment", SegmentSettings).splitter) != "fast":
         load_splitter(splitter)
     corpus = _declared_corpus(job, base_corpus)
-    found = job.data[corpus.name]
-    for_each(partial(_check_file, corpus), found, max_workers=files.max_readers(found[0]["url"]))
+    raw_files = job.data[corpus.name]
+    for_each(partial(_check_file, corpus), raw_files, max_workers=files.max_readers(raw_files[0]["url"]))
 
 
 def _check_file(corpus: Corpus, file: RawFile) -> None:
-    url, size = file["url"], file["size"]
+    url = file["url"]
+    size = file["size"]
     check_ending(url, size, corpus.read_options)
     with data_members(Slice(url, size, 0, size), corpus.read_options, Funnel()) as members:
         if member := next(members, None):
@@ -54,17 +56,20 @@ def _check_file(corpus: Corpus, file: RawFile) -> None:
 
 
 def segment(job: Job, base_corpus: Corpus) -> Counts:
-    corpus, settings = _declared_corpus(job, base_corpus), job.section("segment", SegmentSettings)
-    found = job.data[corpus.name]
+    """Cleans the corpus and splits it into sentences. Returns the counts of what was kept and dropped."""
+    corpus = _declared_corpus(job, base_corpus)
+    settings = job.section("segment", SegmentSettings)
+    raw_files = job.data[corpus.name]
+    slices_by_item = plan(raw_files, int(settings.slice_megabytes * MEGABYTE), corpus.read_options)
     items = [
         WorkItem(f"{corpus.name}-{number:05}", sum(part.end - part.start for part in slices), slices)
-        for number, slices in enumerate(plan(found, int(settings.slice_megabytes * MEGABYTE), corpus.read_options))
+        for number, slices in enumerate(slices_by_item)
     ]
     work = partial(_segment_item, corpus, settings.splitter, job.output)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
-    names = file_names(found)
-    for key in filter(counts.get, COUNTS_BY_FILE):
-        counts[key] = {_named(place, names): value for place, value in counts[key].items()}
+    names = file_names(raw_files)
+    for count_name in filter(counts.get, COUNTS_BY_FILE):
+        counts[count_name] = {_named(file_id, names): value for file_id, value in counts[count_name].items()}
     if skipped := counts.get("skipped"):
         note(skipped_files_notice(skipped))
     for notice in encoding_notices(counts.get("encodings", {}), corpus.name):
@@ -72,27 +77,28 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
     for warning in loss_warnings(counts.get("losses", {})):
         note(warning)
     for guess, count in counts.get("rows_taken_for", {}).items():
-        note(f"took the rows of {count:,} file(s) for {guess}; corpora.{corpus.name}.rows can override that")
+        note(f"read the rows of {count:,} file(s) as {guess}; to override this, set corpora.{corpus.name}.rows")
     if not counts["kept"]:
-        others = f" or the {len(found) - 1:,} other file(s) of {corpus.name}" if found[1:] else ""
+        other_count = len(raw_files) - 1
+        others = f" or the {other_count:,} other file(s) of {corpus.name}" if other_count else ""
         raise InputError(
-            f"No sentences were found in {found[0]['url']}{others} "
-            f"(dropped: {what_was_dropped(counts)}). Point corpora.{corpus.name}.path at files with English prose."
+            f"No sentences were found in {raw_files[0]['url']}{others} (dropped: {what_was_dropped(counts)}). "
+            f"Set corpora.{corpus.name}.path to files that contain English prose."
         )
     note(what_was_written(counts))
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
     return counts
 
 
-def _named(place: str, names: list[dict[str, str]]) -> str:
-    """Replaces the file's number with its name, keeping any member's name after the colon."""
-    number, colon, member = place.partition(":")
+def _named(file_id: str, names: list[dict[str, str]]) -> str:
+    """Turns `NUMBER` or `NUMBER:MEMBER` into `NAME` or `NAME:MEMBER`."""
+    number, colon, member = file_id.partition(":")
     return names[int(number)]["name"] + colon + member
 
 
 @cache
 def _load_and_freeze(splitter: str) -> Splitter:
-    """Loads the splitter, and spares the garbage collector the libraries' objects, which cost a tenth of the time."""
+    """Loads the splitter, then excludes all existing objects from garbage collection, which saves 10% of the time."""
     loaded = load_splitter(splitter)
     gc.freeze()
     return loaded
@@ -107,7 +113,7 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
                 within_archive = replace_surrogates(member.stream.name.removeprefix(part.url))
                 for name, passages in corpus.documents(member, _load_and_freeze(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, part.file_number, within_archive)
-        funnel.rename_file(part.url, str(part.file_number))  # No path may affect a work item's counts.
+        funnel.rename_file(part.url, str(part.file_number))  # A work item's counts must not depend on paths.
 
     segments = (segment for part in item.payload for segment in segments_in(part))
     return WorkResult(write_segments(f"{output}/{item.name}", segments), funnel.counts())

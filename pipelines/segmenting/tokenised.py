@@ -7,7 +7,11 @@ HEADING = "#"
 # WikiText splits "well-known" into "well @-@ known", and "1,200.5" into "1 @,@ 200 @.@ 5".
 _JOINER = re.compile(r"(?: |^)@([-,.])@(?: |$)")
 _WIKITEXT_HEADING = re.compile(r"^ ?= [^\n]* = ?(?=\r?$)", re.MULTILINE)
-_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , | @[-,.]@ | = ?\r?$", re.MULTILINE)
+# Evidence of tokenisation, such as a space before a period or a comma.
+_TOKENISATION_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , | @[-,.]@ | = ?\r?$", re.MULTILINE)
+_SAMPLE_CHARACTERS = 20_000
+# A sample with very long lines is treated as having one line per this many characters.
+_MAX_MEAN_LINE_CHARACTERS = 300
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
 _STEPS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
@@ -23,9 +27,11 @@ _STEPS = [
 
 
 def is_tokenised(text: str) -> bool:
-    sample = text[:20_000]
-    lines = sum(map(bool, map(str.strip, sample.split("\n"))))
-    return len(_SIGN.findall(sample)) > max(lines, len(sample) // 300) / 2
+    """Returns whether the start of the text has more than one sign of tokenisation per two lines."""
+    sample = text[:_SAMPLE_CHARACTERS]
+    non_blank_lines = sum(map(bool, map(str.strip, sample.split("\n"))))
+    lines = max(non_blank_lines, len(sample) // _MAX_MEAN_LINE_CHARACTERS)
+    return len(_TOKENISATION_SIGN.findall(sample)) > lines / 2
 
 
 def untokenise(text: str) -> str:

@@ -26,7 +26,7 @@ def test_a_given_scheduler_spreads_the_work_over_its_processes(tmp_path):
 
 def test_a_scheduler_that_does_not_answer_is_named_before_any_work(tmp_path):
     options = [f"--dask_client_address=tcp://127.0.0.1:{available_port()}", "--dask_connection_timeout=1"]
-    with pytest.raises(InputError, match="No Dask scheduler answers at tcp://127"):
+    with pytest.raises(InputError, match="Cannot connect to a Dask scheduler at tcp://127"):
         build(tmp_path, "segment-books", runner="DaskRunner", beam_options=options)
 
 

@@ -9,7 +9,7 @@ RUNNER = {"runner": "DataflowRunner"}
 
 
 def test_missing_options_and_local_paths_are_refused_together(tmp_path):
-    with pytest.raises(InputError, match=r"--project is missing.*--region.*not a gs:// URL.*cannot see the local path"):
+    with pytest.raises(InputError, match=r"--project is missing.*--region.*not a gs:// URL.*cannot read the local path"):
         build(tmp_path, "segment-books", **RUNNER)
 
 
@@ -17,7 +17,7 @@ def test_missing_options_and_local_paths_are_refused_together(tmp_path):
 def test_an_input_that_workers_cannot_read_is_refused(url):
     job = Job("", "gs://bucket/store", data={"books": [{"url": "gs://bucket/a.txt"}, {"url": url}]})
     options = dict.fromkeys(dataflow_jobs.REQUIRED, "given") | {"temp_location": None, "staging_location": None}
-    with pytest.raises(InputError, match=f"cannot see anything but gs://, such as {url}"):
+    with pytest.raises(InputError, match=f"can read only gs:// URLs, not {url}"):
         dataflow_jobs.check(job, options)
 
 

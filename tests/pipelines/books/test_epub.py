@@ -77,7 +77,7 @@ def test_a_missing_part_is_counted_and_costs_only_itself(read):
     ("content", "message"),
     [
         (epub(TOLD, **{"META-INF/encryption.xml": '<e><CipherReference URI="c0.xhtml"/></e>'}), "locked by DRM"),
-        (zipped(**{"word/document.xml": "<w:p>It rained.</w:p>"}), "corpus is a Word .* Save it as plain text"),
+        (zipped(**{"word/document.xml": "<w:p>It rained.</w:p>"}), "corpus is a Word .* Convert it to plain text"),
         (rb"{\rtf1\ansi It rained.\par}", "corpus is an RTF document"),
     ],
     ids=["DRM", "docx", "rtf"],
