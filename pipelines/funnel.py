@@ -79,7 +79,9 @@ def encoding_notices(encodings: dict[str, dict[str, int]], corpus: str) -> list[
     """Returns one notice per encoding, listing the files that were read with that encoding."""
     notices = []
     for encoding in sorted({encoding for taken in encodings.values() for encoding in taken}):
-        outcome = "have an unrecognised encoding, so text was lost" if encoding == UNKNOWN else f"were read as {encoding}"
+        outcome = (
+            "have an unrecognised encoding, so text was lost" if encoding == UNKNOWN else f"were read as {encoding}"
+        )
         names = ", ".join(sorted(name for name, taken in encodings.items() if encoding in taken))
         notices.append(
             f"these files are not UTF-8 and {outcome}: {names}. To choose the encoding, set corpora.{corpus}.encoding"

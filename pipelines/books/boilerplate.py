@@ -1,4 +1,4 @@
-"""Removes what is not story from a book: front and back matter, headings, licences and publishers' notices."""
+"""Removes non-story text from a book: front and back matter, headings, licences and publishers' notices."""
 
 import re
 from collections import Counter
@@ -24,13 +24,16 @@ _BACK_MATTER = re.compile(
 _FRONT_MATTER = re.compile(
     r"\b(?:prefa|foreword|introduct|notes?\b|contents|dedicat|acknowledg|reader|advertis|praise|about\b|synopsis)", re.I
 )
-# A sentence ends within it, and its last word is no title's.
+# Matches truncated prose: a sentence ends inside it, and its last word is in lower case, unlike a title's.
 _BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
 HEADING_CHARACTERS = 120
-# Prose before the first chapter is a dedication or a motto if it is shorter.
+# Prose before the first chapter that is shorter than this is treated as a dedication or a motto.
 OPENING_CHARACTERS = 400
-# Front and back matter are looked for this far from a book's ends, as a share or in characters.
-MARGIN_SHARE, MARGIN_CHARACTERS = 0.05, 3000
+# Front and back matter are searched for within this distance of a book's ends: the larger of a fraction and a length.
+MARGIN_SHARE = 0.05
+MARGIN_CHARACTERS = 3000
+# A first chapter's heading must be followed by prose within this many paragraphs, counting the heading.
+_OPENING_PARAGRAPHS = 4
 
 _LICENCE_MARK = re.compile(
     r"\n\W{0,9}(?:"
@@ -38,7 +41,7 @@ _LICENCE_MARK = re.compile(
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
     re.IGNORECASE,
 )
-# Past this many characters, what lies beyond a mark is another book and no licence.
+# Text outside the licence markers that is longer than this many characters is another book, not a licence.
 LONGEST_LICENCE = 50_000
 
 _PHRASES = (
@@ -56,7 +59,7 @@ _NOTICE_PREFIXES = (
     "cover ",
     "transcriber's",
 )
-# A phrase within a word is no notice: "Awww." has no web address.
+# A phrase must start at a word boundary, so that "Awww." is not mistaken for a web address.
 _PHRASE = re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, _PHRASES))})", re.IGNORECASE)
 _NOTICE_START = re.compile(
     r"(?i:copyright|first published|cover (?:art|design)|transcriber's note)|(?i:(?:produced|published) by|printed in)"
@@ -66,22 +69,21 @@ _NOTICE_START = re.compile(
 
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
-    reach = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
-    front_paragraphs = _within(paragraphs, reach)
+    margin = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
+    front_paragraphs = _count_within(paragraphs, margin)
     paragraphs = without_contents(paragraphs, dropped, front_paragraphs + 1)
-    start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + 4])), 0)
+    start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + _OPENING_PARAGRAPHS])), 0)
     start -= _untitled_opening(paragraphs[:start])
-    tail = range(
-        max(len(paragraphs) - _within(paragraphs[::-1], reach), len(paragraphs) // 2 + 1, start),
-        len(paragraphs),
-    )
+    back_paragraphs = _count_within(paragraphs[::-1], margin)
+    after_middle = len(paragraphs) // 2 + 1
+    tail = range(max(len(paragraphs) - back_paragraphs, after_middle, start), len(paragraphs))
     end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
     dropped["front or back matter"] += sum(map(bool, paragraphs[:start] + paragraphs[end:]))
     return without_headings(paragraphs[start:end], dropped)
 
 
 def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragraphs: int = 0) -> Paragraphs:
-    """Returns the paragraphs with a break in place of each entry of a table of contents that could pass for prose."""
+    """Replaces each table-of-contents entry that could be mistaken for prose with a `BREAK`."""
     kept = list(paragraphs)
     for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
         if not _is_heading(paragraphs[index]):  # Headings show where the story starts, and are dropped later.
@@ -91,22 +93,24 @@ def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragr
 
 
 def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """Returns the paragraphs with a break in place of each heading and notice."""
+    """Replaces each heading and publisher's notice with a `BREAK`."""
     paragraphs = without_notices(paragraphs, dropped)
     kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
     dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
     return kept
 
 
-def _within(paragraphs: Paragraphs, characters: float) -> int:
+def _count_within(paragraphs: Paragraphs, characters: float) -> int:
+    """Returns how many leading paragraphs fit within the given number of characters."""
     for count, paragraph in enumerate(paragraphs):
-        if (characters := characters - len(paragraph)) < 0:
+        characters -= len(paragraph)
+        if characters < 0:
             return count
     return len(paragraphs)
 
 
 def _opens_story(paragraphs: Paragraphs) -> bool:
-    """Returns whether these start with the first chapter's heading and then prose, unlike a table of contents."""
+    """Returns whether the first chapter's heading comes first and prose follows it, unlike in a table of contents."""
     heading, *following = paragraphs
     is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
     return bool(is_first) and any(without_headings(following, Counter()))
@@ -121,9 +125,8 @@ def _untitled_opening(front: Paragraphs) -> int:
 
 
 def _is_heading(paragraph: str) -> bool:
-    if (
-        not paragraph[:2].istitle() and paragraph.lower() == paragraph.upper()
-    ):  # No letters: a row of stars, a page number.
+    # A paragraph with no letters, such as a row of stars or a page number, counts as a heading.
+    if not paragraph[:2].istitle() and paragraph.lower() == paragraph.upper():
         return True
     if paragraph[0] in "\"'":
         return False
@@ -138,11 +141,13 @@ def _is_heading(paragraph: str) -> bool:
 
 
 def without_licence(text: str, dropped: Counter[str]) -> str:
-    """Returns the text between Project Gutenberg's markers, if it has them. That may be several books."""
+    """Returns the text between Project Gutenberg's markers, if there are any. The result may span several books."""
     if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
         return text
-    kept, position, has_ended = [], 0, False
-    # A line feed is found far faster than `^`. With one put first, a match's start is that of its line in the text.
+    kept = []
+    position = 0
+    has_ended = False
+    # Searching for "\n" is much faster than `^`. With "\n" prepended, a match starts at its line's offset in `text`.
     for mark in [*_LICENCE_MARK.finditer(f"\n{text}"), None]:
         part = text[position : mark.start() if mark else None]
         is_header = mark is not None and bool(mark["start"])
@@ -151,15 +156,16 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
         else:
             kept.append(part)
         if mark:
-            position, has_ended = mark.end() - 1, not is_header
+            position = mark.end() - 1
+            has_ended = not is_header
     return "\n\n\n#\n\n\n".join(kept)
 
 
 def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """Drops each paragraph that is mostly notice, and from any other only the notice's sentences."""
+    """Drops publishers' notices: the whole paragraph if most of its sentences are notices, else just those."""
     kept: Paragraphs = []
     in_lower_case = list(map(str.lower, paragraphs))
-    # One search of a whole book is much faster than one of each paragraph, and most have none of these.
+    # Searching the whole book once is much faster than searching each paragraph, and most books have no such phrase.
     phrases = list(filter("\n".join(in_lower_case).__contains__, _PHRASES))
     for paragraph, lower in zip(paragraphs, in_lower_case, strict=True):
         if not lower.startswith(_NOTICE_PREFIXES) and not any(map(lower.__contains__, phrases)):

@@ -1,4 +1,4 @@
-"""Finds a book's tables of contents: after a heading such as "Contents", or by the chapter titles that they repeat."""
+"""Finds a book's tables of contents, either by a heading such as "Contents" or by the chapter titles they repeat."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from pipelines.segmenting.documents import Paragraphs
 LONGEST_TITLE = 120
 # A list that has no "Contents" heading must name this many chapters.
 MIN_ENTRIES = 3
-# The share of a paragraph's letters that chapter titles must make up.
+# A paragraph is an entry if chapter titles make up at least this fraction of its letters.
 MIN_TITLE_SHARE = 0.7
 
 _CONTENTS_HEADING = re.compile(
@@ -20,11 +20,13 @@ _CONTENTS_HEADING = re.compile(
 _NUMBER = r"(?:\d{1,3}|[IVXLC]{1,7})"
 _LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:)—]|$| [^a-z]))[.:)— ]*")
 _PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
-# Where the entries of a joined list, or the topics of a chapter's summary, meet.
+# Matches the boundary between entries that are joined in one paragraph, or between topics in a chapter's summary.
 _BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']?[A-Z])""")
-# Matches any word but those of labels and page numbers, which may be absent from the chapter's own heading.
+# Matches any word except chapter labels and numerals, which the chapter's own heading may omit.
 _WORD = re.compile(r"\b(?!(?:[ivxlc]+|chapter|book|part|page)\b)[^\W\d_]{2,}")
 _QUOTES = ('"', "'")
+# A paragraph's first two words are looked for in this many characters.
+_OPENING_CHARACTERS = 40
 # A title capitalises nearly all of its words that have four letters or more, except prepositions and the like.
 _LONG_WORD = re.compile(r"\b(?!(?:with|from|into|upon|over|that|than|under|through)\b)[A-Za-z]{4,}")
 
@@ -37,19 +39,19 @@ class ContentsFinder:
     def entries(self, front_paragraphs: int) -> set[int]:
         """Returns the indices of the paragraphs that hold entries.
 
-        A table with a heading may be anywhere. One without is looked for in the first `front_paragraphs` paragraphs.
+        A table with a heading may be anywhere. A table without one must be in the first `front_paragraphs` paragraphs.
         """
-        found: set[int] = set()
+        indices: set[int] = set()
         if front_paragraphs and len(self._paragraphs) > 2 * MIN_ENTRIES:  # Each chapter has a heading and some prose.
-            found.update(self._entries_without_heading(front_paragraphs))
+            indices.update(self._entries_without_heading(front_paragraphs))
         for index in compress(count(), map(_CONTENTS_HEADING.match, self._paragraphs)):
-            found.update(self._entries_from(index))
-        return found
+            indices.update(self._entries_from(index))
+        return indices
 
     def _entries_from(self, start: int) -> Iterator[int]:
         """Yields the entries from a "Contents" heading on, up to the first chapter or the first paragraph of prose."""
         listed = ""
-        # These have the shape of an entry, but so may the first words of a chapter, such as a date.
+        # Paragraphs that look like entries but may be the first words of a chapter, such as a date.
         doubtful: list[int] = []
         follows_other_heading = False
         for index in range(start, len(self._paragraphs)):
@@ -57,12 +59,12 @@ class ContentsFinder:
                 yield from doubtful  # The next table is searched from its own heading.
                 return
             text = _without_contents_heading(self._paragraphs[index])
-            key = _key(text)
+            words = _match_form(text)
             if not text:
                 continue
             if self._is_heading(text):
                 yield from doubtful
-                if self._titles.get(key) == index and key in listed:
+                if self._titles.get(words) == index and words in listed:
                     return
                 doubtful = []
                 follows_other_heading = True
@@ -73,7 +75,7 @@ class ContentsFinder:
                 doubtful.append(index)
             else:
                 break
-            listed += key
+            listed += words
         if not follows_other_heading:
             yield from doubtful
 
@@ -87,22 +89,22 @@ class ContentsFinder:
                 yield from run
 
     def _titles_in(self, index: int) -> list[str]:
-        """Returns the titles of later chapters that make up the paragraph, or nothing if it holds much else."""
+        """Returns the later chapter titles that make up the paragraph, or an empty list if it has much other text."""
         if self._paragraphs[index].startswith(_QUOTES):
             return []
         paragraph = _without_contents_heading(self._paragraphs[index])
         if self._is_plainly_prose(paragraph):
             return []
-        key = _key(paragraph)
-        titles = [title for title, last_index in self._titles.items() if last_index > index and title in key]
-        rest = key
+        words = _match_form(paragraph)
+        titles = [title for title, last_index in self._titles.items() if last_index > index and title in words]
+        rest = words
         for title in sorted(titles, key=len, reverse=True):
             rest = rest.replace(title, " ")
-        return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(key) else []
+        return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(words) else []
 
     def _is_plainly_prose(self, paragraph: str) -> bool:
-        """Returns whether no title starts with the paragraph's first words. This spares most paragraphs the search."""
-        words = _WORD.findall(paragraph[:40].lower())
+        """Returns whether no title starts with the paragraph's first words. A fast check that rules out most prose."""
+        words = _WORD.findall(paragraph[:_OPENING_CHARACTERS].lower())
         return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])
 
     @cached_property
@@ -111,7 +113,7 @@ class ContentsFinder:
 
     @cached_property
     def _titles(self) -> dict[str, int]:
-        """Returns the index of the last occurrence of each heading, and of each title under a bare chapter number."""
+        """Maps each heading, and each title below a bare chapter number, to the index of its last occurrence."""
         titles = {}
         paragraphs = self._paragraphs
         short = [
@@ -122,7 +124,7 @@ class ContentsFinder:
                 has_title_below = _LABEL.fullmatch(paragraphs[index]) and index + 1 < len(paragraphs)
                 title_index = index + 1 if has_title_below else index
                 if len(paragraphs[title_index]) < LONGEST_TITLE:
-                    titles[_key(paragraphs[title_index])] = title_index
+                    titles[_match_form(paragraphs[title_index])] = title_index
         titles.pop("", None)
         return titles
 
@@ -133,8 +135,8 @@ def _without_contents_heading(paragraph: str) -> str:
     return paragraph[heading.end() :] if heading else paragraph
 
 
-def _key(text: str) -> str:
-    """Returns the words without case or numbering, each between spaces, so that only whole words match."""
+def _match_form(text: str) -> str:
+    """Returns the words in lower case, without numbering, and padded with spaces so that only whole words match."""
     words = _WORD.findall(text.lower())
     return f" {'  '.join(words)} " if words else ""
 

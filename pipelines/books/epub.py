@@ -21,12 +21,13 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | Non
     """Returns the book's text, or None if its chapters exceed the limit on a book's size."""
     with zipfile.ZipFile(file) as book:
         try:
-            paths, encrypted = _story_paths(book), _encrypted_paths(book)
+            paths = _story_paths(book)
+            encrypted = _encrypted_paths(book)
         except (KeyError, AttributeError, TypeError, etree.XMLSyntaxError) as error:
             raise incomplete(name, f"its table of contents cannot be read ({error})") from None
         if encrypted.intersection(paths):
             raise InputError(f"{name} is locked by DRM, and cannot be read. Move it out of the corpus.")
-        # A book that was made on Windows or a Mac may spell a name in another case.
+        # A book created on Windows or macOS may refer to a file with different capitalisation.
         entries = {entry.filename.lower(): entry for entry in book.infolist()}
         chapters = [entries[path.lower()] for path in paths if path.lower() in entries]
         if missing := len(paths) - len(chapters):
@@ -42,7 +43,7 @@ def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
 
 
 def _story_paths(book: zipfile.ZipFile) -> list[str]:
-    """Returns the spine's paths, except non-linear items and the front and back matter in EPUB 2's guide."""
+    """Returns the spine's paths, except non-linear items and the front and back matter listed in EPUB 2's guide."""
     package_path = _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package = _parse(book, package_path)
 
@@ -51,14 +52,14 @@ def _story_paths(book: zipfile.ZipFile) -> list[str]:
 
     items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
     references = list(package.iterfind(".//{*}reference"))
-    # A reference with a "#" is to a part of a file, and equals no path.
+    # A reference that contains "#" points to part of a file, so it matches no path.
     not_story = {path_of(reference) for reference in references if reference.get("type") in NOT_STORY_TYPES}
     not_story -= {path_of(reference).partition("#")[0] for reference in references if reference.get("type") == "text"}
     spine = list(package.iterfind(".//{*}itemref"))
     paths = []
     for entry in [entry for entry in spine if entry.get("linear") != "no"] or spine:
         if (item := items.get(entry.get("idref"))) is None:
-            paths.append("")  # It is counted as missing.
+            paths.append("")  # The caller counts an empty path as a missing chapter.
         elif "nav" not in item.get("properties", "").split() and not item.get("media-type", "").startswith("image/"):
             paths.append(path_of(item))
     return [path for path in paths if path not in not_story] or paths

@@ -10,7 +10,7 @@ from pipelines.reading.encoding import Decoder
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
-# `rt`, `rp` and `rtc` hold a ruby's reading.
+# `rt`, `rp` and `rtc` hold ruby annotations (pronunciation guides).
 _NOT_STORY_TAGS = {"head", "script", "style", "nav", "figure", "aside", "svg", "rt", "rp", "rtc"}
 # These come from the EPUB Structural Semantics Vocabulary, EPUB 2's guide, and DPUB-ARIA's roles without `doc-`.
 NOT_STORY_TYPES = frozenset(
@@ -20,9 +20,10 @@ NOT_STORY_TYPES = frozenset(
     other-credits contributors acknowledgments acknowledgements dedication errata seriespage revision-history
     pageheader pagefooter""".split()
 )
-# A prologue or an epilogue is story, wherever a publisher files it.
-_FRONT_AND_BACK_TYPES, _STORY_TYPES = {"frontmatter", "backmatter"}, {"prologue", "epilogue", "chapter", "bodymatter"}
-# For books that mark these things only by a class.
+_FRONT_AND_BACK_TYPES = {"frontmatter", "backmatter"}
+# A prologue or an epilogue is part of the story, even if the publisher puts it in the front or back matter.
+_STORY_TYPES = {"prologue", "epilogue", "chapter", "bodymatter"}
+# For books that mark non-story elements only with a CSS class.
 _NOT_STORY_CLASS = re.compile(
     r"caption|page-?(?:num|no\b)|\b(?:fnanchor|(?:foot|end)?note-?ref|footnotes?|endnotes?|sidenote|tnote|colophon)\b",
     re.I,
@@ -31,15 +32,18 @@ _NOTE_MARK = re.compile(r"[\[({]?(?:\d{1,3}|[*†‡§]{1,3})[\])}]?|\[[a-zA-Z]\
 _INITIAL = re.compile(r"[\"'“‘]?[A-Z]")
 _AFTER_INITIAL = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
 _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
-_PARAGRAPH_END, _LINE_END = "\ue001", "\ue003"
+# Private-use characters that mark the page's structure in its extracted text.
+_PARAGRAPH_END = "\ue001"
+_LINE_END = "\ue003"
 _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
-# A table with a longer cell lays out the page, and holds no figures.
+# A table that has a cell longer than this is used for page layout, not for data, so its text is kept.
 LONGEST_CELL = 400
 
 
 def html_text(data: bytes, decoder: Decoder | None = None) -> str:
+    """Returns the page's story text, with a blank line between paragraphs and "# " before each heading."""
     decoder = decoder or Decoder()
-    # XHTML's `<span/>` would stay open in HTML, and take the text after it along.
+    # An HTML parser leaves XHTML's `<span/>` open, so the element would swallow the text after it.
     source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decoder.decode(data) or "")
     page = etree.fromstring(source.encode() or b" ", html.HTMLParser(encoding="utf-8", remove_comments=True))
     if page is None:
@@ -90,11 +94,15 @@ def _is_not_story(element: html.HtmlElement) -> bool:
 
 
 def _is_note_mark(element: html.HtmlElement) -> bool:
-    """Returns whether this is a number or a sign that is a link or a superscript. EPUB 2 has no type for those."""
+    """Returns whether the element is a footnote marker: a linked or superscript number or symbol.
+
+    EPUB 2 has no semantic type for these markers.
+    """
     if element.tag not in ("a", "sup") or not _NOTE_MARK.fullmatch(text := element.text_content().strip()):
         return False
     previous = element.getprevious()
-    before = (element.getparent().text if previous is None else previous.tail or previous.text_content()) or ""
+    before = element.getparent().text if previous is None else (previous.tail or previous.text_content())
+    before = before or ""
     if element.tag == "a":
         is_word_of_the_sentence = text.isdecimal() and before[-1:].isspace() and element.find("sup") is None
         return "#" in element.get("href", "") and not is_word_of_the_sentence
@@ -103,7 +111,7 @@ def _is_note_mark(element: html.HtmlElement) -> bool:
 
 
 def _drop(element: html.HtmlElement) -> None:
-    """Removes the element but keeps a space, since the space around a page number may be all that separates words."""
+    """Removes the element. Keeps a space, since the space inside a page number may be all that separates two words."""
     text = element.text_content()
     if element.tag not in ("rt", "rp") and (text != text.strip() or element.tag in _BLOCKS):
         element.tail = f" {element.tail or ''}"
@@ -111,7 +119,7 @@ def _drop(element: html.HtmlElement) -> None:
 
 
 def _with_initials_joined(blocks: list[str]) -> list[str]:
-    """Joins each drop cap that stands in a block of its own to the paragraph after it."""
+    """Joins each drop cap (a large initial letter) that has its own block to the following paragraph."""
     paragraphs: list[str] = []
     for block in filter(None, (" ".join(block.split()) for block in blocks)):
         initial = paragraphs[-1] if paragraphs and _INITIAL.fullmatch(paragraphs[-1]) else ""
@@ -119,7 +127,7 @@ def _with_initials_joined(blocks: list[str]) -> list[str]:
             paragraphs.append(block)
         elif (initial[-1] + rest[0]).lower() in english_words() or rest[0].lower() not in english_words():
             paragraphs[-1] += block
-        elif initial[-1] in "AI":  # It is a word by itself.
+        elif initial[-1] in "AI":  # "A" and "I" are complete words.
             paragraphs[-1] += f" {block}"
         else:
             paragraphs.append(block)

@@ -1,4 +1,4 @@
-"""Joins wrapped lines. A hyphen at a line's end either broke a word, or belongs to a compound."""
+"""Joins wrapped lines, deciding whether a hyphen at the end of a line split a word or is part of a compound."""
 
 import re
 from collections.abc import Container
@@ -17,7 +17,7 @@ _FIRST_PART = re.compile(r"[^\W\d_]+")
 @cache
 def english_words() -> Container[str]:
     """Returns a dictionary of English words in lower case."""
-    from spellchecker import SpellChecker  # It takes a moment to load, and many books need none.
+    from spellchecker import SpellChecker  # Slow to load, and many books do not need it.
 
     return SpellChecker().word_frequency.dictionary
 
@@ -38,17 +38,21 @@ class LineJoiner:
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:
-        last, first = _LAST_PART.search(line[-_LONGEST_PART:]), _FIRST_PART.match(following)
+        last = _LAST_PART.search(line[-_LONGEST_PART:])
+        first = _FIRST_PART.match(following)
         if not last or not first:
             is_range = line[-1] == "-" and line[-2:-1].isalnum() and following[0].isalnum()
             return line if is_range else f"{line} "
         if following.startswith(("and ", "or ")) and last[1].lower() + first[0] not in english_words():
             return f"{line} "  # As in "pre- and post-war".
-        return line[:-1] if last[2] == SOFT_HYPHEN or self._is_one_word(last[1].lower(), first[0]) else line
+        if last[2] == SOFT_HYPHEN or self._is_one_word(last[1].lower(), first[0]):
+            return line[:-1]
+        return line
 
     def _is_one_word(self, start: str, rest: str) -> bool:
-        """Returns whether the hyphen broke a word. The book's own spelling wins, as in "to-day" or a name."""
-        is_name, rest = rest.istitle(), rest.lower()
+        """Returns whether the hyphen split a word. The book's own spelling, such as "to-day", takes precedence."""
+        is_name = rest.istitle()
+        rest = rest.lower()
         if f"{start}-{rest}" in self._words:
             return False
         if start + rest in self._words or start + rest in english_words():

@@ -1,4 +1,4 @@
-"""Groups a book's lines into paragraphs, however they are wrapped, and drops page numbers and running heads."""
+"""Groups a book's lines into paragraphs, however they are wrapped, and drops page numbers and running headers."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,14 +14,14 @@ from pipelines.segmenting.documents import is_finished
 PAGE_BREAK = "\f"
 
 SAMPLE_LINES = 1000
-# A line with no last stop that fills less of the width than this is a heading.
+# A line without final punctuation is a heading if it fills less than this fraction of the line width.
 HEADING_LINE = 0.7
 _LOWER_CASE_WORD = re.compile(r"[a-z]+")
 
 LONGEST_HEAD = 80
-# A line is a page number or a running head only if it recurs this often.
+# A line is a page number or a running header only if it occurs at least this many times.
 MIN_PAGES = 3
-# Pages often turn in mid-sentence. Numbered sections never begin there.
+# Numbers are page numbers if more than this fraction of them interrupt a sentence, which section numbers never do.
 MID_SENTENCE_SHARE = 1 / 5
 _NUMBERED = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
 _NUMBER = re.compile(r"\s*+\d++\s*+")
@@ -31,7 +31,7 @@ class Line(NamedTuple):
     text: str
     indent: int
     blank_lines_before: int
-    # The blank lines before such a line say nothing of paragraphs.
+    # Blank lines before the first line of a page do not indicate a new paragraph.
     opens_page: bool = False
 
     @property
@@ -44,7 +44,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Lines:
-    """Holds a book's lines by column, and makes a `Line` only when one is asked for. Most are never looked at."""
+    """Stores a book's lines as parallel lists. A `Line` is built only on access, since most are never needed."""
 
     raw: list[str]
     texts: list[str]
@@ -78,9 +78,9 @@ def lines_of(text: str) -> Lines:
 
 
 class Wrapping(NamedTuple):
-    # The blank lines within a paragraph: 1 in a double-spaced book.
+    # The number of blank lines between a paragraph's lines: 1 in a double-spaced book.
     spacing: int
-    # Nearly every line that runs on would be at least this long with the next word.
+    # The wrap width: 98% of continued lines would be at least this long if the next word were added.
     width: int
     # The indent of a paragraph's later lines.
     margin: int
@@ -95,10 +95,10 @@ def blocks_of(text: str) -> list[list[str]]:
     sample = lines.with_the_one_before(index for index in range(1, len(lines), step) if index not in lines.page_tops)
     wrapping = _wrapping(sample)
     if wrapping and not _shape_marks_paragraphs(sample, wrapping):
-        # Only blank lines and the tops of pages can part paragraphs, as in most books.
+        # As in most books, only blank lines and page breaks can separate paragraphs.
         after_blanks = set(compress(count(), map(wrapping.spacing.__lt__, lines.blank_lines_before)))
         tops = {index for index in lines.page_tops if index and _looks_new(lines[index - 1], lines[index], wrapping)}
-        starts = sorted(after_blanks - lines.page_tops - {0} | tops)
+        starts = sorted((after_blanks - lines.page_tops - {0}) | tops)
     else:
         neighbours = pairwise(map(lines.__getitem__, range(len(lines))))
         starts = [index for index, pair in enumerate(neighbours, 1) if _starts_paragraph(*pair, wrapping)]
@@ -112,6 +112,7 @@ def _starts_paragraph(before: Line, line: Line, wrapping: Wrapping | None) -> bo
 
 
 def _with_next_word(before: Line, line: Line) -> int:
+    """Returns the length that `before` would have if the first word of `line` were added to it."""
     return before.indent + len(before.text) + 1 + len(line.text.partition(" ")[0])
 
 
@@ -121,7 +122,7 @@ def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
     if not running_on:
         return None
     ((spacing, times),) = Counter(line.blank_lines_before for _, line in running_on).most_common(1)
-    # However it is spaced, a wrapped book has a sentence run on in more than one line of four.
+    # In a wrapped book, whatever its spacing, more than one line in four continues a sentence.
     if times <= sum(line.blank_lines_before <= spacing for _, line in neighbours) / 4:
         return None
     widths = sorted(_with_next_word(*pair) for pair in running_on)
@@ -130,20 +131,20 @@ def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
 
 
 def _shape_marks_paragraphs(neighbours: list[tuple[Line, Line]], wrapping: Wrapping) -> bool:
-    """Returns whether indents and short lines mark paragraphs. If blank lines do, those are only verse or a letter."""
+    """Returns whether indents and short lines mark paragraphs. If blank lines do, they only mark verse or letters."""
     close = [(before, line) for before, line in neighbours if line.blank_lines_before <= wrapping.spacing]
     by_shape = sum(before.is_finished and _looks_new(before, line, wrapping) for before, line in close)
     return by_shape > len(neighbours) - len(close)
 
 
 def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
-    """Returns whether the line starts a paragraph: it is indented, opens a speech, or follows a short line."""
+    """Returns whether the line starts a paragraph: it is indented, opens dialogue, or follows a short line."""
     if line.text[0].islower():
         return False
     if line.indent != wrapping.margin or (before.text[-1] == ":" and line.text[0] in "\"'“‘"):
         return True
     if not before.is_finished:
-        # A line may stop short before a name, but hardly after a word such as "of".
+        # A line may end early before a name, but a paragraph rarely ends with a lower-case word such as "of".
         ends_as_a_title = not _LOWER_CASE_WORD.fullmatch(before.text.rpartition(" ")[2])
         return _with_next_word(before, line) < wrapping.width * (1 if ends_as_a_title else HEADING_LINE)
     is_heading = len(line.text) < HEADING_LINE * wrapping.width and not line.is_finished
@@ -156,7 +157,7 @@ def without_page_headers(lines: Lines) -> Lines:
     if not headers:
         return lines
     kept = [index for index in range(len(lines)) if index not in headers]
-    tops = {place for place, index in enumerate(kept) if index - 1 in headers or index in lines.page_tops}
+    tops = {new_index for new_index, index in enumerate(kept) if index - 1 in headers or index in lines.page_tops}
     return Lines(
         [lines.raw[i] for i in kept], [lines.texts[i] for i in kept], [lines.blank_lines_before[i] for i in kept], tops
     )
@@ -166,14 +167,15 @@ def _numbered_series(lines: Lines) -> list[list[int]]:
     """Returns groups of indices of short lines that differ only in their number."""
     series = defaultdict(list)
     for index, text in enumerate(lines.texts):
-        # The second test spares nearly every line the pattern.
+        # This cheap check avoids running the regular expression on nearly every line.
         may_be_numbered = len(text) <= LONGEST_HEAD and (text[-1].isdigit() or not text[0].isalpha() or text[0] in "Pp")
         if may_be_numbered and _NUMBERED.fullmatch(text) and not lines[index].is_finished:
             series[_NUMBER.sub("0", text)].append(index)
-    return [places for places in series.values() if len({lines[index].text for index in places}) >= MIN_PAGES]
+    return [indices for indices in series.values() if len({lines[index].text for index in indices}) >= MIN_PAGES]
 
 
 def _counts_pages(lines: Lines, series: list[int]) -> bool:
+    """Returns whether the series of numbered lines are page numbers, rather than section numbers."""
     heads = _recurring(lines, [index + 1 for index in series])
     following = [index + 2 if index + 1 in heads else index + 1 for index in series]
     mid_sentence = sum(lines[index].text[0].islower() for index in following if index < len(lines))
@@ -184,9 +186,9 @@ def _running_heads(lines: Lines, numbers: list[int]) -> set[int]:
     return _recurring(lines, [*lines.page_tops, *(index + step for index in numbers for step in (-1, 1))])
 
 
-def _recurring(lines: Lines, places: list[int]) -> set[int]:
-    """Returns the indices, among these, of lines whose title stands at several of them."""
-    titles = {index: lines[index].text for index in places if 0 <= index < len(lines) and _may_be_title(lines[index])}
+def _recurring(lines: Lines, indices: list[int]) -> set[int]:
+    """Returns the given indices whose line looks like a title and occurs at `MIN_PAGES` or more of the indices."""
+    titles = {index: lines[index].text for index in indices if 0 <= index < len(lines) and _may_be_title(lines[index])}
     counts = Counter(titles.values())
     return {index for index, title in titles.items() if counts[title] >= MIN_PAGES}
 

@@ -1,4 +1,4 @@
-"""Turns a book's text into paragraphs, detokenised, and with one spelling for emphasis, dashes and ellipses."""
+"""Splits a book's text into paragraphs, undoes tokenisation, and normalises emphasis, dashes and ellipses."""
 
 import re
 
@@ -15,7 +15,7 @@ _INSERT = re.compile(
 _MARKDOWN_LINK = re.compile(r"!\[[^\[\]]*+\]\([^()]*+\)|\[([^\[\]]*+)\]\([^()]*+\)")
 _MARKDOWN_NOTE = re.compile(r"^\[\^[\w-]++\]:.*+(?>\n[ \t]++\S.*+)*+|\[\^[\w-]++\]", re.MULTILINE)
 _MARKDOWN_QUOTATION = re.compile(r"^(?>> ?)++", re.MULTILINE)
-# The group is a name such as a file's, whose underscores are no emphasis.
+# The capture group keeps names such as `my_file.txt`, whose underscores do not mark emphasis.
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
 _DASH = re.compile(r" ?(?:--++|—++| – ) ?")
 _ELLIPSIS = re.compile(r" ?\.(?> ?\.){2,}+")
@@ -37,7 +37,7 @@ def _without_inserts(text: str) -> str:
 
 
 def _gap_left_by(insert: re.Match[str]) -> str:
-    """Returns a page break for an insert on its own lines, since it too may interrupt a sentence."""
+    """Returns a page break for an insert on its own lines, since such an insert may also interrupt a sentence."""
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
     return "" if neighbours.strip("\r\n") else PAGE_BREAK
 
@@ -55,9 +55,14 @@ def normalise(paragraph: str) -> str:
     if "--" in text or "–" in text or " —" in text or "— " in text or "——" in text:
         text = _DASH.sub(_dash, text)
     text = without_note_marks(text)
-    return _ELLIPSIS.sub("...", text).strip() if ". ." in text or ".." in text else text
+    if ". ." in text or ".." in text:
+        text = _ELLIPSIS.sub("...", text).strip()
+    return text
 
 
 def _dash(match: re.Match[str]) -> str:
-    """Returns a dash with no spaces round it, unless it breaks off a speech and another one opens."""
-    return "— " if match[0][-1] == " " and re.match(r"[\"']\w", match.string[match.end() : match.end() + 2]) else "—"
+    """Returns an em dash without surrounding spaces, but keeps the space before an opening quotation mark."""
+    following = match.string[match.end() : match.end() + 2]
+    if match[0][-1] == " " and re.match(r"[\"']\w", following):
+        return "— "
+    return "—"

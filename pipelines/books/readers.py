@@ -19,15 +19,21 @@ from pipelines.segmenting.documents import BREAK, Document, Paragraphs
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
-MEAN_PSEUDO_LINES, MAX_PSEUDO_LINES = 256, 20_000
-# A line of more characters is a document, whatever its neighbours are.
+# A corpus with no book boundaries is cut into pseudo-documents. On average, one eligible line in this many is a cut.
+MEAN_PSEUDO_LINES = 256
+MAX_PSEUDO_LINES = 20_000
+# Shorter lines, such as "yes .", occur too often to be used as cuts.
+MIN_CUT_LINE = 40
+# A line with more characters than this always ends a pseudo-document.
 DOCUMENT_LINE = 2000
 
-# The word before the stop is too long for a title such as "Mrs.", and what follows a speech is not its tag.
+# Requires four letters before the period, to exclude titles such as "Mrs.", and excludes dialogue tags ("he said").
 _SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
-# A splitter's mistakes leave several sentences in some rows of a corpus of sentences, but in far fewer than these.
+# Rows are documents if more than this fraction contain several sentences. Splitter errors alone cause far fewer.
 SEVERAL_SENTENCES_SHARE = 1 / 3
+# Rows are wrapped lines only if none is longer than this, and many fill more than this fraction of the longest.
 WIDEST_LINE = 135
+FULL_LINE_SHARE = 0.8
 _HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
 
@@ -37,9 +43,9 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
     if not unbounded and (data := stream.whole(MAX_BOOK_BYTES)) is not None:
         yield from _if_readable(member.decoder.decode(data), funnel, "not text")
     else:
-        found = lines(stream, funnel.dropped["lines"])
-        # One line is too little to tell an encoding by, so lines stay bytes, as Latin-1, until they are a document.
-        as_latin_1 = ((owned, line.decode("latin-1")) for owned, line in found)
+        byte_lines = lines(stream, funnel.dropped["lines"])
+        # One line is too short to detect an encoding, so Latin-1 preserves the bytes until a document is complete.
+        as_latin_1 = ((owned, line.decode("latin-1")) for owned, line in byte_lines)
         for text in pseudo_documents(as_latin_1, stream.first):
             yield excerpt(member.decoder.decode_leniently(text.encode("latin-1")), funnel)
 
@@ -58,9 +64,9 @@ def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:
     return _if_readable(None, funnel, "not text")
 
 
-def _if_readable(text: str | None, funnel: Funnel, why_not: str) -> Iterator[Document]:
+def _if_readable(text: str | None, funnel: Funnel, drop_reason: str) -> Iterator[Document]:
     if text is None:
-        funnel.dropped["documents"][why_not] += 1
+        funnel.dropped["documents"][drop_reason] += 1
     else:
         paragraphs = read_paragraphs(text, funnel)
         yield Document(story_of(paragraphs, funnel.dropped["paragraphs"]))
@@ -74,14 +80,18 @@ def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
 
 
 def excerpt(text: str, funnel: Funnel, name: str | None = None) -> Document:
-    """Returns a document of lines from anywhere in a book, so front and back matter are not looked for."""
+    """Returns a document for text from anywhere in a book, without searching for front and back matter."""
     dropped = funnel.dropped["paragraphs"]
     paragraphs = without_contents(read_paragraphs(text, funnel), dropped)
     return Document(without_headings(paragraphs, dropped), name)
 
 
 def pseudo_documents(texts: Iterable[tuple[bool, str]], is_first_slice: bool) -> Iterator[str]:
-    """Cuts after lines chosen by their content. A slice reads the documents that follow the cuts it owns."""
+    """Joins lines into pseudo-documents, cutting after lines that are chosen by a hash of their content.
+
+    Each item of `texts` is (whether this slice owns the line, the line). A slice yields the documents that start
+    after the cuts that it owns, so the result does not depend on how the file is sliced.
+    """
     document: list[str] = []
     reading = is_first_slice
     for owned, line in texts:
@@ -102,13 +112,14 @@ def _is_cut(line: str) -> bool:
     line = line.strip()
     if len(line) > DOCUMENT_LINE:
         return True
-    # Short lines recur ("yes ."), and a line without a stop may be wrapped in mid-sentence.
-    if len(line) < 40 or line[-1] != ".":
+    # A line that does not end with a period may be wrapped in mid-sentence.
+    if len(line) < MIN_CUT_LINE or line[-1] != ".":
         return False
     return zlib.crc32(line.encode(errors="replace")) % MEAN_PSEUDO_LINES == 0
 
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
+    """Returns a table's documents. `rows_are` is the setting `rows`: "auto", "documents" or "sentences"."""
     if rows_are == "auto":
         rows_are, evidence = _guess(table)
         if table.is_first_slice:
@@ -124,12 +135,13 @@ def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Do
 
 
 def _document(row: CorpusRow, funnel: Funnel) -> Document:
-    """Returns the row as a document. A review or a news item is no book: its one paragraph is always prose."""
+    """Returns the row as a document. In a short row, such as a review, the last paragraph is always kept as prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2 or HEADING in paragraphs:
         return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
-    title, body = paragraphs[:-1], paragraphs[-1:]
+    title = paragraphs[:-1]
+    body = paragraphs[-1:]
     return Document([*without_headings(title, funnel.dropped["paragraphs"]), *body], row.name)
 
 
@@ -140,7 +152,7 @@ def _numbered_excerpts(table: CorpusTable, funnel: Funnel) -> Iterator[Document]
 
 
 def _guess(table: CorpusTable) -> tuple[str, str]:
-    """Returns what the rows are, and the evidence."""
+    """Returns the row type ("documents" or "sentences") and the evidence. Both are stored in the stage's counts."""
     sample = table.sample
     texts = [row.text for row in sample if row.text.strip()]
     if _are_wrapped_lines(texts):
@@ -158,18 +170,19 @@ def _guess(table: CorpusTable) -> tuple[str, str]:
 
 
 def _are_wrapped_lines(texts: list[str]) -> bool:
-    """Returns whether many rows nearly fill one width and run on in the next. Lower-case text is no evidence."""
+    """Returns whether many rows nearly fill the width and continue in the next row. False for all-lower-case text."""
     width = max(map(len, texts), default=0)
     if width > WIDEST_LINE or all(map(str.islower, texts)):
         return False
     lines = lines_of("\n".join(texts))
     neighbours = lines.with_the_one_before(range(1, len(lines)))
-    wrapped = sum(line.runs_on_from(before) and len(before.text) > 0.8 * width for before, line in neighbours)
+    full_line = FULL_LINE_SHARE * width
+    wrapped = sum(line.runs_on_from(before) and len(before.text) > full_line for before, line in neighbours)
     return wrapped > len(lines) / 4
 
 
 def _shared_column(sample: list[CorpusRow]) -> str | None:
-    """Returns the column that names each sentence's document, in which most rows repeat the row before."""
+    """Returns the column that identifies each sentence's document: one where most rows repeat the previous value."""
     for column in sample[0].names if sample else ():
         repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
         if len(repeats) >= len(sample) / 2:
@@ -185,5 +198,6 @@ def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[D
             if follows_owned_row:
                 yield excerpt("\n".join(row.text for row in rows), funnel, name)
             last_row = rows[-1]
-        if not (follows_owned_row := last_row.owned):
+        follows_owned_row = last_row.owned
+        if not follows_owned_row:
             return

@@ -1,4 +1,4 @@
-"""The `segment` stage of a corpus of the kind `books`: any prose that is not Wikipedia's."""
+"""Implements the `segment` stage for corpora of the kind `books`, which covers any prose other than Wikipedia."""
 
 from common.job import Counts, Job
 from pipelines.books.readers import read_binary, read_epub, read_html, read_table, read_text

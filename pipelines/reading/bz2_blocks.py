@@ -1,4 +1,4 @@
-"""Slices a bz2 file. Each block starts with a marker, at any bit, and decompresses alone."""
+"""Slices a bz2 file. Each block starts with a marker, at any bit offset, and can be decompressed on its own."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -8,12 +8,15 @@ import indexed_bzip2
 
 from pipelines.reading.streams import BZ2_STREAM, CHUNK, Stream, find_bz2_stream
 
-BLOCK_MARKER, END_MARKER, MARKER_BITS, CRC_BITS = 0x314159265359, 0x177245385090, 48, 32
-# A stream's "BZh9".
+BLOCK_MARKER = 0x314159265359
+END_MARKER = 0x177245385090
+MARKER_BITS = 48
+CRC_BITS = 32
+# The length of a stream's header, such as "BZh9".
 HEADER_BYTES = 4
-# From a stream's end marker to the next stream's first marker: the marker, a checksum, padding and a header.
+# The longest distance from a stream's end marker to the next block marker: marker, checksum, padding and header.
 BETWEEN_STREAMS_BITS = MARKER_BITS + CRC_BITS + 7 + 8 * HEADER_BYTES
-# A block holds 900 KB at most, which even noise does not double.
+# A block holds at most 900 KB of data, and even random data does not double in size when compressed.
 LONGEST_BLOCK_BITS = 8 * 2**21
 
 
@@ -29,29 +32,34 @@ def bz2_slice(
     by_blocks: bool,
     limit_size: Callable[[Iterator[bytes]], Iterator[bytes]],
 ) -> Stream:
-    """Returns a stream that owns the bz2 streams that start in this range of bytes, or else the blocks that do."""
+    """Returns a stream that owns the bz2 streams (with `by_blocks`, the blocks) that start in the byte range `span`."""
     start, end = span
 
     def starts_next_slice(marker: Marker) -> bool:
         if by_blocks or marker.bit < 8 * end:
             return marker.bit >= 8 * end
-        file.seek(header := marker.bit // 8 - HEADER_BYTES)
+        header = marker.bit // 8 - HEADER_BYTES
+        file.seek(header)
         return header >= end and bool(BZ2_STREAM.match(file.read(16)))
 
     def chunks() -> Iterator[bytes]:
-        if (first := start if by_blocks else find_bz2_stream(file, start, end)) is None:
+        first = start if by_blocks else find_bz2_stream(file, start, end)
+        if first is None:
             return
-        produced, markers = 0, _markers(file, first)
+        produced = 0
+        markers = _markers(file, first)
         marker = next(markers, None)
         if start == 0 and (marker is None or marker.bit > BETWEEN_STREAMS_BITS):
             raise OSError("its first bz2 block is missing")
         while marker:
             if starts_next_slice(marker):
                 stream.owned = min(stream.owned, produced)
-                yield b""  # The reader may stop here, and need not pay for another block.
-            data, marker = (
-                _block(file, marker, markers) if marker.starts_block else (b"", _next_stream(marker, markers))
-            )
+                yield b""  # Lets the reader stop here, without decompressing another block.
+            if marker.starts_block:
+                data, marker = _block(file, marker, markers)
+            else:
+                data = b""
+                marker = _next_stream(marker, markers)
             produced += len(data)
             yield data
 
@@ -60,16 +68,18 @@ def bz2_slice(
 
 
 def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[bytes, Marker]:
-    """Returns a block's data and the next marker. Once in 30 TB, data looks like a marker, so a later one is tried."""
+    """Returns a block's data and the next marker.
+
+    About once in 30 TB, compressed data looks like a marker. If decompression fails, the next marker is tried.
+    """
     following = None
     for following in markers:
         if following.bit - marker.bit > LONGEST_BLOCK_BITS:
             break
         try:
-            # Its decoder is about five times as fast as the standard library's.
-            with indexed_bzip2.open(
-                io.BytesIO(_as_stream(file, marker.bit, following.bit)), parallelization=1
-            ) as block:
+            one_block_stream = io.BytesIO(_as_stream(file, marker.bit, following.bit))
+            # indexed_bzip2 is about five times faster than the standard library's decoder.
+            with indexed_bzip2.open(one_block_stream, parallelization=1) as block:
                 return block.read(), following
         except (RuntimeError, ValueError):
             continue
@@ -85,35 +95,46 @@ def _next_stream(end: Marker, markers: Iterator[Marker]) -> Marker | None:
 
 
 def _as_stream(file: IO[bytes], start_bit: int, end_bit: int) -> bytes:
-    """Returns a bz2 stream of that one block, whose checksum is then the stream's too."""
-    file.seek(start_bit // 8)
-    data, length = file.read(-(-end_bit // 8) - start_bit // 8), end_bit - start_bit
-    block = int.from_bytes(data) >> (-end_bit % 8) & ((1 << length) - 1)
-    checksum = block >> (length - MARKER_BITS - CRC_BITS) & ((1 << CRC_BITS) - 1)
-    bits, length = (block << MARKER_BITS | END_MARKER) << CRC_BITS | checksum, length + MARKER_BITS + CRC_BITS
-    return b"BZh9" + (bits << (-length % 8)).to_bytes(-(-length // 8))
+    """Wraps one block in a complete bz2 stream. The checksum of a one-block stream equals the block's checksum."""
+    first_byte = start_bit // 8
+    bits_after_block = -end_bit % 8
+    file.seek(first_byte)
+    data = file.read((end_bit + bits_after_block) // 8 - first_byte)
+
+    block_bits = end_bit - start_bit
+    block = (int.from_bytes(data) >> bits_after_block) & ((1 << block_bits) - 1)
+    checksum = (block >> (block_bits - MARKER_BITS - CRC_BITS)) & ((1 << CRC_BITS) - 1)
+
+    with_end_marker = (block << MARKER_BITS) | END_MARKER
+    body = (with_end_marker << CRC_BITS) | checksum
+    body_bits = block_bits + MARKER_BITS + CRC_BITS
+    padding_bits = -body_bits % 8
+    return b"BZh9" + (body << padding_bits).to_bytes((body_bits + padding_bits) // 8)
 
 
 def _markers(file: IO[bytes], offset: int) -> Iterator[Marker]:
-    """Yields the markers from that byte on, in order."""
+    """Yields the markers from the byte `offset` onward, in order."""
     while True:
         file.seek(offset)
-        if not (data := file.read(CHUNK + 7)):
+        if not (data := file.read(CHUNK + 7)):  # A marker spans up to seven bytes, and may cross the chunk's end.
             return
-        found = [
+        markers = [
             marker
             for value in (BLOCK_MARKER, END_MARKER)
             for shift in range(8)
             for marker in _find_markers(data, value, shift)
         ]
-        yield from (marker._replace(bit=8 * offset + marker.bit) for marker in sorted(found) if marker.bit < 8 * CHUNK)
+        for marker in sorted(markers):
+            if marker.bit < 8 * CHUNK:
+                yield marker._replace(bit=8 * offset + marker.bit)
         offset += CHUNK
 
 
 def _find_markers(data: bytes, value: int, shift: int) -> Iterator[Marker]:
-    """Yields the markers at this bit shift. Each fills five whole bytes, which `find` can look for."""
-    whole_bytes, place = (value << (8 - shift)).to_bytes(7)[1:6], 0
-    while (place := data.find(whole_bytes, place + 1)) > 0:
-        window = int.from_bytes(data[place - 1 : place + 6].ljust(7, b"\0"))
-        if window >> (8 - shift) & ((1 << MARKER_BITS) - 1) == value:
-            yield Marker(8 * (place - 1) + shift, value == BLOCK_MARKER)
+    """Yields the markers at this bit shift. At any shift, a marker covers five whole bytes that `find` can locate."""
+    whole_bytes = (value << (8 - shift)).to_bytes(7)[1:6]
+    index = 0
+    while (index := data.find(whole_bytes, index + 1)) > 0:
+        window = int.from_bytes(data[index - 1 : index + 6].ljust(7, b"\0"))
+        if (window >> (8 - shift)) & ((1 << MARKER_BITS) - 1) == value:
+            yield Marker(8 * (index - 1) + shift, value == BLOCK_MARKER)

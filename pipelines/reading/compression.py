@@ -1,4 +1,4 @@
-"""Decompresses bz2, gzip, xz and zstd as streams of chunks. Each raises EOFError if its input was cut short."""
+"""Decompresses bz2, gzip, xz and zstd as streams of chunks. Each decompressor raises EOFError on truncated input."""
 
 import bz2
 import gzip
@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipelines.reading.streams import CHUNK, decompress
 
 Decompressor = Callable[[IO[bytes]], Iterator[bytes]]
-# A read that meets a cut returns nothing, so this bounds what is lost before the cut.
+# A read that reaches a truncation returns nothing, so a small chunk limits how much valid data is lost.
 ZSTD_CHUNK = 64 * 1024
 
 
@@ -28,7 +28,7 @@ def _zstd_chunks(file: IO[bytes]) -> Iterator[bytes]:
         while chunk := source.read(ZSTD_CHUNK):
             yield chunk
     except OSError as error:
-        if "Truncated" in str(error):  # pyarrow has no exception type for it.
+        if "Truncated" in str(error):  # pyarrow has no exception type for truncated input.
             raise EOFError from None
         raise
 
@@ -42,4 +42,5 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Decompressor] = {
 
 
 def decompressor_for(head: bytes) -> Decompressor | None:
+    """Returns the decompressor for a file that starts with these bytes, or None if the file is not compressed."""
     return next((decompressor for magic, decompressor in _DECOMPRESSORS.items() if head.startswith(magic)), None)

@@ -1,4 +1,4 @@
-"""Opens compression and archives, known by their first bytes. Nothing is ever extracted to disk."""
+"""Opens compressed files and archives, which are detected by their first bytes. Nothing is extracted to disk."""
 
 import codecs
 import gzip
@@ -22,12 +22,15 @@ from pipelines.reading.encoding import Decoder
 from pipelines.reading.formats import detect_layout, is_system_file
 from pipelines.reading.streams import Stream, incomplete, read_chunks, until_cut
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+# The UTF-32 little-endian byte-order mark starts with the UTF-16 one, so UTF-32 is checked first.
 _BYTE_ORDER_MARKS = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 ZIP = b"PK\x03\x04"
+# A tar archive has "ustar" at this position.
+_TAR_MAGIC_BYTES = slice(257, 262)
+_ZIP_ENCRYPTED_FLAG = 1
 WORD_PROCESSORS = {"office": "a Word or other office document", "rtf": "an RTF document"}
 # A zip that has one of these members is a document, not an archive. The first match decides.
 _ZIP_LAYOUTS = {
@@ -48,7 +51,7 @@ _CORRUPTION = (
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Holds the settings of a corpus that decide how its bytes are read."""
+    """The corpus settings that control how bytes are read."""
 
     # The corpus's name, for messages.
     corpus: str = "NAME"
@@ -61,7 +64,7 @@ class ReadOptions:
         except (LookupError, ValueError):
             raise InputError(
                 f"corpora.{self.corpus}.encoding: {self.encoding!r} is not a text encoding that Python knows. "
-                "Give a name such as cp1252, iso-8859-2 or utf-16-le."
+                "Use a name such as cp1252, iso-8859-2 or utf-16-le."
             ) from None
 
 
@@ -70,7 +73,7 @@ DEFAULT_OPTIONS = ReadOptions()
 
 @dataclass(frozen=True)
 class Member:
-    """Holds one file, decompressed and out of its archive. EPUB, Parquet and .xlsx need `file`, which can seek."""
+    """One decompressed file, which may come from an archive. EPUB, Parquet and .xlsx also have a seekable `file`."""
 
     layout: str
     head: bytes
@@ -82,19 +85,20 @@ class Member:
 
 @contextmanager
 def corruption_reported(name: str) -> Iterator[None]:
+    """Turns errors caused by damaged data into an `InputError` that names the file."""
     try:
         yield
     except _CORRUPTION as error:
         raise incomplete(name, str(error) or "it ends too early") from None
     except OSError as error:
-        # Decompressors raise a bare OSError for bad data; a failing store's has a number or its own type.
+        # Decompressors raise a bare OSError for bad data. A storage failure has an errno or its own exception type.
         if error.errno is None and type(error) in (OSError, gzip.BadGzipFile) and not is_auth_error(error):
             raise incomplete(name, str(error)) from None
         raise
 
 
 class ExpansionLimit:
-    """Stops a file that decompresses to far more than text ever does."""
+    """Rejects a file that decompresses by a far higher ratio than text does (a decompression bomb)."""
 
     def __init__(self, name: str, size: float) -> None:
         self.name = name
@@ -112,7 +116,7 @@ class ExpansionLimit:
 
 
 def members(name: str, file: IO[bytes], size: int | None, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Member]:
-    """Yields the file itself, or each file in an archive. Without its size, it may decompress to any length."""
+    """Yields the file itself, or each file in an archive. If `size` is None, the decompressed size is unlimited."""
     expansion = ExpansionLimit(name, math.inf if size is None else size)
     return _unpack(Stream(name, read_chunks(file)), file if file.seekable() else None, options, expansion, 0)
 
@@ -120,17 +124,18 @@ def members(name: str, file: IO[bytes], size: int | None, options: ReadOptions =
 def _unpack(
     stream: Stream, file: IO[bytes] | None, options: ReadOptions, expansion: ExpansionLimit, depth: int
 ) -> Iterator[Member]:
-    name, head = stream.name, stream.peek()
+    name = stream.name
+    head = stream.peek()
 
     def inner(inner_name: str, chunks: Iterator[bytes]) -> Iterator[Member]:
         if depth == limits.MAX_NESTING:
-            raise InputError(f"{name} is packed more than {depth} times over. Unpack it first.")
+            raise InputError(f"{name} has more than {depth} nested layers of compression or archives. Unpack it first.")
         return _unpack(Stream(inner_name, expansion.checked(chunks)), None, options, expansion, depth + 1)
 
     if decompress := decompressor_for(head):
         chunks = decompress(io.BufferedReader(stream, limits.MEGABYTE))
         yield from inner(name, until_cut(chunks) if options.allow_truncated else chunks)
-    elif head[257:262] == b"ustar":
+    elif head[_TAR_MAGIC_BYTES] == b"ustar":
         with tarfile.open(fileobj=io.BufferedReader(stream, limits.MEGABYTE), mode="r|") as tar:
             for entry in tar:
                 if entry.isfile() and not is_system_file(entry.name) and (content := tar.extractfile(entry)):
@@ -142,7 +147,7 @@ def _unpack(
                 yield Member(layout, head, stream, file, Decoder(options.encoding))
                 return
             for item in sorted(archive.infolist(), key=lambda item: item.filename):
-                if item.flag_bits & 1:
+                if item.flag_bits & _ZIP_ENCRYPTED_FLAG:
                     raise InputError(f"{name} is protected by a password. Unpack it first.")
                 if not item.is_dir() and not is_system_file(item.filename):
                     yield from inner(f"{name}:{item.filename}", read_chunks(archive.open(item)))
@@ -156,7 +161,7 @@ def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOption
     if layout == "parquet":
         return Member(layout, head, stream, file or _from_archive(stream))
     decoder = Decoder(options.encoding)
-    # Readers look for tags and line ends in bytes, so UTF-16 and UTF-32 are converted first.
+    # Readers search the bytes for tags and newlines, so UTF-16 and UTF-32 are converted to UTF-8 first.
     if encoding := _wide_encoding(head, layout, options.encoding):
         decoder.taken.add(encoding)
         stream = Stream(stream.name, map(str.encode, codecs.iterdecode(stream.chunks(), encoding)))
@@ -179,6 +184,7 @@ def _from_archive(stream: Stream) -> IO[bytes]:
 
 
 def load_into_memory(stream: Stream, what: str, hint: str) -> io.BytesIO:
+    """Returns the whole stream as a seekable file. `what` and `hint` complete the error if the stream is too large."""
     if (data := stream.whole(limits.MAX_IN_MEMORY_BYTES)) is None:
         limit = limits.MAX_IN_MEMORY_BYTES // limits.MEGABYTE
         raise InputError(f"{stream.name} is over {limit} MB, the limit for {what}. {hint}")

@@ -1,4 +1,4 @@
-"""Reads a corpus that is a table: each row's prose, and the columns that name its document."""
+"""Reads a corpus that is stored as a table: each row's text, and the columns that identify the row's document."""
 
 import re
 from collections import Counter
@@ -17,17 +17,19 @@ from pipelines.reading.records import Record, json_lines, read_records
 from pipelines.reading.streams import HEAD_BYTES, Stream
 from pipelines.reading.tables import cell_text, without_zero_fraction
 
-# The columns that name a row's document, the most telling first. They are matched in lower case.
+# The columns that identify a row's document, with the most informative group first. Matched in lower case.
 _NAMING = re.compile(
     r"(.*title|headline)|(_?id|uu?id|(?:doc|document|article|book|story|page|post)[ _]?id)|(url)|(.+[ _-]id)"
 )
 _NUMBERING_COLUMNS = frozenset(["position", "passage"])
+# A longer run of digits is not treated as a position or a passage number.
+_MAX_DIGITS = 19
 
 
 class CorpusRow(NamedTuple):
     owned: bool
     text: str
-    # Its title, id and URL, by column, as far as it has them.
+    # The row's title, id and URL, by column name, for those that it has.
     names: dict[str, str]
     # The columns that `sentences --out` writes, if the table has them.
     position: int | None = None
@@ -41,7 +43,7 @@ class CorpusRow(NamedTuple):
 
 
 class CorpusTable(NamedTuple):
-    # The file's first rows. They are the same for each of its slices, which must all read it alike.
+    # The file's first rows. Every slice gets the same sample, so that all slices interpret the rows in the same way.
     sample: list[CorpusRow]
     rows: Iterator[CorpusRow]
     is_first_slice: bool
@@ -56,6 +58,7 @@ class CorpusTable(NamedTuple):
 
 
 def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) -> CorpusTable:
+    """Opens a table whose text is in `column`. `corpus` is the corpus's name, for error messages."""
     name = member.stream.name
 
     def rows_of(records: Iterator[Record]) -> Iterator[CorpusRow]:
@@ -79,8 +82,8 @@ def _corpus_row(record: dict[str, Any], text: str, owned: bool, file_name: str) 
     passage = _whole_number(cells.get("passage"))
     if passage is not None and position is None and cell_text(cells.get("position")):
         raise InputError(
-            f"{file_name}: the row that starts {text[:40]!r} has the `position` {cells['position']!r}, which is not "
-            "a whole number. Save that column as plain digits."
+            f"{file_name}: the row that starts with {text[:40]!r} has the `position` {cells['position']!r}, which is "
+            "not a whole number. Save that column as plain digits."
         )
     return CorpusRow(
         owned,
@@ -97,7 +100,7 @@ def _whole_number(value: Any) -> int | None:
     if type(value) is int:
         return value
     digits = without_zero_fraction(str(value).strip())
-    return int(digits) if digits.isdecimal() and len(digits) < 20 else None
+    return int(digits) if digits.isdecimal() and len(digits) <= _MAX_DIGITS else None
 
 
 def has_numbered_rows(head: bytes) -> bool:
@@ -106,7 +109,7 @@ def has_numbered_rows(head: bytes) -> bool:
 
 
 def _with_column_names(file_name: str, records: Iterator[Record], column: str) -> Iterator[Record]:
-    """Turns lists of cells into objects. The header is the first row that has the prose's column, or else the first."""
+    """Turns lists of cells into dicts. The header is the first row that contains `column`, or else the first row."""
     records = (record for record in records if any(record.value))
     top = list(islice(records, TITLE_LINES + 1))
     headers = [[name.strip('\ufeff "') for name in record.value] for record in top]
@@ -114,14 +117,14 @@ def _with_column_names(file_name: str, records: Iterator[Record], column: str) -
     for number, cells, _ in chain(top[index + 1 :], records):
         if any(cells[len(headers[index]) :]):
             raise InputError(
-                f"{file_name}, line {number}: it has more cells than the header. Put quotes round text that holds "
-                "the separator or a quote, or save the table as JSON Lines."
+                f"{file_name}, line {number}: the row has more cells than the header. Put quotes around any text that "
+                "contains the delimiter or a quote, or save the table as JSON Lines."
             )
         yield Record(number, dict.fromkeys(headers[index], "") | dict(zip(headers[index], cells, strict=False)))
 
 
 def first_values(member: Member, *names: str) -> list[str | None]:
-    """Returns the first value of each column, as far as the file's start shows, without consuming the stream."""
+    """Returns each column's first value, or None if it is not near the file's start. Does not consume the stream."""
     if member.layout == "parquet":
         rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
         first = rows.to_pylist()[0] if rows else {}
@@ -134,31 +137,34 @@ def _first_rows(rows: Iterable[CorpusRow]) -> Iterator[CorpusRow]:
     size = 0
     for row in rows:
         yield row
-        if (size := size + len(row.text) + 1) >= HEAD_BYTES:
+        size += len(row.text) + 1
+        if size >= HEAD_BYTES:
             return
 
 
 def _text_in(record: Any, column: str, file_name: str, corpus: str) -> str:
     if not isinstance(record, dict):
-        raise InputError(f"{file_name}: the row {str(record)[:80]} has no columns. Make each row an object.")
+        raise InputError(f"{file_name}: the row {str(record)[:80]} has no columns. Make each row a JSON object.")
     if column not in record:
         column = next((name for name in record if name.lower() == column.lower()), column)
     if column not in record:
         raise InputError(
             f"{file_name}: the row {str(record)[:60]}... has no `{column}`. Its columns are {', '.join(record)[:200]}. "
-            f"Fix that row, or set corpora.{corpus}.column to the one with the prose."
+            f"Fix that row, or set corpora.{corpus}.column to the column that contains the text."
         )
     text = record[column]
     if isinstance(text, list) and all(isinstance(part, str) for part in text):
         text = "\n".join(text)
     if not isinstance(text, str | None):
         raise InputError(
-            f"{file_name}: a row's `{column}` is {str(text)[:80]}, not prose. Set corpora.{corpus}.column."
+            f"{file_name}: a row's `{column}` is {str(text)[:80]}, not text. "
+            f"Set corpora.{corpus}.column to the column that contains the text."
         )
     return replace_surrogates(text or "")
 
 
 def names_in(record: dict[str, Any]) -> dict[str, str]:
+    """Returns the record's non-empty title, id and URL values by column name, the most informative first."""
     columns = _naming_columns(tuple(record))
     return {column: replace_surrogates(str(record[column])) for column in columns if record[column] not in (None, "")}
 

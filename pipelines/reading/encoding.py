@@ -10,10 +10,10 @@ _MOJIBAKE = re.compile("[ÂÃÄÅÐÑâï][^\x00-\x7f]|[\x80-\x9f]")
 
 
 class Decoder:
-    """Decodes the parts of one file, and records the encodings that were taken for those that are not UTF-8."""
+    """Decodes the parts of one file. `taken` records the encodings used for any parts that are not UTF-8."""
 
     def __init__(self, encoding: str = "") -> None:
-        # The user's encoding for text that is not UTF-8. Without one, charset_normalizer chooses.
+        # The configured encoding for text that is not UTF-8. If empty, charset_normalizer detects the encoding.
         self._encoding = encoding
         self.taken: set[str] = set()
 
@@ -26,7 +26,7 @@ class Decoder:
         return None if encoding == UNKNOWN else data.decode(encoding, errors="replace")
 
     def decode_leniently(self, data: bytes) -> str:
-        """Decodes a part of a file that is known to be text, so that a bad byte costs only its sentence."""
+        """Decodes data that is known to be text. Invalid bytes are replaced, so only their sentences are dropped."""
         return self.decode(data) or data.decode(errors="replace")
 
 
@@ -41,7 +41,8 @@ def _detected_encoding(data: bytes) -> str:
 
 
 def fix_encoding(text: str) -> str:
-    # Mojibake has a character of Latin-1, which most text with curly quotes lacks.
+    """Repairs mojibake: text that was decoded with the wrong encoding."""
+    # Mojibake always contains a non-ASCII Latin-1 character, which most text with curly quotes does not.
     if text.isascii() or text.encode("latin-1", "ignore").isascii() or not _MOJIBAKE.search(text):
         return text
     import ftfy  # Every command imports this module, and few need ftfy.

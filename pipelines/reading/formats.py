@@ -1,4 +1,4 @@
-"""Tells what a file is: by its name whether to ignore it, and by its first bytes its layout."""
+"""Classifies files: the name decides whether a file is ignored, and the first bytes decide its layout (format)."""
 
 import codecs
 import csv
@@ -15,7 +15,7 @@ _SYSTEM_FILE = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-# The next four patterns match what a dataset's repository holds beside its data. A colon precedes an archive's member.
+# The next four patterns match the non-data files in a dataset's repository. A colon precedes an archive member's name.
 _CODE_OR_METADATA = re.compile(
     r"""\.(py|pyc|ipynb|sh|ya?ml|toml|cfg|cff|bib|lock|png|jpe?g|gif|svg)$
       | (^|[/:])((dataset_infos?|dataset_dict|croissant)\.json$ | dummy_data\.zip($|:))""",
@@ -27,31 +27,37 @@ _SMALL_DOCUMENTATION = re.compile(
     r"(^|[/:])((?i:readme)|LICEN[CS]E([_-][\w-]+)?|licen[cs]e|COPYING|NOTICE|CITATION|CHANGELOG|CONTRIBUTING"
     r"|CODE_OF_CONDUCT|(?i:datasheet|data(set)?_?card))(\.(?i:md|txt|rst))?$"
 )
-# The GPL, the longest of the usual licences, has 35 KB. A longer file of such a name is data.
+# The GPL, the longest common licence, is 35 KB. A larger file with one of these names is treated as data.
 MAX_SMALL_FILE_BYTES = 40_000
 
 TABLE_LAYOUTS = ("parquet", "xlsx", "jsonl", "json", "csv")
-# What a repository that was cloned without Git LFS holds in place of each large file.
+# A repository that was cloned without Git LFS has a pointer file in place of each large file.
 LFS_POINTER = "Git LFS pointer"
 DELIMITERS = ",;\t|"
-# This many lines may stand above a table's header, as a spreadsheet's title does.
+# The maximum number of lines above a table's header, such as a spreadsheet's title.
 TITLE_LINES = 8
 SAMPLE_ROWS = 30
+# An XML or HTML file is identified by the tags in this many leading bytes.
+_OPENING_BYTES = 4096
+# A file is binary if it has more than one NUL byte in this many bytes.
+_BYTES_PER_NUL = 1000
+# A table without a header must have at least this many columns.
+_MIN_HEADERLESS_COLUMNS = 5
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 # Matches CirrusSearch's rows, and Wikimedia Enterprise's.
 _WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
 _COPA_XML = re.compile(rb"(?><[?!][^>]*+>\s*)*+<copa-corpus")
 _JSON_LINE = re.compile(r'\{"[\w ]+":', re.ASCII)
-# Matches several names with no space after the delimiter, or `text` alone, but not a book's heading and a tab.
+# Matches several column names with no space after the delimiter, or `text` alone, but not a book's heading and a tab.
 _PLAIN_HEADER = re.compile(
     r'"?[\w :-]{0,40}"?(?:[,;|]"?[A-Za-z_][\w -]{0,40}"?)+|[a-z_\d]{1,40}(?:\t[a-z_\d]{1,40})+|"?text"?', re.ASCII
 )
 
 
 class Content(Enum):
-    """Says what a file is expected to hold, which decides how much evidence makes it a table."""
+    """The expected content of a file, which determines how much evidence is needed to treat the file as a table."""
 
-    # The file may well be a book, so only a clear header counts.
+    # The file could be a book, so it is a table only if it has a clear header.
     CORPUS = auto()
     # Stories or cases may have no header, or be running text.
     STORIES = auto()
@@ -86,7 +92,7 @@ def is_code_or_metadata(name: str, size: int) -> bool:
 
 
 def is_auxiliary_file(name: str, size: int) -> bool:
-    """Returns whether the file only accompanies data: it is documentation, code, metadata or a picture."""
+    """Returns whether the file is documentation, code, metadata or an image, rather than data."""
     is_documentation = _DATASET_CARD.search(name) or (
         size <= MAX_SMALL_FILE_BYTES and _SMALL_DOCUMENTATION.search(name)
     )
@@ -103,18 +109,23 @@ def detect_layout(head: bytes) -> str:
     if start.startswith(b"version https://git-lfs."):
         return LFS_POINTER
     if start.startswith(b"<"):
-        if b"<mediawiki" in start[:4096] or start.startswith(b"<page") or b"<page>" in start[:4096]:
+        opening = start[:_OPENING_BYTES]
+        if b"<mediawiki" in opening or start.startswith(b"<page") or b"<page>" in opening:
             return "mediawiki"
         if start.startswith(b"<doc "):
             return "wikiextractor"
-        if any(tag in start[:4096].lower() for tag in (b"<html", b"<!doctype html")):
+        if any(tag in opening.lower() for tag in (b"<html", b"<!doctype html")):
             return "html"
         if start.startswith(b"<?xml"):
             return "xml"
     if table := sniff_table(head, Content.CORPUS):
         is_cirrus = b'"source_text":' in start and b'"namespace":' in start
-        return "wiki rows" if table.layout == "jsonl" and (is_cirrus or _WIKI_ROWS.search(start)) else table.layout
-    return "binary" if start.startswith(b"%PDF") or head.count(b"\x00") > len(head) // 1000 else "text"
+        if table.layout == "jsonl" and (is_cirrus or _WIKI_ROWS.search(start)):
+            return "wiki rows"
+        return table.layout
+    if start.startswith(b"%PDF") or head.count(b"\x00") > len(head) // _BYTES_PER_NUL:
+        return "binary"
+    return "text"
 
 
 def sniff_table(head: bytes, content: Content) -> TableFormat | None:
@@ -122,11 +133,12 @@ def sniff_table(head: bytes, content: Content) -> TableFormat | None:
     if head.startswith(b"PAR1"):
         return TableFormat("parquet")
     head = head.removeprefix(codecs.BOM_UTF8)
-    start, is_corpus = head.lstrip(), content is Content.CORPUS
+    start = head.lstrip()
+    is_corpus = content is Content.CORPUS
     lines = [line.decode(errors="replace") for line in start.splitlines()[: 2 * SAMPLE_ROWS]]
     if re.match(rb'\[\s*\{\s*"' if is_corpus else rb'\[\s*["{\[]', start):
         return TableFormat("json")
-    # A comment or a code fence above JSON Lines is then reported, and the rows are not taken for prose.
+    # Check several lines, so that JSON Lines below a comment or code fence cause an error and are not read as prose.
     if re.match(rb'\{\s*"', start) or any(map(_JSON_LINE.match, lines[:TITLE_LINES])):
         return TableFormat("jsonl" if is_corpus else "json")
     if is_corpus:
@@ -134,7 +146,7 @@ def sniff_table(head: bytes, content: Content) -> TableFormat | None:
     if _COPA_XML.match(start):
         return TableFormat("xml")
     if header := _sniff_header(lines[: TITLE_LINES + 1], content):
-        return TableFormat("csv", header.delimiter)  # The caller finds the header, since it knows more names.
+        return TableFormat("csv", header.delimiter)  # The caller knows more column names, so it finds the header.
     if content is Content.LABELS:
         first_line = "".join(lines[:1])
         delimiter = max(DELIMITERS, key=first_line.count)
@@ -159,15 +171,18 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
 
 
 def _is_row_below(header: str, below: list[str]) -> bool:
-    """Returns whether a row of data follows. A Markdown table has dashes there, and a web page's menu has prose."""
+    """Returns whether a data row follows the header, rather than Markdown's dashes or the prose below a web menu."""
     row = "".join(below[:1])
     return row.count("|") >= header.count("|") and bool(row.strip("|-: ")) and not header.endswith("|")
 
 
 def _regular_cells(lines: list[str], delimiter: str) -> int:
-    """Returns the number of cells in the rows of the commonest width, or 0 if the lines are running text."""
+    """Returns the total number of cells in rows of the most common width, or 0 if the lines are running text."""
     widths = Counter(len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in lines)
-    width, count = next(((width, count) for width, count in widths.most_common() if width >= 5), (0, 0))
-    # In prose a comma follows a word and comes before a space; in a table it also follows a full stop.
+    wide_enough = [(width, count) for width, count in widths.most_common() if width >= _MIN_HEADERLESS_COLUMNS]
+    if not wide_enough:
+        return 0
+    width, count = wide_enough[0]
+    # In prose, a comma follows a word. In a table, it also follows a period, a quotation mark or a digit.
     between_cells = delimiter == "\t" or any(re.search(rf"[.!?\"\d] ?[{delimiter}]", line) for line in lines)
     return count * width if between_cells and count * 3 > len(lines) else 0

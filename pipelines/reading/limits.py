@@ -1,17 +1,21 @@
-"""The limits on input, all well above what real corpora hold."""
+"""Size limits on input. All are well above what real corpora need."""
 
 MEGABYTE = 2**20
 
-# MediaWiki caps a page's text at 2 MB. This is its XML, and also a row or line of other layouts.
+# The size of a page's XML, or of a row or line in other layouts. MediaWiki itself limits a page's text to 2 MB.
 MAX_RECORD_BYTES = 16 * MEGABYTE
-# A longer text file is taken for a corpus with no book boundaries.
+# A larger text file is treated as a corpus with no book boundaries.
 MAX_BOOK_BYTES = 16 * MEGABYTE
 # A zip or Parquet file inside an archive is held in memory.
 MAX_IN_MEMORY_BYTES = 256 * MEGABYTE
-# So is a table of stories, cases or predictions, in which a short row takes far more memory than its bytes.
-MAX_TABLE_ROWS, MAX_TABLE_CELLS = 2_000_000, 30_000_000
-# Text compresses 3 to 10 times. A file may always grow to the allowance.
-MAX_EXPANSION, EXPANSION_ALLOWANCE = 200, 256 * MEGABYTE
+# A table of stories, cases or predictions is also held in memory, where a short row takes far more than its file size.
+MAX_TABLE_ROWS = 2_000_000
+MAX_TABLE_CELLS = 30_000_000
+# The ratio of decompressed to compressed size. Text has a ratio of 3 to 10.
+MAX_EXPANSION = 200
+# Any file may decompress to this size, whatever the ratio.
+EXPANSION_ALLOWANCE = 256 * MEGABYTE
+# The number of nested layers of compression and archives.
 MAX_NESTING = 4
 # MediaWiki itself stops expanding templates at this depth.
 MAX_TEMPLATE_DEPTH = 100

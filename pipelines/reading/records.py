@@ -1,4 +1,4 @@
-"""The one table reader. It streams the records of CSV, JSON, JSON Lines, Parquet, .xlsx and COPA's XML."""
+"""Streams the records of a table in any supported format: CSV, JSON, JSON Lines, Parquet, .xlsx and COPA's XML."""
 
 import csv
 import io
@@ -23,6 +23,10 @@ from pipelines.reading.streams import Stream, lines
 BLOCK_BYTES = MEGABYTE
 # This much of a TSV file, from its first quoted cell on, decides whether it uses quoting.
 QUOTING_SAMPLE = 4 * MEGABYTE
+# Parquet is read in batches of about this many bytes, and of at most this many rows.
+_PARQUET_BATCH_BYTES = 4 * MEGABYTE
+_PARQUET_BATCH_ROWS = 4096
+_DOS_END_OF_FILE = b"\x1a"
 _NOT_ASCII = bytes(range(128, 256))
 _LONE_RETURN = re.compile(r"\r(?=[^\n])")
 _SPACE = re.compile(r"\s*")
@@ -31,7 +35,7 @@ _COLUMN_NAME = re.compile("choice|pred|score|prob|label|answer|ending|option|sen
 
 
 class Record(NamedTuple):
-    # The line on which it starts, or else its row number. A slice of a file does not know it, and gives 0.
+    # The line on which the record starts, or else its row number. It is 0 for a format that can be read in slices.
     number: int
     # A list of cells, or an object with named fields, as it was stored.
     value: Any
@@ -53,9 +57,8 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
         case TableFormat("jsonl"):
             return json_lines(stream, Counter() if dropped is None else dropped, member.decoder)
         case TableFormat("json"):
-            return _expand_data_frame(
-                _json_records(_JsonReader(stream.name, (_LONE_RETURN.sub("\n", block) for block in blocks)))
-            )
+            reader = _JsonReader(stream.name, (_LONE_RETURN.sub("\n", block) for block in blocks))
+            return _expand_data_frame(_json_records(reader))
         case TableFormat("csv", delimiter, title_lines):
             return _csv_records(stream.name, _text_lines(stream.name, blocks), delimiter, title_lines)
     text = (part for line in _text_lines(stream.name, blocks) for part in line.splitlines())
@@ -68,16 +71,17 @@ def read_lines(stream: Stream) -> Iterator[str]:
 
 
 def _parquet_records(file: IO[bytes] | None) -> Iterator[Record]:
-    table, numbers = pq.ParquetFile(file, buffer_size=MEGABYTE), count(1)
+    table = pq.ParquetFile(file, buffer_size=MEGABYTE)
+    numbers = count(1)
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
-        batch_rows = max(1, group.num_rows * 4 * MEGABYTE // max(group.total_byte_size, 1))
-        for batch in table.iter_batches(min(batch_rows, 4096), [index], use_threads=False):
+        batch_rows = max(1, group.num_rows * _PARQUET_BATCH_BYTES // max(group.total_byte_size, 1))
+        for batch in table.iter_batches(min(batch_rows, _PARQUET_BATCH_ROWS), [index], use_threads=False):
             yield from (Record(next(numbers), row) for row in batch.to_pylist())
 
 
 def open_sheets(name: str, file: Any) -> list[Any]:
-    """Returns all of a workbook's sheets, hidden ones too."""
+    """Returns all of a workbook's sheets, including hidden ones."""
     import openpyxl
 
     if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_IN_MEMORY_BYTES:
@@ -95,9 +99,9 @@ def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
 
 
 def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
-    """Returns the longest sheet, unless another sheet may hold more of the same table."""
+    """Returns the longest sheet. Raises if another sheet might contain more rows of the same table."""
     longest = max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
-    # Sheets of predictions are equally long, and may have any header.
+    # Sheets of predictions all have the same length and may have any header, so each one is a candidate.
     rivals = [sheet.title for sheet in sheets if content is Content.LABELS or _header(sheet) == _header(longest)]
     if len(rivals) > 1:
         raise InputError(f"{name} has the sheets {', '.join(rivals)}. Save each one that you need as a separate file.")
@@ -107,7 +111,7 @@ def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
 
 
 def _header(sheet: Any) -> set[Any]:
-    """Returns the cells of the widest of a sheet's first rows, since a title may stand above the header."""
+    """Returns the cells of the widest of a sheet's first rows, since there may be a title above the header."""
     rows = [[cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1)]
     widest = max(rows, key=len)
     return set(widest)
@@ -126,16 +130,17 @@ def _xml_records(stream: Stream) -> Iterator[Record]:
 
 
 def _text_blocks(stream: Stream, content: Content, decoder: Decoder) -> Iterator[str]:
-    """Decodes a block at a time, since a file may show its encoding only far in."""
-    start, is_markup = stream.peek(40), _MARKUP.match(stream.peek())
+    """Decodes one block at a time, since the first bytes that reveal the encoding may be far into the file."""
+    start = stream.peek(40)
+    is_markup = _MARKUP.match(stream.peek())
     while block := stream.peek(BLOCK_BYTES):
-        # A block that is not the last ends after an ASCII byte, and so never within a character.
+        # End every block but the last after an ASCII byte, so that no multi-byte character is split.
         size = len(block.rstrip(_NOT_ASCII)) if len(block) == BLOCK_BYTES else 0
-        data = (stream.read(size or len(block)) or b"").removesuffix(b"\x1a")
+        data = (stream.read(size or len(block)) or b"").removesuffix(_DOS_END_OF_FILE)
         if content is Content.CORPUS:
             yield decoder.decode_leniently(data)
         elif is_markup or (text := decoder.decode(data)) is None or text.count("\x00") > len(text) / 100:
-            raise InputError(f"{stream.name} is not a table: it starts {start!r}. Save it as CSV or .xlsx.")
+            raise InputError(f"{stream.name} is not a table: it starts with {start!r}. Save it as CSV or .xlsx.")
         else:
             yield text
 
@@ -143,7 +148,7 @@ def _text_blocks(stream: Stream, content: Content, decoder: Decoder) -> Iterator
 def _text_lines(name: str, blocks: Iterator[str]) -> Iterator[str]:
     rest = ""
     for block in blocks:
-        # The last line may go on in the next block, if only with the second half of its line end.
+        # The last line may continue in the next block, even if only with the "\n" of a "\r\n".
         *whole, rest = list(io.StringIO(rest + block, newline="")) or [""]
         if len(rest) > MAX_RECORD_BYTES:
             raise InputError(f"{name} has a line of over {MAX_RECORD_BYTES // MEGABYTE} MB. Save one row on each line.")
@@ -154,17 +159,21 @@ def _text_lines(name: str, blocks: Iterator[str]) -> Iterator[str]:
 
 def _csv_records(name: str, text: Iterator[str], delimiter: str, title_lines: int) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_BYTES)
-    # Padding after a closing quote is harmless, but the strict reader refuses it.
+    # Spaces after a closing quote are harmless, but the strict reader rejects them.
     padding = re.compile(rf'(?<=[^"]") +(?=[{delimiter}\r]|$)')
     text = (padding.sub("", line) if '" ' in line else line for line in islice(text, title_lines, None))
-    reader, number = _csv_reader(_quote_raw_tsv(text) if delimiter == "\t" else text, delimiter), title_lines + 1
+    if delimiter == "\t":
+        text = _quote_raw_tsv(text)
+    reader = _csv_reader(text, delimiter)
+    number = title_lines + 1
     try:
         for cells in reader:
             yield Record(number, cells)
             number = title_lines + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{name}, line {number}: {error}. Look there for a quotation mark that is not closed or not doubled."
+            f"{name}, line {number}: {error}. "
+            "Check that line for a quotation mark that is not closed, or is not doubled inside a quoted cell."
         ) from None
 
 
@@ -173,12 +182,12 @@ def _csv_reader(text: Iterable[str], delimiter: str) -> Any:
 
 
 def _quote_raw_tsv(text: Iterator[str]) -> Iterator[str]:
-    """Quotes the cells of a TSV file that has no quoting. Scripts write those, and a cell may start with a quote."""
+    """Adds quoting to an unquoted TSV file. Scripts often write such files, and a cell may start with a quote."""
     for line in text:
         if re.search(r'(?:^|\t) *"', line):
             rest, ahead = tee(chain([line], text))
             is_quoted = _is_valid_tsv(ahead)
-            del ahead  # Or `tee` would keep every later line for it.
+            del ahead  # Otherwise `tee` would buffer every later line.
             yield from rest if is_quoted else map(_quote_cells, rest)
         else:
             yield line
@@ -192,7 +201,8 @@ def _is_valid_tsv(text: Iterator[str]) -> bool:
     size = 0
     try:
         for cells in _csv_reader(text, "\t"):
-            if (size := size + 1 + sum(map(len, cells))) > QUOTING_SAMPLE:
+            size += 1 + sum(map(len, cells))
+            if size > QUOTING_SAMPLE:
                 break
     except csv.Error:
         return False
@@ -200,7 +210,7 @@ def _is_valid_tsv(text: Iterator[str]) -> bool:
 
 
 def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = None) -> Iterator[Record]:
-    """Yields a record for each line. Unlike other JSON, such a file can be read from any slice."""
+    """Yields a record for each line. Unlike other JSON, JSON Lines can be read in independent slices."""
     decoder = decoder or Decoder()
     for owned, line in lines(stream, dropped):
         if line.strip():
@@ -208,8 +218,8 @@ def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = 
                 yield Record(0, _json_value(line, decoder), owned)
             except (ValueError, RecursionError):
                 raise InputError(
-                    f"{stream.name}: the line that starts {line[:60].decode(errors='replace')!r} is not JSON. "
-                    "The file may be incomplete; it needs one object on each line."
+                    f"{stream.name}: the line that starts with {line[:60].decode(errors='replace')!r} is not JSON. "
+                    "Check that the file is complete and has one JSON object per line."
                 ) from None
 
 
@@ -224,11 +234,15 @@ class _JsonReader:
     """Decodes one value at a time, so that a large array takes no more memory than its largest item."""
 
     def __init__(self, name: str, blocks: Iterator[str]) -> None:
-        self._name, self._blocks, self._decoder = name, blocks, json.JSONDecoder()
-        self._text, self._position, self.line = "", 0, 1
+        self._name = name
+        self._blocks = blocks
+        self._decoder = json.JSONDecoder()
+        self._text = ""
+        self._position = 0
+        self.line = 1
 
     def skip(self, pattern: str) -> bool:
-        """Skips white space, and then the pattern if it comes next. Returns whether it did."""
+        """Skips whitespace, and then the pattern if it comes next. Returns whether the pattern matched."""
         self._skip_space()
         if match := re.compile(pattern).match(self._text, self._position):
             self._move_to(match.end())
@@ -241,7 +255,7 @@ class _JsonReader:
         except json.JSONDecodeError as error:
             buffered = len(self._text) - self._position
             if buffered < MAX_IN_MEMORY_BYTES and self._read_ahead(buffered // BLOCK_BYTES + 1):
-                return self.value()  # It may only have been cut off.
+                return self.value()  # The value may have been cut off at the end of the buffer.
             raise self.error(error.msg, self.line + self._text.count("\n", self._position, error.pos)) from None
         except (ValueError, RecursionError) as error:
             raise self.error(str(error), self.line) from None
@@ -259,7 +273,8 @@ class _JsonReader:
 
     def _read_ahead(self, blocks: int) -> bool:
         if more := "".join(islice(self._blocks, blocks)):
-            self._text, self._position = self._text[self._position :] + more, 0
+            self._text = self._text[self._position :] + more
+            self._position = 0
         return bool(more)
 
     def _move_to(self, position: int) -> None:
@@ -282,10 +297,13 @@ def _json_records(reader: _JsonReader) -> Iterator[Record]:
 
 
 def _expand_data_frame(records: Iterator[Record]) -> Iterator[Record]:
-    """Passes the records on, unless the only one is a whole table that pandas wrote: then yields its rows."""
+    """Yields the records unchanged, unless the only record is a whole pandas table, whose rows are yielded instead."""
     first = list(islice(records, 2))
     rows = _data_frame_rows(first[0].value) if len(first) == 1 else None
-    yield from chain(first, records) if rows is None else map(Record, count(1), rows)
+    if rows is None:
+        yield from chain(first, records)
+    else:
+        yield from map(Record, count(1), rows)
 
 
 def _data_frame_rows(value: Any) -> Iterable[dict[str, Any]] | None:

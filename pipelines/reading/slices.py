@@ -1,4 +1,4 @@
-"""Cuts input into work items. The cuts follow from the files' content, never from names or workers."""
+"""Divides input into work items. The division depends only on file content, not on file names or worker count."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +25,7 @@ from pipelines.reading.corpus_tables import has_numbered_rows
 from pipelines.reading.encoding import Decoder
 from pipelines.reading.streams import BZ2_STREAM, Stream, find_bz2_stream, plain_slice, until_cut
 
+# The assumed ratio of text size to compressed size.
 COMPRESSION_RATIO = 4
 
 
@@ -33,11 +34,11 @@ class Slice(NamedTuple):
     size: int
     start: int
     end: int
-    # A dump's reader needs nothing from the start of the file, which spares each slice decompressing that.
+    # Whether the file is a MediaWiki dump. If so, a slice does not need to decompress the start of the file.
     of_dump: bool = False
-    # The file is bz2, with too few streams to be cut between those.
+    # Whether the file is bz2 with too few streams to split between streams, so that it is split between blocks.
     by_blocks: bool = False
-    # Its file's place in the order of `sorted_by_digest`.
+    # The file's index in the order of `sorted_by_digest`.
     file_number: int = 0
 
 
@@ -64,8 +65,10 @@ def _cut(url: str, size: int, slice_bytes: int, options: ReadOptions) -> list[Sl
         with corruption_reported(url), files.open_binary(url) as file:
             member = next(members(url, file, size, options), None) if file.seekable() else None
             if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
-                count, of_dump = -(-size // step), member.layout == "mediawiki"
-                cuts, by_blocks = [size * i // count for i in range(count + 1)], _has_long_streams(file, size)
+                count = -(-size // step)  # Rounds up.
+                cuts = [size * i // count for i in range(count + 1)]
+                of_dump = member.layout == "mediawiki"
+                by_blocks = _has_long_streams(file, size)
                 return [Slice(url, size, start, end, of_dump, by_blocks) for start, end in pairwise(cuts)]
     return [Slice(url, size, 0, size)]
 
@@ -74,7 +77,7 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
     """Returns the length of a slice, or None for a file that must be read from its start."""
     if member.layout not in ("mediawiki", "wikiextractor", "wiki rows", "jsonl", "text"):
         return None
-    if member.decoder.taken:  # It is converted from UTF-16 or UTF-32, so offsets in the file mean nothing to a reader.
+    if member.decoder.taken:  # The text is converted from UTF-16 or UTF-32, so file offsets do not match text offsets.
         return None
     if member.layout == "text" and member.stream.whole(limits.MAX_BOOK_BYTES) is not None:
         return None
@@ -90,12 +93,14 @@ def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int |
 def _has_long_streams(file: IO[bytes], size: int) -> bool:
     """Returns whether no bz2 stream starts mid-file. A multistream dump starts one every hundred pages."""
     file.seek(0)
-    middle = size // 3, min(size * 2 // 3, size // 3 + 4 * limits.MEGABYTE)
-    return bool(BZ2_STREAM.match(file.read(16))) and find_bz2_stream(file, *middle) is None
+    start = size // 3
+    end = min(size * 2 // 3, start + 4 * limits.MEGABYTE)
+    return bool(BZ2_STREAM.match(file.read(16))) and find_bz2_stream(file, start, end) is None
 
 
 @contextmanager
 def opened(part: Slice, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Iterator[Member]]:
+    """Opens the slice and yields its members: every file in a whole archive, or else a single member."""
     with corruption_reported(part.url), files.open_binary(part.url) as file:
         if part.end - part.start == part.size:
             yield members(part.url, file, part.size, options)

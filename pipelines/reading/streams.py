@@ -1,4 +1,4 @@
-"""Provides byte streams that a reader can look ahead in, and that know where their slice of a file ends."""
+"""Provides byte streams that support look-ahead and know where their slice of a file ends."""
 
 import io
 import math
@@ -17,14 +17,23 @@ BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
 
 
 class Stream(io.RawIOBase):
-    """Streams a file or a slice, which owns the records that start before `owned` and reads on to finish the last."""
+    """Streams a file, or a slice of a file.
+
+    A slice owns the records that start before the offset `owned`, and reads past that offset to finish the last one.
+    `first` is true if the stream begins at the start of the file.
+    """
 
     def __init__(self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf) -> None:
-        self.name, self.first, self.owned = name, first, owned
-        self._chunks, self._buffer = chunks, b""
+        self.name = name
+        self.first = first
+        self.owned = owned
+        self._chunks = chunks
+        self._buffer = b""
 
     def peek(self, size: int = HEAD_BYTES) -> bytes:
-        parts, length = [self._buffer], len(self._buffer)
+        """Returns up to `size` bytes without consuming them."""
+        parts = [self._buffer]
+        length = len(self._buffer)
         while length < size and (chunk := next(self._chunks, None)) is not None:
             parts.append(chunk)
             length += len(chunk)
@@ -36,11 +45,13 @@ class Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         data = self.peek(len(buffer))
-        buffer[: len(data)], self._buffer = data, self._buffer[len(data) :]
+        buffer[: len(data)] = data
+        self._buffer = self._buffer[len(data) :]
         return len(data)
 
     def chunks(self) -> Iterator[bytes]:
-        buffered, self._buffer = self._buffer, b""
+        buffered = self._buffer
+        self._buffer = b""
         yield buffered
         yield from self._chunks
 
@@ -61,7 +72,7 @@ def plain_slice(name: str, file: IO[bytes], start: int, end: int) -> Stream:
 
 
 def decompress(file: IO[bytes], kind: Callable[[], Any]) -> Iterator[bytes]:
-    """Decompresses stream after stream. bz2.open and lzma.open silently ignore a damaged one as trailing garbage."""
+    """Decompresses concatenated streams. `bz2.open` and `lzma.open` would silently skip a damaged later stream."""
     data = b""
     while data or (data := file.read(CHUNK)):
         decompressor = kind()
@@ -75,14 +86,16 @@ def decompress(file: IO[bytes], kind: Callable[[], Any]) -> Iterator[bytes]:
 
 
 def until_cut(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Yields a decompressor's output up to where its input was cut. Damaged input still raises."""
+    """Yields a decompressor's output up to the point where its input is truncated. Damaged input still raises."""
     with suppress(EOFError):
         yield from chunks
 
 
 def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
+    """Returns the offset of the first bz2 stream that starts in the byte range, or None."""
     for offset in range(start, end, CHUNK):
         file.seek(offset)
+        # The pattern is ten bytes long, and may cross the chunk's end.
         if (match := BZ2_STREAM.search(file.read(CHUNK + 9))) and offset + match.start() < end:
             return offset + match.start()
     return None
@@ -92,53 +105,61 @@ def records(
     stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str], allow_truncated: bool = False
 ) -> Iterator[bytes]:
     """Yields the slice's records, each from an opening tag to its closing tag."""
-    buffer, offset = bytearray(), 0
+    buffer = bytearray()
+    offset = 0
     inside = oversized = False
     searched = 0
     for chunk in stream.chunks():
         buffer += chunk
         while True:
-            mark = closing if inside else opening
-            found = buffer.find(mark, searched)
-            if found < 0:
+            tag = closing if inside else opening
+            tag_index = buffer.find(tag, searched)
+            if tag_index < 0:
                 if inside and len(buffer) > MAX_RECORD_BYTES:
                     oversized = True
-                spent = max(0, len(buffer) - len(mark)) if oversized or not inside else 0
-                if not inside and mark[0] not in buffer[spent:]:  # No mark can have begun in what is left.
-                    spent = len(buffer)
+                consumed = max(0, len(buffer) - len(tag)) if oversized or not inside else 0
+                if not inside and tag[0] not in buffer[consumed:]:  # No tag can start in the remaining bytes.
+                    consumed = len(buffer)
             else:
-                spent = found + len(mark) if inside else found
-                if inside and (oversized or spent > MAX_RECORD_BYTES):
+                consumed = tag_index + len(tag) if inside else tag_index
+                if inside and (oversized or consumed > MAX_RECORD_BYTES):
                     dropped["too large"] += 1
                 elif inside:
-                    yield bytes(buffer[:spent])
-                inside, oversized = not inside, False
-            del buffer[:spent]
-            offset += spent
-            if offset >= stream.owned and (not inside or found >= 0):
+                    yield bytes(buffer[:consumed])
+                inside = not inside
+                oversized = False
+            del buffer[:consumed]
+            offset += consumed
+            if offset >= stream.owned and (not inside or tag_index >= 0):
                 return
-            searched = max(0, len(buffer) - len(mark)) if found < 0 else 0
-            if found < 0:
+            if tag_index < 0:
+                searched = max(0, len(buffer) - len(tag))
                 break
+            searched = 0
     if inside and allow_truncated:
         dropped["truncated"] += 1
     elif inside:
-        raise incomplete(stream.name, f"it ends before a {closing.decode()}")
+        raise incomplete(stream.name, f"it ends before a closing {closing.decode()} tag")
 
 
 def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
-    """Yields whether the slice owns each line, and the line. It owns a line if it owns the line end before it."""
-    rest, offset, skipping = b"", 0, not stream.first
+    """Yields (whether the slice owns the line, the line). A slice owns a line if it owns the preceding newline."""
+    rest = b""
+    offset = 0
+    skipping = not stream.first
     for chunk in stream.chunks():
         *whole, rest = (rest + chunk).split(b"\n")
         for line in whole:
             if not skipping:
                 yield offset <= stream.owned, line
-            offset, skipping = offset + len(line) + 1, False
+            offset += len(line) + 1
+            skipping = False
         if len(rest) > MAX_RECORD_BYTES:
             if not skipping and offset <= stream.owned:
                 dropped["too large"] += 1
-            rest, offset, skipping = b"", offset + len(rest), True
+            offset += len(rest)
+            rest = b""
+            skipping = True
     if rest and not skipping:
         yield offset <= stream.owned, rest
 

@@ -17,7 +17,7 @@ from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_TABLE_CELLS, MAX_T
 from pipelines.reading.records import Record, read_records
 from pipelines.reading.streams import Stream, read_chunks
 
-# The number of the header row that is made from the keys of objects.
+# The row number given to the header that is built from the keys of JSON objects.
 KEYS_ROW = 0
 
 
@@ -28,7 +28,7 @@ class TableRow(NamedTuple):
 
 @contextmanager
 def open_records(url: str, content: Content, any_size: bool = False) -> Iterator[Iterator[Record]]:
-    """Opens the file once. Unless it may be of any size, one that is too large is refused before it is parsed."""
+    """Opens the file and yields its records. Unless `any_size` is set, a file that is too large is rejected first."""
     with corruption_reported(url), files.open_binary(url) as file:
         unpacked = members(url, file, size=None)
         member = next(unpacked, None)
@@ -42,7 +42,7 @@ def open_records(url: str, content: Content, any_size: bool = False) -> Iterator
 
 
 def read_rows(url: str, content: Content = Content.STORIES) -> list[TableRow]:
-    """Returns every row that is not empty, of a file that fits the limits for a table."""
+    """Returns every non-empty row. Raises if the file exceeds the size limits for a table."""
     with open_records(url, content) as records:
         return next(row_batches(url, records))
 
@@ -50,18 +50,20 @@ def read_rows(url: str, content: Content = Content.STORIES) -> list[TableRow]:
 def row_batches(url: str, records: Iterable[Record], batch_rows: int | None = None) -> Iterator[list[TableRow]]:
     """Yields the rows that are not empty, by default in one batch.
 
-    Objects become rows under a header of their keys. A batch that brings new keys starts with the longer header.
+    Objects become rows under a header made of their keys. A batch that adds new keys starts with the extended header.
     """
     keys: dict[str, None] = {}
     rows = filter(lambda row: any(row.cells), (_to_row(record, keys) for record in records))
-    width, is_empty = 0, True
+    width = 0
+    is_empty = True
     while True:
         batch: list[TableRow] = []
         size = cells = 0
         for row in islice(rows, batch_rows):
             batch.append(row)
-            size, cells = size + sum(map(len, row.cells)), cells + len(row.cells)
-            if not batch_rows:  # A workbook or a Parquet file may hold far more than its bytes show.
+            size += sum(map(len, row.cells))
+            cells += len(row.cells)
+            if not batch_rows:  # A workbook or a Parquet file may hold far more data than its file size suggests.
                 _check_limits(url, size, len(batch), max(cells, len(batch) * len(keys)))
         for row in batch:
             row.cells.extend([""] * (len(keys) - len(row.cells)))
@@ -69,7 +71,8 @@ def row_batches(url: str, records: Iterable[Record], batch_rows: int | None = No
             batch.insert(0, TableRow(KEYS_ROW, list(map(cell_text, keys))))
         if not batch:
             break
-        width, is_empty = len(keys), False
+        width = len(keys)
+        is_empty = False
         yield batch
     if is_empty:
         raise InputError(f"{url} is empty. Download or save it again.")
@@ -107,10 +110,13 @@ def flatten(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def cell_text(value: Any) -> str:
-    return "" if value is None or value == "" or value != value else normalize_text(fix_encoding(str(value)))
+    """Returns the value as normalised text. None and NaN become an empty string."""
+    if value is None or value == "" or value != value:  # Only NaN differs from itself.
+        return ""
+    return normalize_text(fix_encoding(str(value)))
 
 
 def without_zero_fraction(cell: str) -> str:
-    """Returns a whole number that a spreadsheet saved as 1.0 or 1.00E+00 as 1, and any other cell as it is."""
+    """Turns a whole number that a spreadsheet saved as "1.0" or "1.00E+00" into "1". Other cells are unchanged."""
     number = re.fullmatch(r"(?i)(-?\d+)(?:[.,]0+)?(?:e\+?0+)?", cell)
     return number[1] if number else cell

@@ -1,4 +1,4 @@
-"""Detects an incomplete download. A dump that was cut between two bz2 streams or two pages has valid checksums."""
+"""Detects incomplete downloads. A dump that is truncated between bz2 streams or pages still has valid checksums."""
 
 import bz2
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ from pipelines.reading.streams import BZ2_STREAM, Stream, decompress, incomplete
 END_BYTES = 4096
 _CLOSING_TAG = b"</mediawiki>"
 _BZ2_END = f"{END_MARKER:048b}"
+# A bz2 stream ends with a 48-bit marker, a 32-bit checksum and up to 7 bits of padding.
+_BZ2_TRAILER_BYTES = 11
 
 
 def check_ending(url: str, size: int, options: ReadOptions) -> None:
-    """Rejects a cut plain or bz2 file from its last bytes, hours before a reader would get there.
+    """Rejects a truncated plain or bz2 file by checking its last bytes, hours before a reader would reach them.
 
-    Other files cannot be read from their end. `with_closing_tag_check` checks those while they are read.
+    Other formats cannot be read from the end, so `with_closing_tag_check` checks them while they are read.
     """
     if options.allow_truncated or not size:
         return
@@ -33,8 +35,9 @@ def check_ending(url: str, size: int, options: ReadOptions) -> None:
         tail = file.read()
         is_bz2 = BZ2_STREAM.match(head)
         if is_bz2:
-            if _BZ2_END not in "".join(f"{byte:08b}" for byte in tail[-11:]):
-                raise incomplete(url, "its last bz2 stream has no end, or other bytes follow it")
+            trailer_bits = "".join(f"{byte:08b}" for byte in tail[-_BZ2_TRAILER_BYTES:])
+            if _BZ2_END not in trailer_bits:
+                raise incomplete(url, "its last bz2 stream has no end marker, or is followed by other bytes")
             file.seek(0)
             head = next(decompress(file, bz2.BZ2Decompressor), b"")[:END_BYTES]
         if _opens_dump(head):
@@ -42,7 +45,7 @@ def check_ending(url: str, size: int, options: ReadOptions) -> None:
 
 
 def with_closing_tag_check(member: Member, options: ReadOptions) -> Member:
-    """Returns the member of a whole file. If it is a dump with no closing tag, its stream raises at the end."""
+    """Wraps a whole file's member so that its stream raises at the end if it is a dump with no closing tag."""
     if options.allow_truncated or not _opens_dump(member.head[:END_BYTES]):
         return member
 
@@ -64,8 +67,8 @@ def _opens_dump(head: bytes) -> bool:
 def _require_closing_tag(name: str, tail: bytes, options: ReadOptions) -> None:
     if tail.rfind(_CLOSING_TAG) <= tail.rfind(b"<page"):
         raise InputError(
-            f"{name} is incomplete: it does not end with </mediawiki>, so the download was probably cut short. "
-            f"Download it again, or set corpora.{options.corpus}.allow_truncated=true to read the pages that it has."
+            f"{name} is incomplete: it does not end with </mediawiki>, so the download was probably interrupted. "
+            f"Download it again, or set corpora.{options.corpus}.allow_truncated=true to read its complete pages."
         )
 
 

@@ -29,7 +29,7 @@ _DISAMBIGUATION = re.compile(r"\{\{(?=[DdHhGg])(?i:disambig(?:uation)?|dab|disam
 def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
     dropped = funnel.dropped["documents"]
     parser = etree.XMLParser(huge_tree=True, remove_comments=True, remove_pis=True)
-    # Each page is parsed alone. No document type is ever read, so no entity is ever expanded.
+    # Each page is parsed separately. The document type declaration is never read, so entities are never expanded.
     for record in records(member.stream, b"<page", b"</page>", dropped, member.allow_truncated):
         try:
             page = _parse_page(record, parser, member.decoder)
@@ -52,7 +52,9 @@ def _parse_page(record: bytes, parser: etree.XMLParser, decoder: Decoder) -> etr
 
 def _why_not_an_article(page: etree._Element) -> str | None:
     namespace = page.findtext("{*}ns")
-    if namespace.strip() != "0" if namespace else _NAMESPACE.match(page.findtext("{*}title", "")):
+    if namespace and namespace.strip() != "0":
+        return "not an article"
+    if not namespace and _NAMESPACE.match(page.findtext("{*}title", "")):
         return "not an article"
     return None if page.find("{*}redirect") is None else "redirect"
 
@@ -75,7 +77,9 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
     dropped = funnel.dropped["documents"]
     for _, row, _ in takewhile(lambda record: record.owned, json_lines(member.stream, dropped, member.decoder)):
         if not isinstance(row, dict):
-            raise InputError(f"{member.stream.name}: the row {str(row)[:80]} is no page. Download the file again.")
+            raise InputError(
+                f"{member.stream.name}: the row {str(row)[:80]} is not a Wikipedia page. Download the file again."
+            )
         if row.keys() == {"index"}:  # CirrusSearch puts such a line before each page.
             continue
         wikitext = row.get("source_text") or _part(row.get("article_body"), "wikitext")
@@ -84,9 +88,8 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
         elif not isinstance(wikitext, str):
             dropped["no wikitext"] += 1
         else:
-            yield from article(
-                replace_surrogates(wikitext), replace_surrogates(str(row.get("title") or row.get("name") or "")), funnel
-            )
+            title = str(row.get("title") or row.get("name") or "")
+            yield from article(replace_surrogates(wikitext), replace_surrogates(title), funnel)
 
 
 def _part(value: Any, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Reads articles that are plain text already: WikiExtractor's output and Hugging Face's copies."""
+"""Reads articles that are already plain text: WikiExtractor's output and the Wikipedia datasets on Hugging Face."""
 
 import html
 import re
@@ -14,7 +14,7 @@ from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is
 from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 from pipelines.wikipedia.wikitext import APPENDICES
 
-# These tools leave two spaces, or a numbered stand-in, where they dropped a template or a formula.
+# These tools leave two spaces, or a numbered placeholder, where they removed a template or a formula.
 _GAP = re.compile(r"(?<=[\w,])  (?=\w)|\b(?:formula|codice)_\d+")
 _TAG = re.compile(r"</?[a-z]+\b[^<>]{0,200}>")
 _TITLE = re.compile(r' title="([^"]*)"')
@@ -59,7 +59,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
 
 
 def _is_heading(line: str) -> bool:
-    """Returns whether the line is a heading. WikiExtractor adds a full stop, so a short line with no verb counts."""
+    """Returns whether the line is a heading. WikiExtractor adds a period, so a short line with no verb also counts."""
     if not is_finished(line):
         return ". " not in line
     return line.count(" ") < HEADING_WORDS and not re.search(r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line)

@@ -1,4 +1,4 @@
-"""Downloads a release's files. Each is checked, and one that was cut off is resumed."""
+"""Downloads the files of a Wikipedia release. Verifies each checksum, and resumes interrupted downloads."""
 
 import hashlib
 import http.client
@@ -7,20 +7,21 @@ from pathlib import Path
 from typing import IO
 
 from common.errors import InputError, StageError
+from pipelines.reading.limits import MEGABYTE
 from pipelines.wikipedia.mirror import NETWORK_ERRORS, Mirror
 from pipelines.wikipedia.releases import Part
 
 
 def download(mirror: Mirror, part: Part, folder: Path, report: Callable[[int], None]) -> Path:
-    """Returns the file once it is complete and checked. `report` is called with its size so far."""
+    """Downloads and verifies the file, and returns its path. `report` is called with the bytes downloaded so far."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / part.name
     if not path.exists():
         _download(mirror, part, path, report)
     elif not _is_whole(path, part):
         raise InputError(
-            f"{path} differs from the published file of that name, and fetch overwrites nothing. Move it away, "
-            f"or, if it is an unfinished download, rename it to {part.name}.part to resume it."
+            f"{path} differs from the published file of that name, and fetch never overwrites files. Move the file "
+            f"elsewhere. If it is an unfinished download, rename it to {part.name}.part to resume the download."
         )
     report(part.size)
     return path
@@ -33,7 +34,7 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
         report(furthest)
 
         def resume() -> None:
-            """Downloads more. A dropped connection counts as a failure only if it has gained nothing."""
+            """Continues the download. A dropped connection counts as a failure only if no new bytes arrived."""
             nonlocal furthest
             try:
                 _receive(mirror, part, file, report)
@@ -47,7 +48,10 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
     if not _is_whole(partial, part):
         partial.unlink()
         checksum = part.algorithm.upper().replace("SHA", "SHA-")
-        raise StageError(f"{part.name} does not match its published {checksum}, and was discarded. Fetch it again.")
+        raise StageError(
+            f"Checksum mismatch: {part.name} does not match its published {checksum} hash, and was deleted. "
+            "Run the same command to download it again."
+        )
     partial.replace(path)
 
 
@@ -56,7 +60,7 @@ def _receive(mirror: Mirror, part: Part, file: IO[bytes], report: Callable[[int]
         if response.status != http.client.PARTIAL_CONTENT:
             file.truncate(file.seek(0))
         while file.tell() < part.size:
-            if not (chunk := response.read1(2**20)):
+            if not (chunk := response.read1(MEGABYTE)):
                 raise ConnectionError("the connection was dropped")
             file.write(chunk)
             report(file.tell())

@@ -1,6 +1,6 @@
 """Handles the two kinds of wikitext that nest: tags with content of their own, and templates.
 
-Each takes one scan that never looks back, so unclosed markup costs no more than closed.
+Each kind is handled in a single forward scan, so unclosed markup takes no longer than closed markup.
 """
 
 import re
@@ -9,7 +9,7 @@ from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
 from pipelines.segmenting.documents import HOLE
 from pipelines.wikipedia.templates import BLOCK, render
 
-# What takes the place of each tag and its content.
+# The replacement for each tag, including the tag's content.
 OPAQUE_TAGS = {
     **dict.fromkeys(["ref", "references", "includeonly", "templatestyles", "indicator", "style", "script"], ""),
     **dict.fromkeys(["math", "chem", "ce", "hiero", "score", "syntaxhighlight", "source"], HOLE),
@@ -24,27 +24,28 @@ _ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "[]{}|<>'*#:;="}
 
 
 class TooDeepError(Exception):
-    pass
+    """Raised when templates are nested more than `MAX_TEMPLATE_DEPTH` deep."""
 
 
 def strip_opaque(text: str) -> str:
     """Removes comments, references, formulas and the like."""
     text = _SIMPLE_REFERENCE.sub("", text)
     parts: list[str] = []
-    # For each tag name, where in `parts` its open tags are.
+    # For each tag name, the indices in `parts` of its unclosed opening tags.
     open_at: dict[str, list[int]] = {}
     position = 0
     while match := _OPAQUE.search(text, position):
         parts.append(text[position : match.start()])
-        position, name = match.end(), (match[2] or "").lower()
-        if not name:
+        position = match.end()
+        name = (match[2] or "").lower()
+        if not name:  # A comment.
             end = text.find("-->", position)
-            position = end + 3 if end >= 0 else len(text)
+            position = end + len("-->") if end >= 0 else len(text)
         elif match[0].endswith("/>"):
             continue
         elif not match[1]:
             open_at.setdefault(name, []).append(len(parts))
-            parts.append(HOLE)  # It stays if the tag is never closed.
+            parts.append(HOLE)  # This placeholder remains if the tag is never closed.
         elif open_at.get(name):
             start = open_at[name].pop()
             literal = name == "nowiki" and len(parts) - start == 2
@@ -64,13 +65,13 @@ def expand_templates(text: str) -> str:
             starts.append(len(parts))
             if len(starts) > MAX_TEMPLATE_DEPTH:
                 raise TooDeepError
-            parts.append(HOLE)  # It stays if the template is never closed.
+            parts.append(HOLE)  # This placeholder remains if the template is never closed.
         inside, *after_closings = opened.split("}}")
         parts.append(inside)
         for following in after_closings:
             start = starts.pop() if starts else len(parts)
             rendered = render("".join(parts[start + 1 :])) if start < len(parts) else HOLE
-            # A fraction is set apart from the whole number before it.
+            # Add a space between a fraction and the whole number before it.
             if "/" in rendered and rendered[0].isdigit() and start and parts[start - 1][-1:].isdigit():
                 rendered = f" {rendered}"
             parts[start:] = rendered, following

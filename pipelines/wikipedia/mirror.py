@@ -1,4 +1,4 @@
-"""An HTTP client for a site with Wikimedia's dumps. It uses one connection, and retries when the site is busy."""
+"""An HTTP client for a mirror of Wikimedia's dumps. It uses one connection, and retries when the mirror is busy."""
 
 import http.client
 import urllib.error
@@ -23,14 +23,14 @@ _UNKNOWN_METHOD = (http.HTTPStatus.METHOD_NOT_ALLOWED, http.HTTPStatus.NOT_IMPLE
 @dataclass(frozen=True)
 class Mirror:
     url: str
-    # Wikimedia refuses clients that do not say what they are, and asks how to reach who runs them.
+    # Sent in the User-Agent header. Wikimedia rejects unidentified clients, and asks for contact details.
     contact: str = ""
 
     def __post_init__(self) -> None:
         if not self.url.startswith(("http://", "https://")):
-            raise InputError("Give --mirror as an http or https URL.")
+            raise InputError("--mirror must be an http:// or https:// URL.")
         if not (self.contact.isascii() and self.contact.isprintable()):
-            raise InputError("Give --contact as an e-mail address or a URL, in ASCII and on one line.")
+            raise InputError("--contact must be an e-mail address or a URL, in ASCII and on one line.")
 
     def url_of(self, path: str) -> str:
         return f"{self.url.rstrip('/')}/{path}"
@@ -58,29 +58,35 @@ class Mirror:
                 return response.headers["Content-Length"]
 
         if not (length := self.with_retries(path, ask)):
-            raise StageError(f"{self.url_of(path)} does not say how large it is. Choose another --mirror.")
+            raise StageError(f"The server did not report the size of {self.url_of(path)}. Choose another --mirror.")
         return int(length)
 
     def with_retries(self, path: str, attempt: Callable[[], Result]) -> Result:
-        tries = stop_after_attempt(len(RETRY_SECONDS))
+        """Calls `attempt`, and retries after temporary failures. Raises FileNotFoundError for HTTP status 404."""
+        retrying = Retrying(
+            retry=retry_if_exception(_is_retryable),
+            stop=stop_after_attempt(len(RETRY_SECONDS)),
+            wait=_retry_delay,
+            reraise=True,
+        )
         try:
-            return Retrying(retry=retry_if_exception(_is_retryable), stop=tries, wait=_retry_delay, reraise=True)(
-                attempt
-            )
+            return retrying(attempt)
         except NETWORK_ERRORS as error:
-            if getattr(error, "code", None) == 404:
-                raise FileNotFoundError(f"{self.url_of(path)} is not there.") from None
-            raise StageError(f"Cannot download {self.url_of(path)}: {error}. The same command resumes.") from None
+            if getattr(error, "code", None) == http.HTTPStatus.NOT_FOUND:
+                raise FileNotFoundError(f"{self.url_of(path)} was not found.") from None
+            raise StageError(
+                f"Cannot download {self.url_of(path)}: {error}. Run the same command again to resume."
+            ) from None
 
 
 def _is_retryable(error: BaseException) -> bool:
     if isinstance(error, urllib.error.HTTPError):
-        return error.code >= 500 or error.code == 429
+        return error.code >= http.HTTPStatus.INTERNAL_SERVER_ERROR or error.code == http.HTTPStatus.TOO_MANY_REQUESTS
     return isinstance(error, NETWORK_ERRORS)
 
 
 def _retry_delay(state: RetryCallState) -> float:
-    """Returns the seconds to wait: as many as the server asks for, if it does."""
+    """Returns the seconds to wait before the next attempt. The server's Retry-After header takes precedence."""
     error = state.outcome and state.outcome.exception()
     asked = getattr(error, "headers", {}).get("Retry-After", "")
     return int(asked) if asked.isdecimal() else RETRY_SECONDS[state.attempt_number - 1]

@@ -10,43 +10,44 @@ from typing import NamedTuple
 from common.errors import InputError
 from pipelines.wikipedia.mirror import Mirror
 
-EXPORTS, DUMPS = "other/mediawiki_content_current/enwiki", "enwiki"
+EXPORTS = "other/mediawiki_content_current/enwiki"
+DUMPS = "enwiki"
 DUMP_JOB = "articlesmultistreamdump"
 MONTHS_BACK = 12
 _NAME = r"\w[\w.-]+"
-# As sha256sum writes it, in text or binary mode.
+# A line of `sha256sum` output, in text or binary mode.
 _CHECKSUM = re.compile(rf"([0-9a-fA-F]{{64}})\s+\*?(?:\./)?({_NAME})")
 
 
 class Part(NamedTuple):
     name: str
-    # On the mirror.
+    # The file's path on the mirror.
     path: str
     size: int
-    # As hashlib names it.
+    # The name of the hash algorithm in hashlib.
     algorithm: str
     digest: str
 
 
 def list_parts(mirror: Mirror, date: str | None, source: str | None = None, count: int | None = None) -> list[Part]:
-    """Returns the first `count` files, in page order, of that day's release or of the newest complete one."""
+    """Returns the first `count` files, in page order, of the release of `date` or of the newest complete release."""
     if date and not re.fullmatch(r"\d{8}|\d{4}-\d\d(-\d\d)?", date):
-        raise InputError("Give --date as YYYY-MM-DD for an export, or as YYYYMMDD for an older dump.")
+        raise InputError("--date must be YYYY-MM-DD for an export, or YYYYMMDD for an older dump.")
     listers = {"exports": _exports, "dumps": _dumps}
     if source and source not in listers:
         raise InputError(f"--source {source}: choose exports or dumps.")
     order = ["dumps", "exports"] if date and date.isdecimal() else ["exports", "dumps"]
-    day = date and (date.replace("-", "") + "01")[:8]
+    day = date and (date.replace("-", "") + "01")[:8]  # YYYYMMDD. A date with no day means the first of the month.
     for name in [source] if source else order:
         if parts := next(listers[name](mirror, day, count), None):
             return parts
     if not date:
         raise InputError(
-            f"{mirror.url} has no complete dump. --mirror names the folder that holds {EXPORTS}/ or {DUMPS}/."
+            f"{mirror.url} has no complete dump. Set --mirror to the folder that contains {EXPORTS}/ or {DUMPS}/."
         )
     raise InputError(
-        f"{mirror.url} has no complete dump of {date}. Only the last few months are kept: "
-        f"{mirror.url_of(EXPORTS)}/ lists them."
+        f"{mirror.url} has no complete dump of {date}. Only the last few months are kept. "
+        f"See {mirror.url_of(EXPORTS)}/ for the available dates."
     )
 
 
@@ -64,7 +65,7 @@ def _exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[lis
 
 
 def _checksums(mirror: Mirror, path: str) -> dict[str, str]:
-    """Returns each bz2 file's digest by name, or nothing if there is no such list."""
+    """Returns each bz2 file's SHA-256 hash by name, or an empty dict if the checksum file does not exist."""
     try:
         lines = [line.strip() for line in mirror.read(path).splitlines()]
     except FileNotFoundError:
@@ -72,14 +73,18 @@ def _checksums(mirror: Mirror, path: str) -> dict[str, str]:
     digests = {}
     for line in (line for line in lines if line.endswith(".bz2")):
         if not (match := _CHECKSUM.fullmatch(line)):
-            raise InputError(f"{mirror.url_of(path)} has the line {line[:200]!r}. Try another --mirror.")
+            raise InputError(
+                f"{mirror.url_of(path)} has an invalid checksum line, {line[:200]!r}. Try another --mirror."
+            )
         digests[match[2]] = match[1].lower()
     return digests
 
 
 def _recent_months() -> list[str]:
+    """Returns the first day of each of the last `MONTHS_BACK` months, newest first."""
     today = datetime.now(UTC)
-    months = (divmod(12 * today.year + today.month - 1 - back, 12) for back in range(MONTHS_BACK))
+    months_since_year_zero = 12 * today.year + today.month - 1
+    months = (divmod(months_since_year_zero - back, 12) for back in range(MONTHS_BACK))
     return [f"{year}-{month + 1:02}-01" for year, month in months]
 
 

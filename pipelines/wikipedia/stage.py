@@ -1,4 +1,4 @@
-"""The `segment` stage of a corpus of the kind `wikipedia`."""
+"""Implements the `segment` stage for corpora of the kind `wikipedia`."""
 
 from common.job import Counts, Job
 from pipelines.segmenting import stage

@@ -1,6 +1,7 @@
 """Renders templates as prose. To add a template, add a line to `_GROUPS`.
 
-A template that is not here leaves a hole: alone on its line it is ignored, and a sentence that holds it is dropped.
+An unknown template is rendered as a `HOLE` marker. A marker alone on a line is ignored, and a sentence that contains
+one is dropped.
 """
 
 import calendar
@@ -16,7 +17,7 @@ _NAMED_ARGUMENT = re.compile(r"\s*+([\w -]{1,40})=")
 _RANGES = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "+/-": " ± ", "x": " by ", ",": ", "} | {
     word: f" {word} " for word in ("to", "and", "or", "by", "±", "×")
 }
-# Unit codes that are not how the unit is written.
+# Unit codes that differ from how the unit is written.
 _UNITS = {
     **{f"{unit}2": f"{unit}²" for unit in ("km", "m", "cm", "mm")},
     **{f"{unit}3": f"{unit}³" for unit in ("km", "m", "cm")},
@@ -40,12 +41,16 @@ _UNITS = {
     "/km2": "per km²",
     "/sqmi": "per sq mi",
 }
-# With these, the page shows only the conversion, or only a unit.
+# With these values of `disp`, the page shows only the converted value, or only a unit.
 _SHOWS_NO_INPUT = ("out", "number", "unit")
 _SCALES = {"e3": "thousand", "e6": "million", "e9": "billion", "e12": "trillion"}
+# Limits that bound the work done on malformed templates.
+_MAX_RANGE_SEPARATORS = 8
+_MAX_NUMBER_CHARACTERS = 40
+_MAX_NAME_CHARACTERS = 100
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
-# A pronunciation: it goes with its clause inside brackets, and is a hole anywhere else.
+# Marks a pronunciation. Inside parentheses it is removed with its clause, and anywhere else it counts as a `HOLE`.
 PRONUNCIATION = "\ue000"
 # A line that ends a passage, as a list item does.
 BLOCK = "\n*\n"
@@ -53,7 +58,7 @@ TABLE_END = "\n|}\n"
 
 
 class Arguments(dict[str, str]):
-    """Holds a template's arguments by name, positional ones as "1", "2" and so on. A missing one leaves a hole."""
+    """A template's arguments by name, with positional ones as "1", "2" and so on. A missing one renders as `HOLE`."""
 
     def __init__(self, text: str) -> None:
         position = 0
@@ -73,7 +78,7 @@ class Arguments(dict[str, str]):
         return self[next((name for name in names if self.get(name)), "")]
 
 
-# Text, in which {1} or {name} is an argument, or a function of the arguments.
+# Either a string in which {1} or {name} stands for an argument, or a function of the arguments.
 Rendering = str | Callable[[Arguments], str]
 
 
@@ -84,17 +89,21 @@ def _grouped(number: str) -> str:
 def _convert(arguments: Arguments) -> str:
     """Returns the measurement as its author gave it, without the conversion."""
     value, unit, *rest = arguments.positional
-    if not _NUMBER.fullmatch(value[:40]) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
+    if not _is_number(value) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
         raise ValueError(value)
     text = _grouped(value).replace("+", " ")
-    for _ in range(8):
+    for _ in range(_MAX_RANGE_SEPARATORS):
         if unit in _RANGES:
             text += _RANGES[unit] + _grouped(rest.pop(0))
             unit = rest.pop(0)
     text += f" {_unit(unit, singular=text == '1' or arguments.get('adj') == 'on')}"
-    if len(rest) > 1 and _NUMBER.fullmatch(rest[0][:40]) and rest[1].isalpha():  # 6 ft 2 in
+    if len(rest) > 1 and _is_number(rest[0]) and rest[1].isalpha():  # As in "6 ft 2 in".
         text += f" {rest[0]} {_unit(rest[1])}"
     return f"{text} {rest[-1].lstrip('-')}" if arguments.get("adj") == "mid" and rest else text
+
+
+def _is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text[:_MAX_NUMBER_CHARACTERS]))
 
 
 def _unit(code: str, singular: bool = False) -> str:
@@ -107,15 +116,26 @@ def _unit(code: str, singular: bool = False) -> str:
 
 def _value(arguments: Arguments) -> str:
     number, *errors = arguments.positional
-    text = _grouped(number) + (f" ± {errors[0]}" if len(errors) == 1 and errors[0][0] != "(" else "".join(errors))
-    text += f"×10^{arguments['e']}" if "e" in arguments else ""
-    text += f" {unit}" if (unit := arguments.get("u") or arguments.get("ul")) else ""
-    return text + (f"/{per}" if (per := arguments.get("up") or arguments.get("upl")) else "")
+    text = _grouped(number)
+    if len(errors) == 1 and errors[0][0] != "(":
+        text += f" ± {errors[0]}"
+    else:
+        text += "".join(errors)
+    if "e" in arguments:
+        text += f"×10^{arguments['e']}"
+    if unit := arguments.get("u") or arguments.get("ul"):
+        text += f" {unit}"
+    if per_unit := arguments.get("up") or arguments.get("upl"):
+        text += f"/{per_unit}"
+    return text
 
 
 def _fraction(arguments: Arguments) -> str:
-    *whole, top, bottom = ["1", *parts] if len(parts := arguments.positional) == 1 else parts
-    return " ".join([*whole, f"{top}/{bottom}"])
+    parts = arguments.positional
+    if len(parts) == 1:  # A single argument is the denominator.
+        parts = ["1", *parts]
+    *whole, numerator, denominator = parts
+    return " ".join([*whole, f"{numerator}/{denominator}"])
 
 
 def _date(arguments: Arguments) -> str:
@@ -127,8 +147,15 @@ def _date(arguments: Arguments) -> str:
 
 
 def _as_of(arguments: Arguments) -> str:
-    lead = "" if arguments.get("bare") else "Since" if arguments.get("since") else "As of"
-    words = [lead.lower() if arguments.get("lc") else lead, arguments.get("pre"), _date(arguments)]
+    if arguments.get("bare"):
+        opening = ""
+    elif arguments.get("since"):
+        opening = "Since"
+    else:
+        opening = "As of"
+    if arguments.get("lc"):
+        opening = opening.lower()
+    words = [opening, arguments.get("pre"), _date(arguments)]
     return arguments.get("alt") or " ".join(filter(None, words)) + arguments.get("post", "")
 
 
@@ -249,10 +276,10 @@ def _rendering(name: str) -> Rendering:
 
 
 def render(template: str) -> str:
-    """Returns the wikitext for what stood between a pair of double braces."""
+    """Returns the wikitext that replaces a template, given the text between its double braces."""
     name = _NAME.match(template)
     assert name
-    rendering = _rendering(name[1][:100])
+    rendering = _rendering(name[1][:_MAX_NAME_CHARACTERS])
     if isinstance(rendering, str) and "{" not in rendering:
         return rendering
     arguments = Arguments(template[name.end() :])

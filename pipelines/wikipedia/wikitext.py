@@ -1,4 +1,4 @@
-"""Turns wikitext into paragraphs of prose. Every pattern here is linear: it stops at the next opening mark."""
+"""Turns wikitext into paragraphs of prose. Every pattern runs in linear time, by stopping at the next opening mark."""
 
 import html
 import re
@@ -16,8 +16,11 @@ APPENDICES = frozenset(
     "works cited, notes and references, references and notes".split(", ")
 )
 
+# Consecutive lines are joined into one paragraph until it has this many characters.
+_MAX_JOINED_CHARACTERS = 10_000
+
 _LINK_BODY = r"(?>[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?>[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
-# Pictures with their captions, categories, and links to other languages.
+# Images with their captions, categories, and links to other languages.
 _HIDDEN_LINK = re.compile(
     rf"\[\[(?=[^:\]]{{2,24}}+:) ?"
     rf"(?:(?i:file|image|category) ?:{_LINK_BODY}|(?!doi|voy)(?:[a-z]{{2,3}}(?:-[a-z-]+)?|simple):[^\[\]|]*+)\]\]"
@@ -42,13 +45,14 @@ _PRONUNCIATION_CLAUSE = re.compile(
     rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?>[ ,]|or|and|also)*+{PRONUNCIATION}"
     rf"(?>[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
 )
-# Straight after a sentence's end, an unknown template is a footnote mark.
+# An unknown template directly after the end of a sentence is treated as a footnote marker.
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
 _SPACE_BEFORE_STOP = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
 
 _MARKS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
 _TAG_OR_ENTITY = re.compile(r"<[/a-zA-Z!]|&#?\w{2,8};")
-# Stranded punctuation. Each pattern starts with its own mark, since `re` finds one much faster than any of five.
+# Punctuation left behind by removed text. `re` finds a literal first character much faster than a character class, so
+# each punctuation mark has its own pattern.
 _GAPS = [
     (mark, re.compile(re.escape(mark) + around).search)
     for mark, around in {
@@ -65,14 +69,19 @@ _QUOTES = re.compile(r"''++")
 # A link, or emphasis as short as a title.
 _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
 _STOP_WITHIN = re.compile(r"[!?](?= )")
-# "Oklahoma! (1943)" and "Yahoo! Inc." go on.
+# The sentence continues in "Oklahoma! (1943)" and "Yahoo! Inc.".
 _STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
-# An encyclopaedia hardly exclaims, so "Yahoo! Japan" is a name even with no markup, unless a sentence plainly opens.
+# Exclamations are rare in Wikipedia, so "Yahoo! Japan" is one name even without markup, unless one of these follows.
 _OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
 _EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
 
 
 def drop_reason(text: str) -> str | None:
+    """Returns the reason to drop a sentence, or None to keep it.
+
+    "hole" means that words are missing, as in "The river () is long." "markup" means that some wikitext remains, such
+    as "[[". "fragment" means that the text has no final punctuation.
+    """
     if HOLE in text or PRONUNCIATION in text:
         return "hole"
     for mark, find_gap in _GAPS:
@@ -84,7 +93,7 @@ def drop_reason(text: str) -> str | None:
 
 
 def _has_markup(text: str) -> bool:
-    """Returns whether markup is left. Looking for one character at a time is several times faster than a pattern."""
+    """Returns whether any markup remains. Searching for single characters is several times faster than a regex."""
     for mark in _MARKS:
         if mark[-1] in text and mark in text:
             return True
@@ -92,8 +101,11 @@ def _has_markup(text: str) -> bool:
 
 
 def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
+    """Returns an article's paragraphs, with a `BREAK` wherever a heading, list or table was removed."""
     text = expand_templates(strip_opaque(wikitext))
-    text = _SWITCH.sub("\n\n", _BLOCK_TAG.sub("\n\n", _HIDDEN_LINK.sub(_hidden, text)))
+    text = _HIDDEN_LINK.sub(_hidden, text)
+    text = _BLOCK_TAG.sub("\n\n", text)
+    text = _SWITCH.sub("\n\n", text)
     text = _inline("\n".join(_prose_lines(text, funnel.dropped["lines"])))
     paragraphs = [BREAK]
     continues = False
@@ -101,10 +113,10 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
         if line == "*":
             paragraphs.append(BREAK)
         elif line := line and _normalise(line):
-            if continues and paragraphs[-1] and len(paragraphs[-1]) < 10_000:
-                paragraphs[-1] += f" {line}"  # A single line end is a space.
+            if continues and paragraphs[-1] and len(paragraphs[-1]) < _MAX_JOINED_CHARACTERS:
+                paragraphs[-1] += f" {line}"  # In wikitext, a single newline is a space.
             else:
-                # After a formula or list, a lower-case start is the rest of a sentence that began before it.
+                # After a formula or list, a line that starts in lower case is the end of an interrupted sentence.
                 is_rest = len(paragraphs) > 1 and not paragraphs[-1] and line.partition(" ")[0].islower()
                 paragraphs.append(HOLE + line if is_rest else line)
         continues = bool(line) and not is_finished(line)
@@ -112,15 +124,16 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
 
 
 def _hidden(link: re.Match[str]) -> str:
-    """Returns a hole for a small picture in mid-sentence, which stands for a word or a sign, and else nothing."""
+    """Returns `HOLE` for a small image in mid-sentence, which stands for a word or symbol, and "" for other links."""
     before = link.string[max(0, link.start() - 2) : link.start()]
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
 
 
 def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
-    """Returns the lines of running text, with a "*" wherever others were left out."""
+    """Returns the lines of running text, with a "*" line wherever other lines were removed."""
     kept = []
-    tables, appendix_level = 0, 0
+    table_depth = 0
+    appendix_level = 0
     for line in text.split("\n"):
         line = line.strip()
         start = line[:1]
@@ -131,16 +144,21 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
             level = len(line) - len(line.lstrip("="))
             if not appendix_level or level <= appendix_level:
                 appendix_level = level if line.strip("= ").lower() in APPENDICES else 0
-            tables, reason = 0, "heading"  # A heading also ends a table that was never closed.
+            table_depth = 0  # A heading also ends a table that was never closed.
+            reason = "heading"
         elif appendix_level:
             reason = "appendix"
         elif start in "{:" and line.lstrip(": ").startswith("{|"):
-            tables, reason = tables + 1, "table"
-        elif tables:
-            tables, reason = tables - 1 if line[:2] == "|}" else tables, "table"
+            table_depth += 1
+            reason = "table"
+        elif table_depth:
+            if line[:2] == "|}":
+                table_depth -= 1
+            reason = "table"
         elif start in "|!":
-            # A row outside any table belongs to one that a template opened.
-            tables, reason = 1 if line[:2] == "|-" else 0, "table"
+            if line[:2] == "|-":  # A row outside any table belongs to a table that a template opened.
+                table_depth = 1
+            reason = "table"
         elif start in "*#:;" or line.startswith("----"):
             reason = "list"
         elif start == HOLE and not line.strip(HOLE + " .,"):
@@ -158,7 +176,9 @@ def _inline(text: str) -> str:
     text = "".join(_LINK.split(text))
     text = _EMPHASIS.sub("", "".join(_EXTERNAL_LINK.split(text)))
     if "<sup>" in text:
-        text = _POWER.sub("^", _FRACTION.sub(_fraction, _RAISED_NOTE.sub("", text)))
+        text = _RAISED_NOTE.sub("", text)
+        text = _FRACTION.sub(_fraction, text)
+        text = _POWER.sub("^", text)
     return _INLINE_TAG.sub("", _LINE_BREAK.sub(" ", text))
 
 
@@ -175,8 +195,10 @@ def _normalise(line: str) -> str:
         line = _BRACKETED_PRONUNCIATION.sub(_without_pronunciations, line)
     if HOLE in line:
         line = _FOOTNOTE.sub("", line)
-    # No hole is hidden here: each left its mark. This space stood before a footnote.
-    return _SPACE_BEFORE_STOP.sub("", line) if " ," in line or " ." in line or " ;" in line else line
+    # This space preceded a footnote. Removing it cannot hide missing words, since those all left a `HOLE`.
+    if " ," in line or " ." in line or " ;" in line:
+        line = _SPACE_BEFORE_STOP.sub("", line)
+    return line
 
 
 def _without_pronunciations(brackets: re.Match[str]) -> str:
@@ -190,7 +212,7 @@ def _without_pronunciations(brackets: re.Match[str]) -> str:
 
 
 def with_punctuation_guarded(line: str) -> str:
-    """Protects punctuation that only markup explains: an apostrophe beside italics, a "!" or "?" within a name."""
+    """Protects punctuation before markup is removed: an apostrophe next to italics, and "!" or "?" within a name."""
     if BOLD in line:
         line = _with_apostrophes(line)
     if "!" in line or "?" in line:
@@ -202,16 +224,24 @@ def with_punctuation_guarded(line: str) -> str:
 
 
 def _with_apostrophes(line: str) -> str:
-    """Escapes the apostrophe in three quotes that end a word in italics, of which only two are markup."""
+    """Escapes the apostrophe when three quote marks end an italic word, since only two of them are markup."""
     runs = list(_QUOTES.finditer(line))
-    parts, position, in_italics, in_bold = [], 0, False, False
+    parts = []
+    position = 0
+    in_italics = False
+    in_bold = False
     for run, following in zip_longest(runs, runs[1:]):
-        length, is_after_word = len(run[0]), line[run.start() - 1 : run.start()].strip()
+        length = len(run[0])
+        is_after_word = line[run.start() - 1 : run.start()].strip()
         is_possessive = line.startswith(("s ", " "), run.end())
         opens_bold = not is_possessive and following is not None and len(following[0]) > 2
         if length == 3 and in_italics and not in_bold and is_after_word and not opens_bold:
             parts += [line[position : run.start()], "''&#39;"]
-            position, length = run.end(), 2
-        in_italics ^= length in (2, 5)
-        in_bold ^= length > 2
+            position = run.end()
+            length = 2
+        # Two quote marks toggle italics, three toggle bold, and five toggle both.
+        if length in (2, 5):
+            in_italics = not in_italics
+        if length > 2:
+            in_bold = not in_bold
     return "".join([*parts, line[position:]])

@@ -9,7 +9,9 @@ RUNNER = {"runner": "DataflowRunner"}
 
 
 def test_missing_options_and_local_paths_are_refused_together(tmp_path):
-    with pytest.raises(InputError, match=r"--project is missing.*--region.*not a gs:// URL.*cannot read the local path"):
+    with pytest.raises(
+        InputError, match=r"--project is missing.*--region.*not a gs:// URL.*cannot read the local path"
+    ):
         build(tmp_path, "segment-books", **RUNNER)
 
 

@@ -66,7 +66,11 @@ def test_known_options_are_parsed():
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("--regoin=x", "has the option --regoin"), ("--regio=x", "has the option"), ("--num_workers=x", "Invalid Beam option")],
+    [
+        ("--regoin=x", "has the option --regoin"),
+        ("--regio=x", "has the option"),
+        ("--num_workers=x", "Invalid Beam option"),
+    ],
 )
 def test_a_bad_option_is_refused(option, message):
     with pytest.raises(InputError, match=message):

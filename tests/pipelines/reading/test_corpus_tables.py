@@ -129,10 +129,10 @@ def test_the_text_column_can_be_named(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,text\n1,It rose, and fell.", "line 2: it has more cells than the header"),
+        ("id,text\n1,It rose, and fell.", "line 2: the row has more cells than the header"),
         ('id,text\n1,"It rose.', "line 2: unexpected end"),
         ('```json\n{"text": "It rose."}\n```', "is not JSON"),
-        ('{"text": 5}', "`text` is 5, not prose"),
+        ('{"text": 5}', "`text` is 5, not text"),
         ('[{"text": "It rose."}', "not valid JSON"),
     ],
 )

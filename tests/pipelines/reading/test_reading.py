@@ -198,7 +198,7 @@ def test_endless_decompression_is_refused(read):
     nested = DUMP
     for _ in range(limits.MAX_NESTING + 1):
         nested = gzip.compress(nested)
-    with pytest.raises(InputError, match="packed more than"):
+    with pytest.raises(InputError, match="nested layers of compression"):
         read(nested)
 
 

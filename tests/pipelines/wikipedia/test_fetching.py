@@ -129,7 +129,7 @@ def test_dropped_connections_and_a_busy_server_cost_no_byte_twice(mirror, tmp_pa
 @pytest.mark.parametrize("ranges", [True, False])
 def test_the_next_run_resumes(mirror, tmp_path, ranges):
     mirror.drop_after, mirror.ranges = 3000, False
-    with pytest.raises(StageError, match="The same command resumes"):
+    with pytest.raises(StageError, match="Run the same command again to resume"):
         fetch(mirror, tmp_path)
     mirror.drop_after, mirror.ranges = None, ranges
     assert fetch(mirror, tmp_path)[0].read_bytes() == PARTS[FIRST]
@@ -138,7 +138,7 @@ def test_the_next_run_resumes(mirror, tmp_path, ranges):
 
 def test_a_file_of_the_user_is_not_overwritten(mirror, tmp_path):
     (tmp_path / FIRST).write_bytes(b"mine")
-    with pytest.raises(InputError, match="overwrites nothing"):
+    with pytest.raises(InputError, match="never overwrites"):
         fetch(mirror, tmp_path)
     assert (tmp_path / FIRST).read_bytes() == b"mine"
 
@@ -160,5 +160,5 @@ def test_a_date_with_no_dump(mirror, date, message):
 
 def test_a_mirror_with_no_release_is_told_what_it_must_hold(mirror):
     mirror.pages.clear()
-    with pytest.raises(InputError, match="--mirror names the folder that holds"):
+    with pytest.raises(InputError, match="Set --mirror to the folder that contains"):
         releases.list_parts(Mirror(mirror.url), None)
