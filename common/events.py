@@ -1,4 +1,4 @@
-"""The events with which a stage reports to its launcher.
+"""The events with which a stage reports its progress to the process that launched it.
 
 Events are JSON lines in a file of their own, because a user's code can print anything to standard output. A plain file
 also works across a container's boundary, and several training processes can append to it.
@@ -8,8 +8,12 @@ import json
 import logging
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+# A function that shows one message to the user.
+Log = Callable[[str], None]
 
 # The file descriptor of the events file. Outside a stage's process there is none.
 _channel: int | None = None
@@ -26,6 +30,7 @@ def open_channel(job_path: str) -> None:
 
 
 def emit(event: str, **fields: Any) -> None:
+    """Sends an event to the launcher. Outside a stage's process, the event's message is logged instead."""
     if _channel is not None:
         with suppress(OSError):  # A full temporary disk must not keep training from its checkpoint.
             os.write(_channel, json.dumps({"event": event, **fields}).encode() + b"\n")
@@ -34,17 +39,19 @@ def emit(event: str, **fields: Any) -> None:
 
 
 def note(message: str) -> None:
-    """Logs a message. Only the first of a machine's training processes does."""
+    """Logs a message. In distributed training, only the first process on each machine logs it."""
     if os.environ.get("LOCAL_RANK", "0") == "0":
         emit("note", message=message)
 
 
 class Progress:
-    """Reports long work, at most once a second."""
+    """Reports the progress of long work, at most once a second."""
 
     def __init__(self, total: int, unit: str, done: int = 0) -> None:
-        self.total, self.unit, self.done = total, unit, done
-        self._first = done
+        self.total = total
+        self.unit = unit
+        self.done = done
+        self._done_at_start = done
         self._started = self._reported = time.monotonic()
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
@@ -52,5 +59,5 @@ class Progress:
         now = time.monotonic()
         if now - self._reported >= 1 or self.done >= self.total:
             self._reported = now
-            rate = (self.done - self._first) / max(now - self._started, 1e-9)
+            rate = (self.done - self._done_at_start) / max(now - self._started, 1e-9)
             emit("progress", done=self.done, total=self.total, unit=self.unit, rate=rate, detail=detail)

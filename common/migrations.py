@@ -1,12 +1,13 @@
-"""Converts what earlier releases stored, so that other code sees only today's formats.
+"""Converts what earlier releases stored, so that other code sees only the current formats.
 
-Stored files are never rewritten: each `upgrade_*` function converts one as it is read.
+Stored files are never rewritten: each `upgrade_*` function converts one as it is read. Releases are named by their
+commit, and 04cec82 is the first.
 """
 
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import pyarrow as pa
 
 from common import files
 from common.errors import check_version
+from common.job import FILE_NAMES
 from common.options import map_options, reference_for
 from common.redaction import MASK
 from common.user_code import MODULES, file_of, without_folder
@@ -22,6 +24,10 @@ from common.user_code import MODULES, file_of, without_folder
 Json = dict[str, Any]
 MANIFEST_VERSION = 2
 RUN_VERSION = SYSTEM_VERSION = 3
+# The outcome of a run of 04cec82, which recorded that a run had ended but not how.
+UNRECORDED_OUTCOME = "ended"
+# Where a model folder kept its copy of a user's code before `code.json` and `code/`.
+OLD_USER_CODE = ("network.py", "scorer.py", "modules/*.py")
 
 # Version 1 stored a built-in scorer under its module's path, and had second names for two corpus weights.
 _V1_SCORERS = {
@@ -47,8 +53,11 @@ _V1_SCORERS = {
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
 _V2_FLAGS = "--data --preset --config --set --store --runner --force --use --image --name --sweep".split()
 _ADDED_SINCE_04CEC82 = {"network.options", "network.residual", "network.bag_of_words"}
+# The largest `accumulation` that is tried when guessing a recipe of 04cec82, which had that setting in its keys.
+_MAX_GUESSED_ACCUMULATION = 64
 
-# The digests of released code whose output can be wrong, by file.
+# The digests of released code whose output can be wrong, by file. They are compared with the digests in stored
+# manifests, so they must stay as those releases computed them.
 _MISSCALED_LOSSES = {
     "model/networks/discriminators.py": ("785d90dddf2de239",),
     "model/networks/dssm.py": ("11e30e9dc2107d81",),
@@ -58,17 +67,17 @@ _EARLIER_FINGERPRINTS = {
     "pipelines/pairs/leaks.py": ("68ab0524eef030df",),
 }
 _GUESSED_DATA_FILES = {"common/user_code.py": ("c724356614d92f64", "4ae87e216a76d733")}
-# By a stage's role. No such output is adopted.
+# By stage role. The output of this code is never adopted.
 FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
     "pretrain": _MISSCALED_LOSSES,
     "finetune": _MISSCALED_LOSSES,
-    # These left a blank unfilled. The earliest also took a lead-in or a question for a sentence of the story.
+    # These versions left a blank unfilled. The earliest also mistook a lead-in or a question for a story sentence.
     "cloze": _EARLIER_FINGERPRINTS,
-    # This took an instruction that all cases share for an overlap.
+    # These versions counted an instruction that all cases share as an overlap.
     "overlap": _EARLIER_FINGERPRINTS,
-    # These missed files that a user's scorer read, and altered copies of fitted cases.
+    # These versions missed files that a user's scorer read, and missed altered copies of the fitted cases.
     "fit": _GUESSED_DATA_FILES,
-    # These also left cases their own story in the shuffled-context control, and counted no overlap.
+    # These versions also let a case keep its own story in the shuffled-context control, and counted no overlap.
     # The earliest broke ties by spelling.
     "evaluate": {**_GUESSED_DATA_FILES, "model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
 }
@@ -89,21 +98,32 @@ def upgrade_run(stored: Json, url: str) -> Json:
     if stored["format_version"] == 1:
         # 04cec82 recorded no command, preset, settings or outcome.
         last_stage = next(reversed(stored.get("artifacts", {})), "no stage")
-        unknown = {"command_line": f"(not recorded; up to {last_stage})", "outcome": "ended" if stored["ended"] else ""}
+        unknown = {
+            "command_line": f"(not recorded; up to {last_stage})",
+            "outcome": UNRECORDED_OUTCOME if stored["ended"] else "",
+        }
         renamed = {"changed": upgrade_settings(stored.get("changed", {})), "external": stored.get("borrowed", {})}
         stored = unknown | stored | renamed
     if stored["format_version"] < 3:
-        changed = {
-            key: _unmasked(options[1], value) if (options := re.fullmatch(r"systems\.([^.]+)\.options", key)) else value
-            for key, value in stored["changed"].items()
-        }
+        changed = dict(stored["changed"])
+        for key, value in stored["changed"].items():
+            if options := re.fullmatch(r"systems\.([^.]+)\.options", key):
+                changed[key] = _unmasked(options[1], value)
         stored = stored | {"changed": changed, "sample": _was_on_sample(stored), "in_sweep": _was_in_sweep(stored)}
         stored |= _options_in(stored["command_line"])
     return stored
 
 
+def is_first_release_run(preset: str) -> bool:
+    """Returns whether a run with this recorded preset is from 04cec82.
+
+    That release did not record a run's options, and its manifests do not name the run that wrote them.
+    """
+    return not preset
+
+
 def _options_in(command_line: str) -> Json:
-    """Before version 3, only the command line held a run's stages, its store, and where its work ran."""
+    """Parses a run's stages, store and compute settings. Before version 3, only its command line recorded them."""
     if not command_line.startswith("storycloze "):
         return {}
     words = shlex.split(command_line)[2:]
@@ -134,7 +154,7 @@ def _was_on_sample(run: Json) -> bool:
 
 
 def _was_in_sweep(run: Json) -> bool:
-    """A sweep named each run for its values, or else numbered it."""
+    """Recognizes a sweep's run by its name, which listed the swept values or else was numbered."""
     return bool(re.search(r"(^|,)\w+(\.[\w-]+)+=|^sweep-\d+$", run.get("given_name", "")))
 
 
@@ -155,23 +175,27 @@ def upgrade_system(stored: Json, url: str) -> Json:
 
 
 def upgrade_code_copy(folder: str) -> Json | None:
-    """Returns a `code.json` for a folder that has a user's code as `scorer.py` or `network.py`, and as `modules/`."""
+    """Returns the equivalent of `code.json` for a folder that keeps a user's code in the layout `OLD_USER_CODE`."""
     names = list(files.listing(folder))
     manifest = files.read_json(f"{folder}/manifest.json") if "manifest.json" in names else {}
     if "network.py" in names:
-        place, class_name = "network.py", files.read_json(f"{folder}/config.json")["network"]["architecture"]
+        code_file = "network.py"
+        class_name = files.read_json(f"{folder}/config.json")["network"]["architecture"]
     elif "scorer.py" in names and manifest:
-        place, class_name = "scorer.py", manifest["settings"]["system.scorer"]
+        code_file = "scorer.py"
+        class_name = manifest["settings"]["system.scorer"]
     elif "scorer.py" in names and "system.json" in names:
-        place, class_name = "scorer.py", files.read_json(f"{folder}/system.json")["system"]["scorer"]
+        code_file = "scorer.py"
+        class_name = files.read_json(f"{folder}/system.json")["system"]["scorer"]
     else:
         return None
-    code = {file_of(without_folder(class_name)): place}
+    code = {file_of(without_folder(class_name)): code_file}
     code |= {name: name for name in names if name.startswith(MODULES) and name.endswith(".py")}
-    if not manifest:  # An export did not say which of its files were the scorer's data.
-        others = [name for name in names if name not in code.values()] if place == "scorer.py" else []
+    if not manifest:  # An export did not record which of its files were the scorer's data.
+        others = [name for name in names if name not in code.values()] if code_file == "scorer.py" else []
         return {"code": code, "data": [{"place": name, "digest": ""} for name in others]}
-    data, options = [], {}
+    data = []
+    options = {}
     for name, digest in manifest.get("data_files", {}).items():
         if name.startswith("options."):  # A store had no copy of the file that an option named.
             option = name.removeprefix("options.")
@@ -188,28 +212,46 @@ def without_docstring_digests(code: Mapping[str, str]) -> dict[str, str]:
     return {name: digest.partition("+")[0] for name, digest in code.items()}
 
 
-def ignored_docstrings(code: Mapping[str, str]) -> bool:
-    """Returns whether a recipe is from before a user's docstrings and data files were followed."""
-    return _has_any(code, _GUESSED_DATA_FILES)
+def comparable_code(old_code: Mapping[str, str], code: dict[str, str]) -> dict[str, str]:
+    """Returns the current code digests in the form that the release which recorded `old_code` used."""
+    ignored_docstrings = _has_any(old_code, _GUESSED_DATA_FILES)
+    return without_docstring_digests(code) if ignored_docstrings else code
+
+
+def comparable_inputs(role: str, old_code: Mapping[str, str], old_inputs: Json, inputs: Json) -> Json:
+    """Returns an old recipe's input digests, ignoring a difference that is due to an older format of fingerprints.
+
+    `adopt` makes up for that by searching the old training text for the current held-out cases.
+    """
+    if not may_have_leaks(role, old_code):
+        return old_inputs
+    fingerprints = "cloze/fingerprints.txt"
+    return old_inputs | {fingerprints: inputs[fingerprints]}
+
+
+def upgrade_recipe(stored: Json) -> Json:
+    """Converts the fields of an unfinished training attempt's recipe."""
+    return stored | {"settings": upgrade_settings(stored["settings"])}
 
 
 def upgrade_settings(stored: Json) -> Json:
-    """Returns settings under today's keys. Today's settings are returned unchanged."""
+    """Returns settings under their current keys. Current settings are returned unchanged."""
     upgraded = {}
     for key, value in stored.items():
-        key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", current_key(key))  # A report's.
+        # A report's settings had the field before the system's name.
+        key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", current_key(key))
         upgraded[key] = _V1_SCORERS.get(value, value) if key.rpartition(".")[2] == "scorer" else value
     return upgraded
 
 
 def current_key(key: str) -> str:
-    """Returns today's name of a setting, which may be one of a system's overrides."""
+    """Returns the current name of a setting, which may be one of a system's overrides."""
     system, separator, name = key.rpartition(".set.")
     return system + separator + _V1_KEYS.get(name, name)
 
 
 def upgrade_predictions(table: pa.Table) -> pa.Table:
-    """Adds `in_training_text`, and for 04cec82, which had a column for each of two endings, also `scores`."""
+    """Adds the columns that older predictions lack. 04cec82 had `score_1` and `score_2` in place of `scores`."""
     if "in_training_text" not in table.column_names:
         table = table.append_column("in_training_text", pa.nulls(len(table), pa.bool_()))
     if "scores" in table.column_names:
@@ -228,7 +270,7 @@ def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
 
 
 def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
-    """Returns whether training text was searched for held-out cases by an earlier rule."""
+    """Returns whether held-out cases were removed from this training text by an older rule, which missed some."""
     return role in ("pairs", "stories") and _has_any(code, _EARLIER_FINGERPRINTS)
 
 
@@ -237,8 +279,13 @@ def has_sentence_hashes(fingerprints: str) -> bool:
     return bool(fingerprints) and not fingerprints.startswith("[")
 
 
+def lacks_file_names(role: str, outputs: Container[str]) -> bool:
+    """Returns whether this is a `pairs` artifact from before the names of the corpus files were recorded."""
+    return role == "pairs" and FILE_NAMES not in outputs
+
+
 def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
-    """Returns whether a fitted system's evaluation is from 04cec82, which fitted it there and stored no model."""
+    """Returns whether an evaluation is from 04cec82, which fitted a system within that stage and saved no model."""
     return "fit" not in evaluation_inputs
 
 
@@ -258,7 +305,8 @@ def guess_training_recipes(role: str, settings: Json, libraries: Mapping[str, st
         if new in settings:
             settings[old] = settings.pop(new)
     versions = [{version, *release["libraries"].get(name, [])} for name, version in libraries.items()]
-    for accumulation, network_code, *chosen in product(range(1, 65), release["code"].values(), *versions):
+    accumulations = range(1, _MAX_GUESSED_ACCUMULATION + 1)
+    for accumulation, network_code, *chosen in product(accumulations, release["code"].values(), *versions):
         yield {
             "settings": settings | {f"{role}.accumulation": accumulation},
             "code": shared_code | network_code,

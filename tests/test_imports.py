@@ -104,7 +104,7 @@ def test_every_name_of_storycloze_is_that_of_its_documented_home():
 def test_a_users_model_py_is_named_and_does_not_stop_the_command(tmp_path):
     (tmp_path / "model.py").write_text("raise SystemExit('the wrong module was imported')")
     assert "model.py hides storycloze's own package" in python(tmp_path, "-c", "from storycloze import System").stderr
-    assert "never built" in python(tmp_path, "-m", "storycloze", "status", "cloze").stdout
+    assert "not cached" in python(tmp_path, "-m", "storycloze", "status", "cloze").stdout
 
 
 LEAVES_THE_ENVIRONMENT = """

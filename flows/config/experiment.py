@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from common.errors import InputError
 from common.tables import SPLITS, TEXTS
 from flows.config.load import built_in_settings, nearest
-from flows.config.schema import Settings, field_key, rows_of
+from flows.config.schema import Settings, corpora_of, field_key, sets_of
 from flows.config.sources import NONE, Sources
 from flows.config.systems import SystemDefinition, systems_in
 
@@ -19,28 +19,29 @@ class Experiment:
     targets: Collection[str]
     # The stages whose outputs `--use` gives.
     given: Collection[str]
-    # The corpora that take part.
+    # The corpora that the run uses.
     corpora: list[str]
     has_stories: bool
     has_sets: bool
-    # Without one, a run has only the files that settings name, and goes as far as those allow.
+    # Without a data folder, a run has only the files that its settings name, and builds what those allow.
     has_data_folder: bool = True
 
 
 def experiment_from(
     settings: Settings, sources: Sources, given: Collection[str], targets: Collection[str]
 ) -> Experiment:
+    """Validates the tables of corpora, sets and systems, and determines which data is available."""
     systems = systems_in(settings)
     _check_corpora(settings)
     _check_sets(settings)
-    if "cloze" not in given:  # A given one may hold sets that no setting names.
-        _check_sets_of_systems(systems, list(rows_of(settings, "sets")))
+    if "cloze" not in given:  # A `cloze` artifact from `--use` may contain sets that no setting names.
+        _check_sets_of_systems(systems, list(sets_of(settings)))
     return Experiment(
         settings=settings,
         systems=systems,
         targets=targets,
         given=given,
-        corpora=[name for name in rows_of(settings, "corpora") if _is_enabled(name, settings, sources, given)],
+        corpora=[name for name in corpora_of(settings) if _is_enabled(name, settings, sources, given)],
         has_stories="stories" in given or sources.has("rocstories", "data.rocstories"),
         has_sets="cloze" in given or sources.has_sets(),
         has_data_folder=bool(sources.folder),
@@ -48,36 +49,36 @@ def experiment_from(
 
 
 def full_experiment(settings: Settings) -> Experiment:
-    """Returns the experiment as if all its data were there. Stages have the same names whatever data there is."""
-    corpora = list(rows_of(settings, "corpora"))
+    """Returns the experiment as if all its data were available. Stage names do not depend on which data is."""
+    corpora = list(corpora_of(settings))
     return Experiment(settings, systems_in(settings), (), (), corpora, has_stories=True, has_sets=True)
 
 
 def _is_enabled(corpus: str, settings: Settings, sources: Sources, given: Collection[str]) -> bool:
-    """Returns whether a corpus is used. A built-in one may be absent, and a user's is turned off only by `none`."""
-    key = field_key("corpora", corpus, "path")
+    """Returns whether a corpus is used. A built-in corpus may be absent; a user's corpus is disabled only by `none`."""
     if f"segment-{corpus}" in given:
         return True
-    if corpus in rows_of(built_in_settings(), "corpora"):
-        return sources.has(corpus, key)
-    return settings.get(key) != NONE
+    if corpus in corpora_of(built_in_settings()):
+        return sources.has(corpus, field_key("corpora", corpus, "path"))
+    return corpora_of(settings)[corpus].path != NONE
 
 
 def _check_corpora(settings: Settings) -> None:
-    for name, row in rows_of(settings, "corpora").items():
+    for name, corpus in corpora_of(settings).items():
         if name in ("stories", "rocstories", "cloze"):
             raise InputError(f"corpora.{name}: that name is taken by the stories or the cases. Choose another.")
-        if row["kind"] == "wikipedia" and row["rows"] == "sentences":
+        if corpus.kind == "wikipedia" and corpus.rows == "sentences":
             raise InputError(
-                f"corpora.{name}.rows: the rows of the kind wikipedia are articles. Set its kind to books."
+                f"corpora.{name}.rows: in a corpus of the kind wikipedia, each row is an article. "
+                f"For rows that are sentences, set corpora.{name}.kind to books."
             )
 
 
 def _check_sets(settings: Settings) -> None:
-    for name, row in rows_of(settings, "sets").items():
+    for name, case_set in sets_of(settings).items():
         if name in TEXTS:
             raise InputError(f"sets.{name}: that name is taken by the training text. Choose another.")
-        if not row["path"] and name not in SPLITS:
+        if not case_set.path and name not in SPLITS:
             raise InputError(f"The set {name} has no file. Set sets.{name}.path, or check its name.")
 
 

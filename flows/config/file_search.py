@@ -1,4 +1,4 @@
-"""Expands a path, folder, glob or URL into the files of data that it names."""
+"""Expands a path, folder, glob or URL into the data files that it names."""
 
 import glob
 import posixpath
@@ -15,10 +15,10 @@ from pipelines.funnel import skipped_files_notice
 from pipelines.reading.formats import is_auxiliary_file, is_system_file
 
 _MODEL_FILES = ("system.json", "model.safetensors")
-# A run's record or a file of an artifact, after the store that holds it.
+# Matches a run's record or an artifact's file. The group is the store that contains it.
 _IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
 
-# What the store says of each file, by URL.
+# The `files.info` of each file, by URL.
 FileInfos = dict[str, dict[str, Any]]
 
 
@@ -33,31 +33,34 @@ def find_files(
     store: str = "",
     on_skipped_store: Callable[[str], None] = lambda url: None,
 ) -> FileInfos:
-    """Returns the files of a path, folder, glob or URL, except auxiliary files, stores and models within it."""
+    """Returns the files of a path, folder, glob or URL, skipping auxiliary files, stores and models within it.
+
+    `hint` is appended to error messages. The two callbacks get the URL of each file or folder that is skipped.
+    """
     root = files.absolute(location)
     if root == store:
         raise InputError(f"{location} is also the store. Choose another --store.")
     try:
-        found = _expand(root, "" if _is_within(root, store) else store)
+        infos = _expand(root, "" if _is_within(root, store) else store)
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or location} does not exist or cannot be reached. {hint}") from None
-    candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, found) if match}
+    candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, infos) if match}
     stores = {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}
-    models = {posixpath.dirname(url) for url in found if files.name_of(url) in _MODEL_FILES}
+    models = {posixpath.dirname(url) for url in infos if files.name_of(url) in _MODEL_FILES}
     for other in sorted(stores | models):
         if other and not _is_within(root, other):
-            if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in found):
+            if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in infos):
                 on_skipped_store(other)
-            found = {url: info for url, info in found.items() if not _is_within(url, other)}
-    if not found:
+            infos = {url: info for url, info in infos.items() if not _is_within(url, other)}
+    if not infos:
         raise InputError(f"{location} is empty: it holds no files. {hint}")
-    auxiliary = [url for url, info in found.items() if url != root and is_auxiliary_file(url, info["size"] or 0)]
+    auxiliary = [url for url, info in infos.items() if url != root and is_auxiliary_file(url, info["size"] or 0)]
     for url in auxiliary:
         on_skipped_file(url)
-        del found[url]
-    if not found:
+        del infos[url]
+    if not infos:
         raise NoDataError(f"{location} holds no data. Its files were {skipped_files_notice(auxiliary)}. {hint}")
-    return found
+    return infos
 
 
 def _is_within(url: str, folder: str) -> bool:
@@ -65,7 +68,7 @@ def _is_within(url: str, folder: str) -> bool:
 
 
 def _expand(location: str, store: str = "") -> FileInfos:
-    """Lists files recursively, but not those of the store, which come and go while a run goes on."""
+    """Lists files recursively. The store is skipped, because its files come and go during a run."""
     if _is_within(location, store):
         return {}
     filesystem, path = files.locate(location)
@@ -74,14 +77,14 @@ def _expand(location: str, store: str = "") -> FileInfos:
     if glob.has_magic(path.partition("?")[0] if is_web else path) and not filesystem.exists(path):
         matches = [prefix + name for name in sorted(filesystem.glob(path)) if not is_system_file(files.name_of(name))]
         expanded = thread_map(partial(_expand, store=store), matches, files.max_readers(location))
-        return {url: info for found in expanded for url, info in found.items()}
+        return {url: info for infos in expanded for url, info in infos.items()}
     info = files.info(location)
     # A web server answers for a folder with a page of links.
     if is_web and info.get("mimetype") == "text/html" and not Path(files.name_of(path)).suffix:
         links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
         inside = [link for link in sorted(links) if link != path and not is_system_file(files.name_of(link))]
         return {url: info for link in inside for url, info in _expand(link).items()}
-    if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that a broken link is named.
+    if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that an error can name a broken link.
         names = sorted(f"{child.name}/" if child.is_dir() else child.name for child in Path(path).iterdir())
         inside = [f"{path}/{name.rstrip('/')}" for name in names if not is_system_file(name)]
         return {url: info for child in inside for url, info in _expand(child, store).items()}
@@ -89,6 +92,6 @@ def _expand(location: str, store: str = "") -> FileInfos:
         return {
             f"{location}/{name}": listed
             for name, listed in files.listing(location).items()
-            if not is_system_file(name) and name[-1:] not in "/"
+            if name and not name.endswith("/") and not is_system_file(name)
         }
     return {location: info}

@@ -1,4 +1,4 @@
-"""Gives every setting its value: the built-in rows, a preset, a TOML file over it, and then single values."""
+"""Loads the settings. Later sources take precedence: the defaults, a preset, a TOML file, and then `--set`."""
 
 import difflib
 import json
@@ -14,9 +14,10 @@ from common.errors import InputError
 from common.migrations import current_key
 from common.redaction import remember_secrets
 from common.settings import settings_of
-from flows.config.schema import BUILT_IN_PATHS, FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, setting_for
+from flows.config.schema import BUILT_IN_PATHS, FIELDS, OVERRIDE_KEY, ROW_KEY, TABLES, Settings, section_of, setting_for
 from flows.config.suggest import nearest_key, nearest_name
 from pipelines.reading.encoding import decode
+from pipelines.settings import PairsSettings
 
 FOLDER = Path(__file__).parent
 PRESETS = FOLDER / "presets"
@@ -24,13 +25,15 @@ BUILT_IN_ROWS = (FOLDER / "data.toml", FOLDER / "systems.toml")
 
 
 def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -> Settings:
+    """Returns every setting by dotted key, given a preset's name, a TOML file, and `key=value` assignments."""
     presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
     settings = dict(built_in_settings())
     _assign(settings, _file_values(str(PRESETS / f"{preset}.toml")))
     _assign(settings, given_values(config, assignments))
-    if settings["pairs.min_words"] > settings["pairs.max_words"]:
+    pairs = section_of(settings, "pairs", PairsSettings)
+    if pairs.min_words > pairs.max_words:
         raise InputError("pairs.min_words is above pairs.max_words, which leaves no pairs. Change one of them.")
     remember_secrets(settings)
     return settings
@@ -89,7 +92,7 @@ def _holds_options(key: str) -> bool:
 
 
 def _parsed(key: str, text: str) -> Any:
-    """Parses a TOML value, except that text needs no quotes and a list of text no brackets."""
+    """Parses a TOML value, except that a string needs no quotes and a list of strings needs no brackets."""
     kind = declared.kind if (declared := setting_for(key)) else None
     try:
         value = tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
@@ -107,10 +110,10 @@ def _assign(settings: Settings, values: Iterable[tuple[str, Any]]) -> None:
 
 
 def _entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
-    """Returns a setting's key and validated value. A single option becomes a table of one."""
+    """Returns a setting's key and validated value. A single option becomes a table with one entry."""
     parent, _, option = key.rpartition(".")
     if _holds_options(parent):
-        key, value = parent, {option: value}
+        return parent, _checked(parent, {option: value}, origin)
     return key, _checked(key, value, origin)
 
 
@@ -126,7 +129,9 @@ def _checked(key: str, value: Any, origin: str) -> Any:
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
-        raise InputError(f"{origin}: {key} can hold no date, time or infinite number. Put that in quotes.") from None
+        raise InputError(
+            f"{origin}: {key} cannot contain a date, a time or an infinite number. Put the value in quotes."
+        ) from None
     return float(value) if declared.kind is float else value
 
 
@@ -141,7 +146,7 @@ def _hint_for_unknown(key: str) -> str:
     if override := OVERRIDE_KEY.fullmatch(key):
         return f"Did you mean set.{nearest_key(override['key'], FIELDS)}?"
     if table == "systems" and ".set." in key:
-        return "A system can set only how it is trained and scored."
+        return "A system can override only the settings for how it is trained and scored."
     if table in TABLES:
         return f"Write it as {table}.NAME.FIELD, with a name of lower-case letters, digits, dashes and underscores."
     in_rows = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]

@@ -1,4 +1,4 @@
-"""The record of where `fetch` got each file. Each data folder has its own, so the record moves with the folder."""
+"""Records where `fetch` got each file. Each data folder has its own record, which therefore moves with the folder."""
 
 import posixpath
 import re
@@ -10,13 +10,13 @@ from common import files
 from flows.config.schema import Settings
 from flows.config.sources import FOLDERS, NONE, is_data_setting, is_folder_or_bucket
 
-# The name is hidden, so that no reader takes the record for data.
+# The file is hidden, so that it is not read as data.
 ORIGINS_FILE = ".sources.json"
 FORMAT_VERSION = 1
 
 
 class Origin(TypedDict):
-    # An origin describes this content, and not whatever has the file's name later.
+    # The origin applies only to a file with this content, not to any later file of the same name.
     sha256: str
     url: str
     source: str
@@ -30,7 +30,7 @@ Origins = dict[str, Origin]
 
 def read_origins(folder: str) -> Origins:
     """Returns the origins by file name. A missing or damaged record has none."""
-    # The record is optional, so no failure to read it may stop a run, whichever store's library raises.
+    # The record is optional, so a failure to read it must not stop a run. Each storage library has its own errors.
     with suppress(Exception):
         record = files.read_json(f"{folder}/{ORIGINS_FILE}")
         if record["format_version"] == FORMAT_VERSION:

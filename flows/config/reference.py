@@ -10,12 +10,12 @@ INTRODUCTION = """# Settings
 
 This page is generated: `python -m flows.config.reference > docs/settings.md`.
 
-A preset gives every setting a value. `--config FILE` (TOML) goes over it, and `--set section.name=value` over both.
-The columns `cpu` and `paper` show only where those presets differ from `demo`. A setting marked ° says how or
-where work runs, and is no part of a cache key.
+A preset gives every setting a value. A TOML file passed with `--config FILE` overrides the preset, and
+`--set section.name=value` overrides both. The columns `cpu` and `paper` show a value only where that preset differs
+from `demo`. A setting marked ° controls how or where work runs, so changing it does not rebuild any stage.
 """
 OVERRIDES = (
-    "| `set.section.name` | | Its value for a setting of how it is trained or scored, or for a corpus's weight. |"
+    "| `set.section.name` | | Overrides a training or scoring setting, or a corpus's weight, for this system only. |"
 )
 
 
@@ -24,12 +24,13 @@ def reference() -> str:
     presets = [load_settings(name, None, []) for name in names]
     lines = [INTRODUCTION]
     for table, kind in TABLES.items():
-        lines += [f"## {table}.NAME\n", _line(["field", "default", "meaning"]), "|---|---|---|"]
+        lines += [f"## {table}.NAME\n", _line(["field", "default", "meaning"]), _separator(3)]
         for name, declared in settings_of(kind).items():
             lines.append(_line([_name(name, declared), _value(declared.default), _meaning(declared)]))
         lines += [OVERRIDES, ""] if table == "systems" else [""]
     for section in SECTIONS:
-        lines += [f"## {section}\n", _line(["setting", *names, "meaning"]), "|---" * (len(names) + 2) + "|"]
+        header = ["setting", *names, "meaning"]
+        lines += [f"## {section}\n", _line(header), _separator(len(header))]
         lines += [_setting_line(key, presets) for key in FIELDS if key.partition(".")[0] == section]
         lines.append("")
     return "\n".join(lines)
@@ -43,6 +44,10 @@ def _setting_line(key: str, presets: list[Settings]) -> str:
 
 def _line(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def _separator(columns: int) -> str:
+    return "|---" * columns + "|"
 
 
 def _name(key: str, declared: Setting) -> str:

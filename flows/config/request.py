@@ -12,16 +12,23 @@ from typing import Any
 from common.errors import InputError
 from common.redaction import redact, redacted, storable_options
 from flows.config.load import load_settings
-from flows.config.schema import Settings
+from flows.config.schema import Settings, section_of
+from model.settings import ComputeSettings
+from pipelines.settings import BeamSettings
 
 DEFAULT_PRESET = "demo"
-# Stands for the newest run wherever one is named.
+# The run name that always means the newest run.
 LATEST = "latest"
-MAX_NAME_LENGTH, MAX_SWEEP_RUNS = 100, 1000
+MAX_NAME_LENGTH = 100
+# A name that is too long is cut to this length, which leaves room for the run's number in the sweep.
+_NAME_PREFIX_LENGTH = 90
+MAX_SWEEP_RUNS = 1000
+# How similar an unknown option must be to one of ours to count as a typo, and not as an option for Beam.
+_TYPO_SIMILARITY = 0.8
 # A comma within brackets or quotes belongs to its value.
 _SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
 _NOT_FLAGS = ("stages", "beam_options", "in_sweep")
-# These say where work runs, and not what it makes.
+# These sections control where work runs, not what it produces.
 _COMPUTE_SECTIONS = ("compute.", "beam.")
 
 
@@ -41,15 +48,15 @@ class Request:
     image: str | None = None
     name: str | None = None
     sweep: Sequence[str] = ()
-    # The run whose options lie beneath these, until `with_recorded_options` has merged them.
+    # The run whose options these override. `with_recorded_options` merges the two and clears this field.
     from_run: str | None = None
-    # Whether it is one of a sweep's runs. This is no option.
+    # Whether this is one of a sweep's runs. It is not a command-line option.
     in_sweep: bool = False
 
     def __post_init__(self) -> None:
         name = self.name
         if name == LATEST:
-            raise InputError(f"--name {LATEST}: that word always means the newest run. Choose another name.")
+            raise InputError(f"--name {LATEST}: that name always means the newest run. Choose another name.")
         if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
             raise InputError(f"--name {name!r}: a run's name is one line of 1 to {MAX_NAME_LENGTH} characters.")
 
@@ -59,26 +66,28 @@ class Request:
 
     @property
     def selects_artifacts(self) -> bool:
-        """Returns whether any option says which artifacts are meant, and not only where work runs."""
+        """Returns whether any option selects artifacts, as opposed to only controlling where work runs."""
         choosing = [assignment for assignment in self.set if not assignment.startswith(_COMPUTE_SECTIONS)]
         return bool(self.data or self.preset or self.config or self.use or choosing)
 
     def for_model(self) -> "Request":
-        """Returns the options that choose a model: none, if all that they do is declare sets to score."""
+        """Returns the options that select a model. Options that only declare sets to score are dropped."""
         settings = self.settings()
         reads_cases = [key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in self.changes(settings)]
         if self.data or self.preset or self.use or not (reads_cases and all(reads_cases)):
             return self
-        return replace(self, config=None, set=[f"compute.device={settings['compute.device']}"])
+        device = section_of(settings, "compute", ComputeSettings).device
+        return replace(self, config=None, set=[f"compute.device={device}"])
 
     def swept(self) -> list["Request"]:
-        """Returns a named request for each combination of the values of `--sweep`, or else this one alone."""
+        """Returns a named request for each combination of the `--sweep` values, or just this request without any."""
         if not self.sweep:
             return [self]
         axes: dict[str, list[str]] = {}
         for text in self.sweep:
             key, _, listed = map(str.strip, text.partition("="))
-            if key in axes or not (values := list(filter(None, map(str.strip, _SWEPT_VALUE.findall(listed))))):
+            values = [value.strip() for value in _SWEPT_VALUE.findall(listed) if value.strip()]
+            if key in axes or not values:
                 raise InputError(f"--sweep {text}: give each setting once, with its values, as --sweep KEY=A,B,C.")
             axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]
         if (count := prod(map(len, axes.values()))) > MAX_SWEEP_RUNS:
@@ -86,14 +95,16 @@ class Request:
         requests = []
         for number, chosen in enumerate(product(*axes.values()), 1):
             name = ",".join(filter(None, [self.name, *chosen]))
-            name = name if len(name) <= MAX_NAME_LENGTH else f"{(self.name or 'sweep')[:90]}-{number}"
-            # A stage that is forced anew for each run would not be shared.
+            if len(name) > MAX_NAME_LENGTH:
+                prefix = (self.name or "sweep")[:_NAME_PREFIX_LENGTH]
+                name = f"{prefix}-{number}"
+            # Only the first run forces a stage, so that the later runs share its output.
             force = self.force if number == 1 else ()
             requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=(), in_sweep=True))
         return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":
-        """Adds a command's arguments: stage names, and from the first unknown option on, Beam's options."""
+        """Adds a command's extra arguments: stage names, followed by Beam options from the first unknown option on."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
         ours = [_flag(field.name) for field in fields(self) if field.name not in _NOT_FLAGS]
         ours.append("--untracked")
@@ -101,7 +112,7 @@ class Request:
             option = argument.partition("=")[0]
             if option in ours:
                 raise InputError(f"This command has no option {option}. See its --help.")
-            if meant := get_close_matches(option, ours, 1, 0.8):
+            if meant := get_close_matches(option, ours, n=1, cutoff=_TYPO_SIMILARITY):
                 raise InputError(f"There is no option {option}. Did you mean {meant[0]}?")
         return replace(self, stages=arguments[:split], beam_options=arguments[split:])
 
@@ -145,14 +156,16 @@ class Request:
 
     def flow_parameters(self) -> dict[str, Any]:
         """Returns the flow's parameters without credentials, since Prefect stores them."""
-        self.settings()  # It makes their secrets known.
+        self.settings()  # Loading the settings registers their secrets for redaction.
         return redacted({name: value for name, value in asdict(self).items() if name != "in_sweep"})
 
     def settings(self) -> Settings:
+        """Loads and validates the settings that these options select."""
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
         settings = load_settings(self.preset or DEFAULT_PRESET, self.config, assignments)
-        return settings | {"beam.options": (*settings["beam.options"], *self.beam_options)}
+        beam = section_of(settings, "beam", BeamSettings)
+        return settings | {"beam.options": (*beam.options, *self.beam_options)}
 
 
 def _flag(field: str) -> str:
@@ -160,5 +173,5 @@ def _flag(field: str) -> str:
 
 
 def _storable(key: str, value: Any) -> Any:
-    """A class is built from its stored options, so those get no mask."""
+    """Removes credentials. Options are not masked, because a class is later built from the stored options."""
     return storable_options(key.split(".")[1], value) if key.endswith(".options") else redacted(value)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from common.job import Sections
 from common.nvidia import driver_cuda_version
@@ -21,16 +21,29 @@ from pipelines.settings import (
     StoriesSettings,
 )
 
-# By dotted key.
+# The flat form, by dotted key, in which settings are loaded, overridden, compared, hashed and stored. To read a
+# particular setting, use `section_of`, `corpora_of` or `sets_of`.
 Settings = dict[str, Any]
+Section = TypeVar("Section")
 
 
 @dataclass(frozen=True)
 class DataSettings:
-    wikipedia: str = setting("", "A file, folder, glob or URL instead of `wikipedia/`; or `none`.", operational=True)
-    books: str = setting("", "Likewise for `books/`.", operational=True)
-    rocstories: str = setting("", "Likewise for `rocstories/`.", operational=True)
-    cloze: str = setting("", "Likewise for `cloze/`, whose files' names tell their split.", operational=True)
+    wikipedia: str = setting(
+        "", "A file, folder, glob or URL to read instead of `wikipedia/`, or `none` to skip it.", operational=True
+    )
+    books: str = setting(
+        "", "A file, folder, glob or URL to read instead of `books/`, or `none` to skip it.", operational=True
+    )
+    rocstories: str = setting(
+        "", "A file, folder, glob or URL to read instead of `rocstories/`, or `none` to skip it.", operational=True
+    )
+    cloze: str = setting(
+        "",
+        "A file, folder, glob or URL to read instead of `cloze/`, or `none` to skip it. "
+        "Each file's name says whether it is the validation or the test set.",
+        operational=True,
+    )
     validation: str = setting("", "The file of the validation set, or `none`.", operational=True)
     test: str = setting("", "The file of the test set, or `none`.", operational=True)
     vectors: str = setting("", "A GloVe text file of word vectors.", operational=True)
@@ -38,33 +51,44 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class ReportSettings:
-    systems: tuple[str, ...] = setting((), "The systems to show; by default the main one, UW's and the cheap ones.")
+    systems: tuple[str, ...] = setting(
+        (), "The systems to show. By default, the main model, the UW systems and the baselines that are quick to fit."
+    )
 
 
 @dataclass(frozen=True)
 class StudySettings:
-    systems: tuple[str, ...] = setting((), "The systems to show; by default all.")
-    seeds: int = setting(1, "How many times each network is trained, for `report` too.", minimum=1, maximum=100)
+    systems: tuple[str, ...] = setting((), "The systems to show. By default, all of them.")
+    seeds: int = setting(
+        1, "The number of seeds with which each network is trained. Also applies to `report`.", minimum=1, maximum=100
+    )
 
 
 @dataclass(frozen=True)
 class SystemSettings:
-    about: str = setting("", "Its description in the report.")
-    published: str = setting("", "Its published accuracy, in percent, and where that stands.")
-    differs: str = setting("", "How it differs from the published system, besides its size, data and rule.")
-    like: str = setting("", "A system whose fields and settings it starts from.")
-    scorer: str = setting("", "Its class, as `file.py:Class`; by default the fine-tuned network.")
-    options: dict[str, Any] = setting({}, "Keyword arguments for that class.")
-    libraries: tuple[str, ...] = setting((), "Packages that it needs, whose versions are then in its keys.")
-    files: tuple[str, ...] = setting(
-        (), "Files, folders or globs that its code reads in a way that Python cannot observe, as native code does."
+    about: str = setting("", "The system's description in the report.")
+    published: str = setting("", "The system's published accuracy, in percent, and where it was published.")
+    differs: str = setting(
+        "", "How this implementation differs from the published system, apart from its size, data and scoring rule."
     )
-    fitted_on: str = setting("", "What it is fitted on: `pairs`, `stories`, or a set other than `test`.")
-    supervised: bool = setting(False, "It is fitted on a set's answers; on `validation` unless `fitted_on` says.")
-    needs: tuple[str, ...] = setting((), "The stages whose folders its scorer reads.")
-    reads: tuple[str, ...] = setting((), "The sections of settings that its scorer reads.")
-    sets: tuple[str, ...] = setting((), "The sets that it scores; by default all.")
-    independent: bool = setting(False, "It starts from the code's defaults, and not from the main model's settings.")
+    like: str = setting("", "Another system from which this one inherits its fields and settings.")
+    scorer: str = setting("", "The scorer class, as `file.py:Class`. By default, the fine-tuned network scores.")
+    options: dict[str, Any] = setting({}, "Keyword arguments for the scorer class.")
+    libraries: tuple[str, ...] = setting(
+        (), "Python packages that the system needs. Their versions become part of its cache keys."
+    )
+    files: tuple[str, ...] = setting(
+        (),
+        "Files, folders or globs that the system reads in a way that Python cannot observe, such as from native code.",
+    )
+    fitted_on: str = setting("", "The data that the system is fitted on: `pairs`, `stories`, or any set but `test`.")
+    supervised: bool = setting(
+        False, "Fit the system on the answers of a set: `validation`, unless `fitted_on` names another."
+    )
+    needs: tuple[str, ...] = setting((), "The stages whose output folders the scorer reads.")
+    reads: tuple[str, ...] = setting((), "The sections of settings that the scorer reads.")
+    sets: tuple[str, ...] = setting((), "The sets that the system is evaluated on. By default, all of them.")
+    independent: bool = setting(False, "Start from the default settings, instead of from the main model's settings.")
 
 
 SECTIONS: dict[str, type] = {
@@ -103,7 +127,7 @@ BUILT_IN_PATHS = {
 }
 
 ROW_KEY = re.compile(r"(?P<table>corpora|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
-# A system's value for another setting. All systems share the data, the cases and the machines.
+# A system's override of another setting. The data, the cases and the machines are shared, and cannot be overridden.
 OVERRIDE_KEY = re.compile(
     r"systems\.(?P<row>[a-z0-9_-]+)\.set\."
     r"(?P<key>corpora\.[^.]+\.weight|(?!data|cloze|report|study|beam|compute|corpora|sets|systems).+)"
@@ -114,11 +138,13 @@ FIELDS = {f"{section}.{name}": declared for section in SECTIONS for name, declar
 
 
 def field_key(table: str, row: str, field: str) -> str:
+    """Returns the dotted key of a row's field."""
     key = f"{table}.{row}.{field}"
     return BUILT_IN_PATHS.get(key, key)
 
 
 def setting_for(key: str) -> Setting | None:
+    """Returns the declaration of the setting with this dotted key, or None if there is no such setting."""
     if override := OVERRIDE_KEY.fullmatch(key):
         return setting_for(override["key"])
     if key not in BUILT_IN_PATHS and (row := ROW_KEY.fullmatch(key)):
@@ -128,6 +154,36 @@ def setting_for(key: str) -> Setting | None:
 
 def is_operational(key: str) -> bool:
     return bool((declared := setting_for(key)) and declared.operational)
+
+
+def section_of(settings: Settings, name: str, kind: type[Section]) -> Section:
+    """Returns one section as its dataclass, as in `section_of(settings, "compute", ComputeSettings).image`."""
+    return kind(**by_section(settings, [name])[name])
+
+
+def corpora_of(settings: Settings) -> dict[str, CorpusSettings]:
+    return {name: CorpusSettings(**row) for name, row in rows_of(settings, "corpora").items()}
+
+
+def sets_of(settings: Settings) -> dict[str, SetSettings]:
+    return {name: SetSettings(**row) for name, row in rows_of(settings, "sets").items()}
+
+
+def model_of(settings: Settings, section: str) -> str:
+    """Returns the pretrained model that a section such as `lm` or `tagger` names."""
+    typed: TaggerSettings | LmSettings | NliSettings | EncoderSettings = section_of(
+        settings, section, SECTIONS[section]
+    )
+    return typed.model
+
+
+def named_systems(settings: Settings, stage: str) -> tuple[str, ...]:
+    """Returns the systems that the settings list for the stage `report` or `study`. Other stages have none."""
+    if stage == "report":
+        return section_of(settings, "report", ReportSettings).systems
+    if stage == "study":
+        return section_of(settings, "study", StudySettings).systems
+    return ()
 
 
 def rows_of(settings: Settings, table: str) -> Sections:
@@ -150,6 +206,7 @@ def row_sections(settings: Settings, table: str, *fields: str) -> Sections:
 
 
 def by_section(settings: Settings, names: Iterable[str]) -> Sections:
+    """Returns these sections in the nested form that a job carries."""
     return {section: {name: settings[f"{section}.{name}"] for name in _MEMBERS[section]} for section in names}
 
 
@@ -161,10 +218,11 @@ def key_settings(sections: Sections) -> Settings:
 
 def machine_count(settings: Settings) -> int:
     """Returns torchrun's `--nnodes`, or the end of a range such as 1:4."""
-    given = re.search(r"--nnodes[= ](?:\d+:)?(\d+)", " ".join(settings["compute.torchrun"]))
+    torchrun = section_of(settings, "compute", ComputeSettings).torchrun
+    given = re.search(r"--nnodes[= ](?:\d+:)?(\d+)", " ".join(torchrun))
     return max(int(given[1]), 1) if given else 1
 
 
 def expects_gpu(settings: Settings) -> bool:
-    device = settings["compute.device"]
+    device = section_of(settings, "compute", ComputeSettings).device
     return device == "cuda" or (device == "auto" and driver_cuda_version() is not None)

@@ -1,4 +1,4 @@
-"""Finds the raw files that the settings name, or else those in the folder of `--data`."""
+"""Finds the raw files: those that the settings name, or else those in the `--data` folder."""
 
 import posixpath
 import re
@@ -12,24 +12,26 @@ from common.errors import InputError
 from common.tables import SPLITS
 from flows.config.file_search import FileInfos, find_files
 from flows.config.request import Request
-from flows.config.schema import Settings, rows_of
+from flows.config.schema import DataSettings, Settings, section_of, sets_of
 from pipelines.reading.formats import is_system_file
 
-# The parts of a folder of `--data`.
+# The subfolders of the `--data` folder.
 FOLDERS = ("wikipedia", "books", "rocstories", "cloze")
 SAMPLE = str(Path(__file__).parent.parent / "sample")
-# As `--data`, it asks for the sample beside files of the user's.
+# This value of `--data` selects the bundled sample, even if the settings also name files of the user's.
 SAMPLE_NAME = "builtin:sample"
 NONE = "none"
-# As aNLI, SocialIQA and PIQA name the answers to `dev.jsonl`.
+# How many candidate files an error message names.
+_SHOWN_FILES = 5
+# aNLI, SocialIQA and PIQA keep the answers to `dev.jsonl` in `dev-labels.lst`.
 ANSWERS_SUFFIX = "-labels.lst"
 
 
 def is_data_setting(key: str) -> bool:
-    """Returns whether it says where a corpus, the stories or a set is."""
-    return (key.startswith("data.") and key != "data.vectors") or bool(
-        re.fullmatch(r"(corpora|sets)\.[^.]+\.path", key)
-    )
+    """Returns whether the setting holds the path of a corpus, the stories or a set."""
+    if key.startswith("data."):
+        return key != "data.vectors"
+    return bool(re.fullmatch(r"(corpora|sets)\.[^.]+\.path", key))
 
 
 def is_folder_or_bucket(url: str) -> bool:
@@ -38,16 +40,17 @@ def is_folder_or_bucket(url: str) -> bool:
 
 
 def data_folder(request: Request, settings: Settings) -> str:
-    """Returns the folder of `--data`. Without one, a run gets the sample only if it has nothing of the user's."""
+    """Returns the `--data` folder. The default is the sample, unless the run uses any of the user's data or models."""
     if request.data:
         return SAMPLE if request.data == SAMPLE_NAME else files.absolute(request.data)
     has_files = any(value not in ("", NONE) for key, value in settings.items() if is_data_setting(key))
     continued = [value for key, value in settings.items() if key.endswith(".continue_from") and value]
-    return SAMPLE if not has_files and all(map(_is_from_sample, [*request.used_urls().values(), *continued])) else ""
+    artifacts = [*request.used_urls().values(), *continued]
+    return SAMPLE if not has_files and all(map(_is_from_sample, artifacts)) else ""
 
 
 def _is_from_sample(artifact: str) -> bool:
-    # Training's best weights lie within its artifact.
+    # The parent is tried too, because `best/` is a subfolder of its artifact.
     for folder in (files.absolute(artifact), posixpath.dirname(files.absolute(artifact))):
         with suppress(OSError, ValueError, KeyError, TypeError):
             return files.read_json(f"{folder}/manifest.json")["sample"]
@@ -55,14 +58,19 @@ def _is_from_sample(artifact: str) -> bool:
 
 
 class Sources:
-    """A role is a corpus, a set, `rocstories` or `vectors`. Its key is the setting that says where its files are."""
+    """Finds the files of each source: a corpus, a set, `rocstories` or `vectors`.
+
+    A source's `path_key` is the dotted key of the setting that holds its path, which error messages name.
+    """
 
     def __init__(self, request: Request, settings: Settings) -> None:
-        self.folder, self._settings = data_folder(request, settings), settings
+        self.folder = data_folder(request, settings)
+        self._settings = settings
         self._data = request.data or ""
-        self._store, self._sets = files.absolute(request.store), rows_of(settings, "sets")
-        self._set_paths = {name: row["path"] for name, row in self._sets.items()}
-        # By role, the files and stores that were passed over.
+        self._store = files.absolute(request.store)
+        self._sets = sets_of(settings)
+        self._set_paths = {name: case_set.path for name, case_set in self._sets.items()}
+        # By source, the files and stores that were skipped.
         self.skipped_files: defaultdict[str, set[str]] = defaultdict(set)
         self.skipped_stores: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -71,7 +79,7 @@ class Sources:
         return self.folder == SAMPLE
 
     def require_folder(self) -> None:
-        """Rejects a folder of `--data` that is missing or empty."""
+        """Rejects a `--data` folder that is missing or empty."""
         if not self.folder or not is_folder_or_bucket(self.folder):
             return
         if files.is_file(self.folder):
@@ -85,50 +93,51 @@ class Sources:
             return f"`storycloze fetch starter --data {shlex.quote(self._data)}`"
         return "`storycloze fetch starter --data data` and copy that folder there"
 
-    def has(self, role: str, key: str) -> bool:
-        """Returns whether an optional role is meant to be there."""
-        path = self._settings.get(key)
-        return path != NONE and bool(path or (self.folder and files.exists(f"{self.folder}/{role}")))
+    def has(self, source: str, path_key: str) -> bool:
+        """Returns whether an optional source is enabled: its path is set, or the `--data` folder has it."""
+        path = self._settings.get(path_key)
+        return path != NONE and bool(path or (self.folder and files.exists(f"{self.folder}/{source}")))
 
     def has_sets(self) -> bool:
         paths = self._set_paths.values()
         return any(path not in ("", NONE) for path in paths) or ("" in paths and self._has_cloze_folder())
 
-    def files(self, role: str, key: str) -> FileInfos:
-        """Returns a role's files. A set's file of cases comes before its file of answers."""
-        is_set = key.startswith("sets.") or key in (f"data.{split}" for split in SPLITS)
-        return self._set_files(role, key) if is_set else self._find(role, key)
+    def files(self, source: str, path_key: str) -> FileInfos:
+        """Returns a source's files. For a set, the file of cases comes before the file of answers."""
+        is_set = path_key.startswith("sets.") or path_key in (f"data.{split}" for split in SPLITS)
+        return self._set_files(source, path_key) if is_set else self._find(source, path_key)
 
-    def _find(self, role: str, key: str) -> FileInfos:
-        optional = "" if key == "data.vectors" else f" ({key}={NONE} runs without it)"
-        if path := self._settings.get(key):
-            hint = f"Check {key}{optional}."
+    def _find(self, source: str, path_key: str) -> FileInfos:
+        optional = "" if path_key == "data.vectors" else f" ({path_key}={NONE} runs without it)"
+        if path := self._settings.get(path_key):
+            hint = f"Check {path_key}{optional}."
         elif self.folder:
-            path = f"{self.folder}/{role}"
-            hint = f"Put the {role} files there, check --data, or set {key}{optional}."
-            if role in FOLDERS:
+            path = f"{self.folder}/{source}"
+            hint = f"Put the {source} files there, check --data, or set {path_key}{optional}."
+            if source in FOLDERS:
                 hint += f" For a small real data set, run {self._fetch_command()}."
         else:
-            raise InputError(f"No {role} files were given. Give --data, or set {key}.")
-        return find_files(path, hint, self.skipped_files[role].add, self._store, self.skipped_stores[role].add)
+            raise InputError(f"No {source} files were given. Give --data, or set {path_key}.")
+        return find_files(path, hint, self.skipped_files[source].add, self._store, self.skipped_stores[source].add)
 
-    def _set_files(self, name: str, key: str) -> FileInfos:
+    def _set_files(self, name: str, path_key: str) -> FileInfos:
         if self._set_paths[name] == NONE:
             return {}
-        found = self._find(name, key) if self._set_paths[name] else self._in_cloze_folder(name)
-        found = without_answers_files(found)
-        if len(found) > 1:
-            names = " and ".join(map(files.name_of, list(found)[:5]))
-            raise InputError(f"{names} could each be the {name} set. Set {key} to one of them.")
-        if found and (answers := self._sets[name]["answers_path"] or answers_beside(*found)):
-            found |= find_files(answers, f"Check sets.{name}.answers_path.")
-            if len(found) != 2:
-                raise InputError(f"sets.{name}.answers_path must be one file, and not that of the cases.")
-        return found
+        infos = self._find(name, path_key) if self._set_paths[name] else self._in_cloze_folder(name)
+        infos = without_answers_files(infos)
+        if len(infos) > 1:
+            names = " and ".join(map(files.name_of, list(infos)[:_SHOWN_FILES]))
+            raise InputError(f"{names} could each be the {name} set. Set {path_key} to one of them.")
+        if infos and (answers := self._sets[name].answers_path or answers_beside(*infos)):
+            infos |= find_files(answers, f"Check sets.{name}.answers_path.")
+            if len(infos) != 2:
+                raise InputError(f"sets.{name}.answers_path must be one file, and must differ from the file of cases.")
+        return infos
 
     def _has_cloze_folder(self) -> bool:
-        """Returns whether there is a `cloze/` folder. The sample's does not count beside a user's own set."""
-        if self.is_sample and not self._settings["data.cloze"] and any(map(self._set_paths.get, SPLITS)):
+        """Returns whether there is a `cloze/` folder. The sample's is ignored if the user sets either split's path."""
+        cloze_path = section_of(self._settings, "data", DataSettings).cloze
+        if self.is_sample and not cloze_path and any(map(self._set_paths.get, SPLITS)):
             return False
         return self.has("cloze", "data.cloze")
 
@@ -141,23 +150,22 @@ class Sources:
             for url, info in self._find("cloze", "data.cloze").items()
             if url not in taken and not _is_answers_file(url)
         }
-        found = {url: info for url, info in unnamed.items() if split_named_in(files.name_of(url)) == split}
-        if not found and (unknown := [url for url in unnamed if not split_named_in(files.name_of(url))]):
+        of_split = {url: info for url, info in unnamed.items() if split_named_in(files.name_of(url)) == split}
+        if not of_split and (unknown := [url for url in unnamed if not split_named_in(files.name_of(url))]):
             raise InputError(
                 f"The name of {unknown[0]} does not say whether it is the validation or the test set. "
                 f"Set data.validation and data.test, each to a file or to {NONE}."
             )
-        return found
+        return of_split
 
 
 def split_named_in(name: str) -> str | None:
-    # The task's own name holds the word "test".
-    words = set(re.findall("[a-z]+", re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", name.lower())))
-    named = [
-        split
-        for split, known in (("validation", {"val", "valid", "validation", "dev"}), ("test", {"test"}))
-        if words & known
-    ]
+    """Returns `validation` or `test` if the file's name mentions exactly one of them, and otherwise None."""
+    # The "test" in "cloze test" is the task's name, if a split is mentioned after it.
+    without_task_name = re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", name.lower())
+    words = set(re.findall("[a-z]+", without_task_name))
+    spellings = {"validation": {"val", "valid", "validation", "dev"}, "test": {"test"}}
+    named = [split for split, known in spellings.items() if words & known]
     return named[0] if len(named) == 1 else None
 
 
@@ -165,13 +173,13 @@ def _is_answers_file(url: str) -> bool:
     return files.name_of(url).endswith(ANSWERS_SUFFIX)
 
 
-def without_answers_files(found: FileInfos) -> FileInfos:
-    """Unless there are no others."""
-    return {url: info for url, info in found.items() if not _is_answers_file(url)} or found
+def without_answers_files(infos: FileInfos) -> FileInfos:
+    """Drops the files of answers, unless there are no other files."""
+    return {url: info for url, info in infos.items() if not _is_answers_file(url)} or infos
 
 
 def answers_beside(url: str) -> str | None:
-    """Returns the file of answers beside a file of cases. A URL with a query is signed for one file, and has none."""
+    """Returns the file of answers beside a file of cases. A URL with a query is signed for one file, so it has none."""
     if "?" in url and not files.is_local(url):
         return None
     answers = posixpath.splitext(url.removesuffix(".gz"))[0] + ANSWERS_SUFFIX

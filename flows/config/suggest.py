@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-# What other tools call our settings, where the letters alone do not tell.
+# The names that other tools use for our settings, where string similarity would not find the match.
 SYNONYMS = {
     "batch_size": "batch_pairs",
     "bs": "batch_pairs",
@@ -27,17 +27,19 @@ SYNONYMS = {
     "lr_scheduler": "decay",
     "seq_len": "max_tokens",
 }
-# From this score on, a name is taken for a variant of another, and not merely the least unlike it.
+# From this score on, a name counts as a variant of another name, and not merely as the closest one.
 GOOD_MATCH = 0.75
+# A synonym or a name's initials rank just below an exact match.
+SYNONYM_MATCH = 0.99
 
 
 def nearest_name(name: str, known: Collection[str]) -> str:
-    """Returns the likeliest of the names of one section."""
+    """Returns the likeliest name among the settings of one section."""
     return max(known, key=lambda candidate: _score(name, candidate))
 
 
 def nearest_key(key: str, known: Collection[str]) -> str:
-    """Returns the likeliest dotted key. It stays in the given section unless only another has such a name."""
+    """Returns the likeliest dotted key. The given section is preferred, unless only another has a good match."""
     section, _, name = key.rpartition(".")
 
     def rank(candidate: str) -> tuple[bool, float, float]:
@@ -51,13 +53,15 @@ def nearest_key(key: str, known: Collection[str]) -> str:
 def _score(typed: str, name: str) -> float:
     """Returns a similarity from 0 to 1, which is high for initials, a shortened name, or one with extra words."""
     typed = typed.lower().replace("-", "_")
-    typed_words, words = typed.split("_"), name.split("_")
+    typed_words = typed.split("_")
+    words = name.split("_")
     similarity = SequenceMatcher(None, typed, name).ratio()
     if typed == name:
         return 1
     if SYNONYMS.get(typed) == name or (len(words) > 1 and typed == "".join(word[:1] for word in words)):
-        return 0.99
+        return SYNONYM_MATCH
     is_shortened = all(len(part) > 1 and any(word.startswith(part) for word in words) for part in typed_words)
     if is_shortened or set(words) <= set(typed_words):
+        # Such names are all good matches. Their similarity only ranks them, and keeps them below a synonym.
         return max(similarity, GOOD_MATCH + similarity / 5)
     return similarity

@@ -1,4 +1,4 @@
-"""The table of systems: `systems.NAME.FIELD`, and `systems.NAME.set.KEY` for its value of another setting."""
+"""The table of systems: `systems.NAME.FIELD` declares a system, and `systems.NAME.set.KEY` overrides a setting."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,8 +12,8 @@ from flows.config.schema import (
     SECTIONS,
     Settings,
     SystemSettings,
+    corpora_of,
     is_operational,
-    rows_of,
     setting_for,
 )
 from model.evaluation.registry import SCORERS
@@ -21,11 +21,12 @@ from model.evaluation.registry import SCORERS
 MAIN = "hlstm"
 # Every system is also scored on the cases that this one gets wrong.
 ENDING_ONLY = "bow"
-# A row with none of these is taken for a mistyped name.
+# A row with none of these fields is treated as a mistyped system name.
 DECLARING_FIELDS = {"about", "like", "scorer"}
 _DESCRIPTION = {"about", "published", "differs"}
 NEURAL = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
 _PRETRAINING = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
+# By training stage, the sections of settings that affect its model.
 SHAPED_BY = {"pretrain": _PRETRAINING, "finetune": _PRETRAINING | {"finetune"}}
 
 
@@ -33,7 +34,7 @@ SHAPED_BY = {"pretrain": _PRETRAINING, "finetune": _PRETRAINING | {"finetune"}}
 class SystemDefinition:
     name: str
     declared: SystemSettings
-    # All the settings, as this system sees them.
+    # All the settings, with this system's overrides applied.
     settings: Settings
 
 
@@ -44,13 +45,14 @@ class _SystemRow:
 
 
 def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
+    """Returns every system that the settings declare, by name, with `like` and overrides resolved."""
     rows: dict[str, _SystemRow] = {}
     for key, value in settings.items():
         if override := OVERRIDE_KEY.fullmatch(key):
             rows.setdefault(override["row"], _SystemRow()).overrides[override["key"]] = value
         elif (match := ROW_KEY.fullmatch(key)) and match["table"] == "systems":
             rows.setdefault(match["row"], _SystemRow()).fields[match["field"]] = value
-    _check_rows(rows, corpora=list(rows_of(settings, "corpora")))
+    _check_rows(rows, corpora=list(corpora_of(settings)))
     shared = {key: value for key, value in settings.items() if not key.startswith("systems.")}
     systems = {}
     for name in rows:
@@ -73,10 +75,11 @@ def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
                 raise InputError(
                     f"systems.{name}: there is no corpus {corpus!r}. Did you mean {nearest(corpus, corpora)}?"
                 )
-    if refused := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - _DESCRIPTION - {"files", "libraries", "sets"}):
+    allowed_for_main = _DESCRIPTION | {"files", "libraries", "sets"}
+    if rejected := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - allowed_for_main):
         raise InputError(
-            f"systems.{MAIN} cannot have its own {refused[0]}: the main model's settings are the top-level ones. "
-            "Set those, or declare a variant."
+            f"systems.{MAIN} cannot have its own {rejected[0]}: the main model uses the top-level settings. "
+            "Change those, or declare a variant under another name."
         )
 
 
@@ -113,10 +116,15 @@ def _declaration(name: str, fields: Settings) -> SystemSettings:
             f"systems.{name}.reads: there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}."
         )
     if declared.options and "scorer" not in fields:
-        raise InputError(f"systems.{name}.options are for a scorer. Give a network's in set.network.options.")
+        raise InputError(
+            f"systems.{name}.options are for a scorer. For a network, use systems.{name}.set.network.options."
+        )
     fitted_on = declared.fitted_on or ("validation" if declared.supervised else "")
     if fitted_on == "test":
-        raise InputError(f"systems.{name}.fitted_on cannot be the test set, whose answers choose nothing.")
+        raise InputError(
+            f"systems.{name}.fitted_on cannot be the test set, whose answers are reserved for the final evaluation. "
+            "Choose another set."
+        )
     if declared.supervised and fitted_on in TEXTS:
         raise InputError(f"systems.{name} is fitted on {fitted_on}, which has no answers. Leave out `supervised`.")
     return replace(declared, fitted_on=fitted_on, supervised=fitted_on not in ("", *TEXTS))
@@ -126,9 +134,9 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
     base = dict(shared)
     if declared.independent:
         base |= {key: default.default for key in shared if _is_model_setting(key) and (default := setting_for(key))}
-    if "network.architecture" in overrides:  # The main network's options are not another's.
+    if "network.architecture" in overrides:  # The main network's options do not apply to another architecture.
         base["network.options"] = {}
-    # A variant that would have trained another model must not go on from the main one.
+    # A variant whose settings would have trained a different model must not continue from the main model.
     changed_sections = {key.partition(".")[0] for key in overrides}
     for stage, sections in SHAPED_BY.items():
         if declared.independent or changed_sections & sections:

@@ -1,4 +1,4 @@
-"""`storycloze adopt`: takes over artifacts and checkpoints that differ only in code or libraries."""
+"""`storycloze adopt`: reuses artifacts and checkpoints whose cache key differs only in code or library versions."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,7 +24,7 @@ from pipelines.file_names import names_by_corpus
 
 
 def adopt(request: Request, report: Callable[[str, str], None]) -> None:
-    """Reports each stage's name and outcome. The old work is copied, and stays as it was."""
+    """Adopts what it can, and calls `report` with each stage's name and outcome. The originals are only copied."""
     with start_run(request, ignore_event, preflight=False, command="adopt") as runner:
         for stage in runner.plan.stages:
             report(stage.name, with_retries(partial(_adopt_stage, runner, stage), ignore_event))
@@ -39,13 +39,14 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
     recipe = plan.recipe(stage, runner.artifacts)
     if not (old := find_adoptable(plan.store, stage, recipe)):
         why = _why_rebuild(plan, stage, recipe)
-        return f"made again, {why}" if why and runner.build(stage, ignore_event) else f"pending ({reason})"
-    if migrations.may_have_leaks(stage.role, old.recipe.code) and (
-        leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)
-    ):
-        return f"pending ({leaks:,} passages of its text hold held-out cases, so `run` makes it again)"
+        if why and runner.build(stage, ignore_event):
+            return f"rebuilt {why}"
+        return f"pending ({reason})"
+    may_have_leaks = migrations.may_have_leaks(stage.role, old.recipe.code)
+    if may_have_leaks and (leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)):
+        return f"pending ({leaks:,} passages of its text contain held-out cases, so `run` will rebuild it)"
 
-    # No `run` may resume a half-made copy of an artifact, which would mix its files with new ones.
+    # The stamp keeps `run` from resuming a partial copy of an artifact, which would mix old files with new ones.
     input_stamp = "" if old.checkpoint_step else f"a copy of {files.name_of(old.folder)}"
     if plan.store.owner(old.folder) or not (folder := runner.claim(stage, recipe, input_stamp)):
         return "pending (another run is building it: stop that run, and adopt again)"
@@ -54,7 +55,7 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
         _copy_checkpoint(old, recipe, folder)
         return f"adopted the checkpoint of step {old.checkpoint_step}, from which `run` resumes ({changes})"
 
-    if stage.role == "pairs" and FILE_NAMES not in old.recipe.files:
+    if migrations.lacks_file_names(stage.role, old.recipe.files):
         files.write_json(f"{folder}/{FILE_NAMES}", names_by_corpus(plan.job(stage, runner.artifacts, folder)))
     for_each(partial(_copy, old.folder, folder), [*old.recipe.files, *_names_within(old.folder, AUXILIARY_FOLDERS)])
     adopted = [*old.recipe.adopted, _adoption_record(old, recipe)]
@@ -64,19 +65,19 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
 
 
 def _why_rebuild(plan: Plan, stage: Stage, recipe: Recipe) -> str:
-    """Returns a reason if the store had this stage, which trains nothing and cannot be adopted."""
+    """Returns why `adopt` should rebuild a stage that it cannot adopt, or "" to leave the stage to `run`."""
     earlier = [artifact.manifest for artifact in plan.store.history(stage.name)]
     if stage.kind is StageKind.REPORT and earlier:
-        return "to show what was adopted"
+        return "to list the adopted artifacts"
     if stage.role == "overlap":
-        return "since an evaluation counts the cases that are in the training text"
+        return "because evaluation counts the cases that occur in the training text"
     if stage.kind is StageKind.SCORING and stage.system.fitted_on:
         evaluations = list(plan.store.history(StageId("evaluate", variant=stage.id.variant).name))
-        if evaluations and all(migrations.lacks_fit_stage(found.manifest.inputs) for found in evaluations):
-            return "since the release that evaluated it stored no fitted model"
+        if evaluations and all(migrations.lacks_fit_stage(old.manifest.inputs) for old in evaluations):
+            return "because the release that evaluated this system did not save the fitted model"
     faulty = (old for old in earlier if migrations.has_faulty_code(stage.role, old.code))
     if not stage.trains and any(not recipe.user_changes(replace(old, inputs=recipe.inputs)) for old in faulty):
-        return "since the code that made it could give wrong results"
+        return "because the code that built it had a bug that could affect results"
     return ""
 
 
@@ -84,16 +85,17 @@ def _count_leaks(folder: str, cloze: str) -> int:
     from model.data.chains import chains_of
     from pipelines.pairs.leaks import leak_finder
 
-    finder, shards = leak_finder(cloze), map(read_table, files.parquet_files(f"{folder}/train"))
+    finder = leak_finder(cloze)
+    shards = map(read_table, files.parquet_files(f"{folder}/train"))
     chains = (chain for shard in shards for chain in chains_of(shard))
     return sum(bool(finder.leaks_in([*chain.context, chain.targets[-1][1]])) for chain in chains)
 
 
 def _copy_checkpoint(old: Adoptable, recipe: Recipe, folder: str) -> None:
-    before = files.read_json(url) if files.exists(url := f"{old.folder}/{ADOPTED}") else []
+    earlier_adoptions = files.read_json(url) if files.exists(url := f"{old.folder}/{ADOPTED}") else []
     files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
-    files.write_json(f"{folder}/{ADOPTED}", [*before, _adoption_record(old, recipe)])
-    # The furthest checkpoint comes last, so that an interrupted adoption is not taken for done.
+    files.write_json(f"{folder}/{ADOPTED}", [*earlier_adoptions, _adoption_record(old, recipe)])
+    # The latest checkpoint is copied last, so that an interrupted adoption does not look complete.
     for name in _names_within(old.folder, (*AUXILIARY_FOLDERS, READS, f"{WORK}/checkpoints")):
         _copy(old.folder, folder, name)
 

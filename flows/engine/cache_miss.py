@@ -1,4 +1,4 @@
-"""Explains why a stage is not cached, and finds the earlier work that `adopt` could take over."""
+"""Explains why a stage is not cached, and finds earlier work that `adopt` could reuse."""
 
 import re
 import shlex
@@ -17,6 +17,7 @@ from flows.store.keys import Recipe, summary
 from flows.store.store import INPUT_STAMP, RECIPE, Store
 from model.user_code.reads import recorded_reads
 
+NEVER_BUILT = "not cached"
 ADOPTABLE = "only code or a library changed"
 ADOPT_HINT = "to keep that work, run `storycloze adopt` with these options"
 _CHECKPOINT = re.compile(rf"(?:{RESUME}|{WORK}/checkpoints)/step-(\d+)-\w+\.safetensors")
@@ -30,21 +31,23 @@ class Adoptable(NamedTuple):
 
 
 def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
+    """Returns why the store has no usable artifact for this recipe, as `status` shows it."""
     if same := next(store.history(stage.name, recipe.key), None):
         return f"its output is damaged: {store.integrity_error(same)}"
     if adoptable := find_adoptable(store, stage, recipe):
         offer = _adoption_offer(stage, recipe, adoptable)
         if store.unfinished(stage.name, recipe.key):
-            return f"{offer}; or let `run` finish the attempt that the new code has begun"
+            return f"{offer}; or let `run` finish the attempt that it started with the new code"
         return offer
     if store.attempts(stage.name, recipe.key):
-        return "an attempt is unfinished"
+        return "an earlier attempt is unfinished"
 
     earlier = (artifact.manifest for artifact in _newest_first(store, stage))
     changes = [(recipe.user_changes(old), recipe.code_changes(old)) for old in earlier]
     if not changes:
-        return "never built"
-    user_changes, code_changes = min(changes, key=lambda both: tuple(map(len, both)))
+        return NEVER_BUILT
+    # Describe the differences from the most similar artifact.
+    user_changes, code_changes = min(changes, key=lambda pair: (len(pair[0]), len(pair[1])))
     return summary(user_changes + code_changes)
 
 
@@ -62,7 +65,7 @@ def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | 
 
 
 def evaluation_on_other_sets(store: Store, stage: Stage, recipe: Recipe) -> Artifact | None:
-    """Returns the newest intact evaluation whose recipe differs in the sets alone."""
+    """Returns the newest intact evaluation whose recipe differs from this one only in its sets."""
 
     def key_without_sets(whole: Recipe) -> str:
         inputs = {name: digest for name, digest in whole.inputs.items() if role_of(name) not in ("cloze", "overlap")}
@@ -86,37 +89,34 @@ def _adoption_offer(stage: Stage, recipe: Recipe, adoptable: Adoptable) -> str:
 
 
 def find_adoptable(store: Store, stage: Stage, recipe: Recipe) -> Adoptable | None:
-    """Returns work that differs only in code or libraries. A report is always made again, to show what was adopted."""
+    """Returns work that differs only in code or libraries. A report is always rebuilt, to list what was adopted."""
     if stage.kind is StageKind.REPORT or not all(recipe.inputs.values()):
         return None
-    found = [
+    candidates = [
         Adoptable(artifact.url, artifact.manifest)
         for artifact in _newest_first(store, stage)
         if _is_compatible(artifact.manifest, recipe, stage.role)
         and not store.integrity_error(artifact)
         and not changed_reads(artifact.manifest.reads, stage, store)
     ]
-    if not found and stage.trains:
-        found = list(_adoptable_checkpoints(store, stage, recipe))
-    # The newest may come from an edit that has been undone since, so the closest is taken.
-    return min(found, key=lambda work: len(recipe.code_changes(work.recipe)), default=None)
+    if not candidates and stage.trains:
+        candidates = list(_adoptable_checkpoints(store, stage, recipe))
+    # Prefer the most similar candidate: the newest may come from a code edit that was later undone.
+    return min(candidates, key=lambda work: len(recipe.code_changes(work.recipe)), default=None)
 
 
 def _newest_first(store: Store, stage: Stage) -> list[Artifact]:
-    return sorted(store.history(stage.name), key=lambda made: made.manifest.timings["finished"], reverse=True)
+    return sorted(store.history(stage.name), key=lambda artifact: artifact.manifest.timings["finished"], reverse=True)
 
 
 def _is_compatible(old: Recipe, recipe: Recipe, role: str) -> bool:
-    if migrations.may_have_leaks(role, old.code):  # `adopt` searches such text for today's held-out cases.
-        fingerprints = f"cloze/{FINGERPRINTS}"
-        old = replace(old, inputs=old.inputs | {fingerprints: recipe.inputs[fingerprints]})
-    if migrations.ignored_docstrings(old.code):
-        recipe = replace(recipe, code=migrations.without_docstring_digests(recipe.code))
+    old = replace(old, inputs=migrations.comparable_inputs(role, old.code, old.inputs, recipe.inputs))
+    recipe = replace(recipe, code=migrations.comparable_code(old.code, recipe.code))
     return old.key != recipe.key and not recipe.user_changes(old) and not migrations.has_faulty_code(role, old.code)
 
 
 def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterator[Adoptable]:
-    """Yields those that are further on than any checkpoint of this key, the furthest first."""
+    """Yields the checkpoints that are at a later step than any checkpoint of this key, the latest step first."""
     steps = {folder: _checkpoint_step(folder) for folder in store.attempts(stage.name)}
     reached = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
     for folder in sorted(steps, key=steps.__getitem__, reverse=True):
@@ -126,7 +126,7 @@ def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterat
 
 
 def _checkpoint_step(folder: str) -> int:
-    """Returns 0 unless the folder is an unfinished attempt that may be resumed."""
+    """Returns the step of the latest checkpoint, or 0 unless the folder is an unfinished, resumable attempt."""
     names = files.listing(folder)
     if MANIFEST in names or INPUT_STAMP in names:
         return 0
@@ -134,10 +134,10 @@ def _checkpoint_step(folder: str) -> int:
 
 
 def _recipe_of(folder: str, stage: Stage, recipe: Recipe) -> Recipe | None:
+    """Returns the recipe of an unfinished training attempt, or None if it cannot be determined."""
     if files.exists(url := f"{folder}/{RECIPE}"):
-        stored = Recipe(**files.read_json(url))
-        return replace(stored, settings=migrations.upgrade_settings(stored.settings))
+        return Recipe(**migrations.upgrade_recipe(files.read_json(url)))
     for guess in migrations.guess_training_recipes(stage.role, recipe.settings, recipe.libraries):
-        if files.name_of(folder).startswith((old := replace(recipe, **guess)).key):
-            return replace(old, settings=migrations.upgrade_settings(old.settings))
+        if files.name_of(folder).startswith(replace(recipe, **guess).key):
+            return replace(recipe, **migrations.upgrade_recipe(guess))
     return None

@@ -57,14 +57,14 @@ def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
     for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
         folder = model.folder().absolute()
         if not model.is_folder:
-            # With the launcher's cache, a name means the commit that is in the key, and nothing is downloaded again.
+            # Sharing the launcher's cache makes the name resolve to the commit in the key, with no new download.
             folder = folder.parents[2]
             environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
         readable.add(str(folder))
     environment |= {
         "HOME": str(Path.home()),
-        "USER": "storycloze",  # torch asks for the name of a user that the image lacks.
-        "XDG_CACHE_HOME": "/tmp/cache",  # A mount below ~/.cache would make that folder root's.
+        "USER": "storycloze",  # torch looks up the user's name, and the image has no such user.
+        "XDG_CACHE_HOME": "/tmp/cache",  # A mount below ~/.cache would make root the owner of that folder.
         IN_CONTAINER: "1",
     }
     return Access(readable - writable, writable, environment)

@@ -1,4 +1,4 @@
-"""Checks the data files that a user's code was seen to read against what those files hold now."""
+"""Checks whether the data files that a user's code read have changed since it read them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,13 +21,13 @@ def with_current_digests(reads: Iterable[Read], stage: Stage, store: Store) -> l
 
 
 def changed_reads(reads: list[Read], stage: Stage, store: Store) -> list[str]:
-    """Returns the names of the recorded files and folders that differ now."""
+    """Returns the names of the recorded files and folders whose content has changed."""
     current = with_current_digests(reads, stage, store)
     return [read.name for read, now in zip(reads, current, strict=True) if read != now]
 
 
 def changed_files(reads: list[Read], stage: Stage, store: Store) -> list[str]:
-    """Like `changed_reads`, for an unfinished stage, which may itself add files to a folder that it lists."""
+    """Like `changed_reads`, but ignores folder listings, to which an unfinished stage may itself have added files."""
     return changed_reads([read for read in reads if not read.is_listing], stage, store)
 
 

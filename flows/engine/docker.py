@@ -13,6 +13,7 @@ from common.stopping import GRACE_SECONDS
 from common.versions import versions_of
 from flows.engine.container_access import Access
 from flows.store.digests import digest_of
+from model.settings import ComputeSettings
 
 IMAGE_PACKAGES = ("common", "model", *requirements("network"))
 # NCCL passes tensors through shared memory, of which Docker gives only 64 MB.
@@ -40,24 +41,26 @@ class Container:
 
 
 def job_for_image(job: Job) -> Job:
-    compute = job.settings["compute"]
+    """Returns the job with an explicit device, and with the package versions that the image must have."""
     # In the image, `auto` would silently fall back to the CPU.
-    compute = compute | {"device": "cpu" if compute["device"] == "cpu" else "cuda"}
+    device = "cpu" if job.section("compute", ComputeSettings).device == "cpu" else "cuda"
+    compute = job.settings["compute"] | {"device": device}
     return replace(job, settings=job.settings | {"compute": compute}, versions=versions_of(IMAGE_PACKAGES))
 
 
 @contextmanager
 def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[Container]:
-    """Runs the job whose JSON is at that path. The container stops when the block or this process ends."""
+    """Runs the job, whose JSON file is at `path`. The container stops when the block or this process ends."""
     client = _client(image)
     import docker
 
-    compute = job.settings["compute"]
-    on_gpu = compute["device"] != "cpu"
-    name = f"storycloze-{digest_of([job.function, job.output or os.getpid(), compute['torchrun']])[:16]}"
+    compute = job.section("compute", ComputeSettings)
+    on_gpu = compute.device != "cpu"
+    name = f"storycloze-{digest_of([job.function, job.output or os.getpid(), compute.torchrun])[:16]}"
     with closing(client):
         with suppress(docker.errors.NotFound):
-            _end(client.containers.get(name))  # Its launcher was killed, and it may still be writing a checkpoint.
+            # A container whose launcher was killed may still be writing a checkpoint.
+            _end(client.containers.get(name))
         container = client.containers.create(
             image,
             ["python", "-m", "model.training.launch", path],
@@ -85,7 +88,7 @@ def _client(image: str) -> Any:
         from docker.client import DockerClient
         from docker.errors import DockerException, ImageNotFound
     except ImportError:
-        raise InputError("Training in Docker needs an extra. Install storycloze with [docker].") from None
+        raise InputError("Training in Docker needs the Docker SDK. Install storycloze with [docker].") from None
     try:
         client = DockerClient.from_env()
         client.images.get(image)
@@ -93,7 +96,7 @@ def _client(image: str) -> Any:
         raise InputError(f"Docker has no image {image}. Build it with `make train-image`, or pull it.") from None
     except (DockerException, OSError) as error:
         raise InputError(
-            f"No Docker engine answers ({error}). Start Docker, check DOCKER_HOST and that you may use it, "
+            f"Cannot connect to the Docker engine ({error}). Start Docker, check DOCKER_HOST and your permissions, "
             "or train without --image."
         ) from None
     return client
@@ -106,7 +109,7 @@ def _start(container: Any, on_gpu: bool) -> None:
         if on_gpu and any(word in str(error).lower() for word in ("gpu", "nvidia")):
             raise InputError(
                 "Docker cannot give the container a GPU. Install the NVIDIA driver and Container Toolkit, "
-                f"or set compute.device=cpu. Docker said: {getattr(error, 'explanation', error)}"
+                f"or set compute.device=cpu. Docker's error: {getattr(error, 'explanation', error)}"
             ) from None
         raise
 
@@ -118,9 +121,9 @@ def _end(container: Any) -> None:
 
 
 def _user_options(client: Any) -> dict[str, str]:
-    """Returns the options with which the container's process is, to the host's files, the user who launched it."""
+    """Returns the options that give the container the same file ownership as the user who launched it."""
     modes = client.info().get("SecurityOptions") or []
-    if "name=rootless" in modes:  # There, root in a container is the user who runs the engine.
+    if "name=rootless" in modes:  # In rootless mode, the container's root is the user who runs the engine.
         return {"user": "0:0"}
     options = {"user": f"{os.getuid()}:{os.getgid()}"}
     return options | {"userns_mode": "host"} if "name=userns" in modes else options

@@ -1,10 +1,10 @@
-"""Artifacts from elsewhere: those that `--use` gives, and the models that `continue_from` trains further."""
+"""Opens external artifacts: those passed with `--use`, and the models that `continue_from` trains further."""
 
 from fnmatch import filter as matching
 
 from common.errors import InputError
 from common.tables import SPLITS
-from flows.config.schema import Settings, rows_of
+from flows.config.schema import Settings, sets_of
 from flows.config.sources import NONE
 from flows.graph.stage import Stage
 from flows.store.artifact import Artifact
@@ -16,7 +16,7 @@ def used_artifact(store: Store, stage: Stage, url: str) -> Artifact:
     if not matching(artifact.manifest.files, stage.outputs[0]):
         raise InputError(
             f"--use {stage.name}={url}: that folder has no {stage.outputs[0]}. "
-            f"Give the folder that `storycloze path {stage.name}` printed where it was built."
+            f"Use the folder that `storycloze path {stage.name}` prints on the machine that built it."
         )
     return artifact
 
@@ -26,12 +26,13 @@ def continued_model(store: Store, stage: Stage) -> Artifact:
     if stage.outputs[0] not in artifact.manifest.files:
         raise InputError(
             f"{stage.role}.continue_from: {stage.continue_from} has no {stage.outputs[0]}. "
-            f"Give the folder that `storycloze path {stage.name}` printed."
+            f"Use the folder that `storycloze path {stage.name}` prints."
         )
     return artifact
 
 
 def check_used(used: dict[str, Artifact], settings: Settings) -> None:
+    """Rejects `--use` artifacts that do not fit each other or the settings."""
     tokenizers = {
         name: used[name].digest("tokenizer.model")
         for name in ("bpe", "pretrain", "finetune")
@@ -39,10 +40,10 @@ def check_used(used: dict[str, Artifact], settings: Settings) -> None:
     }
     if len(set(tokenizers.values())) > 1:
         raise InputError(
-            f"The artifacts given for {' and '.join(tokenizers)} hold different tokenizers. "
-            "A model brings its own, so keep only the last of these in --use."
+            f"The --use artifacts for {' and '.join(tokenizers)} contain different tokenizers. "
+            "A model includes its own tokenizer, so pass only the last of these stages to --use."
         )
     if cloze := used.get("cloze"):
-        for name, row in rows_of(settings, "sets").items():
-            if name not in SPLITS and row["path"] != NONE and f"{name}.parquet" not in cloze.manifest.files:
-                raise InputError(f"--use cloze: that artifact has no set {name}. Build it again with sets.{name}.path.")
+        for name, case_set in sets_of(settings).items():
+            if name not in SPLITS and case_set.path != NONE and f"{name}.parquet" not in cloze.manifest.files:
+                raise InputError(f"--use cloze: that artifact has no set {name}. Rebuild it with sets.{name}.path.")

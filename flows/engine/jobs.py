@@ -20,6 +20,7 @@ from flows.engine import docker
 from flows.engine.container_access import UserData, access_for
 from flows.engine.process import Process, start_fork_server
 from flows.graph.stage import Stage, StageKind
+from model.settings import ComputeSettings
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
@@ -32,11 +33,14 @@ _SLOW_IMPORTS = {
     "matplotlib": ["matplotlib.figure", "matplotlib.backends.backend_svg"],
     "scipy": ["scipy.stats"],
 }
+# How many lines of a failed process's output its error message shows.
 LAST_LINES = 20
 POLL_SECONDS = 0.1
+# Shells and Docker report a process that signal N ended as this status plus N. Python reports it as -N.
+SIGNAL_STATUS_BASE = 128
 KILLED_HINT = (
-    " It was killed, as the system does when memory runs out. Training needs less with a larger `accumulation`, "
-    "and `storycloze estimate` shows how much."
+    " It was killed, which usually means that the machine ran out of memory. A larger `accumulation` reduces the "
+    "memory that training needs, and `storycloze estimate` shows how much it needs."
 )
 
 
@@ -92,20 +96,21 @@ def ignore_event(event: Event) -> None:
 
 
 def preload_libraries(stages: list[Stage]) -> None:
+    """Starts importing the stages' slow libraries in the background, so that their processes start quickly."""
     modules = [module for stage in stages for name in stage.code.libraries for module in _SLOW_IMPORTS.get(name, [])]
     if any(stage.kind is StageKind.BEAM for stage in stages):
         modules += ["pipelines.beam", "apache_beam"]
     if any(stage.trains for stage in stages):
-        modules.append("torch._dynamo")  # Every optimizer imports it. A name that is gone is skipped.
+        modules.append("torch._dynamo")  # Every optimizer imports it. The fork server skips a missing module.
     if stages:
         start_fork_server(modules)
 
 
 @contextmanager
 def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
-    """Runs the job in a process or, if it trains and an image is set, in a container. Leaving the block stops it."""
-    image = job.settings["compute"]["image"] if trains else ""
-    # A job's URLs and options may hold credentials, so it stays out of the store.
+    """Runs the job in a process, or in a container if it trains and an image is set. Leaving the block stops it."""
+    image = job.section("compute", ComputeSettings).image if trains else ""
+    # A job's URLs and options may contain credentials, so its file is not written to the store.
     with tempfile.TemporaryDirectory(prefix="storycloze-") as folder:
         job_path = f"{folder}/job.json"
         Path(job_path).write_text(json.dumps(asdict(docker.job_for_image(job) if image else job)))
@@ -123,7 +128,7 @@ def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
 
 
 def _observe_user_data(job: Job) -> UserData:
-    """Takes a small step of the user's network on the host, to see which files a container must have."""
+    """Runs one small step of the user's network on the host, to learn which files the container needs."""
     trainings = [training for training in job.subjobs or [job] if training.user_files]
     if not trainings:
         return UserData()
@@ -133,7 +138,7 @@ def _observe_user_data(job: Job) -> UserData:
 
 
 def stream_events(worker: Worker, listen: Listener) -> Counts:
-    """Passes on the job's events and returns its counts. Raises unless the job finished and exited with status 0."""
+    """Forwards the job's events and returns its counts. Raises unless the job finished and exited with status 0."""
     last_lines: deque[str] = deque(maxlen=LAST_LINES)
     outcomes: dict[str, Event] = {}
     for event in worker.events():
@@ -147,8 +152,8 @@ def stream_events(worker: Worker, listen: Listener) -> Counts:
         raise ERROR_KINDS[error["kind"]](error["message"])
     status = worker.wait() or 0
     if status or "done" not in outcomes:
-        # A process that a signal ended, as when memory ran short, may do better next time.
-        failure = TransientError if status > 128 or status < 0 else StageError
-        hint = KILLED_HINT if status in (-signal.SIGKILL, 128 + signal.SIGKILL) else ""
-        raise failure("\n".join([f"Its process ended early, with status {status}.{hint}", *last_lines]))
+        # A process that was ended by a signal, for example for lack of memory, may succeed on a retry.
+        failure = TransientError if status > SIGNAL_STATUS_BASE or status < 0 else StageError
+        hint = KILLED_HINT if status in (-signal.SIGKILL, SIGNAL_STATUS_BASE + signal.SIGKILL) else ""
+        raise failure("\n".join([f"The stage's process ended early, with status {status}.{hint}", *last_lines]))
     return outcomes["done"]["counts"]

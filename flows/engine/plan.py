@@ -1,4 +1,4 @@
-"""A request worked out against a store: the stages that it needs, each one's key and job, and which are cached."""
+"""Resolves a request against a store: the stages that it needs, each stage's key and job, and which are cached."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -15,7 +15,7 @@ from flows.config.experiment import experiment_from
 from flows.config.load import nearest
 from flows.config.origins import Origins, is_source_setting, recorded_origins
 from flows.config.request import DEFAULT_PRESET, Request
-from flows.config.schema import Settings
+from flows.config.schema import Settings, section_of
 from flows.config.sources import Sources
 from flows.engine.cache_miss import cloze_with_same_file, why_pending
 from flows.engine.data_files import changed_reads, find_current
@@ -31,8 +31,11 @@ from flows.store.keys import DataFile, Recipe, summary
 from flows.store.store import Store
 from flows.store.user_files import declared_files, user_files
 from model.pretrained.hub import hub_models
+from model.settings import ComputeSettings
+from pipelines.settings import BeamSettings
 
 Artifacts = dict[str, Artifact]
+UP_TO_DATE = "up to date"
 
 
 class Status(NamedTuple):
@@ -42,12 +45,19 @@ class Status(NamedTuple):
 
 
 class Plan:
+    """The stages of one request, in order. Creating a plan validates the request and hashes its raw files."""
+
     def __init__(self, request: Request) -> None:
-        self.request, self.settings, self.targets = request, request.settings(), request.targets
-        self.sources, given = Sources(request, self.settings), request.used_urls()
+        self.request = request
+        self.settings = request.settings()
+        self.compute = section_of(self.settings, "compute", ComputeSettings)
+        self.beam = section_of(self.settings, "beam", BeamSettings)
+        self.targets = request.targets
+        self.sources = Sources(request, self.settings)
+        given = request.used_urls()
         self.graph = build_graph(experiment_from(self.settings, self.sources, given, self.targets))
         _check_names([*self.targets, *request.force, *given], self.graph)
-        # Why the default run ends short of the main model's result, if it does.
+        # The reasons, if any, why the default run cannot get as far as evaluating the main model.
         self.missing_data: list[str] = []
         if not request.stages and not self.sources.folder:
             self.targets, self.missing_data = _reachable_targets(self.graph, given, self.sources.has_sets())
@@ -70,20 +80,21 @@ class Plan:
         return () if stage.name in self.used else stage.needs
 
     def read_files(self, stage: Stage) -> dict[str, str]:
-        """Takes the stage's raw files as they are now. Returns a stamp for each file of the user's that it reads."""
-        found = {role: self.sources.files(role, key) for role, key in stage.files.items()}
+        """Refreshes the stage's entry in `raw_files`. Returns a stamp for each user file that the stage reads."""
+        by_source = {source: self.sources.files(source, path_key) for source, path_key in stage.files.items()}
         self.raw_files[stage.name] = {
-            role: [RawFile(url=url, **described) for url, described in self.store.digests.describe(infos).items()]
-            for role, infos in found.items()
+            source: [RawFile(url=url, **described) for url, described in self.store.digests.describe(infos).items()]
+            for source, infos in by_source.items()
             if infos
         }
-        read = {url: info for infos in found.values() for url, info in infos.items()}
+        read = {url: info for infos in by_source.values() for url, info in infos.items()}
         read |= {path: files.info(path) for path in stage_files(stage).values() if files.exists(path)}
         for folder in filter(_is_model_folder, stage.code.models):
             read |= {f"{folder}/{name}": info for name, info in files.listing(folder).items()}
         return {url: stamp_of(info) for url, info in read.items()}
 
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
+        """Returns the job that builds the stage from these upstream artifacts into the folder `output`."""
         names = [name for name in [*stage.needs, *stage.monitors, *self._reported_stages(stage)] if name in artifacts]
         inputs = {self._input_name(stage, name): artifacts[name].url for name in names}
         if model := self.continued.get(stage.name):
@@ -102,21 +113,22 @@ class Plan:
         return job
 
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
+        """Returns everything that determines the stage's output, given the upstream artifacts."""
         code = stage.code
-        # Where a user's class or model lies changes nothing.
+        # Only the name of a user's class or model is in the key, so that it can be moved.
         paths = [*filter(_is_model_folder, code.models), *filter(is_user_class, code.classes)]
         settings = stage.key_settings
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
         if stage.kind is StageKind.REPORT and (sources := self._stated_sources()):
-            # A cached page must neither miss a source nor state one that has been withdrawn.
+            # The report is rebuilt when a data source is added or withdrawn.
             settings |= {"sources of the data": digest_of(sources)[:8]}
+        libraries = {name: library_version(name) for name in code.libraries}
         return Recipe(
             settings=_without_secrets(settings),
             inputs=self._input_digests(stage, artifacts),
-            data={role: list(map(_without_url, found)) for role, found in self.raw_files[stage.name].items()},
+            data={source: list(map(_without_url, raw)) for source, raw in self.raw_files[stage.name].items()},
             code=code_digests(code.function, *code.classes) | self._declared_digests(stage),
-            libraries={name: library_version(name) for name in code.libraries}
-            | dict(model_versions(stage, self.store)),
+            libraries=libraries | dict(model_versions(stage, self.store)),
         )
 
     def status(self, stage: Stage, artifacts: Artifacts) -> Status:
@@ -128,7 +140,7 @@ class Plan:
         if stage.name in self.request.force:
             return Status(stage.name, None, "forced")
         if not waiting and (artifact := find_current(self.store, stage, recipe.key)):
-            return Status(stage.name, artifact, "up to date")
+            return Status(stage.name, artifact, UP_TO_DATE)
         if not waiting and (stale := self.store.find(stage.name, recipe.key)):
             changes = [f"{name} changed" for name in changed_reads(stale.manifest.reads, stage, self.store)]
             return Status(stage.name, None, summary(changes))
@@ -141,7 +153,8 @@ class Plan:
         artifacts: Artifacts = {}
         statuses = []
         for stage in self.stages:
-            statuses.append(status := self.status(stage, self._with_expected_cloze(stage, artifacts)))
+            status = self.status(stage, self._with_expected_cloze(stage, artifacts))
+            statuses.append(status)
             if status.artifact:
                 artifacts[stage.name] = status.artifact
         if files.exists(self.store.url):
@@ -149,7 +162,7 @@ class Plan:
         return statuses
 
     def _with_expected_cloze(self, stage: Stage, artifacts: Artifacts) -> Artifacts:
-        """Adds an earlier `cloze`, if a pending one will not change the only file of it that the stage reads."""
+        """Substitutes an earlier `cloze` for a pending one, if the one file that the stage reads will not change."""
         if "cloze" in artifacts or "cloze" not in stage.only_file or stage.name in self.used:
             return artifacts
         recipe = self.recipe(self.graph["cloze"], artifacts)
@@ -157,16 +170,16 @@ class Plan:
         return artifacts | {"cloze": earlier} if earlier else artifacts
 
     def pending(self, statuses: list[Status]) -> list[Stage]:
-        """Returns the stages to build, unless `--only` forbids one."""
+        """Returns the stages to build. Raises if `--only` does not allow one of them."""
         asked = {*self.targets, *self.request.force}
-        # To ask for a system's evaluation is to ask for its fit.
+        # Asking for a system's evaluation also asks for its `fit` stage.
         asked |= {replace(self.graph[name].id, role="fit").name for name in asked if role_of(name) == "evaluate"}
-        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # These are part of an evaluation too.
+        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # These too are part of an evaluation.
         for name, artifact, reason in statuses:
             if self.request.only and not artifact and name not in asked:
                 raise InputError(
-                    f"--only forbids building {name}, which is not cached ({reason}). "
-                    f"Leave out --only, or give it with --use {name}=URL."
+                    f"--only does not allow building {name}, but that stage has to run ({reason}). "
+                    f"Remove --only, or pass the stage's output with --use {name}=URL."
                 )
         return [self.graph[status.stage] for status in statuses if not status.artifact]
 
@@ -176,11 +189,16 @@ class Plan:
 
     @property
     def command(self) -> str:
-        """Returns a digest that is the same for runs with the same stages, settings and paths."""
-        urls = [file["url"] for roles in self.raw_files.values() for found in roles.values() for file in found]
+        """Returns a hash that is the same for runs with the same stages, settings and paths."""
+        urls = [file["url"] for file in self._all_raw_files()]
         stages = [(stage.name, stage.key_settings, user_files(stage.code.classes)) for stage in self.stages]
         external = {name: (artifact.url, artifact.digest()) for name, artifact in self.external.items()}
         return digest_of([sorted(self.targets), stages, urls, external])[:16]
+
+    def _all_raw_files(self) -> Iterator[RawFile]:
+        for by_source in self.raw_files.values():
+            for raw in by_source.values():
+                yield from raw
 
     def _declared_digests(self, stage: Stage) -> dict[str, str]:
         paths = declared_files(stage.code.classes, stage.code.files)
@@ -188,7 +206,7 @@ class Plan:
         return {name: described[path]["digest"] for name, path in paths.items()}
 
     def _run_options(self, stage: Stage) -> RunOptions:
-        """Returns the options for a report's page. Only the sources are in its key: the rest changes no result."""
+        """Returns the run options that a report shows. Only the data sources among them are in the report's key."""
         return RunOptions(
             stage=stage.name,
             data=redact(self.request.data or ""),
@@ -196,31 +214,26 @@ class Plan:
             changed=self.request.changes(self.settings),
             used=list(map(redact, self.request.use)),
             external=[
-                DataFile(name=name, size=found.size, digest=found.digest()) for name, found in self.external.items()
+                DataFile(name=name, size=artifact.size, digest=artifact.digest())
+                for name, artifact in self.external.items()
             ],
             origins=self._origins(),
         )
 
     def _origins(self) -> Origins:
-        return {
-            file["digest"]: self._recorded[file["digest"]]
-            for roles in self.raw_files.values()
-            for found in roles.values()
-            for file in found
-            if file["digest"] in self._recorded
-        }
+        digests = (file["digest"] for file in self._all_raw_files())
+        return {digest: self._recorded_origins[digest] for digest in digests if digest in self._recorded_origins}
 
     @cached_property
-    def _recorded(self) -> Origins:
+    def _recorded_origins(self) -> Origins:
         return recorded_origins(self.sources.folder, self.settings)
 
     def _stated_sources(self) -> Settings:
-        return {
-            key: value for key, value in self.settings.items() if is_source_setting(key) and value
-        } | self._origins()
+        from_settings = {key: value for key, value in self.settings.items() if is_source_setting(key) and value}
+        return from_settings | self._origins()
 
     def _reported_stages(self, stage: Stage) -> list[str]:
-        """Returns a report's ancestors, all of which it describes. Any other stage has none."""
+        """Returns the stages that a report describes, which are all its ancestors. Other stages describe none."""
         if stage.kind is not StageKind.REPORT:
             return []
         return [earlier.name for earlier in with_ancestors(self.graph, stage.needs, self.used)]
@@ -232,14 +245,15 @@ class Plan:
         digests: dict[str, str | None] = {}
         for name in stage.needs:
             if name in artifacts and _found_no_overlap(artifacts[name]):
-                continue  # The result is the same as with no search.
-            artifact, file = artifacts.get(name), stage.only_file.get(self.graph[name].role, "")
+                continue  # A search that found no overlap does not change the result.
+            artifact = artifacts.get(name)
+            file = stage.only_file.get(self.graph[name].role, "")
             label = "/".join(filter(None, [self._input_name(stage, name), file]))
             digests[label] = artifact.digest(file) if artifact else None
         for name in self._reported_stages(stage):
             digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None
         if model := self.continued.get(stage.name):
-            # A checkpoint's name holds its digest.
+            # A checkpoint's file name includes its hash.
             digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
         return digests
 
@@ -261,7 +275,7 @@ def model_versions(stage: Stage, store: Store) -> Iterator[tuple[str, str]]:
 
 
 def stage_files(stage: Stage) -> dict[str, str]:
-    """Returns the user's code and declared data files, as `UserFiles`."""
+    """Returns the paths of the user's code and declared data files, by name."""
     return user_files(stage.code.classes) | declared_files(stage.code.classes, stage.code.files)
 
 
@@ -276,7 +290,7 @@ def _reported_digest(artifact: Artifact) -> str:
 
 
 def _without_secrets(settings: Settings) -> Settings:
-    """Replaces credentials by a digest, which stays in the key since a URL's query may also select data."""
+    """Redacts credentials. A hash of the originals stays in the key, since a URL's query may also select data."""
     shown = redacted(settings)
     return shown if shown == settings else shown | {"redacted values": digest_of(settings)[:8]}
 
@@ -290,7 +304,7 @@ def _is_model_folder(name: str) -> bool:
 
 
 def _reachable_targets(graph: Graph, given: Collection[str], has_sets: bool) -> tuple[list[str], list[str]]:
-    """Returns the stages that part of the data allows, and what the others lack."""
+    """Returns the stages that can be built from the available data, and the reasons why the others cannot."""
 
     def skip_reasons(name: str) -> list[str]:
         return [
@@ -300,10 +314,12 @@ def _reachable_targets(graph: Graph, given: Collection[str], has_sets: bool) -> 
         ]
 
     missing = list(dict.fromkeys(skip_reasons("evaluate")))
-    buildable = [
-        stage.name for stage in with_ancestors(graph, ["evaluate"], given) if missing and not skip_reasons(stage.name)
-    ]
-    return [*buildable, "report"] if has_sets or "cloze" in given else buildable, missing
+    targets = []
+    if missing:
+        targets = [stage.name for stage in with_ancestors(graph, ["evaluate"], given) if not skip_reasons(stage.name)]
+    if has_sets or "cloze" in given:
+        targets.append("report")
+    return targets, missing
 
 
 def _check_names(names: Sequence[str], graph: Graph) -> None:
@@ -311,7 +327,7 @@ def _check_names(names: Sequence[str], graph: Graph) -> None:
         if name not in graph:
             raise InputError(
                 f"There is no stage {name!r}. Did you mean {nearest(name, graph)}? "
-                "`storycloze status study` lists them all."
+                "`storycloze status study` lists all stages."
             )
 
 

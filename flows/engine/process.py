@@ -1,6 +1,6 @@
-"""Child processes that end with their parent, even if that is killed.
+"""Child processes that end with their parent, even if the parent is killed.
 
-Each leads its own process group. It is stopped with SIGTERM first, so that training can write a checkpoint.
+Each child leads its own process group. It gets SIGTERM before SIGKILL, so that training can write a checkpoint.
 """
 
 import multiprocessing
@@ -43,7 +43,7 @@ def start_fork_server(modules: list[str]) -> None:
 def _set_child_defaults() -> None:
     # Keeps a user's own model.py or flows/ from hiding these packages.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
-    # OpenMP threads that spin for long make training ten times slower on a machine with other work.
+    # Long spin-waits in OpenMP threads make training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
@@ -81,12 +81,12 @@ class Process:
             os.killpg(self.pid, number)
 
     def lines(self) -> Iterator[str]:
-        """Yields its standard output and error."""
+        """Yields the lines of the process's standard output and standard error."""
         with self._output, open(self._output.fileno(), "rb", closefd=False) as output:
             yield from (line.decode(errors="replace").rstrip() for line in output)
 
     def wait(self, seconds: float | None = None) -> int | None:
-        """Returns the exit status, or None if it is still running."""
+        """Returns the exit status, or None if the process is still running."""
         return self._process.exitcode if self._ended.wait(seconds) else None
 
     def stop(self, grace: float = GRACE_SECONDS) -> None:

@@ -15,11 +15,14 @@ from rich.table import Column
 from common.redaction import redact
 from common.text import printable
 
-# A first build that ends within QUICK_SECONDS gets no lines of its own, apart from its notes.
-QUICK_SECONDS, PLAIN_SECONDS = 10, 30
-NAME_WIDTH, BAR_WIDTH = 24, 10
+# A first build that ends within this time gets no lines of its own, apart from its notes.
+QUICK_SECONDS = 10
+# The time between progress lines when the output is not a terminal.
+PLAIN_SECONDS = 30
+NAME_WIDTH = 24
+BAR_WIDTH = 10
 INDENT = "    "
-# Stands for a space at which a line must not break.
+# Replaces a space at which a line must not break.
 _GLUE = "\N{NO-BREAK SPACE}"
 
 Event = dict[str, Any]
@@ -41,14 +44,19 @@ def amounts_text(event: Event) -> str:
 
 
 def progress_text(event: Event) -> str:
-    rate, unit = event["rate"], event["unit"]
-    speed = f"{decimal(int(rate))}/s" if unit == "bytes" else f"{rate:{',.1f' if rate >= 1 else '.2g'}} {unit}/s"
+    rate = event["rate"]
+    if event["unit"] == "bytes":
+        speed = f"{decimal(int(rate))}/s"
+    elif rate >= 1:
+        speed = f"{rate:,.1f} {event['unit']}/s"
+    else:
+        speed = f"{rate:.2g} {event['unit']}/s"
     return ", ".join(filter(None, [amounts_text(event), speed, time_left_text(event), event["detail"]]))
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Goes quiet. Rich would end the program, but a closed pipe is no reason to stop training."""
+        """Stops printing. Rich would exit the program, but a closed pipe is no reason to stop training."""
         self.quiet = True
 
 
@@ -68,9 +76,9 @@ class Terminal:
             redirect_stdout=False,
         )
         self._tasks: dict[str, TaskID] = {}
-        # By stage, when its start or its latest line of progress was seen.
+        # By stage, the time of its start or of its latest progress line.
         self._printed: dict[str, float] = {}
-        # The stages whose start has not been printed yet, and those that ended before it was.
+        # The stages whose start has not been printed yet, and the stages that ended before their start was printed.
         self._unannounced: dict[str, threading.Timer] = {}
         self._quick: list[str] = []
         self._first_bar = self._bars.add_task(first_label.ljust(NAME_WIDTH), total=None, text="")
@@ -145,5 +153,5 @@ class Terminal:
                 self._console.width, subsequent_indent=INDENT, break_long_words=False, break_on_hyphens=False
             )
             lines = [wrapper.fill(line).replace(_GLUE, " ") for line in lines]
-        with suppress(OSError):  # A closed terminal is no fault of the stage.
+        with suppress(OSError):  # A closed terminal must not make the stage fail.
             self._console.print("\n".join(lines), soft_wrap=True)

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from common.parallel import available_cores
-from flows.config.schema import Settings, expects_gpu
+from flows.config.schema import Settings, expects_gpu, section_of
 from flows.graph.stage import Stage, StageKind
+from model.settings import ComputeSettings
 
 
 class ResourceLimiter:
     def __init__(self, settings: Settings) -> None:
         self._on_gpu = expects_gpu(settings)
         cores = max(available_cores(), 2)
-        # Apart, so that what a training waits for does not queue behind the evaluations of other systems.
-        self._cores, self._cores_for_scoring = threading.Semaphore(cores), threading.Semaphore(cores)
-        self._device = threading.Semaphore(settings["compute.side_by_side"])
+        # Scoring has its own slots, so that the inputs of training do not queue behind other systems' evaluations.
+        self._cores = threading.Semaphore(cores)
+        self._cores_for_scoring = threading.Semaphore(cores)
+        self._device = threading.Semaphore(section_of(settings, "compute", ComputeSettings).side_by_side)
         self._scoring = threading.Semaphore(1)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Builds a plan's stages: claims a folder, runs the job, tries again where that may help, and commits."""
+"""Builds a plan's stages: claims a folder, runs the job, retries transient failures, and commits the artifact."""
 
 import os
 import threading
@@ -18,10 +18,10 @@ from common.redaction import redact, redacted
 from common.user_code import is_user_class
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.schema import machine_count
-from flows.engine.cache_miss import evaluation_on_other_sets
+from flows.engine.cache_miss import NEVER_BUILT, evaluation_on_other_sets
 from flows.engine.data_files import changed_files, find_current, with_current_digests
 from flows.engine.jobs import Event, Listener, Worker, ignore_event, preload_libraries, start_worker, stream_events
-from flows.engine.plan import Artifacts, Plan, cached
+from flows.engine.plan import UP_TO_DATE, Artifacts, Plan, cached
 from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
 from flows.engine.snapshot import InputSnapshot
@@ -37,16 +37,20 @@ from pipelines.file_names import current_names, rename_files
 Result = TypeVar("Result")
 
 RETRY_SECONDS = (1, 3, 9, 27)
-# Training that lasted this long wrote checkpoints, so its failure starts a new count. A run of days sees many.
+# Training that ran this long has saved checkpoints, so the retry count restarts. A run of days may fail many times.
 PROGRESS_SECONDS = 1800
-# Training writes this file of `best/` last. The module that defines its name imports torch.
+# The last file that training writes to `best/`. The name is repeated here because its own module imports torch.
 BEST_RECORD_FILE = "heldout.json"
 
 
 def with_retries(
     work: Callable[[], Result], listen: Listener, pause: Callable[[float], object] = time.sleep, resumes: bool = False
 ) -> Result:
-    """Tries again after transient errors, with longer and longer pauses. A cluster's packages have no tenacity."""
+    """Calls `work`, and retries transient errors with exponential backoff.
+
+    If `resumes` is set, the work continues from checkpoints, so an attempt that ran for long resets the retry count.
+    This is written by hand because a cluster's short list of packages does not include tenacity.
+    """
     pauses = iter(RETRY_SECONDS)
     while True:
         began = time.monotonic()
@@ -70,11 +74,15 @@ def _note(message: str) -> Event:
 
 
 class Runner:
+    """Builds the stages of one plan and records the run. Several threads may build different stages at once."""
+
     def __init__(self, plan: Plan, command: str = "run") -> None:
-        self.plan, self.store = plan, plan.store
+        self.plan = plan
+        self.store = plan.store
         self.artifacts: Artifacts = {}
         self._workers: set[Worker] = set()
-        self._limiter, self._stopped = ResourceLimiter(plan.settings), threading.Event()
+        self._limiter = ResourceLimiter(plan.settings)
+        self._stopped = threading.Event()
         self._machines = machine_count(plan.settings)
         try:
             self.run = RunRecorder(self.store.url, plan.command, **_run_details(plan, command))
@@ -84,9 +92,9 @@ class Runner:
             raise InputError(f"Cannot write to the store {self.store.url}: {error}. Choose another --store.") from None
 
     def preflight(self, listen: Listener) -> None:
-        """Refuses, before any long work, whatever can be known to fail."""
+        """Runs the preflight checks, which raise for problems that can be detected before any long work."""
         statuses = self.plan.statuses()
-        # Recorded at once, so that `gc` spares what this run has yet to reach.
+        # Recorded now, so that `gc` keeps the cached artifacts that this run has not reached yet.
         self.run.use({stage: artifact.url for stage, artifact in cached(statuses).items()})
         pending = self.plan.pending(statuses)
         preload_libraries(pending)
@@ -95,14 +103,14 @@ class Runner:
         if job := input_check(self.plan, pending):
             self._run_job(job, ignore_event)
         if job := hardware_check(self.plan, pending, cached(statuses)):
-            listen(_note("taking a trial step of the training"))
+            listen(_note("running a trial training step"))
             self._run_job(job, listen, trains=True)
 
     def waits_for(self, stage: Stage) -> Sequence[str]:
         """Returns the stages that must have ended before this one starts."""
         if self._machines == 1:
             return self.plan.upstream(stage)
-        # The machines' launchers take the stages one by one, so that they meet for the same training.
+        # Every machine runs the stages one at a time in the same order, so that all reach a training stage together.
         names = [other.name for other in self.plan.stages]
         return names[: names.index(stage.name)]
 
@@ -122,7 +130,7 @@ class Runner:
             self.run.set_progress(stage.name, None)
 
     def _record_progress(self, stage: Stage, listen: Listener, event: Event) -> None:
-        """Passes the event on, and keeps the stage's progress in the run's record, where `status` reads it."""
+        """Forwards the event, and saves the stage's progress in the run's record, where `status` reads it."""
         if event["event"] == "started":
             self.run.set_progress(stage.name, {})
         elif event["event"] == "progress":
@@ -140,7 +148,7 @@ class Runner:
         return with_retries(lambda: summarise(self.plan.request, self.run.record, self.folders()), ignore_event)
 
     def best_models(self) -> Iterator[tuple[str, str]]:
-        """Yields each unfinished training that has saved its best weights, and their folder."""
+        """Yields the name of each unfinished training stage that has saved its best weights, and their folder."""
         record = self.run.record
         for stage in self.plan.stages:
             if stage.trains and stage.name in record.artifacts and stage.name not in self.artifacts:
@@ -153,6 +161,7 @@ class Runner:
         self.artifacts[stage.name] = artifact
 
     def claim(self, stage: Stage, recipe: Recipe, input_stamp: str, force: bool = False) -> str | None:
+        """Returns a folder to build the stage in, or None if another run is building it or has just built it."""
         force |= stage.name in self.plan.request.force
         if any(map(is_user_class, stage.code.classes)):
             force |= bool(self.store.find(stage.name, recipe.key)) and not find_current(self.store, stage, recipe.key)
@@ -171,21 +180,21 @@ class Runner:
             _, artifact, reason = self.plan.status(stage, self.artifacts)
             if artifact:
                 self.record_artifact(stage, self._with_current_names(stage, artifact))
-                listen({"event": "cached", "message": "cached" if reason == "up to date" else reason})
+                listen({"event": "cached", "message": "cached" if reason == UP_TO_DATE else reason})
                 return False
             inputs = InputSnapshot(self.plan, stage, self.artifacts)
             claimed = self.claim(stage, inputs.recipe, inputs.stamp)
             if folder := claimed or self._folder_to_join(stage, inputs.recipe):
                 break
             if not waited:
-                listen(_note("another run is building this; waiting for it"))
+                listen(_note("another run is building this stage; waiting for it"))
             waited = True
             self._pause(1)
         with self._limiter.slot(stage):
             self._pause(0)  # The run may have been stopped while this stage waited for a slot.
             inputs.require_ready()
             message = f"running ({reason if claimed else 'with the other machines'})"
-            listen({"event": "started", "message": message, "is_first_build": reason == "never built"})
+            listen({"event": "started", "message": message, "is_first_build": reason == NEVER_BUILT})
             self.record_artifact(stage, self._run_stage(stage, inputs, folder, listen))
         return True
 
@@ -196,7 +205,8 @@ class Runner:
         job = self.plan.job(stage, self.artifacts, "")
         if files.read_json(f"{artifact.url}/{FILE_NAMES}") == current_names(job):
             return artifact
-        recipe, input_stamp = self.plan.recipe(stage, self.artifacts), f"a copy of {files.name_of(artifact.url)}"
+        recipe = self.plan.recipe(stage, self.artifacts)
+        input_stamp = f"a copy of {files.name_of(artifact.url)}"
         if not (folder := self.claim(stage, recipe, input_stamp, force=True)):
             return artifact  # Another run is making that copy.
         unchanged = [name for name in artifact.manifest.files if name not in PROVENANCE_FILES]
@@ -212,10 +222,11 @@ class Runner:
         return folder if record and record.machines > 1 else None
 
     def _run_stage(self, stage: Stage, inputs: InputSnapshot, folder: str, listen: Listener) -> Artifact:
-        began, recipe = time.monotonic(), inputs.recipe
+        began = time.monotonic()
+        recipe = inputs.recipe
         job = self.plan.job(stage, self.artifacts, folder)
         may_reuse = stage.role == "evaluate" and stage.name not in self.plan.request.force
-        # An evaluation also depends on the files that its fit, and any scores that it keeps, were made from.
+        # An evaluation also depends on the files that were read for its fit and for any scores that it reuses.
         sources = [self.artifacts[name] for name in stage.needs if role_of(name) == "fit"]
         if may_reuse and (earlier := evaluation_on_other_sets(self.store, stage, recipe)):
             job = replace(job, inputs=job.inputs | {EARLIER: earlier.url})
@@ -229,7 +240,7 @@ class Runner:
         counts = self._run_job(job, listen, stage.trains)
         inputs.require_unchanged(folder)
         if missing := stage.missing_outputs(files.listing(folder), counts):
-            raise StageError(f"It ended, but did not write {' or '.join(missing)}. Run the same command again.")
+            raise StageError(f"The stage ended, but did not write {' or '.join(missing)}. Run the same command again.")
         reads = self._unchanged_reads(stage, folder, earlier_records) if job.user_files else []
         seconds = round(time.monotonic() - began, 1)
         manifest = Manifest(
@@ -256,7 +267,7 @@ class Runner:
         return sorted(set(with_current_digests(reads, stage, self.store)))
 
     def _commit(self, folder: str, manifest: Manifest) -> Artifact:
-        """Commits if this run holds the claim. A launcher that joined it waits, and takes over if it has died."""
+        """Commits if this run holds the claim. A launcher that joined waits for the holder, and replaces a dead one."""
         while not self.store.lock(folder, self.run.name):
             if artifact := read_artifact(folder):
                 return artifact
@@ -265,8 +276,8 @@ class Runner:
 
     def _where_it_runs(self, stage: Stage) -> str:
         if stage.kind is StageKind.BEAM:
-            return self.plan.settings["beam.runner"]
-        return "docker" if stage.trains and self.plan.settings["compute.image"] else "process"
+            return self.plan.beam.runner
+        return "docker" if stage.trains and self.plan.compute.image else "process"
 
     def _run_job(self, job: Job, listen: Listener, trains: bool = False) -> Counts:
         self._pause(0)
@@ -282,11 +293,12 @@ class Runner:
                 self._workers.discard(worker)
 
     def _pause(self, seconds: float) -> None:
+        """Sleeps, and raises if the run has been stopped. With 0 seconds it only checks for that."""
         if self._stopped.wait(seconds):
-            raise StageError("It was stopped. The same command resumes.")
+            raise StageError("The stage was stopped. Run the same command to resume.")
 
     def close(self, outcome: str = "interrupted") -> None:
-        """Stops whatever still runs. Training writes a checkpoint first."""
+        """Stops all running jobs. Training writes a checkpoint first."""
         self._stopped.set()
         for_each(lambda worker: worker.stop(), list(self._workers))  # In threads, since each may take its time.
         self.run.end(FINISHED if len(self.artifacts) == len(self.plan.stages) else outcome)
@@ -295,21 +307,22 @@ class Runner:
 @contextmanager
 def start_run(request: Request, listen: Listener, preflight: bool = True, command: str = "run") -> Iterator[Runner]:
     """Yields a runner for the request. Leaving the block, for whatever reason, stops its processes."""
-    runner, outcome = with_retries(lambda: Runner(Plan(request), command), listen), "interrupted"
+    runner = with_retries(lambda: Runner(Plan(request), command), listen)
+    outcome = "interrupted"
     try:
         if preflight:
             with_retries(lambda: runner.preflight(listen), listen)
         yield runner
-        outcome = "partial"  # Unless every stage is there, as after a dry run or an adoption it may not be.
+        outcome = "partial"  # `close` records "finished" instead if every stage has an artifact.
     except KeyboardInterrupt:
-        listen(_note("stopping; any training writes a checkpoint first. The same command resumes."))
+        listen(_note("stopping; training writes a checkpoint first. Run the same command to resume."))
         raise
     except Exception:
         outcome = "failed"
         raise
     finally:
         runner.close(outcome)
-        with suppress(Exception):  # The store may be why the run has ended, and that error is the one to show.
+        with suppress(Exception):  # If the store itself failed, the original error is the one to show.
             for stage, folder in runner.best_models():
                 listen(_note(f"the best weights of {stage} so far are a usable model: --model {folder}"))
 

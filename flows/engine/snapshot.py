@@ -1,4 +1,4 @@
-"""Makes sure that a stage has read what its key was made from."""
+"""Verifies that the inputs a stage reads are the ones from which its cache key was computed."""
 
 from common.errors import StageError, TransientError
 from flows.engine.plan import Artifacts, Plan
@@ -10,13 +10,15 @@ class InputSnapshot:
     """A stage's files, code and needed artifacts, as they are when it is about to run."""
 
     def __init__(self, plan: Plan, stage: Stage, artifacts: Artifacts) -> None:
-        self._plan, self._stage, self._artifacts = plan, stage, artifacts
+        self._plan = plan
+        self._stage = stage
+        self._artifacts = artifacts
         self._stamps = plan.read_files(stage)
         self.recipe = plan.recipe(stage, artifacts)
 
     @property
     def stamp(self) -> str:
-        """Returns a stamp that changes when any input file is written. Training reads its files at once."""
+        """Returns a stamp that changes when any input file is written. Training has none: it reads them at startup."""
         return digest_of(sorted(self._stamps.values())) if self._stamps and not self._stage.trains else ""
 
     def require_ready(self) -> None:
@@ -27,7 +29,7 @@ class InputSnapshot:
     def require_unchanged(self, folder: str) -> None:
         """Raises, and invalidates the attempt, if anything changed while the stage ran."""
         problem = self._changed_artifact() or self._changed_file()
-        # A training process loads its code at the start. It would lose days to an update that it never saw.
+        # Training loads its code at startup, so a later code update must not discard days of work.
         if not self._stage.trains:
             problem = problem or self._changed_recipe()
         if problem:
@@ -42,16 +44,17 @@ class InputSnapshot:
         return None
 
     def _changed_file(self) -> StageError | None:
-        before, now = self._stamps, self._plan.read_files(self._stage)
+        before = self._stamps
+        now = self._plan.read_files(self._stage)
         changed = [url for url in before | now if before.get(url) != now.get(url)]
-        # Training is not thrown away for a file that was only touched.
-        if changed and (
-            not self._stage.trains or self._plan.recipe(self._stage, self._artifacts).file_changes(self.recipe)
-        ):
-            return TransientError(f"{changed[0]} changed while it was being read")
-        return None
+        if not changed:
+            return None
+        # Training is not discarded for a file whose timestamp changed but whose content did not.
+        if self._stage.trains and not self._plan.recipe(self._stage, self._artifacts).file_changes(self.recipe):
+            return None
+        return TransientError(f"{changed[0]} changed while it was being read")
 
     def _changed_recipe(self) -> StageError | None:
         now = self._plan.recipe(self._stage, self._artifacts)
         changes = now.user_changes(self.recipe) + now.code_changes(self.recipe)
-        return TransientError(f"while the run went on, {changes[0]}") if changes else None
+        return TransientError(f"during the run, {changes[0]}") if changes else None

@@ -5,6 +5,7 @@ from functools import partial
 
 from common import files
 from common.errors import InputError, StageError
+from common.events import Log
 from flows.config.request import Request
 from flows.engine.jobs import ignore_event
 from flows.engine.plan import Plan
@@ -14,9 +15,9 @@ from flows.store.runs import read_runs, run_names
 
 
 def run_sweep(
-    request: Request, build: Callable[[Request], Runner], log: Callable[[str], None], show: Callable[[Summary], None]
+    request: Request, build: Callable[[Request], Runner], log: Log, show: Callable[[Summary], None]
 ) -> Runner:
-    """Returns the last run's runner. However the sweep ends, it shows the runs that it made."""
+    """Builds each run and returns the last runner. A summary of the runs is shown even if the sweep fails."""
     requests = _checked_sweep(request)
     store = files.absolute(request.store)
     earlier = set(run_names(store))
@@ -29,15 +30,15 @@ def run_sweep(
 
 
 def _checked_sweep(request: Request) -> list[Request]:
-    """Returns the runs, once all are found sound, so that a typo in the last value does not wait for the others."""
+    """Validates every run first, so that a typo in the last value is reported before the first run starts."""
     requests = request.swept()
     for each in requests:
         with_retries(partial(Plan, each), ignore_event).store.digests.save()
     return requests
 
 
-def _run_each(requests: list[Request], build: Callable[[Request], Runner], log: Callable[[str], None]) -> Runner:
-    """A run that fails, as one with too high a learning rate may, stops no other."""
+def _run_each(requests: list[Request], build: Callable[[Request], Runner], log: Log) -> Runner:
+    """Builds every run. A failed run, such as one whose learning rate is too high, does not stop the others."""
     failures: list[InputError | StageError] = []
     for number, request in enumerate(requests, 1):
         log(f"Run {number} of {len(requests)}: {request.name}")
@@ -48,5 +49,5 @@ def _run_each(requests: list[Request], build: Callable[[Request], Runner], log: 
             failures.append(error)
     if failures:
         kind = InputError if isinstance(failures[0], InputError) else StageError
-        raise kind(f"{len(failures)} of the sweep's {len(requests)} runs failed. The first: {failures[0]}")
+        raise kind(f"{len(failures)} of the sweep's {len(requests)} runs failed. The first error: {failures[0]}")
     return runner

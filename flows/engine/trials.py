@@ -1,8 +1,8 @@
 """Trial runs of a few steps of the pending training, for the preflight check and for `storycloze estimate`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from common.events import Log
 from common.job import Counts, Job
 from flows.config.schema import by_section, machine_count
 from flows.engine.jobs import ignore_event, start_worker, stream_events
@@ -10,21 +10,22 @@ from flows.engine.plan import Artifacts, Plan, cached
 from flows.graph.stage import Stage, settings_up_to, with_ancestors
 
 
-def estimate_training(plan: Plan, log: Callable[[str], None]) -> list[Counts]:
+def estimate_training(plan: Plan, log: Log) -> list[Counts]:
+    """Runs a few steps of each pending training stage, and returns its estimated time and memory."""
     artifacts = cached(plan.statuses())
     pending = [stage for stage in plan.stages if stage.trains and stage.name not in artifacts]
     if pending and machine_count(plan.settings) > 1:
         log("The times are for this machine alone. Several machines share the steps, but add communication time.")
     estimates = []
     for stage in pending:
-        log(f"Taking a few steps of {stage.name}.")
+        log(f"Running a few steps of {stage.name}.")
         with start_worker(trial_job("model.training.trials.estimate", plan, [stage], artifacts), trains=True) as worker:
             estimates.append({"stage": stage.name, **stream_events(worker, ignore_event)})
     return estimates
 
 
 def trial_job(function: str, plan: Plan, stages: list[Stage], artifacts: Artifacts) -> Job:
-    """Returns a job for this machine alone, with a subjob for each stage."""
+    """Returns a single-machine job that calls `function`, with a subjob for each stage."""
     jobs = [_stage_trial(plan, stage, artifacts) for stage in stages]
     return Job(
         function,
@@ -37,8 +38,9 @@ def trial_job(function: str, plan: Plan, stages: list[Stage], artifacts: Artifac
 
 
 def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
-    job = plan.job(stage, artifacts, plan.store.unfinished(stage.name, plan.recipe(stage, artifacts).key) or "")
-    # Until the model that it starts from is built, the start of that one has the same shape.
+    unfinished = plan.store.unfinished(stage.name, plan.recipe(stage, artifacts).key)
+    job = plan.job(stage, artifacts, unfinished or "")
+    # If the model that this stage starts from is not built yet, that model's own starting point has the same shape.
     earlier = {}
     for upstream in with_ancestors(plan.graph, stage.needs, artifacts):
         if upstream.role == "bpe" and upstream.name in artifacts:
@@ -47,7 +49,7 @@ def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
             earlier[upstream.role] = plan.continued[upstream.name].url
     lineage = settings_up_to(plan.graph, stage)
     settings = {name: lineage[name] for name in ("network", "bpe") if name in lineage} | job.settings
-    # Each of several machines takes only its part of a step, so a micro-batch here should be no larger than there.
-    accumulation = settings[stage.role]["accumulation"] * machine_count(plan.settings)
+    # On several machines each processes only part of a step, so the trial's micro-batches shrink to match.
+    accumulation = stage.training.accumulation * machine_count(plan.settings)
     settings[stage.role] = settings[stage.role] | {"accumulation": accumulation}
     return replace(job, settings=settings, inputs=earlier | job.inputs)

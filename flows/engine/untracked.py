@@ -14,10 +14,10 @@ from flows.graph.stage import Stage
 
 
 def needs_tracking(request: Request) -> bool:
-    """Returns whether any stage has to run. A wrong path or setting is refused here, before a server is started."""
+    """Returns whether any stage has to run. A wrong path or setting is rejected here, before a server is started."""
     plan = with_retries(partial(Plan, request), ignore_event)
     pending = plan.pending(with_retries(plan.statuses, ignore_event))
-    plan.store.digests.save()  # The run makes a plan of its own, which need not hash the inputs again.
+    plan.store.digests.save()  # The run makes its own plan, which then need not hash the inputs again.
     if pending and not find_spec("prefect"):
         raise InputError("A tracked run needs Prefect, which is not installed here. Add --untracked to run without it.")
     preload_libraries(pending)

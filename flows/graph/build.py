@@ -1,4 +1,4 @@
-"""The whole graph. Each system declares every stage that it needs, and stages that are alike become one."""
+"""Builds the graph of stages. Each system declares every stage that it needs, and identical stages are merged."""
 
 from dataclasses import replace
 from functools import cache
@@ -6,7 +6,7 @@ from functools import cache
 from common.errors import InputError
 from flows.config.experiment import Experiment, full_experiment
 from flows.config.load import built_in_settings
-from flows.config.schema import TRAINED
+from flows.config.schema import TRAINED, StudySettings, section_of
 from flows.config.systems import MAIN, SystemDefinition
 from flows.graph.models import model_stages
 from flows.graph.overlap import with_overlap_stages
@@ -20,11 +20,13 @@ SEEDED = (*TRAINED, "cnn")
 
 
 def build_graph(experiment: Experiment) -> Graph:
+    """Returns every stage of every system and seed, followed by the reports, in topological order."""
     merged = _MergedStages()
-    # The plain names go to the main model's stages. `tune` goes to the first system that needs it, whose model it has.
+    # The main model's stages get the names without a suffix, except for `tune`. That name goes to the first system
+    # that needs the stage, because the system chooses which model is tuned.
     main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
     merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
-    for seed in range(experiment.settings["study.seeds"]):
+    for seed in range(section_of(experiment.settings, "study", StudySettings).seeds):
         for system in experiment.systems.values():
             if seed == 0:
                 merged.add(_stages_of(experiment, system, seed), variant=system.name)
@@ -36,7 +38,7 @@ def build_graph(experiment: Experiment) -> Graph:
 
 @cache
 def declared_outputs(stage_name: str) -> tuple[str, ...]:
-    """Returns the files that a stage of this name may write. They depend on its role, and not on its system."""
+    """Returns the files that a stage of this name may write. They depend only on its role, not on its system."""
     stages = build_graph(full_experiment(built_in_settings())).values()
     return next((stage.outputs + stage.optional_outputs for stage in stages if stage.role == role_of(stage_name)), ())
 
@@ -86,7 +88,7 @@ class _MergedStages:
         self._names_by_identity: dict[str, str] = {}
 
     def add(self, stages: list[Stage], variant: str) -> None:
-        """Adds one system's stages. One that equals an earlier stage is replaced by it."""
+        """Adds one system's stages. A stage that is identical to an earlier one is merged with it."""
         names: dict[str, str] = {}
         for declared in stages:
             stage = replace(declared, needs=tuple(names[need] for need in declared.needs))

@@ -6,12 +6,14 @@ from common.errors import InputError
 from common.extras import requirements
 from common.user_code import is_user_class
 from flows.config.experiment import Experiment
-from flows.config.schema import Settings, SystemSettings, by_section, row_sections, rows_of
+from flows.config.schema import DataSettings, Settings, SystemSettings, by_section, corpora_of, row_sections, section_of
 from flows.graph.stage import USER_CODE, Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
-from model.settings import ARCHITECTURES
+from model.baselines.settings import VectorsSettings
+from model.pretrained.settings import EncoderSettings, LmSettings
+from model.settings import ARCHITECTURES, BpeSettings, NetworkSettings, TrainSettings
 
 NETWORK_LIBRARIES = requirements("network")
-# The others are sizes of the built-in networks, and must not retrain a user's.
+# The other `network` settings apply only to built-in networks, so changing them must not retrain a user's network.
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
 SPACY_MODELS_WITH_VECTORS = ("en_core_web_lg", "en_core_web_md")
 NETWORK_OUTPUTS = ("model.safetensors", "config.json", "tokenizer.model")
@@ -40,21 +42,23 @@ def model_stages(experiment: Experiment, declared: SystemSettings) -> list[Stage
 
 
 def network_class(settings: Settings) -> str:
-    architecture = settings["network.architecture"]
+    """Returns the network's dotted class name, or a user's `file.py:Class`."""
+    architecture = section_of(settings, "network", NetworkSettings).architecture
     return architecture if is_user_class(architecture) else ARCHITECTURES[architecture]
 
 
 def _bpe(experiment: Experiment) -> Stage:
-    sections = by_section(experiment.settings, ["bpe"])
-    if not experiment.has_stories:
-        sections["bpe"]["use_stories"] = False
+    bpe = section_of(experiment.settings, "bpe", BpeSettings)
+    use_stories = bpe.use_stories and experiment.has_stories
+    sections = by_section(experiment.settings | {"bpe.use_stories": use_stories}, ["bpe"])
+    function = "model.bpe.list_words" if bpe.words else "model.bpe.train_bpe"
     needs: tuple[str, ...]
-    if sections["bpe"]["words"]:
-        function, needs = "model.bpe.list_words", ("stories",)
-    elif sections["bpe"]["use_stories"]:
-        function, needs = "model.bpe.train_bpe", ("pairs", "stories")
+    if bpe.words:
+        needs = ("stories",)
+    elif use_stories:
+        needs = ("pairs", "stories")
     else:
-        function, needs = "model.bpe.train_bpe", ("pairs",)
+        needs = ("pairs",)
     code = StageCode(function, libraries=("sentencepiece", "numpy"))
     return Stage(StageId("bpe"), StageKind.PLAIN, code, outputs=("tokenizer.model",), settings=sections, needs=needs)
 
@@ -62,7 +66,7 @@ def _bpe(experiment: Experiment) -> Stage:
 def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
     settings = experiment.settings
     sections = by_section(settings, ["network", "pretrain", "compute"]) | row_sections(settings, "corpora", "weight")
-    if is_user_class(settings["network.architecture"]):
+    if is_user_class(network_class(settings)):
         sections["network"] = {name: sections["network"][name] for name in USER_NETWORK_SETTINGS}
     stage = Stage(
         StageId("pretrain"),
@@ -74,22 +78,26 @@ def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
         needs=("pairs", "bpe"),
         monitors=("cloze",),
     )
-    if not settings["pretrain.steps"]:
+    if not stage.training.steps:
         if stage.continue_from:
-            raise InputError("pretrain.continue_from needs pretrain.steps above 0. To take it as it is, give --use.")
+            raise InputError(
+                "pretrain.continue_from needs pretrain.steps above 0. "
+                "To use the model without further training, pass it with --use."
+            )
         initialise = replace(code, function="model.training.stages.initialise")
         return replace(stage, kind=StageKind.PLAIN, code=initialise, needs=("bpe",))
-    corpora = rows_of(settings, "corpora")
-    if experiment.corpora and not any(corpora[name]["weight"] for name in experiment.corpora):
+    corpora = corpora_of(settings)
+    if experiment.corpora and not any(corpora[name].weight for name in experiment.corpora):
         names = " and ".join(experiment.corpora)
         return replace(stage, skip_reason=f"It gives {names} no weight, and there is no other corpus.")
-    if stage.continue_from:  # That model brings its sizes and its tokenizer.
+    if stage.continue_from:  # The continued model determines the sizes and the tokenizer.
         without_sizes = {name: values for name, values in sections.items() if name != "network"}
         return replace(stage, settings=without_sizes, needs=("pairs",))
     return stage
 
 
 def _finetune(settings: Settings, code: StageCode) -> Stage:
+    continue_from = section_of(settings, "finetune", TrainSettings).continue_from
     return Stage(
         StageId("finetune"),
         StageKind.TRAINING,
@@ -97,17 +105,19 @@ def _finetune(settings: Settings, code: StageCode) -> Stage:
         outputs=NETWORK_OUTPUTS,
         optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
         settings=by_section(settings, ["finetune", "compute"]),
-        needs=("stories",) if settings["finetune.continue_from"] else ("pretrain", "stories"),
+        needs=("stories",) if continue_from else ("pretrain", "stories"),
         monitors=("cloze",),
     )
 
 
 def _vectors(settings: Settings) -> Stage:
-    glove, spacy_model = settings["data.vectors"], settings["vectors.spacy_model"]
+    vectors = section_of(settings, "vectors", VectorsSettings)
+    glove = section_of(settings, "data", DataSettings).vectors
+    spacy_model = vectors.spacy_model
     if spacy_model == "auto":
         installed = [name for name in SPACY_MODELS_WITH_VECTORS if not glove and not missing_libraries([name])]
         spacy_model = next(iter(installed), "")
-    texts = ("pairs", "stories") if settings["vectors.use_pairs"] else ("stories",)
+    texts = ("pairs", "stories") if vectors.use_pairs else ("stories",)
     return Stage(
         StageId("vectors"),
         StageKind.PLAIN,
@@ -125,18 +135,19 @@ def _vectors(settings: Settings) -> Stage:
 
 
 def _tune(settings: Settings) -> Stage:
+    model = section_of(settings, "lm", LmSettings).model
     return Stage(
         StageId("tune"),
         StageKind.TRAINING,
         StageCode(
             "model.pretrained.tuning.tune",
             libraries=(*NETWORK_LIBRARIES, "transformers"),
-            models=(settings["lm.model"],),
+            models=(model,),
         ),
         outputs=("model.safetensors", "system.json"),
         optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
         # lm.precision applies only to scoring, so a change to it must not tune the model again.
-        settings={"lm": {"model": settings["lm.model"]}} | by_section(settings, ["tune", "compute"]),
+        settings={"lm": {"model": model}} | by_section(settings, ["tune", "compute"]),
         needs=("stories",),
     )
 
@@ -149,7 +160,7 @@ def _encode(settings: Settings) -> Stage:
             "model.pretrained.encoder.encode_stories",
             check="model.pretrained.encoder.check",
             libraries=("torch", "transformers"),
-            models=(settings["encoder.model"],),
+            models=(section_of(settings, "encoder", EncoderSettings).model,),
         ),
         outputs=("vectors-00000.safetensors",),
         optional_outputs=("vectors-*.safetensors",),

@@ -1,4 +1,4 @@
-"""The `report` and `study` stages: which systems each shows, and which it has to leave out."""
+"""The `report` and `study` stages: which systems each one shows, and which it has to leave out."""
 
 from collections.abc import Container
 
@@ -6,25 +6,27 @@ from common.errors import InputError
 from common.tables import TEXTS
 from flows.config.experiment import Experiment
 from flows.config.load import built_in_settings, nearest
+from flows.config.schema import named_systems
 from flows.config.systems import ENDING_ONLY, MAIN
 from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_ancestors
 from model.pretrained.hub import PINNED, hub_models
 
+# The systems of the default report.
 CHEAP = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
 NAME_IT = "name it in report.systems"
 
-# By system, why it is left out. One that is shown has no reason.
+# By system, the reason why it is left out, or "" if it is shown.
 Reasons = dict[str, str]
 
 
 def report_stages(experiment: Experiment, graph: Graph) -> Graph:
     stages = {}
     for name, by_default in (("report", _default_report), ("study", _default_study)):
-        named = experiment.settings[f"{name}.systems"]
+        named = named_systems(experiment.settings, name)
         if unknown := [system for system in named if system not in experiment.systems]:
             meant = nearest(unknown[0], experiment.systems)
             raise InputError(f"{name}.systems: there is no system {unknown[0]!r}. Did you mean {meant}?")
-        # A system that is asked for by name is never left out: the plan refuses it.
+        # A system that is requested by name is never left out. If it cannot run, the plan raises an error.
         reasons = dict.fromkeys(named, "") if named else by_default(experiment, graph)
         stages[name] = _report(name, reasons, experiment, graph)
     return stages
@@ -35,20 +37,20 @@ def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
     for system in experiment.systems:
         stages = _to_build(system, experiment, graph)
         reasons[system] = _first_skip_reason(stages)
-        if not reasons[system] and "study" in experiment.targets:  # No other run should ask the network.
+        if not reasons[system] and "study" in experiment.targets:  # Other runs must not contact the model hub.
             reasons[system] = _unavailable_built_in_model(stages)
     return reasons
 
 
 def _unavailable_built_in_model(stages: list[Stage]) -> str:
-    """Returns a skip reason if a built-in model cannot be downloaded. The plan refuses a user's own."""
+    """Returns a skip reason if a built-in model cannot be downloaded. For a user's model, the plan raises an error."""
     models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
     return models[0].skip_reason() if models else ""
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
     main_stages = _to_build(MAIN, experiment, graph)
-    # A folder of data that cannot give the main model is a mistake, which the plan refuses.
+    # A data folder from which the main model cannot be built is a mistake, for which the plan raises an error.
     reasons = {MAIN: "" if experiment.has_data_folder else _first_skip_reason(main_stages)}
     main_texts = _texts_among(main_stages)
     for system in CHEAP[1:]:
@@ -78,7 +80,8 @@ def _evaluations(graph: Graph, systems: Container[str]) -> list[str]:
 
 
 def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -> Stage:
-    shown, rows = [system for system, reason in reasons.items() if not reason], {}
+    shown = [system for system, reason in reasons.items() if not reason]
+    rows = {}
     for system, reason in reasons.items():
         declared = experiment.systems[system].declared
         stages = [stage.name for stage in with_ancestors(graph, _evaluations(graph, [system])[:1], experiment.given)]

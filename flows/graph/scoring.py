@@ -1,17 +1,17 @@
-"""A system's stages: `fit`, if it is fitted on anything, and `evaluate`."""
+"""A system's own stages: `fit`, if it is fitted on anything, and `evaluate`."""
 
 from dataclasses import replace
 
 from common import files
 from common.user_code import is_user_class
-from flows.config.schema import by_section
+from flows.config.schema import by_section, model_of
 from flows.config.systems import SystemDefinition
 from flows.graph.models import NETWORK_LIBRARIES, network_class
 from flows.graph.stage import USER_CODE, Graph, Stage, StageCode, StageId, StageKind, install_hint, missing_libraries
 from model.evaluation.registry import MODEL_INPUTS, SCORERS, SystemSpec
 
 NO_SETS = "There are no cases. Put a validation and a test set in cloze/ of --data, or set sets.NAME.path."
-# The sections of settings that name a model, and the library that runs it.
+# Each section of settings that names a pretrained model, and the library that runs that model.
 MODEL_SECTIONS = {"tagger": "spacy", "lm": "transformers", "nli": "transformers", "encoder": "transformers"}
 MODEL_CHECKS = {
     "lm": "model.pretrained.loading.check",
@@ -21,7 +21,8 @@ MODEL_CHECKS = {
 
 
 def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[Stage]:
-    declared, code = system.declared, _code(system)
+    declared = system.declared
+    code = _code(system)
     spec = SystemSpec(system.name, declared.scorer, declared.supervised, seed, declared.fitted_on, declared.options)
     skip_reason = install_hint(code.libraries) or _tagger_hint(system)
     evaluate = Stage(
@@ -46,7 +47,7 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
         optional_outputs=("cross-validation.json", "fitted-cases.json", "inputs/*/*", *USER_CODE, "work/scores/*"),
         arguments={"system": spec.to_json()},
         needs=tuple(dict.fromkeys([*declared.needs, "cloze" if declared.supervised else declared.fitted_on])),
-        # A change to any other set must not refit it.
+        # A change to any other set must not refit the system.
         only_file={"cloze": f"{declared.fitted_on}.parquet"} if declared.supervised else {},
         skip_reason=skip_reason,
     )
@@ -54,7 +55,7 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
 
 
 def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
-    """Returns the stages whose artifacts a system scores with. Once a system is fitted, it reads no text."""
+    """Returns the stages whose artifacts a system needs for scoring. A fitted system needs no training text."""
     upstream = [name for name in evaluation.needs if graph[name].role not in ("cloze", "overlap")]
     if evaluation.system.fitted_on:
         return [name for name in upstream if graph[name].role in ("fit", *MODEL_INPUTS)]
@@ -63,7 +64,8 @@ def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
 
 def _code(system: SystemDefinition) -> StageCode:
     declared = system.declared
-    classes, libraries = [SCORERS.get(declared.scorer, declared.scorer)], ["numpy", "pyarrow", *declared.libraries]
+    classes = [SCORERS.get(declared.scorer, declared.scorer)]
+    libraries = ["numpy", "pyarrow", *declared.libraries]
     reads_a_network = not {"pretrain", "finetune"}.isdisjoint(declared.needs)
     if reads_a_network:
         classes.append(network_class(system.settings))
@@ -81,12 +83,12 @@ def _code(system: SystemDefinition) -> StageCode:
         classes=tuple(classes),
         files=declared.files if any(map(is_user_class, classes)) else (),
         libraries=tuple(dict.fromkeys(libraries)),
-        models=tuple(system.settings[f"{section}.model"] for section in with_models),
+        models=tuple(model_of(system.settings, section) for section in with_models),
     )
 
 
 def _tagger_hint(system: SystemDefinition) -> str:
-    model = system.settings["tagger.model"]
+    model = model_of(system.settings, "tagger")
     if "tagger" in system.declared.reads and missing_libraries([model]) and not files.exists(f"{model}/meta.json"):
         return f"It needs the spaCy model {model}: run `python -m spacy download {model}`, or set tagger.model."
     return ""

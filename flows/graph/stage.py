@@ -1,4 +1,4 @@
-"""A stage is an inert declaration: nothing here imports the code that it names."""
+"""A stage only declares work: nothing here imports or runs the code that a stage names."""
 
 import fnmatch
 from collections.abc import Collection, Container, Iterable
@@ -7,19 +7,22 @@ from enum import Enum, auto
 from typing import Any
 
 from common.job import Counts, Sections
+from common.migrations import OLD_USER_CODE
 from common.versions import library_version
-from flows.config.schema import Settings, key_settings
+from flows.config.schema import SECTIONS, Settings, key_settings
 from flows.config.systems import MAIN
 from model.evaluation.registry import SystemSpec
+from model.settings import TrainSettings
 
-# A model folder's copy of a user's code. Folders of earlier releases have the last three.
-USER_CODE = ("code.json", "code/*", "network.py", "scorer.py", "modules/*.py")
+# The files of a model folder's copy of a user's code.
+USER_CODE = ("code.json", "code/*", *OLD_USER_CODE)
 
 
 @dataclass(frozen=True)
 class StageId:
     """The parts of a stage's name, such as `segment-books` or `finetune-scratch`."""
 
+    # What the stage does, such as `segment`, `finetune` or `evaluate`.
     role: str
     corpus: str = ""
     # The system, and any seed, whose settings make it differ from the main model's stage.
@@ -35,7 +38,7 @@ class StageId:
 
     @property
     def input_name(self) -> str:
-        """Returns the name under which later stages' jobs find it, which is the same for every variant."""
+        """Returns the stage's name among the inputs of later jobs, which is the same for every variant."""
         return replace(self, variant="").name
 
 
@@ -58,7 +61,7 @@ class StageKind(Enum):
 class StageCode:
     # The dotted name of a function that takes a Job and fills its output folder.
     function: str
-    # A quick function that refuses bad input before any stage runs.
+    # The dotted name of a quick function that rejects bad input before any stage runs.
     check: str = ""
     # The classes that the function loads: dotted names, or a user's `file.py:Class`.
     classes: tuple[str, ...] = ()
@@ -84,13 +87,13 @@ class Stage:
     arguments: dict[str, Any] = field(default_factory=dict)
     # The names of the stages that it reads.
     needs: tuple[str, ...] = ()
-    # Stages that it reads only for its logs, if the run has them. They are in no key.
+    # Stages that it reads only for logging, if the run has them. They are not in its key.
     monitors: tuple[str, ...] = ()
-    # By the role of a needed stage, the only file of it that is read, and so is in the key.
+    # By the role of a needed stage, the only file that is read from it. Only that file is in the key.
     only_file: dict[str, str] = field(default_factory=dict)
-    # For each role of raw files that it reads, the setting that says where they are.
+    # For each source of raw files that it reads (such as a corpus or a set), the setting that holds the path.
     files: dict[str, str] = field(default_factory=dict)
-    # Why it cannot run here, and what to do.
+    # Why the stage cannot run here, and how to fix that. Empty if it can run.
     skip_reason: str = ""
 
     @property
@@ -106,8 +109,13 @@ class Stage:
         return self.kind is StageKind.TRAINING
 
     @property
+    def training(self) -> TrainSettings:
+        """Returns the settings of a `pretrain`, `finetune` or `tune` stage."""
+        return SECTIONS[self.role](**self.settings[self.role])
+
+    @property
     def continue_from(self) -> str:
-        return self.settings[self.role]["continue_from"] if self.trains else ""
+        return self.training.continue_from if self.trains else ""
 
     @property
     def system(self) -> SystemSpec:
@@ -130,7 +138,7 @@ Graph = dict[str, Stage]
 
 
 def with_ancestors(graph: Graph, names: Iterable[str], given: Container[str] = ()) -> list[Stage]:
-    """Returns these stages and all that they need, in order. A stage whose output is given needs nothing."""
+    """Returns these stages and their ancestors, in order. The search stops at stages whose output is `given`."""
     wanted = set(names)
     for stage in reversed(graph.values()):
         if stage.name in wanted and stage.name not in given:

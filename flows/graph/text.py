@@ -6,30 +6,32 @@ from common.extras import requirements
 from common.job import DOCUMENTS, FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
-from flows.config.schema import Settings, by_section, field_key, row_sections, rows_of
+from flows.config.schema import Settings, by_section, corpora_of, field_key, row_sections, section_of, sets_of
 from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
-from pipelines.settings import splitter_models
+from pipelines.settings import CorpusSettings, SegmentSettings, splitter_models
 
 FINGERPRINTS = "fingerprints.txt"
 SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
 TEXT_LIBRARIES = requirements("text")
 # For each kind of corpus, the module with its `segment` and its `check`.
 KINDS = {"wikipedia": "pipelines.wikipedia.stage", "books": "pipelines.books.stage"}
+# The fields of a corpus and of a set that are passed to their stages.
+CORPUS_FIELDS = ("kind", "rows", "column", "encoding", "allow_truncated")
 SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column", "id_column")
 
 
 def text_stages(experiment: Experiment) -> list[Stage]:
     settings = experiment.settings
-    segments = [_segment(corpus, settings) for corpus in rows_of(settings, "corpora")]
+    segments = [_segment(name, corpus, settings) for name, corpus in corpora_of(settings).items()]
     stages = [*segments, _cloze(settings), _stories(experiment), _pairs(experiment), _sentences(experiment)]
     return [replace(stage, skip_reason=stage.skip_reason or _install_hint(stage)) for stage in stages]
 
 
-def _segment(corpus: str, settings: Settings) -> Stage:
-    section, splitter = f"corpora.{corpus}", settings["segment.splitter"]
-    row = row_sections(settings, "corpora", "kind", "rows", "column", "encoding", "allow_truncated")[section]
-    module = KINDS[row["kind"]]
+def _segment(corpus: str, declared: CorpusSettings, settings: Settings) -> Stage:
+    splitter = section_of(settings, "segment", SegmentSettings).splitter
+    module = KINDS[declared.kind]
+    row = {field: getattr(declared, field) for field in CORPUS_FIELDS}
     path_key = field_key("corpora", corpus, "path")
     return Stage(
         StageId("segment", corpus),
@@ -42,7 +44,7 @@ def _segment(corpus: str, settings: Settings) -> Stage:
         ),
         outputs=(corpus + SHARD, FILE_NAMES),
         optional_outputs=(f"*{SHARD}", "work/*/*"),
-        settings={**by_section(settings, ["segment", "beam"]), section: row},
+        settings={**by_section(settings, ["segment", "beam"]), f"corpora.{corpus}": row},
         files={corpus: path_key},
         skip_reason=_if_turned_off(path_key, settings),
     )
@@ -58,15 +60,16 @@ def _cloze(settings: Settings) -> Stage:
         outputs=(FINGERPRINTS,),
         optional_outputs=("validation.parquet", "test.parquet"),
         settings=by_section(settings, ["cloze"]) | row_sections(settings, "sets", *SET_FIELDS),
-        files={name: field_key("sets", name, "path") for name in rows_of(settings, "sets")},
+        files={name: field_key("sets", name, "path") for name in sets_of(settings)},
     )
 
 
 def _stories(experiment: Experiment) -> Stage:
-    settings, is_absent = experiment.settings, not (experiment.has_stories or experiment.has_data_folder)
+    settings = experiment.settings
+    is_absent = not (experiment.has_stories or experiment.has_data_folder)
     no_stories = (
         "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories. "
-        "--data builtin:sample gives the sample's."
+        "--data builtin:sample uses the bundled sample."
     )
     return Stage(
         StageId("stories"),
@@ -118,7 +121,9 @@ def _sentences(experiment: Experiment) -> Stage:
 
 
 def _if_turned_off(path_key: str, settings: Settings) -> str:
-    return f"It has no files, since {path_key} is {NONE}. Set that to some." if settings.get(path_key) == NONE else ""
+    if settings.get(path_key) != NONE:
+        return ""
+    return f"It has no files, since {path_key} is {NONE}. Set {path_key} to a path."
 
 
 def _install_hint(stage: Stage) -> str:
@@ -126,7 +131,7 @@ def _install_hint(stage: Stage) -> str:
     libraries = [*stage.code.libraries, "apache-beam"] if stage.kind is StageKind.BEAM else stage.code.libraries
     if missing := missing_libraries(libraries):
         return (
-            f"It needs {' and '.join(missing)}. Install storycloze whole, or build pairs, stories and cloze elsewhere "
-            "and give each with --use."
+            f"It needs {' and '.join(missing)}. Install storycloze with all its dependencies, or build pairs, stories "
+            "and cloze on another machine and pass each with --use."
         )
     return ""

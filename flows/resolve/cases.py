@@ -1,27 +1,26 @@
-"""Finds the cases that a command is given, as a path or as a set's name, and the columns to read them by."""
+"""Finds the cases that a command is given, as a path or as a set's name, and the columns to read from them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from common import files
 from common.cases import Case
 from common.errors import InputError
+from common.events import Log
 from common.tables import SPLITS
 from flows.config.file_search import find_files
 from flows.config.request import Request
-from flows.config.schema import rows_of
+from flows.config.schema import section_of, sets_of
 from flows.config.sources import SAMPLE, answers_beside, without_answers_files
 from flows.resolve.run import ResolvedRun
-from pipelines.settings import SetSettings
+from pipelines.settings import ClozeSettings, SetSettings
 from pipelines.stories.cases import how_it_was_read, tables_in_parts
 from pipelines.stories.sets import CaseSet, read_case_set
 
-Log = Callable[[str], None]
-
 
 class CaseOptions(NamedTuple):
-    """The columns of a file that are not detected, and a separate file of answers."""
+    """The options that name a file's columns, in place of detecting them, and a separate file of answers."""
 
     id_column: str | None = None
     story_columns: Sequence[str] | None = None
@@ -38,39 +37,40 @@ class CaseOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class CaseSource:
-    # The path or the set's name that was given, and the options beside it.
+    # The path or set name that the user gave, and the accompanying options.
     location: str
     options: CaseOptions
     # A folder or a glob may give several files.
     urls: list[str]
     answers_url: str | None
     declared: SetSettings
-    # The setting that says how its answers are numbered.
+    # The setting that says whether the answers count from 0 or from 1.
     numbering_key: str = "cloze.answers"
-    # Cases that Python has given ready. Their file then supplies only the answers.
+    # Cases that were passed from Python as objects. The file then supplies only the answers.
     parsed: list[Case] | None = None
 
     def read(self, log: Log, allow_empty_endings: bool = False) -> CaseSet:
-        url, *others = self.urls
-        if others:
+        if len(self.urls) > 1:
             raise InputError(f"{self.location} has {len(self.urls)} files. Give one file of cases.")
-        found = read_case_set(url, self.answers_url, self.declared, self.numbering_key, allow_empty_endings)
+        url = self.urls[0]
+        case_set = read_case_set(url, self.answers_url, self.declared, self.numbering_key, allow_empty_endings)
         if self.parsed:
-            return found._replace(cases=self.parsed)
-        if found.remarks:
-            log(f"{url}: {'; '.join(found.remarks)}")
-        return found
+            return case_set._replace(cases=self.parsed)
+        if case_set.remarks:
+            log(f"{url}: {'; '.join(case_set.remarks)}")
+        return case_set
 
     def read_labelled(self, log: Log, allow_empty_endings: bool = False) -> CaseSet:
-        if not (found := self.read(log, allow_empty_endings)).answers:
+        case_set = self.read(log, allow_empty_endings)
+        if not case_set.answers:
             raise InputError(
-                f"{found.url} has no answers, so there is no accuracy. Name their column with --answer-column, or "
-                "give them as --answers. `predict` gives choices alone."
+                f"{case_set.url} has no answers, so accuracy cannot be computed. Name the answer column with "
+                "--answer-column, or pass a file of answers with --answers. `predict` works without answers."
             )
-        return found
+        return case_set
 
     def batches(self, log: Log = lambda message: None) -> Iterator[list[Case]]:
-        """Yields the cases of files of any size, without their answers."""
+        """Yields the cases in batches, without their answers, so that files of any size fit in memory."""
         if self.parsed:
             yield self.parsed
             return
@@ -82,10 +82,10 @@ class CaseSource:
 
 
 def find_cases(run: ResolvedRun, location: str, options: CaseOptions, log: Log) -> CaseSource:
-    """Returns the files, with the columns of the options, or else of the set that is declared with that file."""
+    """Finds the files of a path or a set's name. Columns in `options` override those that the set declares."""
     source = _declared_set(run, location, log) or _plain_files(run.request, location)
     if options.answers and not files.is_file(options.answers):
-        raise InputError(f"--answers {options.answers} is no file. Check the path.")
+        raise InputError(f"--answers {options.answers} is not a file. Check the path.")
     declared = replace(
         source.declared,
         id_column=options.id_column or source.declared.id_column,
@@ -99,20 +99,23 @@ def find_cases(run: ResolvedRun, location: str, options: CaseOptions, log: Log) 
 def _plain_files(request: Request, location: str) -> CaseSource:
     hint = "Give a file of cases, or the name of a set that the settings declare."
     urls = [location] if files.is_file(location) else list(without_answers_files(find_files(location, hint)))
-    declared = SetSettings(answers=request.settings()["cloze.answers"])
+    declared = SetSettings(answers=section_of(request.settings(), "cloze", ClozeSettings).answers)
     return CaseSource(location, CaseOptions(), urls, answers_beside(urls[0]), declared)
 
 
 def _declared_set(run: ResolvedRun, location: str, log: Log) -> CaseSource | None:
-    # A set that the command's own options declare comes before the run's sets.
+    # A set that the command's own options declare takes precedence over the run's sets.
     candidates = [ResolvedRun(run.request), run] if run.record and run.request.selects_artifacts else [run]
     for candidate in candidates:
-        if found := candidate.set_files(location):
-            name, urls = found
+        if matched := candidate.set_files(location):
+            name, urls = matched
             sampled = " (the bundled sample)" if urls[0].startswith(SAMPLE) else ""
             log(f"Cases: the set {name}, from {urls[0]}{sampled}")
-            row = rows_of(candidate.settings, "sets")[name]
-            key = "cloze.answers" if row["answers"] == "auto" and name in SPLITS else f"sets.{name}.answers"
-            declared = SetSettings(**row | {"answers": candidate.settings.get(key, "auto")})
-            return CaseSource(location, CaseOptions(), urls[:1], next(iter(urls[1:]), None), declared, key)
+            declared = sets_of(candidate.settings)[name]
+            numbering_key = f"sets.{name}.answers"
+            if declared.answers == "auto" and name in SPLITS:
+                numbering_key = "cloze.answers"
+                declared = replace(declared, answers=section_of(candidate.settings, "cloze", ClozeSettings).answers)
+            answers_url = urls[1] if len(urls) > 1 else None
+            return CaseSource(location, CaseOptions(), urls[:1], answers_url, declared, numbering_key)
     return None

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,8 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.events import Log
+from common.migrations import is_first_release_run
 from common.options import map_options
 from common.redaction import MASK
 from common.user_code import file_of, is_user_class
@@ -28,21 +30,21 @@ _PATH_KEY = re.compile(r"^data\.|[._](path|continue_from|files|scorer|architectu
 
 
 @contextmanager
-def with_recorded_options(request: Request, log: Callable[[str], None]) -> Iterator[Request]:
-    """Yields the request with the options of the run that `from_run` names beneath its own.
+def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
+    """Yields the request merged with the options of the run that `from_run` names. The request's own options win.
 
-    The block runs in that run's working directory. Its settings and its user's code may hold relative paths, and
-    to rewrite those would change cache keys.
+    The block runs in that run's working directory, because its settings and the user's code may contain relative
+    paths, and rewriting those would change cache keys.
     """
     if request.from_run is None:
         yield request
         return
     store = files.absolute(request.store)
     run = with_retries(partial(find_runs, store, request.from_run), ignore_event)[0]
-    if not run.preset:
+    if is_first_release_run(run.preset):
         raise InputError(
-            f"--from-run {request.from_run}: the release that made that run did not record its options. "
-            "Give the options themselves instead."
+            f"--from-run {request.from_run}: that run is from a release that did not record its options. "
+            "Pass the options directly instead."
         )
     values = list(given_values(request.config, request.set))
     log(f"Starting from the options of run {run.label}: {run.command_line}")
@@ -57,7 +59,7 @@ def with_recorded_options(request: Request, log: Callable[[str], None]) -> Itera
 
 
 def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, store: str) -> Request:
-    """Keeps no `--force`, `--only`, `--name` or `--sweep` of the run: those applied to that run alone."""
+    """Merges the options, except the run's `--force`, `--only`, `--name` and `--sweep`, which applied only to it."""
     settings = _inherited_settings(request, dict(values), run)
     used = {
         stage: run.folder(store, stage)
@@ -89,7 +91,7 @@ def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, sto
 
 def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Settings:
     settings = run.changed | run.compute
-    # These name one launch's rendezvous and this machine's rank in it.
+    # torchrun's options are specific to one launch: its rendezvous, and this machine's rank.
     settings.pop("compute.torchrun", None)
     if request.image is not None:
         settings.pop("compute.image", None)
@@ -101,7 +103,7 @@ def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Se
 
 
 def _working_directory(run: RunRecord, store: str) -> str:
-    """Returns the recorded directory if it exists, or else the one from which the run's `--store` is this store."""
+    """Returns the recorded directory if it exists, or else the one from which the run's `--store` path leads here."""
     if os.path.isdir(run.directory):
         return run.directory
     suffix = f"/{os.path.normpath(run.given_store)}"

@@ -1,4 +1,4 @@
-"""Makes a system of any Hugging Face model, given as `hf:NAME`."""
+"""Turns any Hugging Face model, given as `hf:NAME`, into a system."""
 
 from importlib.util import find_spec
 
@@ -10,7 +10,7 @@ HUB_PREFIX = "hf:"
 
 
 def hub_system(entry: str) -> tuple[str, str]:
-    """Returns the built-in system that runs such a model, and the setting that gives it this one."""
+    """Returns the built-in system that can run the model, and the `key=value` assignment that selects the model."""
     model = HubModel("", entry.removeprefix(HUB_PREFIX))
     if not model.name:
         raise InputError(f"{HUB_PREFIX} needs a model's name or folder, as in hf:openai-community/gpt2.")

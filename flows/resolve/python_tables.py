@@ -1,4 +1,4 @@
-"""Gives Python's tables to the readers of files, so that both are read in one way."""
+"""Passes in-memory tables to the file readers, so that tables and files are parsed in the same way."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _FOLDER = re.compile("memory://python-[0-9a-f]{32}/")
 
 @contextmanager
 def as_location(table: Any, name: str) -> Iterator[str]:
-    """Yields a path or a name as it is, and any table as a file of JSON lines in memory."""
+    """Yields a path or a set's name unchanged. For a table, yields the URL of an in-memory JSON Lines copy."""
     if isinstance(table, str | os.PathLike):
         yield os.fspath(table)
         return
@@ -58,5 +58,5 @@ def _rows_of(table: Any, name: str) -> list[dict[str, Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """Converts what JSON lacks: numpy's and torch's numbers and arrays, and such as dates."""
+    """Converts values that JSON does not support: numpy and torch values to lists or numbers, and others to text."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

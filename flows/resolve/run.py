@@ -1,17 +1,18 @@
 """Decides which run a command means. A command takes its model, its sets and its settings from that one run."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from common import files
 from common.errors import InputError
+from common.events import Log
 from common.redaction import MASK
 from flows.config.experiment import full_experiment
 from flows.config.load import nearest
 from flows.config.request import Request
-from flows.config.schema import Settings, field_key, rows_of
+from flows.config.schema import Settings, field_key, sets_of
 from flows.config.sources import SAMPLE_NAME, Sources
 from flows.config.systems import systems_in
 from flows.engine.cache_miss import ADOPTABLE
@@ -34,7 +35,7 @@ class Needs:
     systems: Sequence[str] = ()
     # A set's name, or a path that a run may have declared as a set.
     cases: str = ""
-    # Whether a system that needs no training should come from a run that evaluated it, if there is one.
+    # Whether a system that needs no training should still come from a run that evaluated it, if there is one.
     prefers_evaluation: bool = False
 
 
@@ -68,10 +69,10 @@ class ResolvedRun:
         data = self.request.data
         if self.record:
             data = SAMPLE_NAME if self.record.sample else self.record.data or None
-        for name, row in rows_of(self.settings, "sets").items():
-            is_its_path = row["path"] and files.absolute(row["path"]) == files.absolute(location)
+        for name, case_set in sets_of(self.settings).items():
+            is_its_path = case_set.path and files.absolute(case_set.path) == files.absolute(location)
             if is_its_path or (name == location and not files.is_file(location)):
-                if MASK in (url := row["path"] or data or ""):
+                if MASK in (url := case_set.path or data or ""):
                     raise InputError(f"The run stored {url} without its credential. Give the full URL of the cases.")
                 sources = Sources(replace(self.request, data=data), self.settings)
                 if urls := list(sources.files(name, field_key("sets", name, "path"))):
@@ -107,29 +108,32 @@ class ResolvedRun:
         else:
             problem = "is unfinished or damaged"
         return InputError(
-            f"The {stage} of the run {record.label} ({record.state}) {problem}. `storycloze runs` shows its command."
+            f"The stage {stage} of the run {record.label} ({record.state}) {problem}. "
+            "`storycloze runs` shows that run's command."
         )
 
     def _not_built(self, stage: str) -> InputError:
         statuses = Plan(replace(self.request, stages=[stage], force=())).statuses()
         hint = f"Build it with `storycloze run {stage}` and the same options."
         if any(status.reason.startswith(ADOPTABLE) for status in statuses):
-            hint = "The store has it from other code or libraries: run `storycloze adopt` with the same options."
+            hint = (
+                "It was built with other code or libraries. To reuse it, run `storycloze adopt` with the same options."
+            )
         return InputError(f"{self.store.url} has no {stage} for these options ({statuses[-1].reason}). {hint}")
 
 
-def resolve_run(request: Request, name: str | None, needs: Needs, log: Callable[[str], None]) -> ResolvedRun:
+def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> ResolvedRun:
     """Returns the run that a command means, and logs which run that is.
 
     That is the run with the given name, or else the run that the options describe. Without either, it is the latest
     finished run that has what is needed: runs on the user's data come before runs on the sample, and the runs of a
-    sweep are never taken. A command that needs nothing from any run gets the default settings.
+    sweep are never chosen. A command that needs nothing from any run gets the default settings.
     """
     described = ResolvedRun(request)
-    # Options that only declare a set say which cases are meant, and not which model.
+    # Options that only declare a set select the cases, not the model.
     if (request.for_model() if needs.cases else request).selects_artifacts:
         if name is not None:
-            raise InputError("--run says which run is meant, so leave out --data, --preset, --config, --set and --use.")
+            raise InputError("--run already selects a run, so leave out --data, --preset, --config, --set and --use.")
         if _needs_artifacts(described, needs):
             log("Run: the one that the given options describe.")
         return described
@@ -143,7 +147,7 @@ def resolve_run(request: Request, name: str | None, needs: Needs, log: Callable[
 
 
 def _named_run(request: Request, name: str, needs: Needs) -> ResolvedRun:
-    """Of several runs with the name, takes the latest that set out to build what is needed."""
+    """Returns the latest run of this name that was asked to build the needed stages, or else the latest of the name."""
     runs = [ResolvedRun(request, record) for record in find_runs(files.absolute(request.store), name)]
     for run in runs:
         stages = _required_stages(run, needs)
@@ -163,7 +167,9 @@ def _default_run(described: ResolvedRun, needs: Needs) -> ResolvedRun:
             if _has_artifacts(run, needs) and (not is_set_name or run.set_files(needs.cases)):
                 return run
         if any(record.artifacts for record in records):
-            wanted = [*needs.stages, *needs.systems, *([f"the set {needs.cases}"] if is_set_name else [])]
+            wanted = [*needs.stages, *needs.systems]
+            if is_set_name:
+                wanted.append(f"the set {needs.cases}")
             raise _no_such_run(described, needs, wanted)
         return described
     for run in runs:
@@ -178,14 +184,15 @@ def _needs_artifacts(described: ResolvedRun, needs: Needs) -> bool:
 
 
 def _required_stages(run: ResolvedRun, needs: Needs) -> list[str] | None:
-    """Returns None if the run's settings lack one of the systems."""
+    """Returns the stages that the run must have built, or None if its settings lack one of the systems."""
     stages = list(needs.stages)
     for system in needs.systems:
         if (own := run.stages_for(system)) is None:
             return None
         evaluation = run.graph[StageId.evaluation(system).name]
-        # A user's scorer that is not fitted has its stored code in its evaluation.
-        stages += [evaluation.name] if evaluation.system.has_user_scorer and not evaluation.system.fitted_on else []
+        # If a user's scorer has no `fit` stage, the copy of its code is stored in its evaluation.
+        if evaluation.system.has_user_scorer and not evaluation.system.fitted_on:
+            stages.append(evaluation.name)
         stages += own
     return stages
 
@@ -210,4 +217,6 @@ def _no_such_run(described: ResolvedRun, needs: Needs, wanted: list[str]) -> Inp
 
 def unknown_system(name: str, settings: Settings) -> InputError:
     meant = HUB_PREFIX + name if "/" in name else nearest(name, systems_in(settings))
-    return InputError(f"There is no system {name!r}. Did you mean {meant}? One of your own needs its --config.")
+    return InputError(
+        f"There is no system {name!r}. Did you mean {meant}? For a system of your own, pass its --config."
+    )

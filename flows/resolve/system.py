@@ -1,17 +1,18 @@
-"""Finds a system by its name: its settings and the artifacts that it reads, as some options or some run had them."""
+"""Finds a system by name in a resolved run: its settings, and the artifacts that it scores with."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from common.errors import InputError
+from common.events import Log
 from common.migrations import has_faulty_code, without_docstring_digests
 from common.user_code import is_user_class
 from common.versions import minor_version
 from flows.config.experiment import full_experiment
 from flows.config.load import load_settings
 from flows.config.request import DEFAULT_PRESET
-from flows.config.schema import Settings, by_section
+from flows.config.schema import Settings, by_section, model_of
 from flows.config.sources import Sources
 from flows.config.systems import SystemDefinition, systems_in
 from flows.engine.plan import model_versions, stage_files
@@ -37,9 +38,9 @@ from model.user_code.copies import read_code_copy
 class FoundSystem:
     system: SystemDefinition
     graph: Graph
-    # By stage, the whole artifacts among those that lead to its evaluation.
+    # By stage, the folders of the intact artifacts that lead to the system's evaluation.
     folders: dict[str, str]
-    # The run whose settings it has, if the user's options did not give them.
+    # The run that supplied the settings, or None if the command's options did.
     run: RunRecord | None = None
 
     @property
@@ -48,7 +49,7 @@ class FoundSystem:
 
     @property
     def needs(self) -> list[str]:
-        """Returns the stages whose artifacts it scores with."""
+        """Returns the stages whose artifacts the system scores with."""
         return model_stages_of(self.evaluation, self.graph)
 
     @property
@@ -57,7 +58,7 @@ class FoundSystem:
 
     @cached_property
     def _scoring_artifacts(self) -> dict[str, Artifact]:
-        """Returns its own `fit` and `evaluate` artifacts by stage, in that order."""
+        """Returns the system's `fit` and `evaluate` artifacts by stage, in that order."""
         stages = [name for name in self.lineage if name in self.folders and self.graph[name].kind is StageKind.SCORING]
         return {name: artifact for name in stages if (artifact := read_artifact(self.folders[name]))}
 
@@ -66,29 +67,30 @@ class FoundSystem:
 
     @property
     def results(self) -> Artifact | None:
-        """Returns its `fit` or else its `evaluate` artifact, if the store has either."""
+        """Returns the system's `fit` artifact, or else its `evaluate` artifact, if the store has either."""
         return next(iter(self._scoring_artifacts.values()), None)
 
     @property
     def code_folder(self) -> str | None:
-        """Returns the artifact with a copy of its scorer. An evaluation's copy has the files that the fit read too."""
+        """Returns the folder with a copy of the user's scorer. An evaluation's copy also has the files of the fit."""
         folders = [artifact.url for artifact in reversed(self._scoring_artifacts.values())]
         return next(filter(read_code_copy, folders), None) if self.evaluation.system.has_user_scorer else None
 
     @property
     def has_figures(self) -> bool:
-        """Returns whether it was evaluated, and not by code that is known to be wrong."""
+        """Returns whether the system has an evaluation that was not made by code with a known bug."""
         artifact = self._scoring_artifacts.get(self.evaluation.name)
         return bool(artifact and "cloze" in self.folders and not has_faulty_code("evaluate", artifact.manifest.code))
 
     def training_files(self) -> DataFiles:
-        """Returns the raw files that it was trained on, as far as its artifacts record them."""
+        """Returns the raw files that the system was trained on, as far as its artifacts record them."""
         stages = {stage.name for stage in with_ancestors(self.graph, self.needs)}
         manifests = read_manifests({stage: url for stage, url in self.folders.items() if stage in stages})
         sets = manifests.pop("cloze").data if "cloze" in manifests else {}
         return raw_files(manifests) | {name: sets[name] for name in sets if name == self.system.declared.fitted_on}
 
     def config(self, compute: Settings, trust_code: bool) -> SystemConfig:
+        """Returns everything needed to load the system, with these `compute` settings."""
         from model.evaluation.loading import copies_of_code, with_code  # It imports torch.
 
         stage = self.evaluation
@@ -99,34 +101,35 @@ class FoundSystem:
             raise InputError(f"{self.system.name} cannot run. {stage.skip_reason}")
         inputs = {self.graph[name].id.input_name: self.folders[name] for name in self.needs}
         config = SystemConfig(system=stage.system, settings=stage.settings | {"compute": compute}, inputs=inputs)
-        if not self.run:  # The user's own options have named these files, and its keys hold them.
+        if not self.run:  # The user's own options name these files, and the cache keys cover them.
             return with_code(config, stage_files(stage), trust_code=True)
         copies = copies_of_code(self.code_folder or "", config)
         has_copies = all(folder and read_code_copy(folder) for folder in copies.values())
         return with_code(config, copies if has_copies else self._unchanged_code(), trust_code)
 
     def _was_fitted_by_another_scorer(self) -> bool:
-        """Returns whether a built-in system has got a new scorer since this run fitted it."""
+        """Returns whether a built-in system's scorer was replaced after this run fitted the system."""
         fit, scorer = self.results, self.evaluation.system.scorer
         if not fit or SYSTEM_FILE not in fit.manifest.files or is_user_class(scorer):
             return False
         return fit.manifest.settings["system.scorer"] != scorer
 
     def _unchanged_code(self) -> dict[str, str]:
-        """Returns the user's own files, for results that have no copy of them, unless those have changed."""
-        classes, artifact = self.evaluation.code.classes, self.results
+        """Returns the user's source files, for results that have no copy of them. Raises if a file has changed."""
+        classes = self.evaluation.code.classes
+        artifact = self.results
         recorded = artifact.manifest.code if artifact else {}
         now = without_docstring_digests(code_digests(*filter(is_user_class, classes)))
         paths = user_files(classes)
         if changed := [path for name, path in paths.items() if artifact and recorded.get(name) != now[name]]:
             raise InputError(
-                f"{changed[0]} is not the file that the run used, and the store has no copy of that. "
+                f"{changed[0]} is not the file that the run used, and the store has no copy of the original. "
                 f"Run {self.evaluation.name} again."
             )
         return paths
 
 
-def system_config(run: ResolvedRun, name: str, trust_code: bool, log: Callable[[str], None]) -> SystemConfig:
+def system_config(run: ResolvedRun, name: str, trust_code: bool, log: Log) -> SystemConfig:
     """Returns a system's config, for scoring on the device that the command names."""
     if name.startswith(HUB_PREFIX):
         name, assignment = hub_system(name)
@@ -140,53 +143,59 @@ def system_needs(names: Iterable[str]) -> list[str]:
     return [name for name in names if not name.startswith(HUB_PREFIX)]
 
 
-def find_system(run: ResolvedRun, name: str, log: Callable[[str], None], with_evaluation: bool = False) -> FoundSystem:
+def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = False) -> FoundSystem:
     """Finds a system in a run, and logs its folders and any warnings."""
     if (needs := run.stages_for(name)) is None:
         raise unknown_system(name, run.settings)
-    found = FoundSystem(systems_in(run.settings)[name], run.graph, {}, run.record)
+    resolved = FoundSystem(systems_in(run.settings)[name], run.graph, {}, run.record)
     if run.record:
-        stages = found.lineage
+        stages = resolved.lineage
     elif with_evaluation and Sources(run.request, run.settings).has_sets():
-        stages = [found.evaluation.name]
+        stages = [resolved.evaluation.name]
     else:
         stages = needs
     folders = run.folders(stages)
-    found = replace(found, folders=folders | {stage: run.folder(stage) for stage in needs if stage not in folders})
+    resolved = replace(
+        resolved, folders=folders | {stage: run.folder(stage) for stage in needs if stage not in folders}
+    )
     if run.record:
-        found = _with_recorded_models(found, run.settings)
-        _require_same_models(found, run.store)
+        resolved = _with_recorded_models(resolved, run.settings)
+        _require_same_models(resolved, run.store)
     if needs:
-        log(f"System: {name}, from {' and '.join(found.folders[stage] for stage in needs)}")
-    if sampled := sampled_roles(found.training_files()):
-        log(f"warning: it was made from the bundled sample ({', '.join(sampled)}), so its choices mean nothing.")
-    asked, preset = run.request.settings(), load_settings(run.request.preset or DEFAULT_PRESET, None, [])
-    for model in hub_models(found.evaluation.settings):
+        log(f"System: {name}, from {' and '.join(resolved.folders[stage] for stage in needs)}")
+    if sampled := sampled_roles(resolved.training_files()):
+        log(
+            f"warning: this system was built from the bundled sample ({', '.join(sampled)}), "
+            "so its choices mean nothing."
+        )
+    asked = run.request.settings()
+    preset = load_settings(run.request.preset or DEFAULT_PRESET, None, [])
+    for model in hub_models(resolved.evaluation.settings):
         key = f"{model.section}.model"
-        if asked[key] not in (preset[key], model.name):
+        if model_of(asked, model.section) not in (model_of(preset, model.section), model.name):
             log(f"warning: {name} has its own {key}, {model.name}. Only systems.{name}.set.{key} changes that.")
-    return found
+    return resolved
 
 
-def _with_recorded_models(found: FoundSystem, settings: Settings) -> FoundSystem:
-    """Takes the pretrained models that the artifacts name. A run's record omits defaults, which may change."""
-    name = found.system.name
-    recorded = {key: value for recipe in found.recipes() for key, value in recipe.settings.items()}
+def _with_recorded_models(resolved: FoundSystem, settings: Settings) -> FoundSystem:
+    """Uses the pretrained models that the artifacts name, since a run's record omits defaults, which may change."""
+    name = resolved.system.name
+    recorded = {key: value for recipe in resolved.recipes() for key, value in recipe.settings.items()}
     keys = (f"{section}.model" for section in HUB_SECTIONS)
     if not (models := {f"systems.{name}.set.{key}": recorded[key] for key in keys if recorded.get(key) in PINNED}):
-        return found
+        return resolved
     experiment = full_experiment(settings | models)
-    return replace(found, system=experiment.systems[name], graph=build_graph(experiment))
+    return replace(resolved, system=experiment.systems[name], graph=build_graph(experiment))
 
 
-def _require_same_models(found: FoundSystem, store: Store) -> None:
-    """Checks the pretrained models, of which its artifacts hold no copy."""
-    recipes = found.recipes()
-    versions = dict(model_versions(found.evaluation, store)) if recipes else {}
+def _require_same_models(resolved: FoundSystem, store: Store) -> None:
+    """Raises if a pretrained model has changed since the system was built. Artifacts hold no copy of those models."""
+    recipes = resolved.recipes()
+    versions = dict(model_versions(resolved.evaluation, store)) if recipes else {}
     for recipe in recipes:
         for name, version in versions.items():
             if minor_version(recipe.libraries.get(name, version)) != minor_version(version):
                 raise InputError(
-                    f"The model {name} has changed since {found.system.name} was made with it. "
-                    f"Run {found.evaluation.name} again."
+                    f"The model {name} has changed since {resolved.system.name} was built with it. "
+                    f"Run {resolved.evaluation.name} again."
                 )

@@ -1,4 +1,4 @@
-"""An artifact is a stage's output folder, with the manifest that says what it holds and how it was made."""
+"""An artifact is a stage's output folder, with a manifest that records its files and how they were built."""
 
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypedDict
@@ -28,7 +28,7 @@ class Manifest(Recipe):
     sample: bool = False
     counts: Counts = field(default_factory=dict)
     timings: Timings = field(default_factory=lambda: Timings(finished="", seconds=0))
-    # Each time that `adopt` took it over: from where, when, and what differed.
+    # One entry for each time that `adopt` reused the artifact: from where, when, and what differed.
     adopted: list[dict[str, Any]] = field(default_factory=list)
     # The data files that a user's code read.
     reads: list[Read] = field(default_factory=list)

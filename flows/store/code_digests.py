@@ -1,4 +1,8 @@
-"""The code that shapes a stage's output: the import closure of its function, without docstrings and messages."""
+"""Hashes the code that determines a stage's output: its function's module and every module that this imports.
+
+Comments, formatting and our own docstrings are ignored. Any other edit changes the hash, including an edit to a message
+or to the description or default of a setting. `adopt` reuses the artifacts after such an edit.
+"""
 
 import ast
 import hashlib
@@ -8,16 +12,29 @@ from pathlib import Path
 from common.errors import InputError
 from common.user_code import is_user_class
 from common.versions import ROOT
-from flows.store.syntax import (
-    PACKAGES,
-    UNKEYED_MODULES,
-    docstrings_in,
-    imported,
-    parse,
-    without_docstrings,
-    without_messages,
-)
+from flows.store.syntax import PACKAGES, docstrings_in, imported, parse, without_docstrings
 from flows.store.user_files import user_files
+
+# Modules that are in no cache key, and so must never change an output. They validate, log, stop, speed up or schedule
+# work, or read older formats.
+UNKEYED_MODULES = {
+    "common.errors",
+    "common.events",
+    "common.extras",
+    "common.versions",
+    "common.migrations",
+    "common.nvidia",
+    "common.parallel",
+    "common.settings",
+    "common.stopping",
+    "model.diagnostics",
+    "model.evaluation.registry",
+    "model.training.background",
+    "model.training.distributed",
+    "model.training.monitor",
+    "model.training.validation",
+    "pipelines.beam.runners",
+}
 
 
 def is_ours(file: str) -> bool:
@@ -25,7 +42,7 @@ def is_ours(file: str) -> bool:
 
 
 def code_digests(*names: str) -> dict[str, str]:
-    """Returns a digest for each file behind these dotted names, or a user's `file.py:Class`."""
+    """Returns a digest for each source file that these dotted names, or a user's `file.py:Class`, depend on."""
     digests: dict[str, str] = {}
     waiting = [name.rpartition(".")[0] for name in names if not is_user_class(name)]
     for file_name, path in user_files(names).items():
@@ -38,7 +55,7 @@ def code_digests(*names: str) -> dict[str, str]:
         name = waiting.pop()
         relative = f"{name.replace('.', '/')}.py"
         if relative not in digests and name not in UNKEYED_MODULES and (ROOT / relative).is_file():
-            # Read each time, since a checkout may be updated while a run goes on.
+            # Not cached, since a checkout may be updated during a run.
             digests[relative], imports = _read((ROOT / relative).read_bytes(), ours=True)
             waiting += imports
             for template in (ROOT / relative).parent.glob("templates/*"):
@@ -52,20 +69,18 @@ def _digest(text: str) -> str:
 
 @cache
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
-    """Returns a file's digest, and which of our modules it imports. A user's code keeps its messages."""
+    """Returns a file's digest, and which of our modules it imports."""
     tree = parse(source)
-    # A user's docstring may be a prompt. Its digest stands apart, so that `adopt` can compare with older recipes.
+    # A user's docstring may be a prompt, so it counts. It is hashed separately because older recipes omit it.
     docstrings = [] if ours else docstrings_in(tree)
     tree = without_docstrings(tree)
-    if ours:
-        tree = without_messages(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]
     digest = _digest(repr(_canonical(tree)))
     return (f"{digest}+{_digest(repr(docstrings))}" if docstrings else digest), imports
 
 
 def _canonical(node: object) -> object:
-    """Works like ast.dump, but the same in every Python version: newer ones add fields, which stay empty here."""
+    """Like `ast.dump`, but the same in every Python version: it omits the empty fields that newer versions add."""
     if isinstance(node, list):
         return list(map(_canonical, node))
     if isinstance(node, ast.Constant):

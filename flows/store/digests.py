@@ -1,4 +1,4 @@
-"""File digests, remembered for as long as the store says that a file is unchanged."""
+"""Hashes files, and caches each hash for as long as the file's metadata shows that it is unchanged."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from common.parallel import thread_map
 
 FORMAT_VERSION = 1
 _START_OF_FILE = re.compile(rb'{\s*"format_version": \d+,\s*"files"')
-# What local disks, S3, GCS, web servers and the Hugging Face hub change when a file does.
+# The metadata fields that local disks, S3, GCS, web servers and the Hugging Face Hub update when a file changes.
 _STAMPS = (
     "mtime",
     "created",
@@ -25,13 +25,13 @@ _STAMPS = (
     "md5Hash",
     "blob_id",
 )
-# A file written twice within one tick of a coarse clock keeps its time, so a fresh time proves nothing.
+# A file written twice within one tick of a coarse clock keeps its timestamp, so a very recent one is unreliable.
 _SETTLED_SECONDS = 0.05
 CONCURRENT_BLOCKS = 12
 
 # A file's SHA-256 digest and its size.
 Hashed = tuple[str, int]
-# What the files' writers computed, by the MD5 digest that an object store lists. Such files need not be read back.
+# Hashes that the files' writers computed, by the MD5 that an object store lists. Such files need not be read back.
 KnownDigests = dict[str, Hashed]
 
 
@@ -50,33 +50,35 @@ def stamp_of(info: dict[str, Any]) -> str:
 
 
 class Digests:
-    """The cache is only a shortcut: losing it, or a race to write it, costs time and nothing else."""
+    """A cache of file hashes. Losing it, or losing a race to write it, only costs time."""
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self._changed, self._is_ours = False, True
+        self._changed = False
+        self._is_ours = True
         # By a digest of the URL, which may hold credentials: the file's stamp, digest and size.
         self._cache: dict[str, list[Any]] = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
             content = files.read_bytes(url)
-            # A store may be a folder in which its user keeps a file of this name.
+            # The store's folder may hold an unrelated file of this name, which must not be overwritten.
             self._is_ours = not content or bool(_START_OF_FILE.match(content))
             saved = json.loads(content)
             self._cache = saved["files"] if saved["format_version"] == FORMAT_VERSION else {}
 
     def describe(
-        self, found: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
+        self, infos: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
     ) -> dict[str, FileDigest]:
         """Returns each file's size and digest by URL, given its `files.info`."""
-        entries = {url: self._cache.get(_name(url), [None]) for url in found}
-        unknown = [url for url, info in found.items() if entries[url][0] != stamp_of(info)]
-        cacheable = {url for url in unknown if _has_reliable_stamp(found[url])}
-        hashed = {url: entry for url in unknown if (entry := _known_digest(found[url], known_digests or {}))}
-        hashed |= _hash_files({url: found[url]["size"] or 0 for url in unknown if url not in hashed})
+        entries = {url: self._cache.get(_name(url), [None]) for url in infos}
+        unknown = [url for url, info in infos.items() if entries[url][0] != stamp_of(info)]
+        cacheable = {url for url in unknown if _has_reliable_stamp(infos[url])}
+        hashed = {url: entry for url in unknown if (entry := _known_digest(infos[url], known_digests or {}))}
+        hashed |= _hash_files({url: infos[url]["size"] or 0 for url in unknown if url not in hashed})
         for url in unknown:
-            entries[url] = [stamp_of(found[url]), *hashed[url]]
+            entries[url] = [stamp_of(infos[url]), *hashed[url]]
             if url in cacheable:
-                self._cache[_name(url)], self._changed = entries[url], True
+                self._cache[_name(url)] = entries[url]
+                self._changed = True
         return {url: {"size": size, "digest": digest} for url, (_, digest, size) in entries.items()}
 
     def save(self) -> None:
@@ -101,7 +103,7 @@ def _known_digest(info: dict[str, Any], known_digests: KnownDigests) -> Hashed |
 
 
 def _hash_files(sizes: dict[str, int]) -> dict[str, Hashed]:
-    """Reads small files side by side, and large ones one after another, each in blocks side by side."""
+    """Hashes small files concurrently. Large files are hashed one at a time, with their blocks read concurrently."""
     small = [url for url, size in sizes.items() if size <= files.BLOCK_BYTES]
     max_workers = min(map(files.max_readers, small), default=1)
     hashed = dict(zip(small, thread_map(lambda url: _hash(_blocks(url, sizes[url])), small, max_workers), strict=True))
@@ -120,7 +122,8 @@ def _blocks(url: str, size: int) -> Iterator[bytes]:
 
 
 def _hash(blocks: Iterator[bytes]) -> Hashed:
-    digest, size = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    size = 0
     for block in blocks:
         digest.update(block)
         size += len(block)

@@ -1,6 +1,6 @@
 """`storycloze gc`: finds and removes the artifacts that only expired runs need.
 
-Whatever cannot be shown to be made in this store, and to be needed by no other run, is kept.
+A folder is removed only if it is known that a run in this store built it, and that no other run needs it.
 """
 
 import os
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from common import files
+from common import files, migrations
 from common.errors import InputError
 from common.job import AUXILIARY_FOLDERS, CHECKSUMS, WORK
 from flows.store.artifact import MANIFEST, Artifact, read_artifact, read_manifest
@@ -28,6 +28,7 @@ class Garbage(NamedTuple):
     stage: str
     folder: str
     reason: str
+    # The files to remove.
     names: list[str]
     size: int
     # The files that stay, because storycloze did not write them.
@@ -42,29 +43,32 @@ def archived_path(store: str, stage: str, folder: str, name: str) -> str:
 @dataclass(frozen=True)
 class GarbageCollector:
     store: Store
-    # Gives the glob patterns of the files that a stage declares, by its name.
+    # Returns the glob patterns of the files that a stage declares, given its name.
     outputs_of: Callable[[str], Sequence[str]]
-    # If set, the unnamed runs of all but this many of the latest commands expire.
+    # If set, unnamed runs expire unless they belong to one of this many latest commands.
     keep: int | None = None
     # The ids of runs that expire.
     forget: Sequence[str] = ()
 
     def find(self) -> list[Garbage]:
-        # Listed before the runs are read, so that a run which starts meanwhile has no folder among them.
+        """Returns the folders that can be removed, each with its reason. Nothing is removed."""
+        # Listed before the runs are read, so that the list has no folder of a run that starts in between.
         attempts = [(stage, folder) for stage in self.store.stages() for folder in self.store.attempts(stage)]
         runs = self._read_runs()
         expired = self._expired(runs)
-        found = [
+        garbage = [
             self._describe(stage, folder, reason)
             for stage, folder in attempts
             if (reason := self._reason(stage, folder, runs, expired))
         ]
         self.store.digests.save()
-        return found
+        return garbage
 
     def remove(self, garbage: Garbage) -> bool:
-        """Returns False, and removes nothing, if a run has come to need the folder since it was found."""
-        stage, folder, names = garbage.stage, garbage.folder, garbage.names
+        """Removes the folder's files. Returns False, and removes nothing, if a run has needed it since `find`."""
+        stage = garbage.stage
+        folder = garbage.folder
+        names = garbage.names
         runs = self._read_runs()
         if not self._reason(stage, folder, runs, self._expired(runs)):
             return False
@@ -73,10 +77,10 @@ class GarbageCollector:
         if METRICS_FILE in names:
             files.copy(f"{folder}/{METRICS_FILE}", archived_path(self.store.url, stage, folder, METRICS_FILE))
 
-        # The manifest or the claims go last: by them, the next `gc` knows what an interrupted one has left.
+        # The manifest or the claims are removed last, so that the next `gc` can finish an interrupted removal.
         last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
         others = [name for name in names if not name.startswith(tuple(last))]
-        # Outputs go before extras, so that a half-removed artifact is seen to be damaged.
+        # Outputs are removed before auxiliary files, so that a half-removed artifact is detected as damaged.
         files.remove_files([f"{folder}/{name}" for name in others if not _is_auxiliary(name)])
         files.remove_files([f"{folder}/{name}" for name in others if _is_auxiliary(name)])
         if MANIFEST in names:  # Not sooner: an intact artifact with an archived manifest counts as restored.
@@ -92,13 +96,17 @@ class GarbageCollector:
         for name in run_names(self.store.url):
             if not (run := read_run(self.store.url, name)):
                 url = f"{self.store.url}/runs/{name}.json"
-                raise InputError(f"{url} is damaged, so what that run needs is unknown. Restore or delete it.")
+                raise InputError(
+                    f"The run record {url} is damaged, so the artifacts that the run needs are unknown. "
+                    "Restore or delete that file."
+                )
             runs.append(run)
         return runs
 
     def _expired(self, runs: list[RunRecord]) -> dict[str, str]:
         """Returns the reason for each expired run, by its name."""
-        expired, later_commands = {}, _count_later_commands(runs)
+        expired = {}
+        later_commands = _count_later_commands(runs)
         # By command, the latest run that finished and whose artifacts are all intact.
         successors: dict[str, RunRecord] = {}
         for run in reversed(runs):
@@ -129,23 +137,25 @@ class GarbageCollector:
         return expired[producers[-1]] if producers and expired.keys() >= set(producers) else None
 
     def _producers(self, stage: str, folder: str, runs: list[RunRecord]) -> list[str]:
-        """Returns the runs that made the folder. None are known for one that was copied in or restored."""
+        """Returns the runs that built the folder. The list is empty for a folder that was copied in or restored."""
         if not files.exists(f"{folder}/{MANIFEST}"):
             return list(filter(None, self.store.claimants(folder)))
-        artifact, archived = read_artifact(folder), archived_path(self.store.url, stage, folder, MANIFEST)
+        artifact = read_artifact(folder)
+        archived = archived_path(self.store.url, stage, folder, MANIFEST)
         if not artifact or (read_manifest(archived) == artifact.manifest and not self.store.integrity_error(artifact)):
             return []
         if artifact.manifest.run:
             return [artifact.manifest.run]
-        # A manifest that names no run is from one whose options were not recorded either.
-        return [run.name for run in runs if not run.preset and run.artifacts.get(stage) == files.name_of(folder)]
+        first_release_runs = (run for run in runs if migrations.is_first_release_run(run.preset))
+        return [run.name for run in first_release_runs if run.artifacts.get(stage) == files.name_of(folder)]
 
     def _describe(self, stage: str, folder: str, reason: str) -> Garbage:
-        artifact, found = read_artifact(folder), files.listing(folder)
+        artifact = read_artifact(folder)
+        listing = files.listing(folder)
         patterns = [*self.outputs_of(stage), *_BOOKKEEPING]
-        ours = [name for name in found if _is_ours(name, artifact, patterns) and not _is_behind_link(folder, name)]
-        size = sum(found[name]["size"] for name in ours)
-        return Garbage(stage, folder, reason, ours, size, sorted(found.keys() - set(ours)))
+        ours = [name for name in listing if _is_ours(name, artifact, patterns) and not _is_behind_link(folder, name)]
+        size = sum(listing[name]["size"] for name in ours)
+        return Garbage(stage, folder, reason, ours, size, sorted(listing.keys() - set(ours)))
 
 
 def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
@@ -161,9 +171,9 @@ def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
 
 def _needs(run: RunRecord, folder_name: str) -> bool:
     """Returns whether the run uses the folder under any stage's name, or a folder within it."""
-    return folder_name in run.artifacts.values() or any(
-        folder_name in path.split("/") for path in run.external.values()
-    )
+    if folder_name in run.artifacts.values():
+        return True
+    return any(folder_name in path.split("/") for path in run.external.values())
 
 
 def _is_auxiliary(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""A recipe is all that determines a stage's output, and its digest is the stage's cache key."""
+"""A recipe is everything that determines a stage's output. The hash of the recipe is the stage's cache key."""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -18,13 +18,13 @@ _FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
 
 
 class DataFile(TypedDict):
-    # Only for messages: it is no part of the key.
+    # Used only in messages. It is not part of the key.
     name: str
     size: int
     digest: str
 
 
-# The user's files of each corpus, set or other role.
+# The user's files by source: a corpus, a set, `rocstories` or `vectors`.
 DataFiles = dict[str, list[DataFile]]
 
 
@@ -40,7 +40,7 @@ class Recipe:
 
     @property
     def key(self) -> str:
-        data = {role: sorted(file["digest"] for file in found) for role, found in self.data.items()}
+        data = {source: sorted(file["digest"] for file in listed) for source, listed in self.data.items()}
         return digest_of(self.recipe_fields() | {"data": data, "libraries": _minor(self.libraries)})[:KEY_LENGTH]
 
     def recipe_fields(self) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class Recipe:
             if now or name not in self.inputs
         ]
         settings = _with_current_defaults(old.settings, self.settings)
-        if "continued" in self.inputs:  # That model brings its own sizes.
+        if "continued" in self.inputs:  # The continued model determines the network's sizes.
             settings = {key: value for key, value in settings.items() if key in self.settings}
         return [*changed_values(settings, self.settings), *self.file_changes(old), *inputs]
 
@@ -65,11 +65,12 @@ class Recipe:
 
     def code_changes(self, old: "Recipe") -> list[str]:
         """Describes how our code and the libraries differ."""
-        users = {*old._user_digests(), *self._user_digests()}
+        user_owned = {*old._user_digests(), *self._user_digests()}
         libraries = _differences(_minor(old.libraries), _minor(self.libraries))
+        code = _differences(old.code, self.code)
         return [
-            *(f"{name}: {_shown(before)} -> {_shown(now)}" for name, before, now in libraries if name not in users),
-            *(f"{CODE_CHANGED}: {name}" for name, _, _ in _differences(old.code, self.code) if name not in users),
+            *(f"{name}: {_shown(was)} -> {_shown(now)}" for name, was, now in libraries if name not in user_owned),
+            *(f"{CODE_CHANGED}: {name}" for name, _, _ in code if name not in user_owned),
         ]
 
     def _user_digests(self) -> dict[str, str]:
@@ -90,7 +91,7 @@ def _input_change(name: str, old: Recipe, digest: str | None) -> str:
 
 
 def _with_current_defaults(old: Settings, new: Settings) -> Settings:
-    """Returns an older recipe's settings, with the defaults of those added since and without those now in no key."""
+    """Returns an older recipe's settings, plus the defaults of newer settings, minus those that are now operational."""
     added = {key: built_in_settings().get(key, declared.default) for key in new if (declared := setting_for(key))}
     return added | {key: value for key, value in old.items() if not is_operational(key)}
 
@@ -111,17 +112,19 @@ def _shown(value: Any) -> str:
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[tuple[str, Any, Any]]:
-    """Compares by digest too, since a tuple comes back from a manifest as a list."""
+    """Returns (name, old value, new value) for each difference. A tuple equals the list that JSON turns it into."""
     pairs = ((name, old.get(name), new.get(name)) for name in {**old, **new})
     return [(name, before, now) for name, before, now in pairs if before != now and digest_of(before) != digest_of(now)]
 
 
 def _changed_files(old: DataFiles, new: DataFiles) -> list[str]:
     changes = []
-    for role in {**old, **new}:
-        before, now = ({(file["name"], file["digest"]) for file in data.get(role, [])} for data in (old, new))
-        moved = {digest for _, digest in before - now} & {digest for _, digest in now - before}
-        gone, added = ({name for name, digest in some if digest not in moved} for some in (before - now, now - before))
-        changes += [f"{name} {'changed' if name in gone else 'is new'}" for name in sorted(added)]
-        changes += [f"{name} is gone" for name in sorted(gone - added)]
+    for source in {**old, **new}:
+        before = {(file["name"], file["digest"]) for file in old.get(source, [])}
+        now = {(file["name"], file["digest"]) for file in new.get(source, [])}
+        renamed = {digest for _, digest in before - now} & {digest for _, digest in now - before}
+        removed = {name for name, digest in before - now if digest not in renamed}
+        added = {name for name, digest in now - before if digest not in renamed}
+        changes += [f"{name} {'changed' if name in removed else 'is new'}" for name in sorted(added)]
+        changes += [f"{name} is gone" for name in sorted(removed - added)]
     return changes

@@ -1,4 +1,4 @@
-"""The record of each run: what it was asked, which artifacts it needs, and how it ended."""
+"""The record of each run: its options, the artifacts that it needs, and how it ended."""
 
 import os
 import re
@@ -16,13 +16,17 @@ import psutil
 
 from common import files
 from common.errors import InputError
-from common.migrations import RUN_VERSION, upgrade_run
+from common.migrations import RUN_VERSION, UNRECORDED_OUTCOME, upgrade_run
 from common.parallel import thread_map
 from flows.config.load import load_settings, nearest
 from flows.config.request import DEFAULT_PRESET, LATEST
 from flows.config.schema import Settings
 
-HEARTBEAT_SECONDS, SILENCE_SECONDS = 20, 120
+HEARTBEAT_SECONDS = 20
+# A run on another machine counts as dead once its record has not been updated for this long.
+SILENCE_SECONDS = 120
+# The start time that the operating system reports for a process can shift when the clock is adjusted.
+START_TIME_TOLERANCE_SECONDS = 5
 # New progress is saved this often.
 PROGRESS_SECONDS = 3
 # Google Cloud Storage allows one write a second to an object.
@@ -32,9 +36,9 @@ FINISHED = "finished"
 
 @dataclass
 class RunRecord:
-    # Its file's name: when it started, in nanoseconds, and a few random digits.
+    # The record's file name: the start time in nanoseconds, and a few random digits.
     name: str
-    # The same for runs that ask for the same thing.
+    # A hash that is the same for runs with the same stages, settings and paths.
     command: str
     host: str
     pid: int
@@ -47,7 +51,7 @@ class RunRecord:
     given_name: str = ""
     outcome: str = ""
     machines: int = 1
-    # Empty if its options are not known.
+    # Empty if the run's options were not recorded.
     preset: str = ""
     # The settings that differ from the preset's.
     changed: dict[str, Any] = field(default_factory=dict)
@@ -55,7 +59,7 @@ class RunRecord:
     data: str = ""
     sample: bool = False
     in_sweep: bool = False
-    # What `--use` and `continue_from` gave it: URLs, or paths within the store.
+    # The artifacts from `--use` and `continue_from`: URLs, or paths within the store.
     external: dict[str, str] = field(default_factory=dict)
     # The stages that its command named.
     stages: list[str] = field(default_factory=list)
@@ -87,7 +91,7 @@ class RunRecord:
 
     @property
     def has_finished(self) -> bool:
-        return self.state in (FINISHED, "ended")
+        return self.state in (FINISHED, UNRECORDED_OUTCOME)
 
     @property
     def is_live(self) -> bool:
@@ -107,13 +111,16 @@ class RunRecord:
 
 
 class RunRecorder:
-    """Keeps the record of a run of this process."""
+    """Writes the record of a run in this process, and keeps it up to date from a background thread."""
 
     def __init__(self, store: str, command: str, **details: Any) -> None:
         self.name = f"{time.time_ns()}-{uuid.uuid4().hex[:6]}"
-        self._url, process = f"{store}/runs/{self.name}.json", psutil.Process()
+        self._url = f"{store}/runs/{self.name}.json"
+        process = psutil.Process()
         self.record = RunRecord(self.name, command, socket.gethostname(), process.pid, process.create_time(), **details)
-        self._changing, self._writing, self._ended = threading.Lock(), threading.RLock(), threading.Event()
+        self._changing = threading.Lock()
+        self._writing = threading.RLock()
+        self._ended = threading.Event()
         self._save()
         threading.Thread(target=self._beat, daemon=True).start()
 
@@ -122,20 +129,21 @@ class RunRecorder:
         names = {stage: files.name_of(folder) for stage, folder in folders.items()}
         with self._changing:
             self.record.artifacts = self.record.artifacts | names
-        with self._writing:  # The write that this waited for may have held these names.
+        with self._writing:  # Another thread may have saved these names while this one waited for the lock.
             if self._saved_artifacts != self.record.artifacts:
                 self._save()
 
     def set_progress(self, stage: str, progress: dict[str, Any] | None) -> None:
-        """Notes a stage's progress, or with None that it has ended. This only changes what the next write holds."""
+        """Sets a stage's progress, or clears it if `progress` is None. It is saved with the next write."""
         with self._changing:
             others = {name: other for name, other in self.record.running.items() if name != stage}
             self.record.running = others if progress is None else others | {stage: progress}
 
     def end(self, outcome: str = "interrupted") -> None:
         self._ended.set()
-        self.record.ended, self.record.outcome = True, outcome
-        with suppress(Exception):  # The run is over either way, and its silence will show that.
+        self.record.ended = True
+        self.record.outcome = outcome
+        with suppress(Exception):  # If this write fails, the missing heartbeat shows that the run has ended.
             self._save()
 
     def _save(self) -> None:
@@ -149,7 +157,7 @@ class RunRecorder:
 
     def _beat(self) -> None:
         while not self._ended.wait(PROGRESS_SECONDS / 2):
-            with self._writing, suppress(Exception):  # The next beat may get through.
+            with self._writing, suppress(Exception):  # A failed write is retried at the next heartbeat.
                 has_news = self._saved_running != self.record.running
                 if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_news else HEARTBEAT_SECONDS):
                     self._save()
@@ -182,12 +190,12 @@ def read_runs(store: str) -> list[RunRecord]:
 
 
 def find_runs(store: str, name: str) -> list[RunRecord]:
-    """Returns the runs with this name or id, the newest first. A command that is resumed has the same name again."""
+    """Returns the runs with this name or id, the newest first. A resumed command has the same name as before."""
     runs = read_runs(store)[::-1]
     if not runs:
         raise InputError(f"{store} has no runs. Check --store.")
-    if found := [run for run in runs if name in (run.given_name, run.short_id)]:
-        return found
+    if matching := [run for run in runs if name in (run.given_name, run.short_id)]:
+        return matching
     if name == LATEST:
         return runs[:1]
     meant = nearest(name, (run.label for run in runs))
@@ -199,9 +207,10 @@ def is_run(store: str, name: str) -> bool:
 
 
 def is_running(pid: int, started: float) -> bool:
-    """Returns whether a process of this machine is alive. Its start time tells it from a later one with its pid."""
+    """Returns whether a local process is alive. Its start time distinguishes it from a later one with the same pid."""
     try:
         process = psutil.Process(pid)
-        return abs(process.create_time() - started) < 5 and process.status() != psutil.STATUS_ZOMBIE
+        is_same_process = abs(process.create_time() - started) < START_TIME_TOLERANCE_SECONDS
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False

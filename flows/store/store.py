@@ -11,6 +11,7 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.integrity import find_damage
 from common.job import AUXILIARY_FOLDERS, CHECKSUMS, WORK
 from flows.store.artifact import MANIFEST, Artifact, Manifest, read_artifact
 from flows.store.digests import Digests, FileDigest, KnownDigests
@@ -18,11 +19,12 @@ from flows.store.keys import KEY_LENGTH
 from flows.store.runs import read_run
 
 CLAIMS = f"{WORK}/claims"
-# The versions of the files, or the artifact, that an unfinished attempt was working from. The key alone does not say.
-# Only a run with the same input stamp resumes that attempt.
+# Identifies the versions of the files, or the artifact, that an unfinished attempt was reading, which the key alone
+# does not. Only a run with the same input stamp resumes that attempt.
 INPUT_STAMP = f"{WORK}/basis"
-# An unfinished training's recipe, and the adoptions behind its checkpoint.
-RECIPE, ADOPTED = f"{WORK}/recipe.json", f"{WORK}/adopted.json"
+# The recipe of an unfinished training attempt, and the adoptions that led to its checkpoint.
+RECIPE = f"{WORK}/recipe.json"
+ADOPTED = f"{WORK}/adopted.json"
 _ATTEMPT = re.compile(rf"([0-9a-f]{{{KEY_LENGTH}}})-(\d+)")
 
 
@@ -61,34 +63,34 @@ class Store:
         return next((artifact for artifact in self.history(stage, key) if not self.integrity_error(artifact)), None)
 
     def integrity_error(self, artifact: Artifact) -> str | None:
-        found, declared = _outputs(artifact.url), artifact.manifest.files
-        for name, entry in declared.items():
-            if name not in found:
-                return f"{name} is missing"
-            if found[name]["size"] != entry["size"]:
-                return f"{name} was altered"
-        for name, entry in self._described(artifact.url, {name: found[name] for name in declared}).items():
-            if entry != declared[name]:
-                return f"{name} was altered"
-        # Later stages read every shard that they find.
-        return next(
-            (f"{name} does not belong" for name in found if name.endswith(".parquet") and name not in declared),
-            None,
-        )
+        """Returns how the artifact's files differ from its manifest, or None if they are intact."""
+        present = _outputs(artifact.url)
+        declared = artifact.manifest.files
+        # Sizes are compared first, since that reads no file.
+        sizes = {name: info["size"] for name, info in present.items()}
+        damage = find_damage({name: entry["size"] for name, entry in declared.items()}, sizes.get)
+        if not damage:
+            described = self._described(artifact.url, {name: present[name] for name in declared})
+            damage = find_damage(declared, described.get)
+        if damage:
+            return f"{damage.name} is missing" if damage.is_missing else f"{damage.name} was altered"
+        # An extra shard matters because later stages read every shard that they find.
+        extra_shards = [name for name in present if name.endswith(".parquet") and name not in declared]
+        return f"{extra_shards[0]} is not in the manifest" if extra_shards else None
 
     def describe(self, folder: str) -> dict[str, FileDigest]:
         return self._described(folder, _outputs(folder))
 
     def _described(
-        self, folder: str, found: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
+        self, folder: str, infos: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
     ) -> dict[str, FileDigest]:
-        described = self.digests.describe({f"{folder}/{name}": info for name, info in found.items()}, known_digests)
-        return dict(zip(found, described.values(), strict=True))
+        described = self.digests.describe({f"{folder}/{name}": info for name, info in infos.items()}, known_digests)
+        return dict(zip(infos, described.values(), strict=True))
 
     def claim(self, stage: str, key: str, run: str, force: bool = False, input_stamp: str = "") -> str | None:
         """Returns a folder to build in: an abandoned one with the same input stamp, or else a new one.
 
-        None while another run builds this key, or if one has just done so and `force` is false.
+        Returns None while another run is building this key, or if one has just built it and `force` is false.
         """
         newest = next(iter(self.attempts(stage, key)), None)
         unfinished = newest and not files.exists(f"{newest}/{MANIFEST}")
@@ -99,7 +101,8 @@ class Store:
         elif not force and self.find(stage, key):
             return None
         else:
-            folder = f"{self.url}/{stage}/{key}-{int(newest.rpartition('-')[2]) + 1 if newest else 1}"
+            attempt = int(newest.rpartition("-")[2]) + 1 if newest else 1
+            folder = f"{self.url}/{stage}/{key}-{attempt}"
         if not self.lock(folder, run):
             return None
         if input_stamp:
@@ -111,7 +114,7 @@ class Store:
         files.write_bytes(f"{folder}/{INPUT_STAMP}", b"invalid")
 
     def lock(self, folder: str, run: str) -> bool:
-        """Returns whether the run holds the folder now: no other live run does, and it is not finished."""
+        """Tries to claim the folder for the run. Fails if the folder is finished, or another live run holds it."""
         if files.exists(f"{folder}/{MANIFEST}"):
             return False
         claims = len(files.listing(f"{folder}/{CLAIMS}"))
@@ -139,28 +142,27 @@ class Store:
             return []
 
     def commit(self, folder: str, manifest: Manifest) -> Artifact:
-        found = files.listing(folder)
-        files.remove_files([f"{folder}/{name}" for name in found if name.endswith(files.PARTIAL)])
+        """Hashes the folder's outputs and writes the manifest, which makes the folder a complete artifact."""
+        listing = files.listing(folder)
+        files.remove_files([f"{folder}/{name}" for name in listing if name.endswith(files.PARTIAL)])
         known_digests: KnownDigests = {}
-        for name in found:
+        for name in listing:
             if name.startswith(CHECKSUMS) and name.endswith(".json"):
                 known_digests |= files.read_json(f"{folder}/{name}")
-        outputs = self._described(
-            folder, {name: info for name, info in found.items() if _is_output(name)}, known_digests
-        )
-        manifest = replace(manifest, files=outputs)
+        outputs = {name: info for name, info in listing.items() if _is_output(name)}
+        manifest = replace(manifest, files=self._described(folder, outputs, known_digests))
         manifest.write(f"{folder}/{MANIFEST}")
         files.remove(f"{folder}/{WORK}")
         self.digests.save()
         return Artifact(folder, manifest)
 
     def open(self, url: str) -> Artifact:
-        """Opens an artifact from anywhere. A bare folder, such as a published model, is taken as it is."""
+        """Opens an artifact at any URL. A folder with no manifest, such as a published model, is accepted as it is."""
         folder = files.absolute(url)
         if artifact := read_artifact(folder):
             if damage := self.integrity_error(artifact):
                 raise InputError(
-                    f"The artifact {folder} is damaged: {damage}. Copy it again, whole, or build it again."
+                    f"The artifact {folder} is damaged: {damage}. Copy the whole folder again, or rebuild it."
                 )
             return artifact
         if files.listing(f"{folder}/{CLAIMS}"):
@@ -174,7 +176,7 @@ def _can_resume(folder: str, input_stamp: str) -> bool:
         return files.read_bytes(f"{folder}/{INPUT_STAMP}") == input_stamp.encode()
     if all(name.startswith(CLAIMS) for name in names):
         return True
-    # Files with no claim are what `gc` has left of an artifact.
+    # Files without a claim were left behind when `gc` removed an artifact.
     return not input_stamp and any(name.startswith(CLAIMS) for name in names)
 
 
@@ -182,12 +184,12 @@ def _claimant(claim: str) -> str:
     for _ in range(10):
         if run := files.read_bytes(claim).decode(errors="replace"):
             return run
-        time.sleep(0.1)  # A claim on a disk is empty for a moment after it is made.
+        time.sleep(0.1)  # On a local disk, a claim file is briefly empty after it is created.
     return ""
 
 
 def _create(url: str, text: str) -> bool:
-    """Returns whether this call made the file. Disks, S3 and GCS all let only one creator succeed."""
+    """Returns whether this call created the file. Disks, S3 and GCS all let only one creator succeed."""
     filesystem, path = files.locate(url)
     try:
         if files.is_local(url):

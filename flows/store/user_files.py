@@ -1,4 +1,4 @@
-"""Finds the files of a user's `file.py:Class`: that one, the modules that it imports, and its declared data files."""
+"""Finds the files behind a user's `file.py:Class`: the file itself, the modules it imports, and its declared data."""
 
 import ast
 import glob
@@ -32,10 +32,10 @@ def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[
         matches = [expanded] if os.path.exists(expanded) else glob.glob(expanded, recursive=True)
         # A glob skips hidden files, such as a repository's own.
         within = [path for match in matches for path in glob.glob(f"{glob.escape(match)}/**", recursive=True)]
-        found = [path for path in sorted({*matches, *within}) if os.path.isfile(path) and "__pycache__" not in path]
-        if not found:
-            raise InputError(f"A system's `files` has {pattern}, which matches no file. Check the path.")
-        paths |= {DECLARED + os.path.relpath(path, code_folder): path for path in found}
+        matched = [path for path in sorted({*matches, *within}) if os.path.isfile(path) and "__pycache__" not in path]
+        if not matched:
+            raise InputError(f"The pattern {pattern} in a system's `files` setting matches no file. Check the path.")
+        paths |= {DECLARED + os.path.relpath(path, code_folder): path for path in matched}
     return paths
 
 
@@ -50,23 +50,34 @@ def _user_modules(file: Path) -> dict[str, Path]:
     search_path = ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]
     folders = [file.parent, *(Path(entry).resolve() for entry in search_path)]
     roots = [root for root in dict.fromkeys(folders) if root == file.parent or not any(root.glob("*.dist-info"))]
-    found: dict[str, Path] = {}
+    modules: dict[str, Path] = {}
     waiting = _imports_of(file, package="")
     while waiting:
         name = waiting.pop()
         if name.partition(".")[0] in ("storycloze", *PACKAGES, *sys.stdlib_module_names):
             continue
-        stem = name.replace(".", "/")
-        places = ((relative, root / relative) for root in roots for relative in (f"{stem}/__init__.py", f"{stem}.py"))
-        relative, path = next((place for place in places if place[1].is_file() and place[1] != file), ("", None))
-        if path and MODULES + relative not in found:
-            found[MODULES + relative] = path
+        if not (located := _locate_module(name, roots, importer=file)):
+            continue
+        relative, path = located
+        if MODULES + relative not in modules:
+            modules[MODULES + relative] = path
             waiting += _imports_of(path, package=relative.rpartition("/")[0].replace("/", "."))
-    return found
+    return modules
+
+
+def _locate_module(name: str, roots: list[Path], importer: Path) -> tuple[str, Path] | None:
+    """Returns the module's file in the first root that has it, as a relative and as a full path."""
+    stem = name.replace(".", "/")
+    for root in roots:
+        for relative in (f"{stem}/__init__.py", f"{stem}.py"):
+            path = root / relative
+            if path.is_file() and path != importer:
+                return relative, path
+    return None
 
 
 def _imports_of(path: Path, package: str) -> list[str]:
-    """Returns a file's imports with their parent packages. An unreadable file is refused later, when it is hashed."""
+    """Returns a file's imports with their parent packages. An unreadable file is rejected later, when it is hashed."""
     try:
         names = _imported_names(path.read_bytes(), package)
     except (OSError, SyntaxError, ImportError):

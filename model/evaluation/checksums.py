@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from common import files
 from common.errors import InputError
+from common.integrity import find_damage
 
 # In the format of `sha256sum`.
 CHECKSUMS_FILE = "SHA256SUMS"
@@ -18,15 +19,15 @@ def write_checksums(folder: str) -> None:
 
 
 def require_intact(folder: str) -> None:
-    for name, digest in _recorded_digests(folder).items():
+    def current_digest(name: str) -> str | None:
         url = f"{folder}/{name}"
-        if not files.exists(url):
-            raise InputError(f"{folder} is damaged: it has no {name}. Copy the model folder again, whole.")
-        if files.sha256(url) != digest:
-            raise InputError(
-                f"{url} is damaged or was edited: its digest is not the recorded one. "
-                "Copy the model folder again, whole."
-            )
+        return files.sha256(url) if files.exists(url) else None
+
+    if damage := find_damage(_recorded_digests(folder), current_digest):
+        cure = "Copy or download the model again."
+        if damage.is_missing:
+            raise InputError(f"{folder} is damaged: it has no {damage.name}. {cure}")
+        raise InputError(f"Checksum mismatch in {folder}/{damage.name}: the file is damaged or was edited. {cure}")
 
 
 def _recorded_digests(folder: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from common import files
 from common.errors import ERROR_KINDS, InputError, TransientError, serialize_error
 from common.events import Progress, note
+from common.integrity import find_damage
 from common.job import CHECKSUMS, Counts, Job
 from common.parallel import thread_map
 
@@ -101,8 +102,10 @@ def _intact_items(output: str, folder: str) -> set[str]:
 
     def is_intact(name: str) -> bool:
         with suppress(FileNotFoundError, ValueError):
-            written = files.read_json(f"{folder}/done/{name}")["files"].items()
-            if all(stored.get(path) == sums["md5"] or _checksums(f"{output}/{path}") == sums for path, sums in written):
+            written = files.read_json(f"{folder}/done/{name}")["files"]
+            # A file whose MD5 an object store confirms need not be read.
+            unconfirmed = {path: sums for path, sums in written.items() if stored.get(path) != sums["md5"]}
+            if not find_damage(unconfirmed, lambda path: _checksums(f"{output}/{path}")):
                 return True
         files.remove(f"{folder}/done/{name}")
         return False

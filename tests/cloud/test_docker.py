@@ -53,5 +53,5 @@ def test_the_container_gets_the_variables_of_training_and_the_launchers_copy_of_
 
 def test_no_engine(store, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{available_port()}")
-    with pytest.raises(InputError, match="No Docker engine answers"):
+    with pytest.raises(InputError, match="Cannot connect to the Docker engine"):
         build(store, force=["pretrain"], image=IMAGE)

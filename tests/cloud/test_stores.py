@@ -34,7 +34,7 @@ def test_a_checkpoint_and_what_led_to_it_are_adopted_within_a_bucket(request, se
     for name in files.listing(str(fixture)):
         files.write_bytes(f"{store}/{name}", (fixture / name).read_bytes())
     assert "adopted the checkpoint" in command("adopt", "pretrain", "--store", store, *set_options(*HALF_TRAINED)).out
-    assert pending(store, "pretrain", set=HALF_TRAINED) == {"pretrain": "an attempt is unfinished"}
+    assert pending(store, "pretrain", set=HALF_TRAINED) == {"pretrain": "an earlier attempt is unfinished"}
 
 
 def test_only_one_claim_wins_on_s3(s3):

@@ -67,7 +67,7 @@ def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path
     other_seed = outcomes(
         command("adopt", "pretrain", "--store", store, *set_options(*HALF_TRAINED, "pretrain.seed=1"))
     )
-    assert (other_seed["bpe"][:7], other_seed["pretrain"]) == ("adopted", "pending (never built)")
+    assert (other_seed["bpe"][:7], other_seed["pretrain"]) == ("adopted", "pending (not cached)")
     assert "since its checkpoint of step 12" in pending(store, "pretrain", set=HALF_TRAINED)["pretrain"]
     adopted = outcomes(command("adopt", "pretrain", "--store", store, *set_options(*HALF_TRAINED)))
     assert adopted["pretrain"].startswith("adopted the checkpoint of step 12")
@@ -83,7 +83,7 @@ def test_after_a_new_library_run_points_to_adopt_which_leaves_everything_cached(
     with stages_in_process(stopping_after("pretrain")), pytest.raises(KeyboardInterrupt):
         build(store, events=events)
     assert "run `storycloze adopt`" in events[0]["message"]
-    assert outcomes(command("adopt", "--store", store, *TINY_OPTIONS))["report"].startswith("made again")
+    assert outcomes(command("adopt", "--store", store, *TINY_OPTIONS))["report"].startswith("rebuilt")
     assert (pending(store), contents(store, "evaluate")) == ({}, before)
     assert "torch: 2." in (folder(store, "report") / "report.html").read_text()
     assert json.loads(command("runs", "--json", "--store", store).out)[0]["command"].startswith("storycloze adopt")
@@ -130,7 +130,7 @@ def test_a_checkpoint_is_adopted_across_a_new_library(command, tmp_path, monkeyp
     with stages_in_process(stopping_after("finetune")), pytest.raises(KeyboardInterrupt):
         build(tmp_path, "finetune", set=QUICK)
     upgrade(monkeypatch, "torch")
-    for expected in ("adopted the checkpoint of step 2", "pending (an attempt is unfinished)"):
+    for expected in ("adopted the checkpoint of step 2", "pending (an earlier attempt is unfinished)"):
         assert outcomes(command("adopt", "finetune", "--store", tmp_path, *set_options(*QUICK)))["finetune"].startswith(
             expected
         )
@@ -157,7 +157,7 @@ def test_other_settings_data_or_a_users_own_code_are_never_adopted(store, data, 
 def test_a_system_that_the_first_release_fitted_within_its_evaluation_is_made_again(command, tmp_path):
     store = copy_of("store-v1", tmp_path)
     shutil.copytree(store / "evaluate", store / "evaluate-bow")
-    assert outcomes(command("adopt", "--store", store, *TINY_OPTIONS))["fit-bow"].startswith("made again")
+    assert outcomes(command("adopt", "--store", store, *TINY_OPTIONS))["fit-bow"].startswith("rebuilt")
     assert list(pending(store)) == ["report"]
 
 
@@ -183,7 +183,7 @@ def test_results_that_are_known_to_be_wrong_are_made_again_and_put_on_no_card(co
     assert "has no figures" in command("export", "bow", tmp_path / "bow", "--store", store, "--run=kept").err
     store = copy_of("store-v1", tmp_path / "other")
     found = outcomes(command("adopt", "evaluate", "--store", store, *TINY_OPTIONS))
-    assert [stage for stage in found if found[stage].startswith("made again")] == ["cloze", "evaluate"]
+    assert [stage for stage in found if found[stage].startswith("rebuilt")] == ["cloze", "evaluate"]
 
 
 def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, data):
@@ -194,7 +194,7 @@ def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, d
     build(store, "cloze", set=mine)
     found = outcomes(command("adopt", "pairs", "stories", "--data", data, "--store", store, *set_options(*mine)))
     assert found["stories"].startswith("adopted")
-    assert "passages of its text hold held-out cases" in found["pairs"]
+    assert "passages of its text contain held-out cases" in found["pairs"]
 
 
 @pytest.mark.slow
@@ -206,7 +206,7 @@ def test_the_store_of_77f8d74_is_adopted_and_no_network_is_trained_again(command
     found = outcomes(command("adopt", "--store", store, *set_options(*settings)))
     adopted = {stage for stage, outcome in found.items() if outcome.startswith("adopted")}
     assert adopted >= {"pairs", "bpe", "pretrain", "finetune", "vectors"}
-    assert found["fit-bow"].startswith("made again")
+    assert found["fit-bow"].startswith("rebuilt")
     assert pending(store, set=settings) == {}
     assert command("path", "finetune", "--store", store).out.strip() == artifact(store, "finetune", set=settings).url
 
@@ -219,4 +219,4 @@ def test_the_store_of_149995e_is_adopted_with_a_users_network(command, tmp_path,
     found = outcomes(command("adopt", "--store", store, "--config", "settings.toml"))
     assert all(found[stage].startswith("adopted") for stage in ("pairs", "finetune", "finetune-net", "tune"))
     for stage in ("cloze", "fit-bow", "evaluate-reader"):
-        assert found[stage].startswith("made again"), (stage, found[stage])
+        assert found[stage].startswith("rebuilt"), (stage, found[stage])

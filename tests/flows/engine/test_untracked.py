@@ -71,7 +71,7 @@ def test_it_trains_scores_and_reports_with_the_same_keys_and_weights(bare, built
 
 def test_what_it_lacks_is_named_with_the_fix(bare, built, tmp_path):
     options = ["--store", tmp_path, *TINY_OPTIONS]
-    assert "give each with --use" in bare("flows.cli", "run", "--untracked", *options, status=2).stderr
+    assert "pass each with --use" in bare("flows.cli", "run", "--untracked", *options, status=2).stderr
     assert "Add --untracked" in bare("flows.cli", "run", *options, *use_options(built, *TEXT_STAGES), status=2).stderr
 
 

@@ -247,7 +247,7 @@ def test_no_validation_answers(store, data):
         ("study.systems=scrach", "Did you mean scratch"),
         ("systems.a.like=a", "cycle"),
         ("systems.a.set.network.hiden=3", "Did you mean set.network.hidden"),
-        ("systems.a.set.data.books=x", "only how it is trained"),
+        ("systems.a.set.data.books=x", "only the settings for how it is trained"),
         ("systems.first.needs=nothing", "no stage 'nothing'"),
         ("systems.uw-ml.set.finetune.steps=5", "no system 'uw-ml'. Did you mean uw-lm"),
         ("systems.hlstm.set.finetune.steps=5", "cannot have its own finetune.steps"),

@@ -4,14 +4,12 @@ import ast
 import gc
 import os
 import shutil
-from importlib.util import find_spec
 
 import pytest
 
 from common.errors import InputError
 from flows.engine import plan as planning
 from flows.store import code_digests, digests
-from flows.store.syntax import UNKEYED_MODULES
 from tests.helpers import build, contents, folder, pending, plan, replace_in
 
 AFTER_PAIRS = ["pairs", "bpe", "pretrain", "finetune", "evaluate", "report"]
@@ -76,15 +74,10 @@ def test_flipped_labels_rerun_only_the_scoring_and_change_no_choice(store, data)
     [
         ("toy.py", "# A comment.", "# Another.\n"),
         ("toy.py", "Copies the text.", "Copies."),
-        ("toy.py", "How often the text is repeated.", "Repeats."),
-        ("toy.py", "setting(20,", "setting(5,"),
-        ("toy.py", "There is no text.", "It is empty."),
-        ("toy.py", "Add some.", "Add {len(text)}."),
-        ("toy.py", 'note("copying")', 'note("hello"); note("copying")'),
         ("toy_unused.py", "1", "2"),
     ],
 )
-def test_comments_messages_help_and_unrelated_code_change_nothing(tmp_path, toy, file, old, new):
+def test_comments_docstrings_and_unrelated_code_change_nothing(tmp_path, toy, file, old, new):
     build(tmp_path, "finetune")
     replace_in(toy / file, old, new)
     assert pending(tmp_path, "finetune") == {}
@@ -92,9 +85,15 @@ def test_comments_messages_help_and_unrelated_code_change_nothing(tmp_path, toy,
 
 @pytest.mark.parametrize(
     ("file", "old", "new"),
-    [("toy.py", "< 1", "< 2"), ("toy.py", "setting(1,", "setting(2,"), ("toy_text.py", '"."', '"!"')],
+    [
+        ("toy.py", "< 1", "< 2"),
+        ("toy.py", "setting(1,", "setting(2,"),
+        ("toy.py", "How often the text is repeated.", "Repeats."),
+        ("toy.py", "There is no text.", "It is empty."),
+        ("toy_text.py", '"."', '"!"'),
+    ],
 )
-def test_conditions_defaults_and_imported_text_count_and_the_old_result_is_offered(tmp_path, toy, file, old, new):
+def test_any_other_edit_counts_and_the_old_result_is_offered(tmp_path, toy, file, old, new):
     build(tmp_path, "finetune")
     stories, model = folder(tmp_path, "stories"), folder(tmp_path, "finetune")
     replace_in(toy / file, old, new)
@@ -115,10 +114,6 @@ def test_a_stages_key_has_its_own_code_and_no_other_stages(tmp_path):
     assert stages_with("model/networks/dssm.py") == stages_with("flows/cli/") == []
 
 
-def test_every_module_that_is_left_out_of_the_keys_exists():
-    assert [name for name in UNKEYED_MODULES if not find_spec(name)] == []
-
-
 @pytest.mark.parametrize(("change", "reruns"), [(lambda v: f"{v}.99", False), (lambda v: "1.99.0", True)])
 def test_only_a_major_or_minor_library_version_reruns(built, monkeypatch, change, reruns):
     version = planning.library_version
@@ -129,7 +124,7 @@ def test_only_a_major_or_minor_library_version_reruns(built, monkeypatch, change
 
 
 def test_only_refuses_to_build_upstream(store):
-    with pytest.raises(InputError, match=r"--only forbids building pairs.*min_words: 4 -> 5"):
+    with pytest.raises(InputError, match=r"--only does not allow building pairs.*min_words: 4 -> 5"):
         build(store, "bpe", only=True, set=["pairs.min_words=5"])
     assert build(store, "bpe", only=True, force=["bpe"]) == ["bpe"]
 

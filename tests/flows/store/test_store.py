@@ -28,7 +28,7 @@ def trained(tmp_path, toy):
         (lambda path: path.unlink(), "is missing"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "was altered"),
         (lambda path: path.write_bytes(path.read_bytes()[::-1]), "was altered"),
-        (lambda path: shutil.copy(path, path.with_stem("copy")), "does not belong"),
+        (lambda path: shutil.copy(path, path.with_stem("copy")), "is not in the manifest"),
         (lambda path: path.with_name("manifest.json").write_text('{"format'), "unfinished"),
     ],
 )

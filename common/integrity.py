@@ -1,0 +1,25 @@
+"""The integrity check that artifacts, model folders and Beam work items share."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+
+class Damage(NamedTuple):
+    name: str
+    # False if the file exists but differs from its record.
+    is_missing: bool
+
+
+def find_damage(recorded: Mapping[str, object], measure: Callable[[str], object]) -> Damage | None:
+    """Returns the first file that does not match its record, or None if all files are intact.
+
+    Args:
+        recorded: The expected size, hash or both, by file name.
+        measure: Returns the current value for a file name, or None if the file is missing. The caller supplies it
+            because each has its own way to avoid reading a file, such as a cache or an object store's checksum.
+    """
+    for name, expected in recorded.items():
+        current = measure(name)
+        if current != expected:
+            return Damage(name, is_missing=current is None)
+    return None
