@@ -24,10 +24,12 @@ def require_intact(folder: str) -> None:
         return files.sha256(url) if files.exists(url) else None
 
     if damage := find_damage(_recorded_digests(folder), current_digest):
-        cure = "Copy or download the model again."
         if damage.is_missing:
-            raise InputError(f"{folder} is damaged: it has no {damage.name}. {cure}")
-        raise InputError(f"Checksum mismatch in {folder}/{damage.name}: the file is damaged or was edited. {cure}")
+            raise InputError(f"{folder} is damaged: it has no {damage.name}. Copy the model folder again, whole.")
+        raise InputError(
+            f"{folder}/{damage.name} is damaged or was edited: its digest is not the recorded one. "
+            "Copy the model folder again, whole."
+        )
 
 
 def _recorded_digests(folder: str) -> dict[str, str]:

@@ -92,7 +92,7 @@ def test_ctrl_c_checkpoints_and_leaves_no_process(store):
         _, errors = process.communicate(timeout=100)
     assert process.returncode == 130
     assert "Traceback" not in errors
-    assert "The same command resumes" in errors
+    assert "Run the same command to resume" in errors
     assert recorded("stopped")[0] == "Crashed"
     assert_all_end(family)
     assert checkpoints_in(store)

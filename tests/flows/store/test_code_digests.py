@@ -4,6 +4,7 @@ import sys
 from contextlib import nullcontext
 from importlib import import_module
 from importlib.util import find_spec
+from threading import Event
 
 from flows.store.code_digests import UNKEYED_MODULES
 from flows.store.syntax import PACKAGES
@@ -26,7 +27,7 @@ STAND_INS = {
     "common.nvidia": {"driver_cuda_version": do_nothing},
     "common.parallel": {"available_cores": lambda: 3, "thread_map": lambda work, items, *_, **__: map(work, items)},
     "common.settings": {"Setting.unmet_requirement": do_nothing},
-    "common.stopping": {"_not_ignored": list},
+    "common.stopping": {"deferred_stop": lambda: nullcontext(Event())},
     "model.diagnostics": {"explain_out_of_memory": lambda *_, **__: nullcontext()},
     "model.training.background": {"BackgroundWriter.submit": lambda self, write: write()},
     "model.training.distributed": {
