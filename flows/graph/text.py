@@ -69,7 +69,7 @@ def _stories(experiment: Experiment) -> Stage:
     is_absent = not (experiment.has_stories or experiment.has_data_folder)
     no_stories = (
         "There are no stories to train on. Give --data with a rocstories/ folder, or set data.rocstories. "
-        "--data builtin:sample uses the bundled sample."
+        "To use the sample stories, give --data builtin:sample."
     )
     return Stage(
         StageId("stories"),

@@ -108,7 +108,7 @@ class ResolvedRun:
         else:
             problem = "is unfinished or damaged"
         return InputError(
-            f"The stage {stage} of the run {record.label} ({record.state}) {problem}. "
+            f"The {stage} stage of the run {record.label} ({record.state}) {problem}. "
             "`storycloze runs` shows that run's command."
         )
 

@@ -1,4 +1,4 @@
-"""The digests by which a model folder is known to be as it was written."""
+"""Writes and verifies the SHA-256 checksums of a model folder."""
 
 import re
 from contextlib import suppress
@@ -11,6 +11,7 @@ from common.integrity import find_damage
 CHECKSUMS_FILE = "SHA256SUMS"
 # Exists while an export is copied into a folder that cannot be renamed into place.
 UNFINISHED_FILE = "UNFINISHED"
+COPY_AGAIN = "Copy or download the model folder again."
 
 
 def write_checksums(folder: str) -> None:
@@ -19,28 +20,29 @@ def write_checksums(folder: str) -> None:
 
 
 def require_intact(folder: str) -> None:
-    def current_digest(name: str) -> str | None:
+    """Raises an InputError if a file of the folder is missing or does not match its recorded checksum."""
+
+    def current_checksum(name: str) -> str | None:
         url = f"{folder}/{name}"
         return files.sha256(url) if files.exists(url) else None
 
-    if damage := find_damage(_recorded_digests(folder), current_digest):
+    if damage := find_damage(_recorded_checksums(folder), current_checksum):
         if damage.is_missing:
-            raise InputError(f"{folder} is damaged: it has no {damage.name}. Copy the model folder again, whole.")
+            raise InputError(f"{folder} is damaged: it has no {damage.name}. {COPY_AGAIN}")
         raise InputError(
-            f"{folder}/{damage.name} is damaged or was edited: its digest is not the recorded one. "
-            "Copy the model folder again, whole."
+            f"{folder}/{damage.name} is damaged or was edited: its SHA-256 checksum does not match. {COPY_AGAIN}"
         )
 
 
-def _recorded_digests(folder: str) -> dict[str, str]:
-    """Returns the digests in an exported folder's SHA256SUMS, or in a stage's manifest."""
+def _recorded_checksums(folder: str) -> dict[str, str]:
+    """Returns each file's checksum, from an exported folder's SHA256SUMS or from a stage's manifest."""
     if files.exists(url := f"{folder}/{CHECKSUMS_FILE}"):
         lines = [
             re.fullmatch(r"([0-9a-f]{64}) [ *](.+)", line)
             for line in files.read_bytes(url).decode(errors="replace").splitlines()
         ]
         if not lines or not all(lines):
-            raise InputError(f"{url} is damaged. Copy the model folder again, whole.")
+            raise InputError(f"{url} is damaged. {COPY_AGAIN}")
         return {line[2]: line[1] for line in lines if line}
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return {name: entry["digest"] for name, entry in files.read_json(f"{folder}/manifest.json")["files"].items()}

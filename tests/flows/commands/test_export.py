@@ -128,7 +128,7 @@ def test_refusals(built, tiny_lm, tmp_path):
         load_system("entailmant", store=built)
     with pytest.raises(InputError, match="Build it with `storycloze run fit-bow`"):
         export_system("bow", tmp_path / "exported", store=tmp_path / "absent")
-    with pytest.raises(InputError, match=r"fit-cnn of the run .* was not built"):
+    with pytest.raises(InputError, match=r"fit-cnn stage of the run .* was not built"):
         load_system("cnn", store=built, run="latest")
     with pytest.raises(InputError, match="has the labels"):
         export_system("entailment", tmp_path / "exported", set=[f"nli.model={tiny_lm}"])

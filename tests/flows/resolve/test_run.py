@@ -109,7 +109,7 @@ def test_run_is_refused_where_it_cannot_be_meant(run, command):
     run(name="base")
     with pytest.raises(InputError, match="leave out --data"):
         command("path", "finetune", "--run=base", "--preset=cpu")
-    with pytest.raises(InputError, match=r"The stage report of the run base .* was not built"):
+    with pytest.raises(InputError, match=r"The report stage of the run base .* was not built"):
         command("path", "report", "--run=base")
     with pytest.raises(InputError, match="one line"):
         run(name="two\nlines")
