@@ -109,7 +109,8 @@ class FoundSystem:
 
     def _was_fitted_by_another_scorer(self) -> bool:
         """Returns whether a built-in system's scorer was replaced after this run fitted the system."""
-        fit, scorer = self.results, self.evaluation.system.scorer
+        fit = self.results
+        scorer = self.evaluation.system.scorer
         if not fit or SYSTEM_FILE not in fit.manifest.files or is_user_class(scorer):
             return False
         return fit.manifest.settings["system.scorer"] != scorer
