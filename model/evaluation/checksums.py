@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from common import files
 from common.errors import InputError
+from common.integrity import find_damage
 
 # In the format of `sha256sum`.
 CHECKSUMS_FILE = "SHA256SUMS"
@@ -20,12 +21,17 @@ def write_checksums(folder: str) -> None:
 
 def require_intact(folder: str) -> None:
     """Raises an InputError if a file of the folder is missing or does not match its recorded checksum."""
-    for name, checksum in _recorded_checksums(folder).items():
+
+    def current_checksum(name: str) -> str | None:
         url = f"{folder}/{name}"
-        if not files.exists(url):
-            raise InputError(f"{folder} is damaged: it has no {name}. {COPY_AGAIN}")
-        if files.sha256(url) != checksum:
-            raise InputError(f"{url} is damaged or was edited: its SHA-256 checksum does not match. {COPY_AGAIN}")
+        return files.sha256(url) if files.exists(url) else None
+
+    if damage := find_damage(_recorded_checksums(folder), current_checksum):
+        if damage.is_missing:
+            raise InputError(f"{folder} is damaged: it has no {damage.name}. {COPY_AGAIN}")
+        raise InputError(
+            f"{folder}/{damage.name} is damaged or was edited: its SHA-256 checksum does not match. {COPY_AGAIN}"
+        )
 
 
 def _recorded_checksums(folder: str) -> dict[str, str]:
