@@ -45,7 +45,7 @@ def with_recorded_options(request: Request, log: Callable[[str], None]) -> Itera
             "Give the options themselves instead."
         )
     values = list(given_values(request.config, request.set))
-    log(f"Starting from the options of run {run.label}: {run.command_line}")
+    log(f"Starting from the options of run {run.label} ({run.state}): {run.command_line}")
     directory = _working_directory(run, store)
     if not os.path.samefile(directory, "."):
         log(f"That run's relative paths start in {directory}.")

@@ -15,6 +15,7 @@ from model.data.chains import Chain
 from model.folder import BEST_RECORD_FILE, weights_digest
 from model.networks.base import Generative
 from model.training.background import BackgroundWriter
+from model.user_code.reads import SCRATCH_PREFIX
 
 BATCH_CHAINS = 32
 # The context gain is measured on contexts no longer than a story's.
@@ -90,7 +91,7 @@ class BestWeights:
     def update(self, step: int, perplexity: float) -> None:
         if perplexity < self.perplexity:
             self.step, self.perplexity = step, perplexity
-            snapshot = tempfile.TemporaryDirectory()
+            snapshot = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX)
             self._save(snapshot.name)
             self._writer.submit(partial(self._upload, snapshot, {"step": step, "perplexity": perplexity}))
 

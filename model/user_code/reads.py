@@ -21,6 +21,8 @@ from model.user_code.file_access import FileAccess, is_called_by_user, is_instal
 READS = f"{WORK}/reads"
 # The digest of a file that the code looked for and did not find.
 ABSENT = "absent"
+# Our own threads use temporary folders with this prefix, at times while the user's code is being observed.
+SCRATCH_PREFIX = "storycloze-scratch-"
 
 
 @dataclass(frozen=True, order=True)
@@ -134,7 +136,8 @@ class Recorder:
             self._saved = reads
 
     def _is_artifact(self, path: str) -> bool:
-        return any(is_within(path, folder) for folder in [*self._job.inputs.values(), self._job.output] if folder)
+        folders = filter(None, [*self._job.inputs.values(), self._job.output])
+        return f"/{SCRATCH_PREFIX}" in path or any(is_within(path, folder) for folder in folders)
 
     def _is_data(self, path: str, class_file: str) -> bool:
         """Libraries probe for many files and keep caches, so an absent or cached file counts only if the user asks."""

@@ -2,16 +2,18 @@
 
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from common import files
 from common.errors import InputError
 from flows.api import export_system, load_system
 from model.api import StoryModel
-from tests.helpers import QUICK, build, folder, pending
+from tests.helpers import QUICK, artifact, build, folder, pending
 from tests.in_process import stages_in_process, stopping_after
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -226,3 +228,20 @@ def test_a_networks_file_is_followed_and_exported(store, tmp_path, monkeypatch):
     export_system("hlstm", tmp_path / "exported", store=store)
     leave_project(tmp_path, monkeypatch)
     assert StoryModel("exported", trust_code=True).score(["It ran."], ["It fell."], "sum") == before
+
+
+def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(store, monkeypatch):
+    write(
+        "net.py", NETWORK.replace("        return self", "        __import__('time').sleep(0.02)\n        return self")
+    )
+    write("scale.txt", "2")
+    copy = files.copy
+
+    def copy_slowly(source, target):
+        time.sleep(0.01)
+        copy(source, target)
+
+    monkeypatch.setattr(files, "copy", copy_slowly)
+    settings = ["network.architecture=net.py:Net", "pretrain.heldout_steps=1"]
+    build(store, "pretrain", set=settings)
+    assert [read.name for read in artifact(store, "pretrain", set=settings).manifest.reads] == ["scale.txt"]
