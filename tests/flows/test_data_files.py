@@ -13,7 +13,8 @@ from common import files
 from common.errors import InputError
 from flows.api import export_system, load_system
 from model.api import StoryModel
-from tests.helpers import QUICK, artifact, build, folder, pending
+from model.user_code.reads import current_recorder
+from tests.helpers import QUICK, build, folder, pending
 from tests.in_process import stages_in_process, stopping_after
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -230,18 +231,19 @@ def test_a_networks_file_is_followed_and_exported(store, tmp_path, monkeypatch):
     assert StoryModel("exported", trust_code=True).score(["It ran."], ["It fell."], "sum") == before
 
 
-def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(store, monkeypatch):
+def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(built, store, monkeypatch):
     write(
-        "net.py", NETWORK.replace("        return self", "        __import__('time').sleep(0.02)\n        return self")
+        "net.py", NETWORK.replace("        return self", "        __import__('time').sleep(0.15)\n        return self")
     )
     write("scale.txt", "2")
-    copy = files.copy
+    copy, recorded = files.copy, set()
 
-    def copy_slowly(source, target):
-        time.sleep(0.01)
+    def copy_during_a_step(source, target):
+        time.sleep(0.05)
         copy(source, target)
+        recorded.update(read.name for read in current_recorder().reads())
 
-    monkeypatch.setattr(files, "copy", copy_slowly)
-    settings = ["network.architecture=net.py:Net", "pretrain.heldout_steps=1"]
-    build(store, "pretrain", set=settings)
-    assert [read.name for read in artifact(store, "pretrain", set=settings).manifest.reads] == ["scale.txt"]
+    monkeypatch.setattr(files, "copy", copy_during_a_step)
+    settings = ["network.architecture=net.py:Net", "pretrain.heldout_steps=1", "pretrain.steps=2"]
+    build(store, "pretrain", set=settings, use=[f"{stage}={folder(built, stage)}" for stage in ("pairs", "bpe")])
+    assert recorded == {"scale.txt"}
