@@ -2,8 +2,8 @@
 
 import shutil
 import sqlite3
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,9 +11,12 @@ import pytest
 
 from common import files
 from common.errors import InputError
+from common.job import Job
 from flows.api import export_system, load_system
 from model.api import StoryModel
-from model.user_code.reads import current_recorder
+from model.training.heldout import BestWeights
+from model.user_code.reads import recording
+from model.user_code.user_class import UserClass
 from tests.helpers import QUICK, build, folder, pending
 from tests.in_process import stages_in_process, stopping_after
 
@@ -231,19 +234,15 @@ def test_a_networks_file_is_followed_and_exported(store, tmp_path, monkeypatch):
     assert StoryModel("exported", trust_code=True).score(["It ran."], ["It fell."], "sum") == before
 
 
-def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(built, store, monkeypatch):
-    write(
-        "net.py", NETWORK.replace("        return self", "        __import__('time').sleep(0.15)\n        return self")
-    )
-    write("scale.txt", "2")
-    copy, recorded = files.copy, set()
-
-    def copy_during_a_step(source, target):
-        time.sleep(0.05)
-        copy(source, target)
-        recorded.update(read.name for read in current_recorder().reads())
-
-    monkeypatch.setattr(files, "copy", copy_during_a_step)
-    settings = ["network.architecture=net.py:Net", "pretrain.heldout_steps=1", "pretrain.steps=2"]
-    build(store, "pretrain", set=settings, use=[f"{stage}={folder(built, stage)}" for stage in ("pairs", "bpe")])
-    assert recorded == {"scale.txt"}
+def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(tmp_path, monkeypatch):
+    write("net.py", NETWORK)
+    user_files, recorded = {"net.py": str(Path("net.py").absolute())}, []
+    with recording(Job("", user_files=user_files)) as recorder:
+        code, uploads = UserClass("net.py:Net", user_files), []
+        save = lambda snapshot: write(f"{snapshot}/model.safetensors", "weights")  # noqa: E731
+        BestWeights(str(tmp_path / "best"), save, SimpleNamespace(submit=uploads.append)).update(1, 10.0)
+        # The upload ends with this call, just before it deletes the snapshot.
+        monkeypatch.setattr(files, "write_json", lambda url, value: recorded.append(recorder.reads()))
+        with code.running():
+            uploads[0]()
+    assert recorded == [[]]
