@@ -3,14 +3,20 @@
 import shutil
 import sqlite3
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from common import files
 from common.errors import InputError
+from common.job import Job
 from flows.api import export_system, load_system
 from model.api import StoryModel
+from model.training.heldout import BestWeights
+from model.user_code.reads import recording
+from model.user_code.user_class import UserClass
 from tests.helpers import QUICK, build, folder, pending
 from tests.in_process import stages_in_process, stopping_after
 
@@ -226,3 +232,17 @@ def test_a_networks_file_is_followed_and_exported(store, tmp_path, monkeypatch):
     export_system("hlstm", tmp_path / "exported", store=store)
     leave_project(tmp_path, monkeypatch)
     assert StoryModel("exported", trust_code=True).score(["It ran."], ["It fell."], "sum") == before
+
+
+def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_data(tmp_path, monkeypatch):
+    write("net.py", NETWORK)
+    user_files, recorded = {"net.py": str(Path("net.py").absolute())}, []
+    with recording(Job("", user_files=user_files)) as recorder:
+        code, uploads = UserClass("net.py:Net", user_files), []
+        save = lambda snapshot: write(f"{snapshot}/model.safetensors", "weights")  # noqa: E731
+        BestWeights(str(tmp_path / "best"), save, SimpleNamespace(submit=uploads.append)).update(1, 10.0)
+        # The upload ends with this call, just before it deletes the snapshot.
+        monkeypatch.setattr(files, "write_json", lambda url, value: recorded.append(recorder.reads()))
+        with code.running():
+            uploads[0]()
+    assert recorded == [[]]
