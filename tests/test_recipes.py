@@ -47,7 +47,7 @@ def follow(built, command, tmp_path, monkeypatch):
 def test_audit_my_set(follow):
     (by_options, by_name), _ = follow("Audit my set")
     assert by_options.splitlines()[0] == by_name.splitlines()[0]
-    assert "too small to tell: 3 cases" in by_name
+    assert "too small to test: 3 cases" in by_name
     assert Path("harder.csv").read_text() == FILES["quiz.csv"]
 
 
@@ -71,7 +71,7 @@ def test_sweep_a_setting(follow, command):
     assert run["settings"]["finetune.learning_rate"] == 0.01
     metrics = Path(command("path", "evaluate", f"--run={run['id']}").out.strip(), "metrics.json")
     assert run["validation_accuracy"] == json.loads(metrics.read_text())[0]["accuracy"]
-    with pytest.raises(InputError, match="never ranks"):
+    with pytest.raises(InputError, match="cannot be sorted by test accuracy"):
         command("runs", "--sort=test_accuracy")
     with pytest.raises(InputError, match="not 'fast'"):
         command("run", "--sweep=finetune.learning_rate=0.1,fast")
@@ -91,7 +91,7 @@ def test_clean_my_books(follow, command):
     assert {row["split"] for row in rows} == {"train", "heldout"} == set(variables["by_split"])
     assert variables["pairs"].num_rows == sum(variables["by_split"].num_rows.values())
     assert variables["datasets"].load_dataset("clean")["train"].num_rows == sum(r["split"] == "train" for r in rows)
-    with pytest.raises(InputError, match="nothing is overwritten"):
+    with pytest.raises(InputError, match="will not be overwritten"):
         command("sentences", "my-books", "--out=clean")
 
 

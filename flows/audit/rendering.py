@@ -1,4 +1,4 @@
-"""Renders an audit as JSON, as text and as the report's page."""
+"""Renders an audit as JSON, as text and as an HTML page."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,6 +13,7 @@ from flows.audit.results import Audit, ShortcutResults
 from flows.audit.search import SearchResult
 from flows.audit.words import GiveawayWord
 from flows.report.findings import overlap_rows, with_interval
+from flows.report.links import LinkedText, case_link, separated, word_link
 from flows.report.outcomes import Outcomes, mean_accuracy
 from flows.report.provenance import without_location
 from flows.report.standalone import PageInputs, write_standalone
@@ -20,13 +21,25 @@ from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.evaluation.results import OVERLAP_FIELDS, Metric
 
 ENDINGS_ONLY = "endings-only"
-# How many words or cases the terminal names.
+# How many cases or files, and how many words, a finding names.
 PRINTED = 3
+PRINTED_WORDS = 6
+EXAMPLE_CHARACTERS = 100
+SHORTCUT_DESCRIPTIONS = {
+    "position": "Sees only the ending's position among the endings",
+    "length": "Sees only the ending's length, and whether it is the longest or the shortest",
+    "bow": "Bag of words: sees only the TF-IDF of the ending's words",
+    "style": "Sees only the ending's word and character n-grams, with all but the most common words masked in the "
+    "word n-grams",
+    ENDINGS_ONLY: "Sees the features of length, bow and style together, but not the story",
+    "story-overlap": "Sees only the share of the ending's words that also occur in the story",
+}
 
 
 def as_json(audit: Audit) -> dict[str, Any]:
-    cases, kept = audit.entries.cases, audit.kept
-    found = audit.shortcuts.as_json() | {
+    cases = audit.entries.cases
+    kept = audit.kept
+    findings = audit.shortcuts.as_json() | {
         "words": [word._asdict() for word in audit.words],
         "duplicates": list(map(audit.ids, audit.bad.duplicates)),
         "conflicts": list(map(audit.ids, audit.bad.conflicts)),
@@ -36,22 +49,25 @@ def as_json(audit: Audit) -> dict[str, Any]:
         "doubtful": audit.ids([doubt.case for doubt in audit.doubtful]),
         "overlap_checked": audit.search.has_searched,
         "overlaps": [
-            {"id": cases[place].id, "file": redact(file), "document": document, "words": words}
-            for place, file, document, words in audit.search.overlaps
+            {"id": cases[index].id, "file": redact(file), "document": document, "words": words}
+            for index, file, document, words in audit.search.overlaps
         ],
         "unsearched": [{"file": redact(file), "reason": reason} for file, reason in audit.search.unsearched],
         "entries": [
             {"name": name, "rule": audit.entries.headline[name]}
-            | {part: figure and figure["accuracy"] for part, figure in _entry_figures(audit, name).items()}
+            | {part: metric and metric["accuracy"] for part, metric in _entry_metrics(audit, name).items()}
             | {key: value for key, value in audit.entries.figure(name).items() if key in OVERLAP_FIELDS}
             for name in audit.entries.systems
         ],
     }
-    return found | {"kept": kept.shortcuts.as_json() if kept.shortcuts else {"n": 0}} if kept else found
+    if kept:
+        findings["kept"] = kept.shortcuts.as_json() if kept.shortcuts else {"n": 0}
+    return findings
 
 
-def _entry_figures(audit: Audit, name: str) -> dict[str, Metric | None]:
-    entries, kept = audit.entries, audit.kept
+def _entry_metrics(audit: Audit, name: str) -> dict[str, Metric | None]:
+    entries = audit.entries
+    kept = audit.kept
     return {
         "accuracy": entries.figure(name),
         "kept_accuracy": mean_accuracy(entries.right(name)[:, kept.mask]) if kept and kept.mask.any() else None,
@@ -63,15 +79,15 @@ def verdict(audit: Audit) -> list[str]:
     """Returns the findings, a sentence or two for each."""
     lines = [_shortcut_verdict(audit.shortcuts)]
     if "position" in audit.shortcuts.found:
-        lines.append("An ending's position gives it away. Shuffling each case's endings mends that, and loses no case.")
+        lines.append("The position of an ending gives the answer away. To fix this, shuffle each case's endings.")
     for kind, is_right in (("right", True), ("wrong", False)):
         if words := [word for word in audit.words if (word.right > word.chance) == is_right]:
-            named = ", ".join(f'"{word.word}"' for word in words[: 2 * PRINTED])
-            lines.append(f'Words of {kind} endings: {named}; as in "{words[0].example[:100]}"')
-    for kind, places in audit.flagged().items():
-        if places:
-            ids = ", ".join(audit.ids(places[:PRINTED])) + ", ..." * (len(places) > PRINTED)
-            lines.append(f"{kind.capitalize()}: {_cases(len(places))} ({ids}).")
+            lines.append(_words_verdict(audit.entries.name, kind, words))
+    for kind, indices in audit.flagged().items():
+        if indices:
+            links = _case_links(audit, indices[:PRINTED])
+            more = ", ..." if len(indices) > PRINTED else ""
+            lines.append(LinkedText(f"{kind.capitalize()}: {_cases(len(indices))} (", *links.parts, f"{more})."))
     if not any(audit.bad):
         lines.append("No case is a duplicate, or has a repeated or empty ending.")
     if not audit.entries.systems:
@@ -79,6 +95,16 @@ def verdict(audit: Audit) -> list[str]:
     elif not audit.doubtful:
         lines.append("No label is doubtful.")
     return [*lines, *_search_verdict(audit.search), *_kept_verdict(audit)]
+
+
+def _words_verdict(set_name: str, kind: str, words: list[GiveawayWord]) -> LinkedText:
+    links = [word_link(set_name, word.word) for word in words[:PRINTED_WORDS]]
+    example = words[0].example[:EXAMPLE_CHARACTERS]
+    return LinkedText(f'Words typical of {kind} endings: "', *separated(links, '", "'), f'". For example: "{example}"')
+
+
+def _case_links(audit: Audit, indices: list[int]) -> LinkedText:
+    return LinkedText(*separated(case_link(audit.entries.name, case_id) for case_id in audit.ids(indices)))
 
 
 def _search_verdict(search: SearchResult) -> list[str]:
@@ -106,7 +132,8 @@ def _cases(count: int) -> str:
 
 
 def _shortcut_verdict(results: ShortcutResults) -> str:
-    size, chance = len(results.groups), f"{results.outcomes.chance:.1%}"
+    size = len(results.groups)
+    chance = f"{results.outcomes.chance:.1%}"
     if results.found:
         best = results.found[0]
         return (
@@ -116,45 +143,47 @@ def _shortcut_verdict(results: ShortcutResults) -> str:
     if results.is_too_small:
         independent = len(set(results.groups))
         sharing = f", in {independent:,} group(s) that share a story or an ending," if independent < size else ""
-        return f"This set is too small to tell: {_cases(size)}{sharing} could hide even a strong shortcut."
+        return f"This set is too small to test: {_cases(size)}{sharing} could hide even a strong shortcut."
     return (
         f"No shortcut was found in {_cases(size)}, where chance is {chance}. "
-        f"One of less than {100 * results.detectable:.1f} points could be missed."
+        f"A shortcut worth less than {100 * results.detectable:.1f} points could be missed."
     )
 
 
 def _kept_verdict(audit: Audit) -> list[str]:
     if not (kept := audit.kept):
         return []
-    size, bad = int(kept.mask.sum()), len(audit.bad_places())
-    dropped = f"{bad:,} bad and {len(kept.mask) - size - bad:,} easy ones"
+    size = int(kept.mask.sum())
+    bad = len(audit.bad_places())
+    dropped = f"{bad:,} bad and {len(kept.mask) - size - bad:,} easy cases"
     if not kept.shortcuts:
-        return [f"No case remains without the {dropped}, so {kept.file} was not written."]
+        return [f"No case remains after removing {dropped}, so {kept.file} was not written."]
     fresh = kept.shortcuts
     lines = [
-        f"Kept {_cases(size)} in {redact(kept.file)}, without {dropped}. A fresh ending-only classifier gets "
-        f"{fresh.figures[ENDINGS_ONLY]['accuracy']:.1%} on them, where chance is {fresh.outcomes.chance:.1%}."
+        f"Kept {_cases(size)} in {redact(kept.file)}, after removing {dropped}. "
+        "An endings-only classifier that is retrained on the kept cases scores "
+        f"{fresh.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {fresh.outcomes.chance:.1%}."
     ]
     if audit.doubtful:
-        lines.append("Doubtful labels are listed for review. No case was dropped for one.")
+        lines.append("Doubtful labels are listed for review. They did not cause any case to be dropped.")
     return lines
 
 
 def _shortcut_rows(audit: Audit) -> list[Row]:
     fresh = audit.kept and audit.kept.shortcuts
     return [
-        {"shortcut": name, "accuracy": with_interval(figure), "p": p_value(figure["p"])}
+        {"shortcut": name, "accuracy": with_interval(metric), "p": p_value(metric["p"])}
         | ({"kept cases": with_interval(fresh.figures[name])} if fresh else {})
-        for name, figure in audit.shortcuts.figures.items()
+        for name, metric in audit.shortcuts.figures.items()
     ]
 
 
 def _entry_rows(audit: Audit) -> list[Row]:
     rows = []
     for name in audit.entries.systems:
-        own, kept, swapped = map(with_interval, _entry_figures(audit, name).values())
+        own, kept, swapped = map(with_interval, _entry_metrics(audit, name).values())
         row = {"entry": audit.entries.label(name), "rule": audit.entries.headline[name], "all cases": own}
-        rows.append(row | ({"kept cases": kept} if kept else {}) | {"another story": swapped or "not known"})
+        rows.append(row | ({"kept cases": kept} if kept else {}) | {"shuffled context": swapped or "not known"})
     return rows
 
 
@@ -163,29 +192,36 @@ def tables(audit: Audit) -> list[list[Row]]:
 
 
 def as_report(audit: Audit) -> str:
-    legend = "In percent, with 95% intervals. Shortcuts are cross-validated, and p is against chance, corrected."
+    legend = (
+        "Accuracy is in percent, with 95% intervals. Shortcuts are cross-validated.\n"
+        "p tests whether a shortcut is above chance, with Holm's correction."
+    )
     return "\n\n".join(["\n".join(verdict(audit)), *map(as_text, tables(audit)), legend])
 
 
 def write_page(target: str, audit: Audit, inputs: PageInputs) -> None:
-    entries, shortcuts = audit.entries, audit.shortcuts.outcomes
+    entries = audit.entries
+    shortcuts = audit.shortcuts.outcomes
     labels = {name: f"{name} (shortcut)" for name in shortcuts.systems}
     shown = entries.with_systems(shortcuts, labels)
-    lists = {kind: places for kind, places in audit.flagged().items() if places}
+    shown.about |= {labels[name]: SHORTCUT_DESCRIPTIONS[name] for name in shortcuts.systems}
+    lists = {kind: indices for kind, indices in audit.flagged().items() if indices}
     if audit.kept:
         lists["kept"] = np.flatnonzero(audit.kept.mask).tolist()
+        # The page must not reveal the author's folders.
+        audit = replace(audit, kept=audit.kept._replace(file=files.name_of(audit.kept.file)))
     write_standalone(
         target,
         "audit",
         shown,
         inputs,
         {"lists": lists},
-        verdict=verdict(replace(audit, kept=audit.kept and audit.kept._replace(file=files.name_of(audit.kept.file)))),
+        verdict=verdict(audit),
         lists=lists,
-        shortcuts=_shortcut_rows(audit),
+        shortcuts=[row | {"shortcut": labels[row["shortcut"]]} for row in _shortcut_rows(audit)],
         entries=_entry_rows(audit),
-        words=list(map(_word_row, audit.words[:LISTED_CASES])),
-        duplicates=[{"cases": ", ".join(audit.ids(group))} for group in audit.bad.duplicates[:LISTED_CASES]],
+        words=[_word_row(entries.name, word) for word in audit.words[:LISTED_CASES]],
+        duplicates=[{"cases": _case_links(audit, group)} for group in audit.bad.duplicates[:LISTED_CASES]],
         doubtful=[_doubt_row(entries, doubt) for doubt in audit.doubtful[:LISTED_CASES]],
         overlaps=overlap_rows(entries, audit.search.overlaps[:LISTED_CASES]),
         unsearched=_unsearched_rows(audit.search),
@@ -194,9 +230,9 @@ def write_page(target: str, audit: Audit, inputs: PageInputs) -> None:
     )
 
 
-def _word_row(word: GiveawayWord) -> Row:
+def _word_row(set_name: str, word: GiveawayWord) -> Row:
     return {
-        "word": word.word,
+        "word": LinkedText(word_link(set_name, word.word)),
         "cases": f"{word.cases:,}",
         "in the right ending": f"{word.right:.0%}",
         "by chance": f"{word.chance:.0%}",
@@ -205,10 +241,11 @@ def _word_row(word: GiveawayWord) -> Row:
 
 
 def _doubt_row(entries: Outcomes, doubt: Doubt) -> Row:
-    case, answer = entries.cases[doubt.case], (entries.answers or [])[doubt.case]
+    case = entries.cases[doubt.case]
+    answer = (entries.answers or [])[doubt.case]
     return {
-        "case": case.id,
-        "its label": case.endings[answer - 1],
+        "case": LinkedText(case_link(entries.name, case.id)),
+        "labelled ending": case.endings[answer - 1],
         "the entries' choice": case.endings[doubt.choice - 1],
         "confidence": f"{doubt.confidence:.3g}",
     }

@@ -1,4 +1,4 @@
-"""`storycloze sentences --out`: runs the text stages on any files, and writes a folder of Parquet files alone."""
+"""`storycloze sentences --out`: runs the text stages on any files, and exports the sentences as Parquet files."""
 
 import os
 import re
@@ -23,7 +23,7 @@ from pipelines.preview import kind_of
 from pipelines.settings import CorpusSettings
 
 SPLITS = ("train", "heldout")
-# `datasets` reads its splits from this file, and pyarrow passes over its name.
+# `datasets` reads its splits from this file, and pyarrow ignores it because its name starts with a period.
 DATASET_CONFIG = ".huggingface.yaml"
 # Named like a shard, so that pyarrow and `datasets` fail on an unfinished folder.
 UNFINISHED_MARKER = "train-unfinished.parquet"
@@ -32,7 +32,7 @@ UNFINISHED_MARKER = "train-unfinished.parquet"
 def write_clean_text(
     request: Request, locations: list[str], corpus: str | None, target: str, log: Callable[[str], None]
 ) -> int:
-    """Returns the number of sentences that it wrote."""
+    """Writes the sentences of the files to the target folder, and returns the number of sentences."""
     if corpus:
         named_corpus(corpus, request.settings())
     with output_folder(target, UNFINISHED_MARKER) as output:
@@ -48,15 +48,15 @@ def write_clean_text(
 def _corpora(
     request: Request, locations: list[str], corpus: str | None, links: Path, log: Callable[[str], None]
 ) -> tuple[list[str], str]:
-    """Returns the settings that make corpora of the files, and the folder that the local ones share.
+    """Returns the settings that declare the files as corpora, and the common parent folder of the local files.
 
-    Local files are linked into a folder for each kind, so that a thousand of them are still one stage.
+    Local files are linked into a folder for each kind, so that a thousand files still make one stage.
     """
     rows = rows_of(request.settings(), "corpora")
     settings = {field_key("corpora", name, "path"): NONE for name in rows}
     local: dict[str, str] = {}
-    for number, (location, found) in enumerate(find_data_files(locations, log).items(), 1):
-        kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in found.items()}
+    for number, (location, data_files) in enumerate(find_data_files(locations, log).items(), 1):
+        kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in data_files.items()}
         if files.is_local(location):
             local |= kinds
         else:
@@ -75,7 +75,8 @@ def _corpora(
 
 def _export(artifact: str, target: str) -> int:
     documents = read_table(f"{artifact}/{DOCUMENTS}", ["doc_id", "file", "name", "kept"]).filter(pc.field("kept"))
-    written, patterns = 0, {}
+    written = 0
+    patterns = {}
     for split, name, table in _shards(artifact):
         # The documents of one shard are few, so only those are indexed.
         own = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
@@ -83,7 +84,8 @@ def _export(artifact: str, target: str) -> int:
         table = table.append_column("file", of_sentence["file"]).append_column("document", of_sentence["name"])
         table = table.append_column("split", pa.repeat(split, len(table)))
         write_table(f"{target}/{split}-{name}", [table], table.schema)
-        written, patterns[split] = written + len(table), f"{split}-*.parquet"
+        written += len(table)
+        patterns[split] = f"{split}-*.parquet"
     data_files = [{"split": split, "path": pattern} for split, pattern in patterns.items()]
     files.write_json(f"{target}/{DATASET_CONFIG}", {"configs": [{"config_name": "default", "data_files": data_files}]})
     return written

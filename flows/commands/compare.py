@@ -1,4 +1,4 @@
-"""`storycloze compare`: any systems on the same cases."""
+"""`storycloze compare`: compares systems on the same cases."""
 
 from collections.abc import Callable
 
@@ -14,6 +14,7 @@ from flows.resolve.run import ResolvedRun
 def compare(
     run: ResolvedRun, source: CaseSource, scoring: EntryOptions, html: str | None, log: Callable[[str], None]
 ) -> Outcomes:
+    """Scores the entries on the cases, and writes a page if `html` names a file."""
     if not scoring.given:
         raise InputError("Give at least one entry: a file of predictions, a model folder or a system.")
     if html:

@@ -1,4 +1,4 @@
-"""`storycloze diff`: what sets two runs apart."""
+"""`storycloze diff`: the differences between two runs."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ def _asked_for(run: RunRecord, keys: set[str]) -> dict[str, Any]:
 
 
 def differences(store: str, first: str, second: str) -> str:
+    """Returns a text report of how the two named runs differ."""
     old, new = (RunResults(store, find_runs(store, name)[0]) for name in (first, second))
     pairs = [(old.recipes[stage], recipe) for stage, recipe in new.recipes.items() if stage in old.recipes]
     sections = {
@@ -40,11 +41,9 @@ def differences(store: str, first: str, second: str) -> str:
 
 def _setting_changes(old: RunResults, new: RunResults, pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
     keys = {*old.run.changed, *new.run.changed}
-    asked = (
-        changed_values(_asked_for(old.run, keys), _asked_for(new.run, keys))
-        if old.run.preset and new.run.preset
-        else []
-    )
+    asked = []
+    if old.run.preset and new.run.preset:  # Otherwise a run's options were not recorded.
+        asked = changed_values(_asked_for(old.run, keys), _asked_for(new.run, keys))
     for before, now in pairs:
         shared = [key for key in now.settings if key in before.settings and setting_for(key)]
         asked += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))
@@ -58,15 +57,19 @@ def _code_changes(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
 
 
 def _shared_and_rebuilt(old: RunResults, new: RunResults) -> list[str]:
-    kinds: dict[str, list[str]] = {"shared:": [], "built again, to the same output:": [], "the output differs in": []}
-    shared, same_output, other_output = kinds.values()
+    shared = []
+    same_output = []
+    other_output = []
     for stage in filter(old.recipes.get, new.recipes):
         if old.run.folder(old.store, stage) == new.run.folder(new.store, stage):
             shared.append(stage)
+        elif old.recipes[stage].files == new.recipes[stage].files:
+            same_output.append(stage)
         else:
-            (same_output if old.recipes[stage].files == new.recipes[stage].files else other_output).append(stage)
+            other_output.append(stage)
     if not same_output and not other_output:
         return []
+    kinds = {"shared:": shared, "rebuilt with the same output:": same_output, "the output differs in": other_output}
     return [f"{kind} {', '.join(stages)}" for kind, stages in kinds.items() if stages]
 
 
@@ -118,6 +121,5 @@ def _metric_rows(old: RunResults, new: RunResults) -> list[Row]:
 def _accuracy(metric: Metric | None) -> str:
     if not metric:
         return ""
-    return "{:.1f} ({:.1f} to {:.1f})".format(
-        *(100 * metric[key] for key in ("accuracy", "ci_low", "ci_high"))
-    ) + overlap_note(metric)
+    percentages = (100 * metric[name] for name in ("accuracy", "ci_low", "ci_high"))
+    return "{:.1f} ({:.1f} to {:.1f})".format(*percentages) + overlap_note(metric)

@@ -40,19 +40,19 @@ Log = Callable[[str], None]
 
 class EntryOptions(NamedTuple):
     given: Sequence[str]
-    # For each entry that has this rule. By default an entry has its own headline rule.
+    # The scoring rule for every entry that supports it. By default, each entry uses its own headline rule.
     rule: str | None = None
     # The number of the first ending, for a file that does not show it.
     choice_base: int | None = None
     trust_code: bool = False
     # The entries' names, if the user has chosen them.
     names: Sequence[str] = ()
-    # The run that has the systems among the entries, and the set.
+    # The run that provides the named systems and the named set.
     run: str | None = None
 
     def as_arguments(self) -> list[str]:
         flags = {"--rule": self.rule, "--choice-base": self.choice_base, "--run": self.run}
-        return [str(word) for flag in flags.items() if flag[1] is not None for word in flag]
+        return [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
 
 
 class Scored(NamedTuple):
@@ -72,14 +72,16 @@ class EntryKind(Enum):
 
 class Entry(NamedTuple):
     name: str
-    # As the user gave it.
+    # The argument as the user typed it.
     given: str
-    # Called once every entry has been found sound, since a model may take long.
+    # Called only after every entry has been validated, since scoring can be slow.
     score: Callable[[], Scored]
+    # The description of a declared system.
+    about: str = ""
 
 
 def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
-    """Returns the run that has the cases and the systems. Entries that are all runs take the first run's cases."""
+    """Returns the run that has the cases and the systems. If no entry is a system, this is the first run entry."""
     kinds = {entry: _kind_of(entry, request) for entry in options.given}
     systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
     name = options.run
@@ -88,26 +90,30 @@ def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log
     return resolve_run(request, name, Needs(systems=systems, cases=cases), log)
 
 
-def score_entries(run: ResolvedRun, found: CaseSet, options: EntryOptions, swap: bool, log: Log) -> Outcomes:
-    """Returns each entry's predictions. With `swap`, a model also meets each case with another's story."""
+def score_entries(run: ResolvedRun, case_set: CaseSet, options: EntryOptions, swap: bool, log: Log) -> Outcomes:
+    """Returns each entry's predictions. With `swap`, each model also runs the shuffled-context control."""
     if options.choice_base not in (None, 0, 1):
         raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
     for rule in (*RULES, *HARNESS_RULES):  # Other rules are known only once a model has scored.
         if options.rule and options.rule != rule and story_key([options.rule]) == story_key([rule]):
             raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
-    cases, answers, entries = found.cases, found.answers or [], []
+    cases = case_set.cases
+    answers = case_set.answers or []
+    entries = []
     for text, chosen in zip_longest(options.given, options.names):
         if _kind_of(text, run.request) is EntryKind.FILE:
             entries += _entries_of_file(text, chosen, cases, answers, options)
         else:
             name, config = _model_of(text, run, options.trust_code, log)
             name = chosen or name
-            entries.append(Entry(name, text, partial(_score, name, config, cases, options.rule, swap, log)))
+            score = partial(_score, name, config, cases, options.rule, swap, log)
+            entries.append(Entry(name, text, score, _description(text, run.request)))
     names = _distinct_names(entries)
-    outcomes = Outcomes(_one_line(files.name_of(found.url)), cases, answers, names)
+    outcomes = Outcomes(_one_line(files.name_of(case_set.url)), cases, answers, names)
     for name, entry in zip(names, entries, strict=True):
         predictions, supervised, contaminated, overlapping = entry.score()
         outcomes.overlapping[name] = set(overlapping)
+        outcomes.about[name] = entry.about
         outcomes.add(name, _one_line(predictions.rule), as_table(predictions))
         if supervised is not None:
             outcomes.supervised[name] = supervised
@@ -121,6 +127,11 @@ def score_entries(run: ResolvedRun, found: CaseSet, options: EntryOptions, swap:
     return outcomes
 
 
+def _description(entry: str, request: Request) -> str:
+    system = systems_in(request.settings()).get(entry)
+    return redact(system.declared.about) if system and _kind_of(entry, request) is EntryKind.SYSTEM else ""
+
+
 def _is_rule(rule: str, wanted: str) -> bool:
     return rule == wanted or {rule, wanted} == {ACC, "sum"}
 
@@ -128,18 +139,19 @@ def _is_rule(rule: str, wanted: str) -> bool:
 def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | None) -> list[str]:
     remarks = []
     if wanted_rule and not _is_rule(predictions.rule, wanted_rule):
-        remarks.append(f"it has no rule {wanted_rule}, so it keeps its own")
+        remarks.append(f"this entry has no rule {wanted_rule}, so its own rule is used")
     if blanks := predictions.choices.count(NO_CHOICE):
-        remarks.append(f"it gave no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
+        remarks.append(f"no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
     if ties := sum(is_tie(case, row) for case, row in zip(cases, predictions.scores or [], strict=False) if row):
-        remarks.append(f"{ties:,} of {len(cases):,} cases are ties, in which an ending's place earns nothing")
+        remarks.append(f"{ties:,} of {len(cases):,} cases tied; ties are broken at random")
     return remarks
 
 
 def _entries_of_file(
     url: str, name: str | None, cases: list[Case], answers: list[int], options: EntryOptions
 ) -> list[Entry]:
-    stem, metrics = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem, _metrics_beside(url)
+    stem = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem
+    metrics = _metrics_beside(url)
     entries = []
     for system, predictions in read_predictions(url, cases, answers, options.rule or "", options.choice_base).items():
         known = metrics.get(system, {})
@@ -150,7 +162,7 @@ def _entries_of_file(
 
 
 def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
-    """Returns a stage's metrics by system, if these are its own predictions and not another file of that name."""
+    """Returns the metrics by system if the file is a stage's predictions, and an empty dictionary otherwise."""
     if files.name_of(url) == PREDICTIONS_FILE:
         with suppress(OSError, ValueError, TypeError, KeyError):
             metrics = files.read_json(url.removesuffix(PREDICTIONS_FILE) + METRICS_FILE)
@@ -187,9 +199,10 @@ def _kind_of(entry: str, request: Request) -> EntryKind:
 
 def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple[str, SystemConfig]:
     """Returns the entry's name and its model."""
-    from model.evaluation.loading import folder_config  # It imports torch, which files of predictions are spared.
+    from model.evaluation.loading import folder_config  # It imports torch, which predictions files do not need.
 
-    kind, device = _kind_of(entry, run.request), run.request.settings()["compute.device"]
+    kind = _kind_of(entry, run.request)
+    device = run.request.settings()["compute.device"]
     if kind is EntryKind.FOLDER:
         folder = files.absolute(entry)
         return _folder_label(folder), folder_config(folder, device, trust_code)
@@ -200,7 +213,7 @@ def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple
 
 
 def _folder_label(folder: str) -> str:
-    """Returns a folder's name. An artifact's is only a key, so it goes by its stage and the run that made it."""
+    """Returns a folder's name. An artifact's folder is named by a hash, so its stage and run are used instead."""
     artifact = read_artifact(folder)
     run = read_run(folder.rsplit("/", 2)[0], artifact.manifest.run) if artifact else None
     return f"{artifact.manifest.stage} of {run.label}" if artifact and run else files.name_of(folder)
@@ -209,7 +222,7 @@ def _folder_label(folder: str) -> str:
 def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str | None, swap: bool, log: Log) -> Scored:
     from model.api import StoryModel
 
-    again = ", and again with other stories" if swap else ""
+    again = ", and running the shuffled-context control" if swap else ""
     log(f"Scoring {len(cases):,} cases with {name}{again}.")
     model = StoryModel.from_config(config)
     own = model.score_cases(cases, wanted_rule or "")
@@ -217,7 +230,7 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     control = model.score_control(cases, wanted_rule or "") if swap else []
     overlap = training_overlap(config, cases, log)
     if not overlap.is_complete:
-        remarks.append("its training text is not at hand, so the cases were not checked for overlap with that text")
+        remarks.append("the model's training text is not available, so the cases were not checked for overlap with it")
     rule = wanted_rule if wanted_rule and has_rule(own[0], wanted_rule) else next(iter(own[0]))
     scores = list(map(partial(scores_under, rule), cases, own))
     swapped = list(map(choose, cases, map(partial(scores_under, rule), cases, control))) or None
@@ -226,10 +239,10 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
 
 
 def _origins(config: SystemConfig) -> Iterator[str]:
-    """Yields what a reader needs to know of where the model came from."""
+    """Yields notes on where the model came from."""
     yield from (f"at commit {model.commit()[:12]}" for model in hub_models(config.settings) if not model.is_folder)
     if any(artifact.manifest.sample for artifact in filter(None, map(read_artifact, config.inputs.values()))):
-        yield "its run had the bundled sample, whose models and accuracies mean nothing"
+        yield "the model was trained on the bundled sample, so its accuracy means nothing"
 
 
 def _one_line(text: str) -> str:
@@ -237,9 +250,10 @@ def _one_line(text: str) -> str:
 
 
 def _distinct_names(entries: list[Entry]) -> list[str]:
-    """Entries that share a name go by their paths, and then by numbers."""
+    """Returns a unique name for each entry. Entries that share a name get their paths, and then a number."""
     shared = Counter(entry.name for entry in entries)
-    names, seen = [], Counter[str]()
+    names = []
+    seen = Counter[str]()
     for entry in entries:
         name = _one_line(without_url(redact(entry.given)) if shared[entry.name] > 1 else entry.name)
         if _one_line(entry.name) not in name:

@@ -1,4 +1,4 @@
-"""`storycloze export`: a system with all that it reads, in one folder that needs no store and no network."""
+"""`storycloze export`: writes a system and everything it reads to a folder that loads with no store or network."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -27,53 +27,63 @@ from model.user_code.reads import recording
 
 
 def export_system(request: Request, name: str, target: str, run: str | None, log: Callable[[str], None]) -> None:
+    """Exports the named system to the target, which must be a new or empty folder."""
     require_empty(target, UNFINISHED_FILE)
     if name.startswith(HUB_PREFIX):
-        raise InputError(f"{name} is not exported. Export pretrained-lm or entailment, with it as their model.")
+        raise InputError(
+            f"{name} cannot be exported directly. "
+            "Set it as lm.model or nli.model, and export pretrained-lm or entailment."
+        )
     resolved = resolve_run(request, run, Needs(systems=[name], prefers_evaluation=True), log)
-    found = find_system(resolved, name, log, with_evaluation=True)
-    config = found.config({"device": "cpu"}, trust_code=True)
+    exported = find_system(resolved, name, log, with_evaluation=True)
+    config = exported.config({"device": "cpu"}, trust_code=True)
     if texts := [role for role in config.inputs if role not in ("fit", *MODEL_INPUTS)]:
-        raise InputError(f"{name} reads the {texts[0]} as it scores, and those are not exported. Make it a Learner.")
+        raise InputError(
+            f"{name} cannot be exported, because it reads the {texts[0]} while scoring. "
+            "Make it a Learner, so that what it learns is saved."
+        )
     if "fit" in config.inputs:
         require_learned(config.inputs["fit"])
     if not config.user_files:
-        fitted_scorer(config)  # What cannot be loaded is refused now, and not by whoever gets the folder.
-    if not found.has_figures:
-        log(f"Its card has no figures: run `storycloze run {found.evaluation.name}` with these options first.")
+        fitted_scorer(config)  # A system that cannot be loaded should fail now, not for the folder's recipient.
+    if not exported.has_figures:
+        log(
+            "The model card will have no accuracy. "
+            f"To add it, first run `storycloze run {exported.evaluation.name}` with these options."
+        )
     with output_folder(target, UNFINISHED_FILE) as folder:
-        _write(found, request, config, folder)
+        _write(exported, request, config, folder)
         for remark in _remarks(config, folder):
             log(remark)
 
 
-def _write(found: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
+def _write(exported: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
     if config.system.scorer == "pretrained-lm" and "tune" in config.inputs:
-        from model.pretrained.export import save_tuned_lm  # It needs an extra.
+        from model.pretrained.export import save_tuned_lm  # It needs the `lm` extra.
 
-        bases = [_describe(model, place="") for model in hub_models(config.settings)]
+        bases = [_describe(model, copy_path="") for model in hub_models(config.settings)]
         config = save_tuned_lm(config, folder)
     else:
         bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
     if "tagger" in config.settings:
         bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
     own_copies = {
-        base.section: config.settings[base.section] | {"model": saved.HERE + base.place} for base in bases if base.place
+        base.section: config.settings[base.section] | {"model": saved.HERE + base.path} for base in bases if base.path
     }
     if "fit" in config.inputs:
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
             if files.exists(url := f"{config.inputs['fit']}/{name}"):
                 (folder / name).write_bytes(files.read_bytes(url))
-    _copy_scorer(found, config, str(folder))
+    _copy_scorer(exported, config, str(folder))
     saved.save_system(str(folder), replace(config, settings=config.settings | own_copies), self_contained=True)
-    write_checksums(str(folder))  # The card is left out, since its owner may add to it.
-    (folder / CARD_FILE).write_text(model_card(found, request, bases, has_code=bool(config.user_files)), "utf-8")
+    write_checksums(str(folder))  # The card has no checksum, since its owner may edit it.
+    (folder / CARD_FILE).write_text(model_card(exported, request, bases, has_code=bool(config.user_files)), "utf-8")
 
 
-def _copy_scorer(found: FoundSystem, config: SystemConfig, folder: str) -> None:
-    """Copies a user's scorer as it was evaluated. One that has no stored copy is run, to see which files it reads."""
-    if found.code_folder and (copy := read_code_copy(found.code_folder)):
-        transfer(copy, found.code_folder, folder, self_contained=True)
+def _copy_scorer(exported: FoundSystem, config: SystemConfig, folder: str) -> None:
+    """Copies a user's scorer as it was evaluated. With no stored copy, runs the scorer to record the files it reads."""
+    if exported.code_folder and (copy := read_code_copy(exported.code_folder)):
+        transfer(copy, exported.code_folder, folder, self_contained=True)
     elif config.system.has_user_scorer:
         with recording(Job("", inputs=config.inputs, user_files=config.user_files)):
             fitted_scorer(config).save_code(folder, has_scored=False)
@@ -82,37 +92,41 @@ def _copy_scorer(found: FoundSystem, config: SystemConfig, folder: str) -> None:
 
 
 def _remarks(config: SystemConfig, folder: Path) -> Iterator[str]:
-    """Yields what the folder holds of the user's data, and what it leaves out."""
+    """Yields notes on which of the user's files and secrets the folder includes or omits."""
     if variables := variables_in(storable_options(config.system.name, config.system.options)):
-        yield f"Its secrets are not exported. To load the folder, set {' and '.join(variables)} in the environment."
-    copies = filter(None, (read_code_copy(str(place)) for place in [folder, *folder.glob("inputs/*")]))
+        yield f"Secrets are not exported. To load the folder, set {' and '.join(variables)} in the environment."
+    copies = filter(None, (read_code_copy(str(path)) for path in [folder, *folder.glob("inputs/*")]))
     data = [file for copy in copies for file in copy.data]
     if copied := [file.place for file in data if not file.is_secret]:
-        yield f"The folder has a copy of the files that its code reads: {summary(copied, ', ')}."
+        yield f"The folder has a copy of the files that the system's code reads: {summary(copied, ', ')}."
     if secret := [files.name_of(file.place) for file in data if file.is_secret]:
         yield (
-            f"These look like credentials, so they are not exported, and are read from the current folder: "
+            f"These files look like credentials, so they are not exported, and will be read from the current folder: "
             f"{', '.join(secret)}. To export one, list it in systems.{config.system.name}.files."
         )
 
 
 def _copy_hub_model(model: HubModel, folder: Path) -> PretrainedModel:
-    place = f"models/{model.section}/{model.short_name}"
-    (folder / place).mkdir(parents=True)
+    copy_path = f"models/{model.section}/{model.short_name}"
+    (folder / copy_path).mkdir(parents=True)
     for path in model.files():
-        shutil.copyfile(path, folder / place / path.name)
-    return _describe(model, place)
+        shutil.copyfile(path, folder / copy_path / path.name)
+    return _describe(model, copy_path)
 
 
-def _describe(model: HubModel, place: str) -> PretrainedModel:
-    name, commit = (model.short_name, "") if model.is_folder else (model.repository, model.commit())
-    return PretrainedModel(model.section, place, name, commit, model.licence(), model.is_contaminated())
+def _describe(model: HubModel, copy_path: str) -> PretrainedModel:
+    name = model.short_name if model.is_folder else model.repository
+    commit = "" if model.is_folder else model.commit()
+    return PretrainedModel(model.section, copy_path, name, commit, model.licence(), model.is_contaminated())
 
 
 def _copy_tagger(name: str, folder: Path) -> PretrainedModel:
     import spacy
 
-    tagger, place = spacy.load(name), "models/tagger"
-    shutil.copytree(str(tagger.path), folder / place)
+    tagger = spacy.load(name)
+    copy_path = "models/tagger"
+    shutil.copytree(str(tagger.path), folder / copy_path)
     meta = tagger.meta
-    return PretrainedModel("tagger", place, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", ""))
+    return PretrainedModel(
+        "tagger", copy_path, f"{meta['lang']}_{meta['name']}", meta["version"], meta.get("license", "")
+    )

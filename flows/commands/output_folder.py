@@ -1,4 +1,4 @@
-"""Writes a command's output folder so that it appears whole or not at all, and the command can be repeated."""
+"""Writes a command's output folder atomically, so that an interrupted command can be run again."""
 
 import fcntl
 import os
@@ -23,7 +23,7 @@ def require_empty(target: str, marker: str) -> None:
     if marker in names:
         names -= {name.partition("/")[0] for name in _interrupted_files(target, marker)}
     if files.is_file(target) or any(not name.endswith(files.PARTIAL) for name in names):
-        raise InputError(f"{target} is not an empty folder, and nothing is overwritten. Name a new one.")
+        raise InputError(f"{target} is not an empty folder, and will not be overwritten. Name a new or empty folder.")
 
 
 @contextmanager
@@ -80,7 +80,7 @@ def _scratch_folder(folder: Path, target: str) -> Iterator[None]:
 
 
 def _copy_behind_marker(output: Path, target: str, marker: str) -> None:
-    """The marker lists the files, so that a later attempt removes those and no others."""
+    """Copies the files while a marker lists them, so that a later attempt removes only those files."""
     files.remove_files([f"{target}/{name}" for name in _interrupted_files(target, marker) if name != marker])
     names = list(files.listing(str(output)))
     files.write_json(f"{target}/{marker}", {"unfinished": names})

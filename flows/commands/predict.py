@@ -1,4 +1,4 @@
-"""`storycloze predict`: a part of the file at a time, so that memory does not grow with it."""
+"""`storycloze predict`: scores cases in batches, so that memory use does not grow with the file's size."""
 
 import csv
 from collections.abc import Callable, Iterator
@@ -16,12 +16,12 @@ from flows.store.artifact import read_artifact
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
 
-# Those of the answers to the 2018 test set.
+# The columns of a submission for the 2018 Story Cloze test set.
 SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
 
 
 class ModelChoice(NamedTuple):
-    """What `--model`, `--system` and `--run` say."""
+    """The model that `--model`, `--system` and `--run` select."""
 
     folder: str | None = None
     system: str | None = None
@@ -29,7 +29,7 @@ class ModelChoice(NamedTuple):
     trust_code: bool = False
 
     def resolve(self, request: Request, log: Callable[[str], None], cases: str = "") -> ResolvedRun:
-        """Returns the run that has this model, and these cases if they are a set's."""
+        """Returns the run that has this model, and also the cases if `cases` names a set."""
         if self.folder and (self.system is not None or self.run is not None):
             other = "--run" if self.system is None else "--system"
             raise InputError(f"--model and {other} each choose a model. Give only one.")
@@ -41,19 +41,21 @@ class ModelChoice(NamedTuple):
             name = MAIN if self.system is None else self.system
             return StoryModel.from_config(system_config(run, name, self.trust_code, log))
         if (artifact := read_artifact(files.absolute(self.folder))) and artifact.manifest.sample:
-            log("warning: its run had the bundled sample, so its choices mean nothing.")
+            log("warning: this model was trained on the bundled sample, so its choices mean nothing.")
         return StoryModel(self.folder, run.request.settings()["compute.device"], trust_code=self.trust_code)
 
 
 class Choices:
-    """Iterates over each case with its choice and its scores, and then says what their reader should know."""
+    """Yields each case with its choice and scores. After iteration, `remarks` returns notes for the user."""
 
     def __init__(self, source: CaseSource, model: StoryModel, rule: str) -> None:
-        self._source, self._model, self._ties = source, model, 0
+        self._source = source
+        self._model = model
+        self._ties = 0
         self.rule = rule
 
     def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
-        if self._model.is_supervised:  # A case that it must not score is found before any choice is printed.
+        if self._model.is_supervised:  # Fails before any output if the model must not score one of the cases.
             for cases in self._source.batches():
                 self._model.fitted_indices(cases)
         wanted = self.rule
@@ -70,7 +72,7 @@ class Choices:
 
 
 def check_cases(source: CaseSource, log: Callable[[str], None]) -> int:
-    """Reads it all, so that a bad row is found before any is printed. Returns the most endings that a case has."""
+    """Validates every case before any output is printed, and returns the largest number of endings in a case."""
     return max(len(case.endings) for cases in source.batches(log) for case in cases)
 
 
@@ -78,11 +80,12 @@ def write_choices(choices: Choices, most_endings: int, as_submission: bool, outp
     writer = csv.writer(output, lineterminator="\n")
     header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
     for number, (case, choice, scores) in enumerate(choices):
-        if number == 0:  # Only now, so that an unknown rule prints nothing.
+        if number == 0:  # The header waits for the first choice, so that an unknown rule prints nothing.
             writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
         # A spreadsheet would run an id that looks like a formula.
         case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
-        cells = [] if as_submission else [*_rounded(scores), *[""] * (most_endings - len(scores))]
+        padding = [""] * (most_endings - len(scores))
+        cells = [] if as_submission else _rounded(scores) + padding
         writer.writerow([case_id, choice, *cells])
         output.flush()
 

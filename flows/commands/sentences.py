@@ -1,4 +1,4 @@
-"""`storycloze sentences`, as it prints them."""
+"""`storycloze sentences`: yields the cleaned sentences of any files, without building a stage."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,8 +26,8 @@ def sentences_of(
 ) -> Iterator[str]:
     corpus = named_corpus(corpus_name, settings) if corpus_name else None
     built_in = {name: named_corpus(name, settings) for name in BUILT_IN}
-    for found in find_data_files(locations, log).values():
-        for url, info in found.items():
+    for data_files in find_data_files(locations, log).values():
+        for url, info in data_files.items():
             size = info["size"] or 0
             funnel = Funnel()
             yield from sentences_in(url, size, settings["segment.splitter"], funnel, corpus, built_in)
@@ -40,7 +40,7 @@ def sentences_of(
 def find_data_files(locations: list[str], log: Callable[[str], None]) -> dict[str, FileInfos]:
     """Returns the data files of each location that has any, and logs the names of the other files.
 
-    Several locations are treated as the contents of one folder, since a shell's wildcard gives just that.
+    Several locations are treated as the contents of one folder, since that is what a shell wildcard expands to.
     """
     by_location: dict[str, FileInfos] = {}
     skipped: list[str] = []
@@ -48,8 +48,8 @@ def find_data_files(locations: list[str], log: Callable[[str], None]) -> dict[st
         with suppress(NoDataError):
             by_location[location] = find_files(location, "Check the path.", skipped.append)
     if len(locations) > 1:
-        for location, found in list(by_location.items()):
-            if all(is_auxiliary_file(url, info["size"] or 0) for url, info in found.items()):
+        for location, data_files in list(by_location.items()):
+            if all(is_auxiliary_file(url, info["size"] or 0) for url, info in data_files.items()):
                 skipped.extend(by_location.pop(location))
     if not by_location:
         raise InputError(f"There is no data in {', '.join(locations)}. The files were {skipped_files_notice(skipped)}.")
@@ -62,7 +62,7 @@ def _log_outcome(url: str, funnel: Funnel, log: Callable[[str], None]) -> None:
     if funnel.skipped:
         log(f"{skipped_files_notice(funnel.skipped)}.")
     for guess in funnel.rows_taken_for:
-        log(f"{url}: took its rows for {guess}.")
+        log(f"{url}: treated its rows as {guess}.")
     if not funnel.kept:
         log(f"{url} gave no sentences (dropped: {what_was_dropped(funnel.counts())}).")
         return
@@ -75,5 +75,7 @@ def _log_outcome(url: str, funnel: Funnel, log: Callable[[str], None]) -> None:
 def named_corpus(name: str, settings: Settings) -> Corpus:
     rows = rows_of(settings, "corpora")
     if name not in rows:
-        raise InputError(f"There is no corpus {name!r}. Did you mean {nearest(name, rows)}? --config declares others.")
+        raise InputError(
+            f"There is no corpus {name!r}. Did you mean {nearest(name, rows)}? To declare a new corpus, use --config."
+        )
     return declared_corpus(name, CorpusSettings(**rows[name]))

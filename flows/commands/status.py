@@ -30,7 +30,7 @@ def status_rows(plan: Plan, log: Callable[[str], None]) -> list[StatusRow]:
         if run.running and all(row.get("run") != run.short_id for row in rows):
             log(
                 f"The run {run.label} is building {', '.join(run.running)} with other options. "
-                f"To see its progress, use --from-run {run.short_id} in place of these."
+                f"To see its progress, use --from-run {run.short_id} instead of the current options."
             )
     return rows
 

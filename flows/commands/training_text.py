@@ -1,4 +1,4 @@
-"""Finds which of some cases occur in the text that a stored model was trained on."""
+"""Finds the cases that occur in the text that a stored model was trained on."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from pipelines.overlap.stage import find_in_text, were_held_out
 class TrainingOverlap(NamedTuple):
     # The indices of the cases that occur in the training text.
     cases: set[int]
-    # Whether all of that text was at hand. An export has none, and `gc` may have removed some.
+    # Whether all the training text was available. An exported model has none, and `gc` may have removed some.
     is_complete: bool
 
 
@@ -28,7 +28,7 @@ def training_overlap(config: SystemConfig, cases: list[Case], log: Callable[[str
     overlapping: set[int] = set()
     for role, url in sorted(by_role):
         if role in TEXTS and not any(were_held_out(cases, url, cloze) for cloze in _clozes_beside(url)):
-            log(f"Searching the {role} that the model was trained on for the cases.")
+            log(f"Searching for the cases in the {role} that the model was trained on.")
             overlapping |= {overlap.case for overlap in find_in_text(cases, url)}
     return TrainingOverlap(overlapping, is_complete=all(lineage))
 

@@ -5,7 +5,7 @@ from typing import Any
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, holm, paired_p
 
-# For each claim, the pairs of systems of which it says that the first is better.
+# Each claim says that the first system of each of its comparisons is better than the second.
 CLAIMS = {
     "attention helps": [("scratch", "scratch-no-attention")],
     "hierarchy helps": [("scratch", "flat-lstm"), ("scratch", "flat-lm")],
@@ -26,7 +26,7 @@ def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
 
 
 def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
-    """Returns the claims that these systems bear on."""
+    """Returns a verdict on each claim for which at least one comparison has both of its systems."""
     present = set(outcomes.systems if outcomes.answers else ())
     pairs = [pair for claimed in CLAIMS.values() for pair in claimed if present.issuperset(pair)]
     corrected = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])
@@ -37,7 +37,7 @@ def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     def difference(first: str, second: str, rule: str = "") -> float:
         return accuracy(first, rule) - accuracy(second, rule)
 
-    found = {
+    by_pair = {
         pair: {"systems": pair, "difference": difference(*pair), "under_mean": difference(*pair, "mean"), "p": p}
         | {"rules": [outcomes.headline[system] for system in pair]}
         for pair, p in zip(pairs, corrected, strict=True)
@@ -45,5 +45,5 @@ def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     return [
         {"claim": claim, "verdict": verdict(comparisons, len(claimed)), "comparisons": comparisons}
         for claim, claimed in CLAIMS.items()
-        if (comparisons := [found[pair] for pair in claimed if pair in found])
+        if (comparisons := [by_pair[pair] for pair in claimed if pair in by_pair])
     ]

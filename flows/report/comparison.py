@@ -1,4 +1,4 @@
-"""Renders the results of `compare` as JSON, as text, and as the report's page."""
+"""Renders the results of `compare` as JSON, as text, and as an HTML page."""
 
 from typing import Any
 
@@ -36,11 +36,11 @@ def tables(outcomes: Outcomes) -> list[list[Row]]:
 
 
 def as_report(outcomes: Outcomes) -> str:
-    legend = f"In percent of {len(outcomes.cases):,} cases, with 95% intervals."
+    legend = f"Accuracy is in percent of {len(outcomes.cases):,} cases, with 95% intervals."
     if comparisons := outcomes.comparisons:
-        legend += " p is McNemar's exact test, with Holm's correction for the number of pairs."
+        legend += "\np is from McNemar's exact test, with Holm's correction for the number of comparisons."
     if any(comparison.detectable for comparison in comparisons):
-        legend += f"\nThe minimum detectable difference is that at which the test has {POWER:.0%} power."
+        legend += f"\nThe minimum detectable difference is the smallest that the test finds with {POWER:.0%} power."
     return "\n\n".join([*map(as_text, tables(outcomes)), legend])
 
 

@@ -10,6 +10,7 @@ from common.redaction import redact
 from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
+from flows.report.links import LinkedText, case_link
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
 from flows.report.provenance import without_location
 from flows.report.statistics import Comparison
@@ -29,11 +30,12 @@ PUBLISHED_BLEU = {
 }
 
 
-def with_interval(figure: Metric | None) -> str:
-    if not figure:
+def with_interval(metric: Metric | None) -> str:
+    """Formats an accuracy in percent with its 95% interval, such as `59.4 (57.2–61.6)`."""
+    if not metric:
         return ""
-    percentages = (100 * figure[key] for key in ("accuracy", "ci_low", "ci_high"))
-    return "{:.1f} ({:.1f}–{:.1f})".format(*percentages) + overlap_note(figure)
+    percentages = (100 * metric[name] for name in ("accuracy", "ci_low", "ci_high"))
+    return "{:.1f} ({:.1f}–{:.1f})".format(*percentages) + overlap_note(metric)
 
 
 def with_difference(comparison: Comparison) -> str:
@@ -42,9 +44,9 @@ def with_difference(comparison: Comparison) -> str:
 
 
 def published_accuracies(published: dict[str, str]) -> dict[str, float]:
-    """Returns each system's first figure, from 0 to 1."""
-    figures = {system: re.match(r"\d+(\.\d+)?", text) for system, text in published.items()}
-    return {system: float(figure[0]) / 100 for system, figure in figures.items() if figure}
+    """Returns the first number in each system's `published` setting, as an accuracy from 0 to 1."""
+    matches = {system: re.match(r"\d+(\.\d+)?", text) for system, text in published.items()}
+    return {system: float(match[0]) / 100 for system, match in matches.items() if match}
 
 
 def accuracy_rows(results: Results, published: dict[str, str], supervised: bool) -> list[Row]:
@@ -54,20 +56,23 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
     by_mean = {metric["system"]: metric for metric in metrics if (metric["rule"], metric["split"]) == ("mean", "test")}
     rows = []
     for system in dict.fromkeys(metric["system"] for metric in metrics):
-        test, validation = headlines.get((system, "test")), headlines.get((system, "validation"))
-        seeds = (test or validation or {})["by_seed"]
+        test = headlines.get((system, "test"))
+        validation = headlines.get((system, "validation"))
+        headline = test or validation or {}
+        seeds = headline["by_seed"]
         rows.append(
             {
                 "system": system,
-                "rule": (test or validation or {})["rule"],
+                "rule": headline["rule"],
                 "test": with_interval(test),
-                "published (table)": published.get(system, ""),
-                "test, the paper's rule": with_interval(by_mean.get(system)),
+                "published": published.get(system, ""),
+                "test (mean rule)": with_interval(by_mean.get(system)),
                 "validation": with_interval(validation),
                 "by seed": ", ".join(f"{100 * accuracy:.1f}" for accuracy in seeds) if len(seeds) > 1 else "",
             }
         )
-    return [{key: cell for key, cell in row.items() if any(other[key] for other in rows)} for row in rows]
+    filled_columns = {column for row in rows for column, cell in row.items() if cell}
+    return [{column: cell for column, cell in row.items() if column in filled_columns} for row in rows]
 
 
 def story_use_rows(outcomes: Outcomes) -> list[Row]:
@@ -82,14 +87,14 @@ def control_rows(outcomes: Outcomes) -> list[Row]:
     hard = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
     rows = []
     for system in outcomes.systems:
-        right, gain = outcomes.right(system), outcomes.story_gains.get(system)
+        right = outcomes.right(system)
+        gain = outcomes.story_gains.get(system)
+        control = mean_accuracy(outcomes.right(system, choice="swapped_choice")) if gain else None
         row = {
             "system": system,
             "rule": outcomes.headline[system],
             "own story": with_interval(outcomes.figure(system)),
-            "another story": with_interval(mean_accuracy(outcomes.right(system, choice="swapped_choice")))
-            if gain
-            else "not tried",
+            "shuffled context": with_interval(control) or "not run",
             "gain": with_difference(gain) if gain else "",
             "p": p_value(gain.p) if gain else "",
         }
@@ -102,12 +107,12 @@ def control_rows(outcomes: Outcomes) -> list[Row]:
 def overlap_rows(outcomes: Outcomes, overlaps: list[Overlap]) -> list[Row]:
     return [
         {
-            "case": outcomes.cases[place].id,
+            "case": LinkedText(case_link(outcomes.name, outcomes.cases[index].id)),
             "file": without_location(redact(file)),
             "document": document,
             "shared words": words,
         }
-        for place, file, document, words in overlaps
+        for index, file, document, words in overlaps
     ]
 
 
@@ -124,7 +129,8 @@ def clean_rows(outcomes: Outcomes, clean: np.ndarray) -> list[Row]:
 
 
 def bleu_rows(results: Results) -> list[Row]:
-    cases, answers = results.main.cases, results.main.answers
+    cases = results.main.cases
+    answers = results.main.answers
     if not answers:
         return []
     right = [case.joined().endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
@@ -140,7 +146,7 @@ def bleu_rows(results: Results) -> list[Row]:
 
 
 def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, Any]]:
-    """Returns the points of the paper's figure 4. The margin is the gap between the first two endings' scores."""
+    """Returns the points of the paper's Figure 4. The margin is the gap between the first two endings' scores."""
     points = []
     for name in outcomes.systems if outcomes.answers else ():
         if re.fullmatch(r"hlstm-d(-\d+)?", name) and (trained := manifests.get(StageId("finetune", variant=name).name)):
@@ -151,15 +157,15 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
 
 
 def case_extras(results: Results) -> dict[str, dict[str, Any]]:
-    """Returns each set's generated endings, explanations and lists of cases, for the page's browser of cases."""
+    """Returns each set's generated endings, explanations and lists of cases, for the page's case browser."""
     details = {system: results.details[system] for system in results.systems}
-    generated = [[system, found["generated"]] for system, found in details.items() if found.get("generated")]
+    generated = [[system, own["generated"]] for system, own in details.items() if own.get("generated")]
     extras: dict[str, dict[str, Any]] = {name: {} for name in results.sets}
     extras[results.main.name]["generated"] = generated
     for name, overlaps in results.overlaps.items():
         extras[name]["lists"] = {"in the training text": [overlap.case for overlap in overlaps]} if overlaps else {}
-    for found in details.values():
-        for name, explained in found["explained_sets"].items():
+    for system_details in details.values():
+        for name, explained in system_details["explained_sets"].items():
             if explained:
                 extras[name].setdefault("explained", explained)
     return extras

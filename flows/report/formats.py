@@ -1,4 +1,4 @@
-"""A table as Markdown and as LaTeX."""
+"""Formats a table as Markdown or LaTeX."""
 
 import re
 
@@ -12,7 +12,7 @@ _LATEX = {
     "–": "--",
     "<": "$<$",
     ">": "$>$",
-    # After a line's end, these would be read as its arguments.
+    # At the start of a row, LaTeX would read these as arguments of the preceding line break.
     "[": "{[}",
     "*": "{*}",
 }
@@ -29,7 +29,7 @@ def as_markdown(rows: list[Row]) -> str:
 
 def as_latex(rows: list[Row]) -> str:
     def escaped(cell: str) -> str:
-        return re.sub(r"[\\~^–<>&%$#_{}\[*]", lambda mark: _LATEX.get(mark[0], f"\\{mark[0]}"), normalize_text(cell))
+        return re.sub(r"[\\~^–<>&%$#_{}\[*]", lambda match: _LATEX.get(match[0], f"\\{match[0]}"), normalize_text(cell))
 
     header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in lines_of(rows))
     return "\n".join([rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", header, r"\hline", *body, r"\end{tabular}"])

@@ -1,4 +1,4 @@
-"""How a reader installs the code and the library versions that made a page or a model card."""
+"""Builds the commands that install the code and library versions behind a page or a model card."""
 
 import json
 import platform
@@ -19,7 +19,7 @@ SOURCE = "storycloze-src"
 # The extra that installs each library which a built-in system needs.
 EXTRAS = {"transformers": "lm"}
 _SPACY_MODEL = re.compile(r"[a-z]{2,3}_(?:core|dep|ent|sent)_\w+")
-# A release's number without a build's label, such as `+cpu`. A model's commit or hash has no period.
+# A release number without its build label, such as `+cpu`. A model's commit or hash has no period, so it never matches.
 _RELEASE = re.compile(r"\d+\.[^+]+")
 _PUBLIC_REPOSITORY = re.compile(r"(?:(?:https|ssh)://(?:[^/@]*@)?|git@)([\w.-]+\.[a-z]+)[/:]([\w./-]+)")
 
@@ -34,15 +34,15 @@ class Installation(NamedTuple):
 
 
 def version() -> str:
-    """Returns the version with the commit or the code's digests, since it stays the same over many commits."""
+    """Returns the version and the commit or code hashes, since many commits share one version number."""
     commit = _git("describe", "--always", "--dirty")
     code = f"commit {commit}" if commit else ", ".join(map(" ".join, versions_of(PACKAGES).items()))
     return f"storycloze {library_version('storycloze')} ({code}), on Python {platform.python_version()}"
 
 
 def installation(libraries: Iterable[Library]) -> Installation:
-    """Returns the commands that install from the lock file, and then whatever else the run had."""
-    used = [(name, release[0]) for name, found in sorted(set(libraries)) if (release := _RELEASE.match(found))]
+    """Returns the commands that install from the lock file, and then any other library that the run used."""
+    used = [(name, release[0]) for name, recorded in sorted(set(libraries)) if (release := _RELEASE.match(recorded))]
     from_author, commands = _source_code()
     extras = ",".join(sorted({EXTRAS[name] for name, _ in used if name in EXTRAS}))
     commands.append(f"make -C {SOURCE} install" + (f" EXTRAS={extras}" if extras else ""))
@@ -51,7 +51,7 @@ def installation(libraries: Iterable[Library]) -> Installation:
     locked = _locked_versions()
     if pins := {name: release for name, release in used if name not in models and _pin(name, release) not in locked}:
         commands.append(shlex.join(["python", "-m", "pip", "install", *map(_pin, pins, pins.values())]))
-    # `make install` goes on without the tagger if it cannot get it, and has no other spaCy model.
+    # `make install` skips the default spaCy model if its download fails, and installs no other spaCy model.
     commands += [f"python -c 'import {name}' || python -m spacy download {name}" for name in models]
     return Installation(from_author, "\n".join(commands))
 
@@ -66,11 +66,11 @@ def _source_code() -> tuple[str, list[str]]:
         return "", [clone, f"git -C {SOURCE} checkout --quiet {commit}"]
     if commit:
         return f"the source code of storycloze at commit {commit[:12]}", []
-    return f"the source code of storycloze {library_version('storycloze')}, which has the lock file", []
+    return f"the source code of storycloze {library_version('storycloze')}, including its lock file", []
 
 
 def _repository_and_commit() -> tuple[str, str]:
-    """Asks Git about a checkout. For a package that was installed from a repository, the installer recorded both."""
+    """Returns the repository's URL and the commit, from Git or else from the installed package's metadata."""
     if commit := _git("rev-parse", "HEAD"):
         return _git("remote", "get-url", "origin"), commit
     with suppress(metadata.PackageNotFoundError, KeyError):
@@ -89,7 +89,7 @@ def _git(*arguments: str) -> str:
 
 
 def _locked_versions() -> set[str]:
-    """Returns the lock file's pins. A wheel has no lock file, so every library of its runs is pinned by name."""
+    """Returns the lock file's pins. A wheel has no lock file, so the commands then pin every library explicitly."""
     with suppress(FileNotFoundError):
         lines = (ROOT / LOCK_FILE).read_text("utf-8").splitlines()
         return {line.partition(";")[0].strip() for line in lines}

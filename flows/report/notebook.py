@@ -11,11 +11,12 @@ SHOWN_ROWS = 20
 
 
 class Result(dict[str, Any]):
-    """What a command prints with `--json`. A notebook shows its findings and tables."""
+    """The dictionary that a command prints with `--json`. A notebook displays it as findings and tables."""
 
     def __init__(self, values: dict[str, Any], findings: list[str], tables: list[list[Row]]) -> None:
         super().__init__(values)
-        self._findings, self._tables = findings, tables
+        self._findings = findings
+        self._tables = tables
 
     def _repr_html_(self) -> str:
         paragraphs = (f"<p>{escape(line)}</p>" for line in self._findings)
@@ -23,22 +24,36 @@ class Result(dict[str, Any]):
 
 
 class PredictionList(list[dict[str, Any]]):
+    """The list that `predict` returns. A notebook displays its first rows as a table."""
+
     def _repr_html_(self) -> str:
         rows = [row | {"scores": ", ".join(f"{score:.4g}" for score in row["scores"])} for row in self[:SHOWN_ROWS]]
         return _as_html(rows, len(self))
 
 
 class CaseList(list[Case]):
-    """A set's cases. It keeps their answers beside them, where no scorer looks."""
+    """The list of cases that `read_cases` returns.
+
+    The answers are stored on the list and not on each `Case`, so that a scorer never sees them. Slices keep them.
+
+    Args:
+        cases: The cases.
+        answers: Each case's right ending, counted from 1, or None for an unlabelled set.
+
+    Example:
+        >>> cases = CaseList([Case("1", ["Tom bought a kite."], ["He flew it.", "He ate it."])], [1])
+        >>> cases[:1].answers
+        [1]
+    """
 
     def __init__(self, cases: Iterable[Case], answers: list[int] | None) -> None:
         super().__init__(cases)
-        # By identity, so that they stay right when the list is sorted or shuffled.
+        # Keyed by object identity, so that the answers stay correct when the list is sorted or shuffled.
         self._labelled = {id(case): (case, answer) for case, answer in zip(self, answers or [], strict=False)}
 
     @property
     def answers(self) -> list[int] | None:
-        """Returns each case's right ending, counted from 1, or None if any is not known."""
+        """Returns each case's right ending, counted from 1, or None if any answer is unknown."""
         return self._answers_of(self)
 
     def _answers_of(self, cases: list[Case]) -> list[int] | None:

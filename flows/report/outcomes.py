@@ -1,4 +1,4 @@
-"""Every system's predictions, set against the answers."""
+"""Collects every system's predictions, and checks them against the answers."""
 
 from functools import cached_property
 from itertools import product
@@ -32,7 +32,10 @@ class Outcomes:
     """Every system's predictions on one set."""
 
     def __init__(self, name: str, cases: list[Case], answers: list[int] | None, shown: list[str]) -> None:
-        self.name, self.cases, self.answers, self._shown = name, cases, answers, shown
+        self.name = name
+        self.cases = cases
+        self.answers = answers
+        self._shown = shown
         # Each system's headline rule.
         self.headline: dict[str, str] = {}
         # By system and rule, the predictions of each seed.
@@ -42,7 +45,9 @@ class Outcomes:
         self.contaminated: set[str] = set()
         # By system, the indices of the cases that occur in the training text.
         self.overlapping: dict[str, set[int]] = {}
-        # By system, what the reader of its figures should know.
+        # By system, its description. Only `compare` and `audit` fill this in.
+        self.about: dict[str, str] = {}
+        # By system, any caveats about its accuracy.
         self.notes: dict[str, str] = {}
 
     def add(self, system: str, rule: str, predictions: pa.Table) -> None:
@@ -51,10 +56,13 @@ class Outcomes:
         self._predictions.setdefault((system, rule), []).append(predictions)
 
     def with_systems(self, fitted: "Outcomes", labels: dict[str, str]) -> "Outcomes":
-        """Returns a copy that also has these supervised systems of the same cases, under their labels."""
+        """Returns a copy that also has the supervised systems of `fitted`, renamed according to `labels`."""
         joined = Outcomes(self.name, self.cases, self.answers, [*labels.values(), *self._shown])
         joined.supervised = self.supervised | dict.fromkeys(labels.values(), True)
-        joined.contaminated, joined.notes, joined.overlapping = self.contaminated, self.notes, self.overlapping
+        joined.contaminated = self.contaminated
+        joined.about = dict(self.about)
+        joined.notes = self.notes
+        joined.overlapping = self.overlapping
         for source, names in ((fitted, labels), (self, {name: name for name in self.systems})):
             for name, label in names.items():
                 joined.add(label, source.headline[name], source._first_seed(name))
@@ -73,11 +81,14 @@ class Outcomes:
         """Returns the system's name, with a warning if it is contaminated."""
         return f"{system} ({CONTAMINATED})" if system in self.contaminated else system
 
+    def headline_rules(self, systems: list[str]) -> list[str]:
+        return [self.headline[system] for system in systems]
+
     def has_rule(self, system: str, rule: str) -> bool:
         return (system, rule) in self._predictions
 
     def has_control(self, system: str) -> bool:
-        """Returns whether the system also scored each case with a swapped story."""
+        """Returns whether the system also ran the shuffled-context control."""
         return not self._first_seed(system)["swapped_choice"].null_count
 
     def scores(self, system: str) -> list[list[float] | None]:
@@ -92,6 +103,7 @@ class Outcomes:
         return np.array([predictions[name].to_numpy() for predictions in seeds])
 
     def right(self, system: str, rule: str = "", choice: str = "choice") -> np.ndarray:
+        """Returns whether each choice is right, as [seeds, cases]. `choice` names the column of choices."""
         # A set with no control has no swapped choices.
         choices = np.nan_to_num(self.column(choice, system, rule), nan=NO_CHOICE).astype(int)
         return self._is_right[np.arange(len(self.cases)), choices]
@@ -105,7 +117,7 @@ class Outcomes:
         return table
 
     def figure(self, system: str, choice: str = "choice", rule: str = "") -> Metric:
-        """Returns the system's accuracy, by default under its headline rule, and that on the clean cases."""
+        """Returns the system's accuracy, on all cases and on the clean cases, by default under its headline rule."""
         right = self.right(system, rule, choice)
         return mean_accuracy(right) | clean_accuracy(right.mean(0).tolist(), self.overlapping.get(system, ()))
 
@@ -115,7 +127,7 @@ class Outcomes:
 
     @cached_property
     def story_gains(self) -> dict[str, Comparison]:
-        """Returns each system's paired test of its own story against a swapped one, corrected for their number."""
+        """Returns each system's paired test against its shuffled-context control, corrected across systems."""
         gains = {
             system: compare_all({"own": self.right(system), "swapped": self.right(system, choice="swapped_choice")})[0]
             for system in filter(self.has_control, self.systems)
@@ -124,8 +136,8 @@ class Outcomes:
         return {system: gain._replace(p=p) for (system, gain), p in zip(gains.items(), corrected, strict=True)}
 
     def comparison(self, a: str, b: str) -> Comparison:
-        found = next(pair for pair in self.comparisons if {pair.a, pair.b} == {a, b})
-        return found if found.a == a else found.reversed()
+        comparison = next(pair for pair in self.comparisons if {pair.a, pair.b} == {a, b})
+        return comparison if comparison.a == a else comparison.reversed()
 
 
 class Results:
@@ -137,7 +149,7 @@ class Results:
             name: Outcomes(name, cases, read_answers(cloze, name), shown) for name, cases in read_cases(cloze).items()
         }
         self.main = self.sets[main_set(self.sets)]
-        # By system. They are of the main set.
+        # Each system's generated endings and explanations.
         self.details: dict[str, dict[str, Any]] = {}
         evaluations = [folder for stage, folder in folders.items() if role_of(stage) == "evaluate"]
         shown_tables = [PREDICTIONS.empty_table()]
@@ -168,19 +180,21 @@ class Results:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))
         distinct = {(metric["system"], metric["rule"], metric["split"]): metric for metric in metrics}
         return [
-            metric | self._figures(self.sets[name], system, rule)
+            metric | self._accuracies(self.sets[name], system, rule)
             for shown in self.systems
             for (system, rule, name), metric in distinct.items()
             if system == shown
         ]
 
-    def _figures(self, outcomes: Outcomes, system: str, rule: str) -> Metric:
-        figures = outcomes.figure(system, rule=rule)
+    def _accuracies(self, outcomes: Outcomes, system: str, rule: str) -> Metric:
+        accuracies = outcomes.figure(system, rule=rule)
         if outcomes.has_control(system):
-            figures["swapped_accuracy"] = float(outcomes.right(system, rule, "swapped_choice").mean())
+            accuracies["swapped_accuracy"] = float(outcomes.right(system, rule, "swapped_choice").mean())
         if overlaps := self.overlaps[outcomes.name]:  # A report's metrics compare all systems on the same clean cases.
-            figures |= clean_accuracy(outcomes.right(system, rule).mean(0).tolist(), {each.case for each in overlaps})
-        return figures
+            accuracies |= clean_accuracy(
+                outcomes.right(system, rule).mean(0).tolist(), {each.case for each in overlaps}
+            )
+        return accuracies
 
     def clean(self, name: str) -> np.ndarray:
         """Returns whether each case of a set is absent from the training text."""

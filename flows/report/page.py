@@ -1,4 +1,4 @@
-"""The one self-contained page, which a report, a study and a comparison each fill out."""
+"""Renders the self-contained HTML page of a report, a study, a comparison or an audit."""
 
 import html
 import math
@@ -9,30 +9,30 @@ from typing import Any
 import jinja2
 
 from common.cases import Case
-from flows.report import formats, install, provenance, ranking
+from flows.report import formats, glossary, install, ranking
 from flows.report.outcomes import Outcomes
+from flows.report.provenance import Provenance, without_locations
 from flows.report.statistics import LEVEL, POWER
 from flows.report.tables import overlap_note, p_value
 
-# The browser parses so many cases' explanations at a time, once one of them is shown.
+# Explanations are stored in chunks of this many cases. The browser parses a chunk only when it shows one of its cases.
 EXPLAINED_CHUNK = 500
+# Replaces an infinite score, which JSON cannot represent.
 LARGEST_SCORE = 1e30
 
 
-def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str, Any]], **contents: Any) -> bytes:
-    """Renders a page that leads with the first set. `extras` has each set's `generated`, `explained` and `lists`."""
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.filters |= {"markdown": formats.as_markdown, "latex": formats.as_latex, "p_value": p_value}
-    templates.filters |= {"overlap_note": overlap_note}
-    templates.filters |= {"sections": _sections, "portable": provenance.without_locations}
-    templates.globals |= {"version": install.version(), "source_folder": install.SOURCE, "ticks": _ticks}
-    templates.filters |= {"grouped": "{:,}".format, "percent": lambda share: f"{100 * share:.1f}"}
-    templates.globals |= {"groups_of": ranking.groups_of, "between_groups": ranking.between_groups}
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+def render_page(
+    template: str, sets: list[Outcomes], extras: dict[str, dict[str, Any]], provenance: Provenance, **contents: Any
+) -> bytes:
+    """Renders a page.
+
+    Args:
+        template: The name of a file in `templates/`.
+        sets: The outcomes on each set. The page's findings are about the first set.
+        extras: By set name, the optional `generated`, `explained` and `lists` for the case browser.
+        provenance: How to reproduce the page.
+        **contents: The template's other variables.
+    """
     data = {
         "level": LEVEL,
         "power": POWER,
@@ -40,7 +40,37 @@ def render_page(template: str, sets: list[Outcomes], extras: dict[str, dict[str,
         "sets": [_browsable(outcomes, extras.get(outcomes.name, {})) for outcomes in sets],
     }
     explained = [extras.get(outcomes.name, {}).get("explained", []) for outcomes in sets]
-    return templates.get_template(template).render(main=sets[0], data=data, explained=explained, **contents).encode()
+    page = _environment().get_template(template)
+    return page.render(main=sets[0], data=data, explained=explained, provenance=provenance, **contents).encode()
+
+
+def _environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters |= {
+        "markdown": formats.as_markdown,
+        "latex": formats.as_latex,
+        "p_value": p_value,
+        "overlap_note": overlap_note,
+        "sections": _sections,
+        "portable": without_locations,
+        "grouped": "{:,}".format,
+        "percent": lambda share: f"{100 * share:.1f}",
+        "describe_rule": glossary.describe_rule,
+        "describe_drop_reason": glossary.describe_drop_reason,
+    }
+    templates.globals |= {
+        "version": install.version(),
+        "source_folder": install.SOURCE,
+        "ticks": _ticks,
+        "groups_of": ranking.groups_of,
+        "between_groups": ranking.between_groups,
+    }
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates
 
 
 def _sections(body: str) -> list[tuple[str, str]]:
@@ -52,13 +82,13 @@ def _sections(body: str) -> list[tuple[str, str]]:
 
 
 def _ticks(low: float, high: float) -> list[int]:
-    """Returns a few round percentages between two shares."""
+    """Returns round percentages for the axis of a chart, between two accuracies from 0 to 1."""
     step = next((step for step in (2, 5, 10, 20) if 100 * (high - low) / step <= 4), 25)
     return [tick for tick in range(0, 101, step) if low <= tick / 100 <= high]
 
 
 def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
-    """Returns what the page's script needs of one set."""
+    """Returns the data that the page's scripts need for one set."""
     return {
         "name": outcomes.name,
         "cases": [[case.id, case.context, case.endings] for case in map(Case.joined, outcomes.cases)],
@@ -66,7 +96,7 @@ def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
         "systems": [_choices(outcomes, system) for system in outcomes.systems],
         "comparisons": [comparison._asdict() for comparison in outcomes.comparisons],
         "generated": extras.get("generated", []),
-        "lists": [{"name": name, "places": places} for name, places in extras.get("lists", {}).items()],
+        "lists": [{"name": name, "indices": indices} for name, indices in extras.get("lists", {}).items()],
     }
 
 
@@ -84,5 +114,5 @@ def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
 
 
 def _brief(score: float) -> float:
-    """Rounds to five digits, which keeps the page small. JSON has no infinity."""
+    """Rounds to five significant digits, which keeps the page small."""
     return float(f"{score:.5g}") if math.isfinite(score) else math.copysign(LARGEST_SCORE, score)

@@ -11,7 +11,7 @@ def paired_verdicts(folders: dict[str, str], systems: list[str], parents: dict[s
 
     Args:
         folders: The run's artifacts, by stage.
-        systems: The systems that were scored. As on the report's page, p is corrected for all their pairs.
+        systems: The systems that were scored. As in the report, p is corrected for all their pairwise comparisons.
         parents: For each added system, its `like` setting.
     """
     labelled = {name: outcomes for name, outcomes in Results(folders, systems).sets.items() if outcomes.answers}

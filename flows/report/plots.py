@@ -1,4 +1,4 @@
-"""The report's figures, as SVG in data URLs."""
+"""The report's plots, as SVG in data URLs."""
 
 import base64
 import io
@@ -16,29 +16,45 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-# In inches. It fits a phone unscaled.
+# In inches. A plot of this size fits on a phone without scaling.
 SIZE = (3.0, 2.1)
+# The edges of the plotting area, as fractions of the figure. The left edge moves right if the labels need more room.
+LEFT, BOTTOM, RIGHT, TOP = 0.2, 0.22, 0.94, 0.87
+# In inches: an upper bound on the width of a tick label's character, and the space between the label and the axis.
+CHARACTER_WIDTH = 0.09
+TICK_SPACE = 0.13
+# A curve with fewer points than this also gets markers.
+MAX_MARKED_POINTS = 40
 CURVES = {
     "loss": "training loss",
     "perplexity": "held-out perplexity",
     "bits_per_byte": "held-out bits per byte",
-    "context_gain": "context gain, nats a token",
+    "context_gain": "context gain, nats per token",
     "validation_accuracy": "validation accuracy",
     "pairs_per_second": "pairs per second",
     "data_wait": "share of time waiting for data",
 }
 
 
+def _fit_y_labels(axes: Axes) -> None:
+    """Widens the left margin, so that a long label such as -0.00025 is not clipped."""
+    labels = axes.yaxis.get_major_formatter().format_ticks(list(axes.yaxis.get_majorticklocs()))
+    width = TICK_SPACE + CHARACTER_WIDTH * max(map(len, labels))
+    left = max(LEFT, width / SIZE[0])
+    axes.set_position((left, BOTTOM, RIGHT - left, TOP - BOTTOM))
+
+
 def _data_url(figure: Figure) -> str:
+    _fit_y_labels(figure.axes[0])
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
 def _axes(title: str, label: str) -> tuple[Figure, Axes]:
-    # A study has hundreds of these. Working out margins and drawing many ticks would be most of its report's time.
+    # A study has hundreds of plots. Automatic layout and many ticks would take most of the time to render it.
     figure = Figure(figsize=SIZE)
-    axes = figure.add_axes((0.2, 0.22, 0.74, 0.65), xlabel=label)
+    axes = figure.add_axes((LEFT, BOTTOM, RIGHT - LEFT, TOP - BOTTOM), xlabel=label)
     axes.set_title(title, fontsize=STYLE["font.size"], y=1)
     axes.locator_params(nbins=3)
     return figure, axes
@@ -47,7 +63,8 @@ def _axes(title: str, label: str) -> tuple[Figure, Axes]:
 @matplotlib.rc_context(STYLE)
 def negatives(points: list[dict[str, Any]]) -> dict[str, str]:
     """Returns the plots by their titles."""
-    counts, label = [str(point["negatives"]) for point in points], "false endings for each true one"
+    counts = [str(point["negatives"]) for point in points]
+    label = "false endings per true ending"
     low, middle, high = ([100 * point[name] for point in points] for name in ("ci_low", "accuracy", "ci_high"))
     accuracy, axes = _axes("accuracy (%)", label)
     axes.vlines(counts, low, high, BLUE)
@@ -59,12 +76,12 @@ def negatives(points: list[dict[str, Any]]) -> dict[str, str]:
 
 @matplotlib.rc_context(STYLE)
 def curves(points: list[dict[str, float]]) -> dict[str, str]:
-    """Returns the plots by their titles. Each is an image of its own, so that a phone can stack them."""
+    """Returns the plots by their titles. Each plot is a separate image, so that they can stack on a phone."""
     images = {}
     for name in filter(points[-1].__contains__, CURVES):
         figure, axes = _axes(CURVES[name], "step")
         steps, values = zip(*((point["step"], point[name]) for point in points if name in point), strict=True)
-        axes.plot(steps, values, color=BLUE, marker="." if len(steps) < 40 else "")
+        axes.plot(steps, values, color=BLUE, marker="." if len(steps) < MAX_MARKED_POINTS else "")
         axes.set_xlim(0, points[-1]["step"] * 1.04)
         if name in ("pairs_per_second", "data_wait"):
             axes.set_ylim(bottom=0)

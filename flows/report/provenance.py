@@ -1,11 +1,11 @@
-"""How to get a run's data and repeat the run, with no path of the machine that made it."""
+"""Describes how to reproduce a result, without revealing any path on the author's machine."""
 
 import json
 import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from common import files
@@ -14,35 +14,83 @@ from common.user_code import file_of, is_user_class
 from flows.config.origins import Origins
 from flows.config.schema import Settings, field_key
 from flows.config.sources import NONE, SAMPLE, SAMPLE_NAME, is_data_setting
+from flows.report.install import Installation, Library, installation
+from flows.report.tables import Manifests, Row, input_rows, raw_files
 from flows.store.keys import DataFile, DataFiles
+from model.user_code.reads import ABSENT
 
-# The folders in which a reader puts the data, and the artifacts that the run was given.
-DATA, GIVEN = "data", "given"
+# The folder in which a reader puts the data.
+DATA = "data"
+# The folder in which a reader puts the artifacts that the run got through `--use` or `continue_from`.
+GIVEN = "given"
 ASK = "ask the author"
-# Wikimedia refuses clients that do not say what they are.
+# Wikimedia rejects clients that send no user agent.
 CURL = "curl --fail --location --create-dirs --user-agent storycloze"
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """The options of the run that asked for a report, without credentials."""
+    """The options of the run that requested a report, without credentials."""
 
     stage: str
     data: str
     preset: str
     # The settings that differ from the preset's.
     changed: Settings
-    # The `--use` options, and the artifacts that those and `continue_from` gave.
+    # The `--use` options, and the artifacts supplied through `--use` and `continue_from`.
     used: list[str]
     external: list[DataFile]
-    # What `fetch` recorded of the run's files, by SHA-256 hash.
+    # The source that `fetch` recorded for each of the run's files, by SHA-256 hash.
     origins: Origins
 
 
-def without_location(text: str) -> str:
-    """Returns a URL, or a path that leaves the current folder, as its last part. Any other text stays as it is.
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What a reader needs to reproduce a report, a model card, a comparison or an audit."""
 
-    The text may be an assignment. A set's or a corpus's `source` is the one location that a page shows.
+    installation: Installation
+    preset: str = ""
+    # Empty if the run's options were not recorded.
+    command: str = ""
+    # The settings that differ from the preset's.
+    changed_settings: list[Row] = field(default_factory=list)
+    # The folder and the source of each data set.
+    layout: list[Row] = field(default_factory=list)
+    # Shell commands that download the files which `fetch` recorded.
+    downloads: str = ""
+    # The files other than data that the command expects in the current folder.
+    own_files: list[str] = field(default_factory=list)
+    # The name, size and hash of each input file.
+    inputs: list[Row] = field(default_factory=list)
+    libraries: list[Row] = field(default_factory=list)
+
+
+def provenance_of_run(run: RunOptions, manifests: Manifests, libraries: Iterable[Library]) -> Provenance:
+    """Returns the provenance of a run's stages, which were built with these libraries and models."""
+    distinct_libraries = sorted(set(libraries))
+    by_role = raw_files(manifests)
+    settings = _portable_settings(run, by_role)
+    return Provenance(
+        installation=installation(distinct_libraries),
+        preset=run.preset,
+        command=_command_to_repeat(run, settings),
+        changed_settings=setting_rows(settings),
+        layout=_data_layout(run, by_role),
+        downloads=_download_commands(run, by_role),
+        own_files=list(dict.fromkeys([*_own_files(run, settings), *_files_read(manifests)])),
+        inputs=input_rows(by_role | {"a given artifact": run.external}),
+        libraries=[{"library or model": name, "version": version} for name, version in distinct_libraries],
+    )
+
+
+def recorded_libraries(manifests: Manifests) -> list[Library]:
+    return [library for manifest in manifests.values() for library in manifest.libraries.items()]
+
+
+def without_location(text: str) -> str:
+    """Shortens a URL, or a path outside the current folder, to its last component. Other text is unchanged.
+
+    The text may be a `KEY=VALUE` assignment. The `source` setting of a set or a corpus is never shortened.
     """
     prefix, path = re.fullmatch(r"(hf:|[\w.-]+=|)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     if prefix.endswith(".source="):
@@ -71,22 +119,22 @@ def _is_sample(path: str) -> bool:
 
 
 def _path_key(role: str, run: RunOptions) -> str | None:
-    """Returns the changed setting that names a role's files, if any does."""
+    """Returns the changed setting that gives the path of a corpus or a set, if there is one."""
     keys = [f"data.{role}", field_key("corpora", role, "path"), field_key("sets", role, "path")]
     keys += ["data.cloze"] if role in SPLITS else []
     return next((key for key in keys if run.changed.get(key) not in (None, "", NONE)), None)
 
 
 def _folder_of(role: str, run: RunOptions) -> str:
-    """Returns where a reader puts a role's files, or nothing for the sample."""
+    """Returns the folder for the files of a corpus or a set, or an empty string for the bundled sample."""
     key = _path_key(role, run)
     if not key and (not run.data or _is_sample(run.data)):
         return ""
     return f"{DATA}/{'cloze' if role in SPLITS and key in (None, 'data.cloze') else role}"
 
 
-def portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
-    """Returns the changed settings, with their paths in the layout that `data_layout` shows."""
+def _portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
+    """Returns the changed settings, with their paths in the layout that `_data_layout` shows."""
     settings = without_locations(run.changed)
     for key, value in run.changed.items():
         role = key.split(".")[1]
@@ -100,57 +148,57 @@ def portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
     return settings
 
 
-def data_layout(run: RunOptions, by_role: DataFiles) -> list[dict[str, str]]:
-    """Returns a row for each role, with its folder and where its files came from."""
+def _data_layout(run: RunOptions, by_role: DataFiles) -> list[Row]:
+    """Returns a row for each corpus and set, with its folder and its source."""
     rows = []
-    for role, found in by_role.items():
+    for role, data_files in by_role.items():
         folder = _folder_of(role, run)
         rows.append(
             {
                 "folder": f"{folder}/" if folder else "none",
                 "for": role,
-                "files": f"{len(found):,}",
-                "from": _source_of(role, found, run) if folder else "the bundled sample",
+                "files": f"{len(data_files):,}",
+                "from": _source_of(role, data_files, run) if folder else "the bundled sample",
             }
         )
     return rows
 
 
-def _source_of(role: str, found: list[DataFile], run: RunOptions) -> str:
-    """Returns what `fetch` recorded and what the user stated. Nothing else is known of a file's source."""
-    origins = [run.origins[file["digest"]] for file in found if file["digest"] in run.origins]
+def _source_of(role: str, data_files: list[DataFile], run: RunOptions) -> str:
+    """Returns the sources that `fetch` recorded and that the user stated. A source is never guessed."""
+    origins = [run.origins[file["digest"]] for file in data_files if file["digest"] in run.origins]
     sources = list(dict.fromkeys(f"{origin['source']}. Terms: {origin['terms']}." for origin in origins))
     stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
     if not origins:
         return stated or ASK
-    if unrecorded := len(found) - len(origins):
+    if unrecorded := len(data_files) - len(origins):
         sources.append(f"For {unrecorded:,} of the files: {stated or ASK}.")
     elif stated:
         sources.append(stated)
     return " ".join(sources)
 
 
-def download_commands(run: RunOptions, by_role: DataFiles) -> str:
-    """Returns a command for each file that `fetch` recorded. `fetch` itself might now choose other files."""
+def _download_commands(run: RunOptions, by_role: DataFiles) -> str:
+    """Returns a command for each file that `fetch` recorded. Running `fetch` again might select other files."""
     commands = []
-    for role, found in by_role.items():
-        for file in found:
+    for role, data_files in by_role.items():
+        for file in data_files:
             if (origin := run.origins.get(file["digest"])) and (folder := _folder_of(role, run)):
                 target = f"{folder}/{file['name']}"
                 commands.append(f"{CURL} {shlex.join(['--output', target, '--url', origin['url']])}")
     return "\n".join(commands)
 
 
-def command_to_repeat(run: RunOptions, by_role: DataFiles) -> str:
-    """Returns a command that needs no settings file, without what cannot change a result, such as the store."""
+def _command_to_repeat(run: RunOptions, portable: Settings) -> str:
+    """Returns a command that needs no settings file, and omits options that cannot change a result."""
     options = [("--data", SAMPLE_NAME if _is_sample(run.data) else DATA)] if run.data else []
     options.append(("--preset", run.preset))
-    options += [("--set", f"{key}={as_typed(value)}") for key, value in portable_settings(run, by_role).items()]
+    options += [("--set", f"{key}={as_typed(value)}") for key, value in portable.items()]
     options += [("--use", f"{stage}={GIVEN}/{stage}") for stage in (use.partition("=")[0] for use in run.used)]
     return " \\\n  ".join([f"storycloze run {run.stage}", *map(shlex.join, options)])
 
 
-def needs_own_files(run: RunOptions, portable: Settings) -> list[str]:
+def _own_files(run: RunOptions, portable: Settings) -> list[str]:
     """Returns the files and folders, other than data, that the command expects in the current folder."""
     given = [f"{GIVEN}/{use.partition('=')[0]}" for use in run.used]
     given += [value for key, value in portable.items() if key.endswith(".continue_from") and value]
@@ -165,7 +213,13 @@ def _user_files(changed: Settings, portable: Settings) -> Iterable[str]:
             yield portable[key]
 
 
-def setting_rows(changed: Settings) -> list[dict[str, str]]:
+def _files_read(manifests: Manifests) -> list[str]:
+    """Returns the files that the user's own code opened."""
+    reads = (read for manifest in manifests.values() for read in manifest.reads)
+    return [without_location(read.name) for read in reads if not read.is_listing and read.digest != ABSENT]
+
+
+def setting_rows(changed: Settings) -> list[Row]:
     return [{"setting": key, "value": as_typed(value)} for key, value in changed.items()]
 
 

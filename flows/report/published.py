@@ -1,4 +1,4 @@
-"""Says how each system of a run differs from the one whose published figure stands beside it."""
+"""Describes how each system of a run differs from the published system that it is compared with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from flows.report.tables import Manifests, Row, overlap_note
 from flows.store.artifact import Manifest
 from model.evaluation.rules import HEADLINE_RULE
 
-# What Wang et al. trained on.
-PUBLISHED_PAIRS, PUBLISHED_STORIES = "90 million", "98,167"
+# The sizes of the data in Wang et al. 2019.
+PUBLISHED_PAIRS = "90 million"
+PUBLISHED_STORIES = "98,167"
 PUBLISHED_CASES = 1871
 
 
@@ -20,15 +21,18 @@ class ReportedSystem:
     about: str = ""
     published: str = ""
     differs: str = ""
-    # The stages that lead up to its evaluation.
+    # The stages that the system's evaluation depends on.
     stages: Sequence[str] = ()
-    # Why it is not shown.
+    # The reason why the report omits the system, if it does.
     left_out: str = ""
 
 
 def published_rows(outcomes: Outcomes, systems: dict[str, ReportedSystem], manifests: Manifests) -> list[Row]:
+    """Returns a row for each system that has a published accuracy."""
+    if not outcomes.answers or outcomes.name not in SPLITS:
+        return []
     rows = []
-    for name in outcomes.systems if outcomes.answers and outcomes.name in SPLITS else ():
+    for name in outcomes.systems:
         if not (system := systems[name]).published:
             continue
         stages = {role_of(stage): manifests[stage] for stage in system.stages if stage in manifests}
@@ -36,12 +40,12 @@ def published_rows(outcomes: Outcomes, systems: dict[str, ReportedSystem], manif
         rows.append(
             {
                 "system": name,
-                "here": f"{100 * outcomes.figure(name)['accuracy']:.1f}" + overlap_note(outcomes.figure(name)),
+                "this run": f"{100 * outcomes.figure(name)['accuracy']:.1f}" + overlap_note(outcomes.figure(name)),
                 "published": system.published,
                 "size": _size(stages),
                 "data": "; ".join(_data(stages, outcomes)),
-                "rule": f"{rule}, where the paper has mean" if rule == HEADLINE_RULE else "the same",
-                "otherwise": system.differs,
+                "rule": f"{rule} (the paper uses mean)" if rule == HEADLINE_RULE else "as published",
+                "other differences": system.differs,
             }
         )
     return rows
@@ -51,8 +55,8 @@ def _size(stages: Manifests) -> str:
     if "finetune" not in stages:
         return ""
     settings = stages.get("pretrain", Manifest()).settings | stages["finetune"].settings
-    width = f", {settings['network.hidden']:,} wide" if "network.hidden" in settings else ""
-    return f"{stages['finetune'].counts['parameters']:,} parameters{width}"
+    hidden_size = f", hidden size {settings['network.hidden']:,}" if "network.hidden" in settings else ""
+    return f"{stages['finetune'].counts['parameters']:,} parameters{hidden_size}"
 
 
 def _seen(available: int, training: Manifest | None) -> str:
@@ -65,12 +69,12 @@ def _data(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())
-        parts.append(f"{_seen(pairs, stages.get('pretrain'))} pairs of text, not {PUBLISHED_PAIRS}")
+        parts.append(f"{_seen(pairs, stages.get('pretrain'))} pairs (the paper: {PUBLISHED_PAIRS})")
     if "stories" in stages:
         stories = stages["stories"].counts["sizes"]["train"]["stories"]["chains"]
-        parts.append(f"{_seen(stories, stages.get('finetune'))} stories, not {PUBLISHED_STORIES}")
+        parts.append(f"{_seen(stories, stages.get('finetune'))} stories (the paper: {PUBLISHED_STORIES})")
     if (outcomes.name, len(outcomes.cases)) != ("test", PUBLISHED_CASES):
         parts.append(
-            f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test"
+            f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test set"
         )
-    return parts or ["the same"]
+    return parts or ["as published"]

@@ -7,24 +7,25 @@ from flows.report.outcomes import Outcomes
 from flows.report.statistics import Comparison
 from model.evaluation.results import Metric
 
-# By whether a system saw cloze labels. Of another tool's predictions that is not known.
+# The groups' titles, by whether a system saw cloze labels. That is unknown for another tool's predictions.
 KINDS = {False: "No cloze labels", True: "Supervised", None: "Predictions from files"}
 
 
 class RankedSystem(NamedTuple):
     system: str
-    figure: Metric
-    # With another case's story, if that was tried.
+    metric: Metric
+    # The accuracy in the shuffled-context control, if the system ran it.
     swapped: Metric | None
 
 
 class Group(NamedTuple):
     kind: str
-    # The best first.
+    # Sorted by accuracy, highest first.
     standings: list[RankedSystem]
-    # Of the best over the second.
+    # The comparison of the best system with the second best.
     lead: Comparison | None
-    # The share of the best one's lead over chance that is left with another story. None if it has no clear lead.
+    # The share of the best system's margin over chance that remains in the shuffled-context control.
+    # None if the system ran no control, or is not significantly above chance.
     surviving: float | None
 
 
@@ -34,15 +35,15 @@ def groups_of(outcomes: Outcomes) -> list[Group]:
         systems = [system for system in outcomes.systems if outcomes.supervised.get(system) is supervised]
         if systems and outcomes.answers:
             standings = [_standing(outcomes, system) for system in systems]
-            standings.sort(key=lambda standing: -standing.figure["accuracy"])
-            lead = outcomes.comparison(standings[0].system, standings[1].system) if standings[1:] else None
+            standings.sort(key=lambda standing: -standing.metric["accuracy"])
+            lead = outcomes.comparison(standings[0].system, standings[1].system) if len(standings) > 1 else None
             groups.append(Group(kind, standings, lead, _surviving(standings[0], outcomes.chance)))
     return groups
 
 
 def between_groups(outcomes: Outcomes, groups: list[Group]) -> list[Comparison]:
     """Compares the groups' best systems, the better one first."""
-    best = sorted((group.standings[0] for group in groups), key=lambda standing: -standing.figure["accuracy"])
+    best = sorted((group.standings[0] for group in groups), key=lambda standing: -standing.metric["accuracy"])
     return [outcomes.comparison(better.system, worse.system) for better, worse in combinations(best, 2)]
 
 
@@ -52,6 +53,6 @@ def _standing(outcomes: Outcomes, system: str) -> RankedSystem:
 
 
 def _surviving(best: RankedSystem, chance: float) -> float | None:
-    if not best.swapped or best.figure["ci_low"] <= chance:
+    if not best.swapped or best.metric["ci_low"] <= chance:
         return None
-    return min(1.0, max(0.0, (best.swapped["accuracy"] - chance) / (best.figure["accuracy"] - chance)))
+    return min(1.0, max(0.0, (best.swapped["accuracy"] - chance) / (best.metric["accuracy"] - chance)))

@@ -1,4 +1,4 @@
-"""`storycloze runs`: each run's settings and the figures that may choose among runs, which no test figure is."""
+"""`storycloze runs`: each run's settings and metrics. Test accuracy is omitted, since it must not select a run."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +15,8 @@ from flows.store.gc import archived_path
 from flows.store.runs import RunRecord
 from model.evaluation.results import METRICS_FILE, Metric
 
-# By each figure that runs can be sorted by, whether the highest is the best.
-FIGURES = {"perplexity": False, "bits_per_byte": False, "validation_accuracy": True}
+# The metrics that runs can be sorted by.
+HIGHER_IS_BETTER = {"perplexity": False, "bits_per_byte": False, "validation_accuracy": True}
 RunSummary = dict[str, Any]
 
 
@@ -31,10 +31,11 @@ def run_row(run: RunRecord) -> Row:
 
 
 class RunResults:
-    """A run's manifests and metrics, which are archived even after `gc`."""
+    """A run's manifests and metrics, which remain available after `gc`."""
 
     def __init__(self, store: str, run: RunRecord) -> None:
-        self.store, self.run = store, run
+        self.store = store
+        self.run = run
         self.recipes = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
         self.metrics = {
             (metric["system"], metric["rule"], metric["split"]): metric
@@ -45,12 +46,12 @@ class RunResults:
     def _find(self, name: str) -> Iterator[tuple[str, str]]:
         for stage in self.run.artifacts:
             folder = self.run.folder(self.store, stage)
-            places = f"{folder}/{name}", archived_path(self.store, stage, folder, name)
-            if url := next(filter(files.exists, places), None):
+            candidates = f"{folder}/{name}", archived_path(self.store, stage, folder, name)
+            if url := next(filter(files.exists, candidates), None):
                 yield stage, url
 
-    def figures(self) -> dict[str, Any]:
-        """Returns the figures of the main model, or else of the run's first other network and system."""
+    def selection_metrics(self) -> dict[str, Any]:
+        """Returns the main model's perplexity and validation accuracy, or else those of another system in the run."""
         trained = [stage for stage, manifest in self.recipes.items() if "perplexity" in manifest.counts]
         network = min(trained, key=lambda stage: (role_of(stage) != "finetune", "-" in stage), default=None)
         counts = self.recipes[network].counts if network else {}
@@ -74,7 +75,7 @@ def summarise_runs(store: str, runs: list[RunRecord]) -> list[RunSummary]:
     values = [{"preset": run.preset, "data": run.data} | _values_of(run, changed) for run in runs]
     differing = [key for key in ("preset", "data", *changed) if len({repr(own[key]) for own in values}) > 1]
     return [
-        run_row(run) | {"settings": {key: own[key] for key in differing}} | RunResults(store, run).figures()
+        run_row(run) | {"settings": {key: own[key] for key in differing}} | RunResults(store, run).selection_metrics()
         for run, own in zip(runs, values, strict=True)
     ]
 
@@ -85,15 +86,24 @@ def _values_of(run: RunRecord, keys: list[str]) -> dict[str, Any]:
 
 
 def sorted_runs(runs: list[RunSummary], key: str) -> list[RunSummary]:
-    """Sorts by a figure with the best first, or by a column or a setting. Runs with no value come last."""
-    known = [*FIGURES, "name", "started", "state", *(runs[0]["settings"] if runs else ())]
-    if (name := key if key in known else key.replace("-", "_").replace(" ", "_")) not in known:
-        hint = "The test set never ranks runs." if "test" in key else f"Did you mean {nearest(name, known)}?"
+    """Sorts by a metric with the best first, or by a column or a setting. Runs with no value come last."""
+    known = [*HIGHER_IS_BETTER, "name", "started", "state", *(runs[0]["settings"] if runs else ())]
+    name = key if key in known else key.replace("-", "_").replace(" ", "_")
+    if name not in known:
+        hint = (
+            "Runs cannot be sorted by test accuracy, since the test set must not select a run."
+            if "test" in key
+            else f"Did you mean {nearest(name, known)}?"
+        )
         raise InputError(f"--sort {key}: choose from {', '.join(known)}. {hint}")
-    values = [(run["settings"] | run)[name] for run in runs]
-    present = sorted((i for i, value in enumerate(values) if value is not None), key=lambda i: _sortable(values[i]))
-    order = [*(reversed(present) if FIGURES.get(name) else present), *(i for i, v in enumerate(values) if v is None)]
-    return [runs[i] for i in order]
+
+    def value_of(run: RunSummary) -> Any:
+        return (run["settings"] | run)[name]
+
+    ranked = sorted((run for run in runs if value_of(run) is not None), key=lambda run: _sortable(value_of(run)))
+    if HIGHER_IS_BETTER.get(name):
+        ranked.reverse()
+    return ranked + [run for run in runs if value_of(run) is None]
 
 
 def _sortable(value: Any) -> tuple[float, str]:
@@ -101,16 +111,19 @@ def _sortable(value: Any) -> tuple[float, str]:
 
 
 def run_table(runs: list[RunSummary], with_commands: bool = True) -> str:
-    def figure(run: RunSummary, name: str, spec: str, usual: str) -> str:
+    def metric_cell(run: RunSummary, name: str, spec: str, usual_source: str) -> str:
+        if run[name] is None:
+            return ""
+        text = format(run[name], spec)
         source = run[f"{name}_of"]
-        return "" if run[name] is None else format(run[name], spec) + f" ({source})" * (source != usual)
+        return text if source == usual_source else f"{text} ({source})"
 
     rows = [
         {name: run[name] for name in ("name", "id", "started", "state")}
         | {key: "" if value is None else as_typed(value) for key, value in run["settings"].items()}
         | {
-            "held-out perplexity": figure(run, "perplexity", ".1f", "finetune"),
-            "validation accuracy": figure(run, "validation_accuracy", ".1%", MAIN)
+            "held-out perplexity": metric_cell(run, "perplexity", ".1f", "finetune"),
+            "validation accuracy": metric_cell(run, "validation_accuracy", ".1%", MAIN)
             + overlap_note(run["validation_overlap"]),
         }
         | ({"command": run["command"]} if with_commands else {})

@@ -1,4 +1,4 @@
-"""The `report` and `study` stages: one self-contained page, and its figures as files."""
+"""The `report` and `study` stages: one self-contained page, and its metrics and predictions as files."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,12 +7,13 @@ from common import files
 from common.events import note
 from common.job import LOGS, Counts, Job
 from common.tables import SPLITS, write_table
+from flows.config.systems import MAIN
 from flows.graph.stage import role_of
-from flows.report import findings, plots, provenance
+from flows.report import findings, plots
 from flows.report.claims import judge_claims
-from flows.report.install import installation
 from flows.report.outcomes import Outcomes, Results
 from flows.report.page import render_page
+from flows.report.provenance import RunOptions, provenance_of_run, recorded_libraries
 from flows.report.published import ReportedSystem, published_rows
 from flows.report.tables import (
     LISTED_CASES,
@@ -21,7 +22,6 @@ from flows.report.tables import (
     adoption_rows,
     claim_rows,
     funnels,
-    input_rows,
     raw_files,
     read_manifests,
     result_rows,
@@ -30,13 +30,14 @@ from flows.report.tables import (
 from flows.store.artifact import Manifest
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.training.monitor import CURVES_FILE
-from model.user_code.reads import ABSENT
 
 
 def write_report(job: Job, run: dict[str, Any]) -> Counts:
+    """Writes the page, the metrics, the verdicts and the predictions. `run` has the fields of `RunOptions`."""
     systems = job.rows("systems", ReportedSystem)
     shown = {name: system for name, system in systems.items() if not system.left_out}
-    results, manifests = Results(job.inputs, list(shown)), read_manifests(job.inputs)
+    results = Results(job.inputs, list(shown))
+    manifests = read_manifests(job.inputs)
     claims = judge_claims(results.main)
     files.write_json(f"{job.output}/{METRICS_FILE}", results.metrics)
     files.write_json(f"{job.output}/{VERDICTS_FILE}", claims)
@@ -49,22 +50,25 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
     if sampled := sampled_roles(raw_files(manifests)):
         note(f"made from the bundled sample ({', '.join(sampled)}), so its accuracy means nothing")
     sets = [results.main, *(outcomes for outcomes in results.sets.values() if outcomes is not results.main)]
+    options = RunOptions(**run)
     page = render_page(
         "report.html",
         sets,
         findings.case_extras(results),
+        provenance_of_run(options, manifests, recorded_libraries(manifests)),
+        title=f"Story Cloze {options.stage}",
         claims=claim_rows(claims),
         left_out=left_out,
         sampled=sampled,
         **_contents(job, shown, results, manifests),
-        **_provenance(provenance.RunOptions(**run), manifests),
     )
     files.write_bytes(f"{job.output}/report.html", page)
     return {"systems": len(results.systems), "metrics": len(results.metrics)}
 
 
 def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, manifests: Manifests) -> dict[str, Any]:
-    about, main = {name: system.about for name, system in shown.items()}, results.main
+    main = results.main
+    about = {name: system.about for name, system in shown.items()}
     published = {name: system.published for name, system in shown.items()}
     logged = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(main, manifests)
@@ -72,7 +76,9 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
     return {
         "is_story_cloze": main.name in SPLITS,
         "sizes": {metric["split"]: metric["n"] for metric in results.metrics if metric["split"] in SPLITS},
+        "main_model": MAIN,
         "about": about,
+        "rules": [metric["rule"] for metric in results.metrics],
         "notes": _counts_by_system(manifests, "note", about),
         "published": findings.published_accuracies(published),
         "published_rows": published_rows(main, shown, manifests),
@@ -92,32 +98,10 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
     }
 
 
-def _provenance(run: provenance.RunOptions, manifests: Manifests) -> dict[str, Any]:
-    libraries = dict.fromkeys(pair for manifest in manifests.values() for pair in manifest.libraries.items())
-    by_role = raw_files(manifests)
-    settings = provenance.portable_settings(run, by_role)
-    return {
-        "title": f"Story Cloze {run.stage}",
-        "command": provenance.command_to_repeat(run, by_role),
-        "preset": run.preset,
-        "changed": provenance.setting_rows(settings),
-        "installation": installation(libraries),
-        "layout": provenance.data_layout(run, by_role),
-        "downloads": provenance.download_commands(run, by_role),
-        "own_files": list(dict.fromkeys([*provenance.needs_own_files(run, settings), *_files_read(manifests)])),
-        "inputs": input_rows(by_role | {"a given artifact": run.external}),
-        "libraries": [{"library or model": name, "version": version} for name, version in sorted(libraries)],
-    }
-
-
-def _files_read(manifests: Manifests) -> list[str]:
-    reads = (read for manifest in manifests.values() for read in manifest.reads)
-    return [provenance.without_location(read.name) for read in reads if not read.is_listing and read.digest != ABSENT]
-
-
 def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
     skipped = _counts_by_system(manifests, "skipped", results.systems)
-    rows, cloze = findings.control_rows(outcomes), manifests.get("cloze", Manifest())
+    rows = findings.control_rows(outcomes)
+    cloze = manifests.get("cloze", Manifest())
     return {
         "outcomes": outcomes,
         "held_out": cloze.settings.get(f"sets.{outcomes.name}.hold_out"),
@@ -130,17 +114,18 @@ def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> di
 
 
 def _overlap(results: Results, name: str) -> dict[str, Any]:
-    outcomes, overlaps = results.sets[name], results.overlaps[name]
+    outcomes = results.sets[name]
+    overlaps = results.overlaps[name]
     return {
         "outcomes": outcomes,
         "count": len(overlaps),
         "accuracies": findings.clean_rows(outcomes, results.clean(name)),
-        "places": findings.overlap_rows(outcomes, overlaps[:LISTED_CASES]),
+        "locations": findings.overlap_rows(outcomes, overlaps[:LISTED_CASES]),
     }
 
 
-def _counts_by_system(manifests: Manifests, what: str, systems: Iterable[str]) -> dict[str, Any]:
-    """Returns one of the counts of each system's evaluation."""
+def _counts_by_system(manifests: Manifests, count_name: str, systems: Iterable[str]) -> dict[str, Any]:
+    """Returns the named count from each system's evaluation manifest, where it is set."""
     evaluations = (manifest for stage, manifest in manifests.items() if role_of(stage) == "evaluate")
-    counts = {manifest.settings.get("system.name"): manifest.counts.get(what) for manifest in evaluations}
+    counts = {manifest.settings.get("system.name"): manifest.counts.get(count_name) for manifest in evaluations}
     return {name: counts[name] for name in systems if counts.get(name)}

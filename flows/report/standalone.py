@@ -1,4 +1,4 @@
-"""Writes the page of a command that has no store to put it in: `compare` or `audit`."""
+"""Writes the page of `compare` or `audit`, which is a file outside the artifact store."""
 
 import re
 import shlex
@@ -11,75 +11,81 @@ from common.errors import InputError
 from common.redaction import redact
 from common.versions import library_version
 from flows.config.request import DEFAULT_PRESET, Request
-from flows.report import provenance
 from flows.report.install import EXTRAS, installation
 from flows.report.outcomes import Outcomes
 from flows.report.page import render_page
+from flows.report.provenance import Provenance, setting_rows, without_location, without_locations
 from flows.report.tables import Row, input_row
 from flows.store.keys import DataFile
 
-# By command, its template and how its page's title starts.
+# Each command's template, and the start of its page's title.
 PAGES = {"compare": ("comparison.html", "Comparison on"), "audit": ("audit.html", "Audit of")}
 
 
 class PageInputs(NamedTuple):
-    """What a page tells its reader of how it was made."""
+    """The options and files from which a page was generated."""
 
     request: Request
     # The command's own arguments and options.
     arguments: list[str]
-    # By role, the paths or names that were given.
+    # The paths or names that the user gave, by their purpose, such as `cases`.
     locations: dict[str, Sequence[str]]
 
 
 def require_replaceable(target: str, command: str) -> None:
-    """Refuses to overwrite anything but an earlier page of this command."""
+    """Raises an error if the target exists and is not an earlier page of this command."""
     if not files.exists(target):
         return
     if not files.is_file(target):
         raise InputError(f"--html {target} is a folder. Name a file, such as {PAGES[command][0]}.")
     own_page = rf"<!doctype html>.*Content-Security-Policy[^\n]*\n<title>{PAGES[command][1]} ".encode()
     if (start := files.read_bytes(target, 0, 1000)) and not re.match(own_page, start, re.DOTALL):
-        raise InputError(f"--html {target} would overwrite a file that is no page of `{command}`. Name another.")
+        raise InputError(f"--html {target} would overwrite a file that `{command}` did not write. Name another file.")
 
 
 def write_standalone(
     target: str, command: str, outcomes: Outcomes, inputs: PageInputs, extras: dict[str, Any], **contents: Any
 ) -> None:
-    request, (template, title) = inputs.request, PAGES[command]
-    arguments = [*inputs.arguments, "--html", files.name_of(target)]
-    words = shlex.split(replace(request, stages=arguments).command_line(command))
-    locations = inputs.locations | {"settings": list(filter(None, [request.config]))}
+    """Writes the page of `compare` or `audit`. `extras` and `contents` are as in `render_page`, for one set."""
+    template, title = PAGES[command]
     page = render_page(
         template,
         [outcomes],
         {outcomes.name: extras},
+        _provenance(target, command, inputs),
         title=f"{title} {outcomes.name}",
-        about={},
+        # Tables show a system's label, and the findings show its name.
+        about=outcomes.about | {outcomes.label(name): text for name, text in outcomes.about.items()},
         notes=outcomes.notes,
-        command=shlex.join(map(provenance.without_location, words)),
-        preset=request.preset or DEFAULT_PRESET,
-        # The page does not know which libraries each entry needed, so it names every extra that one could have used.
-        installation=installation((name, library_version(name)) for name in EXTRAS),
-        layout=[],
-        own_files=[],
-        changed=provenance.setting_rows(provenance.without_locations(request.changes(request.settings()))),
-        inputs=[row for role, given in locations.items() for text in given for row in _file_rows(role, text)],
-        libraries=[],
         **contents,
     )
     require_replaceable(target, command)
     files.write_bytes(target, page)
 
 
-def _file_rows(role: str, location: str) -> list[Row]:
-    """Returns a row for a file, or for each file in a folder. A system's name has none."""
+def _provenance(target: str, command: str, inputs: PageInputs) -> Provenance:
+    request = inputs.request
+    arguments = [*inputs.arguments, "--html", files.name_of(target)]
+    words = shlex.split(replace(request, stages=arguments).command_line(command))
+    locations = inputs.locations | {"settings": [request.config] if request.config else []}
+    return Provenance(
+        # The libraries that each entry needed are not known here, so every extra is installed.
+        installation=installation((name, library_version(name)) for name in EXTRAS),
+        preset=request.preset or DEFAULT_PRESET,
+        command=shlex.join(map(without_location, words)),
+        changed_settings=setting_rows(without_locations(request.changes(request.settings()))),
+        inputs=[row for purpose, given in locations.items() for text in given for row in _file_rows(purpose, text)],
+    )
+
+
+def _file_rows(purpose: str, location: str) -> list[Row]:
+    """Returns a row for a file, or for each file in a folder. The name of a system gives no rows."""
     if not files.exists(location):
         return []
     rows = []
-    shown = provenance.without_location(redact(location))
+    shown = without_location(redact(location))
     for within in [f"/{name}" for name in files.listing(location)] or [""]:
         url = location.rstrip("/") + within
         file = DataFile(name=shown.rstrip("/") + within, size=files.info(url)["size"], digest=files.sha256(url))
-        rows.append(input_row(role, file))
+        rows.append(input_row(purpose, file))
     return rows

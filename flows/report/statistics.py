@@ -1,6 +1,6 @@
-"""Whether one system beats another on the same cases, and whether a cross-validated one beats chance.
+"""Significance tests: one system against another on the same cases, and a cross-validated system against chance.
 
-Each system is given as which cases it got right, [seeds, cases].
+Each system is passed as a boolean array [seeds, cases] of the cases that it got right.
 """
 
 import math
@@ -13,27 +13,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-LEVEL, POWER = 0.05, 0.8
+# The significance level, and the statistical power at which a difference counts as detectable.
+LEVEL = 0.05
+POWER = 0.8
 Z = stats.norm.ppf(1 - LEVEL / 2)
-# Under cross-validation, two cases each help to predict the other, which up to doubles the variance by chance.
+# In cross-validation, each of two cases helps to predict the other, which can double the variance under the null.
 CROSS_VALIDATION_VARIANCE = 2
 
 
 class Comparison(NamedTuple):
     a: str
     b: str
-    # The accuracy of a less that of b, with its 95% interval.
+    # The accuracy of a minus that of b, with its 95% interval.
     difference: float
     ci_low: float
     ci_high: float
-    # By Holm's method, for all the comparisons that were made together.
+    # Corrected by Holm's method for all the comparisons that were made together.
     p: float
     p_uncorrected: float
-    # How many cases only the one got right. Over several seeds, the mean.
+    # The number of cases that only a, or only b, got right. With several seeds, the mean over seeds.
     only_a: float
     only_b: float
-    # If it is not significant, the minimum detectable difference at the statistical power POWER.
-    # None also if the cases are too few to show any.
+    # The minimum detectable difference at the power POWER.
+    # None if the difference is significant, or if there are too few cases to detect any difference.
     detectable: float | None
 
     @property
@@ -65,11 +67,12 @@ def compare_all(right: Mapping[str, np.ndarray]) -> list[Comparison]:
 def paired_p(first: np.ndarray, second: np.ndarray) -> float:
     """Returns the p-value of McNemar's exact test, for one seed.
 
-    With several, a difference must hold both across cases and across seeds, so this is the larger p of two t-tests.
+    With several seeds, a difference must hold across both cases and seeds, so this is the larger p of two t-tests.
     """
     differences = first.astype(float) - second
     if len(differences) == 1:
-        wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+        wins = int((differences > 0).sum())
+        losses = int((differences < 0).sum())
         return min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5)))
     return max(_p_of_no_difference(differences.mean(0)), _p_of_no_difference(differences.mean(1)))
 
@@ -81,6 +84,7 @@ def _p_of_no_difference(differences: np.ndarray) -> float:
 
 
 def holm(p_values: list[float]) -> list[float]:
+    """Returns the p-values after Holm's correction for multiple comparisons, in the order given."""
     order = np.argsort(p_values, kind="stable")
     raised = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
     return raised.clip(max=1)[np.argsort(order)].tolist()
@@ -106,12 +110,12 @@ def detectable_difference(cases: int, discordant: int, level: float) -> float | 
 
 def p_above_chance(right: np.ndarray, chance: np.ndarray, groups: np.ndarray) -> float:
     """Returns the one-sided p-value of a cross-validated accuracy. The cases of a group may depend on each other."""
-    leads = np.bincount(groups, right - chance)
-    variance = CROSS_VALIDATION_VARIANCE * max((chance * (1 - chance)).sum(), (leads**2).sum())
-    return float(stats.norm.sf(leads.sum() / math.sqrt(variance))) if variance else 1.0
+    margins = np.bincount(groups, right - chance)
+    variance = CROSS_VALIDATION_VARIANCE * max((chance * (1 - chance)).sum(), (margins**2).sum())
+    return float(stats.norm.sf(margins.sum() / math.sqrt(variance))) if variance else 1.0
 
 
 def detectable_lead(chance: float, groups: np.ndarray, tests: int) -> float:
-    """Returns the smallest lead over chance that `p_above_chance` finds at the power POWER, among so many tests."""
+    """Returns the smallest margin over chance that `p_above_chance` detects at the power POWER, among `tests` tests."""
     variance = CROSS_VALIDATION_VARIANCE * chance * (1 - chance) * (np.bincount(groups) ** 2.0).sum() / len(groups) ** 2
     return float(stats.norm.isf(LEVEL / tests) + stats.norm.ppf(POWER)) * math.sqrt(variance)

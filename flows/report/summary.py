@@ -1,4 +1,4 @@
-"""The summary that ends a run. The terminal, the flow's log and the flow's final state all show this one."""
+"""The summary that ends a run. It is shown in the terminal, in the flow's log and in the flow's final state."""
 
 import shlex
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Summary:
     text: str
     # One line, for the flow run's final state.
     headline: str
-    # The rows of Prefect's tables, with numbers as numbers.
+    # The rows of Prefect's tables, with numbers left unformatted.
     results: list[dict[str, Any]]
     claims: list[dict[str, Any]] = field(default_factory=list)
     # The path of `report.html`, if the run has one.
@@ -48,10 +48,11 @@ class Summary:
 
 
 def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summary:
+    """Summarises a finished run. `folders` maps each stage to its artifact."""
     page = next((folders[stage] for stage in PAGES if stage in folders), "")
     metrics = _headline_metrics([page] if page else _evaluations(folders))
     claims = files.read_json(f"{page}/{VERDICTS_FILE}") if page else []
-    if run.in_sweep:  # No test accuracy may choose among a sweep's runs.
+    if run.in_sweep:  # Test accuracy must not be used to select among a sweep's runs.
         metrics = [metric for metric in metrics if metric["split"] == "validation"]
         claims = []
     is_sample = run.sample or bool(sampled_roles(raw_files(read_manifests(folders))))
@@ -67,7 +68,7 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
     ]
     verdicts = [] if run.in_sweep else _verdicts(folders, systems, added, run)
     next_step = "" if run.in_sweep else _next_step(request, run, systems, added, is_sample)
-    # Scripts take the last line for the result's location.
+    # Scripts read the result's location from the last line.
     paragraphs = [
         *tables,
         _lines(verdicts),
@@ -89,7 +90,7 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
 
 
 def summarise_sweep(request: Request, runs: list[RunRecord]) -> Summary:
-    """Sets the runs side by side. No test accuracy is shown, since none may choose among them."""
+    """Compares a sweep's runs. Test accuracy is omitted, since it must not be used to select a run."""
     rows = summarise_runs(files.absolute(request.store), runs)
     scored = [row for row in rows if row["validation_accuracy"] is not None]
     warning = SAMPLE_WARNING if scored and any(run.sample for run in runs) else ""
@@ -202,7 +203,7 @@ def _verdicts(folders: dict[str, str], systems: list[str], added: list[str], run
 
 def _locations(request: Request, folders: dict[str, str]) -> list[str]:
     stages = [stage for stage in request.targets if stage in folders]
-    if not stages and not request.stages:  # A run on part of the data may end short of the report.
+    if not stages and not request.stages:  # A run on part of the data may stop before the report.
         stages = list(folders)[-1:]
     return [f"{stage}: {redact(folders[stage])}{'/report.html' if stage in PAGES else ''}" for stage in stages]
 

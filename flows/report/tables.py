@@ -19,8 +19,10 @@ VERDICTS_FILE = "verdicts.json"
 Row = dict[str, str]
 Manifests = dict[str, Manifest]
 UNITS = ("documents", "stories", "lines", "paragraphs", "sentences", "targets")
-LISTED_FILES, LISTED_CASES = 100, 200
-# A unit, what became of some of them, and how many.
+# The most rows in a table of files, and in a table of cases.
+LISTED_FILES = 100
+LISTED_CASES = 200
+# A unit, an outcome and a count, such as ("sentences", "dropped: fragment", 12).
 FunnelStep = tuple[str, str, int]
 
 
@@ -29,13 +31,13 @@ def read_manifests(folders: dict[str, str]) -> Manifests:
 
 
 def raw_files(manifests: Manifests) -> DataFiles:
-    return {role: found for manifest in manifests.values() for role, found in manifest.data.items()}
+    return {role: data_files for manifest in manifests.values() for role, data_files in manifest.data.items()}
 
 
 def sampled_roles(by_role: DataFiles) -> list[str]:
-    """Returns the roles with a file of the sample, which is known by its content."""
+    """Returns the corpora and sets that have a file of the bundled sample, as recognised by its hash."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
-    return [role for role, found in by_role.items() if any(file["digest"] in sample for file in found)]
+    return [role for role, data_files in by_role.items() if any(file["digest"] in sample for file in data_files)]
 
 
 def p_value(p: float) -> str:
@@ -59,7 +61,11 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
 
 
 def system_label(metric: Metric) -> str:
-    labels = ["supervised"] * metric["supervised"] + [CONTAMINATED] * metric.get("contaminated", False)
+    labels = []
+    if metric["supervised"]:
+        labels.append("supervised")
+    if metric.get("contaminated"):
+        labels.append(CONTAMINATED)
     return f"{metric['system']} ({'; '.join(labels)})" if labels else metric["system"]
 
 
@@ -95,7 +101,7 @@ def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
     steps: dict[str, list[FunnelStep]] = {}
     for stage, manifest in manifests.items():
         for corpus in manifest.data:
-            if stage == StageId("segment", corpus).name:  # And not a variant's.
+            if stage == StageId("segment", corpus).name:  # Skips the segment stages of variants.
                 steps[corpus] = list(_dropped(manifest.counts))
     for stage in filter(manifests.get, ("pairs", "stories")):
         counts = manifests[stage].counts
@@ -105,7 +111,7 @@ def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
                 ("targets", f"kept: {split} pairs", sizes[source]["pairs"]) for split, sizes in counts["sizes"].items()
             ]
             steps[source] = [*steps.get(source, []), *_dropped(funnel), *kept, *pairs]
-    return {source: sorted(found, key=lambda step: UNITS.index(step[0])) for source, found in steps.items()}
+    return {source: sorted(own, key=lambda step: UNITS.index(step[0])) for source, own in steps.items()}
 
 
 def _dropped(funnel: dict[str, Any]) -> Iterator[FunnelStep]:
@@ -115,16 +121,17 @@ def _dropped(funnel: dict[str, Any]) -> Iterator[FunnelStep]:
 
 def input_rows(by_role: DataFiles) -> list[Row]:
     rows = []
-    for role, found in by_role.items():
-        rows += [input_row(role, file) for file in found[:LISTED_FILES]]
-        if rest := found[LISTED_FILES:]:
-            size, digest = sum(file["size"] for file in rest), digest_of(sorted(file["digest"] for file in rest))
+    for role, data_files in by_role.items():
+        rows += [input_row(role, file) for file in data_files[:LISTED_FILES]]
+        if rest := data_files[LISTED_FILES:]:
+            size = sum(file["size"] for file in rest)
+            digest = digest_of(sorted(file["digest"] for file in rest))
             rows.append(input_row(role, {"name": f"and {len(rest):,} more, together", "size": size, "digest": digest}))
     return rows
 
 
 def input_row(role: str, file: DataFile) -> Row:
-    return {"as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
+    return {"used as": role, "file": file["name"], "bytes": f"{file['size']:,}", "SHA-256": file["digest"]}
 
 
 def adoption_rows(manifests: Manifests) -> list[Row]:

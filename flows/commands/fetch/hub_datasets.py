@@ -19,17 +19,17 @@ TIMEOUT_SECONDS = 30
 
 
 class Unavailable(StageError):
-    """A repository cannot give its data. Another repository may."""
+    """The repository cannot provide the data, but another repository may."""
 
 
 class Interrupted(StageError):
-    """The hub did not answer, or a download was cut off. A later try resumes."""
+    """The hub did not answer, or a download was cut off. Running the command again resumes the download."""
 
 
 class HubFile(NamedTuple):
     path: str
     size: int
-    # At one commit, so the content never changes.
+    # Pinned to one commit, so the content never changes.
     url: str
     # The SHA-256 hash of a file in large file storage, and otherwise Git's id for the content.
     checksum: str
@@ -56,9 +56,9 @@ def list_files(repository: str) -> list[HubFile]:
 
 
 def download(file: HubFile, partial: Path, report: Callable[[int], None]) -> None:
-    """Completes the file `partial`, and checks it. `report` is called with its size so far.
+    """Resumes the download into `partial`, and verifies it. `report` is called with the size so far.
 
-    `hf_hub_download` discards its temporary file when it is interrupted, so this calls the function beneath it.
+    `hf_hub_download` discards its temporary file when it is interrupted, so this calls `http_get` directly.
     """
     # A server ignores a range if it compresses the response.
     headers = build_hf_headers(library_name="storycloze") | {"Accept-Encoding": "identity"}
@@ -94,13 +94,13 @@ def _explained_errors() -> Iterator[None]:
     try:
         yield
     except GatedRepoError:
-        raise Unavailable("it is gated, so request access on its page and set HF_TOKEN") from None
+        raise Unavailable("the repository is gated, so request access on its page and set HF_TOKEN") from None
     except (RepositoryNotFoundError, EntryNotFoundError):
-        raise Unavailable("it has gone, or is private") from None
-    except Exception as error:  # A failed connection's type is that of whichever HTTP library the client has.
+        raise Unavailable("the repository was removed or is private") from None
+    except Exception as error:  # The exception's type depends on which HTTP library the client uses.
         status = getattr(getattr(error, "response", None), "status_code", 0)
         if status in (401, 403, 404, 410, 451):
-            raise Unavailable(f"the hub refuses it with status {status}") from None
+            raise Unavailable(f"the hub rejected the request with status {status}") from None
         raise Interrupted(f"the hub answered with status {status}" if status else _one_line(error)) from None
 
 

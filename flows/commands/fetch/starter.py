@@ -43,7 +43,7 @@ def fetch_starter(data: str, show: Show) -> None:
 def _advice(source: Source, error: StageError, data: str) -> str:
     alternative = source.alternative.format(data=data)
     if isinstance(error, Interrupted):
-        alternative = f"Run this command again, and it resumes. If that keeps failing: {alternative}"
+        alternative = f"Run this command again to resume. If that keeps failing: {alternative}"
     return f"- {source.folder}/: {error}. {alternative}."
 
 
@@ -55,8 +55,10 @@ def _fetch_source(source: Source, root: Path, show: Show) -> None:
     present = data_files(folder)
     others = [name for name in present if not _is_unchanged(folder / name, recorded.get(name))]
     if others:
-        show(f"{source.folder}/: left as it is, because it holds other files than the starter's.")
-        show(f"  To get the starter's, move these away and run this command again: {summary(others, ', ')}\n")
+        show(f"{source.folder}/: skipped, because it contains files that are not starter data.")
+        show(
+            f"  To fetch the starter data, move these files away and run this command again: {summary(others, ', ')}\n"
+        )
     elif present and set(present) == set(recorded):
         show(f"{source.folder}/: {recorded[present[0]]['source']}\n  Terms: {source.terms}.\n  Already fetched.\n")
     else:
@@ -89,7 +91,7 @@ def _fetch_any_repository(source: Source, folder: Path, show: Show) -> None:
 
 def _download_all(source: Source, chosen: dict[str, HubFile], downloads: Path) -> dict[str, Path]:
     downloads.mkdir(parents=True, exist_ok=True)
-    # Named for the content, so that a file which has changed on the hub starts again.
+    # Named by checksum, so that a file which has changed on the hub is downloaded afresh.
     partials = {name: downloads / f"{digest_of([name, file.checksum])[:16]}.part" for name, file in chosen.items()}
     with DownloadProgress(source.folder, sum(file.size for file in chosen.values())) as progress:
         for name, file in chosen.items():
@@ -100,7 +102,7 @@ def _download_all(source: Source, chosen: dict[str, HubFile], downloads: Path) -
 def _install(
     source: Source, repository: str, partials: dict[str, Path], chosen: dict[str, HubFile], folder: Path
 ) -> None:
-    """Replaces what is left of an earlier fetch. The record is written before the files, so none is ever unrecorded."""
+    """Replaces the files of an earlier fetch. Sources are recorded first, so that no file lacks a record."""
     for name, origin in read_origins(str(folder)).items():
         if name in data_files(folder) and _is_unchanged(folder / name, origin):
             (folder / name).unlink()

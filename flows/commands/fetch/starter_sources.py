@@ -21,10 +21,10 @@ _AUTHORS_TERMS = (
 
 
 class Source(NamedTuple):
-    # Within the data folder.
+    # The subfolder of the data folder.
     folder: str
     title: str
-    # On the Hugging Face hub. Each is tried if those before it are unavailable.
+    # On the Hugging Face hub. They are tried in order.
     repositories: tuple[str, ...]
     is_third_party_copy: bool
     terms: str
@@ -84,7 +84,7 @@ STARTER = (
 # In order of preference, where a repository holds the same data in several formats.
 FORMATS = ("parquet", "jsonl", "csv", "tsv", "json", "txt")
 _SUFFIX = re.compile(rf"\.({'|'.join(FORMATS)})(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
-# The files of a format with less than this share of the largest format's bytes are taken for metadata.
+# The files of a format with less than this share of the largest format's bytes are treated as metadata.
 MIN_FORMAT_SHARE = 0.1
 
 
@@ -92,7 +92,7 @@ def choose_files(source: Source, listed: list[HubFile]) -> dict[str, HubFile]:
     """Returns the files to download, by the name that each gets in the source's folder."""
     candidates = [file for file in listed if _is_data(file, source.subset)]
     if not candidates:
-        raise Unavailable(f"it has no data files{f' in {source.subset}' if source.subset else ''}")
+        raise Unavailable(f"the repository has no data files{f' in {source.subset}' if source.subset else ''}")
     if source.folder == "cloze":
         return dict(_cloze_set(split, candidates, source.max_bytes) for split in SPLITS)
     return _corpus(candidates, source.max_bytes)
@@ -127,11 +127,11 @@ def _corpus(candidates: list[HubFile], max_bytes: int) -> dict[str, HubFile]:
                 remaining -= file.size
         if chosen:
             return chosen
-    raise Unavailable(f"each of its data files is larger than {decimal(max_bytes)}")
+    raise Unavailable(f"every data file in the repository is larger than {decimal(max_bytes)}")
 
 
 def _cloze_set(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[str, HubFile]:
-    """Returns a name from which a run knows the split, and the one file that holds the whole split."""
+    """Returns a local file name that identifies the split, and the single file that holds the whole split."""
     usable = [
         file
         for file in candidates
@@ -142,7 +142,7 @@ def _cloze_set(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[s
         and not re.search(r"-of-(?!0*1\b)\d+", file.path)
     ]
     if not usable:
-        raise Unavailable(f"none of its files is named as the whole {split} set of 2016")
+        raise Unavailable(f"no file in the repository is named as the complete {split} set of 2016")
     best = min(usable, key=lambda file: ("train" in file.path.lower(), _format_rank(file)))
     return f"{split}{_suffix(best)[0].lower()}", best
 

@@ -62,7 +62,7 @@ class DownloadProgress(Terminal):
 
         def report(size: int) -> None:
             nonlocal has_started
-            # What an earlier run downloaded is no part of this run's rate.
+            # Bytes from an earlier attempt do not count towards the download rate.
             if has_started:
                 self._downloaded += max(before + size - self._done, 0)
             has_started = True
@@ -90,7 +90,7 @@ def fetch_wikipedia(
         progress.note(f"terms: {WIKIPEDIA_TERMS}")
         if others := [name for name in data_files(folder) if not name.startswith(release)]:
             progress.note(
-                f"warning: {folder} also holds {others[0]}, of another release or source. "
+                f"warning: {folder} also holds {others[0]}, from another release or source. "
                 "A run reads both, so remove one of them first"
             )
         for part in parts:

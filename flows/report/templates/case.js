@@ -7,31 +7,33 @@ function explanationOf(set, index) {
   return parsedChunks.get(id)[index % data.explainedChunk];
 }
 
-// Undefined for a system that gave no scores or no answer.
+// Returns undefined if the system gave no scores or no answer.
 function marginOf(system, index) {
-  const scores = system.scores[index], chosen = system.choices[index] - 1;
-  return scores && chosen >= 0 ? scores[chosen] - Math.max(...scores.filter((_, place) => place !== chosen)) : undefined;
+  const scores = system.scores[index];
+  const chosen = system.choices[index] - 1;
+  return scores && chosen >= 0 ? scores[chosen] - Math.max(...scores.filter((_, position) => position !== chosen)) : undefined;
 }
 
 const brief = number => (number === undefined ? "" : String(Number(number.toPrecision(4))));
 
-// By its text, since a case may list the right ending twice. The choice 0 is no answer.
+// Compares the endings' text, since a case may list the right ending twice. The choice 0 means no answer.
 function isRight(set, index, choice) {
   const [, , endings] = set.cases[index];
   return endings[choice - 1] === endings[set.answers[index] - 1];
 }
 
 function choiceText(set, system, index) {
-  const choice = system.choices[index], shown = `${choice || "nothing"}`;
+  const choice = system.choices[index];
+  const shown = `${choice || "nothing"}`;
   return set.answers ? `${shown}, ${isRight(set, index, choice) ? "right" : "wrong"}` : shown;
 }
 
 function scoreTable(set, index) {
   const [, , endings] = set.cases[index];
-  const titles = ["system", "chose", ...endings.map((_, place) => `score ${place + 1}`), "margin", "rule"];
+  const titles = ["system", "chose", ...endings.map((_, position) => `score ${position + 1}`), "margin", "rule"];
   const rows = set.systems.map(system => {
     const isWrong = set.answers && !isRight(set, index, system.choices[index]);
-    const scores = endings.map((_, place) => brief(system.scores[index]?.[place]));
+    const scores = endings.map((_, position) => brief(system.scores[index]?.[position]));
     return element("tr", [
       element("th", system.name, { scope: "row" }),
       element("td", choiceText(set, system, index), { className: isWrong ? "wrong" : "" }),
@@ -52,7 +54,8 @@ const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
 
 // A token is [text, weight, gain, attention on each sentence]. A word has the sum of its tokens' gains, and the mean of the rest.
 function wholeWords(tokens) {
-  const isInPieces = tokens.some(([text]) => text.startsWith("▁")), words = [];
+  const isInPieces = tokens.some(([text]) => text.startsWith("▁"));
+  const words = [];
   for (const token of tokens) {
     if (!words.length || !isInPieces || /^(▁|<\/s>$)/.test(token[0])) words.push([]);
     words.at(-1).push(token);
@@ -64,12 +67,16 @@ function wholeWords(tokens) {
   });
 }
 
-function wordTable(context, tokens, place) {
-  const words = wholeWords(tokens), sum = total(words.map(word => word.gain));
+// A gain of this many nats gets the deepest shade.
+const STRONGEST_GAIN = 4;
+
+function wordTable(context, tokens, position) {
+  const words = wholeWords(tokens);
+  const sum = total(words.map(word => word.gain));
   const row = (title, last, cell) => element("tr", [element("th", title, { scope: "row" }), ...words.map(cell), element("td", last)]);
   const rows = [
-    row(`Ending ${place + 1}`, element("b", "score"), word => element("td", element("b", word.text))),
-    row("gain from the story", element("b", sum.toFixed(2), { className: "total" }), word => shaded(word.gain.toFixed(2), word.gain / 4)),
+    row(`Ending ${position + 1}`, element("b", "score"), word => element("td", element("b", word.text))),
+    row("gain from the story", element("b", sum.toFixed(2), { className: "total" }), word => shaded(word.gain.toFixed(2), word.gain / STRONGEST_GAIN)),
     row("weight in training", "", word => shaded(word.mean(1).toFixed(2), word.mean(1) - 1)),
     ...context.map((_, i) => row(`attention on sentence ${i + 1}`, "", word => shaded(word.mean(3 + i).toFixed(2), word.mean(3 + i)))),
   ];
@@ -77,25 +84,26 @@ function wordTable(context, tokens, place) {
 }
 
 function explanationParts(set, index) {
-  const [, context] = set.cases[index], explanation = explanationOf(set, index);
+  const [, context] = set.cases[index];
+  const explanation = explanationOf(set, index);
   if (!explanation) return [];
   const key = element("p", [
-    "How hlstm scores each ending. A word's gain is how much the story raises its log-probability, in nats, and the gains add up to the pmi score. Key: ",
-    shaded("the story makes it likelier", 0.8, "span"), " ", shaded("less likely", -0.8, "span"),
-    ". Deeper shades are stronger. A weight is shaded by its distance from 1. Neither it nor attention is part of the sum.",
+    "How the main model, hlstm, scores each ending. A word's gain is how much the story raises its log-probability, in nats. The gains add up to the pmi score. Colours: ",
+    shaded("the story makes the word more likely", 0.8, "span"), " ", shaded("less likely", -0.8, "span"),
+    ". A deeper shade is a stronger effect. The word's weight in the training loss is shaded by its distance from 1. Weights and attention are not part of the score.",
   ], { className: "aside key" });
-  return [key, ...explanation.map((tokens, place) => wordTable(context, tokens, place))];
+  return [key, ...explanation.map((tokens, position) => wordTable(context, tokens, position))];
 }
 
 function caseElement(set, index) {
   const [id, context, endings] = set.cases[index];
-  const mark = place => (set.answers ? (isRight(set, index, place + 1) ? "Right: " : "Wrong: ") : "");
+  const mark = position => (set.answers ? (isRight(set, index, position + 1) ? "Right: " : "Wrong: ") : "");
   const written = set.generated.filter(([, texts]) => index < texts.length);
   const text = words => element("span", words, { className: "text" });
   const link = `#${new URLSearchParams({ at: "browser", set: set.name, case: id })}`;
   return element("details", [
     element("summary", [text(context.join(" ")), element("span", [], { className: "matched aside" }), element("small")]),
-    element("ol", endings.map((ending, place) => element("li", [element("b", mark(place)), text(ending)]))),
+    element("ol", endings.map((ending, position) => element("li", [element("b", mark(position)), text(ending)]))),
     scoreTable(set, index),
     ...explanationParts(set, index),
     element("ul", written.map(([name, texts]) => element("li", `${name} writes: ${texts[index]}`))),

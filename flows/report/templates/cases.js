@@ -1,80 +1,126 @@
 // The list of cases: its search, filters and orders.
 const PAGE = 20;
-// A test is given a case's choices by the system and by the other, what marks a choice, and every system's choices.
+// A filter's test gets one case: see `matching`.
 const FILTERS = [
   { name: "", text: "all cases", test: () => true },
-  { name: "wrong", text: "where it is wrong", needsAnswers: true, test: (own, _, right) => !right(own) },
-  { name: "right", text: "where it is right", needsAnswers: true, test: (own, _, right) => right(own) },
-  { name: "disagree", text: "where the two disagree", needsOther: true, test: (own, other) => own !== other },
+  { name: "wrong", text: "where the system is wrong", needsAnswers: true, test: ({ choice, isCorrect }) => !isCorrect(choice) },
+  { name: "right", text: "where the system is right", needsAnswers: true, test: ({ choice, isCorrect }) => isCorrect(choice) },
+  { name: "disagree", text: "where the two systems disagree", needsOther: true, test: ({ choice, otherChoice }) => choice !== otherChoice },
   {
-    name: "only", text: "where it is right and the other wrong", needsAnswers: true, needsOther: true,
-    test: (own, other, right) => right(own) && !right(other),
+    name: "only", text: "where the system is right and the other wrong", needsAnswers: true, needsOther: true,
+    test: ({ choice, otherChoice, isCorrect }) => isCorrect(choice) && !isCorrect(otherChoice),
   },
   {
-    name: "other-only", text: "where it is wrong and the other right", needsAnswers: true, needsOther: true,
-    test: (own, other, right) => !right(own) && right(other),
+    name: "other-only", text: "where the system is wrong and the other right", needsAnswers: true, needsOther: true,
+    test: ({ choice, otherChoice, isCorrect }) => !isCorrect(choice) && isCorrect(otherChoice),
   },
-  { name: "none", text: "where every system is wrong", needsAnswers: true, test: (_, __, right, all) => !all().some(right) },
+  { name: "none", text: "where every system is wrong", needsAnswers: true, test: ({ allChoices, isCorrect }) => !allChoices().some(isCorrect) },
+  {
+    name: "some-endings", text: "where only some endings match the search", needsSearch: true,
+    test: ({ endings, terms }) => new Set(endings.map(ending => hasTerms(searchable(ending), terms))).size > 1,
+  },
 ];
 const ORDERS = [
   { name: "", text: "as in the file" },
-  { name: "narrowest", text: "its narrowest margin first", sign: 1 },
-  { name: "widest", text: "its widest margin first", sign: -1 },
+  { name: "narrowest", text: "smallest margin first", sign: 1 },
+  { name: "widest", text: "largest margin first", sign: -1 },
 ];
-// By list, how many of its cases are shown. Cases keep their elements, so one that is open stays open.
-const shownCounts = new Map(), caseElements = new Map();
+// The number of cases shown, by list.
+const shownCounts = new Map();
+// Elements are reused, so that an open case stays open.
+const caseElements = new Map();
 let listKey;
 
-const WORD = /[\p{L}\p{M}\p{N}]+/gu;
+// Splits text like `words_of` in model/tokenizer.py, so that every giveaway word of an audit can be found:
+// "didn't!" is "did", "n't" and "!".
+const LETTER = String.raw`[\p{L}\p{M}\p{N}_]`;
+const SUFFIX = `(?:n['’]t|['’](?:s|m|d|re|ve|ll))(?!${LETTER})`;
+const TOKEN = new RegExp(String.raw`${LETTER}+?(?=n['’]t(?!${LETTER}))|${SUFFIX}|${LETTER}+|\S`, "giu");
+const HAS_LETTER = new RegExp(LETTER, "u");
 
-// Between spaces, so that only whole words match.
-function wordsOf(text) {
-  return ` ${(text.normalize("NFKC").toLowerCase().match(WORD) ?? []).join(" ")} `;
+const isWord = token => HAS_LETTER.test(token);
+const folded = text => text.normalize("NFKC").toLowerCase().replaceAll("’", "'");
+const tokensOf = text => folded(text).match(TOKEN) ?? [];
+// The spaces on both sides let only whole tokens match.
+const spaced = tokens => ` ${tokens.join(" ")} `;
+
+function searchable(text) {
+  const tokens = tokensOf(text);
+  return { withPunctuation: spaced(tokens), wordsOnly: spaced(tokens.filter(isWord)) };
 }
 
-const termsOf = query => (query.match(/"[^"]+"|\S+/g) ?? []).map(wordsOf).filter(term => term.trim());
+// A term is the tokens of one word or one "quoted phrase".
+function termsOf(query) {
+  const unquoted = (query.match(/"[^"]+"|\S+/g) ?? []).map(term => term.replace(/^"(.+?)"?$/, "$1"));
+  return unquoted.map(tokensOf).filter(term => term.length);
+}
 
-// The text's nodes, with the words and phrases of the search marked.
-function marked(text) {
-  const terms = termsOf(state.search ?? "").map(term => term.trim().split(" "));
-  const words = [...text.matchAll(WORD)], plain = words.map(([word]) => wordsOf(word).trim()), nodes = [];
-  let done = 0;
-  words.forEach(({ index }, place) => {
-    const term = index >= done && terms.find(each => each.every((word, offset) => plain[place + offset] === word));
-    if (!term) return;
-    const last = words[place + term.length - 1], end = last.index + last[0].length;
-    nodes.push(text.slice(done, index), element("mark", text.slice(index, end)));
-    done = end;
+// A term with no punctuation ignores the text's punctuation, so "well known" finds "well-known".
+function hasTerms({ withPunctuation, wordsOnly }, terms) {
+  return terms.every(term => (term.every(isWord) ? wordsOnly : withPunctuation).includes(spaced(term)));
+}
+
+// Returns the start and end offsets of each occurrence of a term in the text.
+function occurrences(text, term) {
+  const ignoresPunctuation = term.every(isWord);
+  const tokens = [...text.matchAll(TOKEN)].filter(([token]) => !ignoresPunctuation || isWord(token));
+  return tokens.flatMap((first, position) => {
+    const isMatch = term.every((token, offset) => folded(tokens[position + offset]?.[0] ?? "") === token);
+    if (!isMatch) return [];
+    const last = tokens[position + term.length - 1];
+    return [{ start: first.index, end: last.index + last[0].length }];
   });
+}
+
+// Returns the text as nodes, with the search terms highlighted.
+function marked(text) {
+  const spans = termsOf(state.search ?? "").flatMap(term => occurrences(text, term));
+  const nodes = [];
+  let done = 0;
+  for (const { start, end } of spans.sort((first, second) => first.start - second.start)) {
+    if (start < done) continue;
+    nodes.push(text.slice(done, start), element("mark", text.slice(start, end)));
+    done = end;
+  }
   return [...nodes, text.slice(done)];
 }
 
-// Each word or "quoted phrase" must occur. A case whose id is just the query is the only match.
+// Every term must occur. If the query is a case's id, only that case matches.
 function searched(set, indices, query) {
+  if (!query) return indices;
   const withId = indices.filter(index => set.cases[index][0].toLowerCase() === query.toLowerCase());
-  if (!query || withId.length) return query ? withId : indices;
+  if (withId.length) return withId;
   const terms = termsOf(query);
-  set.words ??= set.cases.map(([, ...texts]) => wordsOf(texts.flat().join(" ")));
-  return terms.length ? indices.filter(index => terms.every(term => set.words[index].includes(term))) : [];
+  set.searchable ??= set.cases.map(([, ...texts]) => searchable(texts.flat().join(" ")));
+  return terms.length ? indices.filter(index => hasTerms(set.searchable[index], terms)) : [];
 }
 
-// What the address asks for, of what this set has.
+// Returns what the URL selects. A choice that this set does not offer falls back to the default.
 function chosenList() {
-  const set = named(data.sets, state.set), system = named(set.systems, state.system);
+  const set = named(data.sets, state.set);
+  const system = named(set.systems, state.system);
   const others = set.systems.filter(each => each !== system);
-  const filters = FILTERS.filter(each => (set.answers || !each.needsAnswers) && (others.length || !each.needsOther));
+  const filters = FILTERS.filter(({ needsAnswers, needsOther, needsSearch }) =>
+    (set.answers || !needsAnswers) && (others.length || !needsOther) && (state.search?.trim() || !needsSearch));
+  const filter = named(system ? filters : FILTERS.slice(0, 1), state.filter);
   const orders = system?.scores.some(Boolean) ? ORDERS : ORDERS.slice(0, 1);
-  const filter = named(system ? filters : FILTERS.slice(0, 1), state.filter), order = named(orders, state.sort);
-  const lists = [{ name: "", places: [...set.cases.keys()] }, ...set.lists];
+  const order = named(orders, state.sort);
+  const lists = [{ name: "", indices: [...set.cases.keys()] }, ...set.lists];
   return { set, lists, list: named(lists, state.list), system, others, other: named(others, state.other), filters, filter, orders, order };
 }
 
 function matching({ set, list, system, other, filter, order }) {
   if (state.case) return [...set.cases.keys()].filter(index => set.cases[index][0] === state.case);
-  const matches = searched(set, list.places, (state.search ?? "").trim()).filter(index => {
-    const everyChoice = () => set.systems.map(each => each.choices[index]);
-    return filter.test(system?.choices[index], other?.choices[index], choice => isRight(set, index, choice), everyChoice);
-  });
+  const query = (state.search ?? "").trim();
+  const terms = termsOf(query);
+  const matches = searched(set, list.indices, query).filter(index => filter.test({
+    choice: system?.choices[index],
+    otherChoice: other?.choices[index],
+    allChoices: () => set.systems.map(each => each.choices[index]),
+    isCorrect: choice => isRight(set, index, choice),
+    endings: set.cases[index][2],
+    terms,
+  }));
   if (!order.sign) return matches;
   const margins = new Map(matches.map(index => [index, order.sign * (marginOf(system, index) ?? 0)]));
   return matches.sort((first, second) => margins.get(first) - margins.get(second));
@@ -95,7 +141,8 @@ function showControls({ set, lists, list, system, others, other, filters, filter
 function shownCase({ set, system, other, filter }, index) {
   const key = JSON.stringify([set.name, index]);
   if (!caseElements.has(key)) caseElements.set(key, caseElement(set, index));
-  const details = caseElements.get(key), outlined = [system, filter.needsOther && other].filter(Boolean);
+  const details = caseElements.get(key);
+  const outlined = [system, (filter.needsOther || state.other) && other].filter(Boolean);
   details.querySelector("summary small").textContent = caseOutline(set, index, outlined);
   for (const text of details.querySelectorAll(".text")) text.replaceChildren(...marked(text.textContent));
   // A match in an ending would be hidden in a closed case.
@@ -106,7 +153,8 @@ function shownCase({ set, system, other, filter }, index) {
 }
 
 function showCases() {
-  const list = chosenList(), matches = matching(list);
+  const list = chosenList();
+  const matches = matching(list);
   listKey = JSON.stringify(["set", "list", "search", "system", "filter", "other", "sort", "case"].map(name => state[name] ?? ""));
   const count = shownCounts.get(listKey) ?? PAGE;
   showControls(list);
@@ -118,11 +166,11 @@ function showCases() {
 for (const id of ["set", "list", "system", "filter", "sort"]) {
   byId(id).onchange = () => choose({ at: "browser", case: "", [id]: byId(id).value });
 }
-// To name another system is to ask how the two differ.
+// Choosing the other system keeps the reader's filter. With no filter, it shows where the two systems disagree.
 byId("other").onchange = () => choose({
-  at: "browser", case: "", other: byId("other").value, filter: chosenList().filter.needsOther ? state.filter : "disagree",
+  at: "browser", case: "", other: byId("other").value, filter: chosenList().filter.name || "disagree",
 });
-// One spell of typing is one step for Back.
+// Continuous typing adds only one entry to the browser's history.
 let isTyping = false;
 byId("search").oninput = () => {
   choose({ at: "browser", case: "", search: byId("search").value }, { replace: isTyping });

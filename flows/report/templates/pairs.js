@@ -1,21 +1,21 @@
-// The paired test of any two systems. The statistics come with the page.
+// The paired test of any two systems. The statistics are computed when the page is rendered.
 const points = share => (100 * share).toFixed(1);
 const signed = share => `${share < 0 ? "" : "+"}${points(share)}`;
 const pValue = p => (p < 0.001 ? "< 0.001" : `= ${p.toFixed(3)}`);
 
 function comparisonOf(set, a, b) {
-  const found = set.comparisons.find(pair => [pair.a, pair.b].includes(a) && [pair.a, pair.b].includes(b));
-  if (found.a === a) return found;
-  const { difference, ci_low, ci_high, only_a, only_b } = found;
-  return { ...found, a, b, difference: -difference, ci_low: -ci_high, ci_high: -ci_low, only_a: only_b, only_b: only_a };
+  const stored = set.comparisons.find(pair => [pair.a, pair.b].includes(a) && [pair.a, pair.b].includes(b));
+  if (stored.a === a) return stored;
+  const { difference, ci_low, ci_high, only_a, only_b } = stored;
+  return { ...stored, a, b, difference: -difference, ci_low: -ci_high, ci_high: -ci_low, only_a: only_b, only_b: only_a };
 }
 
 function verdictOf(pair) {
   if (pair.p < data.level) return [element("b", "Significant: "), `${pair.difference > 0 ? pair.a : pair.b} is better.`];
-  const reach = pair.detectable
-    ? `These cases would show a true difference of ${points(pair.detectable)} points ${100 * data.power}% of the time.`
-    : "The cases are too few to show any difference.";
-  return [element("b", "Not significant. "), reach];
+  const sensitivity = pair.detectable
+    ? `The minimum detectable difference is ${points(pair.detectable)} points, at ${100 * data.power}% power.`
+    : "There are too few cases to detect any difference.";
+  return [element("b", "Not significant. "), sensitivity];
 }
 
 function pairParagraphs(set, a, b) {
@@ -27,7 +27,7 @@ function pairParagraphs(set, a, b) {
   });
   return [
     element("p", [
-      `${a.name} scores ${points(a.accuracy)}% (rule: ${a.rule})${a.overlap} and `,
+      `${a.name} scores ${points(a.accuracy)}% (scoring rule: ${a.rule})${a.overlap} and `,
       `${b.name} ${points(b.accuracy)}% (${b.rule})${b.overlap}: a difference of `,
       element("b", `${signed(pair.difference)} points`),
       ` (95% interval ${signed(pair.ci_low)} to ${signed(pair.ci_high)}).`,
@@ -51,7 +51,7 @@ function showPair() {
   byId("pair").replaceChildren(...pairParagraphs(set, a, b));
 }
 
-// All three are noted, so that a change of one never moves another.
+// All three menus are stored in the URL, so that changing one never changes another.
 for (const id of ["pair-set", "pair-a", "pair-b"]) {
   byId(id).onchange = () => choose({
     at: "pairs", "pair-set": byId("pair-set").value, "pair-a": byId("pair-a").value, "pair-b": byId("pair-b").value,

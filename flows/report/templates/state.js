@@ -1,10 +1,10 @@
-// What the reader has chosen lives in the address, so that it has a link and Back works.
+// The reader's choices are stored in the URL fragment, so that every view has a link and the Back button works.
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = id => document.getElementById(id);
 let state = {};
 const views = [];
 
-// Users' text only ever enters the page through this, as text nodes.
+// All user-supplied text enters the page through this function, as text nodes, so it is never parsed as HTML.
 function element(tag, children = [], properties = {}) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...[children].flat());
@@ -41,12 +41,12 @@ function choose(changes, { replace = false } = {}) {
   readAddress();
 }
 
-// An address with no "=" is a section's, and keeps what was chosen before it.
+// A fragment with no "=" names a section, and keeps the earlier choices.
 function readAddress() {
   const isSection = location.hash && !location.hash.includes("=");
   state = isSection ? (history.state?.chosen ?? state) : Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   views.forEach(show => show());
-  // The browser itself restores the place of an address that has been seen.
+  // The browser itself restores the scroll position of a URL that was visited before.
   if (!isSection && !history.state?.isSeen) byId(state.at)?.scrollIntoView();
   history.replaceState({ isSeen: true, chosen: state }, "");
 }
@@ -61,7 +61,7 @@ function followAddress() {
       heading.scrollIntoView();
     };
   }
-  // The browser ignores a link to the address that it has, so the page follows its own links.
+  // The browser ignores a link to the current URL, so the page handles its own links.
   addEventListener("click", event => {
     const link = event.target.closest('a[href^="#"][href*="="]');
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -121,7 +121,7 @@ def test_no_fold_trains_on_a_held_out_ending_even_if_they_chain_the_whole_set():
 @pytest.mark.parametrize("size", [1, 3, 40])
 def test_a_small_set_says_so(command, size):
     printed = command("audit", write_lines("cases.jsonl", made_up(size)), "--set=cloze.answers=0/1").out
-    assert "too small to tell" in printed
+    assert "too small to test" in printed
 
 
 def test_bad_cases_are_listed_and_left_out():
@@ -320,7 +320,7 @@ def test_the_kept_file_has_the_layout_of_the_set(suffix):
     [
         ("--keep=cases.jsonl", "would overwrite"),
         ("--keep=kept.csv", "writes JSON, as the set is"),
-        ("--html=cases.jsonl", "no page of `audit`"),
+        ("--html=cases.jsonl", "`audit` did not write"),
         ("--against=absent", "does not exist"),
         ("--with=absent.csv", "does not exist"),
         ("--id-column=key", "has no column key"),
@@ -343,7 +343,7 @@ def test_a_report_finds_a_set_in_its_training_text(store, data):
     report = folder(store, "report", **options)
     clean = {row["split"]: row.get("clean_n") for row in json.loads((report / "metrics.json").read_text())}
     assert clean == {"validation": None, "test": None, "mine": 3}
-    assert "1 of the 4 cases of mine</a> occur there" in (report / "report.html").read_text()
+    assert "1 of the 4 cases of mine</a> occur in the training text" in (report / "report.html").read_text()
 
 
 @pytest.mark.slow

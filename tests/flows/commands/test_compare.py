@@ -98,7 +98,7 @@ def test_a_supervised_system_is_cross_validated_on_the_cases_that_it_was_fitted_
 
 def test_ties_are_counted(hundred, command):
     Path("tied.csv").write_text("\n".join(["id,p1,p2", *(f"c{n},0,{int(n >= 2)}" for n in range(100))]))
-    assert "2 of 100 cases are ties" in command("compare", hundred[0], "tied.csv").err
+    assert "2 of 100 cases tied" in command("compare", hundred[0], "tied.csv").err
 
 
 def test_a_verdict_names_its_rule(built, command):
@@ -117,7 +117,7 @@ def test_a_verdict_names_its_rule(built, command):
         (["absent.csv", "good.csv"], "absent.csv does not exist"),
         (["good.csv", "cases.jsonl"], "cannot tell the story from its endings"),
         (["cases.jsonl", "good.csv", "--html=./good.csv"], "would overwrite"),
-        (["cases.jsonl", "--html", "fair.csv", "good.csv"], "would overwrite a file that is no page"),
+        (["cases.jsonl", "--html", "fair.csv", "good.csv"], "would overwrite a file that `compare` did not write"),
         (["cases.jsonl", "good.csv", "--rule=pmi"], "No entry has the rule 'pmi'"),
         (["unlabelled.json", "first"], "has no answers"),
     ],

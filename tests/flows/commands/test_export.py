@@ -64,7 +64,7 @@ def test_a_system_that_needs_no_training_needs_no_store(tiny_nli, command, tmp_p
     monkeypatch.chdir(tmp_path)
     model = shutil.copytree(tiny_nli, "nli")
     predicted = command("predict", TEST_SET, "--system=entailment", f"--set=nli.model={model}")
-    assert "no figures" in command("export", "entailment", "exported", f"--set=nli.model={model}").err
+    assert "no accuracy" in command("export", "entailment", "exported", f"--set=nli.model={model}").err
     shutil.rmtree(model)
     assert command("predict", TEST_SET, "--model=exported").out == predicted.out
     assert choices_in(command("predict", TEST_SET, "--system=first")) == [1] * 10

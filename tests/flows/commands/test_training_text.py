@@ -121,4 +121,4 @@ def test_a_set_with_one_story_is_reported_without_a_control(store, tmp_path, in_
     )
     options = {"set": [f"sets.one.path={cases}"]}
     build(store, **options)
-    assert "<td>not tried</td>" in (folder(store, "report", **options) / "report.html").read_text()
+    assert "<td>not run</td>" in (folder(store, "report", **options) / "report.html").read_text()

@@ -180,7 +180,7 @@ def test_adopted_work_serves_a_new_corpus_and_a_new_set(command, tmp_path, data)
 @pytest.mark.slow
 def test_results_that_are_known_to_be_wrong_are_made_again_and_put_on_no_card(command, tmp_path):
     store = copy_of("store-v1-with-fit", tmp_path)
-    assert "has no figures" in command("export", "bow", tmp_path / "bow", "--store", store, "--run=kept").err
+    assert "no accuracy" in command("export", "bow", tmp_path / "bow", "--store", store, "--run=kept").err
     store = copy_of("store-v1", tmp_path / "other")
     found = outcomes(command("adopt", "evaluate", "--store", store, *TINY_OPTIONS))
     assert [stage for stage in found if found[stage].startswith("made again")] == ["cloze", "evaluate"]

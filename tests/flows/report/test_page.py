@@ -1,5 +1,6 @@
 """The page, in a real browser."""
 
+import base64
 import hashlib
 import json
 import shlex
@@ -12,6 +13,7 @@ import pytest
 from flows.api import audit, compare
 from flows.config.load import load_settings
 from flows.config.sources import SAMPLE
+from flows.report import plots
 from flows.report.formats import as_latex
 from tests.helpers import build, folder, pending
 
@@ -47,12 +49,10 @@ def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     page = browse(compared)
     findings = page.inner_text("#findings")
     assert "good picks the right ending in 90.0%" in findings
-    assert (
-        "good leads fair by 25.0 points, which is significant (p < 0.001; rule: highest score and given choices)"
-        in findings
-    )
+    assert "good leads fair by 25.0 points, which is significant (p < 0.001; " in findings
+    assert "scoring rule: highest score and given choices" in findings
     page.select_option("#pair-a", TRAP)
-    assert all(text in page.inner_text("#pair") for text in ("-2.0 points", "Not significant", "would show a true"))
+    assert all(text in page.inner_text("#pair") for text in ("-2.0 points", "Not significant", "minimum detectable"))
     page.click("#pair a:has-text('wrong on 2')")
     page.wait_for_function("() => byId('found').textContent == '2 of 100 cases'")
     assert shown_ids(page) == ["c-3", "c-4"]
@@ -102,6 +102,47 @@ def test_a_filter_and_a_case_have_links_and_back_works(compared, browse):
         "score",
     ]
     assert page.evaluate("scrollY") > 0
+
+
+def test_choosing_another_system_keeps_the_filter(compared, browse):
+    page = browse(compared)
+    page.select_option("#filter", "wrong")
+    page.select_option("#other", TRAP)
+    assert (page.input_value("#filter"), page.inner_text("#found")) == ("wrong", "10 of 100 cases")
+    assert f"{TRAP} chose" in page.inner_text("#cases summary small")
+    page.select_option("#system", "fair")
+    assert (page.input_value("#filter"), page.inner_text("#found")) == ("wrong", "35 of 100 cases")
+    page.select_option("#filter", "")
+    page.select_option("#other", "good")
+    assert page.input_value("#filter") == "disagree"
+
+
+def test_search_finds_contractions_and_punctuation(browse, tmp_path):
+    stories = ["Al didn't go.", "Al won!", "Al, a well-known cook, left.", "Al CAN’T sing.", 'Al said "no".']
+    cases = [{"story": story, "endings": ["Yes.", "No."], "answer": "Yes."} for story in stories]
+    (tmp_path / "cases.json").write_text(json.dumps(cases))
+    (tmp_path / "mine.csv").write_text("\n".join(f"{number},1" for number in range(1, 6)))
+    compare(tmp_path / "cases.json", [tmp_path / "mine.csv"], html=tmp_path / "page.html")
+    page = browse(tmp_path / "page.html")
+    for query, ids, marks in [
+        ("n't", ["1", "4"], ["n't", "N’T"]),
+        ("didn't", ["1"], ["didn't"]),
+        ("!", ["2"], ["!"]),
+        (",", ["3"], [",", ","]),
+        ('"well known"', ["3"], ["well-known"]),
+        ('"', ["5"], ['"', '"']),
+    ]:
+        page.fill("#search", query)
+        assert (shown_ids(page), page.locator("#cases summary mark").all_inner_texts()) == (ids, marks)
+
+
+@pytest.mark.parametrize("gains", [(-0.0006, 0.0004), (-0.00012, -0.00011), (1_000, 900_000)])
+def test_an_axis_label_keeps_its_sign_and_decimal_point(browse, tmp_path, gains):
+    (image,) = plots.curves([{"step": step, "context_gain": gain} for step, gain in enumerate(gains)]).values()
+    (tmp_path / "plot.svg").write_bytes(base64.b64decode(image.partition(",")[2]))
+    labels = browse(tmp_path / "plot.svg").locator("[id^=ytick] text").all()
+    assert len(labels) >= 2
+    assert min(label.bounding_box()["x"] for label in labels) >= 0
 
 
 def test_an_address_of_what_the_page_lacks_shows_all_cases(compared, browse):
@@ -169,6 +210,27 @@ def test_a_report_gives_its_findings_and_the_command_that_repeats_it(store, brow
     assert "attention on sentence 4" in page.inner_text("#cases")
 
 
+def test_a_report_explains_its_terms_and_says_how_each_p_value_is_corrected(store, browse):
+    options = {"set": ["report.systems=hlstm,first,bow,embedding"]}
+    build(store, **options)
+    page = browse(folder(store, "report", **options) / "report.html")
+    assert "The main model is hlstm" in page.inner_text("#introduction")
+    assert "Unsupervised Story Comprehension with Hierarchical Encoder-Decoder" in page.inner_text("#introduction")
+    findings = page.inner_text("#findings")
+    assert "hierarchical LSTM encoder-decoder" in findings
+    assert "Pointwise mutual information" in findings
+    assert "A pair is one training example: a target sentence" in page.inner_text("main")
+    dropped = page.locator(".outcome:has-text('dropped:') small").all_inner_texts()
+    assert dropped
+    assert all(dropped)
+
+    # Four systems have six comparisons, but only four gains from the story.
+    assert page.locator("#story-use tbody tr").count() == 4
+    between_systems, gains = page.inner_text("#findings .corrections").split("(Holm's method).")
+    assert "between two systems is corrected for all 6 such comparisons" in between_systems
+    assert "gain from the story is corrected separately, for the 4 systems" in gains
+
+
 def test_no_answer_is_wrong_and_a_copy_of_the_right_ending_is_right(browse, tmp_path):
     case = {"story": "It ran.", "endings": ["Yes.", "No.", "Yes."], "label": 3}
     (tmp_path / "cases.json").write_text(json.dumps([case] * 3))
@@ -195,6 +257,26 @@ def test_the_page_of_an_audit_links_to_its_flagged_cases(compared, browse, tmp_p
     assert "A doubtful label: 35 cases" in page.inner_text("#findings")
     page.click("a:text('A doubtful label')")
     assert (page.inner_text("#found"), shown_ids(page)[0]) == ("35 of 100 cases", "c-5")
+    for link, case_id in (("#findings a:text-is('c-6')", "c-6"), ("#doubtful a:text-is('c-20')", "c-20")):
+        page.click(link)
+        assert shown_ids(page) == [case_id]
+    assert all(page.locator("#shortcuts tbody small").all_inner_texts())
+
+
+def test_a_giveaway_word_links_to_the_cases_that_were_counted_for_it(browse, tmp_path):
+    """Every story has "n't", and so do 40 of the 60 wrong endings."""
+    cases = []
+    for number in range(60):
+        wrong = f"Al{number} didn't swim." if number < 40 else f"Al{number} would swim."
+        story = f"Al{number} wasn't at pool{number}."
+        cases.append({"id": f"c-{number}", "story": story, "endings": [f"Al{number} did swim.", wrong], "label": 0})
+    (tmp_path / "cases.json").write_text(json.dumps(cases))
+    audit(tmp_path / "cases.json", html=tmp_path / "audit.html")
+    for section in ("#findings", "#words"):
+        page = browse(tmp_path / "audit.html")
+        page.locator(section).get_by_role("link", name="n't", exact=True).click()
+        assert page.inner_text("#found") == "40 of 60 cases"
+    assert "| n't | 40 |" in page.locator("#giveaways ~ .copy textarea").first.input_value()
 
 
 def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, command, tmp_path, monkeypatch):
@@ -214,7 +296,7 @@ def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, c
     page = browse(report / "report.html", "#set=mine&case=1")
     assert "make -C storycloze-src install" in page.inner_text("#install")
     assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
-    assert "parameters, 16 wide" in page.inner_text("#published")
+    assert "parameters, hidden size 16" in page.inner_text("#published")
 
     def rows(table):
         return [row.split("\t") for row in page.locator(f"#{table} tbody tr").all_inner_texts()]

@@ -272,7 +272,7 @@ def test_the_study_in_a_browser(studied, sizes, browse):
     assert page.locator("#supervised tbody tr").count() == len(SUPERVISED)
     assert page.locator("#story-use tbody tr").count() == len(SYSTEMS)
     assert page.inner_text("#claims").count("undecided") == 7
-    assert "75.3 (2)" in page.inner_text("#unsupervised")
+    assert "75.3 (Wang et al., Table 2)" in page.inner_text("#unsupervised")
     assert "| hlstm |" in page.locator("textarea").first.input_value()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.locator("img[alt*=Margin]").count() == 1

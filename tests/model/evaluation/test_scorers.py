@@ -106,7 +106,7 @@ def test_one_that_knows_only_two_endings_is_refused_on_more_and_told_the_fix(sto
         build(store, "evaluate-mine", **mine(body, three))
     options = mine(body, three, "systems.mine.sets=validation,test", "report.systems=mine,first")
     build(store, **options)
-    assert "<code>mine</code> did not score it" in (folder(store, "report", **options) / "report.html").read_text()
+    assert "<code>mine</code> did not score" in (folder(store, "report", **options) / "report.html").read_text()
 
 
 LEARNER = """

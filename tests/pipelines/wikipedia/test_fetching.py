@@ -84,7 +84,7 @@ def test_the_default_is_the_newest_complete_export(mirror, exported, tmp_path):
     assert all("(me@example.org; " in agent for _, _, agent in mirror.requests)
     result = storycloze("fetch", "wikipedia", *options, "--source=dumps", "--parts=1")
     assert result.stdout.strip().endswith(FIRST)
-    assert "of another release" in result.stderr
+    assert "from another release" in result.stderr
 
 
 def test_an_export_is_checked_against_its_sha256sums(mirror, exported, tmp_path):

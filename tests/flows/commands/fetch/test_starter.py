@@ -76,7 +76,9 @@ def test_the_other_sources_arrive_if_one_has_gone(hub, command):
     with pytest.raises(StageError, match="2 of 4 sources") as raised:
         command("fetch", "starter")
     _, cloze, wikipedia, last = str(raised.value).splitlines()
-    assert all(words in cloze for words in ("MoE-UNC/story_cloze: it has gone", "cs.rochester.edu", "data/cloze"))
+    assert all(
+        words in cloze for words in ("MoE-UNC/story_cloze: the repository was", "cs.rochester.edu", "data/cloze")
+    )
     assert all(words in wikipedia for words in ("checksum", "again", "fetch wikipedia"))
     assert last.endswith("storycloze run --data data")
     assert fetched() == [FETCHED[0], "rocstories/test.txt", "rocstories/train.txt"]
@@ -93,7 +95,7 @@ def test_a_folder_with_files_of_the_user_is_left_as_it_is(hub, command):
     own[FETCHED[3]] = "Edited."
     Path("data", FETCHED[3]).write_text("Edited.")
     printed = command("fetch", "starter").out
-    assert printed.count("left as it is") == 3
+    assert printed.count("not starter data") == 3
     assert "shelf/mine.txt" in printed
     assert fetched() == ["books/shelf", "cloze/test.parquet", *FETCHED[3:]]
     assert {name: Path("data", name).read_text() for name in own} == own
