@@ -15,6 +15,7 @@ _RULES = {
     "entailment-less-contradiction": "The NLI model's log-probability of entailment, minus its log-probability of "
     "contradiction.",
     "most-entailment": "The NLI model's log-probability of entailment.",
+    "cross-validated": "The classifier's probability for each ending, from the fold in which the case was held out.",
     "highest score": "The predictions file has a score for each ending, and the highest score is the choice.",
     "given choices": "The predictions file states which ending was chosen.",
 }

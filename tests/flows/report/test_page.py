@@ -118,15 +118,15 @@ def test_choosing_another_system_keeps_the_filter(compared, browse):
 
 
 def test_search_finds_contractions_and_punctuation(browse, tmp_path):
-    stories = ["Al didn't go.", "Al won!", "Al, a well-known cook, left.", "Al CAN’T sing.", 'Al said "no".']
+    stories = ["Al didn't go.", "Al won!", "Al, a well-known cook, left.", "Al CAN'T sing.", 'Al said "no".']
     cases = [{"story": story, "endings": ["Yes.", "No."], "answer": "Yes."} for story in stories]
     (tmp_path / "cases.json").write_text(json.dumps(cases))
-    (tmp_path / "mine.csv").write_text("\n".join(f"{number},1" for number in range(1, 6)))
+    (tmp_path / "mine.csv").write_text("\n".join(f"{number},2" for number in range(1, 6)))
     compare(tmp_path / "cases.json", [tmp_path / "mine.csv"], html=tmp_path / "page.html")
     page = browse(tmp_path / "page.html")
     for query, ids, marks in [
-        ("n't", ["1", "4"], ["n't", "N’T"]),
-        ("didn't", ["1"], ["didn't"]),
+        ("n't", ["1", "4"], ["n't", "N'T"]),
+        ("didn’t", ["1"], ["didn't"]),
         ("!", ["2"], ["!"]),
         (",", ["3"], [",", ","]),
         ('"well known"', ["3"], ["well-known"]),
