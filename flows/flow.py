@@ -6,7 +6,7 @@ The store does the caching, because Prefect's cache policies miss changed files,
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +25,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
+from common.events import Log
 from common.redaction import redact
 from flows.config.request import Request
 from flows.engine.progress import Terminal
@@ -196,7 +197,7 @@ def _build_stage(name: str, runner: Runner, tracker: Tracker) -> Any:
     return None if ran else Completed(name="Cached")
 
 
-def run_flow(request: Request, log: Callable[[str], None]) -> Runner:
+def run_flow(request: Request, log: Log) -> Runner:
     """Runs the flow in this process, and returns the runner that built its stages."""
     run = _LocalRun(request)
     _LOCAL_RUN.set(run)

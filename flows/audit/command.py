@@ -2,7 +2,7 @@
 
 import gzip
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, compress
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
+from common.events import Log
 from flows.audit.bad_cases import find_bad_cases
 from flows.audit.doubtful import doubtful_cases
 from flows.audit.features import SHORTCUTS
@@ -34,7 +35,6 @@ from pipelines.predictions.records import Predictions
 from pipelines.reading.formats import Content
 from pipelines.stories.sets import CaseSet
 
-Log = Callable[[str], None]
 _FORMATS = {
     ".csv": "CSV",
     ".tsv": "CSV",

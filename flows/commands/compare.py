@@ -1,8 +1,7 @@
-"""`storycloze compare`: any systems on the same cases."""
-
-from collections.abc import Callable
+"""`storycloze compare`: compares systems on the same cases."""
 
 from common.errors import InputError
+from common.events import Log
 from flows.commands.entries import EntryOptions, score_entries
 from flows.report import comparison
 from flows.report.outcomes import Outcomes
@@ -11,9 +10,8 @@ from flows.resolve.cases import CaseSource
 from flows.resolve.run import ResolvedRun
 
 
-def compare(
-    run: ResolvedRun, source: CaseSource, scoring: EntryOptions, html: str | None, log: Callable[[str], None]
-) -> Outcomes:
+def compare(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, html: str | None, log: Log) -> Outcomes:
+    """Scores the entries on the cases, and writes a page if `html` names a file."""
     if not scoring.given:
         raise InputError("Give at least one entry: a file of predictions, a model folder or a system.")
     if html:

@@ -1,10 +1,10 @@
 """`storycloze status`: whether each stage is cached, pending, or being built by a live run."""
 
 import socket
-from collections.abc import Callable
 from typing import Any
 
 from common import files
+from common.events import Log
 from common.redaction import redact
 from flows.engine.plan import Plan, cached
 from flows.engine.progress import amounts_text, seconds_left, time_left_text
@@ -14,7 +14,7 @@ from flows.store.runs import RunRecord, read_runs
 StatusRow = dict[str, Any]
 
 
-def status_rows(plan: Plan, log: Callable[[str], None]) -> list[StatusRow]:
+def status_rows(plan: Plan, log: Log) -> list[StatusRow]:
     """Returns what `status --json` prints, and logs the live runs that build none of these stages."""
     statuses = plan.statuses()
     live = [run for run in read_runs(plan.store.url) if run.is_live]
@@ -30,7 +30,7 @@ def status_rows(plan: Plan, log: Callable[[str], None]) -> list[StatusRow]:
         if run.running and all(row.get("run") != run.short_id for row in rows):
             log(
                 f"The run {run.label} is building {', '.join(run.running)} with other options. "
-                f"To see its progress, use --from-run {run.short_id} in place of these."
+                f"To see its progress, use --from-run {run.short_id} instead of the current options."
             )
     return rows
 

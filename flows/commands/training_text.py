@@ -1,9 +1,10 @@
-"""Finds which of some cases occur in the text that a stored model was trained on."""
+"""Finds the cases that occur in the text that a stored model was trained on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from common.cases import Case
+from common.events import Log
 from common.tables import TEXTS
 from flows.graph.stage import role_of
 from flows.store.artifact import Artifact, read_artifact
@@ -16,11 +17,11 @@ from pipelines.overlap.stage import find_in_text, were_held_out
 class TrainingOverlap(NamedTuple):
     # The indices of the cases that occur in the training text.
     cases: set[int]
-    # Whether all of that text was at hand. An export has none, and `gc` may have removed some.
+    # Whether all the training text was available. An exported model has none, and `gc` may have removed some.
     is_complete: bool
 
 
-def training_overlap(config: SystemConfig, cases: list[Case], log: Callable[[str], None]) -> TrainingOverlap:
+def training_overlap(config: SystemConfig, cases: list[Case], log: Log) -> TrainingOverlap:
     # The cases that a supervised system was fitted on are handled by cross-validation.
     folders = [url for role, url in config.inputs.items() if role != "fit" or not config.system.supervised]
     lineage = [artifact for folder in folders for artifact in _lineage(read_artifact(folder))]
@@ -28,7 +29,7 @@ def training_overlap(config: SystemConfig, cases: list[Case], log: Callable[[str
     overlapping: set[int] = set()
     for role, url in sorted(by_role):
         if role in TEXTS and not any(were_held_out(cases, url, cloze) for cloze in _clozes_beside(url)):
-            log(f"Searching the {role} that the model was trained on for the cases.")
+            log(f"Searching for the cases in the {role} that the model was trained on.")
             overlapping |= {overlap.case for overlap in find_in_text(cases, url)}
     return TrainingOverlap(overlapping, is_complete=all(lineage))
 
