@@ -9,7 +9,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.study_fixtures"]
+pytest_plugins = ["tests.store_fixtures", "tests.study_fixtures"]
 
 os.environ.update(
     DO_NOT_TRACK="1",

@@ -4,48 +4,10 @@ import os
 import uuid
 from pathlib import Path
 
-import httpx
 import pytest
 
-from common import files
-from flows.config.sources import SAMPLE
-from flows.server.local import available_port
 from tests.cloud.docker_stub import DockerStub
 from tests.servers import serving, storycloze_serve
-
-
-@pytest.fixture(scope="session")
-def environment():
-    with pytest.MonkeyPatch.context() as patch:
-        yield patch
-
-
-@pytest.fixture(scope="session")
-def gcs(environment):
-    from gcp_storage_emulator.server import create_server
-
-    port = available_port()
-    environment.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
-    with create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket"):
-        yield with_sample("gs://bucket")
-
-
-@pytest.fixture(scope="session")
-def s3(environment):
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", port := available_port(), verbose=False)
-    server.start()
-    environment.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-    httpx.put(f"http://127.0.0.1:{port}/bucket").raise_for_status()
-    yield with_sample("s3://bucket")
-    server.stop()
-
-
-def with_sample(bucket):
-    for path in Path(SAMPLE).glob("*/*"):
-        files.write_bytes(f"{bucket}/data/{path.relative_to(SAMPLE)}", path.read_bytes())
-    return bucket
 
 
 @pytest.fixture(scope="session")

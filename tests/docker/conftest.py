@@ -6,7 +6,6 @@ import uuid
 import docker
 import pytest
 
-from tests.cloud.conftest import environment, s3  # noqa: F401
 from tests.docker.helpers import TRAIN_IMAGE
 
 

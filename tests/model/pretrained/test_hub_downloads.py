@@ -14,6 +14,7 @@ from tests.helpers import ROOT
 from tests.model.tiny_causal_lm import save_tiny_lm
 from tests.servers import Handler, serving
 
+pytestmark = pytest.mark.usefixtures("module_in_process")
 COMMIT = "c" * 40
 # huggingface_hub reads HF_ENDPOINT when it is imported, so the downloads need a process of their own.
 DOWNLOAD = """
@@ -21,8 +22,6 @@ import json, sys
 from huggingface_hub.utils import are_progress_bars_disabled
 from common.errors import InputError
 from model.pretrained.hub import HubModel
-
-pytestmark = pytest.mark.usefixtures("module_in_process")
 
 outcomes = {}
 for name in sys.argv[1:]:

@@ -170,7 +170,7 @@ def test_a_corpus_is_taken_in_one_format_and_within_its_budget(megabytes, chosen
         ("books", {"README.md": 9, "pg19.py": 9}, "no data files"),
         ("books", {"all.parquet": 10**10}, "larger than 80"),
         ("wikipedia", {"20231101.en/a.parquet": 9}, "no data files in 20231101.simple"),
-        ("cloze", {"val.csv": 9, "test-00000-of-00002.csv": 9, "test-00001-of-00002.csv": 9}, "whole test set"),
+        ("cloze", {"val.csv": 9, "test-00000-of-00002.csv": 9, "test-00001-of-00002.csv": 9}, "complete test set"),
     ],
 )
 def test_a_repository_with_nothing_to_take(folder, sizes, message):
