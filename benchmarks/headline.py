@@ -9,8 +9,8 @@ from flows.report.tables import Row
 
 # Each row's kind, system, rule and published accuracy.
 ROWS = [
-    ("trained from scratch", "hlstm", "pmi", "75.3, or 66.0 without pretraining"),
-    ("", "hlstm", "mean", "as above; the paper uses this rule"),
+    ("trained from scratch", "hlstm", "pmi", "none; the paper uses mean"),
+    ("", "hlstm", "mean", "75.3, or 66.0 without pretraining"),
     ("pretrained elsewhere", "sentence-lm", "score", "about 73"),
     ("", "entailment", "consistency", ""),
     ("", "entailment-large", "consistency", ""),
