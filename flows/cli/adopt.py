@@ -19,9 +19,10 @@ def adopt(
     image: options.Image = None,
     name: options.Name = None,
 ) -> None:
-    """Reuse cached artifacts after a code or library upgrade.
+    """Reuse cached stage outputs after a code or library upgrade.
 
-    Artifacts and checkpoints are adopted if they differ from the requested stages only in code or library versions.
+    A stage's output or checkpoint is reused if only storycloze's code or a library version has changed since it was
+    built. Pass the same options as for the original run.
     """
     from flows.engine.adopt import adopt
     from flows.engine.progress import NAME_WIDTH

@@ -5,9 +5,9 @@ from typer import Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from, show, show_json
 
-_WITH_HELP = "A system or prediction file to use for finding likely label errors: any ENTRY of `compare`. Repeatable."
+_WITH_HELP = "A system, model folder, run or prediction file whose choices help to find wrong labels. Repeatable."
 _AGAINST_HELP = "A corpus or another set of cases to search for copies of these cases. Repeatable."
-_KEEP_HELP = "Write a filtered copy of the set to this file, without the flawed cases and those that shortcuts solve."
+_KEEP_HELP = "Write the cases to this file, leaving out flawed cases and cases that a shortcut answers correctly."
 
 
 def audit(
@@ -36,7 +36,8 @@ def audit(
 ) -> None:
     """Check a set of cases for shortcuts and flawed cases.
 
-    A shortcut is a way to choose the correct ending without understanding the story, such as by its length.
+    A shortcut is a way to choose the correct ending without understanding the story, such as picking the longest
+    ending. Flawed cases include duplicates and cases with an empty or repeated ending.
     """
     from flows.audit.command import AuditOptions, audit
     from flows.audit.rendering import as_json as to_json

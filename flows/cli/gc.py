@@ -7,8 +7,11 @@ from flows.cli import options
 from flows.cli.options import log, show
 
 _YES_HELP = "Remove without asking for confirmation (--yes), or only list what would be removed (--dry-run)."
-_KEEP_HELP = "Also remove unnamed runs, except the runs of the N most recent configurations."
-_FORGET_HELP = "Also remove the runs with this name or id. Repeatable."
+_KEEP_HELP = (
+    "Keep the outputs of named runs and of the N most recent configurations, and remove those of all other runs. "
+    "A configuration is a run's stages, settings and input paths."
+)
+_FORGET_HELP = "Also remove the outputs of the runs with this name or id. Repeatable."
 
 
 def gc(
@@ -17,7 +20,7 @@ def gc(
     forget: Annotated[list[str] | None, Option(metavar="NAME", help=_FORGET_HELP)] = None,
     store: options.StoreUrl = options.DEFAULT_STORE,
 ) -> None:
-    """List or remove superseded and abandoned artifacts."""
+    """List or remove stage outputs that later runs have replaced."""
     from flows.graph.build import declared_outputs
     from flows.store.gc import GarbageCollector
     from flows.store.runs import find_runs

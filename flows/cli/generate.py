@@ -5,7 +5,7 @@ from typer import Argument, Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from, show
 
-_NO_REPEAT_HELP = "Block any n-gram of N tokens from being repeated; 3 is a good start. 0 turns this off."
+_NO_REPEAT_HELP = "Block any n-gram of N tokens from being repeated; 3 is a good start. 0 allows repeats."
 
 
 def generate(

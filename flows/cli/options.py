@@ -46,17 +46,17 @@ Set = Annotated[
         "Repeatable.",
     ),
 ]
-StoreUrl = Annotated[str, Option(metavar="URL", help="The folder or fsspec URL where artifacts and runs are stored.")]
+StoreUrl = Annotated[str, Option(metavar="URL", help="The folder or fsspec URL that holds stage outputs and runs.")]
 Use = Annotated[
     list[str] | None,
-    Option(metavar="STAGE=URL", help="Use the artifact at URL as the output of STAGE, instead of building it."),
+    Option(metavar="STAGE=URL", help="Use the folder at URL as the output of STAGE, instead of building it."),
 ]
 BeamRunner = Annotated[
     str | None,
     Option(
         metavar="NAME",
         help="The Apache Beam runner for text processing: DirectRunner (the default), DataflowRunner or DaskRunner. "
-        "Unknown options are passed on to Beam.",
+        "Any option that this command does not recognise is passed on to Beam.",
     ),
 ]
 Image = Annotated[str | None, Option(metavar="NAME", help="Run the training stages in this Docker image.")]
@@ -66,28 +66,32 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "An evaluation may still run its own fit and overlap stages.",
+        "An evaluation may still run fit-NAME, which trains the baseline that it evaluates, "
+        "and overlap-*, which searches the training text for evaluation cases.",
     ),
 ]
 Name = Annotated[
     str | None,
-    Option(metavar="NAME", help="Name the run, so that --run can select it and `gc` keeps its artifacts."),
+    Option(metavar="NAME", help="Name the run, so that --run can select it and `gc` keeps its outputs."),
 ]
 FromRun = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="Reuse the options of an earlier run: a name, an id or `latest`. Other options take precedence.",
+        help="Reuse the options of an earlier run: a name, an id or `latest`. Options given now take precedence.",
     ),
 ]
 Run = Annotated[str | None, Option("--run", metavar="NAME", help="The run to use: a name, an id or `latest`.")]
 Model = Annotated[str | None, Option(metavar="DIR", help="The model folder to load. Default: the run's main model.")]
 SystemName = Annotated[
     str | None,
-    Option(metavar="NAME", help="The system to use, such as entailment, bow, or hf:NAME for a Hugging Face model."),
+    Option(
+        metavar="NAME",
+        help="The system (model or baseline) to use, such as entailment, bow, or hf:NAME for a Hugging Face model.",
+    ),
 ]
 TrustCode = Annotated[bool, Option("--trust-code", help="Allow Python code that is stored in a model folder to run.")]
-CASES_HELP = "A file of cases (stories with candidate endings), or the name of a set in the settings, such as test."
+CASES_HELP = "A file of cases (stories with candidate endings), or the name of an evaluation set, such as test."
 Cases = Annotated[str, Argument(metavar="CASES", help=CASES_HELP)]
 IdColumn = Annotated[str | None, Option(metavar="NAME", help="The column that contains the case ids.")]
 StoryColumns = Annotated[
@@ -108,13 +112,17 @@ Answers = Annotated[
 ]
 Rule = Annotated[
     str | None,
-    Option(metavar="NAME", help="The scoring rule, such as sum or acc_norm. Default: each entry's own rule."),
+    Option(
+        metavar="NAME",
+        help="How to score each ending, such as sum or acc_norm. "
+        "By default, each system or prediction file uses its own default rule.",
+    ),
 ]
 ChoiceBase = Annotated[
     int | None,
     Option(
         metavar="0|1",
-        help="Whether the choices in a prediction file count from 0 or from 1. Used only if this cannot be detected.",
+        help="Whether a prediction file numbers the endings from 0 or from 1. Used only if the file is ambiguous.",
     ),
 ]
 Html = Annotated[str | None, Option(metavar="FILE", help="Also write the results to this file as an HTML page.")]

@@ -17,7 +17,7 @@ def path(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Print the path or URL of a stage's artifact."""
+    """Print the path or URL of a stage's output folder."""
     from flows.resolve.run import Needs, resolve_run
 
     print(resolve_run(request_from(context), run, Needs(stages=[stage]), log).folder(stage))

@@ -7,7 +7,10 @@ from typer import Argument, Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from
 
-_RULE_HELP = "The scoring rule. For a system that has no pmi rule, the default is that system's headline rule."
+_RULE_HELP = (
+    "How to score each ending. The default, pmi, is how much the story raises the ending's log-probability. "
+    "Language models also have mean, sum and pmi-mean. A system without pmi uses its own default rule."
+)
 _SUBMISSION_HELP = "Print the submission format of the 2018 Story Cloze test set: InputStoryid,AnswerRightEnding."
 
 

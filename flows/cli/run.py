@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flows.engine.runner import Runner
 
 _SWEEP_HELP = "Run once for each value of a setting. Repeat the option to run every combination of several settings."
-_UNTRACKED_HELP = "Run without Prefect. The stages and the cache are the same."
+_UNTRACKED_HELP = "Run without Prefect. The run builds the same stages and uses the same cache."
 
 
 def run(

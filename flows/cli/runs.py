@@ -18,7 +18,7 @@ def runs(
 ) -> None:
     """List the runs in the store, with their main metrics.
 
-    Each row shows the settings that differ between the runs, the held-out perplexity and the validation accuracy.
+    Each row shows the settings that differ between runs, the perplexity on held-out text and the validation accuracy.
     """
     from common.files import absolute
     from flows.report.runs import run_table, sorted_runs, summarise_runs

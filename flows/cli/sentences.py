@@ -7,7 +7,7 @@ from flows.cli import options
 from flows.cli.options import log, request_from, show
 
 _OUT_HELP = "Instead of printing, drop duplicate documents and write the sentences as Parquet to this new folder."
-_CORPUS_HELP = "Read the files with the settings of this corpus."
+_CORPUS_HELP = "Read the files with the settings in corpora.NAME."
 
 
 def sentences(
