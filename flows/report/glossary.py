@@ -15,8 +15,8 @@ _RULES = {
     "entailment-less-contradiction": "The NLI model's log-probability of entailment, minus its log-probability of "
     "contradiction.",
     "most-entailment": "The NLI model's log-probability of entailment.",
-    "cross-validated": "The classifier's probability for each ending, from the fold in which the case was held out.",
-    "highest score": "The predictions file has a score for each ending, and the highest score is the choice.",
+    "cross-validated": "The probability of each ending, from a classifier that was trained on the other folds.",
+    "highest score": "The predictions file has a score for each ending, and the highest-scoring ending is chosen.",
     "given choices": "The predictions file states which ending was chosen.",
 }
 
@@ -37,7 +37,7 @@ _DROP_REASONS = {
     "duplicate": "The text is an exact copy of another document or story.",
     "near duplicate": "The text nearly repeats a longer document, such as another edition of the same book.",
     "cloze leak": "The text contains part of an evaluation case, or is next to such text.",
-    "no target": "No sentence of the document can serve as a target.",
+    "no target": "No sentence of the document can serve as a target (a sentence to predict).",
     # Lines and paragraphs
     "heading": 'A title or a section heading, such as "Chapter 3".',
     "heading or list": "A section heading or a list item.",

@@ -1,4 +1,4 @@
-"""Ranks the systems of each kind on one set, for the findings at the top of a page."""
+"""Ranks the systems of each kind, such as supervised, on one set of cases, for the findings at the top of a page."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -7,8 +7,8 @@ from flows.report.outcomes import Outcomes
 from flows.report.statistics import Comparison
 from model.evaluation.results import Metric
 
-# The groups' titles, by whether a system saw cloze labels. That is unknown for another tool's predictions.
-KINDS = {False: "No cloze labels", True: "Supervised", None: "Predictions from files"}
+# The groups' titles, by whether a system was trained on cloze labels. None means unknown, as for a predictions file.
+KINDS = {False: "Trained without cloze labels", True: "Supervised", None: "Predictions from files"}
 
 
 class RankedSystem(NamedTuple):

@@ -52,7 +52,7 @@ function shaded(text, strength, tag = "td") {
 
 const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
 
-// A token is [text, weight, gain, attention on each sentence]. A word has the sum of its tokens' gains, and the mean of the rest.
+// A token is [text, weight, gain, attention on each sentence]. A word sums its tokens' gains, and averages the other numbers.
 function wholeWords(tokens) {
   const isInPieces = tokens.some(([text]) => text.startsWith("▁"));
   const words = [];
@@ -88,9 +88,9 @@ function explanationParts(set, index) {
   const explanation = explanationOf(set, index);
   if (!explanation) return [];
   const key = element("p", [
-    "How the main model, hlstm, scores each ending. A word's gain is how much the story raises its log-probability, in nats. The gains add up to the pmi score. Colours: ",
-    shaded("the story makes the word more likely", 0.8, "span"), " ", shaded("less likely", -0.8, "span"),
-    ". A deeper shade is a stronger effect. The word's weight in the training loss is shaded by its distance from 1. Weights and attention are not part of the score.",
+    "How the main model, hlstm, scores each ending. A word's gain is how much the story raises its log-probability, in nats. The gains add up to the pmi score. The story makes a word ",
+    shaded("more likely (blue)", 0.8, "span"), " or ", shaded("less likely (orange)", -0.8, "span"),
+    ", and a deeper shade is a stronger effect. \"Weight in training\" is how much the word would count in the training loss: blue is above the average weight of 1, and orange is below. Weights and attention are not part of the score.",
   ], { className: "aside key" });
   return [key, ...explanation.map((tokens, position) => wordTable(context, tokens, position))];
 }

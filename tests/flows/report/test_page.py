@@ -50,7 +50,7 @@ def test_it_leads_with_the_best_system_and_tests_any_two(compared, browse):
     findings = page.inner_text("#findings")
     assert "good picks the right ending in 90.0%" in findings
     assert "good leads fair by 25.0 points, which is significant (p < 0.001; " in findings
-    assert "scoring rule: highest score and given choices" in findings
+    assert "scoring rules: highest score for good, given choices for fair" in findings
     page.select_option("#pair-a", TRAP)
     assert all(text in page.inner_text("#pair") for text in ("-2.0 points", "Not significant", "minimum detectable"))
     page.click("#pair a:has-text('wrong on 2')")
@@ -188,7 +188,8 @@ def test_a_report_gives_its_findings_and_the_command_that_repeats_it(store, brow
     build(store, **options)
     page = browse(folder(store, "report", **options) / "report.html")
     without_labels, supervised = page.locator(".finding").all_inner_texts()
-    assert all(text in without_labels for text in ("No cloze labels: the best of 2", "Given another case's story"))
+    assert "Trained without cloze labels: the best of 2 systems" in without_labels
+    assert "Given another case's story" in without_labels
     assert all(text in supervised for text in ("Supervised: the only system", "bow picks"))
 
     _, _, stage, _, _, _, preset, *rest = shlex.split(page.inner_text("#command").replace("\\\n", ""))
