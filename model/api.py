@@ -32,7 +32,9 @@ METHODS = ("greedy", "beam", "sample")
 class StoryModel:
     """A trained system that scores the endings of a story. An encoder-decoder can also generate endings.
 
-    Every method accepts a story either as running text or as a list of sentences.
+    Every method accepts a story either as running text or as a list of sentences. A case is a story with candidate
+    endings. A scoring rule is one way to compute an ending's score. A language model has several scoring rules, and
+    its default is `pmi`: the ending's log-probability given the story, minus its log-probability without the story.
 
     Args:
         folder: The path or URL of a model folder, such as the one that `storycloze path finetune` prints.
@@ -64,11 +66,13 @@ class StoryModel:
         self._scorer = fitted_scorer(config)
         self._scored = 0
         self._truncated = 0
-        self._fitted_on = config.system.fitted_on if config.system.supervised else ""
-        has_record = self._fitted_on and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
-        self._fitted = FittedCases.read(config.inputs["fit"]) if has_record else None
+        # Only a supervised system has a training set of labelled cases.
+        self._training_set_name = config.system.fitted_on if config.system.supervised else ""
+        has_record = self._training_set_name and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
+        self._training_cases = FittedCases.read(config.inputs["fit"]) if has_record else None
         self._cross_validated = read_cross_validation(config.inputs["fit"]) if has_record else SetScores([], [])
-        self._fitted_seen: set[int] = set()
+        # The indices of the training cases that the caller has asked to score so far.
+        self._scored_training_indices: set[int] = set()
 
     @property
     def note(self) -> str:
@@ -87,15 +91,16 @@ class StoryModel:
         return "; ".join(filter(None, [system_note, contamination, truncation, self._fitting_note()]))
 
     def _fitting_note(self) -> str:
-        if self._fitted_on and not self._fitted:
-            return f"the system was fitted on the {self._fitted_on} set, and its folder does not record which cases"
-        count = len(self._fitted_seen)
+        set_name = self._training_set_name
+        if set_name and not self._training_cases:
+            return f"the system was fitted on the {set_name} set, and its folder does not record which cases"
+        count = len(self._scored_training_indices)
         return f"the system was fitted on {count:,} of these cases, whose scores are cross-validated" if count else ""
 
     @property
     def is_supervised(self) -> bool:
-        """Returns whether the system was fitted on a set's answers. Internal."""
-        return bool(self._fitted_on)
+        """Returns whether the system was fitted on labelled cases. Internal."""
+        return bool(self._training_set_name)
 
     @property
     def contaminated(self) -> bool:
@@ -111,12 +116,13 @@ class StoryModel:
         return bool(self._scorer.system.contaminated)
 
     def score(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> list[float]:
-        """Scores the candidate endings of one story. The text is normalised as in `predict`.
+        """Scores the candidate endings of one story. The text is normalised as in `storycloze.predict`.
 
         Args:
             story: Running text, or a list of sentences.
             endings: The candidate endings.
-            rule: The scoring rule. A system that has no `pmi` rule defaults to its own headline rule.
+            rule: The scoring rule. The default is `pmi`. If the system has no `pmi` rule, the default is the system's
+                first rule.
 
         Returns:
             One score for each ending, in the same order. Higher is better.
@@ -127,7 +133,7 @@ class StoryModel:
         return self.score_many([(story, endings)], rule)[0]
 
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
-        """Chooses the ending with the highest score. Ties are broken in the same way as in an evaluation.
+        """Chooses the highest-scoring ending. As in an evaluation, ties are broken at random, seeded by the text.
 
         Args:
             story: Running text, or a list of sentences.
@@ -170,33 +176,43 @@ class StoryModel:
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in scored]
 
     def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
-        """Scores cases under the given rule, and possibly others. The default is every rule. Internal.
+        """Returns, for each case, a mapping from scoring rules to the endings' scores. Internal.
 
-        A case that the system was fitted on gets its cross-validated scores.
+        By default, the mapping has every rule of the system. If `rule` is given, the system may save time by omitting
+        the rules that `rule` does not need. A case that the system was fitted on gets its cross-validated scores.
         """
         return self._score(cases, rule, self.fitted_indices(cases), self._cross_validated.with_its_story)
 
     def score_control(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
-        """Scores the shuffled-context control, or returns an empty list if the cases allow none. Internal."""
+        """Scores the shuffled-context control, in which each case is given another case's story. Internal.
+
+        Returns an empty list if all the cases share one story, because there is then no other story to give them.
+        """
         if not (controls := swap_contexts(cases)):
             return []
         return self._score(controls, rule, self.fitted_indices(cases), self._cross_validated.with_another_story)
 
     def fitted_indices(self, cases: list[Case]) -> dict[int, int]:
-        """Finds the cases that the system was fitted on, and rejects altered copies of them. Internal."""
-        return self._fitted.indices(cases, self._name) if self._fitted else {}
+        """Maps the index of each case that the system was fitted on to its index in the training set. Internal.
+
+        Raises an InputError if a case is an altered copy of a training case.
+        """
+        return self._training_cases.indices(cases, self._name) if self._training_cases else {}
 
     @without_tf32()
     def _score(
-        self, cases: list[Case], rule: str, fitted: dict[int, int], stored: list[CaseScores]
+        self, cases: list[Case], rule: str, training_indices: dict[int, int], cross_validated: list[CaseScores]
     ) -> list[CaseScores]:
-        unseen = [case for index, case in enumerate(cases) if index not in fitted]
+        unseen = [case for index, case in enumerate(cases) if index not in training_indices]
         chunks = (unseen[start : start + CHUNK_CASES] for start in range(0, len(unseen), CHUNK_CASES))
         scores = iter([by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)])
         self._scored += len(cases)
         self._truncated += self._scorer.count_truncated(cases)
-        self._fitted_seen.update(fitted.values())
-        return [stored[fitted[index]] if index in fitted else next(scores) for index in range(len(cases))]
+        self._scored_training_indices.update(training_indices.values())
+        return [
+            cross_validated[training_indices[index]] if index in training_indices else next(scores)
+            for index in range(len(cases))
+        ]
 
     @without_tf32()
     def generate(
@@ -219,7 +235,8 @@ class StoryModel:
             beams: The number of beams, for the method `beam`.
             temperature: The softmax temperature, for the method `sample`.
             seed: The random seed, for the method `sample`.
-            no_repeat: If above 0, no n-gram of this many tokens is repeated from the new sentence or from the story.
+            no_repeat: The size of the n-grams that must not repeat. With 3, the model never generates three tokens in
+                a row that already occur in the story or in the generated text. The default, 0, allows any repetition.
 
         Returns:
             The generated sentences, without the story.

@@ -15,7 +15,7 @@ from model.data.chains import PairSource, sample_chains, sources_in
 from model.settings import BpeSettings
 from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
 
-# SentencePiece silently skips long lines. This length stays under its limit even at four bytes per character.
+# SentencePiece silently skips a line of over 4,192 bytes. This length is safe even at four bytes per character.
 MAX_CHARACTERS = 1000
 # A whole-word vocabulary leaves out words that occur less often than this.
 MIN_WORD_COUNT = 3
@@ -35,7 +35,7 @@ def train_bpe(job: Job) -> Counts:
 
 
 def list_words(job: Job) -> Counts:
-    """Builds a whole-word vocabulary from the most frequent words of the stories, for `bpe.words`."""
+    """Builds a whole-word vocabulary from the most frequent words of the stories. Used if `bpe.words` is true."""
     settings = job.section("bpe", BpeSettings)
     sample = sample_targets(sources_in(job.inputs["stories"], "train"), settings.sample_sentences, settings.seed)
     counts = Counter(word for sentence in sample for word in words_of(sentence))

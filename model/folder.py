@@ -22,11 +22,12 @@ from model.settings import ARCHITECTURES, NetworkSettings
 from model.tokenizer import TOKENIZER_FILE, Tokenizer
 from model.user_code.user_class import UserClass
 
-# Version 1 lacks some settings. Their default values describe a version 1 model.
+# A version 1 config lacks some network settings. For those settings, the defaults give the right network.
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CONFIG_FILE = "config.json"
-# Records the step, perplexity and SHA-256 hash of the best held-out weights, because no manifest covers them.
+# Training also saves the weights that had the lowest held-out perplexity, in a separate model folder. This file holds
+# their step, perplexity and SHA-256 hash. The hash is needed because an unfinished stage has no manifest.
 BEST_RECORD_FILE = "heldout.json"
 
 
@@ -109,7 +110,8 @@ def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, 
         if is_user_class(settings.architecture) and {file, STORED + file}.isdisjoint(trusted or {}):
             raise InputError(
                 f"{folder} contains the custom network {settings.architecture}, whose stored code is not run "
-                "automatically. Set network.architecture to that class in your own copy of its file."
+                f"automatically. To load the model, keep your own copy of {file}, and pass "
+                f"--set network.architecture=FOLDER/{settings.architecture}, where FOLDER holds that copy."
             )
         network = new_network(settings, tokenizer, trusted)
     load_weights(folder, network)

@@ -1,4 +1,4 @@
-"""Chooses the device and the precision, and joins this process to the others of a distributed run."""
+"""Chooses the device and the precision, and connects the processes of a distributed run."""
 
 import ctypes
 import os
@@ -87,7 +87,7 @@ class Hardware:
 
     @classmethod
     def set_up(cls, compute: ComputeSettings, precision: str = "float32") -> "Hardware":
-        """Returns this process's hardware, after joining the process group if torchrun started it."""
+        """Returns this process's hardware. A process that torchrun started also joins the process group."""
         device = configure_stage_process(compute)
         dtype = compute_dtype(device, precision)
         world_size = int(os.environ.get("WORLD_SIZE", 1))
@@ -153,7 +153,7 @@ def _keep_freed_memory() -> None:
 def _limit_kernel_caches() -> None:
     """Stops oneDNN, and PyTorch's wrapper of it, from keeping a kernel for each of the last 1,024 batch shapes.
 
-    Those small, long-lived blocks fragment the heap, which then grows by many times their size.
+    Cached kernels are small and long-lived, so they fragment the heap. The heap then grows by many times their size.
     """
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(CACHED_KERNELS))

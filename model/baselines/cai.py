@@ -51,7 +51,7 @@ class AttentiveReader(nn.Module):
         return self.output(self.dropout(torch.cat([whole_plot, endings], 1)))
 
     def _encode_words(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Returns each word's state [sentences, words, width], and a mask of those that are not padding."""
+        """Returns each word's state [sentences, words, width], and a mask that is False for padding."""
         lengths = torch.tensor(list(map(len, sentences)))
         vectors = pad_sequence(sentences)
         states = self.words(self.dropout(vectors), lengths).transpose(0, 1)

@@ -1,4 +1,4 @@
-"""Implements narrative chains, which count how often the protagonist's (verb, role) events occur together."""
+"""Implements narrative chains, which count how often two events of a story's protagonist occur together."""
 
 import math
 from collections import Counter, defaultdict
@@ -40,7 +40,10 @@ def mentions(sentence: Doc) -> list[Mention]:
 
 
 def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()) -> tuple[set[str], set[str]]:
-    """Returns the protagonist's events in the story and in the ending. `He` and `she` mean the first person named."""
+    """Returns the protagonist's events in the story and in the ending.
+
+    The protagonist is whoever has the most events in the story. "He" and "she" are resolved to the earliest name.
+    """
     in_story: defaultdict[str, set[str]] = defaultdict(set)
     in_ending: defaultdict[str, set[str]] = defaultdict(set)
     first_named = ""

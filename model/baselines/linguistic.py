@@ -108,14 +108,17 @@ def count_ordered_pairs(stories: Iterable[list[list[str]]]) -> dict[str, Any]:
 
 
 def ordered_pmi(counts: dict[str, Any], earlier: str, later: str) -> float:
-    """Returns the smoothed PMI of two items in this order, which is near 0 for rare or unknown ones."""
+    """Returns the smoothed PMI of two items in this order, which is near 0 if the items are rare or unknown."""
     seen = counts["pairs"].get(earlier, {}).get(later, 0)
     expected = counts["as_earlier"].get(earlier, 0) * counts["as_later"].get(later, 0) / max(counts["total"], 1)
     return math.log((seen + SMOOTHING) / (expected + SMOOTHING))
 
 
 def _trajectories(story: list[Sentence]) -> list[str]:
-    """Returns four sentiment patterns: the climax; body and climax; opening, body and climax; and the whole story."""
+    """Returns the story's four sentiment trajectories, such as `["+", "-+", "=-+", "whole +"]`.
+
+    The opening is the first sentence, the climax is the last sentence, and the body is everything in between.
+    """
     opening = story[0].polarity
     climax = story[-1].polarity
     body = polarity_of(sum(sentence.sentiment for sentence in story[1:-1]))
@@ -150,7 +153,7 @@ class ChaturvediFeatures(DenseFeatures):
         )
 
     def _topic_features(self, story: list[Sentence], ending: Sentence) -> list[float]:
-        """Returns the mean and maximum similarity of each ending noun or verb to the nearest one in the story."""
+        """Matches each noun or verb of the ending to its nearest in the story. Returns the mean and top similarity."""
         before = " ".join(word for sentence in story for word in (*sentence.events, *sentence.entities))
         after = " ".join([*ending.events, *ending.entities])
         nearest = (self._vectors.lookup(after) @ self._vectors.lookup(before).T).max(1)
@@ -208,7 +211,7 @@ class LinFeatures(DenseFeatures):
 
 
 def _relation_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
-    """Returns sentiment features, and the PMIs of the ending's parts with the whole story and its last sentence."""
+    """Returns sentiment features, and for each relation the ending's PMI with the story and with its last sentence."""
     row = [ending.sentiment, ending.sentiment * story[-1].sentiment]
     for relation in RELATIONS:
         for sentences in (story, story[-1:]):
@@ -222,7 +225,7 @@ def _relation_features(story: list[Sentence], ending: Sentence, learned: Learned
 
 
 class Lin(Logistic):
-    """Lin et al. 2017 weigh three kinds of relation between the parts of an ending and its story."""
+    """Lin et al. 2017 weigh three kinds of relation between an ending and its story: events, entities and sentiment."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config, [LinFeatures(config)])

@@ -1,4 +1,4 @@
-"""Implements logistic regression on single endings, which the supervised systems share, and the TF-IDF system."""
+"""Implements the TF-IDF system, and the logistic regression on single endings that the supervised systems share."""
 
 from abc import ABC, abstractmethod
 from functools import cache
@@ -29,7 +29,7 @@ class Features(ABC):
 
     @abstractmethod
     def learn(self, cases: list[Case]) -> Learned:
-        """Returns the statistics of the training cases that `rows` needs, under names that no other extractor uses."""
+        """Computes the statistics that `rows` needs. Their keys must differ from those of every other extractor."""
 
     @abstractmethod
     def rows(self, cases: list[Case], learned: Learned) -> Any: ...
@@ -98,9 +98,9 @@ class Logistic(Learner):
 
 
 def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: list[np.ndarray]) -> LogisticRegression:
-    """Fits with the last C before the cross-validated loss rises. `folds` has each fold's mask of held-out rows.
+    """Tries C_VALUES in order until the cross-validated loss rises, and fits on all rows with the best C so far.
 
-    Accuracy, or the loss on a single fold, is too noisy to choose C by.
+    `folds` has each fold's mask of held-out rows. Accuracy, or the loss on a single fold, is too noisy to choose C by.
     """
 
     def fitted(c: float, rows: Any) -> LogisticRegression:

@@ -14,7 +14,7 @@ from model.baselines.vectors import WordVectors
 from model.evaluation.system import by_case, endings_of
 
 PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
-# For each count here, one feature is the mean similarity of that many ending words that are closest to the story.
+# Each number n gives one feature: the mean similarity to the story of the ending's n most similar words.
 CLOSEST_WORDS = (1, 2, 3, 5)
 
 

@@ -25,7 +25,7 @@ def style_features(ending: Doc) -> Counter[str]:
 
 
 class StyleFeatures(Features):
-    """Keeps the features that occur at least MIN_COUNT times in training, each scaled by its maximum there."""
+    """Keeps the features that occur at least MIN_COUNT times in training, and divides each by its training maximum."""
 
     def __init__(self, config: Config) -> None:
         self._tagger = load_tagger(config, "parser", "lemmatizer")

@@ -7,5 +7,5 @@ from model.baselines.settings import TaggerSettings
 
 
 def load_tagger(config: Config, *without: str) -> spacy.Language:
-    """Loads the model that `tagger.model` names, without NER and the pipeline components in `without`."""
+    """Loads the model that `tagger.model` names, excluding NER and the components listed in `without`."""
     return spacy.load(config.section("tagger", TaggerSettings).model, exclude=["ner", *without])

@@ -1,4 +1,4 @@
-"""Makes word vectors (the `vectors` stage) from a GloVe text file, from a spaCy model, or from the pairs."""
+"""Makes word vectors (the `vectors` stage) from a GloVe text file, from a spaCy model, or from the training text."""
 
 import io
 from collections import Counter
@@ -123,7 +123,7 @@ def _learn(job: Job, settings: VectorsSettings) -> Vectors:
 def _cooccurrences(texts: list[list[str]], words: list[str], window: int) -> Any:
     """Returns a symmetric sparse matrix that counts how often two words occur within the window in one text."""
     ids = {word: number for number, word in enumerate(words)}
-    # One extra id stands for unknown words, and pads the texts apart. Its row and column are dropped.
+    # One extra id stands for unknown words, and for the padding between texts. Its row and column are dropped.
     gap = len(words)
     padding = [gap] * window
     tokens = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *padding]])

@@ -1,7 +1,9 @@
-"""Converts a step's chains to tensors. All indices are computed here, so the network never waits for the device.
+"""Converts a training step's text to tensors. All indices are computed here, so the host never waits for the device.
 
-A batch holds each sentence once as context and once as a target, in buckets of similar length. Index tensors give each
-sentence's chain, and how much of that chain a target sees. A flat network also gets each chain as one sequence.
+A chain is a run of consecutive sentences, and a target is a sentence to predict from the sentences before it. A batch
+holds each sentence once as context and once as a target, in buckets of similar length. Index tensors give each
+sentence's chain, and the number of context sentences that each target sees. For a flat (non-hierarchical) network, the
+batch also holds each chain as one token sequence.
 """
 
 import heapq
@@ -56,7 +58,7 @@ class Sequences:
 
 @dataclass(frozen=True)
 class GlobalBatch:
-    """Holds the totals of an optimizer step, so that the losses of its micro-batches add up to the step's."""
+    """Holds the totals of an optimizer step, so that its micro-batches' losses add up to the step's loss."""
 
     pairs: int
     tokens: int
@@ -122,7 +124,7 @@ class Batcher:
     def micro_batches(
         self, chains: Sequence[Chain], seed: int, accumulation: int = 1, rank: int = 0, world_size: int = 1
     ) -> dict[int, Batch | None]:
-        """Returns this rank's micro-batches of a step, by their index across all ranks. An empty one is None.
+        """Returns this rank's micro-batches of a step, by their index across all ranks. An empty batch is None.
 
         A batch stays in CPU memory until `send` is called. The memory is pinned if the device is a GPU.
         """
@@ -170,7 +172,7 @@ class Batcher:
 
 
 def split_by_tokens(chains: list[Chain], tokens: TokensByText, count: int) -> list[list[Chain]]:
-    """Returns `count` groups of chains. Each chain, the longest first, joins the group with the fewest tokens."""
+    """Returns `count` groups of chains. From longest to shortest, each chain joins the group with the fewest tokens."""
     if count == 1:
         return [chains]
     sizes = [sum(len(tokens[sentence]) for sentence in chain.sentences) for chain in chains]
@@ -256,7 +258,7 @@ def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
 def _make_sequences(
     chains: Sequence[Chain], tokens: TokensByText, start: int, bucket_cost: int, seed: int
 ) -> Sequences:
-    """Returns a sequence for each chain, and one for each target that branches off it, such as a second ending."""
+    """Returns a sequence for each chain, and another for each alternative target, such as a second ending."""
     sequences = [list(chain.context) for chain in chains]
     targets: list[tuple[int, int]] = []
     for chain_index, chain in enumerate(chains):

@@ -1,4 +1,8 @@
-"""Streams chains of pairs from Parquet shards, in a seeded order and in bounded memory."""
+"""Streams chains from Parquet shards, in a seeded order and in bounded memory.
+
+A pair is one training example: a target sentence and its context, which is the sentences before it. A chain is a run of
+consecutive sentences. It holds several pairs, which share their context sentences.
+"""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +25,7 @@ BUFFER_ROW_GROUPS = 32
 
 
 class Chain(NamedTuple):
-    """A context that is encoded once, and its targets. Each target is (number of context sentences it sees, text)."""
+    """A context that is encoded once, and its targets. The target `(2, text)` follows the first 2 context sentences."""
 
     context: list[str]
     targets: list[tuple[int, str]]
@@ -110,7 +114,7 @@ class ChainStream(Iterator[Chain]):
 
 
 def sample_chains(sources: list[PairSource], pairs: int, seed: int = 0) -> Iterator[Chain]:
-    """Yields distinct chains that hold about `pairs` pairs, from each source in proportion to its size."""
+    """Yields distinct chains with about `pairs` pairs in total. Each source contributes in proportion to its size."""
     total = sum(source.pairs for source in sources)
     for source in sources:
         stream = ChainStream(source, seed)

@@ -1,10 +1,10 @@
-"""Loads training steps from shards of pairs.
+"""Loads training steps from shards of (context, target) pairs.
 
-1. Each source is an endless, shuffled stream of chains (`chains.py`). A chain is a run of sentences, with the pairs
-   whose contexts lie within it.
-2. A step draws chains from the sources, in proportion to size times weight, until it holds `batch_pairs` pairs.
+1. Each source is an endless, shuffled stream of chains (`chains.py`). A chain is a run of consecutive sentences,
+   together with the pairs that those sentences form.
+2. A step draws chains until it holds `batch_pairs` pairs. A source's share is proportional to size times weight.
 3. The settings transform the chains: fewer targets, less context, or added negatives.
-4. The step is split into micro-batches across the processes, and each becomes tensors (`batches.py`).
+4. The step is split into micro-batches across the processes. Each micro-batch becomes tensors (`batches.py`).
 
 A step is determined by the seed, the step's number and the streams' positions, all of which a resumed run restores.
 """
@@ -122,7 +122,7 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
 
 
 def _limit_context(chain: Chain, limit: int) -> Iterator[Chain]:
-    """Splits the chain so that no target sees more than `limit` sentences. Each later target gets its own chain."""
+    """Limits each context to `limit` sentences. A target with a longer context moves to a new chain of its own."""
     if within_limit := [(position, text) for position, text in chain.targets if position <= limit]:
         yield Chain(chain.context[:limit], within_limit)
     for position, text in chain.targets:

@@ -1,4 +1,7 @@
-"""Stores a supervised system's cross-validated scores, which replace its scores on the cases that it was fitted on."""
+"""Stores a supervised system's cross-validated scores, and recognises its training cases (the "fitted cases").
+
+The system has seen the answers to those cases, so their cross-validated scores are used in place of new scores.
+"""
 
 import hashlib
 import json
@@ -13,13 +16,15 @@ from model.evaluation.results import SetScores
 
 SCORES_FILE = "cross-validation.json"
 # For each case, in the order of SCORES_FILE: the hashes of its story, of the whole case, and of each of its parts.
+# A part is a sentence or an ending.
 CASES_FILE = "fitted-cases.json"
 FILES = (SCORES_FILE, CASES_FILE)
-# A part is a sentence or an ending. A case is an altered copy of a fitted case if the two share this many endings, or
-# share this many parts and those parts are at least half of the case. The second condition is needed because
-# different stories of the Story Cloze Test can share two sentences.
+# A new case is an altered copy of a fitted case if it has the same story, or if the two cases share:
+# - at least this many of the new case's endings, or
+# - at least this many parts, which make up at least half of the new case's parts.
+# Half is required because unrelated stories of the Story Cloze Test can share two sentences.
 SHARED_PARTS = 2
-# Short parts, and parts that occur in many stories, do not identify a case.
+# A part is ignored if it has fewer words, or occurs in more stories, than these limits. It would not identify a case.
 MIN_PART_WORDS = 3
 MAX_STORIES_WITH_PART = 2
 

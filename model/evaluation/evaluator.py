@@ -36,7 +36,10 @@ def swap_contexts(cases: list[Case]) -> list[Case]:
 
 
 def _with_story_of(case: Case, donor: Case) -> Case:
-    """Returns the case with the donor's story. For a case with no context, the lead-in is the story."""
+    """Returns the case with the donor's story.
+
+    If the case has no context, its lead-in (the start of the sentence that each ending finishes) is replaced too.
+    """
     return case._replace(context=donor.context, lead_in=case.lead_in if case.context else donor.lead_in)
 
 
@@ -50,7 +53,7 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` sets the progress total. It lists a case twice if the shuffled-context control also scores it."""
+        """`to_score` is only for the progress total. List a case twice if its shuffled-context control is scored."""
         self._scorer = scorer
         self._folder = f"{work}/scores"
         # Progress is in words, so that the estimated time left is accurate when sets differ in length.

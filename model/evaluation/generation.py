@@ -22,7 +22,10 @@ class _Decoder:
         self.lstm_state: list[LstmState] | None = None
 
     def step(self, continuations: list[list[int]], parents: list[int]) -> Tensor:
-        """Returns log-probabilities [continuations, vocabulary]. Each continuation extends its parent by a token."""
+        """Returns log-probabilities [continuations, vocabulary].
+
+        `parents[i]` is the index of the previous step's continuation that `continuations[i]` extends by one token.
+        """
         is_first_step = self.lstm_state is None
         tokens = [continuation[-1] for continuation in continuations]
         lstm_state = [(h[:, parents], c[:, parents]) for h, c in self.lstm_state or []]

@@ -23,7 +23,7 @@ def folder_config(folder: str, device: str, trust_code: bool) -> SystemConfig:
 
 
 def with_code(config: SystemConfig, code: dict[str, str], trust_code: bool) -> SystemConfig:
-    """Adds a stored model's own Python files, which are run only if the user trusts them."""
+    """Adds a stored model's Python files to the config. If there are any, `trust_code` must be true, or this raises."""
     paths = [path for name, location in code.items() for path in _python_files(name, location)]
     if paths and not trust_code:
         raise InputError(

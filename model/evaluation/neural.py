@@ -55,7 +55,7 @@ class Neural(System):
 
 @torch.no_grad()
 def network_scores(network: Network, batcher: Batcher, cases: list[Case]) -> Scores:
-    """Returns the scores under each language-model rule, or under the one rule `score` for other networks."""
+    """Returns the scores by scoring rule. A generative network has several rules, and a ranker has only `score`."""
     if isinstance(network, Generative):
         return language_model_scores(cases, partial(likelihoods, network, batcher))
     scores = []
@@ -99,9 +99,9 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
 
 
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    """Returns, for each token of each ending, its text, weight (equation 6), PMI in nats, and attention.
+    """Returns, for each token of each ending, its text, weight (the paper's equation 6), PMI in nats, and attention.
 
-    Any following text is scored separately, as in `language_model_scores`, so that the PMIs add up to the score.
+    Any text after the ending is scored separately, as in `language_model_scores`, so the PMIs add up to the score.
     """
     explained = _explain(network, batcher, case._replace(following="").joined())
     for tokens, continued in zip(explained, continuations(case), strict=False):
@@ -142,7 +142,7 @@ def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list
 def _decode_byte_tokens(tokens: list[str]) -> list[str]:
     """Replaces byte tokens, such as `<0x34>`, with the characters that they spell. The number of tokens is unchanged.
 
-    A character of several bytes becomes the text of its first token, and its other tokens become empty.
+    For example, `["<0xC3>", "<0xA9>"]` becomes `["é", ""]`: a character of several bytes goes in its first token.
     """
     texts: list[str] = []
     for is_bytes, group in groupby(tokens, lambda token: bool(_BYTE_TOKEN.fullmatch(token))):

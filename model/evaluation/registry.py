@@ -6,7 +6,7 @@ from typing import Any
 from common.job import Config
 from common.user_code import is_user_class
 
-# Never rename or remove an entry, because users' model folders store these names. The classes may move.
+# Never rename or remove a key, because users' model folders store the keys. A class's import path may change.
 SCORERS = {
     "bag-of-words": "model.baselines.logistic.BagOfWords",
     "cai": "model.baselines.cai.Cai",
@@ -44,7 +44,7 @@ class SystemSpec:
     fitted_on: str = ""
     # Keyword arguments for the scorer.
     options: dict[str, Any] = field(default_factory=dict)
-    # The sets that the system scores. Empty means all sets.
+    # The names of the sets of cases that the system scores, such as `test`. Empty means all sets.
     sets: list[str] = field(default_factory=list)
 
     @property

@@ -41,7 +41,7 @@ CaseScores = dict[str, list[float]]
 
 
 class SetScores(NamedTuple):
-    """The scores of each case of a set."""
+    """The scores of each case in a set of cases, such as the test set."""
 
     with_its_story: list[CaseScores]
     # The shuffled-context control. Empty if the control was not run.
@@ -71,7 +71,10 @@ def accuracy(right: float, n: int) -> Metric:
 
 
 def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metric:
-    """Returns the number of cases in the training text and the accuracy on the others, or {} if no case overlaps."""
+    """Counts the cases that occur in the training text, and returns the accuracy on the remaining (clean) cases.
+
+    Returns {} if no case occurs in the training text.
+    """
     if not overlapping:
         return {}
     clean = [credit for index, credit in enumerate(right) if index not in overlapping]

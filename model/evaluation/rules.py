@@ -8,6 +8,7 @@ from common.cases import ACC_NORM, HARNESS_RULES, Case, join_text, per_character
 from common.errors import InputError
 
 RULES = ("pmi", "mean", "sum", "pmi-mean")
+# The default rule, which gives the accuracy that the report shows first.
 HEADLINE_RULE = "pmi"
 # The rules that do not need an ending's unconditional log-probability.
 RULES_WITHOUT_BASELINE = ("mean", "sum", *HARNESS_RULES)
@@ -38,7 +39,7 @@ class Likelihood(NamedTuple):
 def language_model_scores(
     cases: list[Case], likelihoods_of: Callable[[list[Case]], Iterable[list[Likelihood]]]
 ) -> dict[str, list[list[float]]]:
-    """Returns the scores under each rule. If text follows the endings, its likelihood is added to each ending's."""
+    """Returns the scores under each rule. If text follows an ending, its log-probability is added to the ending's."""
     continued = [continuation for case in cases for continuation in continuations(case)]
     following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
@@ -52,7 +53,10 @@ def language_model_scores(
 
 
 def continuations(case: Case) -> list[Case]:
-    """Returns one case per ending, which scores the following text after that ending. Empty if no text follows."""
+    """Returns one new case per ending, in which the ending joins the story and `case.following` is the text to score.
+
+    Returns an empty list if `case.following` is empty.
+    """
     story = case.joined().context
     endings = case.endings if case.following else []
     return [Case(case.id, [*story, join_text(case.lead_in, ending)], [case.following]) for ending in endings]
@@ -63,7 +67,7 @@ def has_rule(rules: Collection[str], rule: str) -> bool:
 
 
 def resolve_rule(wanted: str, rules: Collection[str]) -> str:
-    """Returns the rule to use. The default, `pmi`, means the first rule of a system that has no `pmi`."""
+    """Returns `wanted` if the system has that rule. Otherwise, `pmi` gives the first rule, and other names raise."""
     if has_rule(rules, wanted):
         return wanted
     if wanted != HEADLINE_RULE:

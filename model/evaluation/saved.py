@@ -1,4 +1,4 @@
-"""Saves and loads the folder of a system other than a plain network.
+"""Saves and loads a system's folder. A folder that holds only a trained network is handled by `model.folder`.
 
 The folder holds the system's class name, settings, learned values and input models. Arrays are stored as safetensors
 and everything else as JSON, so nothing is unpickled.
@@ -73,7 +73,7 @@ def save_system(folder: str, config: SystemConfig, self_contained: bool = False)
                 files.write_bytes(f"{target}/{name}", files.read_bytes(f"{source}/{name}"))
         if copy := read_code_copy(source):
             transfer(copy, source, target, self_contained)
-    # Options that name a file now point to its copy. An absolute path would also reveal the user's folder names.
+    # Point each option that names a file at the file's copy. The original path would reveal the user's folder names.
     copy = read_code_copy(folder)
     options = map_options(config.system.options, copy.options.get) if copy else config.system.options
     write_description(folder, replace(config, system=replace(config.system, options=options), inputs=inputs))

@@ -24,7 +24,7 @@ TRIAL_CASE = Case("trial", ["Ann lit the fire.", "The room grew warm."], ["She s
 
 
 class Scorer:
-    """Wraps a system: it sorts each case's endings, validates the scores, and restores their order."""
+    """Wraps a system: sorts each case's endings, validates the scores, and returns them in the original order."""
 
     def __init__(self, config: SystemConfig) -> None:
         self._spec = config.system
@@ -42,7 +42,7 @@ class Scorer:
 
     @contextmanager
     def running(self, cases: list[Case] | None = None) -> Iterator[None]:
-        """Wraps a call to the system. Errors in a user's scorer become InputErrors, and others keep their traceback."""
+        """Turns an error in a user's scorer into an InputError. An error in a built-in scorer keeps its traceback."""
         if not self.user_class:
             yield
             return
@@ -59,7 +59,10 @@ class Scorer:
             self.system.fit(list(map(self._reordered, cases, orders)), shown_answers)
 
     def score(self, cases: list[Case], wanted: str = "") -> list[CaseScores]:
-        """Returns each case's scores, in the order of its endings. With `wanted`, other rules may be omitted."""
+        """Returns each case's scores, in the order of its endings.
+
+        If `wanted` names a scoring rule, the system may omit the rules that `wanted` does not need.
+        """
         orders = list(map(self._order, cases))
         with self.running(cases):
             returned = self.system.score_for(wanted, list(map(self._reordered, cases, orders)))

@@ -1,6 +1,7 @@
 """The `fit` and `evaluate` stages of any system.
 
-A set's answers are read only to fit on that set, or after the system has made all of its choices.
+`fit` trains a system, and `evaluate` scores each set of cases, such as the validation and test sets. The answers to a
+set are read only to train on that set, or after the system has scored all of the cases.
 """
 
 import json
@@ -68,7 +69,8 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
     main = main_set(every_set)
     skipped = _skipped_sets(spec, every_set)
     sets = {name: cases for name, cases in every_set.items() if name not in skipped}
-    # The validation set is for model selection, so it has a shuffled-context control only if there is no test set.
+    # These sets get a shuffled-context control. The validation set is for model selection, so it gets the control
+    # only if there is no test set.
     swapped = {name for name in sets if name != "validation" or name == main}
 
     scorer = _scorer(job, config)
@@ -96,7 +98,7 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
 def _score_sets(
     job: Job, spec: SystemSpec, scorer: Scorer, sets: dict[str, list[Case]], swapped: set[str], main: str
 ) -> dict[str, _ScoredSet]:
-    """Scores each set, reusing the results of the system's earlier evaluation, and saves them for the next one."""
+    """Scores each set, or reuses its results from an earlier evaluation. Saves the results for later evaluations."""
     paths = {name: _results_path(cases, name in swapped, name == main) for name, cases in sets.items()}
     results = {}
     if EARLIER in job.inputs:
@@ -133,18 +135,20 @@ def _results_path(cases: list[Case], has_control: bool, is_main: bool) -> str:
     return f"sets/{stem}.json"
 
 
-def _is_search(input_name: str) -> bool:
+def _is_overlap_input(input_name: str) -> bool:
     return input_name.startswith("overlap-")
 
 
 def _in_training_text(job: Job, name: str) -> set[int]:
-    """Returns the indices of the set's cases that the `overlap-*` stages found."""
-    searches = [files.read_json(f"{url}/{OVERLAPS_FILE}") for stage, url in job.inputs.items() if _is_search(stage)]
+    """Returns the indices of the set's cases that the `overlap-*` stages found in the training text."""
+    searches = [
+        files.read_json(f"{url}/{OVERLAPS_FILE}") for stage, url in job.inputs.items() if _is_overlap_input(stage)
+    ]
     return {overlap["case"] for by_set in searches for overlap in by_set[name]}
 
 
 def _system_config(job: Job, system: dict[str, Any]) -> SystemConfig:
-    inputs = {name: folder for name, folder in job.inputs.items() if name != EARLIER and not _is_search(name)}
+    inputs = {name: folder for name, folder in job.inputs.items() if name != EARLIER and not _is_overlap_input(name)}
     return SystemConfig(system=SystemSpec(**system), settings=job.settings, inputs=inputs, user_files=job.user_files)
 
 
@@ -173,7 +177,7 @@ def _skip_reason(config: SystemConfig) -> str:
 
 
 def _skipped_sets(spec: SystemSpec, sets: dict[str, list[Case]]) -> dict[str, str]:
-    """Returns the reason for each set that the system must not score."""
+    """Maps the name of each set that the system must skip to the reason for skipping it."""
     fitted = FittedCases.of(sets[spec.fitted_on] if spec.supervised else [])
     skipped = {}
     for name, cases in sets.items():

@@ -15,7 +15,7 @@ BATCH_CHARACTERS = 60_000
 
 Value = TypeVar("Value")
 # Maps each scoring rule to one row per case, with one score per ending, such as `{"score": [[0.2, 0.8], [1.5, 0.1]]}`.
-# Higher is better. The first rule is the headline rule.
+# Higher is better. A scoring rule is one way to compute the scores. The first rule is the system's default.
 Scores = Mapping[str, Sequence[Sequence[float]]]
 
 
@@ -30,8 +30,8 @@ class System(ABC):
         note: A remark that the report shows beside the system's results.
         sees_order: If False, each case's endings are sorted before the system sees them, so that no choice can
             depend on their order.
-        sees_parts: If False, a case's question is appended to its context, and its lead-in and following text are
-            joined to each ending.
+        sees_parts: Whether the system reads a case's optional fields itself. If False, `question` is appended to the
+            context, `lead_in` is put before each ending, and `following` is put after each ending.
         contaminated: Whether the system is known to have been trained on text of the Story Cloze Test.
 
     Example:
@@ -57,7 +57,8 @@ class System(ABC):
 
         Returns:
             A mapping from each scoring rule to one row per case, with one score per ending. Higher is better. The
-            first rule is the headline rule, and every call must return the same rules.
+            first rule is the system's default, which the report calls its headline rule. Every call must return the
+            same rules.
 
         Example:
             >>> system.score([Case("1", ["Ann lit the fire."], ["She sat down.", "She froze."])])
@@ -88,15 +89,16 @@ class System(ABC):
         return {}
 
     def explanations(self, cases: list[Case]) -> list[Any]:
-        """Returns the token weights and attention of the first cases, for the report. This method is internal."""
+        """Returns token weights and attention for the report, for up to `evaluate.explained` cases. Internal."""
         return []
 
 
 class Learner(System):
-    """Base class of a system that is fitted before it scores. A subclass implements `score`, and `fit` or `fit_text`.
+    """Base class of a system that is fitted before it scores.
 
-    Keep everything that the system learns in `self.learned`. That dictionary is saved, so the system is fitted only
-    once and can be loaded later.
+    A subclass implements `score`, and either `fit` (to learn from labelled cases) or `fit_text` (to learn from plain
+    text). Keep everything that the system learns in `self.learned`. That dictionary is saved, so the system is fitted
+    only once and can be loaded later.
 
     Args:
         job: The system's configuration, as for `System`.
@@ -134,7 +136,10 @@ class Learner(System):
         raise NotImplementedError(f"{type(self).__name__} is declared supervised, but has no fit method.")
 
     def fit_text(self, passages: Iterator[list[str]]) -> None:
-        """Fits a system whose `fitted_on` is `pairs` or `stories`, and sets `self.learned`.
+        """Fits the system on plain text, and sets `self.learned`.
+
+        This method is called if the system's `fitted_on` is `pairs` (the pretraining text) or `stories` (the
+        fine-tuning text).
 
         Args:
             passages: The training text. Each passage is a list of consecutive sentences.
@@ -158,7 +163,7 @@ def by_case(values: Iterable[Value], cases: list[Case]) -> list[list[Value]]:
 
 
 def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
-    """Yields batches of cases. Long cases are never truncated, so they go in smaller batches."""
+    """Yields batches of cases. Cases are never truncated, so a batch of longer cases holds fewer of them."""
     batch: list[Case] = []
     longest = 0
     for case in cases:

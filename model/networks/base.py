@@ -22,8 +22,8 @@ class DecoderOutput(NamedTuple):
     tokens: Tensor
     target: Tensor  # which target the token belongs to
     token_index: Tensor  # the token's index in that target
-    token_scores: Tensor  # equation 6, before the softmax
-    target_scores: Tensor  # equation 7, before the softmax; one for each target
+    token_scores: Tensor  # the paper's equation 6, before the softmax
+    target_scores: Tensor  # the paper's equation 7, before the softmax; one for each target
     bonus: LogitBonus | None
     bag_losses: Tensor | None = None  # each token's loss under the bag-of-words head, if there is one
 
@@ -31,7 +31,7 @@ class DecoderOutput(NamedTuple):
 class Network(nn.Module):
     """The base class of every network that the training loop can train."""
 
-    # Whether the network reads a chain as one token sequence.
+    # Whether the network reads a chain (a run of consecutive sentences) as one token sequence.
     flat = False
     # Whether the loss uses the step's other targets as in-batch negatives.
     with_all_targets = False

@@ -1,4 +1,4 @@
-"""Implements the paper's discriminative baselines: equation 9, with or without attention, and against a generator."""
+"""Implements the paper's discriminative baselines: equation 9 with or without attention, and an adversarial variant."""
 
 from dataclasses import replace
 

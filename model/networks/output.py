@@ -1,4 +1,4 @@
-"""Computes the tied softmax of equation 4 in chunks of tokens, so that the full logit matrix is never stored."""
+"""Computes the tied softmax (the paper's equation 4) in chunks of tokens, never storing the full logit matrix."""
 
 from typing import Any, NamedTuple
 

@@ -15,9 +15,9 @@ LEARNING_GAIN = 4
 class RepeatBonus(nn.Module):
     """Adds a learned bonus to the logits of tokens that occur in the context.
 
-    Stories repeat their words. A network that has to learn this scores an ending mostly by the words that it repeats,
-    but wrong endings repeat as many words as correct ones. The bonus therefore accounts for repetition in training,
-    and scoring omits the bonus.
+    Stories repeat their words. Without the bonus, the network learns to score an ending mostly by how many of the
+    story's words the ending repeats. But wrong endings repeat as many words as correct endings do. The bonus therefore
+    accounts for repetition in training, and is left out in scoring.
     """
 
     def __init__(self, hidden: int, vocab_size: int) -> None:

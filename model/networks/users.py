@@ -13,7 +13,7 @@ from model.user_code.user_class import UserClass
 
 
 class UsersNetwork(Generative):
-    """Reads a chain as one sequence, as the flat language model does."""
+    """Reads a context and its targets as one token sequence, as the built-in `language-model` architecture does."""
 
     flat = True
 

@@ -87,7 +87,7 @@ def load_network(
         config: The result of `load_config`.
         device: The device to move the network to.
         dtype: The dtype of the weights, or None for the checkpoint's own.
-        unused_modules: Top-level modules whose output the caller ignores, so their weights may be missing.
+        unused_modules: Top-level modules whose output the caller ignores. The checkpoint may lack their weights.
     """
     cure = "Use a complete transformers model with safetensors weights."
     with running(model, device):

@@ -1,7 +1,7 @@
-"""Runs DeBERTa-v3's forward pass for short texts of one length, on the weights of a transformers model.
+"""Runs DeBERTa-v3's forward pass for texts of equal length, on the weights of a transformers model.
 
 transformers multiplies every token by all 512 relative positions, and copies those positions for each text of a batch.
-A story needs only about a hundred of them. This implementation computes only the positions that occur, and needs no
+A story needs only about a hundred positions. This implementation computes only the positions that occur, and needs no
 attention mask because nothing is padded.
 """
 

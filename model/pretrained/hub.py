@@ -63,7 +63,7 @@ class HubModel:
         return self.name.partition("@")[2] or PINNED.get(self.name, "main")
 
     def commit(self) -> str:
-        """Returns the commit to use. A branch resolves to its cached commit, so a model never changes silently."""
+        """Returns the commit to use. A branch stays at its cached commit, so a model never changes silently."""
         if self.revision == PINNED.get(self.repository):
             return self.revision
         return self._cached_commit() or self._download(self.revision, [CONFIG_FILE]).name
@@ -138,7 +138,10 @@ class HubModel:
         return (metadata_load(card) or {}) if card.exists() else {}
 
     def skip_reason(self) -> str:
-        """Returns why the model is unavailable, or "". A download would retry for half a minute before failing."""
+        """Returns why the model is unavailable, or "" if it is available.
+
+        This check fails quickly, whereas a download would retry for half a minute before failing.
+        """
         from huggingface_hub import model_info
 
         if self.is_folder or self._cached_commit():

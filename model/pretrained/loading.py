@@ -15,7 +15,7 @@ from model.pretrained.settings import LmSettings
 
 TokenIds = list[int]
 CPU = torch.device("cpu")
-# Placeholder text that precedes a sentence without its story, so that the sentence is tokenised as in running text.
+# A sentence with no context is tokenised after this placeholder, so that it gets the same tokens as in running text.
 PRECEDING_TEXT = "."
 
 
@@ -103,11 +103,11 @@ class LmTokenizer:
         return LmRequest(alone[:shared], [tokens[shared:] for tokens in texts])
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[TokenIds]:
-        """Returns each sentence's tokens for tuning, which joins them into stories."""
+        """Returns each sentence's tokens. Fine-tuning concatenates these lists to form stories."""
         return [tokens[:max_tokens] for tokens in self._without_context(sentences)]
 
     def _without_context(self, sentences: Sequence[str]) -> list[TokenIds]:
-        """Tokenises each sentence after placeholder text, or alone if a token would span the boundary."""
+        """Tokenises each sentence after PRECEDING_TEXT. If a token would span both, tokenises the sentence alone."""
         preceding, *texts = self.tokens([PRECEDING_TEXT, *(f"{PRECEDING_TEXT} {sentence}" for sentence in sentences)])
         return [
             tokens[len(preceding) :] if tokens[: len(preceding)] == preceding else self.tokens([sentence])[0]

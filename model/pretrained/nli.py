@@ -23,7 +23,7 @@ from model.settings import ComputeSettings
 
 LABELS = ("entailment", "neutral", "contradiction")
 MAX_TOKENS = 512
-# The top two layers encode little more than the three labels, so an ending's hidden state comes from the layer below.
+# The top two layers encode little more than the three labels, so hidden states come from the third layer from the top.
 LAYERS_ABOVE_STATE = 2
 
 
@@ -134,7 +134,10 @@ class Entailment(System):
 
 
 def _pairs(case: Case) -> Iterator[tuple[str, str]]:
-    """Yields a premise and a hypothesis for each ending. Any text after the endings becomes the hypothesis."""
+    """Yields a premise and a hypothesis for each ending: by default, the story and the ending.
+
+    If text follows the ending, that text is the hypothesis, and the ending is appended to the premise.
+    """
     for scored_case in continuations(case) or [case.joined()]:
         premise = " ".join(scored_case.context) or case.lead_in
         for hypothesis in scored_case.endings:

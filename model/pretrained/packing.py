@@ -17,7 +17,8 @@ from model.networks.matmul import FastMatmulMode
 # The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
 CPU_TOKENS = 256
 GPU_TOKENS = 1024
-# A full sequence still accepts a continuation that shares at least this fraction of it, to avoid rereading the prefix.
+# A sequence that has reached the target length still takes a continuation if their shared prefix is at least this
+# fraction of the sequence. A new sequence would have to read that prefix again.
 REREAD_SHARE = 1 / 8
 
 
@@ -28,7 +29,7 @@ class Continuation(NamedTuple):
 
 
 class _PrefixTree:
-    """Takes continuations in sorted order, so that each shares its longest prefix with the one before."""
+    """Continuations must be added in sorted order, because each can share a prefix only with the previous one."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
@@ -124,7 +125,7 @@ class ContinuationScorer:
         return self._lm(tokens, use_cache=False, **options).logits[0]
 
     def _takes_a_mask(self) -> bool:
-        """Returns whether packing leaves the scores unchanged. That is false for recurrent models and for ALiBi."""
+        """Returns whether packing leaves the scores unchanged. Packing fails with recurrent models and with ALiBi."""
         probes = [Continuation((5, first, *range(first, first + 5)), 2) for first in (10, 20, 30)]
         packed = _PrefixTree()
         alone = []

@@ -41,7 +41,8 @@ class PretrainedLm(System):
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
         self.lm = load_lm(config, device, _scoring_dtype(config, device))
-        # Follow lm-evaluation-harness, except that a tuned model was trained with a BOS token before every story.
+        # As in lm-evaluation-harness, add a BOS token if the tokenizer does. A fine-tuned model always gets one,
+        # because fine-tuning put a BOS token before every story.
         self._add_bos = self.tokenizer.adds_bos or is_tuned or "tune" in config.inputs
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is only predicted, so it needs no position in the context window.
@@ -72,7 +73,7 @@ class PretrainedLm(System):
         return self.tokenizer.request(join_text(*case.context, case.question, case.lead_in), case.endings)
 
     def _likelihoods(self, cases: list[Case], with_baseline: bool = True) -> Iterator[list[Likelihood]]:
-        """Yields each case's likelihoods. Without its story, an ending still follows the question and the lead-in."""
+        """Yields each case's likelihoods. The unconditional one omits the story, but keeps `question` and `lead_in`."""
         prompts = [[(join_text(case.question, case.lead_in), ending) for ending in case.endings] for case in cases]
         needed = dict.fromkeys(chain.from_iterable(prompts) if with_baseline else ())
         new = [pair for pair in needed if pair not in self._unconditional]
@@ -93,7 +94,7 @@ class PretrainedLm(System):
         return [[sum(islice(log_probs, len(ending_windows))) for ending_windows in by_ending] for by_ending in windows]
 
     def _windows(self, request: LmRequest) -> list[list[Continuation]]:
-        """Returns the windows in which each ending is scored. An ending that does not fit in one is split up."""
+        """Returns the windows in which each ending is scored. An ending that is too long for one window is split."""
         context, endings = request
         stride = self._max_tokens // 2
         first_length = max(stride, self._max_tokens - max(1, len(context)))

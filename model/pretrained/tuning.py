@@ -49,7 +49,7 @@ class TrainableLm(nn.Module):
 
 
 def _freeze(network: nn.Module, fraction: float) -> None:
-    """Freezes that fraction of the weights from the input side, which shortens the backward pass."""
+    """Freezes `fraction` of the weights, starting from the input side. This shortens the backward pass."""
     weights = list(network.parameters())
     totals = list(accumulate(weight.numel() for weight in weights))
     for weight, total in zip(weights, totals, strict=True):

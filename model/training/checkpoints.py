@@ -61,7 +61,7 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
     """Writes the checkpoint, and deletes all but the newest `KEEP_LAST` checkpoints."""
     name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
-    # Any other checkpoint of this step or a later one was found damaged when training resumed.
+    # Other checkpoints of this step or of a later step are deleted too: they were found damaged when training resumed.
     others = [match for match in _saved(folder) if match[0] != name]
     earlier = [match for match in others if int(match[1]) < checkpoint.step]
     for match in others:

@@ -12,7 +12,7 @@ from model.hardware import Hardware
 
 
 def require_shared_folder(hardware: Hardware, work: str) -> None:
-    """Checks that all ranks share one folder. Only rank 0 writes, so a launcher elsewhere would find no output."""
+    """Checks that all ranks share one folder. Only rank 0 writes, so a separate folder would get no output."""
     if hardware.world_size == 1:
         return
     token = secrets.randbits(48)

@@ -18,7 +18,7 @@ from model.training.background import BackgroundWriter
 from model.user_code.reads import SCRATCH_PREFIX
 
 BATCH_CHAINS = 32
-# The context gain is measured on contexts no longer than a story's.
+# The context gain is measured on contexts of at most this many sentences, the length of a Story Cloze context.
 GAIN_CONTEXT_SENTENCES = 4
 # math.exp overflows a little above this value.
 MAX_LOG_PERPLEXITY = 700
@@ -31,7 +31,7 @@ class HeldoutSet:
     """
 
     def __init__(self, chains: list[Chain], training_chains: list[Chain], batcher: Batcher) -> None:
-        """The context gain is measured on the training chains if too few held-out chains have a context."""
+        """If fewer than two held-out chains have a context, the context gain is measured on `training_chains`."""
         self._batcher = batcher
         self._batches = self._batched(chains)
         # A space or line end follows each sentence, and the END token stands for it.
@@ -56,7 +56,7 @@ class HeldoutSet:
             metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), MAX_LOG_PERPLEXITY))
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
         if self._own_context:
-            # The repeat bonus is left out, because it benefits from the context even if the encoder ignores it.
+            # The repeat bonus is left out, because it would show a gain even if the encoder ignored the context.
             own = self._nats(network, self._own_context, repeat_bonus=False)
             other = self._nats(network, self._other_context, repeat_bonus=False)
             metrics["context_gain"] = (other - own) / _tokens(self._own_context)

@@ -32,7 +32,7 @@ _SIGNAL_EXIT_BASE = 128
 def main(job_url: str) -> NoReturn:
     if os.environ.get(IN_CONTAINER):
         stop_when_stdin_closes()
-    # The settings are not validated here: in an image of another version, the worker must start and report that.
+    # The settings are not validated here, so that a worker from another version can start and report the mismatch.
     job_settings = files.read_json(job_url)["settings"].get("compute", {})
     compute = SimpleNamespace(**{**vars(ComputeSettings()), **job_settings})
     on_gpu = compute.device != "cpu" and torch.cuda.is_available()
@@ -97,7 +97,7 @@ def _torchrun(options: list[str], job_url: str) -> int:
 
 
 def _exit_with_parent(parent: int) -> None:
-    """Exits when torchrun has exited. Each rank has its own process session, so killing torchrun does not kill it."""
+    """Exits when torchrun has exited. A rank has its own process session, so it would otherwise outlive torchrun."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

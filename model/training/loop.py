@@ -79,15 +79,15 @@ class TrainingLoop:
 
     def _after_step(self, stop: Event) -> None:
         settings = self.settings
-        last = self.step == settings.steps
+        is_last_step = self.step == settings.steps
         # All processes must make the same decision. The votes are a CPU tensor, so the GPU is not synchronised.
         votes = torch.tensor([stop.is_set(), self._is_checkpoint_overdue()]).int()
         stopping, overdue = self.hardware.all_reduce(votes).tolist()
         saving = overdue or self.step % settings.checkpoint_steps == 0
-        evaluating = last or self.step % settings.heldout_steps == 0
+        evaluating = is_last_step or self.step % settings.heldout_steps == 0
         if stopping or saving or evaluating or self.step % settings.log_steps == 0:
             self._log(evaluating, check_weights=stopping or saving or evaluating)
-            if evaluating and not last:
+            if evaluating and not is_last_step:
                 self._stop_if_context_is_ignored()
             if saving and not stopping:
                 self._save(self.folder)
@@ -102,7 +102,7 @@ class TrainingLoop:
         return is_idle and time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
 
     def _stop(self, was_asked: bool) -> NoReturn:
-        """Writes a final checkpoint, unless the store is too slow for that to finish before this process is killed."""
+        """Writes a final checkpoint and raises. Skips the write if it would take longer than GRACE_SECONDS."""
         writer = self._checkpoint_writer
         seconds_needed = writer.seconds * (2 if writer.is_busy() else 1)
         if any(self.hardware.all_gather(seconds_needed > GRACE_SECONDS)):

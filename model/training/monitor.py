@@ -9,7 +9,8 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
-# In nats per token. Even a small network exceeds this within a thousand steps, if it learns to use its context.
+# The context gain is how much the true context lowers the held-out loss, in nats per token. Even a small network
+# exceeds this value within a thousand steps, if it learns to use its context.
 MIN_CONTEXT_GAIN = 0.002
 LogRecord = dict[str, float]
 
@@ -56,7 +57,10 @@ class Monitor:
         self._latest |= values
 
     def steps_without_context_gain(self) -> int:
-        """Returns the steps since the last evaluation that showed a context gain, or else since the first one."""
+        """Returns the number of steps since the context gain last reached MIN_CONTEXT_GAIN.
+
+        If it never has, the count starts at the first held-out evaluation.
+        """
         measured = [point for point in self.points if "context_gain" in point]
         if not measured:
             return 0

@@ -1,4 +1,4 @@
-"""Computes the training loss, by weighting the tokens' losses (equations 3, 6, 7, 10 and 11)."""
+"""Computes the training loss, by weighting the tokens' losses (the paper's equations 3, 6, 7, 10 and 11)."""
 
 import math
 from typing import Any
@@ -37,7 +37,7 @@ class Objective(nn.Module):
             # Token weights do not apply to an unordered bag, but its loss keeps the scale of the decoder's loss.
             divisor = lengths[decoded.target] if self.settings.token_weights == "mean" else 1
             loss = loss + self.network.settings.bag_of_words * (decoded.bag_losses / divisor).sum()
-        # With weights that average 1, the sum of w log w is their number times KL(weights || uniform).
+        # With weights that average 1, the sum of w log w over n weights is n * KL(weights || uniform).
         chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
         divergence = (log_target.exp() * log_target * chain_length).sum()
         if self.settings.token_weights == "learned":
@@ -70,7 +70,7 @@ class OwnLossObjective(nn.Module):
         self.negatives = settings.negatives
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Returns the loss times the step's pairs, and times its tokens, since the trainer divides by those."""
+        """Returns (loss * the step's pair count, loss * its token count). The trainer divides by those counts."""
         loss = self.network.loss(batch, self.negatives)
         return loss * batch.global_batch.pairs, loss.detach() * batch.global_batch.tokens
 

@@ -92,7 +92,11 @@ class OptimizerGroup:
 
 @torch.no_grad()
 def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
-    """Steps unless a gradient overflowed. A fused optimizer skips the step; other steps are undone on the device."""
+    """Steps unless a gradient overflowed.
+
+    After an overflow, a fused optimizer skips the step. Any other optimizer steps, and the step is then undone on the
+    device.
+    """
     if optimizer.defaults.get("fused"):
         optimizer.found_inf = overflowed.float()  # type: ignore[attr-defined]
         optimizer.step()

@@ -37,7 +37,7 @@ from model.user_code.reads import recording
 
 # The first steps allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
-# Timing continues until both of these are reached.
+# Timing runs for at least this many steps and at least this many seconds.
 MIN_TIMED_STEPS = 2
 TIMED_SECONDS = 3.0
 # The number of distinct synthetic steps, which are repeated in a cycle.
@@ -76,7 +76,7 @@ def check(job: Job, expects_gpu: bool) -> None:
 
 
 def _require_reachable(store: str) -> None:
-    """Raises if this container cannot reach a remote store that its launcher can."""
+    """Raises an InputError if this container cannot reach the remote store, which the launcher has already reached."""
     try:
         files.info(f"{store}/runs")
     except Exception as error:
@@ -205,16 +205,16 @@ class _Trial:
         self.trainer.read_loss()  # Waits for the device.
         began = time.perf_counter()
         first = self._taken
-        while self._taken - first < MIN_TIMED_STEPS or not self._all_have_spent(time.perf_counter() - began):
+        while self._taken - first < MIN_TIMED_STEPS or not self._has_timed_long_enough(time.perf_counter() - began):
             self.step()
         self.trainer.read_loss()
         return (time.perf_counter() - began) / (self._taken - first)
 
-    def _all_have_spent(self, seconds: float) -> bool:
+    def _has_timed_long_enough(self, seconds: float) -> bool:
         return all(self.trainer.hardware.all_gather(seconds > TIMED_SECONDS))
 
     def heldout_seconds(self) -> float:
-        """Returns the seconds of one held-out evaluation, from a sample; 0 for a network that has none."""
+        """Estimates the seconds of one held-out evaluation from a sample. Returns 0 if there is nothing to measure."""
         pairs = self.spec.settings.heldout_pairs
         if self.spec.dataset in self.job.inputs:
             sources = [source for source, _ in weighted_sources(self.job, self.spec, "heldout")]
@@ -230,7 +230,7 @@ class _Trial:
         return (time.perf_counter() - began) * pairs / sum(len(chain.targets) for chain in sample)
 
     def validation_seconds(self) -> float:
-        """Returns the seconds of one pass over the validation set, from a sample."""
+        """Estimates the seconds of one pass over the validation set, from a sample."""
         whole = ValidationSet.read(self.job, self.trainer.batcher)
         sample = ValidationSet(whole.cases[:VALIDATION_CASES], whole.answers[:VALIDATION_CASES], whole.batcher)
         began = time.perf_counter()
@@ -252,7 +252,7 @@ class _Trial:
 
 
 def synthetic_chains(dataset: str) -> Iterator[Chain]:
-    """Yields endless chains in the shape of `pairs` or `stories`, so that training can be tried before those exist."""
+    """Yields endless chains like those of the `pairs` or `stories` stage, to try training before that stage has run."""
     count, median, spread = SHAPES[dataset]
     random = np.random.default_rng(0)
     while True:

@@ -25,7 +25,7 @@ class ValidationSet:
 
     @classmethod
     def read(cls, job: Job, batcher: Batcher) -> Self:
-        """Returns the first cases of the set, or none if the job has no validation set with answers."""
+        """Reads up to MAX_CASES validation cases. The result is empty if the job has no labelled validation set."""
         cloze = job.inputs.get("cloze", "")
         answers = read_answers(cloze, "validation") if cloze and "validation" in set_names(cloze) else None
         cases = read_set(cloze, "validation") if answers else []
@@ -34,8 +34,8 @@ class ValidationSet:
     def measure(self, network: nn.Module) -> dict[str, float]:
         if not self.cases or not isinstance(network, Network):
             return {}
-        headline, *_ = network_scores(network.eval(), self.batcher, self.cases).values()
+        default_rule_scores, *_ = network_scores(network.eval(), self.batcher, self.cases).values()
         network.train()
-        graded = zip(self.cases, headline, self.answers, strict=True)
+        graded = zip(self.cases, default_rule_scores, self.answers, strict=True)
         correct = sum(choose(case, scores) in correct_choices(case, answer) for case, scores, answer in graded)
         return {"validation_accuracy": correct / len(self.cases)}

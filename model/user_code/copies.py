@@ -19,7 +19,7 @@ from model.user_code.file_access import FileAccess, observe
 
 INDEX_FILE = "code.json"
 TREE = "code"
-# For a larger file the store records only the path, or it would hold one copy per stage. An export includes all files.
+# The store records only the path of a larger file, to avoid holding one copy per stage. An export does copy the file.
 MAX_STORED_BYTES = 100 * 10**6
 
 
@@ -63,7 +63,7 @@ def read_code_copy(folder: str) -> CodeCopy | None:
 
 
 def transfer(copy: CodeCopy, folder: str, target: str, self_contained: bool) -> None:
-    """Copies a folder's code and data to another. A self-contained folder gets the large files too."""
+    """Copies the code and data from `folder` to `target`. With `self_contained`, the large files are copied too."""
     for stored_path in copy.code.values():
         files.write_bytes(f"{target}/{stored_path}", files.read_bytes(f"{folder}/{stored_path}"))
     for file in copy.data:
@@ -85,7 +85,10 @@ def _unchanged_source(file: DataFile) -> str:
 
 
 class RestoredProject:
-    """A temporary folder of symbolic links in which stored code runs, so that its new files stay out of the model."""
+    """A temporary folder of symbolic links in which stored code runs.
+
+    Any files that the code creates go here, and so stay out of the model folder.
+    """
 
     def __init__(self, copy: CodeCopy, folder: str) -> None:
         self._copy = copy
@@ -124,7 +127,7 @@ class RestoredProject:
             yield
 
     def _reject_edited_original(self, access: FileAccess) -> None:
-        """Rejects an edited original file, which the code can reach through an absolute path that bypasses the copy."""
+        """Raises if the code bypasses a file's copy with an absolute path, and the original has since been edited."""
         path = os.path.abspath(access.path)
         if not access.reads or not os.path.isfile(path) or path.startswith(self._root):
             return

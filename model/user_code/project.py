@@ -67,7 +67,7 @@ def save_project(
 
 
 def _project_root(code: Collection[str], data: Collection[str], working_folder: str, uses_working_folder: bool) -> str:
-    """Returns a folder that contains every file. It is above the code's folder, as code often uses `../` in paths."""
+    """Returns a folder that contains every file and the parent of the code's folder, since code often uses `../`."""
     folders = [os.path.dirname(os.path.dirname(path)) for path in code] + [os.path.dirname(path) for path in data]
     if uses_working_folder or all(is_within(path, working_folder) for path in code):
         folders.append(working_folder)

@@ -1,7 +1,8 @@
 """Records the data files that a user's code reads while a stage runs.
 
 These files are known only after the code has run, so they cannot be part of a cache key. The stage writes the record to
-its work folder, and the launcher moves it into the manifest. The artifact is stale as soon as a recorded file changes.
+its work folder, and the launcher moves the record into the manifest. The artifact is stale as soon as a recorded file
+changes.
 """
 
 import hashlib
@@ -17,11 +18,11 @@ from common.job import WORK, Job
 from common.user_code import UserFiles
 from model.user_code.file_access import FileAccess, is_called_by_user, is_installed, is_library_state, is_within
 
-# Each process that works on an attempt writes one JSON file here.
+# An attempt is one run of a stage. Each of its processes writes one JSON file here.
 READS = f"{WORK}/reads"
 # Stands in for the hash of a file that the code looked for and did not find.
 ABSENT = "absent"
-# Our own threads use temporary folders with this prefix, at times while the user's code is being observed.
+# Temporary folders with this prefix are never recorded, because our own threads use them while the user's code runs.
 SCRATCH_PREFIX = "storycloze-scratch-"
 
 
@@ -31,8 +32,8 @@ class Read:
 
     # A relative path. It ends with a slash for a folder that the code listed.
     name: str
-    # `name` is relative to the folder of this Python file, so that a project can be moved. If this is empty, `name` is
-    # relative to the current folder.
+    # The name of one of the user's Python files. `name` is relative to that file's folder, so that a project can be
+    # moved. If `beside` is empty, `name` is relative to the current folder.
     beside: str
     digest: str
 
@@ -58,7 +59,7 @@ def record_names(attempt: str) -> set[str]:
 
 
 def recorded_reads(attempt: str, ignored: Collection[str] = ()) -> list[Read]:
-    """Returns what the processes have recorded in an attempt's folder, except in the records with the ignored names."""
+    """Returns the reads that are recorded in an attempt's folder. Skips the JSON files that `ignored` names."""
     names = record_names(attempt).difference(ignored)
     return sorted({Read(**read) for name in names for read in files.read_json(f"{attempt}/{READS}/{name}")})
 
@@ -87,7 +88,7 @@ class Recorder:
         self._saved: list[Read] = []
 
     def observe(self, class_file: str, access: FileAccess) -> None:
-        """Records an access that the class in that file, or a library that it called, is about to make."""
+        """Records an access that the class in `class_file`, or a library that the class called, is about to make."""
         path = os.path.abspath(access.path)
         if path in self._outputs or is_installed(path) or self._is_artifact(path):
             return
@@ -117,7 +118,7 @@ class Recorder:
         return user_files == self._job.user_files
 
     def reads(self) -> list[Read]:
-        """Returns the inputs so far, with those of the earlier work that this stage builds on."""
+        """Returns the inputs so far, including any that the output folder had already recorded when this run began."""
         for path in [path for path in self._writable if _stamp(path) != self._stamps[path]]:
             self._forget(path)
             self._outputs.add(path)
@@ -133,7 +134,7 @@ class Recorder:
         return read.path(self._job.user_files, self.working_folder)
 
     def save(self) -> None:
-        """Called whenever the user's code returns, so that the record precedes any checkpoint of its results."""
+        """Writes the record. Called whenever the user's code returns, so no checkpoint is ahead of the record."""
         if self._job.output and (reads := self.reads()) != self._saved:
             record_reads(self._job.output, self._name, reads)
             self._saved = reads
