@@ -1,4 +1,4 @@
-"""Defines a case, and the rules that every command uses to choose an ending and to grade that choice."""
+"""Defines a case (a story with candidate endings), and how every command chooses an ending and grades that choice."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ from common.text import story_key
 
 # The choice that is recorded when a system gives no answer. Endings count from 1.
 NO_CHOICE = 0
-# The scoring rules of lm-evaluation-harness. Both are computed from the scores of the rule `sum`.
+# lm-evaluation-harness's scoring rules. Both use the scores of the rule `sum`: each ending's total log-likelihood.
 ACC = "acc"
 ACC_NORM = "acc_norm"
 HARNESS_RULES = (ACC, ACC_NORM)
@@ -51,7 +51,7 @@ class Case(NamedTuple):
         return Case(self.id, [*self.context, self.question] if self.question else self.context, endings)
 
     def with_punctuated_endings(self) -> "Case":
-        """Moves any punctuation at the start of `following` onto the endings, so that no space is put before it."""
+        """Moves leading punctuation from `following` onto each ending, so that joining gives "red." and not "red ."."""
         if not (match := _CLOSING_PUNCTUATION.match(self.following)) or not match[0]:
             return self
         endings = [ending + match[0] for ending in self.endings]
@@ -59,7 +59,7 @@ class Case(NamedTuple):
 
     @property
     def story_id(self) -> str:
-        """A key that is equal for cases that share a story. Without a context, the lead-in and `following` are used."""
+        """A key that is equal for cases that share a story: the context, or else the lead-in and `following`."""
         return story_key(self.context or [self.lead_in, self.following])
 
 
@@ -78,7 +78,7 @@ def is_tie(case: Case, scores: Sequence[float]) -> bool:
 
 
 def choose(case: Case, scores: Sequence[float]) -> int:
-    """Returns the best ending, counted from 1.
+    """Returns the number of the highest-scoring ending, counted from 1.
 
     Ties are broken at random, seeded by the case's text. The result is reproducible, and favours no position or
     spelling.

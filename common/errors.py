@@ -28,7 +28,7 @@ class TransientError(StageError):
 
 
 class DryRun(Exception):
-    """A dry run of a stage has ended."""
+    """Ends a stage's dry run. It does not indicate a failure."""
 
 
 # The names under which errors are serialized, to pass from one process to another.
@@ -60,7 +60,7 @@ def is_auth_error(error: BaseException) -> bool:
 
 
 def _is_from_transport(error: BaseException | None) -> bool:
-    """Returns whether Google's token server was unreachable, which its libraries report as an authentication error."""
+    """Returns whether Google's token server was unreachable. Google's libraries report this as an auth error."""
     return error is not None and (type(error).__name__ == "TransportError" or _is_from_transport(error.__cause__))
 
 

@@ -1,4 +1,4 @@
-"""The events with which a stage reports its progress to the process that launched it.
+"""The events with which a stage reports its progress to the launcher: the process that started the stage.
 
 Events are JSON lines in a file of their own, because a user's code can print anything to standard output. A plain file
 also works across a container's boundary, and several training processes can append to it.
@@ -15,7 +15,7 @@ from typing import Any
 # A function that shows one message to the user.
 Log = Callable[[str], None]
 
-# The file descriptor of the events file. Outside a stage's process there is none.
+# The file descriptor of the events file. It is None outside a stage's process.
 _channel: int | None = None
 
 
@@ -32,7 +32,7 @@ def open_channel(job_path: str) -> None:
 def emit(event: str, **fields: Any) -> None:
     """Sends an event to the launcher. Outside a stage's process, the event's message is logged instead."""
     if _channel is not None:
-        with suppress(OSError):  # A full temporary disk must not keep training from its checkpoint.
+        with suppress(OSError):  # A full temporary disk must not stop training from saving its checkpoint.
             os.write(_channel, json.dumps({"event": event, **fields}).encode() + b"\n")
     elif "message" in fields:
         logging.getLogger("storycloze").warning(fields["message"])

@@ -23,7 +23,7 @@ def requirements(extra: str) -> tuple[str, ...]:
 
 
 def _declared(extra: str) -> list[str]:
-    """Reads a checkout's pyproject.toml, which need not be installed, or else the wheel's metadata."""
+    """Reads pyproject.toml in a checkout, even one that is not installed. Otherwise reads the wheel's metadata."""
     file = Path(__file__).parents[1] / "pyproject.toml"
     project = tomllib.loads(file.read_text("utf-8")).get("project", {}) if file.exists() else {}
     if project.get("name") == PROJECT:

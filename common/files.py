@@ -72,7 +72,7 @@ def is_object_store(url: str) -> bool:
 
 
 def max_readers(url: str) -> int:
-    """Returns how many files to read concurrently. Disks gain little from that, and web servers limit connections."""
+    """Returns how many files to read at once: 1 for a disk (little gain) or a web server (limited connections)."""
     return MAX_WORKERS // 2 if is_object_store(url) else 1
 
 
@@ -143,7 +143,7 @@ def _wait_to_rewrite(url: str) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """Copies atomically, from a disk or within one file system."""
+    """Copies a file atomically. The source must be local, or on the same file system as the target."""
     _, source_path = locate(source)
     filesystem, target_path = locate(target)
     if is_local(target):
@@ -206,7 +206,7 @@ def listing(folder: str) -> dict[str, dict[str, Any]]:
 
 
 def _local_files(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Walks a local folder, following links, which fsspec's own walk does not."""
+    """Walks a local folder. Unlike fsspec's own walk, this follows symlinks."""
     for parent, _, names in os.walk(folder, followlinks=True):
         for path in (os.path.join(parent, name) for name in names):
             with suppress(FileNotFoundError):  # Another process has just removed it.

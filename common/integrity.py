@@ -1,4 +1,4 @@
-"""The integrity check that artifacts, model folders and Beam work items share."""
+"""Checks files against their recorded sizes or hashes. Used for artifacts, model folders and Beam work items."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -15,8 +15,8 @@ def find_damage(recorded: Mapping[str, object], measure: Callable[[str], object]
 
     Args:
         recorded: The expected size, hash or both, by file name.
-        measure: Returns the current value for a file name, or None if the file is missing. The caller supplies it
-            because each has its own way to avoid reading a file, such as a cache or an object store's checksum.
+        measure: Returns the current value for a file name, or None if the file is missing. Each caller has its own
+            way to avoid reading a file, such as a cache or an object store's checksum.
     """
     for name, expected in recorded.items():
         current = measure(name)

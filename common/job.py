@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self, TypedDict, TypeVar
 
 Section = TypeVar("Section")
-# Settings by section and name. A table's row is a section too, such as `corpora.news`.
+# Maps a section, such as `pairs`, to its settings. Each corpus, set or system has a section, such as `corpora.news`.
 Sections = dict[str, dict[str, Any]]
 # What a stage returns for its manifest.
 Counts = dict[str, Any]
@@ -12,15 +12,15 @@ Counts = dict[str, Any]
 WORK = "work"
 # JSON files that map an output's MD5 hash to its SHA-256 hash and size, so that the output need not be read back.
 CHECKSUMS = f"{WORK}/checksums"
-# The training curves, the best held-out weights and the last checkpoint. They depend on how training was monitored,
-# so they are kept beside an artifact's outputs but are excluded from its hash.
+# Folders for the training curves, the weights that did best on held-out data, and the last checkpoint. These depend
+# on how training was monitored, so they are stored in the artifact but are excluded from the artifact's hash.
 LOGS = "logs"
 BEST = "best"
 RESUME = "resume"
 AUXILIARY_FOLDERS = (LOGS, BEST, RESUME)
-# An optional input of an evaluation: the same system's evaluation on other sets. It is not part of any cache key.
+# An evaluation's optional input: the same system's evaluation on other sets of cases. Not part of any cache key.
 EARLIER = "earlier"
-# Outputs that contain the names of the user's files. Cache keys exclude them, so renaming a file retrains nothing.
+# Outputs that list the user's file names. Cache keys exclude these outputs, so renaming a file retrains nothing.
 FILE_NAMES = "files.json"
 DOCUMENTS = "documents.parquet"
 PROVENANCE_FILES = (FILE_NAMES, DOCUMENTS)
@@ -39,14 +39,14 @@ class Config:
     settings: Sections = field(default_factory=dict)
     # Maps each input stage's name to its artifact folder.
     inputs: dict[str, str] = field(default_factory=dict)
-    # Maps the name of each user file that may be run to its path.
+    # The user's files that the stage may run, as a map from name to path.
     user_files: dict[str, str] = field(default_factory=dict)
 
     def section(self, name: str, kind: type[Section]) -> Section:
         return kind(**self.settings.get(name, {}))
 
     def rows(self, table: str, kind: type[Section]) -> dict[str, Section]:
-        """Returns the rows of a table of settings, such as `corpora`, by name."""
+        """Returns the sections under a prefix: `rows("corpora", ...)["news"]` is the section `corpora.news`."""
         prefix = f"{table}."
         return {
             name.removeprefix(prefix): self.section(name, kind) for name in self.settings if name.startswith(prefix)

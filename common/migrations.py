@@ -1,7 +1,7 @@
 """Converts what earlier releases stored, so that other code sees only the current formats.
 
-Stored files are never rewritten: each `upgrade_*` function converts one as it is read. Releases are named by their
-commit, and 04cec82 is the first.
+Stored files are never rewritten: each `upgrade_*` function converts a file's content as it is read. A release is named
+after its commit. The first release is 04cec82.
 """
 
 import json
@@ -29,7 +29,7 @@ UNRECORDED_OUTCOME = "ended"
 # Where a model folder kept its copy of a user's code before `code.json` and `code/`.
 OLD_USER_CODE = ("network.py", "scorer.py", "modules/*.py")
 
-# Version 1 stored a built-in scorer under its module's path, and had second names for two corpus weights.
+# Version 1 stored a built-in scorer under its module's path, and had aliases for two corpus weights.
 _V1_SCORERS = {
     "model.baselines.cai.Cai": "cai",
     "model.baselines.chaturvedi.Chaturvedi": "chaturvedi",
@@ -53,11 +53,11 @@ _V1_SCORERS = {
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
 _V2_FLAGS = "--data --preset --config --set --store --runner --force --use --image --name --sweep".split()
 _ADDED_SINCE_04CEC82 = {"network.options", "network.residual", "network.bag_of_words"}
-# The largest `accumulation` that is tried when guessing a recipe of 04cec82, which had that setting in its keys.
+# The cache keys of 04cec82 included `accumulation`. `guess_training_recipes` tries every value up to this one.
 _MAX_GUESSED_ACCUMULATION = 64
 
-# The digests of released code whose output can be wrong, by file. They are compared with the digests in stored
-# manifests, so they must stay as those releases computed them.
+# Hashes of released source files whose output can be wrong. They are compared with the hashes in stored manifests,
+# so they must stay as those releases computed them.
 _MISSCALED_LOSSES = {
     "model/networks/discriminators.py": ("785d90dddf2de239",),
     "model/networks/dssm.py": ("11e30e9dc2107d81",),
@@ -67,18 +67,19 @@ _EARLIER_FINGERPRINTS = {
     "pipelines/pairs/leaks.py": ("68ab0524eef030df",),
 }
 _GUESSED_DATA_FILES = {"common/user_code.py": ("c724356614d92f64", "4ae87e216a76d733")}
-# By stage role. The output of this code is never adopted.
+# Maps a stage's role (the first word of its name) to faulty code. `adopt` never reuses the output of that code.
 FAULTY_CODE: dict[str, Mapping[str, tuple[str, ...]]] = {
     "pretrain": _MISSCALED_LOSSES,
     "finetune": _MISSCALED_LOSSES,
-    # These versions left a blank unfilled. The earliest also mistook a lead-in or a question for a story sentence.
+    # These versions did not fill a story's blank with the endings. The earliest version also mistook a question, or a
+    # lead-in (the start of the sentence that the endings finish), for a story sentence.
     "cloze": _EARLIER_FINGERPRINTS,
-    # These versions counted an instruction that all cases share as an overlap.
+    # These versions reported an overlap for prompt text that all cases share, such as "Choose the best ending."
     "overlap": _EARLIER_FINGERPRINTS,
-    # These versions missed files that a user's scorer read, and missed altered copies of the fitted cases.
+    # These versions missed files that a user's scorer read, and missed altered copies of the training cases.
     "fit": _GUESSED_DATA_FILES,
-    # These versions also let a case keep its own story in the shuffled-context control, and counted no overlap.
-    # The earliest broke ties by spelling.
+    # These versions had the faults listed for "fit". They also let a case keep its own story in the shuffled-context
+    # control, and did not count overlaps. The earliest version broke ties by spelling.
     "evaluate": {**_GUESSED_DATA_FILES, "model/evaluation/results.py": ("69865856d0f9c37e", "d0bd16dbbfef32fa")},
 }
 
@@ -87,7 +88,7 @@ def upgrade_manifest(stored: Json, url: str) -> Json:
     check_version(stored["format_version"], MANIFEST_VERSION, url)
     if stored["format_version"] == 1:
         settings = upgrade_settings(stored["settings"])
-        if "run" not in stored:  # 04cec82 had another default, which changes no score.
+        if "run" not in stored:  # In 04cec82, `evaluate.explained` had another default. It affects no score.
             settings.pop("evaluate.explained", None)
         return stored | {"settings": settings}
     return stored
@@ -115,7 +116,7 @@ def upgrade_run(stored: Json, url: str) -> Json:
 
 
 def is_first_release_run(preset: str) -> bool:
-    """Returns whether a run with this recorded preset is from 04cec82.
+    """Returns whether a run is from 04cec82, given the value of `--preset` in the run's record.
 
     That release did not record a run's options, and its manifests do not name the run that wrote them.
     """
@@ -159,7 +160,7 @@ def _was_in_sweep(run: Json) -> bool:
 
 
 def _unmasked(system: str, options: Json) -> Json:
-    """Before version 3, an option that seemed secret was stored as a mask. It now comes from the environment."""
+    """Replaces each masked option with an `env:NAME` reference. Before version 3, secrets were stored as a mask."""
     return map_options(options, lambda name, value: reference_for(system, name) if MASK in str(value) else value)
 
 
@@ -197,7 +198,7 @@ def upgrade_code_copy(folder: str) -> Json | None:
     data = []
     options = {}
     for name, digest in manifest.get("data_files", {}).items():
-        if name.startswith("options."):  # A store had no copy of the file that an option named.
+        if name.startswith("options."):  # If an option named a file, the store kept no copy of that file.
             option = name.removeprefix("options.")
             source = manifest["settings"]["system.options"][option]
             options[option] = f"{name}/{files.name_of(source)}"
@@ -208,7 +209,7 @@ def upgrade_code_copy(folder: str) -> Json | None:
 
 
 def without_docstring_digests(code: Mapping[str, str]) -> dict[str, str]:
-    """Returns the digests of a user's files as they were before their docstrings counted."""
+    """Returns the hashes of a user's files in the older form, which ignored docstrings."""
     return {name: digest.partition("+")[0] for name, digest in code.items()}
 
 
@@ -219,9 +220,9 @@ def comparable_code(old_code: Mapping[str, str], code: dict[str, str]) -> dict[s
 
 
 def comparable_inputs(role: str, old_code: Mapping[str, str], old_inputs: Json, inputs: Json) -> Json:
-    """Returns an old recipe's input digests, ignoring a difference that is due to an older format of fingerprints.
+    """Returns an old artifact's input hashes, adjusted so that a change in the fingerprints' format is ignored.
 
-    `adopt` makes up for that by searching the old training text for the current held-out cases.
+    This is safe because `adopt` then searches the old training text for the current held-out cases.
     """
     if not may_have_leaks(role, old_code):
         return old_inputs
@@ -230,7 +231,7 @@ def comparable_inputs(role: str, old_code: Mapping[str, str], old_inputs: Json, 
 
 
 def upgrade_recipe(stored: Json) -> Json:
-    """Converts the fields of an unfinished training attempt's recipe."""
+    """Converts the recipe (settings, inputs, code and library versions) that an unfinished training run stored."""
     return stored | {"settings": upgrade_settings(stored["settings"])}
 
 
@@ -245,7 +246,7 @@ def upgrade_settings(stored: Json) -> Json:
 
 
 def current_key(key: str) -> str:
-    """Returns the current name of a setting, which may be one of a system's overrides."""
+    """Returns a setting's current name. Also accepts a per-system override, `systems.NAME.set.KEY`."""
     system, separator, name = key.rpartition(".set.")
     return system + separator + _V1_KEYS.get(name, name)
 
@@ -270,7 +271,7 @@ def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
 
 
 def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
-    """Returns whether held-out cases were removed from this training text by an older rule, which missed some."""
+    """Returns whether this training text was built by older code, which failed to remove some held-out cases."""
     return role in ("pairs", "stories") and _has_any(code, _EARLIER_FINGERPRINTS)
 
 
@@ -296,7 +297,7 @@ def _has_any(code: Mapping[str, str], digests: Mapping[str, tuple[str, ...]]) ->
 def guess_training_recipes(role: str, settings: Json, libraries: Mapping[str, str]) -> Iterator[Json]:
     """Yields the settings, code and libraries that the same training may have had in 04cec82.
 
-    That release stored no recipe beside a checkpoint. A guess is right if it gives the key in the folder's name.
+    That release did not store these beside a checkpoint. A guess is right if its cache key is in the folder's name.
     """
     release = json.loads(Path(__file__).with_name("recipes-04cec82.json").read_text())
     shared_code = release["code"].pop("training")

@@ -39,7 +39,7 @@ def variables_in(options: Any) -> list[str]:
 
 
 def reference_for(system: str, option: str) -> str:
-    """Returns the `env:NAME` reference that is stored instead of a credential that was given as a plain value."""
+    """Returns `env:STORYCLOZE_SYSTEM_OPTION`, which is stored in place of a credential given as a plain value."""
     return ENV_PREFIX + re.sub(r"\W", "_", f"storycloze_{system}_{option}", flags=re.ASCII).upper()
 
 

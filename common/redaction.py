@@ -20,10 +20,10 @@ _CREDENTIAL_NAME = re.compile(
     r"|(?<![\w-])(?:token|auth))$",
     re.IGNORECASE,
 )
-# These mean a credential in a URL's query, though not as an option's name.
+# These names denote a credential only in a URL's query, as in `?key=...`.
 _CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
 _CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
-# A password may contain a slash, so `host:8080/` is excluded by its digits.
+# Matches `user:password@`. A password may contain a slash, so `host:8080/` is told apart by its port number.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
 _URL = re.compile(r"""://[^\s'"]+""")
 _PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")
@@ -32,7 +32,7 @@ _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<start>(?P<name>[\w-]{1,60}+)(?:["']\s*:|["']?\s*=)\s*)"""
     r"""(?P<value>"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|[^\s{,}&"']+)"""
 )
-# Shorter secrets are not remembered, because masking them everywhere would also mask ordinary text.
+# The minimum length of a remembered secret. Masking a shorter string everywhere would also mask ordinary text.
 SHORTEST_KNOWN = 6
 # The secrets in this process's settings. An error message may quote one without its name.
 _known_secrets: set[str] = set()
@@ -66,7 +66,7 @@ def redacted(value: Any) -> Any:
 
 
 def storable_options(system: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Replaces each credential with an `env:NAME` reference. A mask would be passed to the scorer when it is loaded."""
+    """Replaces each credential with an `env:NAME` reference. A stored `***` would reach the scorer as the value."""
     return map_options(options, lambda name, value: reference_for(system, name) if _secrets_in(name, value) else value)
 
 

@@ -34,11 +34,11 @@ _TITLES = frozenset(
     "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
     "rep pres fr v vs cf e.g i.e viz".split()
 )
-# After a name, these mean Street and Drive.
+# After a name, as in "Main St.", these mean Street and Drive.
 _STREETS = frozenset(["St", "Dr"])
 # In lower case, these abbreviations are ordinary words.
 _ALSO_WORDS = frozenset("gen col hon rev rep prof brig sen ms mar sat sun".split())
-# These are names or ordinary words, unless a number follows.
+# These count as abbreviations if a number follows ("Jan. 5"), and otherwise as names or ordinary words.
 _ALSO_NAMES = frozenset("Al Ed Jan Mass Ill Wash Ore Del Pa La".split())
 # Abbreviations that spaCy's tokenizer does not know.
 _ABBREVIATIONS = frozenset(
@@ -46,7 +46,7 @@ _ABBREVIATIONS = frozenset(
 )
 # These are abbreviations only if a number follows.
 _BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
-# In these phrases, such words are ordinary even if a number follows.
+# In phrases such as "said no" and "the art", the last word is not an abbreviation even if a number follows.
 _PLAIN_PHRASE = re.compile(
     r"\b(?:(?:said|says?|answered|was|voted) no|(?:an?|the|his|her|my|their) (?:fig|art|[Ss]un))$"
 )
@@ -193,6 +193,6 @@ fast_splitter = cache(FastSplitter)
 
 
 def split_story(text: str) -> list[str]:
-    """Returns a sentence for each line, or splits the text if it is one line."""
+    """Returns the story's sentences. Text on one line is split by rule. Otherwise, each line is one sentence."""
     lines = list(filter(None, map(normalize_text, text.splitlines())))
     return fast_splitter()(lines[0]) if len(lines) == 1 else lines

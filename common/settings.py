@@ -1,4 +1,4 @@
-"""Declares settings. A section of settings is a frozen dataclass of such fields."""
+"""Declares settings. A section of settings, such as `pairs`, is a frozen dataclass whose fields use `setting()`."""
 
 import math
 from copy import copy
@@ -28,7 +28,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     # Whether the value may also name a user's class, as `file.py:Class`.
     or_class: bool = False
-    # Whether the setting cannot change a stage's output, and so is excluded from cache keys.
+    # True excludes the setting from cache keys. Use it for a setting that cannot change a stage's output.
     operational: bool = False
 
     @property
@@ -56,7 +56,7 @@ class Setting:
 
 
 def setting(default: Any, doc: str, **rules: Any) -> Any:
-    """Declares a field of a section. The rules are the fields of `Setting`."""
+    """Declares a field of a section. `rules` takes the other fields of `Setting`, such as `minimum=0`."""
     return field(default_factory=lambda: copy(default), metadata={"setting": Setting(default, doc, **rules)})
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
-# Time for a training process to write its checkpoint.
+# How long a training process gets to write its checkpoint after a stop signal.
 GRACE_SECONDS = 120
 # A launcher sets this environment variable in its training container.
 IN_CONTAINER = "STORYCLOZE_IN_CONTAINER"
@@ -29,7 +29,7 @@ def _not_ignored() -> list[signal.Signals]:
 
 
 def interrupt_on_stop() -> None:
-    """Raises KeyboardInterrupt on the first stop signal. Signals often repeat, so only Ctrl-C interrupts clean-up."""
+    """Raises KeyboardInterrupt on the first stop signal. Signals often repeat, so after that only Ctrl-C raises."""
     requested = Event()
 
     def interrupt(number: int, _: object) -> None:
@@ -56,7 +56,7 @@ def deferred_stop() -> Iterator[Event]:
 def stop_when_stdin_closes() -> None:
     """Sends SIGTERM to this process when its standard input closes, and exits after the grace period.
 
-    A container cannot watch its launcher's process, but Docker closes its standard input when the launcher exits.
+    A container cannot watch its launcher's process, but Docker closes the container's input when the launcher exits.
     """
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Code that reads standard input must not wait for ever.

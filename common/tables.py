@@ -1,4 +1,9 @@
-"""The Parquet tables that `pipelines` writes and `model` reads."""
+"""The Parquet tables that `pipelines` writes and `model` reads.
+
+A *pair* is one training example: a target sentence, with the sentences before it as its context. A *chain* is a run
+of consecutive sentences that pairs are taken from. A *set* is a named collection of cases, such as `validation`. An
+argument named `cloze` is the output folder of the `cloze` stage, which has one table per set.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -28,9 +33,9 @@ CASES = pa.schema(
         "answer": pa.int8(),
     }
 )
-# The two sets of the Story Cloze Test. A user may add any others.
+# The two sets of the Story Cloze Test. A user may add more sets.
 SPLITS = ("validation", "test")
-# The stages that produce training text. A set cannot have these names, because a system is fitted on a set or a text.
+# The stages that produce training text. No set may have these names, since a system's training data is chosen by name.
 TEXTS = ("pairs", "stories")
 # Written beside the pair shards. Gives the number of pairs and chains for each split and source.
 SIZES_FILE = "sizes.json"

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 from common.errors import InputError, is_retryable
 
-# Maps names to paths, for the user's files that a job may run or read. A class's own file is listed by its file name.
+# The user's files that a job may run or read, as a map from name to path. The file that defines a class is listed
+# under its file name. Every other name starts with one of the three prefixes below.
 UserFiles = Mapping[str, str]
-# The other entries have a name prefix. This one is for a module that the class imports.
+# A module that the class imports.
 MODULES = "modules/"
 # A file that `systems.NAME.files` declares.
 DECLARED = "files/"

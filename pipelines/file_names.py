@@ -46,7 +46,7 @@ def current_names(job: Job) -> FileNames | dict[str, FileNames]:
 
 
 def rename_files(job: Job, earlier: str) -> None:
-    """Copies `files.json` and `documents.parquet` from an artifact that read the same files under other names."""
+    """Copies `files.json` and `documents.parquet` from the artifact `earlier`, updating the names of renamed files."""
     old = files.read_json(f"{earlier}/{FILE_NAMES}")
     new = current_names(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", new)

@@ -11,7 +11,7 @@ WARNING_SHARE = 1 / 3
 WARNING_CHARACTERS = 200
 MAX_WARNINGS = 20
 MAX_SKIPPED_NAMES = 50
-# The counts whose keys are file names.
+# The entries of `Funnel.counts()` that are keyed by file name.
 COUNTS_BY_FILE = ("losses", "encodings", "skipped")
 
 
@@ -25,7 +25,7 @@ class Funnel:
         self.rows_taken_for: Counter[str] = Counter()
         # The number of characters in books' paragraphs, before any paragraph is dropped.
         self.characters_read = 0
-        # For each file that lost much of its text: the number of characters that it `held`, and the number `kept`.
+        # For each file that gets a warning about lost text: its characters before (`held`) and after (`kept`) cleaning.
         self.losses: dict[str, dict[str, int]] = {}
         # For each file that is not UTF-8: the encodings that it was read with.
         self.encodings: dict[str, dict[str, int]] = {}
@@ -41,7 +41,7 @@ class Funnel:
         self.dropped["documents"]["not data"] += 1
 
     def rename_file(self, old: str, new: str) -> None:
-        """Renames a file in all per-file counts. If the file is an archive, its members are renamed too."""
+        """Renames a file in all per-file counts. If the file is an archive, the files inside it are renamed too."""
         records: list[dict[str, Any]] = [self.losses, self.encodings, self.skipped]
         for by_file in records:
             for name in [name for name in by_file if name.startswith(old)]:

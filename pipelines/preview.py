@@ -31,7 +31,7 @@ def sentences_in(
     corpus: Corpus | None = None,
     built_in: Mapping[str, Corpus] = BUILT_IN,
 ) -> Iterator[str]:
-    """Yields the file's sentences. Without a `corpus`, the built-in corpus is chosen from each member's layout."""
+    """Yields the file's sentences. Without `corpus`, each file's format decides: Wikipedia or books."""
     funnel = funnel or Funnel()
     options = (corpus or built_in[kind_of(url, size)]).read_options
     check_ending(url, size, options)

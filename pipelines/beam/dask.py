@@ -28,7 +28,7 @@ def _is_remote(options: dict[str, Any]) -> bool:
 
 
 def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None]) -> None:
-    """Raises unless every worker of the given cluster has this code, and can reach the data and the store.
+    """Checks that every worker of a remote cluster has this code, and can reach the data and the store.
 
     Args:
         job: The job of a Beam stage, with `output` set to the store's URL.

@@ -19,7 +19,7 @@ POLL_SECONDS = 10
 
 
 def check(job: Job, options: dict[str, Any]) -> None:
-    """Raises unless all required options are given, and the store and all inputs are in Google Cloud Storage."""
+    """Checks that all required options are given, and that the store and all inputs are in Google Cloud Storage."""
     problems = [f"--{name} is missing" for name in REQUIRED if not options[name]]
     if not job.output.startswith("gs://"):
         problems.append(f"the store {job.output} is not a gs:// URL (--store)")

@@ -26,7 +26,7 @@ class JobGraph:
     def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
         """Returns the Beam pipeline. It has no branches, because Dask runs only the last of two terminal branches.
 
-        Pass `portable=False` for Dask, which has no metrics. This omits the reshuffle and the counters.
+        Pass `portable=False` for Dask, which has no metrics. That argument omits the reshuffle and the counters.
         """
         pipeline = beam.Pipeline(options=PipelineOptions(options))
         work = self.work  # The lambda below is pickled, and must not capture `self` with all its items.

@@ -83,7 +83,7 @@ def start_job(
 
 
 def version_check_for(job: Job) -> Callable[[], None]:
-    """Returns the check that a worker runs before each item. Local workers share the launcher's installation."""
+    """Returns the version check that a worker runs before each item. For local workers, it checks nothing."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
     models = splitter_models(job.section("segment", SegmentSettings).splitter)
     return partial(require_same_versions, versions_of((*WORKER_PACKAGES, *models) if remote else ()))

@@ -52,7 +52,7 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
 
 
 def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], folder: str) -> None:
-    # Beam is slow to import, and readers do not need it.
+    # Beam is slow to import, and code that only reads a corpus does not need it.
     from pipelines.beam.runners import start_job, version_check_for
 
     sizes = {item.name: item.size for item in items}
@@ -97,14 +97,14 @@ def _checksums(url: str) -> dict[str, Any]:
 
 
 def _intact_items(output: str, folder: str) -> set[str]:
-    """Returns the items whose files match their completion marker, and removes every other marker."""
+    """Returns the items whose files match their completion marker, and deletes the markers of the other items."""
     names = [name for name in files.names_in(f"{folder}/done") if not name.endswith(files.PARTIAL)]
     stored = {name: files.stored_md5(info) for name, info in files.listing(output).items()} if names else {}
 
     def is_intact(name: str) -> bool:
         with suppress(FileNotFoundError, ValueError):
             written = files.read_json(f"{folder}/done/{name}")["files"]
-            # A file whose MD5 an object store confirms need not be read.
+            # A file is not read if the object store already reports the expected MD5 hash.
             unconfirmed = {path: sums for path, sums in written.items() if stored.get(path) != sums["md5"]}
             if not find_damage(unconfirmed, lambda path: _checksums(f"{output}/{path}")):
                 return True

@@ -27,9 +27,9 @@ _FRONT_MATTER = re.compile(
 # Matches truncated prose: a sentence ends inside it, and its last word is in lower case, unlike a title's.
 _BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
 HEADING_CHARACTERS = 120
-# Prose before the first chapter that is shorter than this is treated as a dedication or a motto.
+# Untitled prose before chapter 1 needs this many characters to be a prologue. Less is a dedication or a motto.
 OPENING_CHARACTERS = 400
-# Front and back matter are searched for within this distance of a book's ends: the larger of a fraction and a length.
+# Front and back matter are looked for in a margin at each end of a book. The margin is the larger of these two sizes.
 MARGIN_SHARE = 0.05
 MARGIN_CHARACTERS = 3000
 # A first chapter's heading must be followed by prose within this many paragraphs, counting the heading.
@@ -41,7 +41,7 @@ _LICENCE_MARK = re.compile(
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
     re.IGNORECASE,
 )
-# Text outside the licence markers that is longer than this many characters is another book, not a licence.
+# Text outside Project Gutenberg's markers is a licence up to this many characters. Longer text is kept as a book.
 LONGEST_LICENCE = 50_000
 
 _PHRASES = (
@@ -73,7 +73,7 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     front_paragraphs = _count_within(paragraphs, margin)
     paragraphs = without_contents(paragraphs, dropped, front_paragraphs + 1)
     start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + _OPENING_PARAGRAPHS])), 0)
-    start -= _untitled_opening(paragraphs[:start])
+    start -= _count_prologue_paragraphs(paragraphs[:start])
     back_paragraphs = _count_within(paragraphs[::-1], margin)
     after_middle = len(paragraphs) // 2 + 1
     tail = range(max(len(paragraphs) - back_paragraphs, after_middle, start), len(paragraphs))
@@ -110,14 +110,15 @@ def _count_within(paragraphs: Paragraphs, characters: float) -> int:
 
 
 def _opens_story(paragraphs: Paragraphs) -> bool:
-    """Returns whether the first chapter's heading comes first and prose follows it, unlike in a table of contents."""
+    """Returns whether the paragraphs start with a heading such as "Chapter 1", and include some prose after it."""
     heading, *following = paragraphs
-    is_first = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
-    return bool(is_first) and any(without_headings(following, Counter()))
+    is_chapter_one = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
+    # In a table of contents, only more headings follow.
+    return bool(is_chapter_one) and any(without_headings(following, Counter()))
 
 
-def _untitled_opening(front: Paragraphs) -> int:
-    """Returns how many of the last paragraphs before the first chapter are an untitled prologue."""
+def _count_prologue_paragraphs(front: Paragraphs) -> int:
+    """Returns how many paragraphs directly before chapter 1 form an untitled prologue."""
     prose = list(takewhile(lambda paragraph: is_finished(paragraph) and not _is_heading(paragraph), reversed(front)))
     titles = [paragraph for paragraph in front if len(paragraph) < HEADING_CHARACTERS // 2]
     is_long = sum(map(len, without_notices(prose, Counter()))) >= OPENING_CHARACTERS
@@ -141,7 +142,7 @@ def _is_heading(paragraph: str) -> bool:
 
 
 def without_licence(text: str, dropped: Counter[str]) -> str:
-    """Returns the text between Project Gutenberg's markers, if there are any. The result may span several books."""
+    """Removes Project Gutenberg's header and licence, if the text has them. The text may hold several books."""
     if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
         return text
     kept = []
@@ -162,7 +163,7 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
 
 
 def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
-    """Drops publishers' notices: the whole paragraph if most of its sentences are notices, else just those."""
+    """Drops notices, such as "All rights reserved", and any paragraph in which most sentences are notices."""
     kept: Paragraphs = []
     in_lower_case = list(map(str.lower, paragraphs))
     # Searching the whole book once is much faster than searching each paragraph, and most books have no such phrase.

@@ -1,4 +1,4 @@
-"""Finds a book's tables of contents, either by a heading such as "Contents" or by the chapter titles they repeat."""
+"""Finds a book's tables of contents, by a heading such as "Contents" or as a list of the book's chapter titles."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from itertools import compress, count, groupby
 from pipelines.segmenting.documents import Paragraphs
 
 LONGEST_TITLE = 120
-# A list that has no "Contents" heading must name this many chapters.
+# Without a "Contents" heading, a list counts as a table of contents if it names at least this many chapters.
 MIN_ENTRIES = 3
 # A paragraph is an entry if chapter titles make up at least this fraction of its letters.
 MIN_TITLE_SHARE = 0.7
@@ -39,7 +39,7 @@ class ContentsFinder:
     def entries(self, front_paragraphs: int) -> set[int]:
         """Returns the indices of the paragraphs that hold entries.
 
-        A table with a heading may be anywhere. A table without one must be in the first `front_paragraphs` paragraphs.
+        A table with a heading may be anywhere. Other tables must be in the first `front_paragraphs` paragraphs.
         """
         indices: set[int] = set()
         if front_paragraphs and len(self._paragraphs) > 2 * MIN_ENTRIES:  # Each chapter has a heading and some prose.
@@ -89,11 +89,11 @@ class ContentsFinder:
                 yield from run
 
     def _titles_in(self, index: int) -> list[str]:
-        """Returns the later chapter titles that make up the paragraph, or an empty list if it has much other text."""
+        """Returns the titles of later chapters in the paragraph, or [] if they fill less than `MIN_TITLE_SHARE`."""
         if self._paragraphs[index].startswith(_QUOTES):
             return []
         paragraph = _without_contents_heading(self._paragraphs[index])
-        if self._is_plainly_prose(paragraph):
+        if self._starts_unlike_any_title(paragraph):
             return []
         words = _match_form(paragraph)
         titles = [title for title, last_index in self._titles.items() if last_index > index and title in words]
@@ -102,7 +102,7 @@ class ContentsFinder:
             rest = rest.replace(title, " ")
         return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(words) else []
 
-    def _is_plainly_prose(self, paragraph: str) -> bool:
+    def _starts_unlike_any_title(self, paragraph: str) -> bool:
         """Returns whether no title starts with the paragraph's first words. A fast check that rules out most prose."""
         words = _WORD.findall(paragraph[:_OPENING_CHARACTERS].lower())
         return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])

@@ -36,7 +36,7 @@ _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
 _PARAGRAPH_END = "\ue001"
 _LINE_END = "\ue003"
 _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
-# A table that has a cell longer than this is used for page layout, not for data, so its text is kept.
+# Tables are dropped as data. A table with a cell of more characters than this only lays out prose, so it is kept.
 LONGEST_CELL = 400
 
 
@@ -53,7 +53,7 @@ def html_text(data: bytes, decoder: Decoder | None = None) -> str:
             image.tail = alt + (image.tail or "")
     for element in [element for element in page.iterdescendants("*") if _is_not_story(element)]:
         _drop(element)
-    return "\n\n".join(_with_initials_joined(_blocks_in(page)))
+    return "\n\n".join(_with_drop_caps_joined(_blocks_in(page)))
 
 
 def _blocks_in(page: html.HtmlElement) -> list[str]:
@@ -118,7 +118,7 @@ def _drop(element: html.HtmlElement) -> None:
     element.drop_tree()
 
 
-def _with_initials_joined(blocks: list[str]) -> list[str]:
+def _with_drop_caps_joined(blocks: list[str]) -> list[str]:
     """Joins each drop cap (a large initial letter) that has its own block to the following paragraph."""
     paragraphs: list[str] = []
     for block in filter(None, (" ".join(block.split()) for block in blocks)):

@@ -10,8 +10,9 @@ from common.text import to_nfc
 SOFT_HYPHEN = "\u00ad"
 HYPHENS = f"-‐{SOFT_HYPHEN}"
 _LONGEST_PART = 40
-_LAST_PART = re.compile(rf"([^\W\d_]+)([{HYPHENS}])$")
-_FIRST_PART = re.compile(r"[^\W\d_]+")
+# In a word that is split as "won-" and "derful", these match "won-" and "derful".
+_BEFORE_BREAK = re.compile(rf"([^\W\d_]+)([{HYPHENS}])$")
+_AFTER_BREAK = re.compile(r"[^\W\d_]+")
 
 
 @cache
@@ -38,19 +39,19 @@ class LineJoiner:
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:
-        last = _LAST_PART.search(line[-_LONGEST_PART:])
-        first = _FIRST_PART.match(following)
-        if not last or not first:
+        before = _BEFORE_BREAK.search(line[-_LONGEST_PART:])
+        after = _AFTER_BREAK.match(following)
+        if not before or not after:
             is_range = line[-1] == "-" and line[-2:-1].isalnum() and following[0].isalnum()
             return line if is_range else f"{line} "
-        if following.startswith(("and ", "or ")) and last[1].lower() + first[0] not in english_words():
+        if following.startswith(("and ", "or ")) and before[1].lower() + after[0] not in english_words():
             return f"{line} "  # As in "pre- and post-war".
-        if last[2] == SOFT_HYPHEN or self._is_one_word(last[1].lower(), first[0]):
+        if before[2] == SOFT_HYPHEN or self._is_one_word(before[1].lower(), after[0]):
             return line[:-1]
         return line
 
     def _is_one_word(self, start: str, rest: str) -> bool:
-        """Returns whether the hyphen split a word. The book's own spelling, such as "to-day", takes precedence."""
+        """Returns whether the parts form one word. The book's own spelling ("to-day") overrides the dictionary."""
         is_name = rest.istitle()
         rest = rest.lower()
         if f"{start}-{rest}" in self._words:

@@ -1,4 +1,4 @@
-"""Groups a book's lines into paragraphs, however they are wrapped, and drops page numbers and running headers."""
+"""Groups a book's lines into paragraphs, for any style of wrapping, and drops page numbers and running headers."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ _LOWER_CASE_WORD = re.compile(r"[a-z]+")
 LONGEST_HEAD = 80
 # A line is a page number or a running header only if it occurs at least this many times.
 MIN_PAGES = 3
-# Numbers are page numbers if more than this fraction of them interrupt a sentence, which section numbers never do.
+# Numbered lines are page numbers if more than this fraction of them interrupt a sentence. Section numbers never do.
 MID_SENTENCE_SHARE = 1 / 5
 _NUMBERED = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
 _NUMBER = re.compile(r"\s*+\d++\s*+")
@@ -131,7 +131,8 @@ def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
 
 
 def _shape_marks_paragraphs(neighbours: list[tuple[Line, Line]], wrapping: Wrapping) -> bool:
-    """Returns whether indents and short lines mark paragraphs. If blank lines do, they only mark verse or letters."""
+    """Returns whether indents and short lines start more paragraphs than blank lines do."""
+    # In a book that separates paragraphs by blank lines, indents and short lines only indicate verse or letters.
     close = [(before, line) for before, line in neighbours if line.blank_lines_before <= wrapping.spacing]
     by_shape = sum(before.is_finished and _looks_new(before, line, wrapping) for before, line in close)
     return by_shape > len(neighbours) - len(close)
@@ -164,7 +165,7 @@ def without_page_headers(lines: Lines) -> Lines:
 
 
 def _numbered_series(lines: Lines) -> list[list[int]]:
-    """Returns groups of indices of short lines that differ only in their number."""
+    """Groups the indices of lines that differ only in a number, such as "Page 1" and "Page 2"."""
     series = defaultdict(list)
     for index, text in enumerate(lines.texts):
         # This cheap check avoids running the regular expression on nearly every line.
@@ -187,7 +188,7 @@ def _running_heads(lines: Lines, numbers: list[int]) -> set[int]:
 
 
 def _recurring(lines: Lines, indices: list[int]) -> set[int]:
-    """Returns the given indices whose line looks like a title and occurs at `MIN_PAGES` or more of the indices."""
+    """Returns the indices of the title-like lines that occur at least `MIN_PAGES` times among the given lines."""
     titles = {index: lines[index].text for index in indices if 0 <= index < len(lines) and _may_be_title(lines[index])}
     counts = Counter(titles.values())
     return {index for index, title in titles.items() if counts[title] >= MIN_PAGES}

@@ -37,7 +37,10 @@ def _without_inserts(text: str) -> str:
 
 
 def _gap_left_by(insert: re.Match[str]) -> str:
-    """Returns a page break for an insert on its own lines, since such an insert may also interrupt a sentence."""
+    """Returns the replacement for an insert such as "[Illustration]": a page break if it has its own lines, or "".
+
+    Like a page break, an insert on its own lines may interrupt a sentence.
+    """
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
     return "" if neighbours.strip("\r\n") else PAGE_BREAK
 

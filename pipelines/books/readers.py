@@ -1,4 +1,7 @@
-"""Reads documents from each layout of books: text, EPUB, HTML, and tables of documents or of sentences."""
+"""Reads books in each file format: text, EPUB, HTML, and tables of documents or of sentences.
+
+Workers read a large file in *slices* (byte ranges). A slice *owns* the lines or rows that start within its range.
+"""
 
 import re
 import zlib
@@ -19,10 +22,11 @@ from pipelines.segmenting.documents import BREAK, Document, Paragraphs
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
-# A corpus with no book boundaries is cut into pseudo-documents. On average, one eligible line in this many is a cut.
+# A corpus with no book boundaries is cut into pseudo-documents. A cut may follow a line that ends with a period, and
+# on average follows one in this many of those lines.
 MEAN_PSEUDO_LINES = 256
 MAX_PSEUDO_LINES = 20_000
-# Shorter lines, such as "yes .", occur too often to be used as cuts.
+# The minimum characters in a line that a cut follows. Shorter lines, such as "yes .", repeat too often.
 MIN_CUT_LINE = 40
 # A line with more characters than this always ends a pseudo-document.
 DOCUMENT_LINE = 2000
@@ -31,8 +35,9 @@ DOCUMENT_LINE = 2000
 _SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
 # Rows are documents if more than this fraction contain several sentences. Splitter errors alone cause far fewer.
 SEVERAL_SENTENCES_SHARE = 1 / 3
-# Rows are wrapped lines only if none is longer than this, and many fill more than this fraction of the longest.
+# The rows of a table may be the lines of wrapped text. No row may then have more characters than this.
 WIDEST_LINE = 135
+# A row counts as a full line if it is longer than this fraction of the longest row.
 FULL_LINE_SHARE = 0.8
 _HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
@@ -135,7 +140,7 @@ def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Do
 
 
 def _document(row: CorpusRow, funnel: Funnel) -> Document:
-    """Returns the row as a document. In a short row, such as a review, the last paragraph is always kept as prose."""
+    """Returns the row as a document. In a row of one or two paragraphs, the last paragraph always counts as prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2 or HEADING in paragraphs:
@@ -170,7 +175,7 @@ def _guess(table: CorpusTable) -> tuple[str, str]:
 
 
 def _are_wrapped_lines(texts: list[str]) -> bool:
-    """Returns whether many rows nearly fill the width and continue in the next row. False for all-lower-case text."""
+    """Returns whether over a quarter of the rows are full lines that stop mid-sentence. False for lower-case text."""
     width = max(map(len, texts), default=0)
     if width > WIDEST_LINE or all(map(str.islower, texts)):
         return False
@@ -182,7 +187,7 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
 
 
 def _shared_column(sample: list[CorpusRow]) -> str | None:
-    """Returns the column that identifies each sentence's document: one where most rows repeat the previous value."""
+    """Returns the column that identifies each sentence's document: at least half its values repeat the row above."""
     for column in sample[0].names if sample else ():
         repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
         if len(repeats) >= len(sample) / 2:
@@ -191,7 +196,7 @@ def _shared_column(sample: list[CorpusRow]) -> str | None:
 
 
 def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
-    """Groups rows into documents by the column. A slice reads each document that follows a row that it owns."""
+    """Groups rows into documents by the column. A slice reads a document if the slice owns the preceding row."""
     follows_owned_row = table.is_first_slice
     for name, group in groupby(table.rows, lambda row: row.names.get(column)):
         while rows := list(islice(group, MAX_PSEUDO_LINES)):

@@ -1,4 +1,4 @@
-"""Finds the cases that occur in other text, by the rule that keeps held-out cases out of the training text."""
+"""Finds the cases that occur in other text, with the same matching that removes leaks from the training text."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The `overlap-*` stages: find the cases of each set that occur in a run's training text."""
+"""The `overlap-*` stages: search a run's training text for copies of the evaluation cases."""
 
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby, pairwise
@@ -17,7 +17,7 @@ from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
 
 
 def search_training_text(job: Job) -> Counts:
-    """Searches the training split of the job's input, which is `pairs` or `stories`."""
+    """Searches the training split of the job's input, which is the output of the `pairs` or `stories` stage."""
     (text,) = job.inputs.keys() & set(TEXTS)
     folder = job.inputs[text]
     cloze = job.inputs["cloze"]
@@ -36,7 +36,7 @@ def search_training_text(job: Job) -> Counts:
 
 
 def were_held_out(cases: list[Case], text: str, cloze: str) -> bool:
-    """Returns whether these cases were removed from the text, judging by its manifest and the `cloze` artifact."""
+    """Returns whether these cases were already removed from the training text. `text` and `cloze` are folders."""
     if not files.exists(manifest := f"{text}/manifest.json"):
         return False
     fingerprints = f"{cloze}/{FINGERPRINTS_FILE}"
@@ -59,7 +59,7 @@ def find_in_text(cases: list[Case], text: str) -> list[Overlap]:
 
 
 def read_overlaps(folders: Iterable[str], name: str) -> list[Overlap]:
-    """Returns one occurrence of each case of the set `name` that any of these `overlap-*` artifacts lists."""
+    """Reads the overlaps of the set `name` from these `overlap-*` artifacts, and returns one overlap per case."""
     overlaps = (Overlap(**row) for folder in folders for row in files.read_json(f"{folder}/{OVERLAPS_FILE}")[name])
     return sorted({overlap.case: overlap for overlap in overlaps}.values())
 
@@ -70,7 +70,7 @@ def _documents_in(shard: str) -> Iterator[list[Text]]:
 
 
 def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields each chain's document id and sentences. The last pair of a chain contains all of its sentences."""
+    """Yields the document id and sentences of each chain (see `pairs.chains`), taken from the chain's last row."""
     with files.open_binary(shard) as file:
         table = pq.ParquetFile(file)
         for group in map(table.read_row_group, range(table.num_row_groups)):

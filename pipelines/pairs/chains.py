@@ -1,6 +1,6 @@
-"""Writes chains as context-target pairs.
+"""Writes pairs. A pair is one training example: a target sentence, with the sentences before it as its context.
 
-A chain is a window of consecutive sentences. Each sentence may be a target, with the ones before it as its context.
+Pairs are taken from chains. A chain is a window of consecutive sentences, and each of its sentences may be a target.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ ROW_GROUP_SENTENCES = 4096
 
 
 def cut_chains(sentences: list[str], length: int, offset: int) -> list[list[str]]:
-    """Cuts a passage into chains of up to `length` sentences. If several are needed, `offset` sets the first cut."""
+    """Cuts a passage into chains of up to `length` sentences. In a longer passage, `offset` picks the first cut."""
     first = offset % length + 1 if len(sentences) > length else length
     return [sentences[:first], *(sentences[i : i + length] for i in range(first, len(sentences), length))]
 

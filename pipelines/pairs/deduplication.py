@@ -1,5 +1,6 @@
-"""Assigns each document a status: training, held out or duplicate. Runs on the launcher, from the shards' summaries.
+"""Assigns each document a status: training, held out (kept for measuring validation loss) or duplicate.
 
+This runs in one process, which reads each shard's *summary*: the ids, lengths and MinHash sketches of its documents.
 The summaries stay on disk. Memory holds only a few bytes per document, plus the records of candidate duplicates.
 """
 
@@ -25,9 +26,9 @@ from pipelines.pairs.minhash import (
 from pipelines.settings import PairsSettings
 
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
-# A document this short has only a few sentences, so it is never divided between the splits.
+# A document of at most this many letters has only a few sentences, so it is never divided between the splits.
 SHORT_LETTERS = 300
-# Such a document may be held out whole if it is at most this many times the requested amount of text.
+# An indivisible document may be held out whole if it is at most this many times the requested amount of held-out text.
 MAX_EXCESS = 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
@@ -70,7 +71,7 @@ def statuses_url(work: str) -> str:
 class DeduplicationResult(NamedTuple):
     # For each duplicate, in order, the id of the document that was kept instead.
     originals: np.ndarray
-    # Maps the id of a training document to the fraction of its text that is held out from its end.
+    # For each document that is divided between the splits, by id: the final fraction of its text that is held out.
     heldout_ends: dict[str, float]
 
 
@@ -124,7 +125,7 @@ def _heldout(records: _DiskArray, kept: np.ndarray, settings: PairsSettings) -> 
     """Returns the indices of the documents that are held out whole, and the held-out fraction of a divided document.
 
     Documents are drawn at random while they fit the requested amount of text. A single book may be far longer than
-    that amount, so if whole documents fill less than half of it, the end of one document supplies the rest.
+    that amount, so if whole documents supply less than half, the end of one more document supplies the rest.
     """
     drawn = np.empty(0, RECORD)
     indices = np.empty(0, np.intp)
@@ -156,7 +157,8 @@ def _heldout(records: _DiskArray, kept: np.ndarray, settings: PairsSettings) -> 
 
 
 def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Returns the indices to hold out among documents of similar length: never all, and at least one if `share` > 0."""
+    """Returns the indices of the documents to hold out: a fraction `share` of them, chosen regardless of length."""
+    # A positive `share` holds out at least one document, provided that another is left for training.
     count = min(max(round(share * len(ids)), 1), len(ids) - 1, MAX_HELDOUT_DOCUMENTS) if share else 0
     return _heldout_order(ids, seed)[:count]
 

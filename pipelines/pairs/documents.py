@@ -1,4 +1,4 @@
-"""The first half of the `pairs` and `sentences` stages: a Beam job fingerprints the documents, to find duplicates."""
+"""The first half of the `pairs` and `sentences` stages: a Beam job computes MinHash sketches, to find duplicates."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,7 +21,7 @@ REASON_OF = {DocumentStatus.DUPLICATE: DUPLICATE, DocumentStatus.NEAR_DUPLICATE:
 
 
 class Deduplicated(NamedTuple):
-    # One work item for each shard of segments. Read an item with `documents_of`.
+    # One work item for each shard that a `segment-*` stage wrote. Read an item with `documents_of`.
     items: list[WorkItem]
     # See `DeduplicationResult` for these two fields.
     originals: np.ndarray

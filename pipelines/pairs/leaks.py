@@ -1,5 +1,6 @@
-"""Finds leaks: copies of held-out cases in the training text.
+"""Finds leaks: copies of held-out cases (the evaluation cases that must not be trained on) in the training text.
 
+A case's *fingerprint* is its text as normalised words. *Stock text* is text that many cases share (see `stock_text`).
 Matching uses runs (sequences) of normalised words, so it does not depend on how the text was split into sentences.
 """
 
@@ -26,9 +27,9 @@ FINGERPRINTS_FILE = "fingerprints.txt"
 NGRAM_WORDS = 13
 # Consecutive sentences from a case are a leak if they total at least this many words.
 ADJACENT_WORDS = 6
-# Two sentences from a case are a leak if they are at most this many words apart.
+# Any two sentences from one case are a leak if they appear at most this many words apart in the training text.
 WINDOW_WORDS = 100
-# Shorter runs are common phrases. Runs are indexed by this many of their first words.
+# A run of fewer words is ignored as a common phrase. Runs are indexed by this many of their first words.
 SHORTEST_RUN = 4
 # This many sentences on each side of a leak are removed too, because they may paraphrase the rest of the story.
 MARGIN_SENTENCES = 2
@@ -150,7 +151,7 @@ class LeakFinder:
                 run_hash = self._register(run)
                 if run_hash in self._leaks:
                     further_stories[run_hash] += 1
-                # A run that spans sentences may be stock text even if none of those sentences is.
+                # A run that spans sentences may be stock text even if no single sentence is stock text.
                 is_stock = further_stories[run_hash] >= stock.max_sharing
                 self._leaks[run_hash] = () if is_stock else self._leaks.get(run_hash, ()) + lines
 
@@ -169,7 +170,7 @@ class LeakFinder:
         story = _joined([*case.context, *case.question])
         wholes = [story + ending + _joined(case.following) for ending in case.endings or [()]]
         if own_sentences == [*case.context, *case.question, *case.endings, *case.following]:
-            # The n-grams already cover a longer case.
+            # The case has no stock text. Add its whole text only if that is too short to have an n-gram.
             return runs | {whole for whole in wholes if SHORTEST_RUN <= len(whole) < NGRAM_WORDS}
         if len(story) >= SHORTEST_RUN and len(_joined(own_story)) < NGRAM_WORDS:
             options = [ending for ending, own in zip(case.endings, own_endings, strict=True) if own == [ending]]
@@ -234,7 +235,7 @@ class LeakFinder:
 
 
 class _ShortOptions:
-    """Finds quiz cases with little distinctive text, by matching the whole question and then most of the options."""
+    """Finds cases that are mostly stock text, by matching the whole question and then most options (endings)."""
 
     def __init__(self) -> None:
         self.stories: set[int] = set()
@@ -254,7 +255,7 @@ class _ShortOptions:
             self._cases[story, option] = self._cases.get((story, option), ()) + lines
 
     def cases_in(self, story: int, after_story: Words) -> Iterator[tuple[int, int]]:
-        """Yields each case that has enough options in these words, with the position where an option ends."""
+        """Yields each case with over half of its options in these words, and the position where an option ends."""
         seen: defaultdict[int, set[Words]] = defaultdict(set)
         for start, word in enumerate(after_story):
             for length in self._lengths.get((story, word), ()):

@@ -18,7 +18,7 @@ _BIN_SHIFT = np.uint64(57)
 
 SHORT_SKETCH_BINS = SKETCH_BINS // 2
 RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("short_sketch", "u1", SHORT_SKETCH_BINS)])
-# Documents this long also keep their full sketch, which can detect that one is an abridgement of another.
+# Every document keeps a short sketch. With this many letters it also keeps the full one, which detects abridgements.
 LONG_LETTERS = 20_000
 _COMPARISON_BATCH = 2**16
 # The containment test assumes at least this many informative bins, so that a few chance matches cannot pass it.
@@ -58,7 +58,7 @@ class DocumentStatus(IntEnum):
 
 
 def summarise(documents: Iterable[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarray]:
-    """Takes (id, letters) for each document. Returns a record per document, and the full sketches of long ones."""
+    """Takes (id, letters) for each document. Returns a record for each, and the long documents' full sketches."""
     records = []
     sketches = []
     for doc_id, text in documents:
@@ -75,7 +75,7 @@ def band_keys(records: np.ndarray) -> np.ndarray:
 
 
 def sketch_keys(sketches: np.ndarray) -> np.ndarray:
-    """Returns the LSH keys of long documents. Each is a single bin, so that a partial copy still shares a key."""
+    """Returns the LSH keys of long documents. Each key is one bin, so that a partial copy still shares a key."""
     return sketches[:, : SKETCH_BINS // 4]
 
 
@@ -93,7 +93,7 @@ def find_duplicates(records: np.ndarray, sketches: np.ndarray, similarity: float
         return (candidate == other).mean(1) >= similarity
 
     def lies_within(candidate: np.ndarray, other: np.ndarray) -> np.ndarray:
-        # Among the bins where the candidate has the minimum of both texts, the matches estimate the containment.
+        # Estimates containment from the bins where the candidate's hash is no greater than the other text's hash.
         evidence = (candidate <= other).sum(1)
         return (candidate == other).sum(1) >= similarity * np.maximum(evidence, _MIN_EVIDENCE)
 

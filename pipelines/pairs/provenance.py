@@ -1,6 +1,6 @@
 """Writes `documents.parquet`, which says where each document came from and whether it was kept.
 
-Each worker lists its shard's documents. The launcher joins the lists, and adds file names and duplicates' originals.
+Each worker lists its shard's documents. One process then joins the lists, and adds file names and `duplicate_of`.
 """
 
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ class ProvenanceWriter:
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, segment: Segment, split: str | None = None, reason: str | None = None) -> None:
-        """Records the split that contains the document's pairs, or the reason why the document was dropped."""
+        """Records the document's split ("train" or "heldout"), or the reason why the document was dropped."""
         name = segment.name or segment.passages[0][0][:OPENING_CHARACTERS]
         self._rows.append((segment.doc_id, name, segment.file_number, segment.member, split, reason))
 

@@ -1,4 +1,7 @@
-"""The `pairs` stage: one Beam job fingerprints the documents, and a second writes the kept documents' pairs."""
+"""The `pairs` stage: writes training pairs, each a target sentence with the sentences before it as its context.
+
+One Beam job hashes the documents, to find duplicates. A second job drops duplicates and leaks, and writes the pairs.
+"""
 
 import math
 import zlib
@@ -82,11 +85,11 @@ def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[s
 
 
 class _PairsShard:
-    def __init__(self, name: str, settings: PairsSettings, held_out_cases: LeakFinder) -> None:
+    def __init__(self, name: str, settings: PairsSettings, finder: LeakFinder) -> None:
         self._name = name
         self._source = source_of(name)
         self._settings = settings
-        self._held_out_cases = held_out_cases
+        self._leak_finder = finder
         self._funnel = Funnel()
         self._provenance = ProvenanceWriter()
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
@@ -97,7 +100,7 @@ class _PairsShard:
         self._provenance.add(segment, reason=reason)
 
     def keep(self, segment: Segment, split: str, heldout_end: float) -> None:
-        passages = self._held_out_cases.without_leaks(segment.passages)
+        passages = self._leak_finder.without_leaks(segment.passages)
         if not passages:
             self.drop(segment, LEAK)
             return

@@ -1,6 +1,8 @@
-"""Finds stock text: text that many cases share, such as an instruction or "None of the above".
+"""Finds stock text: text that many cases share, such as "None of the above" or "Choose the best ending."
 
-Stock text identifies no case. Sharing is counted in stories, because several cases may ask about the same story.
+Finding stock text in a corpus does not show that a case has leaked. Text is counted once per story, and not once per
+case, because several cases may ask about the same story. An *instruction* is a shared context that is not a story,
+such as "Choose the best ending."
 """
 
 from array import array
@@ -11,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Text is stock if more than this many stories contain it. For a small set, the limit is half the stories, at least 2.
+# Text is stock if more than this many stories contain it. With under 8 stories, the limit is half of them, at least 2.
 MAX_SHARING_STORIES = 4
-# The minimum length of a stock phrase within a sentence. Shorter shared phrases are ordinary language.
+# The minimum words in a stock phrase within a sentence. Shorter shared phrases are ordinary language.
 PHRASE_WORDS = 8
-# The minimum length of a sentence fragment that is kept after stock phrases are removed.
+# After stock phrases are cut from a sentence, a remaining fragment is kept if it has at least this many words.
 FRAGMENT_WORDS = 6
-# A context shared by many questions may be a story or an instruction. Instructions usually have fewer sentences.
+# A shared context with at least this many sentences looks like a story. Instructions usually have fewer.
 STORY_SENTENCES = 3
 
 Words = tuple[str, ...]
@@ -49,7 +51,8 @@ def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
 def _max_cases_of_story(case: CaseWords, set_size: int) -> float:
     """Returns how many cases may share this context before it is treated as an instruction.
 
-    The limit is 90% of the set (9 to 100 cases) if the context looks like a story, or else a third (3 to 10 cases).
+    If the context looks like a story, the limit is 90% of all cases, clamped to between 9 and 100 cases. Otherwise
+    the limit is a third of all cases, clamped to between 3 and 10 cases.
     """
     if len(case.context) >= STORY_SENTENCES or case.following:
         return min(max(0.9 * set_size, 9), 100)

@@ -1,4 +1,4 @@
-"""Parses a column of choices: numbers that count from 0 or from 1, letters, or the endings' text."""
+"""Parses the column of a system's choices. Each names an ending by number (from 0 or 1), by letter or by text."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -61,7 +61,7 @@ class ChoiceColumn:
         raise self._table.error_at(row, f"the choice is {cell[:80]!r}. It must be {wanted}")
 
     def base(self, scores: Scores, answers: list[int]) -> IndexBase | None:
-        """Returns the index base that the strongest evidence shows, or None."""
+        """Returns the index base, or None. Checks the choices' range, then the scores, then other columns."""
         return next(chain(self._by_range(), self._by_scores(scores), self._by_other_columns(answers)), None)
 
     def _by_range(self) -> Iterator[IndexBase]:
@@ -105,7 +105,10 @@ class ChoiceColumn:
 
 
 def _ending_with_text(text: str, case: Case) -> int:
-    """Returns the number of the only ending with this text, ignoring lead-in, markup and letter case, or NO_CHOICE."""
+    """Returns the number of the ending with this text, or NO_CHOICE if the text matches no ending or several.
+
+    Markup and letter case are ignored, and the text may start with `case.lead_in`.
+    """
     if text in case.endings:
         return case.endings.index(text) + 1
     wanted = story_key([without_wikihow_marks(text)])

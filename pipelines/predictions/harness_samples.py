@@ -19,7 +19,7 @@ from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# The number of samples that are searched for any case's story, to find out whether the log contains stories.
+# Some logs omit the stories. To find out, this many samples are searched for the story of any case.
 PROBED_SAMPLES = 5
 
 
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     prompt: str
     continuations: list[str]
     log_likelihoods: list[float]
-    # For each rule, whether the harness graded the sample as correct (1) or wrong (0).
+    # For `acc` and `acc_norm`, whether the harness graded the sample as correct (1) or wrong (0).
     grades: dict[str, Any]
 
 
@@ -82,7 +82,7 @@ def _sample(url: str, line: int, value: Any) -> Sample:
         raise InputError(
             f"{url}, line {line}: the sample has no log-likelihoods. Use the samples of a multiple_choice task."
         )
-    # Some of TruthfulQA's choices are blank. They were left out when the cases were read.
+    # Some of TruthfulQA's choices are blank. The cases omit those choices, so they are dropped here too.
     if blank := {index for index, text in enumerate(continuations) if not text.strip()}:
         log_likelihoods = [total for index, total in enumerate(log_likelihoods) if index not in blank]
         continuations = [text for text in continuations if text.strip()]
@@ -98,7 +98,7 @@ def _normalised(text: Any) -> str:
 
 
 def _option(continuation: str, prompt: str) -> str:
-    """Returns the continuation's text. A letter is replaced by the last option that the prompt lists under it."""
+    """Returns the continuation's text. For a letter such as "B", returns the prompt's last option labelled "B"."""
     letter = re.fullmatch(r"\s*\(?(\w)\)?", continuation)
     offered = re.findall(rf"(?m)^\s*\(?{letter[1]}[.):]\s(.*)", prompt) if letter else []
     return offered[-1] if offered else continuation
@@ -132,7 +132,7 @@ class _Matcher:
         matched: dict[int, tuple[Sample, list[int]]] = {}
         for sample in self._samples:
             unmatched = (index for index in self._candidates(sample) if index not in matched)
-            if not (match := next(self._fitting(sample, unmatched), None)):
+            if not (match := next(self._matching_cases(sample, unmatched), None)):
                 raise InputError(
                     f"{self._url}, line {sample.line}: the sample's story and endings match no case, or only a case "
                     "that an earlier line matched. Use the cases that the task was run on, with one sample per case."
@@ -156,13 +156,13 @@ class _Matcher:
         if not self._has_text:
             return iter(claimed[:1])
         alike = self._by_endings.get(frozenset(map(_normalised, sample.continuations))) or range(len(self._cases))
-        # Two cases may differ only in their lead-in, as with COPA's cause and effect. A task may reword the lead-in.
+        # Two cases may differ only in `lead_in`, such as COPA's "because" and "therefore", which a task may reword.
         with_lead_in = (i for i in chain(claimed, alike) if _normalised(self._cases[i].lead_in) in sample.text)
         exact = self._by_prompt.get(_normalised(sample.prompt), [])
         claimed_and_exact = (index for index in claimed if index in exact)
         return chain(claimed_and_exact, exact, with_lead_in, claimed, alike)
 
-    def _fitting(self, sample: Sample, case_indices: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
+    def _matching_cases(self, sample: Sample, case_indices: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
         for index in case_indices:
             if (not self._has_stories or self._has_story(sample, index)) and (order := self._order(sample, index)):
                 yield index, order
@@ -171,7 +171,7 @@ class _Matcher:
         return all(part in sample.text for part in self._stories[case_index])
 
     def _order(self, sample: Sample, case_index: int) -> list[int]:
-        """Returns the index of each of the case's endings in the sample, or an empty list if one is missing."""
+        """Returns the index of each of the case's endings in the sample, or [] if the sample lacks an ending."""
         endings = self._endings[case_index]
         # With `acc_mutual_info`, the harness scores every ending a second time, without the story.
         if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):

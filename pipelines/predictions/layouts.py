@@ -16,7 +16,7 @@ _CHOICES = (
     r"(model)?(preds?|predictions?|predicted)(labels?|choice|ending|answer|index|idx|class)?|ypred|yhat",
     r"choice|chosen(ending)?|guess|output|response|model(answer|choice|output)",
 )
-# These are read as choices only if the file has no choices or scores. Otherwise they hold the correct answers.
+# These columns usually hold the correct answers. They are read as choices if the file has no choice or score column.
 _LABELS = (r"answer(rightending)?|label|ending",)
 _SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
 # The predictions.parquet that storycloze writes has these columns in addition to `system`.
@@ -28,7 +28,7 @@ EXPECTED_COLUMNS = (
 
 
 def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
-    """Returns the table with its columns' roles: `id`, `choice` or `label`, `score N`, `swapped` and `system`."""
+    """Returns the table, with what each column holds: `id`, `choice` or `label`, `score N`, `swapped`, `system`."""
     for index, header in enumerate([first, *rows[:TITLE_LINES]]):
         if table := _with_header(url, header, rows[index:]):
             return table
@@ -81,8 +81,8 @@ def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list
 def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
     """Returns each system's rows.
 
-    If a system has several, this selects the wanted rule (or else its first), the first seed, and the set whose ids
-    best match the cases.
+    A file may hold results for several scoring rules, seeds and sets of cases. This selects `wanted_rule` (or else the
+    system's first rule), the first seed, and the set whose ids best match the cases.
     """
     labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
     if labels.keys() < set(OUR_LABELS):

@@ -23,8 +23,12 @@ def read_prediction_file(
 ) -> dict[str, Predictions]:
     """Returns each system's predictions, by system name. The name is empty if the file names no system.
 
-    If the file lacks `rule`, its own rule is used. `answers` is used only to check the file, for example to recognise
-    a column of correct answers. `choice_base` is the first ending's number, for a file in which it cannot be detected.
+    Args:
+        url: The prediction file.
+        cases: The cases that were predicted.
+        answers: The correct endings. Used only to check the file, for example to recognise a column of answers.
+        rule: The scoring rule to read, such as `acc_norm`. If the file lacks that rule, the file's own rule is used.
+        choice_base: The number that means the first ending (0 or 1). Used only if the file does not reveal it.
     """
     with open_records(url, Content.LABELS) as records:
         top = list(islice(records, 1))
@@ -107,7 +111,7 @@ class _SystemRows:
             )
 
     def _with_unbiased_ties(self, choices: list[int]) -> list[int]:
-        """Breaks ties at random if an argmax gave every tie to the first ending, which would reward its position."""
+        """Breaks ties at random if every tie went to the earliest tied ending, since an argmax favours position."""
         ties = {
             index: row
             for index, (case, row) in enumerate(zip(self._cases, self._scores, strict=False))

@@ -32,7 +32,7 @@ def bz2_slice(
     by_blocks: bool,
     limit_size: Callable[[Iterator[bytes]], Iterator[bytes]],
 ) -> Stream:
-    """Returns a stream that owns the bz2 streams (with `by_blocks`, the blocks) that start in the byte range `span`."""
+    """Returns a `Stream` for the bz2 streams that start in the byte range `span`, or the blocks if `by_blocks`."""
     start, end = span
 
     def starts_next_slice(marker: Marker) -> bool:

@@ -32,7 +32,7 @@ ZIP = b"PK\x03\x04"
 _TAR_MAGIC_BYTES = slice(257, 262)
 _ZIP_ENCRYPTED_FLAG = 1
 WORD_PROCESSORS = {"office": "a Word or other office document", "rtf": "an RTF document"}
-# A zip that has one of these members is a document, not an archive. The first match decides.
+# A zip that contains one of these files is a document, not an archive. The first match gives the document's format.
 _ZIP_LAYOUTS = {
     "META-INF/container.xml": "epub",
     "xl/workbook.xml": "xlsx",
@@ -171,7 +171,7 @@ def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOption
 
 
 def _wide_encoding(head: bytes, layout: str, declared: str) -> str | None:
-    """Returns UTF-16 or UTF-32, if the file has such a byte-order mark or the user has declared such an encoding."""
+    """Returns UTF-16 or UTF-32 if the byte-order mark or the `declared` encoding names it, and otherwise None."""
     for marks, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(marks):
             return encoding

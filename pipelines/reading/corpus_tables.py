@@ -27,9 +27,10 @@ _MAX_DIGITS = 19
 
 
 class CorpusRow(NamedTuple):
+    # False for a row beyond the end of the slice (byte range) that is being read.
     owned: bool
     text: str
-    # The row's title, id and URL, by column name, for those that it has.
+    # Whichever of a title, an id and a URL the row has, by column name.
     names: dict[str, str]
     # The columns that `sentences --out` writes, if the table has them.
     position: int | None = None
@@ -43,7 +44,7 @@ class CorpusRow(NamedTuple):
 
 
 class CorpusTable(NamedTuple):
-    # The file's first rows. Every slice gets the same sample, so that all slices interpret the rows in the same way.
+    # The file's first rows. Every slice (byte range) of the file gets this sample, so all interpret the rows alike.
     sample: list[CorpusRow]
     rows: Iterator[CorpusRow]
     is_first_slice: bool
@@ -124,7 +125,7 @@ def _with_column_names(file_name: str, records: Iterator[Record], column: str) -
 
 
 def first_values(member: Member, *names: str) -> list[str | None]:
-    """Returns each column's first value, or None if it is not near the file's start. Does not consume the stream."""
+    """Returns each column's first value, or None for a column not seen at the file's start. Consumes no input."""
     if member.layout == "parquet":
         rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
         first = rows.to_pylist()[0] if rows else {}

@@ -27,7 +27,7 @@ _SMALL_DOCUMENTATION = re.compile(
     r"(^|[/:])((?i:readme)|LICEN[CS]E([_-][\w-]+)?|licen[cs]e|COPYING|NOTICE|CITATION|CHANGELOG|CONTRIBUTING"
     r"|CODE_OF_CONDUCT|(?i:datasheet|data(set)?_?card))(\.(?i:md|txt|rst))?$"
 )
-# The GPL, the longest common licence, is 35 KB. A larger file with one of these names is treated as data.
+# The GPL, the longest common licence, is 35 KB. A larger file is data, even if a `_SMALL_*` pattern matches its name.
 MAX_SMALL_FILE_BYTES = 40_000
 
 TABLE_LAYOUTS = ("parquet", "xlsx", "jsonl", "json", "csv")
@@ -65,7 +65,7 @@ class Content(Enum):
     LABELS = auto()
 
 
-# In a header, every name matches the first pattern, and at least one matches the second.
+# A line is a header if every cell matches the first pattern, and at least one cell matches the second.
 _HEADER_NAMES = {
     Content.CORPUS: (r"(?a)[\w :()#-]{0,40}", "id|text"),
     Content.STORIES: (
@@ -146,7 +146,7 @@ def sniff_table(head: bytes, content: Content) -> TableFormat | None:
     if _COPA_XML.match(start):
         return TableFormat("xml")
     if header := _sniff_header(lines[: TITLE_LINES + 1], content):
-        return TableFormat("csv", header.delimiter)  # The caller knows more column names, so it finds the header.
+        return TableFormat("csv", header.delimiter)  # The caller knows more column names, so it locates the header.
     if content is Content.LABELS:
         first_line = "".join(lines[:1])
         delimiter = max(DELIMITERS, key=first_line.count)

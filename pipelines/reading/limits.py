@@ -2,20 +2,20 @@
 
 MEGABYTE = 2**20
 
-# The size of a page's XML, or of a row or line in other layouts. MediaWiki itself limits a page's text to 2 MB.
+# The maximum size of a page's XML, or of a row or line in other layouts. MediaWiki itself limits a page's text to 2 MB.
 MAX_RECORD_BYTES = 16 * MEGABYTE
 # A larger text file is treated as a corpus with no book boundaries.
 MAX_BOOK_BYTES = 16 * MEGABYTE
-# A zip or Parquet file inside an archive is held in memory.
+# The maximum size of a file that is loaded into memory, such as a zip or Parquet file inside an archive.
 MAX_IN_MEMORY_BYTES = 256 * MEGABYTE
-# A table of stories, cases or predictions is also held in memory, where a short row takes far more than its file size.
+# Tables of stories, cases or predictions are loaded too. Each row and cell adds memory overhead, so both are limited.
 MAX_TABLE_ROWS = 2_000_000
 MAX_TABLE_CELLS = 30_000_000
-# The ratio of decompressed to compressed size. Text has a ratio of 3 to 10.
+# The maximum ratio of decompressed to compressed size. Text has a ratio of 3 to 10.
 MAX_EXPANSION = 200
 # Any file may decompress to this size, whatever the ratio.
 EXPANSION_ALLOWANCE = 256 * MEGABYTE
-# The number of nested layers of compression and archives.
+# The maximum number of nested layers of compression and archives.
 MAX_NESTING = 4
 # MediaWiki itself stops expanding templates at this depth.
 MAX_TEMPLATE_DEPTH = 100

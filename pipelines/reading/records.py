@@ -21,7 +21,7 @@ from pipelines.reading.limits import MAX_IN_MEMORY_BYTES, MAX_RECORD_BYTES, MEGA
 from pipelines.reading.streams import Stream, lines
 
 BLOCK_BYTES = MEGABYTE
-# This much of a TSV file, from its first quoted cell on, decides whether it uses quoting.
+# To decide whether a TSV file uses quoting, this many characters are examined, starting at the first quoted cell.
 QUOTING_SAMPLE = 4 * MEGABYTE
 # Parquet is read in batches of about this many bytes, and of at most this many rows.
 _PARQUET_BATCH_BYTES = 4 * MEGABYTE
@@ -39,7 +39,7 @@ class Record(NamedTuple):
     number: int
     # A list of cells, or an object with named fields, as it was stored.
     value: Any
-    # False once a slice has read past its end.
+    # False for a record beyond the end of the slice (byte range) that is being read.
     owned: bool = True
 
 
@@ -297,7 +297,7 @@ def _json_records(reader: _JsonReader) -> Iterator[Record]:
 
 
 def _expand_data_frame(records: Iterator[Record]) -> Iterator[Record]:
-    """Yields the records unchanged, unless the only record is a whole pandas table, whose rows are yielded instead."""
+    """Yields the records. If the only record is a whole pandas table, yields that table's rows instead."""
     first = list(islice(records, 2))
     rows = _data_frame_rows(first[0].value) if len(first) == 1 else None
     if rows is None:

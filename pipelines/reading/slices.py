@@ -1,4 +1,7 @@
-"""Divides input into work items. The division depends only on file content, not on file names or worker count."""
+"""Divides input files into slices (byte ranges), and groups the slices into work items for Beam.
+
+The division depends only on the files' content, not on their names or on the number of workers.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,14 +39,14 @@ class Slice(NamedTuple):
     end: int
     # Whether the file is a MediaWiki dump. If so, a slice does not need to decompress the start of the file.
     of_dump: bool = False
-    # Whether the file is bz2 with too few streams to split between streams, so that it is split between blocks.
+    # Whether a bz2 file is sliced at block boundaries, because it has too few streams to slice at stream boundaries.
     by_blocks: bool = False
     # The file's index in the order of `sorted_by_digest`.
     file_number: int = 0
 
 
 def plan(inputs: list[RawFile], slice_bytes: int, options: ReadOptions = DEFAULT_OPTIONS) -> list[list[Slice]]:
-    """Returns each work item's slices. Large files are split among work items, and small ones are grouped."""
+    """Returns each work item's slices. Large files are split among work items, and small files are grouped."""
     items: list[list[Slice]] = []
     room = 0
     max_workers = files.max_readers(inputs[0]["url"])

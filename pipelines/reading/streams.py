@@ -17,10 +17,10 @@ BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
 
 
 class Stream(io.RawIOBase):
-    """Streams a file, or a slice of a file.
+    """Streams a file, or a slice (byte range) of a file.
 
-    A slice owns the records that start before the offset `owned`, and reads past that offset to finish the last one.
-    `first` is true if the stream begins at the start of the file.
+    A slice *owns*, and so must process, the records that start before the offset `owned`. It reads past that offset
+    to finish its last record. `first` is true if the stream begins at the start of the file.
     """
 
     def __init__(self, name: str, chunks: Iterator[bytes], first: bool = True, owned: float = math.inf) -> None:
@@ -143,7 +143,7 @@ def records(
 
 
 def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
-    """Yields (whether the slice owns the line, the line). A slice owns a line if it owns the preceding newline."""
+    """Yields (whether the slice owns the line, the line). A line belongs to the slice with the preceding newline."""
     rest = b""
     offset = 0
     skipping = not stream.first

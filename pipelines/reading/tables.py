@@ -28,7 +28,7 @@ class TableRow(NamedTuple):
 
 @contextmanager
 def open_records(url: str, content: Content, any_size: bool = False) -> Iterator[Iterator[Record]]:
-    """Opens the file and yields its records. Unless `any_size` is set, a file that is too large is rejected first."""
+    """Opens the file and yields its records. Rejects a file over the size limits. `any_size` skips that check."""
     with corruption_reported(url), files.open_binary(url) as file:
         unpacked = members(url, file, size=None)
         member = next(unpacked, None)

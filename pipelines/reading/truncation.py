@@ -45,7 +45,7 @@ def check_ending(url: str, size: int, options: ReadOptions) -> None:
 
 
 def with_closing_tag_check(member: Member, options: ReadOptions) -> Member:
-    """Wraps a whole file's member so that its stream raises at the end if it is a dump with no closing tag."""
+    """Wraps a whole file's stream, so that reading a dump with no closing tag raises an error at the end."""
     if options.allow_truncated or not _opens_dump(member.head[:END_BYTES]):
         return member
 

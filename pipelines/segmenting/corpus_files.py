@@ -12,7 +12,7 @@ from pipelines.reading.truncation import check_ending, with_closing_tag_check
 
 @contextmanager
 def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[Iterator[Member]]:
-    """Opens the slice and yields the members that contain data. Skipped members are recorded in the funnel."""
+    """Opens the slice and yields its data files, unpacking any archive. Skipped files are recorded in `funnel`."""
     is_whole_file = part.end - part.start == part.size
     if part.end == part.size and not is_whole_file:
         check_ending(part.url, part.size, options)
@@ -29,7 +29,7 @@ def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[
 
 
 def _is_not_data(member: Member, url: str) -> bool:
-    """A README outside an archive counts as data, because it only gets here if the user named it explicitly."""
+    """Returns whether to skip the file. A README is skipped only in an archive; elsewhere the user asked for it."""
     if member.stream.name == url:
         return is_code_or_metadata(url, len(member.head))
     return is_auxiliary_file(member.stream.name.removeprefix(url), len(member.head))

@@ -60,7 +60,7 @@ class Corpus:
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # The second argument is the value of the setting `rows`.
     read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
-    # Returns the reason to drop a sentence, or None. For a paragraph, returns a reason if any of its sentences has one.
+    # Returns the reason to drop a sentence, or None. Given a paragraph, must return a reason if any sentence has one.
     drop_reason: Callable[[str], str | None]
     # What the files should contain, for error messages.
     expected: str

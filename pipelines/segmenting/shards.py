@@ -1,4 +1,4 @@
-"""Reads and writes segment shards: one row per document, with the document's passages and its source file."""
+"""Reads and writes the `segment` stage's shards. Each row is a *segment*: a document's passages and its source file."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

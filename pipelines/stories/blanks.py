@@ -11,9 +11,10 @@ _SEPARATE_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 
 def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
-    """Splits a case at its blank: the text before becomes the lead-in, and the text after becomes `following`.
+    """Splits a case at its blank: "Tom saw _ today." gives the `lead_in` "Tom saw" and the `following` "today."
 
-    `is_expected` means that the set is known to have blanks. Returns None unless the endings fill exactly one blank.
+    `is_expected` means that the file is known to have blanks. Returns None if the case does not have exactly one
+    blank, or if the endings do not fill the blank.
     """
     parts = [*case.context, case.question] if case.question else case.context
     pattern = ANY_BLANK if is_expected else _SEPARATE_BLANK

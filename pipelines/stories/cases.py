@@ -1,4 +1,8 @@
-"""Reads cases from a table with numbered columns, or with a context and a list of endings."""
+"""Reads cases from a table with numbered columns, or with a context and a list of endings.
+
+A column's *role* says what the column holds, such as "context" or "ending 2". A *lead-in* is the start of a sentence
+that each ending finishes.
+"""
 
 import ast
 import re
@@ -118,7 +122,7 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
 
 
 def _with_index_as_id(table: Table) -> Table:
-    """Uses a DataFrame's index as the ids of a table that has none, unless the index only numbers the rows."""
+    """Uses a pandas index column as the ids if the table has no id column. Plain row numbers are not used."""
     candidates = [i for i, name in enumerate(table.header) if name == "index" or (name in _UNNAMED and i == 0)]
     if "id" in table.columns or not candidates or candidates[0] in table.columns.values():
         return table

@@ -1,4 +1,8 @@
-"""The `cloze` stage: writes every set of cases, and the fingerprints of the held-out cases without their labels."""
+"""The `cloze` stage: writes every set of cases, such as `validation` and `test`.
+
+For the sets with `hold_out`, it also writes fingerprints: the cases' normalised words, without the answers. Later
+stages use the fingerprints to remove those cases from the training text.
+"""
 
 from dataclasses import replace
 

@@ -58,7 +58,7 @@ class Table:
     columns: dict[str, int]
     header: list[str]
     layout: SetLayout = field(default_factory=SetLayout)
-    # An audit reports empty endings, whereas every other command rejects them.
+    # True for `storycloze audit`, which reports empty endings. Every other command rejects them.
     allows_empty_endings: bool = False
 
     def cell(self, row: TableRow, role: str) -> str:
@@ -67,7 +67,7 @@ class Table:
 
     @cached_property
     def numbered(self) -> dict[str, tuple[str, ...]]:
-        """Returns the roles of each kind of numbered column, in order.
+        """Maps each kind of numbered column to its roles, such as "ending" to ("ending 1", "ending 2").
 
         A `text` column is a part of the story that the user named. A `key` column holds the label by which the answers
         refer to an ending, as in ARC. `target` and `incorrect` columns hold TruthfulQA's options.
@@ -78,7 +78,7 @@ class Table:
         }
 
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
-        """Returns a row's cells of one numbered kind. Trailing empty cells after the first `least` are left out."""
+        """Returns a row's cells of one kind, such as "ending": at least `least`, and up to the last non-empty one."""
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
         wanted = tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1))
@@ -143,7 +143,7 @@ def detect_by_header(url: str, rows: list[TableRow], named: Collection[str] = ()
 
 def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout) -> dict[str, int]:
     matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell, layout))}
-    # Endings of two families, such as `endings` and `choices`, are never mixed.
+    # If a table has both `ending1` and `choice1`, only the columns that match the earlier pattern in `_NAMES` are used.
     family = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
     matches = {index: match for index, match in matches.items() if match[1] != "ending" or match[0] == family}
     counted_from_0 = {role for _, role, number in matches.values() if number == 0}

@@ -1,4 +1,4 @@
-"""The layouts in which well-known sets of cases are published."""
+"""The column layouts of well-known datasets, such as COPA and HellaSwag."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 class SetLayout(NamedTuple):
     name: str = ""
-    # The columns that the header must have, lowercased and reduced to letters and digits. Each maps to its role, or
-    # to None if the role follows from the name as usual.
+    # Maps each column that the header must have to what the column holds, such as "ctxa" to "context". Names are
+    # lowercased and reduced to letters and digits. For a name that maps to None, the general header patterns in
+    # `columns.py` decide: they read "choice1" as "ending 1", for example.
     columns: Mapping[str, str | None] = {}
-    # The answer value that means the first ending, unless the answers in the file show otherwise.
+    # The answer (0 or 1) that means the first ending. Used only if the file's own answers do not reveal the numbering.
     first_answer: int | None = None
-    # Whether an unfinished last sentence is always a lead-in, even if the endings start with a capital letter.
+    # Whether the endings always complete an unfinished last sentence (a *lead-in*), even if they start with a capital.
     has_lead_ins: bool = False
 
 
@@ -49,5 +50,5 @@ LAYOUTS = (
 
 
 def layout_of(names: Collection[str]) -> SetLayout:
-    """Returns the layout of the known set that has these columns, or else an empty layout."""
+    """Returns the layout of the known dataset that has these columns, or else an empty layout."""
     return next((layout for layout in LAYOUTS if all(name in names for name in layout.columns)), SetLayout())

@@ -1,6 +1,6 @@
 """Splits a case's text into its story, its question and its lead-in: the start of a sentence that each ending finishes.
 
-HellaSwag and COPA produce exactly the strings of lm-evaluation-harness's tasks, extra spaces included, so that a
+For HellaSwag and COPA, the strings are exactly those of lm-evaluation-harness, extra spaces included, so that a
 language model's accuracy is comparable with published results.
 """
 
@@ -40,7 +40,7 @@ def with_connective(case: Case, connective: str) -> Case:
 
 
 def with_lead_in(case: Case, is_expected: bool) -> Case:
-    """Returns the case with its unfinished last sentence, if it has one, as the lead-in."""
+    """Moves an unfinished last sentence, such as "Then he", to the lead-in. Other cases are returned unchanged."""
     *earlier, last = [*case.context, case.question] if case.question else case.context
     if is_finished(last) or (case.question and _QUESTION_WORD.match(last)):
         return case
@@ -54,7 +54,7 @@ def with_lead_in(case: Case, is_expected: bool) -> Case:
 
 
 def _endings_continue(earlier: list[str], last: str, endings: list[str]) -> bool:
-    """Returns whether the endings finish the last sentence. Text with no capitals or periods gives no evidence."""
+    """Returns whether the endings finish the last sentence. False for text with no capitals or periods."""
     has_evidence = last != last.lower() or any(map(is_finished, [*earlier, *endings]))
     uncapitalised = sum(not ending.lstrip()[:1].isupper() for ending in endings)
     return has_evidence and uncapitalised > len(endings) / 2

@@ -91,9 +91,9 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
                 f"{table.url}: the answers are ambiguous, because each is both a number and the text of an ending. "
                 f"Set {setting} to text, 0/1 or 1/2."
             )
-        first = _first_number(table, cases, cells, setting) if numbering == "auto" else int(numbering[0])
+        first = _detect_index_base(table, cases, cells, setting) if numbering == "auto" else int(numbering[0])
         by_number = [[str(first + index) for index in range(len(case.endings))] for case in cases]
-        was_guessed = numbering == "auto" and first != _published_first(table)
+        was_guessed = numbering == "auto" and first != _published_index_base(table)
         remark = f"the answers were assumed to count from {first} (set {setting} to change this)" if was_guessed else ""
         return Answers(_answer_numbers(table, cells, by_number, setting), remark)
     if sum(len(cell) == 1 for cell in cells) >= len(cells) / 2 and not are_endings:
@@ -114,19 +114,19 @@ def _answer_numbers(table: Table, cells: list[str], spellings: list[list[str]], 
     return [allowed.index(cell) + 1 for cell, allowed in zip(cells, spellings, strict=True)]
 
 
-def _published_first(table: Table) -> int | None:
-    """Returns the first ending's number in a known set. Story Cloze is recognised by its answer column's name."""
+def _published_index_base(table: Table) -> int | None:
+    """Returns the number that a known dataset's answers count from. Story Cloze is known by its answer column."""
     is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
     return 1 if is_story_cloze else table.layout.first_answer
 
 
-def _first_number(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
-    """Returns the first ending's number. An answer of 0 implies 0, and one equal to the number of endings implies 1."""
+def _detect_index_base(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
+    """Returns whether answers count from 0 or 1. With two endings, an answer of 0 implies 0, and a 2 implies 1."""
     zeros = cells.count("0")
     lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
     if zeros or lasts:
         return 0 if zeros > lasts else 1
-    if (published := _published_first(table)) is not None:
+    if (published := _published_index_base(table)) is not None:
         return published
     if set(cells) == {"1"}:
         raise InputError(

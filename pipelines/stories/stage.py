@@ -1,4 +1,4 @@
-"""The `stories` stage: reads ROCStories in any layout, and writes its pairs without duplicates or leaks."""
+"""The `stories` stage: turns ROCStories into context-target pairs, dropping duplicates and copies of held-out cases."""
 
 import re
 from itertools import pairwise
@@ -38,11 +38,11 @@ def check(job: Job) -> None:
 def prepare_stories(job: Job) -> Counts:
     settings = job.section("stories", StoriesSettings)
     funnel = Funnel()
-    held_out_cases = leak_finder(job.inputs["cloze"])
+    finder = leak_finder(job.inputs["cloze"])
     kept: dict[str, list[str]] = {}
     for story in sorted(_read(job)):
         doc_id = document_id(letters("".join(story)).decode())
-        if held_out_cases.leaks_in(story):
+        if finder.leaks_in(story):
             funnel.dropped["stories"]["cloze leak"] += 1
         elif doc_id in kept:
             funnel.dropped["stories"]["duplicate"] += 1
@@ -90,13 +90,13 @@ def read_stories(url: str) -> list[list[str]]:
 
 
 def _sentences(story: str) -> list[str]:
-    # A story has five sentences. If splitting at every sentence-final mark gives five, no mark was an abbreviation's.
+    # A story has five sentences. If splitting at every ".", "!" and "?" gives five, that split is right.
     simple_split = re.split(r"(?<=[.!?]) |(?<=[.!?][\"']) ", story)
     return simple_split if len(simple_split) == STORY_SENTENCES else load_splitter("fast")(story)
 
 
 def _group_lines(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
-    """Groups lines of one sentence each into stories. If blank lines separate the stories, they must agree."""
+    """Groups every five lines into a story. Raises if a blank line that separates stories falls inside a group."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
     # Separators come about every fifth line. Far fewer are stray blank lines, and far more are double spacing.
     has_separators = len(rows) / 10 < len(gaps) < len(rows) / 2

@@ -27,7 +27,7 @@ def with_listed_targets(record: Record) -> Record:
 
 
 def has_marked_options(table: Table) -> bool:
-    """Returns whether the table marks its options as true or false, and the user has named no other endings."""
+    """Returns whether the table marks its options as true or false, and has no ordinary ending columns."""
     if "endings" in table.columns or "ending 1" in table.columns:
         return False
     return "best" in table.columns or "target 1" in table.columns

@@ -60,7 +60,7 @@ def _why_not_an_article(page: etree._Element) -> str | None:
 
 
 def article(wikitext: str, title: str | None, funnel: Funnel) -> Iterator[Document]:
-    """Yields the document of a page in the articles' namespace, unless it is a redirect or a disambiguation page."""
+    """Yields the article as a document. Redirects and disambiguation pages are counted as dropped instead."""
     dropped = funnel.dropped["documents"]
     if _REDIRECT.match(wikitext):
         dropped["redirect"] += 1
@@ -80,7 +80,7 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
             raise InputError(
                 f"{member.stream.name}: the row {str(row)[:80]} is not a Wikipedia page. Download the file again."
             )
-        if row.keys() == {"index"}:  # CirrusSearch puts such a line before each page.
+        if row.keys() == {"index"}:  # CirrusSearch puts an `index` line before each page.
             continue
         wikitext = row.get("source_text") or _part(row.get("article_body"), "wikitext")
         if _part(row.get("namespace"), "identifier") not in (0, None):

@@ -59,7 +59,8 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
 
 
 def _is_heading(line: str) -> bool:
-    """Returns whether the line is a heading. WikiExtractor adds a period, so a short line with no verb also counts."""
+    """Returns whether the line is a heading. WikiExtractor adds a period to each heading."""
     if not is_finished(line):
         return ". " not in line
+    # A line with final punctuation is a heading if it has at most `HEADING_WORDS` words and no verb.
     return line.count(" ") < HEADING_WORDS and not re.search(r"\. | (?:is|was|are|were|has|had|\w+ed)\b", line)

@@ -1,4 +1,4 @@
-"""Handles the two kinds of wikitext that nest: tags with content of their own, and templates.
+"""Handles the two kinds of wikitext that nest: tags that enclose content, such as `<ref>`, and templates.
 
 Each kind is handled in a single forward scan, so unclosed markup takes no longer than closed markup.
 """

@@ -1,7 +1,7 @@
 """Renders templates as prose. To add a template, add a line to `_GROUPS`.
 
-An unknown template is rendered as a `HOLE` marker. A marker alone on a line is ignored, and a sentence that contains
-one is dropped.
+An unknown template is rendered as `HOLE`, the marker for missing words. A line that holds only this marker is ignored,
+and a sentence that contains the marker is dropped.
 """
 
 import calendar

@@ -66,12 +66,13 @@ _GAPS = [
 
 BOLD = "'" * 3
 _QUOTES = re.compile(r"''++")
-# A link, or emphasis as short as a title.
+# Matches a possible name or title: a link, or up to 60 characters in italics or bold.
 _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
 _STOP_WITHIN = re.compile(r"[!?](?= )")
 # The sentence continues in "Oklahoma! (1943)" and "Yahoo! Inc.".
 _STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
-# Exclamations are rare in Wikipedia, so "Yahoo! Japan" is one name even without markup, unless one of these follows.
+# Exclamations are rare in Wikipedia, so "Yahoo! Japan" is read as one name even without markup. If one of these words
+# follows the "!", it starts a new sentence instead.
 _OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
 _EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
 
@@ -195,7 +196,7 @@ def _normalise(line: str) -> str:
         line = _BRACKETED_PRONUNCIATION.sub(_without_pronunciations, line)
     if HOLE in line:
         line = _FOOTNOTE.sub("", line)
-    # This space preceded a footnote. Removing it cannot hide missing words, since those all left a `HOLE`.
+    # A removed footnote can leave a space before punctuation. Deleting it is safe: missing words leave a `HOLE`.
     if " ," in line or " ." in line or " ;" in line:
         line = _SPACE_BEFORE_STOP.sub("", line)
     return line
