@@ -1,7 +1,11 @@
 """The public Python interface to the commands. To load only a model folder, `model.api` needs fewer packages.
 
+A system is anything that scores endings, such as a language model or a baseline. A case is a story with its candidate
+endings, and a set is a collection of cases, such as the validation set. A scoring rule is one way to compute an
+ending's score.
+
 Every function accepts the run options of the command line as keyword arguments: `data`, `preset`, `config`, `store`,
-and lists for `set` and `use`.
+`set` and `use`. The last two take lists, as in `set=["nli.precision=float32"]`.
 
 A function that reads cases also accepts the case options: `id_column`, `story_columns`, `ending_columns`,
 `answer_column` and `answers` (a file, or a list of answers for a list of `Case`).
@@ -94,8 +98,8 @@ def read_cases(cases: Any, **options: Any) -> CaseList:
             `answer_column` and `answers`.
 
     Returns:
-        A list of `Case`. Its `answers` attribute has the number of each right ending, counted from 1, or is None if
-        the cases are unlabelled. A slice of the list keeps its answers.
+        A list of `Case`. Its `answers` attribute says which ending of each case is right, counted from 1, or is None
+        if the cases are unlabelled. A slice of the list keeps its answers.
 
     Example:
         >>> cases = read_cases("cases.csv")
@@ -126,8 +130,8 @@ def predict(
         cases: Anything that `read_cases` accepts, or its result.
         system: A system's name, a model folder or a loaded `StoryModel`. Defaults to the run's main model.
         model: A model folder, as an alternative to `system`.
-        run: The name or id of the run that has the system and any named set, or `latest`.
-        rule: The scoring rule. With the default, a system that has no `pmi` rule uses its headline rule.
+        run: The name or id of a run, or `latest`. The system comes from this run, as does a set given by name.
+        rule: The scoring rule. The default is `pmi`, or the system's own default rule if the system has no `pmi`.
         trust_code: Whether to run Python code that is stored with the model.
         **options: The run options and the case options, as for `read_cases`.
 
@@ -182,10 +186,10 @@ def compare(
         entries: The systems to compare. Each is a system's name, a model folder, or a file or table of predictions.
             Pass a dictionary to give the entries your own names.
         answers: A file of answers, or a list of answers if `cases` is a list of `Case`.
-        rule: The scoring rule for every entry that has it. By default each entry uses its headline rule.
-        choice_base: The number of the first ending (0 or 1), for predictions from which it cannot be inferred.
+        rule: The scoring rule. If it is omitted, or an entry does not support it, the entry uses its own default rule.
+        choice_base: Whether predictions number the endings from 0 or from 1. Needed only if that cannot be inferred.
         html: A file to write the comparison to, as an HTML page.
-        run: The name or id of the run that has the named systems and set, or `latest`.
+        run: The name or id of a run, or `latest`. Any system or set that is given by name comes from this run.
         trust_code: Whether to run Python code that is stored with a model.
         **options: The run options and the case options, as for `read_cases`.
 
@@ -197,7 +201,7 @@ def compare(
         >>> result = compare("cases.csv", {"mine": "predictions.csv", "baseline": "entailment"})
         >>> p_value = result["comparisons"][0]["p"]
     """
-    with _located(entries) as given:
+    with _as_locations(entries) as given:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
         resolve = partial(resolve_for_entries, options=scoring, log=_warn)
         with _opened(cases, options | {"answers": answers}, resolve) as (resolved, source):
@@ -220,17 +224,19 @@ def audit(
 ) -> Result:
     """Checks a labelled set for shortcuts and bad cases, as `storycloze audit` does.
 
-    A shortcut is a way to beat chance without understanding the story, such as choosing the longer ending.
+    A shortcut is a way to beat chance without understanding the story, such as choosing the longer ending. A bad case
+    is a duplicate, has a conflicting answer or a repeated or empty ending, or occurs in the text of `against`.
 
     Args:
         cases: Anything that `read_cases` accepts, or its result.
-        entries: Systems or predictions, as for `compare`, that are used to find doubtful labels (`--with`).
-        against: Corpora or other sets to search for the cases.
+        entries: Systems or predictions, as for `compare` (`--with` on the command line). A label is reported as
+            doubtful if all the entries confidently choose the same ending, and the label names a different one.
+        against: Corpora or other sets in which to search for copies of the cases.
         keep: A new file to write the set to, without its bad cases and the cases that shortcuts solve.
-        rule: The scoring rule for every entry that has it. By default each entry uses its headline rule.
-        choice_base: The number of the first ending (0 or 1), for predictions from which it cannot be inferred.
+        rule: The scoring rule. If it is omitted, or an entry does not support it, the entry uses its own default rule.
+        choice_base: Whether predictions number the endings from 0 or from 1. Needed only if that cannot be inferred.
         html: A file to write the audit to, as an HTML page.
-        run: The name or id of the run that has the named systems and set, or `latest`.
+        run: The name or id of a run, or `latest`. Any system or set that is given by name comes from this run.
         trust_code: Whether to run Python code that is stored with a model.
         **options: The run options and the case options, as for `read_cases`.
 
@@ -242,7 +248,7 @@ def audit(
         >>> result = audit("cases.csv", against="corpus/", html="audit.html")
         >>> significant = [shortcut["name"] for shortcut in result["shortcuts"] if shortcut["p"] < 0.05]
     """
-    with _located(entries) as given, _located(against, "text") as texts:
+    with _as_locations(entries) as given, _as_locations(against, "text") as texts:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
         audit_options = auditing.AuditOptions(texts, _path(keep), _path(html))
         with _opened(cases, options, partial(resolve_for_entries, options=scoring, log=_warn)) as (resolved, source):
@@ -292,7 +298,7 @@ def _as_rows(cases: list[Case]) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _located(given: Any, what: str = "entry") -> Iterator[list[str]]:
+def _as_locations(given: Any, what: str = "entry") -> Iterator[list[str]]:
     """Yields a location for each path, name or table. `given` is one of those, or a list or dictionary of them."""
     if not isinstance(given, Mapping):
         is_list = isinstance(given, list | tuple) and not any(isinstance(each, dict | Case) for each in given)

@@ -39,7 +39,7 @@ class HarnessModel(LM):
         self.model = StoryModel(folder, "cpu" if device == "cpu" else "auto")
 
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
-        """Returns each continuation's log-probability, and False for whether it is the greedy continuation."""
+        """Returns (log-probability, is_greedy) for each continuation. `is_greedy` is always False."""
         cases = [(split_story(context), [ending]) for context, ending in (request.args for request in requests)]
         return [(total, False) for (total,) in self.model.score_many(cases, "sum")]
 

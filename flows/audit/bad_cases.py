@@ -10,10 +10,10 @@ from common.cases import Case, join_text
 from flows.audit.similarity import Groups, Pair, Similarity, as_array, connected_groups
 from pipelines.pairs.leaks import normalised_words
 
-# If at least this fraction of the cases has the same number of endings, a case with fewer is missing an ending.
+# If at least this fraction of the cases have the same number of endings, a case with fewer endings is missing one.
 USUAL_SHARE = 0.9
-# A text that is all lowercase or all uppercase counts as a converted copy if at least this many words changed case.
-# A smaller difference may be the very thing that the case tests.
+# Two cases that differ only in capitalisation count as the same text if one story is all lowercase or all uppercase,
+# and at least this many words differ. With fewer words, capitalisation may be the very thing that the cases test.
 CONVERTED_WORDS = 3
 
 _TOKEN = re.compile(r"\w+|\S")
@@ -22,7 +22,7 @@ _SIGN = re.compile(r"""[^\w\s.,;:!?'"—–-]|(?<![^\W\d])[–-]|[–-](?![^\W\d
 
 
 class BadCases(NamedTuple):
-    """Holds indices into the set."""
+    """The indices of a set's bad cases, by kind of fault."""
 
     # Each group is one case, with its duplicates and near-duplicates.
     duplicates: Groups
@@ -32,7 +32,7 @@ class BadCases(NamedTuple):
     empty_endings: list[int]
 
     def to_drop(self) -> set[int]:
-        """Returns the indices of all bad cases, except for the first case of each group of duplicates."""
+        """Returns the indices of the bad cases. Being the first of a group of duplicates does not make a case bad."""
         copies = [index for _, *others in self.duplicates for index in others]
         conflicting = [index for group in self.conflicts for index in group]
         return {*copies, *conflicting, *self.repeated_endings, *self.empty_endings}
@@ -75,14 +75,18 @@ def find_bad_cases(cases: list[Case], answers: list[int], similarity: Similarity
 
 
 def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity: Similarity) -> tuple[Groups, Groups]:
-    """Sorts similar cases into copies, conflicts and minimal pairs. A minimal pair is deliberate, and is not listed."""
+    """Returns the groups of duplicates, and the groups of cases with the same text but different answers.
+
+    Minimal pairs are not returned. Those are similar cases that differ on purpose, as when one word flips the answer.
+    """
     texts = {index: _CaseText.of(cases[index], answers[index]) for group in similarity.groups for index in group}
 
     def neighbours(sort_key: Callable[[_CaseText], Any]) -> list[Pair]:
         ordered = (sorted(group, key=lambda index: sort_key(texts[index])) for group in similarity.groups)
         return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
 
-    # MinHash links only neighbours, so a minimal pair can separate two copies. Sorting makes the copies adjacent.
+    # MinHash compares only cases that are adjacent in its order, so it misses two copies if another similar case lies
+    # between them. Sorting each group by its text makes the copies adjacent.
     pairs = {
         *similarity.pairs,
         *neighbours(lambda text: (text.caseless(), text.story, text.endings)),
@@ -106,10 +110,10 @@ def _is_same_text(first: _CaseText, second: _CaseText) -> bool:
         return False
     words = (" ".join([text.story, *text.endings]).split() for text in (first, second))
     changed = sum(a != b for a, b in zip(*words, strict=False))
-    return not changed or (changed >= CONVERTED_WORDS and _is_one_converted(first.story, second.story))
+    return not changed or (changed >= CONVERTED_WORDS and _is_any_all_lower_or_upper(first.story, second.story))
 
 
-def _is_one_converted(*texts: str) -> bool:
+def _is_any_all_lower_or_upper(*texts: str) -> bool:
     return any(text.islower() or text.isupper() for text in texts)
 
 
@@ -118,7 +122,7 @@ def _is_copy(first: _CaseText, second: _CaseText) -> bool:
     if first.signs != second.signs or not _have_same_answer(first, second):
         return False
     if first.story != second.story and first.story.casefold() == second.story.casefold():
-        return _is_one_converted(first.story, second.story)
+        return _is_any_all_lower_or_upper(first.story, second.story)
     # If the story changed, the right ending may change only by the same words, as when a person is renamed.
     story_changes = _changed_words(first.story, second.story)
     return not story_changes or _changed_words(first.right_ending, second.right_ending) <= story_changes

@@ -1,4 +1,4 @@
-"""Groups the cases that share text, so that no classifier is trained on a held-out case's story or endings."""
+"""Groups the cases that share text, so that cross-validation never trains on a held-out case's story or endings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ from common.text import story_key
 from model.evaluation.folds import held_out_masks
 
 FOLDS = 5
-# A smaller set is treated as having this many cases, so that a few repeats do not make an ending a class label.
+# The fold size is computed for at least this many cases. In a smaller set, an ending that repeats only a few times
+# would otherwise be mistaken for a class label, such as "yes".
 MIN_SET_SIZE = 50
 
 
@@ -29,18 +30,23 @@ class CaseGroups:
         first_similar = {index: group[0] for group in similar for index in group}
         stories = [{f"story {case.story_id}", f"case {first_similar.get(i, i)}"} for i, case in enumerate(cases)]
         endings = [{story_key([ending]) for ending in case.endings} - {""} for case in cases]
-        # An ending that occurs in more cases than fit in a fold, such as "yes", is a class label and links no cases.
+        # An ending that occurs in more cases than one fold holds is a class label, such as "yes". Sharing a class label
+        # does not put two cases in one group.
         fold_size = max(len(cases), MIN_SET_SIZE) / FOLDS
         ending_counts = Counter(ending for case_endings in endings for ending in case_endings)
         classes = {ending for ending, count in ending_counts.items() if count > fold_size}
         self._links = _incidence([story | (own - classes) for story, own in zip(stories, endings, strict=True)])
         linked = _components(self._links)
-        # Wrong endings that are taken from other cases can link a whole set. Such a group is split by story.
+        # If wrong endings were borrowed from other cases, shared endings can chain the whole set into one group.
+        # The cases of a group that is larger than a fold are therefore regrouped by story alone.
         is_too_large = np.bincount(linked)[linked] > fold_size
         self.labels = np.where(is_too_large, len(cases) + _components(_incidence(stories)), linked)
 
     def training_and_held_out(self, active: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields two masks of the active cases for each fold. No training case shares text with a held-out case."""
+        """Yields a training mask and a held-out mask for each fold, covering only the cases in the mask `active`.
+
+        No training case shares text with a held-out case.
+        """
         for in_fold in held_out_masks(self.labels, FOLDS, seed):
             held_out = active & in_fold
             shares_no_text = self._links @ (self._links.T @ held_out) == 0

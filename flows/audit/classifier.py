@@ -18,7 +18,7 @@ TOLERANCE = 1e-4
 class CrossValidator:
     """Cross-validates a conditional logit, selecting each fold's cases with a mask.
 
-    scikit-learn would copy the features for each fit, at 16 bytes per value.
+    scikit-learn is not used, because it would copy the features for each fold, at 16 bytes per value.
     """
 
     def __init__(self, cases: list[Case], answers: list[int], groups: CaseGroups) -> None:
@@ -31,7 +31,7 @@ class CrossValidator:
         self.chance = self.right_share(np.ones(len(self._is_right)))
 
     def probabilities(self, features: Blocks, active: np.ndarray, seed: int) -> np.ndarray:
-        """Returns each ending's probability, from a fit on the other folds of the active cases."""
+        """Returns each ending's out-of-fold probability. Only the cases in the mask `active` are used."""
         logits = np.zeros(len(self._is_right))
         for training, held_out in self._groups.training_and_held_out(active, seed):
             rows = self._for_each_ending(held_out)
@@ -39,7 +39,7 @@ class CrossValidator:
         return np.exp(self._log_softmax(logits))
 
     def right_share(self, weights: np.ndarray) -> np.ndarray:
-        """Returns the share of each case's weights that is on its right ending."""
+        """Takes one weight per ending, and returns the right ending's fraction of the total weight in each case."""
         return self._sum_by_case(weights * self._is_right) / self._sum_by_case(weights)
 
     def credit(self, probabilities: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class AuditOptions(NamedTuple):
 
 
 def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
-    """Audits a labelled set, and writes the HTML page and the filtered set if the options ask for them."""
+    """Audits a labelled set. Also writes the HTML page (`--html`) and the filtered set (`--keep`), if requested."""
     _check_targets(options, source)
     case_set = source.read_labelled(log, allow_empty_endings=True)
     cases = case_set.cases
@@ -63,7 +63,7 @@ def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: 
     similarity = Similarity(cases)
     bad = find_bad_cases(cases, answers, similarity)
     similar = similarity.groups
-    del similarity  # Its matrices would add to the peak memory of the shortcuts.
+    del similarity  # Frees its matrices before the shortcut classifiers allocate theirs.
 
     shortcuts = Shortcuts(cases, answers, similar)
     results = cross_validate(shortcuts, cases, answers)
@@ -74,7 +74,7 @@ def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: 
         log("Filtering the set.")
         names = _shortcuts_to_filter(results, answers)
         mask = shortcuts.filter(result.bad_places(), names, [giveaway.word for giveaway in words])
-        del shortcuts  # The features of the kept cases need as much memory again.
+        del shortcuts  # Frees its features, because auditing the kept cases builds new ones of a similar size.
         result = replace(result, kept=_audit_kept(case_set, mask, options.keep))
     if options.html:
         write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
@@ -135,7 +135,7 @@ def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> _Corp
     for location in locations:
         readmes: list[str] = []
         within = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
-        # A README is not part of a training corpus, but a data set's card often quotes cases.
+        # `find_files` skips READMEs, but they are searched here, because a data set's card often quotes cases.
         within |= {url: files.info(url) for url in readmes}
         if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
             del within[files.absolute(own_file)]
@@ -153,8 +153,8 @@ def _search(cases: list[Case], corpora: _Corpora, log: Log) -> SearchResult:
 
 
 def _shortcuts_to_filter(results: ShortcutResults, answers: list[int]) -> list[str]:
-    """Returns the shortcuts, most accurate first, or an empty list if no significant shortcut can be filtered out."""
-    # If every right ending has the same position, as in TruthfulQA, no subset is free of that shortcut.
+    """Returns the shortcuts to filter out, the most accurate first. Empty unless at least one is significant."""
+    # If every right ending has the same position, as in TruthfulQA, dropping cases cannot remove the position shortcut.
     names = [name for name in results.best_first() if name != "position" or len(set(answers)) > 1]
     return names if set(names) & set(results.found) else []
 

@@ -1,4 +1,4 @@
-"""Finds the cases whose label may be wrong: all entries confidently choose the same other ending."""
+"""Finds doubtful labels: cases in which every system confidently chooses the same ending, but not the labelled one."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,8 @@ import numpy as np
 from common.cases import NO_CHOICE
 from flows.report.outcomes import Outcomes
 
-# A system's own mistakes mostly have small margins, whereas a mislabelled case has a typical margin.
+# The lowest `Doubt.confidence` that is reported. When a system is wrong, it usually prefers its choice only slightly.
+# When the label is wrong, the system prefers its choice about as strongly as in any other case (a confidence near 1).
 MIN_CONFIDENCE = 1 / 3
 # Infinite margins are replaced with this value, so that they can be averaged.
 LARGEST_MARGIN = 1e30
@@ -15,9 +16,10 @@ LARGEST_MARGIN = 1e30
 
 class Doubt(NamedTuple):
     case: int
-    # The ending that the entries choose.
+    # The ending that all the systems choose.
     choice: int
-    # That ending's margin over the labelled ending, divided by the entry's median margin and averaged over the entries.
+    # The chosen ending's score minus the labelled ending's score, averaged over the systems. Each system's difference
+    # is first divided by its median margin, which is the median gap between its best and second-best scores.
     confidence: float
 
 
@@ -28,7 +30,7 @@ def doubtful_cases(outcomes: Outcomes) -> list[Doubt]:
     choices = np.array([outcomes.column("choice", system)[0] for system in systems])
     agree = (choices == choices[0]).all(0) & (choices[0] != NO_CHOICE) & ~outcomes.right(systems[0])[0]
     margins = [margin for system in systems if (margin := _relative_margins(outcomes, system)) is not None]
-    # If no entry has scores, every agreed choice counts as confident.
+    # If the systems give only choices and no scores, every unanimous choice counts as confident.
     confidence = np.mean(margins, axis=0) if margins else np.ones(len(agree))
     indices = np.flatnonzero(agree & (confidence >= MIN_CONFIDENCE))
     doubts = [Doubt(index, int(choices[0, index]), float(confidence[index])) for index in indices.tolist()]

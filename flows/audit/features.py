@@ -15,7 +15,7 @@ from model.tokenizer import words_of
 
 # The set's most frequent words are treated as function words. This needs no tagger and works in any language.
 FUNCTION_WORDS = 100
-# A few standardised columns would otherwise outweigh the n-grams, whose rows have unit norm.
+# Scales down the standardised features, such as length. Unscaled, they would outweigh the unit-norm n-gram features.
 DENSE_SCALE = 0.3
 
 # Feature matrices that are used side by side, as if their columns were concatenated.

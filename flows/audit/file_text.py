@@ -26,23 +26,24 @@ WINDOW_CHARACTERS = 200_000
 SHARED_CHARACTERS = 2_000
 ARROW_BATCH_ROWS = 256
 
-# `save_to_disk` writes Arrow's stream format. Its file format, also called Feather, has eight more bytes before that.
+# The first bytes of Arrow's stream format, which `save_to_disk` writes, and of Arrow's file format (Feather).
+# The file format is these eight bytes followed by a stream.
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _ARROW_FILE = b"ARROW1\x00\x00"
-# For each zip-based layout, the parts that contain markup. A workbook's cells are read as a table.
+# For each zip-based format, the archive members to search as markup. A workbook's cells are read separately.
 _MARKUP_PARTS = {
     "epub": re.compile(r"(?!META-INF/).*\.(?:x?html?|xml)", re.IGNORECASE),
     "xlsx": re.compile(r"xl/(?:comments|threadedComments/|drawings/).*\.xml"),
 }
-# For each layout, bytes that identify a wiki dump. The elements `page` and `doc` also occur in other XML.
+# Bytes that confirm that a file is a wiki dump. The elements `page` and `doc` do not, since other XML has them too.
 _WIKI_XML = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-# Anything that this pattern does not match is kept as text, such as CDATA, comments and multi-line tags.
+# Matches the tags to remove. CDATA, comments and multi-line tags do not match, so they are searched as text.
 _TAG = re.compile(rf"""</?[^\W\d][\w:.-]*+(?>\s+[\w:.-]+\s*=\s*(?>{_QUOTED.pattern}|[^\s"'<>]+))*+\s*/?>""")
 
 
 class FileText:
-    """Reads a file once. Its attributes are complete once `passages` has been consumed."""
+    """Reads a file's text once. `has_text` and `omissions` are final only after `passages()` is exhausted."""
 
     def __init__(self, member: Member) -> None:
         self._member = member
@@ -106,9 +107,9 @@ class FileText:
     def _table_cells(self) -> Iterator[Text]:
         member = self._member
         if member.layout == "csv" and (table := sniff_table(member.head, Content.CORPUS)):
-            # The table's reader skips the lines above the header.
+            # The table reader skips the lines above the header, so they are yielded here.
             yield from islice(_lines(Stream(member.stream.name, iter([member.head]))), table.title_lines)
-        # The story reader accepts any JSON, whereas the corpus reader accepts only one object per line.
+        # JSON is read as stories, because the story reader accepts any JSON and the corpus reader only JSON Lines.
         content = Content.STORIES if member.layout in ("json", "jsonl") else Content.CORPUS
         rows = ((record.number, record.value) for record in read_records(member, content))
         yield from self._cells(rows, "line" if member.layout in ("csv", "jsonl") else "row")
@@ -130,7 +131,7 @@ class FileText:
         yield from self._cells(enumerate((row for part in slices for row in part.to_pylist()), 1), "row")
 
     def _cells(self, rows: Iterable[tuple[int, Any]], unit: str) -> Iterator[Text]:
-        """Yields the text in numbered rows, each of which is an object or a list of cells below a header."""
+        """Yields the text of numbered rows. A row is a dict or a list of cells, and the first list is the header."""
         header: list[str] = []
         for number, row in rows:
             fields = row if isinstance(row, dict) else {}
@@ -195,8 +196,8 @@ def _windows(texts: Iterable[Text]) -> Iterator[list[Text]]:
             shared: list[Text] = []
             size = 0
             while size < SHARED_CHARACTERS:
-                document, last = window.pop()
-                shared.append(Text(document, last[-SHARED_CHARACTERS:]))
+                document, earlier_text = window.pop()
+                shared.append(Text(document, earlier_text[-SHARED_CHARACTERS:]))
                 size += len(shared[-1].text) + 1
             window = shared[::-1]
     yield window

@@ -21,7 +21,7 @@ from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.evaluation.results import OVERLAP_FIELDS, Metric
 
 ENDINGS_ONLY = "endings-only"
-# How many cases or files, and how many words, a finding names.
+# A finding names at most PRINTED cases or files, and at most PRINTED_WORDS words.
 PRINTED = 3
 PRINTED_WORDS = 6
 EXAMPLE_CHARACTERS = 100
@@ -158,11 +158,11 @@ def _kept_verdict(audit: Audit) -> list[str]:
     dropped = f"{bad:,} bad and {len(kept.mask) - size - bad:,} easy cases"
     if not kept.shortcuts:
         return [f"No case remains after removing {dropped}, so {kept.file} was not written."]
-    fresh = kept.shortcuts
+    on_kept = kept.shortcuts
     lines = [
         f"Kept {_cases(size)} in {redact(kept.file)}, after removing {dropped}. "
         "An endings-only classifier that is retrained on the kept cases scores "
-        f"{fresh.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {fresh.outcomes.chance:.1%}."
+        f"{on_kept.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {on_kept.outcomes.chance:.1%}."
     ]
     if audit.doubtful:
         lines.append("Doubtful labels are listed for review. They did not cause any case to be dropped.")
@@ -170,10 +170,10 @@ def _kept_verdict(audit: Audit) -> list[str]:
 
 
 def _shortcut_rows(audit: Audit) -> list[Row]:
-    fresh = audit.kept and audit.kept.shortcuts
+    on_kept = audit.kept and audit.kept.shortcuts
     return [
         {"shortcut": name, "accuracy": with_interval(metric), "p": p_value(metric["p"])}
-        | ({"kept cases": with_interval(fresh.figures[name])} if fresh else {})
+        | ({"kept cases": with_interval(on_kept.figures[name])} if on_kept else {})
         for name, metric in audit.shortcuts.figures.items()
     ]
 

@@ -15,6 +15,7 @@ from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, detectable_lead, holm, p_above_chance
 from model.evaluation.results import Metric
 
+# A set is too small to test if a shortcut could beat chance by more than this (20 points) and still go undetected.
 MAX_DETECTABLE_EFFECT = 0.2
 
 
@@ -74,7 +75,7 @@ class KeptCases(NamedTuple):
 
 @dataclass(frozen=True)
 class Audit:
-    # Holds the cases and their answers, even if there are no entries.
+    # The predictions of the systems given by `--with`. It holds the cases and their answers even without any system.
     entries: Outcomes
     shortcuts: ShortcutResults
     words: list[GiveawayWord]
@@ -84,7 +85,7 @@ class Audit:
     kept: KeptCases | None = None
 
     def bad_places(self) -> set[int]:
-        """Returns the indices of the cases to drop. Doubtful labels are kept, because the entries may be wrong."""
+        """Returns the indices of the cases to drop. A doubtful label drops no case, since the systems may be wrong."""
         return self.bad.to_drop() | {overlap.case for overlap in self.search.overlaps}
 
     def ids(self, indices: list[int]) -> list[str]:

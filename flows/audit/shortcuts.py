@@ -1,4 +1,7 @@
-"""Cross-validates the shortcuts, and filters out the cases that they solve."""
+"""Cross-validates the shortcuts, and filters out the cases that they solve.
+
+A shortcut is a classifier that sees only a superficial feature of each ending, such as its length.
+"""
 
 from collections.abc import Collection
 
@@ -11,11 +14,12 @@ from flows.audit.classifier import CrossValidator
 from flows.audit.features import shortcut_features, word_features
 from model.evaluation.system import by_case
 
-# A shortcut's margin is the number of cases that it solves beyond chance. Filtering continues while any margin
-# exceeds both this many standard errors and this fraction of the cases.
+# A shortcut's margin is the number of cases that it solves, minus the number that guessing would solve. Filtering
+# continues while any margin exceeds both STANDARD_ERRORS standard errors and the fraction MIN_MARGIN of the kept cases.
 STANDARD_ERRORS = 1.0
 MIN_MARGIN = 0.01
-# Each round removes this fraction of the margin. Removing the whole margin would end far below chance.
+# Each round drops the STEP * margin cases that the shortcut finds easiest: 50 cases for a margin of 100. Dropping all
+# 100 at once would overshoot, and leave the shortcut's accuracy on the kept cases far below chance.
 STEP = 0.5
 GIVEAWAYS = "giveaway words"
 
@@ -37,7 +41,8 @@ class Shortcuts:
         """Returns a mask of the cases that remain after removing `dropped` and those that the named shortcuts solve.
 
         This is AFLite (Le Bras et al. 2020): remove the most predictable cases, refit on new folds, and repeat.
-        The giveaway `words` get their own classifier, because a strong word can be diluted by all the other words.
+        `words` are the giveaway words, which occur mostly in right endings or mostly in wrong ones. They get their own
+        classifier, because a classifier over the whole vocabulary can give a strong word too little weight.
         """
         kept = ~np.isin(np.arange(len(self._cases)), list(dropped))
         if words:
@@ -68,6 +73,6 @@ class Shortcuts:
         return easiest_first[: int(np.ceil(STEP * margin))]
 
     def _probabilities(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
-        # The optimizer's vectors are too short to gain from threads, which would also change its rounding.
+        # Threads would not speed up the optimizer at these vector sizes, and would change its rounding.
         with threadpool_limits(1):
             return self._validator.probabilities(self._features[name], active, seed)

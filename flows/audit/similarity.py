@@ -1,4 +1,7 @@
-"""Finds the cases of a set that have nearly the same words, in linear time. They may be copies or minimal pairs."""
+"""Finds the cases of a set that have nearly the same words, in linear time.
+
+Similar cases may be accidental copies, or minimal pairs: cases that differ on purpose in only a few words.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,11 +15,11 @@ from common.cases import Case
 from pipelines.pairs.leaks import normalised_words
 from pipelines.pairs.stock_text import MAX_SHARING_STORIES
 
-# Two cases are similar if their Jaccard similarity reaches SIMILARITY over all their words, and ENDING_SIMILARITY over
-# the words of their endings and question.
+# Two cases are similar if the Jaccard similarity of all their words is at least SIMILARITY, and the Jaccard
+# similarity of the words in their endings and question is at least ENDING_SIMILARITY.
 SIMILARITY = 0.75
 ENDING_SIMILARITY = 0.6
-# With these LSH parameters, two cases at SIMILARITY become a candidate pair 99.8% of the time.
+# With these LSH parameters, two cases with a similarity of SIMILARITY become a candidate pair 99.8% of the time.
 BANDS = 16
 BAND_ROWS = 4
 
@@ -30,7 +33,8 @@ class Similarity:
         sharing = Counter(part for distinct in set(parts) for part in distinct)
         stock = {part for part, count in sharing.items() if count > MAX_SHARING_STORIES}
         self._all_words = _word_sets(map(_words, parts))
-        # A long instruction would make all cases similar, so here all of a case's stock text counts as one word.
+        # Stock text is text that many cases repeat, such as "Choose the best ending." Long stock text would make all
+        # cases similar, so `_own_words` counts all of a case's stock text as one word.
         self._own_words = _word_sets([*_words(own - stock), *(["(stock)"] if own & stock else [])] for own in parts)
         # Cases that share a long story are different questions about it, unless their endings are similar too.
         self._ending_words = _word_sets(
@@ -79,12 +83,15 @@ def _word_sets(word_lists: Iterable[list[str]]) -> sparse.csr_matrix:
 
 
 def _candidates(word_sets: sparse.csr_matrix) -> Iterator[np.ndarray]:
-    """Yields [2, pairs] for each LSH band: the cases that are adjacent in MinHash order and agree in that band."""
+    """Yields the candidate pairs of each LSH band, as an array of case indices with the shape [2, pairs].
+
+    Two cases are a candidate pair if they agree in the band, and are adjacent when sorted by their MinHash values.
+    """
     random = np.random.default_rng(0)
     hashes = (random.integers(2**32, size=word_sets.shape[1], dtype=np.uint32) for _ in range(BANDS * BAND_ROWS))
     sketches = np.array([np.minimum.reduceat(table[word_sets.indices], word_sets.indptr[:-1]) for table in hashes])
     for band in range(BANDS):
-        # The band is the primary sort key. Within a large bucket, the other rows make the most similar cases adjacent.
+        # The band is the primary sort key. The remaining hashes break ties, so the most similar cases end up adjacent.
         sort_keys = np.roll(sketches, band * BAND_ROWS, axis=0)
         order = np.lexsort(sort_keys)
         agree = (np.diff(sort_keys[-BAND_ROWS:, order]) == 0).all(0)

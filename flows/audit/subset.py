@@ -1,4 +1,4 @@
-"""Copies a table without some of its rows, in its own layout and columns."""
+"""Copies a table without some of its rows, keeping the file's format and columns."""
 
 import io
 import json

@@ -35,7 +35,7 @@ class PretrainedModel(NamedTuple):
     """An external model that the system is built on."""
 
     section: str
-    # The path of its copy in the exported folder. Empty if the folder itself is the tuned version of this model.
+    # The path of the model's copy in the exported folder. Empty if the export has fine-tuned weights instead of a copy.
     path: str
     name: str
     version: str

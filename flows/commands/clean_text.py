@@ -24,7 +24,7 @@ from pipelines.preview import kind_of
 from pipelines.settings import CorpusSettings
 
 SPLITS = ("train", "heldout")
-# `datasets` reads its splits from this file, and pyarrow ignores it because its name starts with a period.
+# `datasets` reads the list of splits from this file. pyarrow ignores the file, because its name starts with a period.
 DATASET_CONFIG = ".huggingface.yaml"
 # Named like a shard, so that pyarrow and `datasets` fail on an unfinished folder.
 UNFINISHED_MARKER = "train-unfinished.parquet"
@@ -49,7 +49,7 @@ def _corpora(
 ) -> tuple[list[str], str]:
     """Returns the settings that declare the files as corpora, and the common parent folder of the local files.
 
-    Local files are linked into a folder for each kind, so that a thousand files still make one stage.
+    Local files are symlinked into one folder per corpus, such as `books`, so that a thousand files need only one stage.
     """
     rows = rows_of(request.settings(), "corpora")
     settings = {field_key("corpora", name, "path"): NONE for name in rows}
@@ -60,7 +60,8 @@ def _corpora(
             local |= kinds
         else:
             row = rows[next(iter(kinds.values()))] | {"path": location}
-            # Defaults are left out, so that the user can still set them under the name that an error message gives.
+            # Only non-default fields are set here. If an error message tells the user to set another field, such as
+            # `corpora.url1.encoding`, the user's value is then not overridden.
             changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]
             settings |= {f"corpora.url{number}.{field}": row[field] for field in changed}
     root = os.path.commonpath([os.path.dirname(path) for path in local]) if local else ""
@@ -77,7 +78,7 @@ def _export(artifact: str, target: str) -> int:
     written = 0
     patterns = {}
     for split, name, table in _shards(artifact):
-        # The documents of one shard are few, so only those are indexed.
+        # Only this shard's documents are indexed, which is cheaper than indexing the whole corpus.
         own = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
         of_sentence = own.take(pc.index_in(table["doc_id"], own["doc_id"].combine_chunks()))
         table = table.append_column("file", of_sentence["file"]).append_column("document", of_sentence["name"])

@@ -11,8 +11,8 @@ from flows.store.runs import RunRecord, find_runs
 from model.evaluation.results import Metric
 
 
-def _asked_for(run: RunRecord, keys: set[str]) -> dict[str, Any]:
-    """Returns the run's values of these settings, also for stages that it did not reach."""
+def _requested_settings(run: RunRecord, keys: set[str]) -> dict[str, Any]:
+    """Returns the run's preset and its values of these settings, even the settings of stages that it never reached."""
     settings = run.settings()
     return {"preset": run.preset} | {key: settings.get(key) for key in sorted(keys)}
 
@@ -42,8 +42,8 @@ def differences(store: str, first: str, second: str) -> str:
 def _setting_changes(old: RunResults, new: RunResults, pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
     keys = {*old.run.changed, *new.run.changed}
     asked = []
-    if old.run.preset and new.run.preset:  # Otherwise a run's options were not recorded.
-        asked = changed_values(_asked_for(old.run, keys), _asked_for(new.run, keys))
+    if old.run.preset and new.run.preset:  # An empty preset means that the run's options were not recorded.
+        asked = changed_values(_requested_settings(old.run, keys), _requested_settings(new.run, keys))
     for before, now in pairs:
         shared = [key for key in now.settings if key in before.settings and setting_for(key)]
         asked += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))

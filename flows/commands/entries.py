@@ -1,4 +1,4 @@
-"""Scores the entries of `compare` and `audit`: files of predictions, model folders, systems and runs."""
+"""Scores the entries of `compare` and `audit`. An entry is a file of predictions, a model folder, a system or a run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -39,14 +39,14 @@ from pipelines.stories.sets import CaseSet
 
 class EntryOptions(NamedTuple):
     given: Sequence[str]
-    # The scoring rule for every entry that supports it. By default, each entry uses its own headline rule.
+    # The scoring rule. If it is None, or an entry does not support it, the entry uses its own default rule.
     rule: str | None = None
-    # The number of the first ending, for a file that does not show it.
+    # Whether a file of predictions numbers the endings from 0 or from 1. Needed only if that cannot be inferred.
     choice_base: int | None = None
     trust_code: bool = False
     # The entries' names, if the user has chosen them.
     names: Sequence[str] = ()
-    # The run that provides the named systems and the named set.
+    # The run in which to look up any system or set that is given by name.
     run: str | None = None
 
     def as_arguments(self) -> list[str]:
@@ -58,7 +58,7 @@ class Scored(NamedTuple):
     predictions: Predictions
     supervised: bool | None = None
     contaminated: bool = False
-    # The indices of the cases that occur in its training text.
+    # The indices of the cases that occur in the entry's training text.
     overlapping: Collection[int] = ()
 
 
@@ -80,7 +80,10 @@ class Entry(NamedTuple):
 
 
 def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
-    """Returns the run that has the cases and the systems. If no entry is a system, this is the first run entry."""
+    """Returns the run in which to look up the cases and the systems.
+
+    The first entry that names a run is used if no option selects a run and no entry names a declared system.
+    """
     kinds = {entry: _kind_of(entry, request) for entry in options.given}
     systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
     name = options.run
@@ -93,7 +96,7 @@ def score_entries(run: ResolvedRun, case_set: CaseSet, options: EntryOptions, sw
     """Returns each entry's predictions. With `swap`, each model also runs the shuffled-context control."""
     if options.choice_base not in (None, 0, 1):
         raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
-    for rule in (*RULES, *HARNESS_RULES):  # Other rules are known only once a model has scored.
+    for rule in (*RULES, *HARNESS_RULES):  # A typo in any other rule shows only after a model has scored.
         if options.rule and options.rule != rule and story_key([options.rule]) == story_key([rule]):
             raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
     cases = case_set.cases
@@ -163,7 +166,7 @@ def _entries_of_file(
 
 
 def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
-    """Returns the metrics by system if the file is a stage's predictions, and an empty dictionary otherwise."""
+    """Returns each system's metrics if a stage wrote this file of predictions, and an empty dictionary otherwise."""
     if files.name_of(url) == PREDICTIONS_FILE:
         with suppress(OSError, ValueError, TypeError, KeyError):
             metrics = files.read_json(url.removesuffix(PREDICTIONS_FILE) + METRICS_FILE)
@@ -214,7 +217,7 @@ def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple
 
 
 def _folder_label(folder: str) -> str:
-    """Returns a folder's name. An artifact's folder is named by a hash, so its stage and run are used instead."""
+    """Returns a label for a model folder: its name, or "STAGE of RUN" for an artifact, whose name is only a hash."""
     artifact = read_artifact(folder)
     run = read_run(folder.rsplit("/", 2)[0], artifact.manifest.run) if artifact else None
     return f"{artifact.manifest.stage} of {run.label}" if artifact and run else files.name_of(folder)
@@ -227,7 +230,7 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     log(f"Scoring {len(cases):,} cases with {name}{again}.")
     model = StoryModel.from_config(config)
     own = model.score_cases(cases, wanted_rule or "")
-    remarks = list(filter(None, [model.note, *_origins(config)]))
+    remarks = list(filter(None, [model.note, *_origin_notes(config)]))
     control = model.score_control(cases, wanted_rule or "") if swap else []
     overlap = training_overlap(config, cases, log)
     if not overlap.is_complete:
@@ -239,7 +242,7 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     return Scored(predictions, config.system.supervised, model.contaminated, overlap.cases)
 
 
-def _origins(config: SystemConfig) -> Iterator[str]:
+def _origin_notes(config: SystemConfig) -> Iterator[str]:
     """Yields notes on where the model came from."""
     yield from (f"at commit {model.commit()[:12]}" for model in hub_models(config.settings) if not model.is_folder)
     if any(artifact.manifest.sample for artifact in filter(None, map(read_artifact, config.inputs.values()))):
@@ -251,7 +254,7 @@ def _one_line(text: str) -> str:
 
 
 def _distinct_names(entries: list[Entry]) -> list[str]:
-    """Returns a unique name for each entry. Entries that share a name get their paths, and then a number."""
+    """Returns a unique name for each entry. A shared name is replaced by the path, and a shared path is numbered."""
     shared = Counter(entry.name for entry in entries)
     names = []
     seen = Counter[str]()

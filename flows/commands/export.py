@@ -82,7 +82,7 @@ def _write(exported: FoundSystem, request: Request, config: SystemConfig, folder
 
 
 def _copy_scorer(exported: FoundSystem, config: SystemConfig, folder: str) -> None:
-    """Copies a user's scorer as it was evaluated. With no stored copy, runs the scorer to record the files it reads."""
+    """Copies the stored code of a user's scorer. If none was stored, runs the scorer to find the files to copy."""
     if exported.code_folder and (copy := read_code_copy(exported.code_folder)):
         transfer(copy, exported.code_folder, folder, self_contained=True)
     elif config.system.has_user_scorer:

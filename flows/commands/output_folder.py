@@ -16,7 +16,7 @@ STAGING = ".storycloze-unfinished"
 
 
 def require_empty(target: str, marker: str) -> None:
-    """Rejects a target that holds anything but the files of an interrupted attempt."""
+    """Raises unless the target is absent, is empty, or holds only the files of an interrupted attempt."""
     if not files.exists(target):
         return
     names = set(files.names_in(target)) - {STAGING}
@@ -28,10 +28,11 @@ def require_empty(target: str, marker: str) -> None:
 
 @contextmanager
 def output_folder(target: str, marker: str) -> Iterator[Path]:
-    """Yields an empty local folder whose files become the target's when the block ends without an error.
+    """Yields an empty local folder, and moves its files to the target if the block ends without an error.
 
-    The folder's parent is scratch space. The folder is renamed into place where that is possible. An object store, a
-    mount point and the current folder cannot be replaced, so there the files are copied while a marker file exists.
+    The caller may use the yielded folder's parent as scratch space. Normally the folder is renamed to the target.
+    Renaming is impossible if the target is on an object store, is a mount point or is the current folder. The files
+    are then copied, and a marker file flags the target as unfinished until the copy is complete.
 
     Args:
         target: A new or empty folder, as a path or a URL.
@@ -80,7 +81,7 @@ def _scratch_folder(folder: Path, target: str) -> Iterator[None]:
 
 
 def _copy_behind_marker(output: Path, target: str, marker: str) -> None:
-    """Copies the files while a marker lists them, so that a later attempt removes only those files."""
+    """Copies the files. Until the copy ends, the marker file lists them, so that a retry knows which to remove."""
     files.remove_files([f"{target}/{name}" for name in _interrupted_files(target, marker) if name != marker])
     names = list(files.listing(str(output)))
     files.write_json(f"{target}/{marker}", {"unfinished": names})

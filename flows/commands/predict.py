@@ -56,7 +56,7 @@ class Choices:
         self.rule = rule
 
     def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
-        if self._model.is_supervised:  # Fails before any output if the model must not score one of the cases.
+        if self._model.is_supervised:  # Rejects an altered copy of a training case before anything is printed.
             for cases in self._source.batches():
                 self._model.fitted_indices(cases)
         wanted = self.rule
@@ -81,7 +81,7 @@ def write_choices(choices: Choices, most_endings: int, as_submission: bool, outp
     writer = csv.writer(output, lineterminator="\n")
     header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
     for number, (case, choice, scores) in enumerate(choices):
-        if number == 0:  # The header waits for the first choice, so that an unknown rule prints nothing.
+        if number == 0:  # Written after the first case is scored, so that an unknown rule fails before any output.
             writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
         # A spreadsheet would run an id that looks like a formula.
         case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id

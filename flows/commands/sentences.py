@@ -39,7 +39,7 @@ def sentences_of(locations: list[str], corpus_name: str | None, settings: Settin
 def find_data_files(locations: list[str], log: Log) -> dict[str, FileInfos]:
     """Returns the data files of each location that has any, and logs the names of the other files.
 
-    Several locations are treated as the contents of one folder, since that is what a shell wildcard expands to.
+    Several locations usually come from a shell wildcard, so files such as a README are skipped, as within a folder.
     """
     by_location: dict[str, FileInfos] = {}
     skipped: list[str] = []

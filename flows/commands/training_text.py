@@ -17,18 +17,18 @@ from pipelines.overlap.stage import find_in_text, were_held_out
 class TrainingOverlap(NamedTuple):
     # The indices of the cases that occur in the training text.
     cases: set[int]
-    # Whether all the training text was available. An exported model has none, and `gc` may have removed some.
+    # Whether all the training text could be searched. An exported model includes no text, and `gc` may remove text.
     is_complete: bool
 
 
 def training_overlap(config: SystemConfig, cases: list[Case], log: Log) -> TrainingOverlap:
-    # The cases that a supervised system was fitted on are handled by cross-validation.
+    # A supervised system's `fit` stage is not searched, because its training cases are scored by cross-validation.
     folders = [url for role, url in config.inputs.items() if role != "fit" or not config.system.supervised]
     lineage = [artifact for folder in folders for artifact in _lineage(read_artifact(folder))]
     by_role = {(role_of(artifact.manifest.stage), artifact.url) for artifact in lineage if artifact}
     overlapping: set[int] = set()
     for role, url in sorted(by_role):
-        if role in TEXTS and not any(were_held_out(cases, url, cloze) for cloze in _clozes_beside(url)):
+        if role in TEXTS and not any(were_held_out(cases, url, cloze) for cloze in _cloze_artifacts_in_same_store(url)):
             log(f"Searching for the cases in the {role} that the model was trained on.")
             overlapping |= {overlap.case for overlap in find_in_text(cases, url)}
     return TrainingOverlap(overlapping, is_complete=all(lineage))
@@ -48,7 +48,7 @@ def _lineage(artifact: Artifact | None) -> Iterator[Artifact | None]:
             yield from _lineage(by_digest.get(digest or ""))
 
 
-def _clozes_beside(text: str) -> list[str]:
+def _cloze_artifacts_in_same_store(text: str) -> list[str]:
     return [artifact.url for artifact in Store(_store_of(text)).history("cloze")]
 
 

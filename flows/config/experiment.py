@@ -23,7 +23,7 @@ class Experiment:
     corpora: list[str]
     has_stories: bool
     has_sets: bool
-    # Without a data folder, a run has only the files that its settings name, and builds what those allow.
+    # Without a data folder, a run has only the files that its settings name, and skips stages that need other data.
     has_data_folder: bool = True
 
 
@@ -49,13 +49,16 @@ def experiment_from(
 
 
 def full_experiment(settings: Settings) -> Experiment:
-    """Returns the experiment as if all its data were available. Stage names do not depend on which data is."""
+    """Returns the experiment as if all its data were available. Missing data does not change any stage's name."""
     corpora = list(corpora_of(settings))
     return Experiment(settings, systems_in(settings), (), (), corpora, has_stories=True, has_sets=True)
 
 
 def _is_enabled(corpus: str, settings: Settings, sources: Sources, given: Collection[str]) -> bool:
-    """Returns whether a corpus is used. A built-in corpus may be absent; a user's corpus is disabled only by `none`."""
+    """Returns whether a corpus is used.
+
+    A built-in corpus is used if its files are present. A user's corpus is used unless its path is `none`.
+    """
     if f"segment-{corpus}" in given:
         return True
     if corpus in corpora_of(built_in_settings()):

@@ -15,7 +15,7 @@ from pipelines.funnel import skipped_files_notice
 from pipelines.reading.formats import is_auxiliary_file, is_system_file
 
 _MODEL_FILES = ("system.json", "model.safetensors")
-# Matches a run's record or an artifact's file. The group is the store that contains it.
+# Matches the URL of a run's record or of an artifact's file. Group 1 is the URL of the store.
 _IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
 
 # The `files.info` of each file, by URL.

@@ -1,4 +1,7 @@
-"""Loads the settings. Later sources take precedence: the defaults, a preset, a TOML file, and then `--set`."""
+"""Loads the settings. Later sources take precedence: the defaults, a preset, a TOML file, and then `--set`.
+
+A preset is one of the bundled settings files in `presets/`, such as `demo`.
+"""
 
 import difflib
 import json
@@ -80,7 +83,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     for name, value in table.items():
         key = prefix + name
         if value == {} and re.fullmatch(r"(corpora|sets)\.[^.]+", key) and setting_for(f"{key}.path"):
-            yield f"{key}.path", ""  # A heading alone declares a row.
+            yield f"{key}.path", ""  # An empty TOML table, such as `[sets.mine]`, still declares the set or corpus.
         elif isinstance(value, dict) and not setting_for(key):
             yield from _flattened(value, f"{key}.")
         else:
@@ -104,13 +107,13 @@ def _parsed(key: str, text: str) -> Any:
 
 
 def _assign(settings: Settings, values: Iterable[tuple[str, Any]]) -> None:
-    """Sets the values. A table of options is merged with the existing one."""
+    """Updates the settings. A dict, such as `network.options`, is merged with the old dict instead of replacing it."""
     for key, value in values:
         settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
 
 
 def _entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
-    """Returns a setting's key and validated value. A single option becomes a table with one entry."""
+    """Returns a setting's key and validated value. `network.options.x=1` becomes ("network.options", {"x": 1})."""
     parent, _, option = key.rpartition(".")
     if _holds_options(parent):
         return parent, _checked(parent, {option: value}, origin)

@@ -21,7 +21,7 @@ class Origin(TypedDict):
     url: str
     source: str
     terms: str
-    # The argument of `fetch`.
+    # The argument of `fetch`: "starter" or "wikipedia".
     fetched_as: str
 
 
@@ -29,7 +29,7 @@ Origins = dict[str, Origin]
 
 
 def read_origins(folder: str) -> Origins:
-    """Returns the origins by file name. A missing or damaged record has none."""
+    """Returns the origins by file name, or an empty dictionary if the record is missing or damaged."""
     # The record is optional, so a failure to read it must not stop a run. Each storage library has its own errors.
     with suppress(Exception):
         record = files.read_json(f"{folder}/{ORIGINS_FILE}")

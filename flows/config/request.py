@@ -20,12 +20,12 @@ DEFAULT_PRESET = "demo"
 # The run name that always means the newest run.
 LATEST = "latest"
 MAX_NAME_LENGTH = 100
-# A name that is too long is cut to this length, which leaves room for the run's number in the sweep.
+# If its name would exceed MAX_NAME_LENGTH, a run of a sweep is named PREFIX-NUMBER, with PREFIX cut to this length.
 _NAME_PREFIX_LENGTH = 90
 MAX_SWEEP_RUNS = 1000
 # How similar an unknown option must be to one of ours to count as a typo, and not as an option for Beam.
 _TYPO_SIMILARITY = 0.8
-# A comma within brackets or quotes belongs to its value.
+# Matches one value of `--sweep KEY=A,B,C`. A comma within brackets or quotes does not end the value.
 _SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
 _NOT_FLAGS = ("stages", "beam_options", "in_sweep")
 # These sections control where work runs, not what it produces.
@@ -48,7 +48,7 @@ class Request:
     image: str | None = None
     name: str | None = None
     sweep: Sequence[str] = ()
-    # The run whose options these override. `with_recorded_options` merges the two and clears this field.
+    # An earlier run whose options serve as defaults. `with_recorded_options` merges them in, and clears this field.
     from_run: str | None = None
     # Whether this is one of a sweep's runs. It is not a command-line option.
     in_sweep: bool = False
@@ -71,7 +71,7 @@ class Request:
         return bool(self.data or self.preset or self.config or self.use or choosing)
 
     def for_model(self) -> "Request":
-        """Returns the options that select a model. Options that only declare sets to score are dropped."""
+        """Returns the request to use for finding a model. If the options only declare sets to score, it drops them."""
         settings = self.settings()
         reads_cases = [key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in self.changes(settings)]
         if self.data or self.preset or self.use or not (reads_cases and all(reads_cases)):
@@ -80,7 +80,7 @@ class Request:
         return replace(self, config=None, set=[f"compute.device={device}"])
 
     def swept(self) -> list["Request"]:
-        """Returns a named request for each combination of the `--sweep` values, or just this request without any."""
+        """Returns a named request for each combination of the `--sweep` values. Without `--sweep`, returns `[self]`."""
         if not self.sweep:
             return [self]
         axes: dict[str, list[str]] = {}
@@ -98,13 +98,13 @@ class Request:
             if len(name) > MAX_NAME_LENGTH:
                 prefix = (self.name or "sweep")[:_NAME_PREFIX_LENGTH]
                 name = f"{prefix}-{number}"
-            # Only the first run forces a stage, so that the later runs share its output.
+            # `--force` applies only to the first run, so that the later runs reuse the rebuilt output.
             force = self.force if number == 1 else ()
             requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=(), in_sweep=True))
         return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":
-        """Adds a command's extra arguments: stage names, followed by Beam options from the first unknown option on."""
+        """Adds a command's extra arguments. Those before the first unknown option are stages. The rest go to Beam."""
         split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
         ours = [_flag(field.name) for field in fields(self) if field.name not in _NOT_FLAGS]
         ours.append("--untracked")
@@ -173,5 +173,8 @@ def _flag(field: str) -> str:
 
 
 def _storable(key: str, value: Any) -> Any:
-    """Removes credentials. Options are not masked, because a class is later built from the stored options."""
+    """Returns the value without credentials.
+
+    A credential in `.options` becomes `env:NAME` instead of a mask, because stored options are later passed to a class.
+    """
     return storable_options(key.split(".")[1], value) if key.endswith(".options") else redacted(value)

@@ -1,4 +1,8 @@
-"""The schema of the settings: sections with fixed keys, and three tables whose rows a user names."""
+"""The schema of the settings.
+
+A section has fixed keys, such as `pretrain.steps`. The three tables (`corpora`, `sets` and `systems`) have rows that
+the user names: `sets.mine.path` is the field `path` of the row `mine`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -127,7 +131,8 @@ BUILT_IN_PATHS = {
 }
 
 ROW_KEY = re.compile(r"(?P<table>corpora|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
-# A system's override of another setting. The data, the cases and the machines are shared, and cannot be overridden.
+# Matches a setting that is overridden for one system, such as `systems.mine.set.pretrain.steps`. All systems share
+# the data, the cases and the machines, so the only one of those settings that can be overridden is a corpus's weight.
 OVERRIDE_KEY = re.compile(
     r"systems\.(?P<row>[a-z0-9_-]+)\.set\."
     r"(?P<key>corpora\.[^.]+\.weight|(?!data|cloze|report|study|beam|compute|corpora|sets|systems).+)"
@@ -217,7 +222,7 @@ def key_settings(sections: Sections) -> Settings:
 
 
 def machine_count(settings: Settings) -> int:
-    """Returns torchrun's `--nnodes`, or the end of a range such as 1:4."""
+    """Returns the number of machines in torchrun's `--nnodes`. For a range such as 1:4, that is the maximum."""
     torchrun = section_of(settings, "compute", ComputeSettings).torchrun
     given = re.search(r"--nnodes[= ](?:\d+:)?(\d+)", " ".join(torchrun))
     return max(int(given[1]), 1) if given else 1

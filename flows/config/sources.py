@@ -40,7 +40,10 @@ def is_folder_or_bucket(url: str) -> bool:
 
 
 def data_folder(request: Request, settings: Settings) -> str:
-    """Returns the `--data` folder. The default is the sample, unless the run uses any of the user's data or models."""
+    """Returns the `--data` folder, which defaults to the bundled sample.
+
+    There is no default, and the result is "", if the run uses any of the user's own data or models.
+    """
     if request.data:
         return SAMPLE if request.data == SAMPLE_NAME else files.absolute(request.data)
     has_files = any(value not in ("", NONE) for key, value in settings.items() if is_data_setting(key))
@@ -135,7 +138,7 @@ class Sources:
         return infos
 
     def _has_cloze_folder(self) -> bool:
-        """Returns whether there is a `cloze/` folder. The sample's is ignored if the user sets either split's path."""
+        """Returns whether a `cloze/` folder is used. Setting `data.validation` or `data.test` disables the sample's."""
         cloze_path = section_of(self._settings, "data", DataSettings).cloze
         if self.is_sample and not cloze_path and any(map(self._set_paths.get, SPLITS)):
             return False
@@ -161,7 +164,7 @@ class Sources:
 
 def split_named_in(name: str) -> str | None:
     """Returns `validation` or `test` if the file's name mentions exactly one of them, and otherwise None."""
-    # The "test" in "cloze test" is the task's name, if a split is mentioned after it.
+    # In a name such as `cloze_test_val.csv`, "cloze test" is the task, and the split is the word after it.
     without_task_name = re.sub(r"cloze[\W_]*test(?=.*(?:test|val|dev))", "", name.lower())
     words = set(re.findall("[a-z]+", without_task_name))
     spellings = {"validation": {"val", "valid", "validation", "dev"}, "test": {"test"}}
@@ -179,7 +182,10 @@ def without_answers_files(infos: FileInfos) -> FileInfos:
 
 
 def answers_beside(url: str) -> str | None:
-    """Returns the file of answers beside a file of cases. A URL with a query is signed for one file, so it has none."""
+    """Returns the file of answers next to a file of cases, such as `dev-labels.lst` for `dev.jsonl`, if it exists.
+
+    Returns None for a URL with a query, because a signed URL gives access to only one file.
+    """
     if "?" in url and not files.is_local(url):
         return None
     answers = posixpath.splitext(url.removesuffix(".gz"))[0] + ANSWERS_SUFFIX

@@ -27,7 +27,7 @@ SYNONYMS = {
     "lr_scheduler": "decay",
     "seq_len": "max_tokens",
 }
-# From this score on, a name counts as a variant of another name, and not merely as the closest one.
+# A name that scores at least this counts as a variant spelling of a setting, and not merely as the closest name.
 GOOD_MATCH = 0.75
 # A synonym or a name's initials rank just below an exact match.
 SYNONYM_MATCH = 0.99
@@ -39,7 +39,7 @@ def nearest_name(name: str, known: Collection[str]) -> str:
 
 
 def nearest_key(key: str, known: Collection[str]) -> str:
-    """Returns the likeliest dotted key. The given section is preferred, unless only another has a good match."""
+    """Returns the likeliest dotted key. Keys are ranked by whether the name is a good match, and then by section."""
     section, _, name = key.rpartition(".")
 
     def rank(candidate: str) -> tuple[bool, float, float]:

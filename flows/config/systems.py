@@ -19,7 +19,7 @@ from flows.config.schema import (
 from model.evaluation.registry import SCORERS
 
 MAIN = "hlstm"
-# Every system is also scored on the cases that this one gets wrong.
+# The baseline that never sees the story. The report also gives each system's accuracy on the cases `bow` gets wrong.
 ENDING_ONLY = "bow"
 # A row with none of these fields is treated as a mistyped system name.
 DECLARING_FIELDS = {"about", "like", "scorer"}
@@ -92,7 +92,7 @@ def _inherited(name: str, rows: dict[str, _SystemRow], children: tuple[str, ...]
         raise InputError(f"systems.{name}.like cannot be {parent_name!r}. {hint}")
     parent = _inherited(parent_name, rows, (name, *children))
     not_inherited = set(_DESCRIPTION)
-    if "scorer" in row.fields:  # These two belong to the parent's class.
+    if "scorer" in row.fields:  # A new scorer class does not inherit the fields that describe the parent's class.
         not_inherited |= {"options", "fitted_on"}
     fields = {key: value for key, value in parent.fields.items() if key not in not_inherited}
     return _SystemRow(_merged(fields, row.fields), _merged(parent.overrides, row.overrides))
@@ -136,7 +136,7 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
         base |= {key: default.default for key in shared if _is_model_setting(key) and (default := setting_for(key))}
     if "network.architecture" in overrides:  # The main network's options do not apply to another architecture.
         base["network.options"] = {}
-    # A variant whose settings would have trained a different model must not continue from the main model.
+    # `continue_from` names a model trained with the main settings. A system with other settings must not use it.
     changed_sections = {key.partition(".")[0] for key in overrides}
     for stage, sections in SHAPED_BY.items():
         if declared.independent or changed_sections & sections:

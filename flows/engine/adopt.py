@@ -24,7 +24,10 @@ from pipelines.file_names import names_by_corpus
 
 
 def adopt(request: Request, report: Callable[[str, str], None]) -> None:
-    """Adopts what it can, and calls `report` with each stage's name and outcome. The originals are only copied."""
+    """Copies earlier work to its current cache key, leaving the original as it is.
+
+    `report` is called with each stage's name and outcome.
+    """
     with start_run(request, ignore_event, preflight=False, command="adopt") as runner:
         for stage in runner.plan.stages:
             report(stage.name, with_retries(partial(_adopt_stage, runner, stage), ignore_event))
@@ -46,7 +49,7 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
     if may_have_leaks and (leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)):
         return f"pending ({leaks:,} passages of its text contain held-out cases, so `run` will rebuild it)"
 
-    # The stamp keeps `run` from resuming a partial copy of an artifact, which would mix old files with new ones.
+    # If the copy is interrupted, this stamp keeps `run` from resuming in the folder and mixing old and new files.
     input_stamp = "" if old.checkpoint_step else f"a copy of {files.name_of(old.folder)}"
     if plan.store.owner(old.folder) or not (folder := runner.claim(stage, recipe, input_stamp)):
         return "pending (another run is building it: stop that run, and adopt again)"
@@ -65,7 +68,7 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
 
 
 def _why_rebuild(plan: Plan, stage: Stage, recipe: Recipe) -> str:
-    """Returns why `adopt` should rebuild a stage that it cannot adopt, or "" to leave the stage to `run`."""
+    """For a stage that cannot be adopted, returns the reason to rebuild it now, or "" to leave it for `run`."""
     earlier = [artifact.manifest for artifact in plan.store.history(stage.name)]
     if stage.kind is StageKind.REPORT and earlier:
         return "to list the adopted artifacts"

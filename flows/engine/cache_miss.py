@@ -1,4 +1,7 @@
-"""Explains why a stage is not cached, and finds earlier work that `adopt` could reuse."""
+"""Explains why a stage is not cached, and finds earlier work that `adopt` could reuse.
+
+A recipe is everything that determines a stage's output, and its hash is the stage's cache key.
+"""
 
 import re
 import shlex
@@ -89,7 +92,10 @@ def _adoption_offer(stage: Stage, recipe: Recipe, adoptable: Adoptable) -> str:
 
 
 def find_adoptable(store: Store, stage: Stage, recipe: Recipe) -> Adoptable | None:
-    """Returns work that differs only in code or libraries. A report is always rebuilt, to list what was adopted."""
+    """Returns an artifact or checkpoint whose recipe differs from this one only in code or libraries.
+
+    Returns None for a report, which must be rebuilt so that it lists the adopted artifacts.
+    """
     if stage.kind is StageKind.REPORT or not all(recipe.inputs.values()):
         return None
     candidates = [
@@ -116,7 +122,7 @@ def _is_compatible(old: Recipe, recipe: Recipe, role: str) -> bool:
 
 
 def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterator[Adoptable]:
-    """Yields the checkpoints that are at a later step than any checkpoint of this key, the latest step first."""
+    """Yields the adoptable checkpoints that are ahead of this recipe's own attempt, the highest step first."""
     steps = {folder: _checkpoint_step(folder) for folder in store.attempts(stage.name)}
     reached = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
     for folder in sorted(steps, key=steps.__getitem__, reverse=True):
@@ -126,7 +132,7 @@ def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterat
 
 
 def _checkpoint_step(folder: str) -> int:
-    """Returns the step of the latest checkpoint, or 0 unless the folder is an unfinished, resumable attempt."""
+    """Returns the step of the folder's latest checkpoint. Returns 0 if the attempt is finished or not resumable."""
     names = files.listing(folder)
     if MANIFEST in names or INPUT_STAMP in names:
         return 0

@@ -1,7 +1,7 @@
 """Decides which of the host's files and environment variables a training container gets.
 
-Every file keeps its path, and the container has the launcher's home and working folders. A path therefore means the
-same file inside the container and outside it.
+Files are mounted at their host paths, and the container has the same home and working folders as the process that
+starts it. A path therefore means the same file inside the container and outside it.
 """
 
 import os
@@ -16,7 +16,7 @@ from common.options import variables_in
 from common.stopping import IN_CONTAINER
 from model.pretrained.hub import hub_models
 
-# Prefixes of the variables that are always passed in, and of those that are passed in for a remote store.
+# Prefixes of environment variables. The training ones are always passed in, and the others only for a remote store.
 _TRAINING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GLOO_", "HF_", "NCCL_", "PYTORCH_", "TORCH_")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _STORE_VARIABLES = ("AWS_", "FSSPEC_", "GCSFS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", *_PROXY_VARIABLES)
@@ -57,7 +57,7 @@ def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
     for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
         folder = model.folder().absolute()
         if not model.is_folder:
-            # Sharing the launcher's cache makes the name resolve to the commit in the key, with no new download.
+            # With the host's cache, the model's name resolves to the commit in the cache key, and needs no download.
             folder = folder.parents[2]
             environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
         readable.add(str(folder))

@@ -59,7 +59,7 @@ def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[C
     name = f"storycloze-{digest_of([job.function, job.output or os.getpid(), compute.torchrun])[:16]}"
     with closing(client):
         with suppress(docker.errors.NotFound):
-            # A container whose launcher was killed may still be writing a checkpoint.
+            # If an earlier run was killed, its container may still be writing a checkpoint.
             _end(client.containers.get(name))
         container = client.containers.create(
             image,
@@ -68,14 +68,14 @@ def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[C
             init=True,
             shm_size=SHARED_MEMORY,
             stdin_open=True,
-            # The store and torchrun's peers have the same addresses as for the launcher, loopback included.
+            # The container reaches the store and torchrun's peers at the same addresses as the host, even on loopback.
             network_mode="host",
             device_requests=[docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])] if on_gpu else [],
             **_user_options(client),
             **_access_options(access),
         )
         try:
-            # The engine closes the container's standard input when this connection ends, however the launcher ends.
+            # If this process dies, the connection ends, and Docker closes the container's standard input.
             with closing(container.attach_socket(params={"stdin": 1, "stream": 1})):
                 _start(container, on_gpu)
                 yield Container(container)

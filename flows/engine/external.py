@@ -32,7 +32,7 @@ def continued_model(store: Store, stage: Stage) -> Artifact:
 
 
 def check_used(used: dict[str, Artifact], settings: Settings) -> None:
-    """Rejects `--use` artifacts that do not fit each other or the settings."""
+    """Rejects `--use` artifacts that are incompatible with each other or with the settings."""
     tokenizers = {
         name: used[name].digest("tokenizer.model")
         for name in ("bpe", "pretrain", "finetune")

@@ -36,7 +36,7 @@ _SLOW_IMPORTS = {
 # How many lines of a failed process's output its error message shows.
 LAST_LINES = 20
 POLL_SECONDS = 0.1
-# Shells and Docker report a process that signal N ended as this status plus N. Python reports it as -N.
+# If signal N ends a process, shells and Docker report the status 128 + N, and Python reports -N.
 SIGNAL_STATUS_BASE = 128
 KILLED_HINT = (
     " It was killed, which usually means that the machine ran out of memory. A larger `accumulation` reduces the "
@@ -108,7 +108,10 @@ def preload_libraries(stages: list[Stage]) -> None:
 
 @contextmanager
 def start_worker(job: Job, trains: bool = False) -> Iterator[Worker]:
-    """Runs the job in a process, or in a container if it trains and an image is set. Leaving the block stops it."""
+    """Runs the job in a process. A training job runs in a container instead if `compute.image` is set.
+
+    Leaving the block stops the job.
+    """
     image = job.section("compute", ComputeSettings).image if trains else ""
     # A job's URLs and options may contain credentials, so its file is not written to the store.
     with tempfile.TemporaryDirectory(prefix="storycloze-") as folder:

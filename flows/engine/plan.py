@@ -1,4 +1,4 @@
-"""Resolves a request against a store: the stages that it needs, each stage's key and job, and which are cached."""
+"""Plans a run: which stages it needs, each stage's cache key and job, and which stages the store already has."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -80,7 +80,10 @@ class Plan:
         return () if stage.name in self.used else stage.needs
 
     def read_files(self, stage: Stage) -> dict[str, str]:
-        """Refreshes the stage's entry in `raw_files`. Returns a stamp for each user file that the stage reads."""
+        """Refreshes the stage's entry in `raw_files`.
+
+        Returns a stamp for each user file that the stage reads. A stamp changes whenever its file is written.
+        """
         by_source = {source: self.sources.files(source, path_key) for source, path_key in stage.files.items()}
         self.raw_files[stage.name] = {
             source: [RawFile(url=url, **described) for url, described in self.store.digests.describe(infos).items()]
@@ -115,7 +118,7 @@ class Plan:
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
         """Returns everything that determines the stage's output, given the upstream artifacts."""
         code = stage.code
-        # Only the name of a user's class or model is in the key, so that it can be moved.
+        # The key has the file name of a user's class or model, not its path, so moving the file rebuilds nothing.
         paths = [*filter(_is_model_folder, code.models), *filter(is_user_class, code.classes)]
         settings = stage.key_settings
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
@@ -162,7 +165,10 @@ class Plan:
         return statuses
 
     def _with_expected_cloze(self, stage: Stage, artifacts: Artifacts) -> Artifacts:
-        """Substitutes an earlier `cloze` for a pending one, if the one file that the stage reads will not change."""
+        """Returns the artifacts, with an earlier `cloze` artifact standing in for one that is not built yet.
+
+        This applies if the stage reads only one file of `cloze`, and rebuilding `cloze` will not change that file.
+        """
         if "cloze" in artifacts or "cloze" not in stage.only_file or stage.name in self.used:
             return artifacts
         recipe = self.recipe(self.graph["cloze"], artifacts)
@@ -174,7 +180,7 @@ class Plan:
         asked = {*self.targets, *self.request.force}
         # Asking for a system's evaluation also asks for its `fit` stage.
         asked |= {replace(self.graph[name].id, role="fit").name for name in asked if role_of(name) == "evaluate"}
-        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # These too are part of an evaluation.
+        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # An evaluation needs these searches.
         for name, artifact, reason in statuses:
             if self.request.only and not artifact and name not in asked:
                 raise InputError(
@@ -233,7 +239,7 @@ class Plan:
         return from_settings | self._origins()
 
     def _reported_stages(self, stage: Stage) -> list[str]:
-        """Returns the stages that a report describes, which are all its ancestors. Other stages describe none."""
+        """Returns all the ancestors of a report stage, which the report describes. Empty for any other stage."""
         if stage.kind is not StageKind.REPORT:
             return []
         return [earlier.name for earlier in with_ancestors(self.graph, stage.needs, self.used)]
@@ -290,7 +296,7 @@ def _reported_digest(artifact: Artifact) -> str:
 
 
 def _without_secrets(settings: Settings) -> Settings:
-    """Redacts credentials. A hash of the originals stays in the key, since a URL's query may also select data."""
+    """Redacts credentials, but keeps a hash of the unredacted values, since a URL's query may also select data."""
     shown = redacted(settings)
     return shown if shown == settings else shown | {"redacted values": digest_of(settings)[:8]}
 

@@ -17,7 +17,7 @@ from model.settings import BpeSettings, NetworkSettings
 from model.user_code.copies import read_code_copy
 from pipelines.funnel import skipped_files_notice
 
-# From these sizes on, a network or its batch may not fit in memory.
+# A network or a batch that reaches one of these sizes may not fit in memory.
 LARGE_WIDTH = 1024
 LARGE_DEPTH = 32
 LARGE_BATCH = 10_000
@@ -89,7 +89,10 @@ def _folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
 
 
 def _sets_to_fit_on(plan: Plan) -> list[str]:
-    """Returns the sets that explicitly requested systems are fitted on. Others are skipped if they cannot be fitted."""
+    """Returns the sets whose answers are needed to train the supervised systems that the user asked for by name.
+
+    Any other supervised system is skipped if its set has no answers, so that set need not be checked.
+    """
     named = [name for target in plan.targets for name in named_systems(plan.settings, target)]
     scoring = [stage for stage in plan.stages if stage.kind is StageKind.SCORING]
     systems = [stage.system for stage in scoring if stage.name in plan.targets or stage.system.name in named]
@@ -97,7 +100,10 @@ def _sets_to_fit_on(plan: Plan) -> list[str]:
 
 
 def hardware_check(plan: Plan, pending: list[Stage], artifacts: Artifacts) -> Job | None:
-    """Returns a job that runs one step of each pending training stage, except for small built-in networks on a CPU."""
+    """Returns a job that tries one step of the pending training stages, or None if no stage needs a trial.
+
+    On a GPU or in Docker, every stage is tried. On a CPU, only the stages that `_is_risky` selects are tried.
+    """
     trainings = [stage for stage in pending if stage.trains]
     always = plan.compute.image or expects_gpu(plan.settings)
     tried = trainings if always else [stage for stage in trainings if _is_risky(plan, stage)]

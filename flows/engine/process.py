@@ -34,7 +34,7 @@ def start_fork_server(modules: list[str]) -> None:
     if CAN_FORK:
         multiprocessing.set_forkserver_preload(modules)
         multiprocessing.resource_tracker.ensure_running()  # This unblocks signals, so it comes first.
-        # The server inherits the mask. Ctrl-C during its imports would print a traceback.
+        # The server inherits this signal mask. Without it, Ctrl-C during the server's imports would print a traceback.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         multiprocessing.forkserver.ensure_running()
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
@@ -72,7 +72,7 @@ class Process:
             self._process.join()
         with self._alive:
             if self._process.exitcode == UNKNOWN_STATUS:
-                self._alive.poll(None)  # Only the child holds the other end.
+                self._alive.poll(None)  # Blocks until the child exits, since only the child holds the pipe's other end.
         self._signal(signal.SIGKILL)
         self._ended.set()
 

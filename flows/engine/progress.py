@@ -15,7 +15,8 @@ from rich.table import Column
 from common.redaction import redact
 from common.text import printable
 
-# A first build that ends within this time gets no lines of its own, apart from its notes.
+# If a stage is built for the first time and ends within this many seconds, its start and end are not printed.
+# Its notes still are.
 QUICK_SECONDS = 10
 # The time between progress lines when the output is not a terminal.
 PLAIN_SECONDS = 30
@@ -78,8 +79,9 @@ class Terminal:
         self._tasks: dict[str, TaskID] = {}
         # By stage, the time of its start or of its latest progress line.
         self._printed: dict[str, float] = {}
-        # The stages whose start has not been printed yet, and the stages that ended before their start was printed.
+        # The stages whose start has not been printed yet.
         self._unannounced: dict[str, threading.Timer] = {}
+        # The stages that ended before their start was printed.
         self._quick: list[str] = []
         self._first_bar = self._bars.add_task(first_label.ljust(NAME_WIDTH), total=None, text="")
 
@@ -146,7 +148,7 @@ class Terminal:
             self._print(stage, ", ".join(part.replace(" ", _GLUE) for part in text.split(", ")), wrap=True)
 
     def _print(self, stage: str, message: str, wrap: bool = False) -> None:
-        """Wraps every line on a terminal. In a file, a note stays on one line so that a search finds it."""
+        """Prints a message, wrapped on a terminal. In a file it is wrapped only if `wrap`, so that grep finds notes."""
         lines = f"{stage.ljust(NAME_WIDTH)} {printable(redact(message))}".split("\n")
         if wrap or self._console.is_terminal:
             wrapper = textwrap.TextWrapper(

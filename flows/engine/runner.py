@@ -37,7 +37,8 @@ from pipelines.file_names import current_names, rename_files
 Result = TypeVar("Result")
 
 RETRY_SECONDS = (1, 3, 9, 27)
-# Training that ran this long has saved checkpoints, so the retry count restarts. A run of days may fail many times.
+# A training attempt that ran this long has saved checkpoints, so its failure resets the retry count. A run that lasts
+# for days can then survive many transient failures.
 PROGRESS_SECONDS = 1800
 # The last file that training writes to `best/`. The name is repeated here because its own module imports torch.
 BEST_RECORD_FILE = "heldout.json"
@@ -48,8 +49,8 @@ def with_retries(
 ) -> Result:
     """Calls `work`, and retries transient errors with exponential backoff.
 
-    If `resumes` is set, the work continues from checkpoints, so an attempt that ran for long resets the retry count.
-    This is written by hand because a cluster's short list of packages does not include tenacity.
+    `resumes` says that the work continues from checkpoints. An attempt that lasts longer than PROGRESS_SECONDS then
+    resets the retry count. tenacity is not used, because it is not among the packages installed on a training cluster.
     """
     pauses = iter(RETRY_SECONDS)
     while True:
@@ -115,7 +116,10 @@ class Runner:
         return names[: names.index(stage.name)]
 
     def build(self, stage: Stage, listen: Listener) -> bool:
-        """Builds the stage unless it is cached, and returns whether it ran. After a dry run upstream it is skipped."""
+        """Builds the stage unless it is cached, and returns whether it ran.
+
+        The stage is skipped if an upstream stage was a dry run, and so produced no artifact.
+        """
         if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
             return False
         try:
@@ -215,7 +219,7 @@ class Runner:
         return self.store.commit(folder, replace(artifact.manifest, data=recipe.data, run=self.run.name))
 
     def _folder_to_join(self, stage: Stage, recipe: Recipe) -> str | None:
-        """Returns the folder that another machine's launcher has claimed for the same distributed training."""
+        """Returns the folder that the run on another machine has claimed for the same distributed training."""
         folder = self.store.unfinished(stage.name, recipe.key) if stage.trains and self._machines > 1 else None
         owner = folder and self.store.owner(folder)
         record = read_run(self.store.url, owner) if owner else None
@@ -226,7 +230,7 @@ class Runner:
         recipe = inputs.recipe
         job = self.plan.job(stage, self.artifacts, folder)
         may_reuse = stage.role == "evaluate" and stage.name not in self.plan.request.force
-        # An evaluation also depends on the files that were read for its fit and for any scores that it reuses.
+        # An evaluation also depends on the files read by its `fit` stage, and by any earlier evaluation that it reuses.
         sources = [self.artifacts[name] for name in stage.needs if role_of(name) == "fit"]
         if may_reuse and (earlier := evaluation_on_other_sets(self.store, stage, recipe)):
             job = replace(job, inputs=job.inputs | {EARLIER: earlier.url})
@@ -267,7 +271,11 @@ class Runner:
         return sorted(set(with_current_digests(reads, stage, self.store)))
 
     def _commit(self, folder: str, manifest: Manifest) -> Artifact:
-        """Commits if this run holds the claim. A launcher that joined waits for the holder, and replaces a dead one."""
+        """Writes the manifest if this run has claimed the folder.
+
+        In distributed training, only one machine holds the claim. The others wait for its manifest, and one of them
+        takes over the claim if the holder dies.
+        """
         while not self.store.lock(folder, self.run.name):
             if artifact := read_artifact(folder):
                 return artifact

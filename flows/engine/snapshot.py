@@ -18,11 +18,14 @@ class InputSnapshot:
 
     @property
     def stamp(self) -> str:
-        """Returns a stamp that changes when any input file is written. Training has none: it reads them at startup."""
+        """Returns a hash that changes when any input file is written.
+
+        It is empty for a training stage, which reads its input files only at startup.
+        """
         return digest_of(sorted(self._stamps.values())) if self._stamps and not self._stage.trains else ""
 
     def require_ready(self) -> None:
-        """Raises if anything changed while the stage waited for a slot."""
+        """Raises if an input or the code changed while the stage waited for a free core or GPU."""
         if problem := self._changed_artifact() or self._changed_recipe():
             raise problem
 

@@ -1,4 +1,4 @@
-"""`run --sweep`: one run for each combination of values. The store shares whatever stages they have in common."""
+"""`run --sweep`: one run for each combination of values. A stage that several runs share is built only once."""
 
 from collections.abc import Callable
 from functools import partial

@@ -40,7 +40,8 @@ def trial_job(function: str, plan: Plan, stages: list[Stage], artifacts: Artifac
 def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
     unfinished = plan.store.unfinished(stage.name, plan.recipe(stage, artifacts).key)
     job = plan.job(stage, artifacts, unfinished or "")
-    # If the model that this stage starts from is not built yet, that model's own starting point has the same shape.
+    # If the model that this stage starts from is not built yet, the trial uses the tokenizer or the `continue_from`
+    # model further upstream, which gives a network of the same shape.
     earlier = {}
     for upstream in with_ancestors(plan.graph, stage.needs, artifacts):
         if upstream.role == "bpe" and upstream.name in artifacts:
@@ -49,7 +50,7 @@ def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
             earlier[upstream.role] = plan.continued[upstream.name].url
     lineage = settings_up_to(plan.graph, stage)
     settings = {name: lineage[name] for name in ("network", "bpe") if name in lineage} | job.settings
-    # On several machines each processes only part of a step, so the trial's micro-batches shrink to match.
+    # With several machines, each machine processes only part of a batch. The trial's micro-batches shrink to match.
     accumulation = stage.training.accumulation * machine_count(plan.settings)
     settings[stage.role] = settings[stage.role] | {"accumulation": accumulation}
     return replace(job, settings=settings, inputs=earlier | job.inputs)

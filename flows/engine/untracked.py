@@ -39,7 +39,7 @@ def build_in_threads(request: Request) -> Runner:
                 futures[name].result()
             runner.build(stage, partial(terminal.show, stage.name))
 
-        # No `with`: after a failure it would wait for the other stages, which only closing the runner stops.
+        # No `with`: after a failure, the executor would wait for stages that stop only when the runner is closed.
         threads = ThreadPoolExecutor(len(runner.plan.stages))
         for stage in runner.plan.stages:
             futures[stage.name] = threads.submit(build, stage)

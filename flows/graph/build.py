@@ -22,8 +22,8 @@ SEEDED = (*TRAINED, "cnn")
 def build_graph(experiment: Experiment) -> Graph:
     """Returns every stage of every system and seed, followed by the reports, in topological order."""
     merged = _MergedStages()
-    # The main model's stages get the names without a suffix, except for `tune`. That name goes to the first system
-    # that needs the stage, because the system chooses which model is tuned.
+    # The main model's stages are added first, so they get the plain names: `finetune`, not `finetune-scratch`.
+    # The plain name `tune` goes to the first system that needs that stage, since the system chooses the model to tune.
     main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
     merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
     for seed in range(section_of(experiment.settings, "study", StudySettings).seeds):
@@ -38,7 +38,7 @@ def build_graph(experiment: Experiment) -> Graph:
 
 @cache
 def declared_outputs(stage_name: str) -> tuple[str, ...]:
-    """Returns the files that a stage of this name may write. They depend only on its role, not on its system."""
+    """Returns the files that a stage may write. They are the same for every variant, such as `finetune-scratch`."""
     stages = build_graph(full_experiment(built_in_settings())).values()
     return next((stage.outputs + stage.optional_outputs for stage in stages if stage.role == role_of(stage_name)), ())
 

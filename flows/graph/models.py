@@ -1,4 +1,4 @@
-"""The stages from pairs to models: a tokenizer, a network, word and sentence vectors, and a tuned language model."""
+"""The stages that build models: a tokenizer, a network, word and sentence vectors, and a tuned language model."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from model.pretrained.settings import EncoderSettings, LmSettings
 from model.settings import ARCHITECTURES, BpeSettings, NetworkSettings, TrainSettings
 
 NETWORK_LIBRARIES = requirements("network")
-# The other `network` settings apply only to built-in networks, so changing them must not retrain a user's network.
+# The only `network` settings in the cache key of a user's network. The rest apply only to built-in networks.
 USER_NETWORK_SETTINGS = ("architecture", "options", "max_tokens")
 SPACY_MODELS_WITH_VECTORS = ("en_core_web_lg", "en_core_web_md")
 NETWORK_OUTPUTS = ("model.safetensors", "config.json", "tokenizer.model")

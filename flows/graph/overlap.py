@@ -36,7 +36,11 @@ def _search(text: Stage) -> Stage:
 
 
 def _may_hold_cases(text: Stage, experiment: Experiment) -> bool:
-    """Returns whether the text may contain cases: some set is not held out, or `--use` may have held out other sets."""
+    """Returns whether the training text may contain cases.
+
+    It may if a set has `hold_out` turned off. It also may if the text or the cases come from `--use`, because the
+    text may then have been filtered against different sets.
+    """
     sets = sets_of(experiment.settings).values()
     is_given = text.name in experiment.given or "cloze" in experiment.given
     return is_given or any(not case_set.hold_out and case_set.path != NONE for case_set in sets)

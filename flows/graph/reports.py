@@ -43,14 +43,14 @@ def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
 
 
 def _unavailable_built_in_model(stages: list[Stage]) -> str:
-    """Returns a skip reason if a built-in model cannot be downloaded. For a user's model, the plan raises an error."""
+    """Returns a skip reason if a built-in model cannot be downloaded. A user's model is never skipped: it fails."""
     models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
     return models[0].skip_reason() if models else ""
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
     main_stages = _to_build(MAIN, experiment, graph)
-    # A data folder from which the main model cannot be built is a mistake, for which the plan raises an error.
+    # With a data folder, the main model is never left out. If the model cannot be built, the plan raises an error.
     reasons = {MAIN: "" if experiment.has_data_folder else _first_skip_reason(main_stages)}
     main_texts = _texts_among(main_stages)
     for system in CHEAP[1:]:

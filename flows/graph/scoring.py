@@ -1,4 +1,4 @@
-"""A system's own stages: `fit`, if it is fitted on anything, and `evaluate`."""
+"""A system's own stages: `evaluate`, preceded by `fit` if the system declares training data in `fitted_on`."""
 
 from dataclasses import replace
 
@@ -47,7 +47,7 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
         optional_outputs=("cross-validation.json", "fitted-cases.json", "inputs/*/*", *USER_CODE, "work/scores/*"),
         arguments={"system": spec.to_json()},
         needs=tuple(dict.fromkeys([*declared.needs, "cloze" if declared.supervised else declared.fitted_on])),
-        # A change to any other set must not refit the system.
+        # Only the set that the system is fitted on is in the cache key, so a change to another set does not refit it.
         only_file={"cloze": f"{declared.fitted_on}.parquet"} if declared.supervised else {},
         skip_reason=skip_reason,
     )
@@ -55,7 +55,7 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
 
 
 def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
-    """Returns the stages whose artifacts a system needs for scoring. A fitted system needs no training text."""
+    """Returns the stages whose artifacts a system needs for scoring. After `fit`, it needs no training text."""
     upstream = [name for name in evaluation.needs if graph[name].role not in ("cloze", "overlap")]
     if evaluation.system.fitted_on:
         return [name for name in upstream if graph[name].role in ("fit", *MODEL_INPUTS)]

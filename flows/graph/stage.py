@@ -14,7 +14,7 @@ from flows.config.systems import MAIN
 from model.evaluation.registry import SystemSpec
 from model.settings import TrainSettings
 
-# The files of a model folder's copy of a user's code.
+# The files in which a model folder keeps its copy of a user's code.
 USER_CODE = ("code.json", "code/*", *OLD_USER_CODE)
 
 
@@ -25,7 +25,7 @@ class StageId:
     # What the stage does, such as `segment`, `finetune` or `evaluate`.
     role: str
     corpus: str = ""
-    # The system, and any seed, whose settings make it differ from the main model's stage.
+    # The system's name, and any seed, such as `scratch-seed-1`. Empty for a stage that the main model uses.
     variant: str = ""
 
     @classmethod
@@ -78,7 +78,7 @@ class Stage:
     id: StageId
     kind: StageKind
     code: StageCode
-    # Glob patterns of the files that it must write. `--use` requires the first.
+    # Glob patterns of the files that the stage must write. A folder passed to `--use` must match the first pattern.
     outputs: tuple[str, ...]
     # Glob patterns of every other file that it may write. `gc` removes only files that match a declared pattern.
     optional_outputs: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ class Stage:
     needs: tuple[str, ...] = ()
     # Stages that it reads only for logging, if the run has them. They are not in its key.
     monitors: tuple[str, ...] = ()
-    # By the role of a needed stage, the only file that is read from it. Only that file is in the key.
+    # Maps the role of a needed stage, such as `cloze`, to the only file read from it. Only that file is in the key.
     only_file: dict[str, str] = field(default_factory=dict)
     # For each source of raw files that it reads (such as a corpus or a set), the setting that holds the path.
     files: dict[str, str] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class Stage:
         return SystemSpec(**self.arguments["system"])
 
     def missing_outputs(self, written: Collection[str], counts: Counts) -> list[str]:
-        """Returns the required outputs that are not among the written files. A system that is left out has none."""
+        """Returns the required outputs that were not written. A stage that skipped its system requires no outputs."""
         if "left_out" in counts:
             return []
         return [pattern for pattern in self.outputs if not fnmatch.filter(written, pattern)]

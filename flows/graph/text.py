@@ -1,4 +1,8 @@
-"""The stages from raw files to pairs and cases: one for each corpus, and one for all the sets."""
+"""The stages that turn raw files into training pairs and cases.
+
+A pair is one training example: a target sentence with the sentences before it. Each corpus has its own `segment`
+stage, and the single `cloze` stage reads every set of cases.
+"""
 
 from dataclasses import replace
 

@@ -5,7 +5,7 @@ from typing import Any
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, holm, paired_p
 
-# Each claim says that the first system of each of its comparisons is better than the second.
+# Each claim maps to pairs of systems, and says that the first system of every pair is better than the second.
 CLAIMS = {
     "attention helps": [("scratch", "scratch-no-attention")],
     "hierarchy helps": [("scratch", "flat-lstm"), ("scratch", "flat-lm")],
@@ -18,7 +18,11 @@ CLAIMS = {
 
 
 def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
-    """Returns `supported` if all the comparisons favour the claim, and `contradicted` if any goes against it."""
+    """Returns the verdict on a claim that has `expected` comparisons.
+
+    It is `supported` if every comparison significantly favours the claim, `contradicted` if any significantly
+    opposes it, and otherwise `undecided`.
+    """
     significant = [comparison["difference"] for comparison in comparisons if comparison["p"] < LEVEL]
     if any(difference < 0 for difference in significant):
         return "contradicted"
@@ -26,7 +30,7 @@ def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
 
 
 def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
-    """Returns a verdict on each claim for which at least one comparison has both of its systems."""
+    """Returns a verdict on each claim. A claim is omitted unless both systems of at least one pair were evaluated."""
     present = set(outcomes.systems if outcomes.answers else ())
     pairs = [pair for claimed in CLAIMS.values() for pair in claimed if present.issuperset(pair)]
     corrected = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])

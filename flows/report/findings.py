@@ -76,7 +76,7 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
 
 
 def story_use_rows(outcomes: Outcomes) -> list[Row]:
-    """Returns a row for each system that ran the shuffled-context control."""
+    """Returns a row for each system that ran the shuffled-context control, where each case gets a wrong story."""
     return [row for row in control_rows(outcomes) if row["gain"]]
 
 

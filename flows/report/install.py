@@ -14,7 +14,7 @@ from common.versions import ROOT, library_version, versions_of
 
 PACKAGES = ("common", "model", "pipelines")
 LOCK_FILE = "constraints.txt"
-# The reader's folder for the source code.
+# The folder in which someone who reproduces the results puts the source code.
 SOURCE = "storycloze-src"
 # The extra that installs each library which a built-in system needs.
 EXTRAS = {"transformers": "lm"}
@@ -57,7 +57,7 @@ def installation(libraries: Iterable[Library]) -> Installation:
 
 
 def _source_code() -> tuple[str, list[str]]:
-    """Returns the source code to ask the author for, or else the commands that clone it."""
+    """Returns a description of the source code to request from the author, or else the commands that clone it."""
     repository, commit = _repository_and_commit()
     if _git("status", "--porcelain", "--untracked-files=no"):
         return f"the source code of storycloze at commit {commit[:12]} with the author's uncommitted changes", []

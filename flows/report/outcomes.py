@@ -36,11 +36,11 @@ class Outcomes:
         self.cases = cases
         self.answers = answers
         self._shown = shown
-        # Each system's headline rule.
+        # Each system's headline rule: its default scoring rule, which is the first rule added for it.
         self.headline: dict[str, str] = {}
         # By system and rule, the predictions of each seed.
         self._predictions: dict[tuple[str, str], list[pa.Table]] = {}
-        # Whether each system saw cloze labels, where that is known.
+        # Whether each system was trained on the answers of a set, where that is known.
         self.supervised: dict[str, bool] = {}
         self.contaminated: set[str] = set()
         # By system, the indices of the cases that occur in the training text.
@@ -55,15 +55,15 @@ class Outcomes:
         self.headline.setdefault(system, rule)
         self._predictions.setdefault((system, rule), []).append(predictions)
 
-    def with_systems(self, fitted: "Outcomes", labels: dict[str, str]) -> "Outcomes":
-        """Returns a copy that also has the supervised systems of `fitted`, renamed according to `labels`."""
+    def with_systems(self, other: "Outcomes", labels: dict[str, str]) -> "Outcomes":
+        """Returns a copy that also has the systems of `other`, marked as supervised. `labels` gives their new names."""
         joined = Outcomes(self.name, self.cases, self.answers, [*labels.values(), *self._shown])
         joined.supervised = self.supervised | dict.fromkeys(labels.values(), True)
         joined.contaminated = self.contaminated
         joined.about = dict(self.about)
         joined.notes = self.notes
         joined.overlapping = self.overlapping
-        for source, names in ((fitted, labels), (self, {name: name for name in self.systems})):
+        for source, names in ((other, labels), (self, {name: name for name in self.systems})):
             for name, label in names.items():
                 joined.add(label, source.headline[name], source._first_seed(name))
         return joined
@@ -78,7 +78,7 @@ class Outcomes:
         return fmean(1 / len(case.endings) for case in self.cases)
 
     def label(self, system: str) -> str:
-        """Returns the system's name, with a warning if it is contaminated."""
+        """Returns the system's name, with a warning if the system was trained on text of this benchmark."""
         return f"{system} ({CONTAMINATED})" if system in self.contaminated else system
 
     def headline_rules(self, systems: list[str]) -> list[str]:
@@ -117,7 +117,10 @@ class Outcomes:
         return table
 
     def figure(self, system: str, choice: str = "choice", rule: str = "") -> Metric:
-        """Returns the system's accuracy, on all cases and on the clean cases, by default under its headline rule."""
+        """Returns the system's accuracy on all cases, and on the clean cases: those absent from its training text.
+
+        `rule` defaults to the system's headline rule.
+        """
         right = self.right(system, rule, choice)
         return mean_accuracy(right) | clean_accuracy(right.mean(0).tolist(), self.overlapping.get(system, ()))
 

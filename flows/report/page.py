@@ -109,10 +109,10 @@ def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
         "accuracy": outcomes.figure(system)["accuracy"] if outcomes.answers else None,
         "overlap": overlap_note(outcomes.figure(system)) if outcomes.answers else "",
         "choices": choices[0].tolist(),
-        "scores": [scores and list(map(_brief, scores)) for scores in outcomes.scores(system)],
+        "scores": [scores and list(map(_rounded_score, scores)) for scores in outcomes.scores(system)],
     }
 
 
-def _brief(score: float) -> float:
+def _rounded_score(score: float) -> float:
     """Rounds to five significant digits, which keeps the page small."""
     return float(f"{score:.5g}") if math.isfinite(score) else math.copysign(LARGEST_SCORE, score)

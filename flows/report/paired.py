@@ -7,7 +7,9 @@ from flows.report.tables import p_value
 
 
 def paired_verdicts(folders: dict[str, str], systems: list[str], parents: dict[str, str]) -> list[str]:
-    """Tests each added system against the system that it is `like`, or else the main model, or else the first other.
+    """Tests each system that the user added against a reference system.
+
+    The reference is the first of these that was scored: the system in its `like` setting, the main model, or any other.
 
     Args:
         folders: The run's artifacts, by stage.

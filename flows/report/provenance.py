@@ -19,7 +19,7 @@ from flows.report.tables import Manifests, Row, input_rows, raw_files
 from flows.store.keys import DataFile, DataFiles
 from model.user_code.reads import ABSENT
 
-# The folder in which a reader puts the data.
+# The folder in which the reader (the person who reproduces a result) puts the data.
 DATA = "data"
 # The folder in which a reader puts the artifacts that the run got through `--use` or `continue_from`.
 GIVEN = "given"
@@ -134,7 +134,7 @@ def _folder_of(role: str, run: RunOptions) -> str:
 
 
 def _portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
-    """Returns the changed settings, with their paths in the layout that `_data_layout` shows."""
+    """Returns the changed settings, with the author's paths replaced by the folders that `_data_layout` lists."""
     settings = without_locations(run.changed)
     for key, value in run.changed.items():
         role = key.split(".")[1]
@@ -179,7 +179,7 @@ def _source_of(role: str, data_files: list[DataFile], run: RunOptions) -> str:
 
 
 def _download_commands(run: RunOptions, by_role: DataFiles) -> str:
-    """Returns a command for each file that `fetch` recorded. Running `fetch` again might select other files."""
+    """Returns a curl command for each fetched file. `fetch` is not suggested, as it might now select other files."""
     commands = []
     for role, data_files in by_role.items():
         for file in data_files:

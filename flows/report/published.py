@@ -59,8 +59,8 @@ def _size(stages: Manifests) -> str:
     return f"{stages['finetune'].counts['parameters']:,} parameters{hidden_size}"
 
 
-def _seen(available: int, training: Manifest | None) -> str:
-    """Returns how much of the data a network saw, which is less than all if its training ended within one epoch."""
+def _examples_seen(available: int, training: Manifest | None) -> str:
+    """Formats the number of examples that a network saw. That is below `available` if it trained for under an epoch."""
     epochs = training.counts.get("passes", 1) if training else 1
     return f"about {round(epochs * available):,} ({epochs:.1%}) of {available:,}" if epochs < 1 else f"{available:,}"
 
@@ -69,10 +69,10 @@ def _data(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())
-        parts.append(f"{_seen(pairs, stages.get('pretrain'))} pairs (the paper: {PUBLISHED_PAIRS})")
+        parts.append(f"{_examples_seen(pairs, stages.get('pretrain'))} pairs (the paper: {PUBLISHED_PAIRS})")
     if "stories" in stages:
         stories = stages["stories"].counts["sizes"]["train"]["stories"]["chains"]
-        parts.append(f"{_seen(stories, stages.get('finetune'))} stories (the paper: {PUBLISHED_STORIES})")
+        parts.append(f"{_examples_seen(stories, stages.get('finetune'))} stories (the paper: {PUBLISHED_STORIES})")
     if (outcomes.name, len(outcomes.cases)) != ("test", PUBLISHED_CASES):
         parts.append(
             f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test set"

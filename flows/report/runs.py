@@ -1,4 +1,4 @@
-"""`storycloze runs`: each run's settings and metrics. Test accuracy is omitted, since it must not select a run."""
+"""`storycloze runs`: each run's settings and metrics. Test accuracy is omitted, so that nobody selects a run by it."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -54,7 +54,7 @@ def write_standalone(
         {outcomes.name: extras},
         _provenance(target, command, inputs),
         title=f"{title} {outcomes.name}",
-        # Tables show a system's label, and the findings show its name.
+        # Tables use a system's label (its name plus any warning) and findings use its name, so both are keys.
         about=outcomes.about | {outcomes.label(name): text for name, text in outcomes.about.items()},
         notes=outcomes.notes,
         **contents,

@@ -17,7 +17,8 @@ from scipy import stats
 LEVEL = 0.05
 POWER = 0.8
 Z = stats.norm.ppf(1 - LEVEL / 2)
-# In cross-validation, each of two cases helps to predict the other, which can double the variance under the null.
+# In cross-validation, case A helps to predict case B, and B helps to predict A. This dependence can double the
+# variance of the accuracy under the null hypothesis.
 CROSS_VALIDATION_VARIANCE = 2
 
 
@@ -99,7 +100,11 @@ def _interval(differences: np.ndarray) -> tuple[float, float]:
 
 @cache
 def detectable_difference(cases: int, discordant: int, level: float) -> float | None:
-    """Returns the minimum detectable difference, for this many discordant cases or the fewest that the test needs."""
+    """Returns the minimum detectable difference, or None if there are too few cases to detect any.
+
+    `discordant` is the number of cases that exactly one of the two systems gets right. If that is too few for the test
+    to reach significance, the smallest sufficient number is assumed.
+    """
     discordant = max(discordant, math.floor(math.log2(2 / level)) + 1)
     if discordant > cases:
         return None
@@ -116,6 +121,9 @@ def p_above_chance(right: np.ndarray, chance: np.ndarray, groups: np.ndarray) ->
 
 
 def detectable_lead(chance: float, groups: np.ndarray, tests: int) -> float:
-    """Returns the smallest margin over chance that `p_above_chance` detects at the power POWER, among `tests` tests."""
+    """Returns the smallest margin over chance that `p_above_chance` detects with the power POWER.
+
+    The significance level is divided by `tests`, the number of tests that are made together.
+    """
     variance = CROSS_VALIDATION_VARIANCE * chance * (1 - chance) * (np.bincount(groups) ** 2.0).sum() / len(groups) ** 2
     return float(stats.norm.isf(LEVEL / tests) + stats.norm.ppf(POWER)) * math.sqrt(variance)

@@ -124,7 +124,7 @@ def _evaluations(folders: dict[str, str]) -> list[str]:
 
 
 def _headline_metrics(folders: list[str]) -> list[Metric]:
-    """Returns one metric for each system and set. Without a report to average the seeds, that is the first seed's."""
+    """Returns one metric per system and set. A report averages over seeds. Without a report, the first seed is used."""
     distinct: dict[tuple[str, str], Metric] = {}
     for folder in folders:
         for metric in files.read_json(f"{folder}/{METRICS_FILE}"):
@@ -143,7 +143,7 @@ def _accuracy(metric: Metric) -> str:
 
 
 def _cloze_table(metrics: list[Metric]) -> str:
-    """Returns a row for each system, with its validation and test accuracy. `--watch` leaves it only 60 columns."""
+    """Returns a table of each system's validation and test accuracy. It must fit the 60 columns of `--watch`."""
     sizes = {metric["split"]: metric["n"] for metric in metrics}
     splits = [split for split in SPLITS if split in sizes]
     rows: dict[str, Row] = {}
@@ -183,7 +183,7 @@ def _main_result(metrics: list[Metric]) -> str:
 
 
 def _result_rows(metrics: list[Metric]) -> list[dict[str, Any]]:
-    """Sorts by set, the test set first. Within a set, unsupervised systems come first, and then the more accurate."""
+    """Returns the rows sorted by set (test first), then with unsupervised systems first, then by falling accuracy."""
     has_overlap = any("clean_n" in metric for metric in metrics)
     names = (*RESULT_FIELDS, *OVERLAP_FIELDS) if has_overlap else RESULT_FIELDS
     ordered = sorted(

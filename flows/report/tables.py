@@ -35,7 +35,7 @@ def raw_files(manifests: Manifests) -> DataFiles:
 
 
 def sampled_roles(by_role: DataFiles) -> list[str]:
-    """Returns the corpora and sets that have a file of the bundled sample, as recognised by its hash."""
+    """Returns the names of the corpora and sets that include a file of the bundled sample, recognised by its hash."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
     return [role for role, data_files in by_role.items() if any(file["digest"] in sample for file in data_files)]
 

@@ -20,7 +20,7 @@ from pipelines.stories.sets import CaseSet, read_case_set
 
 
 class CaseOptions(NamedTuple):
-    """The options that name a file's columns, in place of detecting them, and a separate file of answers."""
+    """The options that name a file's columns, which are otherwise detected, and a separate file of answers."""
 
     id_column: str | None = None
     story_columns: Sequence[str] | None = None

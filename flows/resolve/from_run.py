@@ -59,7 +59,7 @@ def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
 
 
 def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, store: str) -> Request:
-    """Merges the options, except the run's `--force`, `--only`, `--name` and `--sweep`, which applied only to it."""
+    """Merges the run's options into the request. `--force`, `--only`, `--name` and `--sweep` are not inherited."""
     settings = _inherited_settings(request, dict(values), run)
     used = {
         stage: run.folder(store, stage)
@@ -103,7 +103,11 @@ def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Se
 
 
 def _working_directory(run: RunRecord, store: str) -> str:
-    """Returns the recorded directory if it exists, or else the one from which the run's `--store` path leads here."""
+    """Returns the run's working directory.
+
+    If that directory no longer exists, it is inferred from the store's location: a run with `--store artifacts` whose
+    store is now /new/artifacts gets /new. The last resort is the current directory.
+    """
     if os.path.isdir(run.directory):
         return run.directory
     suffix = f"/{os.path.normpath(run.given_store)}"

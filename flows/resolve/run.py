@@ -1,4 +1,4 @@
-"""Decides which run a command means. A command takes its model, its sets and its settings from that one run."""
+"""Decides which run a command uses. The command takes its model, its sets and its settings from that one run."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Needs:
     systems: Sequence[str] = ()
     # A set's name, or a path that a run may have declared as a set.
     cases: str = ""
-    # Whether a system that needs no training should still come from a run that evaluated it, if there is one.
+    # Whether to prefer a run that evaluated the system, even if the system needs no training and so needs no run.
     prefers_evaluation: bool = False
 
 
@@ -80,7 +80,7 @@ class ResolvedRun:
         return None
 
     def folders(self, stages: Sequence[str]) -> dict[str, str]:
-        """Returns the folders of those stages whose artifacts are intact."""
+        """Returns each stage's folder, omitting any stage whose artifact is missing or damaged."""
         if self.record:
             return {stage: url for stage in stages if (url := self._recorded_folder(self.record, stage))}
         statuses = Plan(replace(self.request, stages=stages, force=())).statuses() if stages else []
@@ -123,11 +123,15 @@ class ResolvedRun:
 
 
 def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> ResolvedRun:
-    """Returns the run that a command means, and logs which run that is.
+    """Returns the run that a command uses, and logs which run that is.
 
-    That is the run with the given name, or else the run that the options describe. Without either, it is the latest
-    finished run that has what is needed: runs on the user's data come before runs on the sample, and the runs of a
-    sweep are never chosen. A command that needs nothing from any run gets the default settings.
+    The first of these rules that applies decides:
+
+    1. If `name` is given, it is the run with that name.
+    2. If options such as `--data` or `--preset` are given, it is the run that they describe.
+    3. If the command needs nothing from a run, it gets the default settings.
+    4. It is the latest finished run that has everything in `needs`. A run on the user's data is preferred to a run on
+       the sample, and a sweep's runs are never chosen.
     """
     described = ResolvedRun(request)
     # Options that only declare a set select the cases, not the model.
@@ -147,7 +151,7 @@ def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> R
 
 
 def _named_run(request: Request, name: str, needs: Needs) -> ResolvedRun:
-    """Returns the latest run of this name that was asked to build the needed stages, or else the latest of the name."""
+    """Of the runs with this name, returns the latest one that includes the needed stages, or else the latest one."""
     runs = [ResolvedRun(request, record) for record in find_runs(files.absolute(request.store), name)]
     for run in runs:
         stages = _required_stages(run, needs)

@@ -72,13 +72,16 @@ class FoundSystem:
 
     @property
     def code_folder(self) -> str | None:
-        """Returns the folder with a copy of the user's scorer. An evaluation's copy also has the files of the fit."""
+        """Returns the folder with a copy of the user's scorer.
+
+        The `evaluate` artifact is preferred, because its copy also includes the files that the `fit` stage read.
+        """
         folders = [artifact.url for artifact in reversed(self._scoring_artifacts.values())]
         return next(filter(read_code_copy, folders), None) if self.evaluation.system.has_user_scorer else None
 
     @property
     def has_figures(self) -> bool:
-        """Returns whether the system has an evaluation that was not made by code with a known bug."""
+        """Returns whether the system has accuracies to show. An evaluation by code with a known bug does not count."""
         artifact = self._scoring_artifacts.get(self.evaluation.name)
         return bool(artifact and "cloze" in self.folders and not has_faulty_code("evaluate", artifact.manifest.code))
 
@@ -101,7 +104,7 @@ class FoundSystem:
             raise InputError(f"{self.system.name} cannot run. {stage.skip_reason}")
         inputs = {self.graph[name].id.input_name: self.folders[name] for name in self.needs}
         config = SystemConfig(system=stage.system, settings=stage.settings | {"compute": compute}, inputs=inputs)
-        if not self.run:  # The user's own options name these files, and the cache keys cover them.
+        if not self.run:  # The code is trusted, because the user's own options name it and the cache keys cover it.
             return with_code(config, stage_files(stage), trust_code=True)
         copies = copies_of_code(self.code_folder or "", config)
         has_copies = all(folder and read_code_copy(folder) for folder in copies.values())
@@ -140,7 +143,7 @@ def system_config(run: ResolvedRun, name: str, trust_code: bool, log: Log) -> Sy
 
 
 def system_needs(names: Iterable[str]) -> list[str]:
-    """Returns the systems among these that a run can supply."""
+    """Returns the names to look up in a run, which are all those without the prefix `hf:`."""
     return [name for name in names if not name.startswith(HUB_PREFIX)]
 
 
@@ -179,7 +182,10 @@ def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = F
 
 
 def _with_recorded_models(resolved: FoundSystem, settings: Settings) -> FoundSystem:
-    """Uses the pretrained models that the artifacts name, since a run's record omits defaults, which may change."""
+    """Returns the system with the pretrained models that its artifacts name.
+
+    A run's record omits default settings, and the default model may have changed since the run.
+    """
     name = resolved.system.name
     recorded = {key: value for recipe in resolved.recipes() for key, value in recipe.settings.items()}
     keys = (f"{section}.model" for section in HUB_SECTIONS)

@@ -47,7 +47,7 @@ def local_server(port: int, ui: bool) -> Iterator[str]:
     home = get_current_settings().home
     url = f"http://{HOST}:{port}"
     command = ["prefect", "--no-prompt", "server", "start", f"--host={HOST}", f"--port={port}", "--log-level=WARNING"]
-    # A server for one run must not start the scheduled runs of deployments, and needs no blocks.
+    # A server for one run must not start the scheduled runs of deployments, and needs no Prefect blocks registered.
     command += ["--ui"] if ui else ["--no-ui", "--no-scheduler", "--no-late-runs"]
     environment = {"PREFECT_API_URL": f"{url}/api", "PREFECT_API_BLOCKS_REGISTER_ON_START": str(ui)}
     # Without these, `prefect deployment run --watch` shows no log.

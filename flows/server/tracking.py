@@ -76,7 +76,7 @@ class Tracker(AbstractContextManager):
     def _advance(self, stage: str, event: Event) -> None:
         is_complete = event["done"] >= event["total"]
         if is_complete and stage not in self._logged and event["unit"] != "steps":
-            return  # Work that finished within a second has no progress to show. Training still has metrics to log.
+            return  # Work that ends within a second is not logged. Training is, because its event carries metrics.
         now = time.monotonic()
         if is_complete or now - self._logged.get(stage, -math.inf) >= LOG_SECONDS:
             self._logged[stage] = now
@@ -137,7 +137,7 @@ class Tracker(AbstractContextManager):
 
 
 def announce(state: State) -> None:
-    """Emits the final state's message as an event. `--watch` prints every event, but a log only if it is streamed."""
+    """Emits the final state's message as an event. `--watch` always prints events, but logs only with streaming on."""
     resource = {"prefect.resource.id": f"storycloze.run.{flow_run.id}", "prefect.resource.name": str(state.message)}
     emit_event("storycloze.result", resource)
 

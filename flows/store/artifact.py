@@ -48,7 +48,7 @@ class Artifact:
         return sum(entry["size"] for entry in self.manifest.files.values())
 
     def digest(self, file: str = "") -> str:
-        """Returns the digest of the whole content, or of one output, which may be absent."""
+        """Returns the hash of all the outputs, or only of `file` if it is given. A missing `file` gives "absent"."""
         outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in PROVENANCE_FILES}
         return outputs.get(file, "absent") if file else digest_of(outputs)
 

@@ -1,4 +1,4 @@
-"""Hashes the code that determines a stage's output: its function's module and every module that this imports.
+"""Hashes the code that determines a stage's output: the stage's module, and all the modules that it imports.
 
 Comments, formatting and our own docstrings are ignored. Any other edit changes the hash, including an edit to a message
 or to the description or default of a setting. `adopt` reuses the artifacts after such an edit.
@@ -15,8 +15,8 @@ from common.versions import ROOT
 from flows.store.syntax import PACKAGES, docstrings_in, imported, parse, without_docstrings
 from flows.store.user_files import user_files
 
-# Modules that are in no cache key, and so must never change an output. They validate, log, stop, speed up or schedule
-# work, or read older formats.
+# These modules are left out of every cache key, so an edit to one of them must never change a stage's output. They
+# only validate, log, stop, speed up or schedule work, or read older formats.
 UNKEYED_MODULES = {
     "common.errors",
     "common.events",
@@ -71,7 +71,7 @@ def _digest(text: str) -> str:
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
     """Returns a file's digest, and which of our modules it imports."""
     tree = parse(source)
-    # A user's docstring may be a prompt, so it counts. It is hashed separately because older recipes omit it.
+    # A user's docstring may be a prompt, so it is hashed. It gets its own hash, because older artifacts lack that part.
     docstrings = [] if ours else docstrings_in(tree)
     tree = without_docstrings(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]

@@ -31,7 +31,8 @@ CONCURRENT_BLOCKS = 12
 
 # A file's SHA-256 digest and its size.
 Hashed = tuple[str, int]
-# Hashes that the files' writers computed, by the MD5 that an object store lists. Such files need not be read back.
+# Maps a file's MD5, as an object store lists it, to the SHA-256 hash and size computed when the file was written.
+# A file in this mapping need not be downloaded to be hashed.
 KnownDigests = dict[str, Hashed]
 
 
@@ -45,7 +46,7 @@ def digest_of(value: Any) -> str:
 
 
 def stamp_of(info: dict[str, Any]) -> str:
-    """Returns a stamp that changes whenever the file is written, even back to what it was."""
+    """Returns a hash of the file's metadata. It changes whenever the file is written, even with the same content."""
     return digest_of([info["size"], [info[name] for name in _STAMPS if info.get(name)]])[:16]
 
 
@@ -56,7 +57,7 @@ class Digests:
         self.url = url
         self._changed = False
         self._is_ours = True
-        # By a digest of the URL, which may hold credentials: the file's stamp, digest and size.
+        # Each file's stamp, digest and size. The key is a hash of the URL, because the URL itself may hold credentials.
         self._cache: dict[str, list[Any]] = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
             content = files.read_bytes(url)

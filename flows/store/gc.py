@@ -1,6 +1,9 @@
 """`storycloze gc`: finds and removes the artifacts that only expired runs need.
 
-A folder is removed only if it is known that a run in this store built it, and that no other run needs it.
+A run expires through `--forget` or `--keep`. An unnamed run also expires once a later run of the same command has
+finished. Two runs have the same command if they have the same stages, settings and paths.
+
+A folder is removed only if an expired run of this store is known to have built it, and no unexpired run needs it.
 """
 
 import os
@@ -45,14 +48,14 @@ class GarbageCollector:
     store: Store
     # Returns the glob patterns of the files that a stage declares, given its name.
     outputs_of: Callable[[str], Sequence[str]]
-    # If set, unnamed runs expire unless they belong to one of this many latest commands.
+    # If set, only the runs of the latest `keep` commands are kept. Named runs are kept regardless.
     keep: int | None = None
     # The ids of runs that expire.
     forget: Sequence[str] = ()
 
     def find(self) -> list[Garbage]:
         """Returns the folders that can be removed, each with its reason. Nothing is removed."""
-        # Listed before the runs are read, so that the list has no folder of a run that starts in between.
+        # Folders are listed before runs are read. Otherwise a new run's folder could be listed without its record.
         attempts = [(stage, folder) for stage in self.store.stages() for folder in self.store.attempts(stage)]
         runs = self._read_runs()
         expired = self._expired(runs)
@@ -83,7 +86,7 @@ class GarbageCollector:
         # Outputs are removed before auxiliary files, so that a half-removed artifact is detected as damaged.
         files.remove_files([f"{folder}/{name}" for name in others if not _is_auxiliary(name)])
         files.remove_files([f"{folder}/{name}" for name in others if _is_auxiliary(name)])
-        if MANIFEST in names:  # Not sooner: an intact artifact with an archived manifest counts as restored.
+        if MANIFEST in names:  # If archived sooner, the still intact artifact would look like a restored one.
             files.copy(f"{folder}/{MANIFEST}", archived_path(self.store.url, stage, folder, MANIFEST))
         for name in last:
             files.remove(f"{folder}/{name}")
@@ -159,7 +162,7 @@ class GarbageCollector:
 
 
 def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
-    """Returns, for each command, how many others have finished since its latest run."""
+    """Returns, for each command, how many other commands have finished since that command's latest run."""
     counts: dict[str, int] = {}
     ended: set[str] = set()
     for run in reversed(runs):

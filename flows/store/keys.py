@@ -91,7 +91,10 @@ def _input_change(name: str, old: Recipe, digest: str | None) -> str:
 
 
 def _with_current_defaults(old: Settings, new: Settings) -> Settings:
-    """Returns an older recipe's settings, plus the defaults of newer settings, minus those that are now operational."""
+    """Returns an older recipe's settings in a form that can be compared with `new`.
+
+    Settings that were added since then get their defaults. Settings that are no longer in cache keys are dropped.
+    """
     added = {key: built_in_settings().get(key, declared.default) for key in new if (declared := setting_for(key))}
     return added | {key: value for key, value in old.items() if not is_operational(key)}
 

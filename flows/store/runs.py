@@ -27,7 +27,7 @@ HEARTBEAT_SECONDS = 20
 SILENCE_SECONDS = 120
 # The start time that the operating system reports for a process can shift when the clock is adjusted.
 START_TIME_TOLERANCE_SECONDS = 5
-# New progress is saved this often.
+# While a stage's progress is changing, the record is saved this often.
 PROGRESS_SECONDS = 3
 # Google Cloud Storage allows one write a second to an object.
 WRITE_GAP_SECONDS = 1
@@ -55,20 +55,20 @@ class RunRecord:
     preset: str = ""
     # The settings that differ from the preset's.
     changed: dict[str, Any] = field(default_factory=dict)
-    # Empty for the sample, and for a run that had only the files that its settings name.
+    # The `--data` folder. Empty if the run used the sample, or used only files that its settings name.
     data: str = ""
     sample: bool = False
     in_sweep: bool = False
     # The artifacts from `--use` and `continue_from`: URLs, or paths within the store.
     external: dict[str, str] = field(default_factory=dict)
-    # The stages that its command named.
+    # The stages that were named on the command line.
     stages: list[str] = field(default_factory=list)
     # The settings of `compute` and `beam` that differ from the preset's.
     compute: dict[str, Any] = field(default_factory=dict)
-    # Its working directory, if that is known, and its `--store` as it was given.
+    # The run's working directory, if known, and its `--store` option as the user typed it.
     directory: str = ""
     given_store: str = ""
-    # The stages that it is building, each with its latest `done`, `total`, `unit` and `rate`, if it has reported any.
+    # The stages being built, each with its latest `done`, `total`, `unit` and `rate`, or {} before any progress.
     running: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -190,7 +190,7 @@ def read_runs(store: str) -> list[RunRecord]:
 
 
 def find_runs(store: str, name: str) -> list[RunRecord]:
-    """Returns the runs with this name or id, the newest first. A resumed command has the same name as before."""
+    """Returns the runs with this name or id, the newest first. Resuming a run records a new run with the same name."""
     runs = read_runs(store)[::-1]
     if not runs:
         raise InputError(f"{store} has no runs. Check --store.")

@@ -1,4 +1,6 @@
-"""The artifact store: `<stage>/<key>-<attempt>/`, complete once its manifest is written.
+"""The artifact store. Each attempt to build a stage has a folder, `<stage>/<key>-<attempt>/`.
+
+A run claims the folder while it works there. The folder becomes a complete artifact once its manifest is written.
 
 Nothing is renamed or overwritten, so the same code is safe on a disk and on an object store.
 """
@@ -19,8 +21,8 @@ from flows.store.keys import KEY_LENGTH
 from flows.store.runs import read_run
 
 CLAIMS = f"{WORK}/claims"
-# Identifies the versions of the files, or the artifact, that an unfinished attempt was reading, which the key alone
-# does not. Only a run with the same input stamp resumes that attempt.
+# The input stamp records which versions of the input files, or which source artifact, an unfinished attempt was
+# reading. The cache key alone does not show that. Only a run with the same input stamp may resume the attempt.
 INPUT_STAMP = f"{WORK}/basis"
 # The recipe of an unfinished training attempt, and the adoptions that led to its checkpoint.
 RECIPE = f"{WORK}/recipe.json"
@@ -90,7 +92,8 @@ class Store:
     def claim(self, stage: str, key: str, run: str, force: bool = False, input_stamp: str = "") -> str | None:
         """Returns a folder to build in: an abandoned one with the same input stamp, or else a new one.
 
-        Returns None while another run is building this key, or if one has just built it and `force` is false.
+        Returns None while another run is building this key. Also returns None if the key has just been built, unless
+        `force` is set.
         """
         newest = next(iter(self.attempts(stage, key)), None)
         unfinished = newest and not files.exists(f"{newest}/{MANIFEST}")
@@ -138,7 +141,7 @@ class Store:
         """Returns the runs that have worked on an unfinished attempt, in order."""
         try:
             return [_claimant(f"{folder}/{CLAIMS}/{name}") for name in files.listing(f"{folder}/{CLAIMS}")]
-        except FileNotFoundError:  # Its holder has just committed.
+        except FileNotFoundError:  # The run that claimed the folder has just finished, and removed the claims.
             return []
 
     def commit(self, folder: str, manifest: Manifest) -> Artifact:
@@ -201,7 +204,7 @@ def _create(url: str, text: str) -> bool:
     except FileExistsError:
         return False
     except OSError:
-        # S3 servers report a failed condition in several ways, and s3fs knows only Amazon's.
+        # S3 servers report "already exists" in several ways, and s3fs recognises only Amazon's.
         if files.is_local(url) or not files.exists(url):
             raise
         return False

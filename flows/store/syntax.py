@@ -10,7 +10,7 @@ _PARSING = threading.Lock()
 
 
 def parse(source: bytes) -> ast.Module:
-    """Parses with garbage collection off. In Python 3.11, a collection that lets another thread parse is an error."""
+    """Parses with garbage collection off. In Python 3.11, parsing fails if a collection lets another thread parse."""
     with _PARSING:
         was_collecting = gc.isenabled()
         gc.disable()

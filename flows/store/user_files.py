@@ -30,7 +30,7 @@ def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[
         code_folder = _class_file(next(filter(is_user_class, classes))).parent
         expanded = os.path.abspath(os.path.expanduser(pattern))
         matches = [expanded] if os.path.exists(expanded) else glob.glob(expanded, recursive=True)
-        # A glob skips hidden files, such as a repository's own.
+        # A glob skips hidden files, such as those in `.git/`.
         within = [path for match in matches for path in glob.glob(f"{glob.escape(match)}/**", recursive=True)]
         matched = [path for path in sorted({*matches, *within}) if os.path.isfile(path) and "__pycache__" not in path]
         if not matched:
@@ -40,7 +40,7 @@ def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[
 
 
 def _class_file(class_name: str) -> Path:
-    """Resolves links in the folder, so that `__file__` names the same files with and without `resolve()`."""
+    """Returns the class's file. Symlinks in its folder are resolved, so `__file__` needs no `resolve()`."""
     file = Path(file_of(class_name)).expanduser()
     return file.parent.resolve() / file.name
 

@@ -31,7 +31,7 @@ class HubFile(NamedTuple):
     size: int
     # Pinned to one commit, so the content never changes.
     url: str
-    # The SHA-256 hash of a file in large file storage, and otherwise Git's id for the content.
+    # The SHA-256 hash if the file is in Git LFS (`is_large`), and otherwise its Git blob id.
     checksum: str
     is_large: bool
 
@@ -60,7 +60,7 @@ def download(file: HubFile, partial: Path, report: Callable[[int], None]) -> Non
 
     `hf_hub_download` discards its temporary file when it is interrupted, so this calls `http_get` directly.
     """
-    # A server ignores a range if it compresses the response.
+    # Compression is turned off, because a server that compresses its response ignores the Range header.
     headers = build_hf_headers(library_name="storycloze") | {"Accept-Encoding": "identity"}
     disable_progress_bars("huggingface_hub.http_get")
     with _ReportingFile(partial, report) as target, _explained_errors():

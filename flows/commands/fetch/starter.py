@@ -24,7 +24,7 @@ Show = Callable[[str], None]
 
 
 def fetch_starter(data: str, show: Show) -> None:
-    """Fetches every source that it can, and then raises one error for those that it could not."""
+    """Tries to fetch every source, and then raises one error that lists the sources that failed."""
     root = local_data_folder(data)
     failures = []
     for source in STARTER:
@@ -102,7 +102,7 @@ def _download_all(source: Source, chosen: dict[str, HubFile], downloads: Path) -
 def _install(
     source: Source, repository: str, partials: dict[str, Path], chosen: dict[str, HubFile], folder: Path
 ) -> None:
-    """Replaces the files of an earlier fetch. Sources are recorded first, so that no file lacks a record."""
+    """Moves the downloads into the folder, replacing an earlier fetch. Each file's origin is recorded before that."""
     for name, origin in read_origins(str(folder)).items():
         if name in data_files(folder) and _is_unchanged(folder / name, origin):
             (folder / name).unlink()

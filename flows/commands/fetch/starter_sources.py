@@ -24,7 +24,7 @@ class Source(NamedTuple):
     # The subfolder of the data folder.
     folder: str
     title: str
-    # On the Hugging Face hub. They are tried in order.
+    # The Hugging Face repositories that have the data, in the order in which to try them.
     repositories: tuple[str, ...]
     is_third_party_copy: bool
     terms: str
@@ -84,7 +84,7 @@ STARTER = (
 # In order of preference, where a repository holds the same data in several formats.
 FORMATS = ("parquet", "jsonl", "csv", "tsv", "json", "txt")
 _SUFFIX = re.compile(rf"\.({'|'.join(FORMATS)})(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
-# The files of a format with less than this share of the largest format's bytes are treated as metadata.
+# A format's files are treated as metadata if their total size is below this fraction of the largest format's total.
 MIN_FORMAT_SHARE = 0.1
 
 
@@ -113,7 +113,10 @@ def _format_rank(file: HubFile) -> int:
 
 
 def _corpus(candidates: list[HubFile], max_bytes: int) -> dict[str, HubFile]:
-    """Returns as many files of one format as fit. Every split counts, since a run holds out its own text."""
+    """Returns files of one format, up to `max_bytes` in total.
+
+    Files are taken from all of the repository's splits, because a run makes its own held-out split.
+    """
     by_format: defaultdict[int, list[HubFile]] = defaultdict(list)
     for file in candidates:
         by_format[_format_rank(file)].append(file)

@@ -56,7 +56,7 @@ class DownloadProgress(Terminal):
         self.show(self._label, {"event": "note", "message": message})
 
     def next_file(self) -> Callable[[int], None]:
-        """Returns a function to call with the file's size: first before any download, and then as the file grows."""
+        """Returns a callback for the next file. Call it with the size on disk before downloading, then as it grows."""
         before = self._done
         has_started = False
 
