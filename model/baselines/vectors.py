@@ -40,7 +40,7 @@ def make_vectors(job: Job) -> Counts:
         origin = "from a spaCy model"
         words, matrix = _from_spacy(settings.spacy_model, settings.words)
     else:
-        source = "pairs" if settings.use_pairs else "stories"
+        source = "training text" if settings.use_pairs else "stories"
         origin = f"learned from the {source}, not GloVe"
         words, matrix = _learn(job, settings)
     table = pa.table({"word": words, "vector": list(matrix.astype(np.float32))}, metadata={"origin": origin})
