@@ -5,8 +5,8 @@ from typer import Context, Option
 from flows.cli import options
 from flows.cli.options import log, request_from, show, show_json
 
-_WITH_HELP = "A system, model folder, run or prediction file whose choices help to find wrong labels. Repeatable."
-_AGAINST_HELP = "A corpus or another set of cases to search for copies of these cases. Repeatable."
+_WITH_HELP = "Use the choices of this system, model folder, run or prediction file to find wrong labels. Repeatable."
+_AGAINST_HELP = "Search this corpus or file of cases for copies of the audited cases. Repeatable."
 _KEEP_HELP = "Write the cases to this file, leaving out flawed cases and cases that a shortcut answers correctly."
 
 

@@ -49,7 +49,7 @@ Set = Annotated[
 StoreUrl = Annotated[str, Option(metavar="URL", help="The folder or fsspec URL that holds stage outputs and runs.")]
 Use = Annotated[
     list[str] | None,
-    Option(metavar="STAGE=URL", help="Use the folder at URL as the output of STAGE, instead of building it."),
+    Option(metavar="STAGE=URL", help="Use the folder at URL as the output of STAGE, and skip that stage."),
 ]
 BeamRunner = Annotated[
     str | None,
@@ -66,8 +66,8 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "An evaluation may still run fit-NAME, which trains the baseline that it evaluates, "
-        "and overlap-*, which searches the training text for evaluation cases.",
+        "As an exception, an evaluation may still build two kinds of input. The stage fit-NAME trains the system "
+        "to be evaluated. The overlap-* stages search the training text for evaluation cases.",
     ),
 ]
 Name = Annotated[
