@@ -193,7 +193,7 @@ class StoryModel:
         return self._score(controls, rule, self.fitted_indices(cases), self._cross_validated.with_another_story)
 
     def fitted_indices(self, cases: list[Case]) -> dict[int, int]:
-        """Maps the index of each case that the system was fitted on to its index in the training set. Internal.
+        """Finds the training cases among `cases`. Returns {index in `cases`: index in the training set}. Internal.
 
         Raises an InputError if a case is an altered copy of a training case.
         """
@@ -277,7 +277,8 @@ def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
 
 def _normalized(text: str) -> str:
     """Normalises text in the same way that `predict` normalises each cell of a table of cases."""
-    with suppress(ImportError):  # A cluster may lack ftfy. Such an installation cannot read tables either.
+    # An installation on a cluster may lack ftfy. It then cannot read tables either, so `predict` cannot disagree.
+    with suppress(ImportError):
         from ftfy import fix_encoding
 
         text = fix_encoding(text)

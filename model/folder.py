@@ -22,7 +22,7 @@ from model.settings import ARCHITECTURES, NetworkSettings
 from model.tokenizer import TOKENIZER_FILE, Tokenizer
 from model.user_code.user_class import UserClass
 
-# A version 1 config lacks some network settings. For those settings, the defaults give the right network.
+# A version 1 config lacks some network settings. It still loads correctly, with the defaults for those settings.
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CONFIG_FILE = "config.json"
@@ -92,7 +92,7 @@ def save_model(folder: str, network: Network, tokenizer: Tokenizer) -> None:
 
 
 def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, Tokenizer]:
-    """Loads a network and its tokenizer. A user's class comes from the trusted files, which the caller chooses."""
+    """Loads a network and its tokenizer. A user's class is loaded only from the files that `trusted` lists."""
     with _reading(folder, CONFIG_FILE) as data:
         config = json.loads(data)
         check_version(config["format_version"], FORMAT_VERSION, f"{folder}/{CONFIG_FILE}")

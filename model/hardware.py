@@ -15,7 +15,8 @@ from common.errors import InputError
 from model.diagnostics import why_no_gpu
 from model.settings import ComputeSettings
 
-# Enough kernels for the forward and backward passes of one transformer layer. The next layer reuses them.
+# The size of oneDNN's kernel caches. This is enough for the forward and backward passes of one transformer layer, and
+# the next layer reuses the same kernels.
 CACHED_KERNELS = 32
 # Parameters of glibc's mallopt, from malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -68,7 +69,7 @@ def configure_stage_process(compute: ComputeSettings) -> torch.device:
     torch.set_flush_denormal(True)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-        # TF32 rounds a float32 LSTM's products to ten bits, so GPU scores would differ from CPU scores.
+        # Disable TF32. It rounds a float32 LSTM's products to ten bits, so GPU scores would differ from CPU scores.
         torch.backends.cudnn.allow_tf32 = False
     else:
         _keep_freed_memory()
@@ -143,7 +144,10 @@ class Hardware:
 
 
 def _keep_freed_memory() -> None:
-    """Stops glibc from returning large blocks to the system: faulting them in again took a quarter of each step."""
+    """Stops glibc from returning large freed blocks to the system.
+
+    Otherwise, the page faults from allocating those blocks again take a quarter of each training step.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)

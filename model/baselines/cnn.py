@@ -13,7 +13,8 @@ from model.baselines.vectors import WordVectors
 
 DROPOUT = 0.5
 KERNEL_SIZE = 3
-# After this much padding, more padding cannot change the max-pooled output, so scores do not depend on the batch.
+# Every ending gets at least this many padding positions. Further padding cannot change the max-pooled output, so an
+# ending's score does not depend on the other endings in its batch.
 PADDING = 2
 
 

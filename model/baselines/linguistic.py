@@ -23,7 +23,7 @@ from model.evaluation.system import by_case, endings_of
 NEGATIONS = {"not", "n't", "never", "no"}
 # A verb is negated if a negation occurs among this many tokens before it.
 NEGATION_WINDOW = 3
-# VADER's own threshold.
+# A sentiment score closer to 0 than this is neutral. The threshold is VADER's own.
 MIN_POLARITY = 0.05
 # Added to a pair's observed and expected counts, which shrinks the PMI of rare pairs towards 0.
 SMOOTHING = 2.0
@@ -91,7 +91,10 @@ def _event(verb: Token) -> str:
 
 
 def count_ordered_pairs(stories: Iterable[list[list[str]]]) -> dict[str, Any]:
-    """Counts how often one item occurs in an earlier sentence than another. Each sentence is a list of items."""
+    """Counts each pair of items (a, b) in which a occurs in an earlier sentence of a story than b.
+
+    Each sentence is a list of items, such as its events.
+    """
     pairs: defaultdict[str, Counter[str]] = defaultdict(Counter)
     as_later: Counter[str] = Counter()
     for story in stories:
@@ -153,7 +156,10 @@ class ChaturvediFeatures(DenseFeatures):
         )
 
     def _topic_features(self, story: list[Sentence], ending: Sentence) -> list[float]:
-        """Matches each noun or verb of the ending to its nearest in the story. Returns the mean and top similarity."""
+        """Matches each noun or verb of the ending to the most similar noun or verb of the story.
+
+        Returns the mean and the maximum of those similarities.
+        """
         before = " ".join(word for sentence in story for word in (*sentence.events, *sentence.entities))
         after = " ".join([*ending.events, *ending.entities])
         nearest = (self._vectors.lookup(after) @ self._vectors.lookup(before).T).max(1)

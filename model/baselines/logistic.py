@@ -100,7 +100,8 @@ class Logistic(Learner):
 def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: list[np.ndarray]) -> LogisticRegression:
     """Tries C_VALUES in order until the cross-validated loss rises, and fits on all rows with the best C so far.
 
-    `folds` has each fold's mask of held-out rows. Accuracy, or the loss on a single fold, is too noisy to choose C by.
+    `folds` has each fold's mask of held-out rows. C is chosen by the total loss over all folds, because accuracy, or
+    the loss on a single fold, is too noisy.
     """
 
     def fitted(c: float, rows: Any) -> LogisticRegression:

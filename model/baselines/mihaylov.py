@@ -14,7 +14,8 @@ from model.baselines.vectors import WordVectors
 from model.evaluation.system import by_case, endings_of
 
 PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
-# Each number n gives one feature: the mean similarity to the story of the ending's n most similar words.
+# Each number n gives one feature. Take the n words of the ending that are most similar to the story: the feature is
+# their mean similarity.
 CLOSEST_WORDS = (1, 2, 3, 5)
 
 

@@ -22,7 +22,7 @@ from model.evaluation.saved import write_description
 from model.tokenizer import words_of
 
 VECTORS_FILE = "vectors.parquet"
-# The system that the stage's output folder loads as.
+# The stage's output is also a model folder. `StoryModel(folder)` loads it as this system.
 SYSTEM = SystemSpec("word-similarity", scorer="word-similarity")
 # The preflight check reads only this many lines of a GloVe file.
 CHECKED_LINES = 100
@@ -66,7 +66,7 @@ def _read_glove(job: Job, count: int) -> Vectors:
     with io.TextIOWrapper(files.open_binary(url), "utf-8-sig", errors="replace") as file:
         for number, line in enumerate(islice(file, count), 1):
             cells = line.rstrip().split(" ")
-            # A word2vec file starts with its shape. A few of GloVe's words contain spaces.
+            # Skip blank lines, and the header of a word2vec file: a first line such as `400000 300`.
             if line.strip() and (number > 1 or len(cells) != 2):
                 width = len(rows[0]) if rows else len(cells) - 1
                 try:
@@ -75,6 +75,7 @@ def _read_glove(job: Job, count: int) -> Vectors:
                     raise InputError(
                         f"{url}, line {number}: expected a word and its vector. Use an uncompressed GloVe text file."
                     ) from None
+                # A few GloVe words contain spaces, so the word is everything before the last `width` cells.
                 words.append(" ".join(cells[:-width]))
     if not rows:
         raise InputError(f"{url} contains no word vectors. Use an uncompressed GloVe text file.")

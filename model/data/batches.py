@@ -22,7 +22,8 @@ from model.tokenizer import PAD, Tokenizer
 Nested = TypeVar("Nested")
 TokensByText = dict[str, list[int]]
 
-# The cost of an additional bucket, measured in padded tokens. Each time step of an LSTM call reads all its weights.
+# The cost of an additional bucket, measured in padded tokens. A bucket needs its own LSTM call, and each time step of a
+# call reads all the LSTM's weights, however few sentences the bucket holds.
 CPU_BUCKET_COST = 80
 GPU_BUCKET_COST = 20_000
 
@@ -62,7 +63,7 @@ class GlobalBatch:
 
     pairs: int
     tokens: int
-    # Only for a network that uses the step's other targets as in-batch negatives.
+    # All the targets of the step. Empty unless the network uses them as in-batch negatives.
     targets: list[Bucket]
 
 
@@ -186,7 +187,10 @@ def split_by_tokens(chains: list[Chain], tokens: TokensByText, count: int) -> li
 
 
 def _rng_keys(texts: Iterable[Iterable[int]], seed: int) -> np.ndarray:
-    """Returns an odd 32-bit RNG key for each text. Python's hash of integers is the same in every process."""
+    """Returns an odd 32-bit RNG key for each text.
+
+    Every process computes the same keys, because Python does not randomise the hash of integers.
+    """
     return np.array([hash((seed, *tokens)) for tokens in texts]).astype(np.int32) | 1
 
 
@@ -248,7 +252,8 @@ def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
         for context in contexts
     ]
     ids = np.full((len(first_seen), max(1, *map(len, first_seen))), PAD, dtype=np.int64)
-    sentences = np.full(ids.shape, max(map(len, contexts)), dtype=np.int64)  # No target sees past its context.
+    # Padding gets a sentence index past the end of the longest context, so that no target sees the padding.
+    sentences = np.full(ids.shape, max(map(len, contexts)), dtype=np.int64)
     for row, first in enumerate(first_seen):
         ids[row, : len(first)] = list(first)
         sentences[row, : len(first)] = list(first.values())

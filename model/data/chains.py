@@ -137,7 +137,10 @@ def _read_row_group(group: _RowGroup) -> list[Chain]:
 
 
 def chains_of(pairs: pa.Table) -> list[Chain]:
-    """Returns the table's chains. A chain's last row holds its whole context, so no other context is decoded."""
+    """Returns the table's chains.
+
+    A chain's last row holds the chain's whole context, so the contexts of the other rows are never decoded.
+    """
     lengths = pc.list_value_length(pairs["context"]).to_numpy()
     same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
     same_chain = np.diff(pairs["chain"].to_numpy()) == 0

@@ -2,7 +2,7 @@
 
 1. Each source is an endless, shuffled stream of chains (`chains.py`). A chain is a run of consecutive sentences,
    together with the pairs that those sentences form.
-2. A step draws chains until it holds `batch_pairs` pairs. A source's share is proportional to size times weight.
+2. A step draws chains until it holds `batch_pairs` pairs. Sources are drawn in proportion to size times weight.
 3. The settings transform the chains: fewer targets, less context, or added negatives.
 4. The step is split into micro-batches across the processes. Each micro-batch becomes tensors (`batches.py`).
 
@@ -36,7 +36,11 @@ class StepData:
 
 
 class Loader:
-    """Every process samples the same chains and keeps its own micro-batches, so the world size changes no batch."""
+    """Yields the data of each training step.
+
+    Every process samples the same chains and keeps only its own micro-batches, so a step's chains do not depend on the
+    number of processes.
+    """
 
     def __init__(
         self,

@@ -24,7 +24,8 @@ FILES = (SCORES_FILE, CASES_FILE)
 # - at least this many parts, which make up at least half of the new case's parts.
 # Half is required because unrelated stories of the Story Cloze Test can share two sentences.
 SHARED_PARTS = 2
-# A part is ignored if it has fewer words, or occurs in more stories, than these limits. It would not identify a case.
+# A part is ignored if it is too short or too common to identify a case: if it has fewer than MIN_PART_WORDS words, or
+# occurs in more than MAX_STORIES_WITH_PART stories.
 MIN_PART_WORDS = 3
 MAX_STORIES_WITH_PART = 2
 
@@ -43,7 +44,7 @@ class FittedCases:
 
     def __init__(self, hashes: list[list[str]]) -> None:
         self._index_of = {whole: index for index, (_, whole, *_) in enumerate(hashes)}
-        # Cases that have only a question all share the empty story.
+        # The empty story is excluded, because all the cases that have only a question would share it.
         self._stories = {story for story, *_ in hashes} - {_hash("")}
         self._stories_with_part: defaultdict[str, set[str]] = defaultdict(set)
         for story, whole, *parts in hashes:
@@ -75,7 +76,7 @@ class FittedCases:
         return max(shared.values(), default=0)
 
     def indices(self, cases: list[Case], system: str) -> dict[int, int]:
-        """Maps the index of each case that was fitted on to the index of its cross-validated scores.
+        """Maps the index of each fitted case in `cases` to the index of its cross-validated scores.
 
         Raises:
             InputError: If a case is an altered copy of a fitted case, and so has no cross-validated scores.

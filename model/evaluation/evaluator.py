@@ -53,7 +53,7 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` is only for the progress total. List a case twice if its shuffled-context control is scored."""
+        """`to_score` sets only the progress total. List a case twice if it also gets a shuffled-context control."""
         self._scorer = scorer
         self._folder = f"{work}/scores"
         # Progress is in words, so that the estimated time left is accurate when sets differ in length.

@@ -99,9 +99,10 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
 
 
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    """Returns, for each token of each ending, its text, weight (the paper's equation 6), PMI in nats, and attention.
+    """Returns a row for each token of each ending: [text, weight, PMI in nats, *attention].
 
-    Any text after the ending is scored separately, as in `language_model_scores`, so the PMIs add up to the score.
+    The weight is the paper's equation 6. Any text after the ending is scored separately, as in `language_model_scores`,
+    so the PMIs add up to the score.
     """
     explained = _explain(network, batcher, case._replace(following="").joined())
     for tokens, continued in zip(explained, continuations(case), strict=False):

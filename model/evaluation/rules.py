@@ -44,7 +44,8 @@ def language_model_scores(
     following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        if case.lead_in and not case.context:  # With no story to remove, every ending's PMI would be zero.
+        # With no story, every ending's PMI would be zero. So the unconditional term is not subtracted.
+        if case.lead_in and not case.context:
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:
             endings = [ending.plus(*next(following_likelihoods)) for ending in endings]
@@ -67,7 +68,11 @@ def has_rule(rules: Collection[str], rule: str) -> bool:
 
 
 def resolve_rule(wanted: str, rules: Collection[str]) -> str:
-    """Returns `wanted` if the system has that rule. Otherwise, `pmi` gives the first rule, and other names raise."""
+    """Returns `wanted` if the system has that rule.
+
+    If the system lacks the rule, a request for `pmi` falls back to the system's first rule, and any other request
+    raises an InputError.
+    """
     if has_rule(rules, wanted):
         return wanted
     if wanted != HEADLINE_RULE:

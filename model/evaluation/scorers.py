@@ -79,7 +79,7 @@ class Scorer:
         """Copies a user's scorer and the files that it has read into the folder, so that the result is reproducible."""
         if not self.user_class:
             return
-        if not has_scored:  # The scorer may read a file only when it scores.
+        if not has_scored:  # Score one case, to record any file that the scorer does not read until it scores.
             with suppress(InputError):
                 self.score([TRIAL_CASE])
         self.user_class.save(folder)

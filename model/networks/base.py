@@ -87,7 +87,7 @@ class WithEmbedding(Network):
 
     def embed(self, tokens: list[Tensor], keys: list[Tensor] | None = None) -> list[Tensor]:
         """Returns the embeddings of each [time, sentences] tensor of tokens. `keys` seed the dropout masks."""
-        # One look-up for all buckets: each look-up's gradient is a table as large as the embedding.
+        # Use one look-up for all buckets, because each look-up allocates a gradient as large as the whole embedding.
         vectors = functional.embedding(torch.cat([part.flatten() for part in tokens]), self.embedding)
         vectors = vectors * self.settings.embedding**0.5
         if keys and self.training:

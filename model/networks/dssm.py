@@ -54,7 +54,7 @@ class Dssm(WithEmbedding, Ranker):
     def contexts(self, batch: Batch) -> Tensor:
         """Returns the context vector of each target."""
         sentence_bags = functional.embedding(batch.grid.T, self.bags(batch.contexts))
-        # The padding is the sum for an empty context.
+        # Prepend a row of zeros, which is the sum for an empty context.
         prefix_sums = functional.pad(sentence_bags.cumsum(1), (0, 0, 1, 0))
         return functional.normalize(self.towers[0](prefix_sums[batch.target_chain, batch.target_position]).float())
 

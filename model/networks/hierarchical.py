@@ -79,7 +79,10 @@ class HierarchicalNetwork(WithTiedSoftmax):
         return functional.linear(self.projection(joined).tanh(), self.embedding, self.bias)
 
     def next_token_log_probs(self, batch: Batch, memory: Tensor, states: Tensor) -> Tensor:
-        """Returns log-probabilities after each of several decoder states [states, hidden] of a batch's only target."""
+        """Returns the next token's log-probabilities for each row of `states` [rows, hidden].
+
+        The batch must have exactly one target. Each row is a decoder state of that target, such as one beam's state.
+        """
         logits = self.logits(self.join(states[None], memory, batch.target_position)[0])
         if self.repeats:
             token_ids, amounts = self.repeats(batch, batch.target_chain.expand(len(states)), states)

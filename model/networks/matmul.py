@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# PyTorch runs float32 matmuls with MKL, which does not use AVX-512 on AMD processors. oneDNN is twice as fast there.
+# PyTorch runs float32 matmuls with MKL. On AMD processors, MKL does not use AVX-512, and oneDNN is twice as fast.
 _CPU = torch.cpu.get_capabilities()
 _PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU["cpu_name"] and _CPU.get("avx512_f")
 

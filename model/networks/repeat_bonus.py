@@ -22,7 +22,8 @@ class RepeatBonus(nn.Module):
 
     def __init__(self, hidden: int, vocab_size: int) -> None:
         super().__init__()
-        # BPE ids run from common to rare tokens. One occurrence raises a rare token's probability the most.
+        # Rare tokens start with a larger bonus, because one occurrence raises a rare token's probability the most. A
+        # token's id serves as its frequency rank, since BPE ids run from common to rare tokens.
         ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
         self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
         self.by_state = nn.Parameter(torch.zeros(hidden))

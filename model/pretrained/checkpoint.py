@@ -62,7 +62,8 @@ def load_tokenizer(model: HubModel, config: Any, **options: Any) -> Any:
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False, **options)
     added = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
     token_ids = [token_id for token, token_id in tokenizer.get_vocab().items() if token not in added]
-    # A tokenizer that was built without files has its special tokens, and at most a marker for spaces.
+    # If the tokenizer's files are missing, transformers builds one with only special tokens and perhaps a marker for
+    # spaces.
     if len(token_ids) <= 1:
         raise model.rejection(f"{problem}. {cure}")
     embeddings = getattr(config.get_text_config(), "vocab_size", None)

@@ -26,12 +26,14 @@ PINNED = {
     "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
     "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli": "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
 }
-# ANLI's third round took contexts from the Story Cloze Test (Nie et al. 2020, section 2.5).
+# A model that was trained on ANLI is contaminated, because ANLI's third round took contexts from the Story Cloze Test
+# (Nie et al. 2020, section 2.5).
 _ANLI = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 SHARD_INDEX_FILE = "model.safetensors.index.json"
-# Configuration, index of shards, tokenizer, model card and licence; no pickle and no code.
+# The files to download besides the weights: configuration, shard index, tokenizer, model card and licence. Pickles and
+# code are left out.
 SMALL_FILES = ["*.json", "*.txt", "*.model", "README.md", "LICENSE*"]
 # The keys of config.json under which transformers, MLX and compressed-tensors describe quantised weights.
 QUANTISATION_KEYS = ("quantization_config", "quantization", "compression_config")
@@ -63,7 +65,11 @@ class HubModel:
         return self.name.partition("@")[2] or PINNED.get(self.name, "main")
 
     def commit(self) -> str:
-        """Returns the commit to use. A branch stays at its cached commit, so a model never changes silently."""
+        """Returns the commit to use.
+
+        For a branch such as `main`, this is the commit that is already cached, even if the branch has since moved. A
+        model therefore never changes silently.
+        """
         if self.revision == PINNED.get(self.repository):
             return self.revision
         return self._cached_commit() or self._download(self.revision, [CONFIG_FILE]).name

@@ -59,7 +59,10 @@ def _load_lm_config(model: HubModel) -> Any:
 
 @torch.no_grad()
 def _reads_later_tokens(lm: Any) -> bool:
-    """Runs the network to test for non-causal attention, because in some classes causality depends on the config."""
+    """Returns whether the first token's logits change when the later tokens change.
+
+    The model's class name is not enough, because in some classes causality depends on the config.
+    """
     same_first_token = torch.tensor([[5, 10, 11, 12], [5, 20, 21, 22]], device=lm.device)
     first, second = lm(same_first_token, use_cache=False).logits.float()
     differences = (first - second).norm(dim=1)

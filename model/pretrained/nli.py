@@ -88,7 +88,8 @@ class Entailment(System):
     def score(self, cases: list[Case]) -> Scores:
         entailment, neutral, contradiction = self.predict(cases).logits.double().log_softmax(1).T
         by_rule = {
-            # A right ending adds something new, so it is neutral as often as it is entailed.
+            # Neutral counts as much as entailment. A right ending adds something new, so it is neutral as often as it
+            # is entailed.
             "consistency": (entailment + neutral) / 2 - contradiction,
             "least-contradiction": -contradiction,
             "entailment-less-contradiction": entailment - contradiction,

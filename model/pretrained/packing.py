@@ -17,8 +17,8 @@ from model.networks.matmul import FastMatmulMode
 # The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
 CPU_TOKENS = 256
 GPU_TOKENS = 1024
-# A sequence that has reached the target length still takes a continuation if their shared prefix is at least this
-# fraction of the sequence. A new sequence would have to read that prefix again.
+# A continuation is still added to a sequence that has reached the target length if the two share a long prefix: at
+# least this fraction of the sequence. Starting a new sequence would mean reading that prefix again.
 REREAD_SHARE = 1 / 8
 
 
@@ -75,7 +75,8 @@ class ContinuationScorer:
     def __init__(self, lm: Any, max_tokens: int) -> None:
         self._lm = lm
         config = lm.config.get_text_config()
-        # A custom mask would override a model's local attention, so no packed sequence is longer than its window.
+        # Our attention mask would override a model's local attention. So a packed sequence must fit in the model's
+        # attention window.
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
         self._max_packed = min(filter(None, [max_tokens, *windows]))
         self._target = GPU_TOKENS if lm.device.type == "cuda" else CPU_TOKENS

@@ -22,7 +22,7 @@ LEARNING_RATE = 1e-3
 class NextSentenceNetwork(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        # An encoder's vectors share a large mean, and a few dimensions dominate them.
+        # The sentence vectors are standardised, because they share a large mean and a few dimensions dominate them.
         self.mean = nn.Buffer(torch.zeros(width))
         self.deviation = nn.Buffer(torch.ones(width))
         self.layers = nn.Sequential(nn.Flatten())
@@ -34,7 +34,10 @@ class NextSentenceNetwork(nn.Module):
         return (vectors - self.mean) / self.deviation
 
     def forward(self, contexts: Tensor) -> Tensor:
-        """Maps standardised [stories, sentences, width] to vectors, whose dot product with an ending is its score."""
+        """Maps standardised contexts [stories, sentences, width] to one predicted vector per story.
+
+        An ending's score is the dot product of the ending's vector and the predicted vector.
+        """
         return self.layers(contexts) * contexts.shape[-1] ** -0.5
 
     def loss(self, stories: Tensor) -> Tensor:

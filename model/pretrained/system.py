@@ -73,7 +73,10 @@ class PretrainedLm(System):
         return self.tokenizer.request(join_text(*case.context, case.question, case.lead_in), case.endings)
 
     def _likelihoods(self, cases: list[Case], with_baseline: bool = True) -> Iterator[list[Likelihood]]:
-        """Yields each case's likelihoods. The unconditional one omits the story, but keeps `question` and `lead_in`."""
+        """Yields the likelihoods of each case's endings.
+
+        The unconditional log-probability omits the story, but keeps `question` and `lead_in`.
+        """
         prompts = [[(join_text(case.question, case.lead_in), ending) for ending in case.endings] for case in cases]
         needed = dict.fromkeys(chain.from_iterable(prompts) if with_baseline else ())
         new = [pair for pair in needed if pair not in self._unconditional]

@@ -61,7 +61,8 @@ def tune(job: Job) -> Counts:
 
 
 def tune_spec(job: Job) -> TrainSpec:
-    configure_stage_process(job.section("compute", ComputeSettings))  # Loading runs the model once.
+    # The process must be configured before any network runs, and `load_lm` runs the model once.
+    configure_stage_process(job.section("compute", ComputeSettings))
     network = TrainableLm(load_lm(job))
     tokenizer = LmTokenizer(job)
     settings = job.section("tune", TuneSettings)

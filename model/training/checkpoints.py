@@ -61,7 +61,8 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
     """Writes the checkpoint, and deletes all but the newest `KEEP_LAST` checkpoints."""
     name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
-    # Other checkpoints of this step or of a later step are deleted too: they were found damaged when training resumed.
+    # Any other checkpoint of this step or of a later step is deleted too. Such a checkpoint must be damaged, or
+    # training would have resumed from it.
     others = [match for match in _saved(folder) if match[0] != name]
     earlier = [match for match in others if int(match[1]) < checkpoint.step]
     for match in others:

@@ -34,7 +34,7 @@ class HeldoutSet:
         """If fewer than two held-out chains have a context, the context gain is measured on `training_chains`."""
         self._batcher = batcher
         self._batches = self._batched(chains)
-        # A space or line end follows each sentence, and the END token stands for it.
+        # Count one extra byte per sentence, for the space or line end that the END token represents.
         self._bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
         short = _with_short_contexts(chains)
         if len(short) < 2:

@@ -25,7 +25,7 @@ ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-ad
 # torchrun starts each rank with these arguments, followed by the launcher's process id and the job's URL.
 RANK_COMMAND = ("-m", "model.training.launch", "as-rank")
 _BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
-# By the shell's convention, a process that a signal ended has this exit status plus the signal's number.
+# By the shell's convention, a process that is killed by signal N has the exit status 128 + N.
 _SIGNAL_EXIT_BASE = 128
 
 
@@ -45,7 +45,8 @@ def main(job_url: str) -> NoReturn:
     options = [f"--nproc-per-node={processes}", *(compute.torchrun or ONE_MACHINE)]
     for stop_signal in STOP_SIGNALS:
         signal.signal(stop_signal, _forward_stop_signal)
-    # In the main thread, torchrun would handle the signals and kill any rank whose checkpoint takes over 30 s.
+    # Run torchrun in a background thread. In the main thread, it would handle the signals itself, and kill any rank
+    # that takes over 30 s to write its checkpoint.
     running = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
     while not running.done():
         time.sleep(0.1)  # Python runs signal handlers only when the main thread wakes up.

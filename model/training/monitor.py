@@ -9,8 +9,8 @@ from common import files
 from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
-# The context gain is how much the true context lowers the held-out loss, in nats per token. Even a small network
-# exceeds this value within a thousand steps, if it learns to use its context.
+# The context gain is how much the true context lowers the held-out loss, in nats per token. A gain below this threshold
+# counts as no gain. Even a small network exceeds it within a thousand steps, if the network learns to use its context.
 MIN_CONTEXT_GAIN = 0.002
 LogRecord = dict[str, float]
 
@@ -87,7 +87,11 @@ class Monitor:
 
 
 def _tensorboard_events(points: list[LogRecord]) -> bytes:
-    """Returns a whole event file, since object stores cannot append and a resumed run must repeat no step."""
+    """Returns a whole TensorBoard event file.
+
+    The file is always rewritten, because object stores cannot append, and because appending after a resume would log
+    some steps twice.
+    """
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter

@@ -34,7 +34,8 @@ class Objective(nn.Module):
         log_target = _log_weights(target_scores, batch.target_chain, batch.chains)
         loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
         if decoded.bag_losses is not None:
-            # Token weights do not apply to an unordered bag, but its loss keeps the scale of the decoder's loss.
+            # Token weights do not apply to an unordered bag. But if the decoder's loss is a mean over tokens, the bag's
+            # loss is too, so that the two losses have the same scale.
             divisor = lengths[decoded.target] if self.settings.token_weights == "mean" else 1
             loss = loss + self.network.settings.bag_of_words * (decoded.bag_losses / divisor).sum()
         # With weights that average 1, the sum of w log w over n weights is n * KL(weights || uniform).
@@ -76,7 +77,7 @@ class OwnLossObjective(nn.Module):
 
 
 def _uniform(scores: Tensor) -> Tensor:
-    """Returns zeros that still depend on the scorer's weights, since DDP needs every weight to be used."""
+    """Returns zeros that stay in the autograd graph of `scores`, since DDP needs every weight to be used."""
     return scores * 0
 
 
@@ -86,7 +87,7 @@ def _group_mean(values: Tensor, group: Tensor, groups: int) -> Tensor:
 
 
 def _log_weights(scores: Tensor, group: Tensor, groups: int) -> Tensor:
-    """Returns the log of a softmax within each group, times the group's size, so that its weights average 1."""
+    """Returns log(n * softmax(scores)) within each group of n scores, so that a group's weights average 1."""
     largest = scores.new_zeros(groups).scatter_reduce(0, group, scores.detach(), "amax", include_self=False)
     scores = scores - largest[group]
     return scores - _group_mean(scores.exp(), group, groups).log().index_select(0, group)

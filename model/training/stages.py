@@ -48,7 +48,7 @@ def finetune(job: Job) -> Counts:
 
 def starting_model(job: Job) -> tuple[Network, Tokenizer]:
     """Loads the model that the stage continues from, or creates a new one from the settings."""
-    # A model's tokenizer comes from its own folder, so the two cannot be mismatched.
+    # A loaded model uses the tokenizer in its own folder, so the weights and the tokenizer always match.
     if folder := job.inputs.get("continued") or job.inputs.get("pretrain"):
         return load_model(folder, job.user_files)
     tokenizer = load_tokenizer(job.inputs["bpe"])

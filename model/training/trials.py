@@ -35,7 +35,7 @@ from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
 from model.user_code.reads import recording
 
-# The first steps allocate the optimizer's state and choose kernels.
+# These first steps are not timed, because they allocate the optimizer's state and choose kernels.
 WARM_UP_STEPS = 2
 # Timing runs for at least this many steps and at least this many seconds.
 MIN_TIMED_STEPS = 2
@@ -90,7 +90,7 @@ def _require_reachable(store: str) -> None:
 def observe_files(job: Job) -> Counts:
     """Takes one small step of each training subjob, and returns the files that the user's code opened."""
     compute = job.section("compute", ComputeSettings)
-    # The launcher's own build of torch may have no CUDA.
+    # Use `auto` in place of `cuda`, because this step runs with the launcher's build of torch, which may lack CUDA.
     compute = replace(compute, device="cpu" if compute.device == "cpu" else "auto")
     read: set[str] = set()
     written: set[str] = set()
@@ -166,7 +166,10 @@ def _train_spec(job: Job) -> TrainSpec:
 
 
 class _Trial:
-    """Runs a stage's training without writing anything. Uses the real text if it is built, or else synthetic text."""
+    """Runs a stage's training without writing anything.
+
+    It trains on the real text if the `pairs` or `stories` stage has already run, and otherwise on synthetic text.
+    """
 
     def __init__(self, job: Job, compute: ComputeSettings) -> None:
         self.job = job
@@ -185,7 +188,7 @@ class _Trial:
             with closing(Loader(weights, batcher, settings, rank=rank, world_size=world_size)) as loader:
                 while True:
                     yield next(loader)
-        # The steps are built in advance, because the real loader also works in parallel with the device.
+        # Build the steps in advance, so that building them is not timed. The real loader builds them in the background.
         stream = synthetic_chains(self.spec.dataset)
         random = np.random.default_rng(0)
         steps = []

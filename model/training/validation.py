@@ -13,7 +13,7 @@ from model.evaluation.neural import network_scores
 from model.networks.base import Network
 from model.tokenizer import NO_LIMIT
 
-# This limit does not affect either validation set of the Story Cloze Test, which have fewer cases.
+# Both validation sets of the Story Cloze Test have fewer cases than this limit.
 MAX_CASES = 2000
 
 

@@ -19,7 +19,8 @@ from model.user_code.file_access import FileAccess, observe
 
 INDEX_FILE = "code.json"
 TREE = "code"
-# The store records only the path of a larger file, to avoid holding one copy per stage. An export does copy the file.
+# A data file above this size is not copied into the store, where every stage would hold its own copy. Only its path is
+# recorded. An export does copy the file.
 MAX_STORED_BYTES = 100 * 10**6
 
 
@@ -46,7 +47,7 @@ class CodeCopy:
     data: list[DataFile] = field(default_factory=list)
     # The folder that stands for the original working folder, if the code uses relative paths.
     working_folder: str = ""
-    # Maps an option's dotted name to the path that replaces the option's original absolute path.
+    # For each option that held an absolute path: maps the option's dotted name to the path of the copy.
     options: dict[str, str] = field(default_factory=dict)
 
     def write(self, folder: str) -> None:
@@ -127,7 +128,10 @@ class RestoredProject:
             yield
 
     def _reject_edited_original(self, access: FileAccess) -> None:
-        """Raises if the code bypasses a file's copy with an absolute path, and the original has since been edited."""
+        """Raises if the code reads an original data file that has been edited since it was copied.
+
+        Code that opens a file by its absolute path gets the original, and not the copy.
+        """
         path = os.path.abspath(access.path)
         if not access.reads or not os.path.isfile(path) or path.startswith(self._root):
             return

@@ -115,7 +115,7 @@ def is_called_by_user() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not _audit_hook.__code__:
         frame = frame.f_back
-    # The nearest caller of the hook that is outside the standard library decides.
+    # Walk up the stack from the hook. The first frame outside the standard library is the code that made the access.
     while frame := frame and frame.f_back:
         file = frame.f_code.co_filename
         if file.startswith("<frozen importlib"):

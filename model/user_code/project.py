@@ -67,7 +67,10 @@ def save_project(
 
 
 def _project_root(code: Collection[str], data: Collection[str], working_folder: str, uses_working_folder: bool) -> str:
-    """Returns a folder that contains every file and the parent of the code's folder, since code often uses `../`."""
+    """Returns a folder that contains all the code and data files.
+
+    The folder also contains the parent of each code file's folder, because code often uses paths with `../`.
+    """
     folders = [os.path.dirname(os.path.dirname(path)) for path in code] + [os.path.dirname(path) for path in data]
     if uses_working_folder or all(is_within(path, working_folder) for path in code):
         folders.append(working_folder)

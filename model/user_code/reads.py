@@ -18,7 +18,8 @@ from common.job import WORK, Job
 from common.user_code import UserFiles
 from model.user_code.file_access import FileAccess, is_called_by_user, is_installed, is_library_state, is_within
 
-# An attempt is one run of a stage. Each of its processes writes one JSON file here.
+# A subfolder of an attempt's folder. An attempt is one run of a stage, and each of its processes writes one JSON file
+# here.
 READS = f"{WORK}/reads"
 # Stands in for the hash of a file that the code looked for and did not find.
 ABSENT = "absent"
@@ -32,8 +33,8 @@ class Read:
 
     # A relative path. It ends with a slash for a folder that the code listed.
     name: str
-    # The name of one of the user's Python files. `name` is relative to that file's folder, so that a project can be
-    # moved. If `beside` is empty, `name` is relative to the current folder.
+    # The name of one of the user's Python files, or empty. If `beside` is set, `name` is relative to that file's
+    # folder, so that a project can be moved. Otherwise, `name` is relative to the current folder.
     beside: str
     digest: str
 
@@ -134,7 +135,10 @@ class Recorder:
         return read.path(self._job.user_files, self.working_folder)
 
     def save(self) -> None:
-        """Writes the record. Called whenever the user's code returns, so no checkpoint is ahead of the record."""
+        """Writes the record of the files that have been read.
+
+        This is called whenever the user's code returns, so the record lists every file that a checkpoint depends on.
+        """
         if self._job.output and (reads := self.reads()) != self._saved:
             record_reads(self._job.output, self._name, reads)
             self._saved = reads
@@ -144,7 +148,11 @@ class Recorder:
         return f"/{SCRATCH_PREFIX}" in path or any(is_within(path, folder) for folder in folders)
 
     def _is_data(self, path: str, class_file: str) -> bool:
-        """Libraries probe for files and keep caches, so a missing or cached file counts only if user code opens it."""
+        """Returns whether to record the file as an input.
+
+        Libraries probe for files and keep caches. So a missing file, or a file in a cache or configuration folder,
+        counts only if the user's own code opens it.
+        """
         if not os.path.isfile(path):
             return not os.path.exists(path) and is_called_by_user()
         return not is_library_state(path, self._job.user_files[class_file]) or is_called_by_user()
