@@ -94,7 +94,7 @@ def choose(case: Case, scores: Sequence[float]) -> int:
 
 
 def correct_choices(case: Case, answer: int) -> list[int]:
-    """Returns every choice that counts as correct, because a case may list the correct ending more than once."""
+    """Returns the numbers of all endings with the correct ending's text, which a case may list more than once."""
     return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
 
 

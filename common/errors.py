@@ -94,7 +94,7 @@ def serialize_error(error: Exception) -> dict[str, str]:
 
 
 def check_version(stored: object, supported: int, what: str) -> None:
-    """Raises InputError if the file `what` has a newer format version than this release supports."""
+    """Raises InputError if a file's format version is too new for this release. `what` names the file."""
     if not isinstance(stored, int) or stored > supported:
         raise InputError(
             f"{what} has format version {stored}, but this storycloze supports versions up to {supported}. "

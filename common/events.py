@@ -15,7 +15,7 @@ from typing import Any
 # A function that shows one message to the user.
 Log = Callable[[str], None]
 
-# The file descriptor of the events file. It is None outside a stage's process.
+# The file descriptor of the events file, or None outside a stage's process.
 _channel: int | None = None
 
 

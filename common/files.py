@@ -54,7 +54,10 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 @cache
 def _import_gcsfs() -> None:
-    """Imports gcsfs without its experimental gRPC path, which only zonal buckets need and no emulator can test."""
+    """Imports gcsfs with its experimental gRPC support turned off.
+
+    Only zonal buckets need gRPC, and no emulator is available to test that support.
+    """
     variable = "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"
     if variable not in os.environ:
         os.environ[variable] = "false"
@@ -72,7 +75,10 @@ def is_object_store(url: str) -> bool:
 
 
 def max_readers(url: str) -> int:
-    """Returns how many files to read at once: 1 for a disk (little gain) or a web server (limited connections)."""
+    """Returns how many files to read at once.
+
+    Only an object store is read concurrently. A disk would gain little, and a web server limits its connections.
+    """
     return MAX_WORKERS // 2 if is_object_store(url) else 1
 
 

@@ -10,7 +10,8 @@ Sections = dict[str, dict[str, Any]]
 Counts = dict[str, Any]
 # The work folder survives a crash, and is removed on success.
 WORK = "work"
-# JSON files that map an output's MD5 hash to its SHA-256 hash and size, so that the output need not be read back.
+# A folder of JSON files that map each output's MD5 hash to its SHA-256 hash and size. With these, an output can be
+# hashed for the manifest without being read back.
 CHECKSUMS = f"{WORK}/checksums"
 # Folders for the training curves, the weights that did best on held-out data, and the last checkpoint. These depend
 # on how training was monitored, so they are stored in the artifact but are excluded from the artifact's hash.
@@ -61,7 +62,7 @@ class Job(Config):
     output: str = ""
     _: KW_ONLY
     arguments: dict[str, Any] = field(default_factory=dict)
-    # The user's input files, by the name of their corpus, set or other use.
+    # The user's input files, grouped under the name of a corpus, a set or another input, such as `rocstories`.
     data: dict[str, list[RawFile]] = field(default_factory=dict)
     # The versions that the process must have, when it runs outside the launcher's installation.
     versions: dict[str, str] = field(default_factory=dict)

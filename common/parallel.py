@@ -1,4 +1,7 @@
-"""Counts the cores, and runs requests concurrently, because a remote store takes tens of milliseconds per request."""
+"""Counts the available cores, and runs requests in threads.
+
+Threads help because a remote store takes tens of milliseconds to answer each request.
+"""
 
 import os
 from collections import deque

@@ -23,7 +23,8 @@ _CREDENTIAL_NAME = re.compile(
 # These names denote a credential only in a URL's query, as in `?key=...`.
 _CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
 _CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
-# Matches `user:password@`. A password may contain a slash, so `host:8080/` is told apart by its port number.
+# Matches `user:password@` in a URL. A password may contain a slash, but digits and then a slash, as in `host:8080/`,
+# are read as a port number.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
 _URL = re.compile(r"""://[^\s'"]+""")
 _PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")
@@ -34,7 +35,8 @@ _ASSIGNMENT = re.compile(
 )
 # The minimum length of a remembered secret. Masking a shorter string everywhere would also mask ordinary text.
 SHORTEST_KNOWN = 6
-# The secrets in this process's settings. An error message may quote one without its name.
+# The secrets in this process's settings. They are masked by value, because an error message may quote a secret without
+# naming its option.
 _known_secrets: set[str] = set()
 
 
@@ -66,7 +68,10 @@ def redacted(value: Any) -> Any:
 
 
 def storable_options(system: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Replaces each credential with an `env:NAME` reference. A stored `***` would reach the scorer as the value."""
+    """Replaces each credential with an `env:NAME` reference.
+
+    A mask would not work here: when the stored options were loaded, the scorer would receive `***` as the credential.
+    """
     return map_options(options, lambda name, value: reference_for(system, name) if _secrets_in(name, value) else value)
 
 

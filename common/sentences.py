@@ -136,7 +136,7 @@ class FastSplitter:
         return opens and (kind is not _Word.TITLE or self._ends_an_address(before))
 
     def _kind_in_lower_case(self, word: str) -> _Word:
-        """Classifies a word in all-lowercase text, where "prof" may be an ordinary word and a letter an initial."""
+        """Classifies a word in all-lowercase text, where no capital marks a title such as "prof" or the pronoun "i"."""
         if word == "i":
             return _Word.ORDINARY
         return _Word.ABBREVIATION if word in _TITLES and word in _ALSO_WORDS else self._kind(word)

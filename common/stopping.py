@@ -29,7 +29,10 @@ def _not_ignored() -> list[signal.Signals]:
 
 
 def interrupt_on_stop() -> None:
-    """Raises KeyboardInterrupt on the first stop signal. Signals often repeat, so after that only Ctrl-C raises."""
+    """Makes the first stop signal raise KeyboardInterrupt.
+
+    Stop signals are often sent more than once, so later ones are ignored, except for Ctrl-C.
+    """
     requested = Event()
 
     def interrupt(number: int, _: object) -> None:

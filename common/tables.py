@@ -35,7 +35,8 @@ CASES = pa.schema(
 )
 # The two sets of the Story Cloze Test. A user may add more sets.
 SPLITS = ("validation", "test")
-# The stages that produce training text. No set may have these names, since a system's training data is chosen by name.
+# The stages that produce training text. A system names its training data, which may be one of these stages or a set, so
+# a set must not have either name.
 TEXTS = ("pairs", "stories")
 # Written beside the pair shards. Gives the number of pairs and chains for each split and source.
 SIZES_FILE = "sizes.json"

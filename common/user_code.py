@@ -14,7 +14,7 @@ UserFiles = Mapping[str, str]
 MODULES = "modules/"
 # A file that `systems.NAME.files` declares.
 DECLARED = "files/"
-# A model folder whose stored copy of a class's file is run instead of the original.
+# A model folder that holds a copy of a class's file. That copy is run instead of the user's original file.
 STORED = "stored/"
 
 

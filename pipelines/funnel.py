@@ -21,7 +21,7 @@ class Funnel:
     def __init__(self) -> None:
         self.kept: Counter[str] = Counter()
         self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        # Maps each guess at a table's row type, with its evidence, to the number of tables.
+        # Counts the tables by what their rows were guessed to be, such as "documents (they hold several sentences)".
         self.rows_taken_for: Counter[str] = Counter()
         # The number of characters in books' paragraphs, before any paragraph is dropped.
         self.characters_read = 0

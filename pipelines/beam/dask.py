@@ -68,7 +68,7 @@ def _connect(options: dict[str, Any]) -> Any:
 
 
 def _require_same_python(client: Any) -> None:
-    """Beam sends functions as bytecode, which another version of Python cannot run."""
+    """Raises if a worker has another version of Python, which could not run the bytecode that Beam sends."""
     required = minor_version(platform.python_version())
     for address, version in client.run(platform.python_version).items():
         if minor_version(version) != required:

@@ -21,7 +21,8 @@ from pipelines.beam import dask, dataflow
 from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
 
-# Starting a worker process takes seconds, in which a running worker would process about this many bytes.
+# By default, one more worker is started for every this many bytes of input. A running worker processes about this much
+# in the seconds that a new worker takes to start.
 BYTES_FOR_A_WORKER = 16 * 2**20
 _LOCAL_POLL_SECONDS = 0.2
 # For each remote runner: a module that it needs, and the extra that installs the module.
@@ -91,7 +92,10 @@ def version_check_for(job: Job) -> Callable[[], None]:
 
 @cache
 def _bind_grpc_to_loopback() -> None:
-    """Patches gRPC, since the local runner's servers have no authentication and no option for their address."""
+    """Patches gRPC so that the local runner's servers listen only on the loopback address.
+
+    Those servers have no authentication, and Beam has no option to set their address.
+    """
     bind = grpc._server._Server.add_insecure_port
     grpc._server._Server.add_insecure_port = lambda server, address: bind(server, address.replace("[::]", LOOPBACK))
 
@@ -104,6 +108,7 @@ def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iter
     # Name FnApiRunner explicitly: DirectRunner first tries to download another engine, and only then falls back to it.
     pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
     running = RunningJob(lambda: pipeline.run().wait_until_finish(), _LOCAL_POLL_SECONDS)
-    # Beam waits forever for a dead worker. Only the thread that started the worker sees the failure.
+    # Beam waits forever for a dead worker, and only the thread that started the worker sees the failure. So an uncaught
+    # exception in any thread ends the job.
     threading.excepthook = lambda failure: running.end(failure.exc_value)
     yield running

@@ -24,10 +24,12 @@ _BACK_MATTER = re.compile(
 _FRONT_MATTER = re.compile(
     r"\b(?:prefa|foreword|introduct|notes?\b|contents|dedicat|acknowledg|reader|advertis|praise|about\b|synopsis)", re.I
 )
-# Matches truncated prose: a sentence ends inside it, and its last word is in lower case, unlike a title's.
+# Matches a paragraph of truncated prose, such as "She left. Then he went to". Unlike a title, such a paragraph contains
+# the end of a sentence, and its last word is in lower case.
 _BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
 HEADING_CHARACTERS = 120
-# Untitled prose before chapter 1 needs this many characters to be a prologue. Less is a dedication or a motto.
+# Untitled prose before chapter 1 is kept as a prologue if it has at least this many characters. Shorter prose is
+# treated as a dedication or a motto.
 OPENING_CHARACTERS = 400
 # Front and back matter are looked for in a margin at each end of a book. The margin is the larger of these two sizes.
 MARGIN_SHARE = 0.05
@@ -41,7 +43,8 @@ _LICENCE_MARK = re.compile(
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
     re.IGNORECASE,
 )
-# Text outside Project Gutenberg's markers is a licence up to this many characters. Longer text is kept as a book.
+# Text outside Project Gutenberg's markers is dropped as a licence, unless it has more than this many characters. Longer
+# text is kept as a book.
 LONGEST_LICENCE = 50_000
 
 _PHRASES = (

@@ -22,7 +22,8 @@ _LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:
 _PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
 # Matches the boundary between entries that are joined in one paragraph, or between topics in a chapter's summary.
 _BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']?[A-Z])""")
-# Matches any word except chapter labels and numerals, which the chapter's own heading may omit.
+# Matches the words that are compared between an entry and a chapter's heading. Numerals and labels such as "chapter"
+# are excluded, because the heading may omit them.
 _WORD = re.compile(r"\b(?!(?:[ivxlc]+|chapter|book|part|page)\b)[^\W\d_]{2,}")
 _QUOTES = ('"', "'")
 # A paragraph's first two words are looked for in this many characters.
@@ -89,7 +90,10 @@ class ContentsFinder:
                 yield from run
 
     def _titles_in(self, index: int) -> list[str]:
-        """Returns the titles of later chapters in the paragraph, or [] if they fill less than `MIN_TITLE_SHARE`."""
+        """Returns the chapter titles that the paragraph lists, counting only chapters that come after the paragraph.
+
+        Returns [] if those titles make up less than `MIN_TITLE_SHARE` of the paragraph.
+        """
         if self._paragraphs[index].startswith(_QUOTES):
             return []
         paragraph = _without_contents_heading(self._paragraphs[index])

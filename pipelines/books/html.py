@@ -36,14 +36,16 @@ _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
 _PARAGRAPH_END = "\ue001"
 _LINE_END = "\ue003"
 _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
-# Tables are dropped as data. A table with a cell of more characters than this only lays out prose, so it is kept.
+# Tables are dropped, because most hold data and not prose. A table is kept if any cell has more characters than this,
+# since such a table is only being used for page layout.
 LONGEST_CELL = 400
 
 
 def html_text(data: bytes, decoder: Decoder | None = None) -> str:
     """Returns the page's story text, with a blank line between paragraphs and "# " before each heading."""
     decoder = decoder or Decoder()
-    # An HTML parser leaves XHTML's `<span/>` open, so the element would swallow the text after it.
+    # Rewrite XHTML's `<span/>` as `<span></span>`. Otherwise the HTML parser would leave the element open, and the
+    # element would swallow the text after it.
     source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decoder.decode(data) or "")
     page = etree.fromstring(source.encode() or b" ", html.HTMLParser(encoding="utf-8", remove_comments=True))
     if page is None:
@@ -111,7 +113,10 @@ def _is_note_mark(element: html.HtmlElement) -> bool:
 
 
 def _drop(element: html.HtmlElement) -> None:
-    """Removes the element. Keeps a space, since the space inside a page number may be all that separates two words."""
+    """Removes the element, but leaves a space if the element is a block, or if its text starts or ends with a space.
+
+    For example, dropping the page number from `went<span class="pagenum"> 12 </span>home` must not give "wenthome".
+    """
     text = element.text_content()
     if element.tag not in ("rt", "rp") and (text != text.strip() or element.tag in _BLOCKS):
         element.tail = f" {element.tail or ''}"

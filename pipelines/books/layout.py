@@ -80,7 +80,8 @@ def lines_of(text: str) -> Lines:
 class Wrapping(NamedTuple):
     # The number of blank lines between a paragraph's lines: 1 in a double-spaced book.
     spacing: int
-    # The wrap width: 98% of continued lines would be at least this long if the next word were added.
+    # The wrap width, estimated from the lines that break in mid-sentence: 98% of those lines would reach this length if
+    # the first word of the next line were added.
     width: int
     # The indent of a paragraph's later lines.
     margin: int

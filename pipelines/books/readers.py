@@ -22,20 +22,23 @@ from pipelines.segmenting.documents import BREAK, Document, Paragraphs
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
-# A corpus with no book boundaries is cut into pseudo-documents. A cut may follow a line that ends with a period, and
-# on average follows one in this many of those lines.
+# A corpus with no book boundaries is cut into pseudo-documents. Cuts come after lines that end with a period. On
+# average, one in this many such lines is chosen for a cut.
 MEAN_PSEUDO_LINES = 256
 MAX_PSEUDO_LINES = 20_000
-# The minimum characters in a line that a cut follows. Shorter lines, such as "yes .", repeat too often.
+# A line is chosen for a cut only if it has at least this many characters. Shorter lines, such as "yes .", repeat too
+# often.
 MIN_CUT_LINE = 40
 # A line with more characters than this always ends a pseudo-document.
 DOCUMENT_LINE = 2000
 
-# Requires four letters before the period, to exclude titles such as "Mrs.", and excludes dialogue tags ("he said").
+# Matches a sentence boundary within a table's row. Four letters must precede the period, which excludes titles such as
+# "Mrs.". A quotation followed by a dialogue tag ("he said") does not match either.
 _SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
-# Rows are documents if more than this fraction contain several sentences. Splitter errors alone cause far fewer.
+# Rows are read as documents if more than this fraction of them contain several sentences. In a table of single
+# sentences, splitting errors affect far fewer rows than this.
 SEVERAL_SENTENCES_SHARE = 1 / 3
-# The rows of a table may be the lines of wrapped text. No row may then have more characters than this.
+# A table's rows are read as lines of wrapped text only if no row has more characters than this.
 WIDEST_LINE = 135
 # A row counts as a full line if it is longer than this fraction of the longest row.
 FULL_LINE_SHARE = 0.8
@@ -187,7 +190,10 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
 
 
 def _shared_column(sample: list[CorpusRow]) -> str | None:
-    """Returns the column that identifies each sentence's document: at least half its values repeat the row above."""
+    """Returns the column that identifies each sentence's document, or None.
+
+    A column qualifies if at least half of the rows have the same value in it as the row above.
+    """
     for column in sample[0].names if sample else ():
         repeats = [row for before, row in pairwise(sample) if row.names.get(column) == before.names.get(column)]
         if len(repeats) >= len(sample) / 2:
@@ -196,7 +202,10 @@ def _shared_column(sample: list[CorpusRow]) -> str | None:
 
 
 def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
-    """Groups rows into documents by the column. A slice reads a document if the slice owns the preceding row."""
+    """Groups consecutive rows with the same value in `column` into documents.
+
+    A document is read by the slice that owns the row just before the document's first row.
+    """
     follows_owned_row = table.is_first_slice
     for name, group in groupby(table.rows, lambda row: row.names.get(column)):
         while rows := list(islice(group, MAX_PSEUDO_LINES)):

@@ -28,7 +28,8 @@ from pipelines.settings import PairsSettings
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
 # A document of at most this many letters has only a few sentences, so it is never divided between the splits.
 SHORT_LETTERS = 300
-# An indivisible document may be held out whole if it is at most this many times the requested amount of held-out text.
+# A document that is too short to divide may be held out whole, if its length is at most this many times the requested
+# amount of held-out text.
 MAX_EXCESS = 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
@@ -71,7 +72,8 @@ def statuses_url(work: str) -> str:
 class DeduplicationResult(NamedTuple):
     # For each duplicate, in order, the id of the document that was kept instead.
     originals: np.ndarray
-    # For each document that is divided between the splits, by id: the final fraction of its text that is held out.
+    # Maps the id of each document that is divided between the splits to its held-out fraction. For example, 0.1 means
+    # that the last tenth of the document is held out.
     heldout_ends: dict[str, float]
 
 

@@ -29,7 +29,8 @@ NGRAM_WORDS = 13
 ADJACENT_WORDS = 6
 # Any two sentences from one case are a leak if they appear at most this many words apart in the training text.
 WINDOW_WORDS = 100
-# A run of fewer words is ignored as a common phrase. Runs are indexed by this many of their first words.
+# A run with fewer words than this is ignored as a common phrase. A run's first `SHORTEST_RUN` words are also its key in
+# the index.
 SHORTEST_RUN = 4
 # This many sentences on each side of a leak are removed too, because they may paraphrase the rest of the story.
 MARGIN_SENTENCES = 2
@@ -255,7 +256,10 @@ class _ShortOptions:
             self._cases[story, option] = self._cases.get((story, option), ()) + lines
 
     def cases_in(self, story: int, after_story: Words) -> Iterator[tuple[int, int]]:
-        """Yields each case with over half of its options in these words, and the position where an option ends."""
+        """Yields (case, end) for each case that has over half of its options in `after_story`.
+
+        `end` is the position in `after_story` at which the latest matching option ends.
+        """
         seen: defaultdict[int, set[Words]] = defaultdict(set)
         for start, word in enumerate(after_story):
             for length in self._lengths.get((story, word), ()):

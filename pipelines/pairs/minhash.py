@@ -18,10 +18,12 @@ _BIN_SHIFT = np.uint64(57)
 
 SHORT_SKETCH_BINS = SKETCH_BINS // 2
 RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("short_sketch", "u1", SHORT_SKETCH_BINS)])
-# Every document keeps a short sketch. With this many letters it also keeps the full one, which detects abridgements.
+# Every document has a short sketch. A document with at least this many letters also keeps its full sketch, which is
+# used to detect abridged copies.
 LONG_LETTERS = 20_000
 _COMPARISON_BATCH = 2**16
-# The containment test assumes at least this many informative bins, so that a few chance matches cannot pass it.
+# The containment test (`lies_within`) divides the matching bins by the bins that count as evidence. The divisor is
+# raised to at least this number, so that a few chance matches cannot pass the test.
 _MIN_EVIDENCE = 12
 
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Text is stock if more than this many stories contain it. With under 8 stories, the limit is half of them, at least 2.
+# Text is stock if more than this many stories contain it. If there are fewer than 8 stories in all, the limit is
+# instead half the number of stories, but at least 2.
 MAX_SHARING_STORIES = 4
 # The minimum words in a stock phrase within a sentence. Shorter shared phrases are ordinary language.
 PHRASE_WORDS = 8

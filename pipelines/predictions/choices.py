@@ -97,7 +97,8 @@ class ChoiceColumn:
             yield IndexBase(1, "")
         for index, name in enumerate(table.header):
             cells = [without_zero_fraction("".join(row.cells[index : index + 1])) for row in table.rows]
-            # Answers that count from 1 prove nothing, because the choices beside them may be a 0-based argmax.
+            # If an unused column holds the correct answers counted from 0, the choices count from 0 too. Answers
+            # counted from 1 prove nothing, because the choices beside them may still be a 0-based argmax.
             if index not in table.columns.values() and cells == [str(answer - 1) for answer in answers]:
                 yield IndexBase(0, f"the answers in the column {name} do")
         if any(len(cell) == 1 and cell.isalpha() for cell in self._cells):

@@ -19,7 +19,7 @@ from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# Some logs omit the stories. To find out, this many samples are searched for the story of any case.
+# Some logs omit the stories. To detect such a log, this many samples are searched for the story of any case.
 PROBED_SAMPLES = 5
 
 

@@ -111,7 +111,10 @@ class _SystemRows:
             )
 
     def _with_unbiased_ties(self, choices: list[int]) -> list[int]:
-        """Breaks ties at random if every tie went to the earliest tied ending, since an argmax favours position."""
+        """Returns the choices, with ties broken at random if the file always chose the first of the tied endings.
+
+        That pattern indicates an argmax, which favours earlier positions.
+        """
         ties = {
             index: row
             for index, (case, row) in enumerate(zip(self._cases, self._scores, strict=False))

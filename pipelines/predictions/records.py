@@ -34,7 +34,10 @@ def choices_by_score(cases: list[Case], scores: list[list[float] | None]) -> lis
 
 
 def normalised_id(text: str) -> str:
-    """Undoes a spreadsheet's changes to an id: 007 saved as 7 or 7.0, or a leading quote that prevents a formula."""
+    """Returns the id in a form that survives a spreadsheet's changes: `007`, `7.0` and `'7` all become `7`.
+
+    The leading quote is what stops a spreadsheet from reading a cell as a formula.
+    """
     text = without_zero_fraction(printable(text).removeprefix("'"))
     if text.isdecimal():
         return text.lstrip("0") or "0"

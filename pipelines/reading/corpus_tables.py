@@ -125,7 +125,10 @@ def _with_column_names(file_name: str, records: Iterator[Record], column: str) -
 
 
 def first_values(member: Member, *names: str) -> list[str | None]:
-    """Returns each column's first value, or None for a column not seen at the file's start. Consumes no input."""
+    """Returns the first value of each named column, without consuming any input.
+
+    The value is None for a column that does not appear at the start of the file.
+    """
     if member.layout == "parquet":
         rows = next(pq.ParquetFile(member.file).iter_batches(1), None)
         first = rows.to_pylist()[0] if rows else {}

@@ -48,7 +48,8 @@ _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
 _COPA_XML = re.compile(rb"(?><[?!][^>]*+>\s*)*+<copa-corpus")
 _JSON_LINE = re.compile(r'\{"[\w ]+":', re.ASCII)
-# Matches several column names with no space after the delimiter, or `text` alone, but not a book's heading and a tab.
+# Matches a header: either several column names with no space after the delimiter, or the single name `text`.
+# Tab-separated names must be in lower case, so that a book's heading that contains a tab does not match.
 _PLAIN_HEADER = re.compile(
     r'"?[\w :-]{0,40}"?(?:[,;|]"?[A-Za-z_][\w -]{0,40}"?)+|[a-z_\d]{1,40}(?:\t[a-z_\d]{1,40})+|"?text"?', re.ASCII
 )
@@ -171,7 +172,10 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
 
 
 def _is_row_below(header: str, below: list[str]) -> bool:
-    """Returns whether a data row follows the header, rather than Markdown's dashes or the prose below a web menu."""
+    """Returns whether a data row follows a header whose names are separated by "|".
+
+    If not, the line is the header of a Markdown table (followed by dashes) or a web page's menu (followed by prose).
+    """
     row = "".join(below[:1])
     return row.count("|") >= header.count("|") and bool(row.strip("|-: ")) and not header.endswith("|")
 

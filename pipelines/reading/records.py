@@ -307,7 +307,11 @@ def _expand_data_frame(records: Iterator[Record]) -> Iterator[Record]:
 
 
 def _data_frame_rows(value: Any) -> Iterable[dict[str, Any]] | None:
-    """Returns the rows under the key `data`, or those that `DataFrame.to_json` wrote, with the index as a column."""
+    """Returns the rows of a table that is stored as one JSON object, or None if the value is not such a table.
+
+    The rows are either listed under the key `data`, or laid out as `DataFrame.to_json` writes them. A DataFrame's index
+    becomes a column.
+    """
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("data"), list):

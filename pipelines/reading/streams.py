@@ -143,7 +143,7 @@ def records(
 
 
 def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
-    """Yields (whether the slice owns the line, the line). A line belongs to the slice with the preceding newline."""
+    """Yields (owned, line) for each line. A slice owns a line if the newline before that line is in the slice."""
     rest = b""
     offset = 0
     skipping = not stream.first

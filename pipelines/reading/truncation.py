@@ -1,4 +1,7 @@
-"""Detects incomplete downloads. A dump that is truncated between bz2 streams or pages still has valid checksums."""
+"""Detects incomplete downloads by checking how a file ends.
+
+Checksums are not enough: they are still valid in a dump that is truncated between bz2 streams or pages.
+"""
 
 import bz2
 from collections.abc import Iterator
@@ -60,7 +63,10 @@ def with_closing_tag_check(member: Member, options: ReadOptions) -> Member:
 
 
 def _opens_dump(head: bytes) -> bool:
-    """Returns whether the file opens the root element. A file of bare pages has no element to close."""
+    """Returns whether the file starts with a `<mediawiki>` tag, and so must end with `</mediawiki>`.
+
+    A file that holds only `<page>` elements has neither tag.
+    """
     return b"<mediawiki" in head and detect_layout(head) == "mediawiki"
 
 

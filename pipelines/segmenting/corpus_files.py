@@ -29,7 +29,10 @@ def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[
 
 
 def _is_not_data(member: Member, url: str) -> bool:
-    """Returns whether to skip the file. A README is skipped only in an archive; elsewhere the user asked for it."""
+    """Returns whether to skip the file.
+
+    Documentation, such as a README, is skipped only inside an archive. Outside an archive, the user asked for the file.
+    """
     if member.stream.name == url:
         return is_code_or_metadata(url, len(member.head))
     return is_auxiliary_file(member.stream.name.removeprefix(url), len(member.head))

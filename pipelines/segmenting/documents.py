@@ -19,7 +19,8 @@ from pipelines.settings import CorpusSettings
 HOLE = "\ufffd"
 # An empty paragraph marks where text was removed, and ends the current passage.
 BREAK = ""
-# Follows punctuation that does not end a sentence, as in "Yahoo! Japan". Removed after the sentences are split.
+# A marker that is inserted after punctuation that does not end a sentence, such as the "!" in "Yahoo! Japan". The
+# marker is removed after the sentences are split.
 NO_SPLIT = "\ue002"
 
 _FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
@@ -60,7 +61,8 @@ class Corpus:
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # The second argument is the value of the setting `rows`.
     read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
-    # Returns the reason to drop a sentence, or None. Given a paragraph, must return a reason if any sentence has one.
+    # Returns the reason to drop a sentence, or None. It is first called on the whole paragraph, and must then return a
+    # reason if any sentence in the paragraph would be dropped.
     drop_reason: Callable[[str], str | None]
     # What the files should contain, for error messages.
     expected: str

@@ -49,7 +49,7 @@ def _document_columns(sample: list[CorpusRow]) -> list[str]:
 
 
 def _documents_in(rows: list[CorpusRow]) -> Iterator[NumberedDocument]:
-    """Splits rows with the same title or id into documents. A repeated position means there are several."""
+    """Splits rows that share a title or id into documents. If a position repeats, the rows hold several documents."""
     name = rows[0].document or rows[0].name
     positions = [row.position for row in rows if row.position is not None]
     if name and len(set(positions)) == len(positions):

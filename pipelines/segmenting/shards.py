@@ -22,7 +22,8 @@ SEGMENTS = pa.schema(
     }
 )
 ROW_GROUP_CHARACTERS = 2**20
-# A file that cannot be sliced still produces many shards, which bounds memory here and lets later stages parallelise.
+# The maximum number of row groups in a shard. With this limit, even a file that cannot be sliced produces many shards,
+# so this stage's memory use is bounded and later stages can run in parallel.
 SHARD_ROW_GROUPS = 16
 
 

@@ -78,7 +78,10 @@ class Table:
         }
 
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
-        """Returns a row's cells of one kind, such as "ending": at least `least`, and up to the last non-empty one."""
+        """Returns a row's cells of one kind, such as "ending", up to the last non-empty cell.
+
+        At least `least` cells are returned. Raises if one of them is empty, unless `allow_empty` is true.
+        """
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
         wanted = tuple(f"{kind} {number}" for number in range(1, max(last, least) + 1))

@@ -115,13 +115,19 @@ def _answer_numbers(table: Table, cells: list[str], spellings: list[list[str]], 
 
 
 def _published_index_base(table: Table) -> int | None:
-    """Returns the number that a known dataset's answers count from. Story Cloze is known by its answer column."""
+    """Returns the number (0 or 1) that means the first ending in a known dataset, or None for other files.
+
+    The Story Cloze Test is recognised by the word "right" in the name of its answer column.
+    """
     is_story_cloze = table.header and "right" in table.header[table.columns["answer"]].lower()
     return 1 if is_story_cloze else table.layout.first_answer
 
 
 def _detect_index_base(table: Table, cases: list[Case], cells: list[str], setting: str) -> int:
-    """Returns whether answers count from 0 or 1. With two endings, an answer of 0 implies 0, and a 2 implies 1."""
+    """Returns the number (0 or 1) that means the first ending.
+
+    With two endings, for example, an answer of 0 shows that answers count from 0, and a 2 that they count from 1.
+    """
     zeros = cells.count("0")
     lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
     if zeros or lasts:

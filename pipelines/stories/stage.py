@@ -98,7 +98,8 @@ def _sentences(story: str) -> list[str]:
 def _group_lines(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
     """Groups every five lines into a story. Raises if a blank line that separates stories falls inside a group."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
-    # Separators come about every fifth line. Far fewer are stray blank lines, and far more are double spacing.
+    # Blank lines that separate stories come about every fifth line. If blank lines are far rarer, they are accidental.
+    # If they are far more frequent, the file is double-spaced.
     has_separators = len(rows) / 10 < len(gaps) < len(rows) / 2
     story_ends = [*gaps, len(rows)] if has_separators else [len(rows)]
     for end in story_ends:

@@ -15,7 +15,10 @@ class Option(NamedTuple):
 
 
 def with_listed_targets(record: Record) -> Record:
-    """Converts mc_task.json's text-to-label mappings to the Hub's lists. Otherwise each text would become a column."""
+    """Converts the `{text: label}` objects in mc_task.json to lists, as in the Hugging Face copy of the dataset.
+
+    Without this conversion, each answer's text would become a column of the table.
+    """
     if not isinstance(record.value, dict):
         return record
     listed = {

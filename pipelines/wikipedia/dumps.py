@@ -17,7 +17,7 @@ from pipelines.segmenting.documents import Document
 from pipelines.wikipedia.markup import TooDeepError
 from pipelines.wikipedia.wikitext import prose
 
-# For old schemas, whose pages do not give their namespace.
+# Matches a namespace at the start of a title. Needed for old schemas, whose pages have no `<ns>` element.
 _NAMESPACE = re.compile(
     r"(?:Talk|(?:User|Wikipedia|File|Image|MediaWiki|Template|Help|Category|Portal|Book|Draft|Module|TimedText)"
     r"(?: talk)?):"
@@ -93,5 +93,5 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 
 def _part(value: Any, name: str) -> Any:
-    """Returns the named field of Enterprise's object, or the plain value that CirrusSearch has in its place."""
+    """Returns `value[name]` if the value is a dict, as in Wikimedia Enterprise, or else the value (CirrusSearch)."""
     return value.get(name) if isinstance(value, dict) else value

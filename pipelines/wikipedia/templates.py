@@ -52,7 +52,7 @@ _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
 # Marks a pronunciation. Inside parentheses it is removed with its clause, and anywhere else it counts as a `HOLE`.
 PRONUNCIATION = "\ue000"
-# A line that ends a passage, as a list item does.
+# Replaces removed block content. It looks like a list item, so it ends the current passage.
 BLOCK = "\n*\n"
 TABLE_END = "\n|}\n"
 
