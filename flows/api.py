@@ -1,4 +1,6 @@
-"""The public Python interface to the commands. To load only a model folder, `model.api` needs fewer packages.
+"""The public Python interface to the commands.
+
+If you only want to load a model folder, import `model.api` instead, because that module has fewer dependencies.
 
 A system is anything that scores endings, such as a language model or a baseline. A case is a story with its candidate
 endings, and a set is a collection of cases, such as the validation set. A scoring rule is one way to compute an

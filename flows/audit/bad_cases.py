@@ -95,7 +95,7 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
     same_text = {(a, b) for a, b in pairs if _is_same_text(texts[a], texts[b])}
     disagreeing = {a for a, b in same_text if not _have_same_answer(texts[a], texts[b])}
     conflicts = [group for group in connected_groups(same_text, len(cases)) if disagreeing.intersection(group)]
-    # The answer of a conflicting case is unknown, so it cannot show that a similar case is a copy.
+    # `_is_copy` relies on the answers. A conflicting case has no reliable answer, so it is left out of that test.
     conflicting = {index for group in conflicts for index in group}
     copies = {(a, b) for a, b in pairs if conflicting.isdisjoint((a, b)) and _is_copy(texts[a], texts[b])}
     return connected_groups(same_text | copies, len(cases)), conflicts

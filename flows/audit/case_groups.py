@@ -13,8 +13,8 @@ from common.text import story_key
 from model.evaluation.folds import held_out_masks
 
 FOLDS = 5
-# The fold size is computed for at least this many cases. In a smaller set, an ending that repeats only a few times
-# would otherwise be mistaken for a class label, such as "yes".
+# An ending that occurs in more cases than one fold holds is treated as a class label, such as "yes". A very small set
+# has tiny folds, so a few repeats would be enough. To prevent that, the fold size assumes at least this many cases.
 MIN_SET_SIZE = 50
 
 

@@ -76,6 +76,7 @@ class CrossValidator:
 
 
 def _logits(features: Blocks, weights: np.ndarray) -> np.ndarray:
-    # In float64, scipy would convert the whole matrix for each product.
+    # The weights are cast to float32 to match the features. With float64 weights, SciPy would convert the whole feature
+    # matrix to float64 for each product.
     parts = np.split(weights.astype(np.float32), list(accumulate(block.shape[1] for block in features[:-1])))
     return np.sum([block @ part for block, part in zip(features, parts, strict=True)], axis=0, dtype=float)

@@ -15,7 +15,7 @@ from flows.audit.features import shortcut_features, word_features
 from model.evaluation.system import by_case
 
 # A shortcut's margin is the number of cases that it solves, minus the number that guessing would solve. Filtering
-# continues while any margin exceeds both STANDARD_ERRORS standard errors and the fraction MIN_MARGIN of the kept cases.
+# continues while any margin exceeds both `STANDARD_ERRORS * standard_error` and `MIN_MARGIN * number_of_kept_cases`.
 STANDARD_ERRORS = 1.0
 MIN_MARGIN = 0.01
 # Each round drops the STEP * margin cases that the shortcut finds easiest: 50 cases for a margin of 100. Dropping all

@@ -26,7 +26,8 @@ from pipelines.settings import CorpusSettings
 SPLITS = ("train", "heldout")
 # `datasets` reads the list of splits from this file. pyarrow ignores the file, because its name starts with a period.
 DATASET_CONFIG = ".huggingface.yaml"
-# Named like a shard, so that pyarrow and `datasets` fail on an unfinished folder.
+# Marks an unfinished output folder. Its name looks like a shard's, so that pyarrow and `datasets` try to read it and
+# fail, instead of loading partial data.
 UNFINISHED_MARKER = "train-unfinished.parquet"
 
 
@@ -60,8 +61,8 @@ def _corpora(
             local |= kinds
         else:
             row = rows[next(iter(kinds.values()))] | {"path": location}
-            # Only non-default fields are set here. If an error message tells the user to set another field, such as
-            # `corpora.url1.encoding`, the user's value is then not overridden.
+            # These settings override the user's, so fields that have their default value are left out. The user can
+            # then still set a field such as `corpora.url1.encoding` when an error message asks for it.
             changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]
             settings |= {f"corpora.url{number}.{field}": row[field] for field in changed}
     root = os.path.commonpath([os.path.dirname(path) for path in local]) if local else ""

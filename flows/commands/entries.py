@@ -82,7 +82,8 @@ class Entry(NamedTuple):
 def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
     """Returns the run in which to look up the cases and the systems.
 
-    The first entry that names a run is used if no option selects a run and no entry names a declared system.
+    An entry may itself be a run's name. The first such entry supplies the run, unless an option selects a run or
+    another entry names a declared system.
     """
     kinds = {entry: _kind_of(entry, request) for entry in options.given}
     systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
@@ -96,7 +97,8 @@ def score_entries(run: ResolvedRun, case_set: CaseSet, options: EntryOptions, sw
     """Returns each entry's predictions. With `swap`, each model also runs the shuffled-context control."""
     if options.choice_base not in (None, 0, 1):
         raise InputError(f"--choice-base must be 0 or 1, not {options.choice_base!r}.")
-    for rule in (*RULES, *HARNESS_RULES):  # A typo in any other rule shows only after a model has scored.
+    # Typos in the built-in rules are caught here. Any other rule can be checked only after a model has scored.
+    for rule in (*RULES, *HARNESS_RULES):
         if options.rule and options.rule != rule and story_key([options.rule]) == story_key([rule]):
             raise InputError(f"No entry has the rule {options.rule!r}. Did you mean {rule}?")
     cases = case_set.cases
@@ -254,7 +256,11 @@ def _one_line(text: str) -> str:
 
 
 def _distinct_names(entries: list[Entry]) -> list[str]:
-    """Returns a unique name for each entry. A shared name is replaced by the path, and a shared path is numbered."""
+    """Returns a unique name for each entry.
+
+    Entries with the same name are shown by the argument that the user typed, such as a path. If that repeats too, a
+    number is added, as in `mine.csv (2)`.
+    """
     shared = Counter(entry.name for entry in entries)
     names = []
     seen = Counter[str]()

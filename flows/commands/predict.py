@@ -83,7 +83,7 @@ def write_choices(choices: Choices, most_endings: int, as_submission: bool, outp
     for number, (case, choice, scores) in enumerate(choices):
         if number == 0:  # Written after the first case is scored, so that an unknown rule fails before any output.
             writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
-        # A spreadsheet would run an id that looks like a formula.
+        # The apostrophe keeps a spreadsheet from running an id such as `=1+1` as a formula.
         case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
         padding = [""] * (most_endings - len(scores))
         cells = [] if as_submission else _rounded(scores) + padding

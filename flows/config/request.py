@@ -20,7 +20,8 @@ DEFAULT_PRESET = "demo"
 # The run name that always means the newest run.
 LATEST = "latest"
 MAX_NAME_LENGTH = 100
-# If its name would exceed MAX_NAME_LENGTH, a run of a sweep is named PREFIX-NUMBER, with PREFIX cut to this length.
+# A run of a sweep is named after its swept values. If that name would exceed MAX_NAME_LENGTH, the run is named
+# PREFIX-NUMBER instead, with PREFIX cut to this length.
 _NAME_PREFIX_LENGTH = 90
 MAX_SWEEP_RUNS = 1000
 # How similar an unknown option must be to one of ours to count as a typo, and not as an option for Beam.
@@ -66,12 +67,20 @@ class Request:
 
     @property
     def selects_artifacts(self) -> bool:
-        """Returns whether any option selects artifacts, as opposed to only controlling where work runs."""
+        """Returns whether any option can change which artifacts a run builds.
+
+        `--data`, `--preset`, `--config`, `--use` and `--set` count. A `--set` of `compute.*` or `beam.*` does not,
+        because those settings only control where work runs.
+        """
         choosing = [assignment for assignment in self.set if not assignment.startswith(_COMPUTE_SECTIONS)]
         return bool(self.data or self.preset or self.config or self.use or choosing)
 
     def for_model(self) -> "Request":
-        """Returns the request to use for finding a model. If the options only declare sets to score, it drops them."""
+        """Returns the request with which to look up a model.
+
+        Options that only declare sets to score, such as `--set sets.mine.path=cases.csv`, do not select a model. If the
+        request has only such options, the result omits them, and keeps just the setting `compute.device`.
+        """
         settings = self.settings()
         reads_cases = [key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in self.changes(settings)]
         if self.data or self.preset or self.use or not (reads_cases and all(reads_cases)):
@@ -141,12 +150,12 @@ class Request:
         return urls
 
     def changes(self, settings: Settings) -> Settings:
-        """Returns the settings that differ from the preset's, without credentials, `beam` and `compute`."""
+        """Returns the settings that differ from the preset's, except `beam.*` and `compute.*`. Hides credentials."""
         changed = self._differences(settings)
         return {key: _storable(key, value) for key, value in changed.items() if not key.startswith(_COMPUTE_SECTIONS)}
 
     def compute_changes(self, settings: Settings) -> Settings:
-        """Returns the settings of `beam` and `compute` that differ from the preset's, without credentials."""
+        """Returns the `beam.*` and `compute.*` settings that differ from the preset's. Hides credentials."""
         changed = self._differences(settings)
         return {key: redacted(value) for key, value in changed.items() if key.startswith(_COMPUTE_SECTIONS)}
 
@@ -173,8 +182,9 @@ def _flag(field: str) -> str:
 
 
 def _storable(key: str, value: Any) -> Any:
-    """Returns the value without credentials.
+    """Returns a setting's value with its credentials hidden, so that it can be stored.
 
-    A credential in `.options` becomes `env:NAME` instead of a mask, because stored options are later passed to a class.
+    A credential normally becomes `***`. In a setting such as `systems.mine.options`, it becomes `env:NAME`, a reference
+    to an environment variable. Stored options are later passed to a class, which would take `***` for the real value.
     """
     return storable_options(key.split(".")[1], value) if key.endswith(".options") else redacted(value)

@@ -131,8 +131,8 @@ BUILT_IN_PATHS = {
 }
 
 ROW_KEY = re.compile(r"(?P<table>corpora|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
-# Matches a setting that is overridden for one system, such as `systems.mine.set.pretrain.steps`. All systems share
-# the data, the cases and the machines, so the only one of those settings that can be overridden is a corpus's weight.
+# Matches a setting that is overridden for one system, such as `systems.mine.set.pretrain.steps`. All systems share the
+# data, the cases and the machines, so those settings cannot be overridden. The one exception is a corpus's weight.
 OVERRIDE_KEY = re.compile(
     r"systems\.(?P<row>[a-z0-9_-]+)\.set\."
     r"(?P<key>corpora\.[^.]+\.weight|(?!data|cloze|report|study|beam|compute|corpora|sets|systems).+)"

@@ -35,7 +35,7 @@ def is_data_setting(key: str) -> bool:
 
 
 def is_folder_or_bucket(url: str) -> bool:
-    """Returns whether the location can be listed and probed. A web server need not allow either."""
+    """Returns whether the location supports listing files and testing whether one exists. A web server may not."""
     return files.is_local(url) or files.is_object_store(url)
 
 
@@ -138,7 +138,10 @@ class Sources:
         return infos
 
     def _has_cloze_folder(self) -> bool:
-        """Returns whether a `cloze/` folder is used. Setting `data.validation` or `data.test` disables the sample's."""
+        """Returns whether a `cloze/` folder is used.
+
+        The bundled sample's `cloze/` folder is not used if `data.validation` or `data.test` is set.
+        """
         cloze_path = section_of(self._settings, "data", DataSettings).cloze
         if self.is_sample and not cloze_path and any(map(self._set_paths.get, SPLITS)):
             return False

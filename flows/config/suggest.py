@@ -62,6 +62,7 @@ def _score(typed: str, name: str) -> float:
         return SYNONYM_MATCH
     is_shortened = all(len(part) > 1 and any(word.startswith(part) for word in words) for part in typed_words)
     if is_shortened or set(words) <= set(typed_words):
-        # Such names are all good matches. Their similarity only ranks them, and keeps them below a synonym.
+        # A shortened name, or one with extra words, always scores at least GOOD_MATCH. Its similarity adds a small
+        # bonus, which ranks such names but keeps them below SYNONYM_MATCH.
         return max(similarity, GOOD_MATCH + similarity / 5)
     return similarity

@@ -16,7 +16,8 @@ from common.options import variables_in
 from common.stopping import IN_CONTAINER
 from model.pretrained.hub import hub_models
 
-# Prefixes of environment variables. The training ones are always passed in, and the others only for a remote store.
+# Prefixes of the environment variables that are passed to the container. The variables for training are always passed.
+# The variables for storage are passed only if the store is remote.
 _TRAINING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GLOO_", "HF_", "NCCL_", "PYTORCH_", "TORCH_")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _STORE_VARIABLES = ("AWS_", "FSSPEC_", "GCSFS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", *_PROXY_VARIABLES)
@@ -57,7 +58,8 @@ def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
     for model in (model for part in (job, *job.subjobs) for model in hub_models(part.settings)):
         folder = model.folder().absolute()
         if not model.is_folder:
-            # With the host's cache, the model's name resolves to the commit in the cache key, and needs no download.
+            # Mounts the host's Hugging Face cache. The model's name then resolves to the commit that is in the stage's
+            # cache key, and nothing is downloaded.
             folder = folder.parents[2]
             environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
         readable.add(str(folder))

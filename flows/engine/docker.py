@@ -75,7 +75,8 @@ def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[C
             **_access_options(access),
         )
         try:
-            # If this process dies, the connection ends, and Docker closes the container's standard input.
+            # The job stops when its standard input closes. Docker closes that input when this socket disconnects, which
+            # happens even if this process is killed.
             with closing(container.attach_socket(params={"stdin": 1, "stream": 1})):
                 _start(container, on_gpu)
                 yield Container(container)
@@ -136,7 +137,8 @@ def _access_options(access: Access) -> dict[str, Any]:
     home = access.environment["HOME"]
     return {
         "mounts": [Mount(path, path, "bind", read_only=path in access.readable) for path in paths],
-        # Libraries write to the home folder, and Triton loads the code that it compiles from there.
+        # The home folder is a tmpfs, because libraries write to it. It needs `exec`, because Triton loads compiled code
+        # from that folder.
         "tmpfs": {} if home in ("/", "/tmp", *paths) else {home: "exec,mode=1777"},
         "environment": access.environment,
         "working_dir": os.getcwd(),

@@ -33,7 +33,8 @@ def start_fork_server(modules: list[str]) -> None:
     _set_child_defaults()
     if CAN_FORK:
         multiprocessing.set_forkserver_preload(modules)
-        multiprocessing.resource_tracker.ensure_running()  # This unblocks signals, so it comes first.
+        # Starting the resource tracker unblocks signals, so it must happen before they are blocked below.
+        multiprocessing.resource_tracker.ensure_running()
         # The server inherits this signal mask. Without it, Ctrl-C during the server's imports would print a traceback.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         multiprocessing.forkserver.ensure_running()

@@ -40,7 +40,7 @@ RETRY_SECONDS = (1, 3, 9, 27)
 # A training attempt that ran this long has saved checkpoints, so its failure resets the retry count. A run that lasts
 # for days can then survive many transient failures.
 PROGRESS_SECONDS = 1800
-# The last file that training writes to `best/`. The name is repeated here because its own module imports torch.
+# The last file that training writes to `best/`. Copied from `model.folder`, because importing that module loads torch.
 BEST_RECORD_FILE = "heldout.json"
 
 

@@ -31,7 +31,7 @@ def trial_job(function: str, plan: Plan, stages: list[Stage], artifacts: Artifac
         function,
         subjobs=jobs,
         settings={"compute": by_section(plan.settings, ["compute"])["compute"] | {"torchrun": ()}},
-        # These are listed here so that they are mounted in a container.
+        # The subjobs' folders are listed as inputs, so that they are mounted if the trial runs in a container.
         inputs={folder: folder for job in jobs for folder in (*job.inputs.values(), job.output) if folder},
         user_files={name: path for job in jobs for name, path in job.user_files.items()},
     )

@@ -22,8 +22,9 @@ SEEDED = (*TRAINED, "cnn")
 def build_graph(experiment: Experiment) -> Graph:
     """Returns every stage of every system and seed, followed by the reports, in topological order."""
     merged = _MergedStages()
-    # The main model's stages are added first, so they get the plain names: `finetune`, not `finetune-scratch`.
-    # The plain name `tune` goes to the first system that needs that stage, since the system chooses the model to tune.
+    # The main model's stages are added first, so they get the plain names: `finetune`, not `finetune-scratch`. `tune`
+    # is the exception, because each system chooses its own model to tune. The plain name `tune` therefore goes to the
+    # first system that needs such a stage.
     main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
     merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
     for seed in range(section_of(experiment.settings, "study", StudySettings).seeds):

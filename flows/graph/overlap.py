@@ -10,7 +10,10 @@ from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_
 
 
 def with_overlap_stages(experiment: Experiment, graph: Graph) -> Graph:
-    """Adds a search stage for each training text. Each evaluation needs the searches of the texts it trained on."""
+    """Adds a search stage for each training text.
+
+    Each evaluation is made to depend on the search stages of the texts that were used to train its system.
+    """
     extended: Graph = {}
     for stage in graph.values():
         if stage.role == "evaluate":

@@ -37,7 +37,8 @@ def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
     for system in experiment.systems:
         stages = _to_build(system, experiment, graph)
         reasons[system] = _first_skip_reason(stages)
-        if not reasons[system] and "study" in experiment.targets:  # Other runs must not contact the model hub.
+        # This check contacts the model hub, so it is made only when the run asks for `study`.
+        if not reasons[system] and "study" in experiment.targets:
             reasons[system] = _unavailable_built_in_model(stages)
     return reasons
 

@@ -57,7 +57,7 @@ def installation(libraries: Iterable[Library]) -> Installation:
 
 
 def _source_code() -> tuple[str, list[str]]:
-    """Returns a description of the source code to request from the author, or else the commands that clone it."""
+    """Returns (what to request from the author, the commands that clone the source code). One of the two is empty."""
     repository, commit = _repository_and_commit()
     if _git("status", "--porcelain", "--untracked-files=no"):
         return f"the source code of storycloze at commit {commit[:12]} with the author's uncommitted changes", []

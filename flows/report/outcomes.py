@@ -104,7 +104,7 @@ class Outcomes:
 
     def right(self, system: str, rule: str = "", choice: str = "choice") -> np.ndarray:
         """Returns whether each choice is right, as [seeds, cases]. `choice` names the column of choices."""
-        # A set with no control has no swapped choices.
+        # `swapped_choice` is NaN if the shuffled-context control was not run on this set.
         choices = np.nan_to_num(self.column(choice, system, rule), nan=NO_CHOICE).astype(int)
         return self._is_right[np.arange(len(self.cases)), choices]
 

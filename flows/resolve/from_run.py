@@ -98,7 +98,8 @@ def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Se
     runner = request.runner or given.get("beam.runner")
     if runner and runner != settings.get("beam.runner", "DirectRunner"):  # One runner's options do not suit another.
         settings = {key: value for key, value in settings.items() if not key.startswith("beam.")}
-    # A table of options is merged with the given one, and any other value is replaced.
+    # A recorded value is dropped if the request gives the same setting. A recorded dict, such as `network.options`, is
+    # kept, so that the request's dict is merged into it.
     return {key: value for key, value in settings.items() if key not in given or isinstance(value, dict)}
 
 

@@ -55,7 +55,7 @@ def code_digests(*names: str) -> dict[str, str]:
         name = waiting.pop()
         relative = f"{name.replace('.', '/')}.py"
         if relative not in digests and name not in UNKEYED_MODULES and (ROOT / relative).is_file():
-            # Not cached, since a checkout may be updated during a run.
+            # The file is read again on every call, since a checkout may be updated during a run.
             digests[relative], imports = _read((ROOT / relative).read_bytes(), ours=True)
             waiting += imports
             for template in (ROOT / relative).parent.glob("templates/*"):
@@ -71,7 +71,8 @@ def _digest(text: str) -> str:
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
     """Returns a file's digest, and which of our modules it imports."""
     tree = parse(source)
-    # A user's docstring may be a prompt, so it is hashed. It gets its own hash, because older artifacts lack that part.
+    # A user's docstring may be a prompt, so it must be hashed. Older releases ignored docstrings, so the digest has the
+    # form CODE+DOCSTRINGS, and the CODE part can still be compared with the digest in an older artifact.
     docstrings = [] if ours else docstrings_in(tree)
     tree = without_docstrings(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]

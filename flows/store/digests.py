@@ -25,7 +25,8 @@ _STAMPS = (
     "md5Hash",
     "blob_id",
 )
-# A file written twice within one tick of a coarse clock keeps its timestamp, so a very recent one is unreliable.
+# A local file's timestamp is trusted only once it is this old. If a file is written twice within one tick of a coarse
+# clock, the second write does not change the timestamp.
 _SETTLED_SECONDS = 0.05
 CONCURRENT_BLOCKS = 12
 

@@ -86,7 +86,9 @@ class GarbageCollector:
         # Outputs are removed before auxiliary files, so that a half-removed artifact is detected as damaged.
         files.remove_files([f"{folder}/{name}" for name in others if not _is_auxiliary(name)])
         files.remove_files([f"{folder}/{name}" for name in others if _is_auxiliary(name)])
-        if MANIFEST in names:  # If archived sooner, the still intact artifact would look like a restored one.
+        # The manifest is archived only after the outputs are gone. An intact artifact with an archived manifest would
+        # look as if the user had restored it.
+        if MANIFEST in names:
             files.copy(f"{folder}/{MANIFEST}", archived_path(self.store.url, stage, folder, MANIFEST))
         for name in last:
             files.remove(f"{folder}/{name}")

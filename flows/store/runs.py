@@ -162,7 +162,8 @@ class RunRecorder:
                 if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_news else HEARTBEAT_SECONDS):
                     self._save()
                     if files.is_object_store(self._url):
-                        self._ended.wait(WRITE_GAP_SECONDS)  # Holding the lock delays a stage's next write.
+                        # Waits with the lock held, so that a stage's next write also keeps this gap.
+                        self._ended.wait(WRITE_GAP_SECONDS)
 
 
 def read_run(store: str, name: str) -> RunRecord | None:

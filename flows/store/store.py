@@ -179,7 +179,7 @@ def _can_resume(folder: str, input_stamp: str) -> bool:
         return files.read_bytes(f"{folder}/{INPUT_STAMP}") == input_stamp.encode()
     if all(name.startswith(CLAIMS) for name in names):
         return True
-    # Files without a claim were left behind when `gc` removed an artifact.
+    # A folder with files but no claim cannot be resumed. Its files were left behind when `gc` removed an artifact.
     return not input_stamp and any(name.startswith(CLAIMS) for name in names)
 
 

@@ -10,7 +10,10 @@ _PARSING = threading.Lock()
 
 
 def parse(source: bytes) -> ast.Module:
-    """Parses with garbage collection off. In Python 3.11, parsing fails if a collection lets another thread parse."""
+    """Parses the source with garbage collection turned off.
+
+    In Python 3.11, a collection during parsing can switch threads, and parsing fails if the other thread also parses.
+    """
     with _PARSING:
         was_collecting = gc.isenabled()
         gc.disable()

@@ -102,7 +102,7 @@ def _download_all(source: Source, chosen: dict[str, HubFile], downloads: Path) -
 def _install(
     source: Source, repository: str, partials: dict[str, Path], chosen: dict[str, HubFile], folder: Path
 ) -> None:
-    """Moves the downloads into the folder, replacing an earlier fetch. Each file's origin is recorded before that."""
+    """Records each download's origin, and then moves the downloads into the folder, replacing an earlier fetch."""
     for name, origin in read_origins(str(folder)).items():
         if name in data_files(folder) and _is_unchanged(folder / name, origin):
             (folder / name).unlink()

@@ -140,7 +140,7 @@ def _cloze_set(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[s
         for file in candidates
         if _split_of(file) == split
         and file.size <= max_bytes // len(SPLITS)
-        # The validation set of 2018 shares stories with the test set of 2016.
+        # The 2018 files are excluded, because the 2018 validation set shares stories with the 2016 test set.
         and not re.search(r"(?<![\da-f])2018(?![\da-f])", file.path)
         and not re.search(r"-of-(?!0*1\b)\d+", file.path)
     ]
