@@ -9,7 +9,7 @@ from pipelines.reading.containers import Member, ReadOptions
 from pipelines.reading.corpus_tables import first_values
 from pipelines.reading.formats import TABLE_LAYOUTS
 from pipelines.reading.slices import Slice
-from pipelines.reading.truncation import check_ending
+from pipelines.reading.truncation import check_not_truncated
 from pipelines.segmenting.corpus_files import data_members
 from pipelines.segmenting.documents import Corpus
 from pipelines.segmenting.splitters import load_splitter
@@ -34,7 +34,7 @@ def sentences_in(
     """Yields the file's sentences. Without `corpus`, each file's format decides: Wikipedia or books."""
     funnel = funnel or Funnel()
     options = (corpus or built_in[kind_of(url, size)]).read_options
-    check_ending(url, size, options)
+    check_not_truncated(url, size, options)
     with data_members(Slice(url, size, 0, size), options, funnel) as members:
         for member in members:
             read_as = corpus or built_in[corpus_like(member).name]

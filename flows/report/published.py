@@ -69,10 +69,10 @@ def _data(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())
-        parts.append(f"{_examples_seen(pairs, stages.get('pretrain'))} pairs (the paper: {PUBLISHED_PAIRS})")
+        parts.append(f"{_examples_seen(pairs, stages.get('pretrain'))} pairs (published: {PUBLISHED_PAIRS})")
     if "stories" in stages:
         stories = stages["stories"].counts["sizes"]["train"]["stories"]["chains"]
-        parts.append(f"{_examples_seen(stories, stages.get('finetune'))} stories (the paper: {PUBLISHED_STORIES})")
+        parts.append(f"{_examples_seen(stories, stages.get('finetune'))} stories (published: {PUBLISHED_STORIES})")
     if (outcomes.name, len(outcomes.cases)) != ("test", PUBLISHED_CASES):
         parts.append(
             f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test set"

@@ -23,7 +23,7 @@ _BZ2_END = f"{END_MARKER:048b}"
 _BZ2_TRAILER_BYTES = 11
 
 
-def check_ending(url: str, size: int, options: ReadOptions) -> None:
+def check_not_truncated(url: str, size: int, options: ReadOptions) -> None:
     """Rejects a truncated plain or bz2 file by checking its last bytes, hours before a reader would reach them.
 
     Other formats cannot be read from the end, so `with_closing_tag_check` checks them while they are read.

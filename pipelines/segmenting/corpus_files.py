@@ -7,7 +7,7 @@ from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member, ReadOptions
 from pipelines.reading.formats import is_auxiliary_file, is_code_or_metadata
 from pipelines.reading.slices import Slice, opened
-from pipelines.reading.truncation import check_ending, with_closing_tag_check
+from pipelines.reading.truncation import check_not_truncated, with_closing_tag_check
 
 
 @contextmanager
@@ -15,7 +15,7 @@ def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[
     """Opens the slice and yields its data files, unpacking any archive. Skipped files are recorded in `funnel`."""
     is_whole_file = part.end - part.start == part.size
     if part.end == part.size and not is_whole_file:
-        check_ending(part.url, part.size, options)
+        check_not_truncated(part.url, part.size, options)
 
     def only_data(members: Iterator[Member]) -> Iterator[Member]:
         for member in members:

@@ -24,7 +24,7 @@ from pipelines.funnel import (
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, plan
-from pipelines.reading.truncation import check_ending
+from pipelines.reading.truncation import check_not_truncated
 from pipelines.segmenting.corpus_files import data_members
 from pipelines.segmenting.documents import Corpus, Splitter
 from pipelines.segmenting.shards import Segment, document_id, text_of, write_segments
@@ -49,7 +49,7 @@ def check(job: Job, base_corpus: Corpus) -> None:
 def _check_file(corpus: Corpus, file: RawFile) -> None:
     url = file["url"]
     size = file["size"]
-    check_ending(url, size, corpus.read_options)
+    check_not_truncated(url, size, corpus.read_options)
     with data_members(Slice(url, size, 0, size), corpus.read_options, Funnel()) as members:
         if member := next(members, None):
             corpus.open(member, Funnel())

@@ -18,7 +18,7 @@ from pipelines.reading import bz2_blocks, limits, streams
 from pipelines.reading.containers import DEFAULT_OPTIONS
 from pipelines.reading.formats import is_auxiliary_file, is_system_file
 from pipelines.reading.slices import opened, plan
-from pipelines.reading.truncation import check_ending
+from pipelines.reading.truncation import check_not_truncated
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
 from tests.helpers import dump, invented_sentences, page
@@ -162,9 +162,9 @@ def test_a_cut_file_is_named_as_incomplete(read, form):
 @pytest.mark.parametrize("form", ["plain", "bz2", "multistream"])
 def test_a_cut_dump_is_known_from_its_end(tmp_path, form):
     path = tmp_path / "dump"
-    check_ending(str(path), path.write_bytes(FORMS[form]), DEFAULT_OPTIONS)
+    check_not_truncated(str(path), path.write_bytes(FORMS[form]), DEFAULT_OPTIONS)
     with pytest.raises(InputError, match="incomplete"):
-        check_ending(str(path), path.write_bytes(FORMS[form][:-30]), DEFAULT_OPTIONS)
+        check_not_truncated(str(path), path.write_bytes(FORMS[form][:-30]), DEFAULT_OPTIONS)
 
 
 def test_a_page_past_the_limit_is_counted_and_skipped(read):
