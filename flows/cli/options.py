@@ -66,13 +66,13 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "As an exception, an evaluation may still build two kinds of input. The stage fit-NAME trains the system "
-        "to be evaluated. The overlap-* stages search the training text for evaluation cases.",
+        "Two kinds of stage may still run before an evaluation: fit-NAME (trains the system) and overlap-* "
+        "(searches the training text for evaluation cases).",
     ),
 ]
 Name = Annotated[
     str | None,
-    Option(metavar="NAME", help="Name the run, so that --run can select it and `gc` keeps its outputs."),
+    Option(metavar="NAME", help="Name the run, so that later commands can select it and `gc` keeps its outputs."),
 ]
 FromRun = Annotated[
     str | None,

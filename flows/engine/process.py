@@ -24,12 +24,12 @@ from common.versions import ROOT
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
 # The exit status that multiprocessing reports if the fork server has died. The child may still be alive.
 UNKNOWN_STATUS = 255
-# A child's exit status can be read only once, and `multiprocessing` polls every child whenever it starts one.
+# Keeps `start()` and `join()` apart: `start()` polls every child, and could consume the status that `join()` awaits.
 _POLLING = threading.Lock()
 
 
 def start_fork_server(modules: list[str]) -> None:
-    """Starts importing slow libraries, once for all later children. Only the first call has an effect."""
+    """Starts the fork server, which imports `modules` for all later children. Only the first call has an effect."""
     _set_child_defaults()
     if CAN_FORK:
         multiprocessing.set_forkserver_preload(modules)
@@ -53,7 +53,7 @@ class Process:
         """Runs a module and its arguments, as `python -m` does."""
         _set_child_defaults()
         environment = os.environ | (environment or {})
-        if (ROOT / "pyproject.toml").exists():  # A checkout need not be installed.
+        if (ROOT / "pyproject.toml").exists():  # Lets the child import from a checkout that is not installed.
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), environment.get("PYTHONPATH")]))
         context = (
             multiprocessing.get_context("forkserver") if fork and CAN_FORK else multiprocessing.get_context("spawn")
@@ -105,7 +105,7 @@ def _run_module(command: list[str], environment: dict[str, str], output: Connect
         os.dup2(output.fileno(), stream)
     os.environ.clear()
     os.environ.update(environment)
-    # A background job inherits SIG_IGN for SIGINT, but Prefect's worker needs that signal to stop.
+    # A shell's background job ignores SIGINT. Restore the handler, because SIGINT is what stops Prefect's worker.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

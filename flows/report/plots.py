@@ -62,7 +62,7 @@ def _axes(title: str, label: str) -> tuple[Figure, Axes]:
 
 @matplotlib.rc_context(STYLE)
 def negatives(points: list[dict[str, Any]]) -> dict[str, str]:
-    """Returns the plots by their titles."""
+    """Plots accuracy and mean margin against the number of negative examples. Returns the plots by title."""
     counts = [str(point["negatives"]) for point in points]
     label = "false endings per true ending"
     low, middle, high = ([100 * point[name] for point in points] for name in ("ci_low", "accuracy", "ci_high"))

@@ -27,7 +27,8 @@ PREFETCH_STEPS = 16
 class StepData:
     """Holds this process's micro-batches of one optimizer step. The other fields cover all processes."""
 
-    # Keyed by the index across all processes. A micro-batch is None if the step has too few chains to fill it.
+    #
+    # Each key is the micro-batch's index among the micro-batches of all processes. A micro-batch is None if the step has too few chains to fill it.
     micro_batches: dict[int, Batch | None]
     chains: list[Chain]
     # For checkpoints: the number of pairs that were sampled, and each stream's position afterwards.
@@ -118,8 +119,8 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
     if settings.endings_only:
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
     chains = [
-        Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])]) if dropped else chain
-        for chain, dropped in zip(chains, random.random(len(chains)) < settings.no_context_share, strict=True)
+        Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])]) if repeats else chain
+        for chain, repeats in zip(chains, random.random(len(chains)) < settings.no_context_share, strict=True)
     ]
     chains = [part for chain in chains for part in _limit_context(chain, settings.max_context)]
     return _with_negatives(chains, settings.negatives, random) if settings.negatives else chains

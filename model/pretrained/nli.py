@@ -59,7 +59,7 @@ def _label_columns(config: Any, model: str) -> list[int]:
 
 
 class Entailment(System):
-    """Prefers the ending that the story least contradicts, zero-shot."""
+    """Scores each ending by how well it agrees with the story, using an NLI model zero-shot."""
 
     sees_parts = True
 

@@ -56,7 +56,7 @@ class Trainer:
     def step(self, number: int, step: StepData) -> None:
         last = max(step.micro_batches)
         for index, batch in step.micro_batches.items():
-            # A user's network draws dropout from torch's generator. Seeding it here makes resuming exact.
+            # Only a user's network uses torch's global generator for dropout. Seeding it makes resuming exact.
             torch.manual_seed(hash((self.settings.seed, number, index)))
             accumulating = isinstance(self.objective, DistributedDataParallel) and index != last
             with self.objective.no_sync() if accumulating else nullcontext():  # type: ignore[operator]

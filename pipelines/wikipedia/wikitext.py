@@ -1,4 +1,7 @@
-"""Turns wikitext into paragraphs of prose. Every pattern runs in linear time, by stopping at the next opening mark."""
+"""Turns wikitext into paragraphs of prose.
+
+Every pattern runs in linear time: after an unclosed `[[` or `<`, it gives up at the next one.
+"""
 
 import html
 import re
@@ -30,7 +33,7 @@ _LINK = re.compile(r"\[\[(?:[^\[\]|\n]*+\||:)?([^\[\]\n]++)\]\]")
 _EXTERNAL_LINK = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ ?([^\[\]\n]*+)\]")
 _EMPHASIS = re.compile(r"''(?:'''|')?")
 _BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>", re.IGNORECASE)
-_SWITCH = re.compile(r"__[A-Za-z]{3,20}__")
+_BEHAVIOUR_SWITCH = re.compile(r"__[A-Za-z]{3,20}__")
 _POWER = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
 _FRACTION = re.compile(r"<sup>(\d{1,4})</sup>(?:[/⁄]|&frasl;)<sub>(\d{1,4})</sub>")
 _RAISED_NOTE = re.compile(r'<sup>(?<=[.!?,;"]<sup>)[^<>]{1,12}</sup>')
@@ -47,7 +50,7 @@ _PRONUNCIATION_CLAUSE = re.compile(
 )
 # An unknown template directly after the end of a sentence is treated as a footnote marker.
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
-_SPACE_BEFORE_STOP = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
+_SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
 
 _MARKS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
 _TAG_OR_ENTITY = re.compile(r"<[/a-zA-Z!]|&#?\w{2,8};")
@@ -68,9 +71,9 @@ BOLD = "'" * 3
 _QUOTES = re.compile(r"''++")
 # Matches a possible name or title: a link, or up to 60 characters in italics or bold.
 _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
-_STOP_WITHIN = re.compile(r"[!?](?= )")
+_MARK_INSIDE_NAME = re.compile(r"[!?](?= )")
 # The sentence continues in "Oklahoma! (1943)" and "Yahoo! Inc.".
-_STOP_AT_END = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
+_MARK_ENDING_NAME = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
 # Exclamations are rare in Wikipedia, so "Yahoo! Japan" is read as one name even without markup. If one of these words
 # follows the "!", it starts a new sentence instead.
 _OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
@@ -106,7 +109,7 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
     text = expand_templates(strip_opaque(wikitext))
     text = _HIDDEN_LINK.sub(_hidden, text)
     text = _BLOCK_TAG.sub("\n\n", text)
-    text = _SWITCH.sub("\n\n", text)
+    text = _BEHAVIOUR_SWITCH.sub("\n\n", text)
     text = _inline("\n".join(_prose_lines(text, funnel.dropped["lines"])))
     paragraphs = [BREAK]
     continues = False
@@ -198,7 +201,7 @@ def _normalise(line: str) -> str:
         line = _FOOTNOTE.sub("", line)
     # A removed footnote can leave a space before punctuation. Deleting it is safe: missing words leave a `HOLE`.
     if " ," in line or " ." in line or " ;" in line:
-        line = _SPACE_BEFORE_STOP.sub("", line)
+        line = _SPACE_BEFORE_PUNCTUATION.sub("", line)
     return line
 
 
@@ -217,8 +220,8 @@ def with_punctuation_guarded(line: str) -> str:
     if BOLD in line:
         line = _with_apostrophes(line)
     if "!" in line or "?" in line:
-        line = _NAME.sub(lambda name: _STOP_WITHIN.sub(rf"\g<0>{NO_SPLIT}", name[0]), line)
-        line = _STOP_AT_END.sub(rf"\g<0>{NO_SPLIT}", line)
+        line = _NAME.sub(lambda name: _MARK_INSIDE_NAME.sub(rf"\g<0>{NO_SPLIT}", name[0]), line)
+        line = _MARK_ENDING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
     if "!" in line:
         line = _EXCLAIMING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
     return line
