@@ -27,8 +27,8 @@ PREFETCH_STEPS = 16
 class StepData:
     """Holds this process's micro-batches of one optimizer step. The other fields cover all processes."""
 
-    #
-    # Each key is the micro-batch's index among the micro-batches of all processes. A micro-batch is None if the step has too few chains to fill it.
+    # Each key is the micro-batch's index among the micro-batches of all processes.
+    # A micro-batch is None if the step has too few chains to fill it.
     micro_batches: dict[int, Batch | None]
     chains: list[Chain]
     # For checkpoints: the number of pairs that were sampled, and each stream's position afterwards.
