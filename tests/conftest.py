@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 from functools import cache
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -126,5 +127,6 @@ def start_fork_server():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow"):
+    # A GPU machine may lack Beam, without which the whole pipeline cannot be planned.
+    if item.get_closest_marker("slow") and find_spec("apache_beam"):
         start_fork_server()

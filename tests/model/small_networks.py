@@ -74,3 +74,16 @@ def loss_and_gradient(trainer, count=7):
         optimizer.register_step_pre_hook(record)
     trainer.step(0, step_for(trainer, count))
     return trainer.read_loss(), torch.cat([gradients[weight] for weight in trainer.optimizers.weights]).cpu()
+
+
+def after_step(monkeypatch, number, action):
+    """Calls `action(trainer)` once, when training has taken `number` steps."""
+    step = Trainer.step
+
+    def hooked(trainer, current, batch):
+        step(trainer, current, batch)
+        if current + 1 == number:
+            monkeypatch.undo()
+            action(trainer)
+
+    monkeypatch.setattr(Trainer, "step", hooked)

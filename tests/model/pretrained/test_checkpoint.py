@@ -223,14 +223,6 @@ def test_auto_precision_is_the_checkpoints_own_on_a_gpu_only(stored, tmp_path, m
     assert load("lm", tmp_path, precision="float32").lm.dtype == torch.float32
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_scores_a_checkpoint_in_its_own_dtype(tmp_path):
-    settings = {"lm": {"model": str(save_tiny_lm(tmp_path, dtype="bfloat16", initializer_range=0.1))}}
-    on_cpu, on_gpu = (PretrainedLm(Config(settings=settings | {"compute": {"device": d}})) for d in ("cpu", "cuda"))
-    assert (on_gpu.lm.dtype, on_gpu._scorer.packs) == (torch.bfloat16, True)
-    assert on_gpu.score([CASE])["sum"][0] == pytest.approx(on_cpu.score([CASE])["sum"][0], abs=0.05)
-
-
 def test_tuning_keeps_float32_weights_and_does_not_depend_on_the_scoring_precision(built, tmp_path, monkeypatch):
     lm = {"model": str(save_tiny_lm(tmp_path / "lm", dtype="bfloat16"))}
     graph = plan(built, "tune", set=[f"lm.model={lm['model']}", "lm.precision=bfloat16"]).graph

@@ -54,14 +54,6 @@ def test_a_case_scores_alike_whatever_is_scored_with_it(tiny_nli):
     assert system.score(CASES)["consistency"] == [pytest.approx(scores, abs=1e-4) for scores in alone]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("auto", 0.5)])
-def test_cuda_scores_as_a_cpu_does(tiny_nli, precision, tolerance):
-    on_cpu = Entailment(job_for(tiny_nli)).score(CASES)["consistency"]
-    on_gpu = Entailment(job_for(tiny_nli, precision, "cuda")).score(CASES)["consistency"]
-    assert on_gpu == [pytest.approx(scores, abs=tolerance) for scores in on_cpu]
-
-
 def test_a_long_story_loses_its_start_and_is_known_to(tiny_nli):
     system = Entailment(job_for(tiny_nli))
     long = [

@@ -27,9 +27,8 @@ from model.training.checkpoints import load_checkpoint, save_checkpoint
 from model.training.heldout import HeldoutSet
 from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
-from model.training.trainer import Trainer
 from tests.helpers import TINY, artifact, folder, wait_for
-from tests.model.small_networks import needs_gpu
+from tests.model.small_networks import after_step
 
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
 
@@ -53,18 +52,6 @@ def weights(job):
 
 def checkpoints(job):
     return sorted(Path(job.work).glob("checkpoints/*.safetensors"))
-
-
-def after_step(monkeypatch, number, action):
-    step = Trainer.step
-
-    def hooked(trainer, current, batch):
-        step(trainer, current, batch)
-        if current + 1 == number:
-            monkeypatch.undo()
-            action(trainer)
-
-    monkeypatch.setattr(Trainer, "step", hooked)
 
 
 @pytest.mark.slow
@@ -333,12 +320,3 @@ def test_choosing_a_gpu_changes_no_flag_but_a_stage_turns_tf32_off(monkeypatch):
 def test_asking_for_a_gpu_that_is_not_there():
     with pytest.raises(InputError, match=r"compute\.device=cpu"):
         choose_device("cuda")
-
-
-@pytest.mark.slow
-@needs_gpu
-def test_cuda_trains_as_the_cpu_does(job):
-    on_cpu = pretrain(job("a", *EXACT))
-    on_gpu = pretrain(job("b", *EXACT, "compute.device=cuda", "pretrain.precision=mixed"))
-    assert on_gpu["device"] == "cuda"
-    assert on_gpu["perplexity"] == pytest.approx(on_cpu["perplexity"], rel=0.05)
