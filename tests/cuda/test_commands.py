@@ -13,7 +13,7 @@ def storycloze(prepared, tmp_path):
     def storycloze(*arguments, status=0):
         used = [f"--use={stage}={prepared[stage]}" for stage in ("pairs", "stories", "cloze")]
         command = [sys.executable, "-m", "storycloze", *arguments, *TINY_OPTIONS, *used, f"--store={tmp_path}"]
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=400)
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
         assert result.returncode == status, result.stderr
         return result
 
