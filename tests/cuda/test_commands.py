@@ -5,29 +5,40 @@ import sys
 import pytest
 import torch
 
-from tests.helpers import ROOT, TINY_OPTIONS
+from tests.helpers import ROOT, TINY_OPTIONS, build
+
+TEXT_STAGES = ("pairs", "stories", "cloze")
 
 
 @pytest.fixture
 def storycloze(prepared, tmp_path):
     def storycloze(*arguments, status=0):
-        used = [f"--use={stage}={prepared[stage]}" for stage in ("pairs", "stories", "cloze")]
+        used = [f"--use={stage}={prepared[stage]}" for stage in TEXT_STAGES]
         command = [sys.executable, "-m", "storycloze", *arguments, *TINY_OPTIONS, *used, f"--store={tmp_path}"]
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=400)
         assert result.returncode == status, result.stderr
         return result
 
     return storycloze
 
 
-def test_the_study_trains_every_network_on_the_gpu(storycloze, sizes, tmp_path):
-    options = [f"--set={assignment}" for assignment in [*sizes, "compute.side_by_side=8"]]
-    storycloze("run", "study", "--untracked", *options)
-    counts = [json.loads(path.read_text())["counts"] for path in tmp_path.glob("*/*/manifest.json")]
-    assert {count["device"] for count in counts if "device" in count} == {"cuda"}
+def training_devices(store):
+    counts = [json.loads(path.read_text())["counts"] for path in store.glob("*/*/manifest.json")]
+    return {count["device"] for count in counts if "device" in count}
+
+
+def test_a_run_trains_on_the_gpu_and_reports(storycloze, tmp_path):
+    assert "Headline accuracy" in storycloze("run", "--untracked").stdout
+    assert training_devices(tmp_path) == {"cuda"}
+
+
+@pytest.mark.usefixtures("in_process")
+def test_the_study_trains_and_scores_every_kind_of_network(prepared, sizes, tmp_path):
+    build(tmp_path, "study", set=sizes, data=None, use=[f"{stage}={prepared[stage]}" for stage in TEXT_STAGES])
+    assert training_devices(tmp_path) == {"cuda"}
     (metrics,) = tmp_path.glob("study/*/metrics.json")
-    for system in ("hlstm", "flat-lm", "cgan", "entailment-tuned", "pretrained-lm-tuned", "sentence-lm"):
-        assert f'"{system}"' in metrics.read_text()
+    systems = {metric["system"] for metric in json.loads(metrics.read_text())}
+    assert systems >= {"hlstm", "flat-lm", "cgan", "cai", "entailment-tuned", "pretrained-lm-tuned", "sentence-lm"}
 
 
 def test_estimate_measures_the_gpu(storycloze):
