@@ -7,10 +7,11 @@ from flows.report.findings import with_interval
 from flows.report.formats import as_markdown
 from flows.report.tables import Row
 
-# Each row's kind, system, rule and published accuracy.
+# Each row's kind, file of metrics, rule and published accuracy.
 ROWS = [
     ("trained from scratch", "hlstm", "pmi", "none; the paper uses mean"),
     ("", "hlstm", "mean", "75.3, or 66.0 without pretraining"),
+    ("the same at the paper's size, on a GPU", "hlstm-gpu", "pmi", ""),
     ("pretrained elsewhere", "sentence-lm", "score", "about 73"),
     ("", "entailment", "consistency", ""),
     ("", "entailment-large", "consistency", ""),
@@ -20,12 +21,12 @@ ROWS = [
 ]
 
 
-def _row(kind: str, system: str, rule: str, published: str) -> Row:
-    metrics = json.loads((ROOT / f"docs/metrics/{system}.json").read_text())
+def _row(kind: str, file_stem: str, rule: str, published: str) -> Row:
+    metrics = json.loads((ROOT / f"docs/metrics/{file_stem}.json").read_text())
     (metric,) = (each for each in metrics if (each["rule"], each["split"]) == (rule, "test"))
     return {
         "kind": kind,
-        "system": system,
+        "system": metric["system"],
         "rule": rule,
         "accuracy": with_interval(metric),
         "shuffled contexts": f"{100 * metric['swapped_accuracy']:.1f}",
