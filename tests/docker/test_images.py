@@ -19,7 +19,7 @@ from tests.helpers import ROOT, build, plan
 
 TEXT_STAGES = ["segment-wikipedia", "segment-books", "cloze", "stories", "pairs"]
 # Between them, these tests read every layout of corpus and table.
-READER_TESTS = ["books", "reading/test_reading.py", "reading/test_corpus_tables.py", "wikipedia/test_wikitext.py"]
+READER_TESTS = ["books", "test_reading.py", "reading/test_corpus_tables.py", "wikipedia/test_wikitext.py"]
 COMPILE_EXTENSION = """
 import subprocess, sysconfig
 command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-I", sysconfig.get_path("include"), "-o", "/tmp/trial.so"]

@@ -1,0 +1,1 @@
+from tests.pipelines.conftest import read  # noqa: F401
