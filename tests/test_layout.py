@@ -3,8 +3,6 @@
 from tests.helpers import ROOT
 
 MIRRORED = ["common", "flows", "model", "pipelines"]
-# Mixed precision spans model/hardware.py, the networks and training. docs/gpu.md gives this path in a command.
-EXCEPTIONS = {"tests/model/training/test_precision.py"}
 
 
 def is_named_after_its_source(test):
@@ -17,4 +15,4 @@ def is_named_after_its_source(test):
 def test_each_test_file_is_named_after_a_module_or_package():
     tests = [test for package in MIRRORED for test in (ROOT / "tests" / package).rglob("test_*.py")]
     misnamed = {test.relative_to(ROOT).as_posix() for test in tests if not is_named_after_its_source(test)}
-    assert misnamed == EXCEPTIONS, "Name the file after the module that it tests, or move it to tests/scenarios."
+    assert not misnamed, "Name the file after the module that it tests, or move it to tests/scenarios."
