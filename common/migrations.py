@@ -261,6 +261,20 @@ def upgrade_predictions(table: pa.Table) -> pa.Table:
     return table.append_column("scores", pa.array(map(list, pairs), pa.list_(pa.float64())))
 
 
+def without_old_score_columns(header: list[str], score_columns: list[int]) -> list[int]:
+    """Returns the indices of the score columns to read, given the indices of all numbered score columns.
+
+    Older `predictions.parquet` files have `score_1` and `score_2` beside the list of all scores. If the header has
+    the items of such a list (`scores[0]`, `scores[1]` and so on), only those items are read.
+    """
+    return [index for index in score_columns if "[" in header[index]] or score_columns
+
+
+def upgrade_segment(row: Json) -> Json:
+    """Adds the columns that a row of a `segment` shard lacked in 04cec82: the document's name and source file."""
+    return {"name": None, "file_number": None, "member": ""} | row
+
+
 def upgrade_details(stored: Json, main_set: str) -> Json:
     """Adds `explained_sets` to the details of 04cec82, which explained only the main set."""
     return {"explained_sets": {main_set: stored.get("explained")}} | stored
@@ -283,6 +297,11 @@ def has_sentence_hashes(fingerprints: str) -> bool:
 def lacks_file_names(role: str, outputs: Container[str]) -> bool:
     """Returns whether this is a `pairs` artifact from before the names of the corpus files were recorded."""
     return role == "pairs" and FILE_NAMES not in outputs
+
+
+def segment_lacks_file_names(folder: str) -> bool:
+    """Returns whether the `segment` artifact in this folder is from before the corpus's file names were recorded."""
+    return not files.exists(f"{folder}/{FILE_NAMES}")
 
 
 def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:

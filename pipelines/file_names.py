@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from common import files
 from common.job import DOCUMENTS, FILE_NAMES, Job, RawFile
+from common.migrations import segment_lacks_file_names
 
 # Each file's name and SHA-256 hash, sorted by hash.
 FileNames = list[dict[str, str]]
@@ -31,12 +32,12 @@ def file_names(raw_files: list[RawFile]) -> FileNames:
 
 
 def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
-    """Returns each corpus's file names, or an empty list for a segment artifact that has no `files.json`."""
+    """Returns each corpus's file names, or an empty list for a corpus whose file names were not recorded."""
     names: dict[str, FileNames] = {}
     for stage, folder in sorted(pairs_job.inputs.items()):
         if stage.startswith("segment-"):
-            url = f"{folder}/{FILE_NAMES}"
-            names[stage.removeprefix("segment-")] = files.read_json(url) if files.exists(url) else []
+            corpus = stage.removeprefix("segment-")
+            names[corpus] = [] if segment_lacks_file_names(folder) else files.read_json(f"{folder}/{FILE_NAMES}")
     return names
 
 

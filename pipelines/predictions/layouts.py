@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from common.cases import HARNESS_RULES, Case
 from common.errors import InputError
+from common.migrations import without_old_score_columns
 from pipelines.predictions.records import normalised_id
 from pipelines.reading.formats import TITLE_LINES
 from pipelines.reading.tables import KEYS_ROW, TableRow
@@ -43,8 +44,7 @@ def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | No
 
     matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
     numbered = sorted((int(match[1]), i) for i, match in matches.items() if match)
-    # Older predictions.parquet files have `score_1` and `score_2` beside the list of all scores.
-    scores = [i for _, i in numbered if "[" in header.cells[i]] or [i for _, i in numbered]
+    scores = without_old_score_columns(header.cells, [i for _, i in numbered])
     if len(scores) < 2:
         lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
         scores = [i for i in lists if i == column_matching(_SCORES)]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import files
+from common.migrations import upgrade_segment
 from common.tables import write_table
 from pipelines.segmenting.documents import Passages
 
@@ -30,7 +31,7 @@ SHARD_ROW_GROUPS = 16
 class Segment(NamedTuple):
     doc_id: str
     passages: Passages
-    # The remaining columns may be missing from a shard.
+    # The document's title, id or URL, if its file provides one.
     name: str | None = None
     # An index into the artifact's list of files, so that a shard's bytes do not depend on file names.
     file_number: int | None = None
@@ -73,4 +74,5 @@ def _row_groups(segments: Iterable[Segment]) -> Iterator[pa.Table]:
 def read_segments(url: str) -> Iterator[Segment]:
     shard = pq.ParquetFile(pa.BufferReader(files.read_bytes(url)))
     for index in range(shard.num_row_groups):
-        yield from (Segment(**row) for row in shard.read_row_group(index, use_threads=False).to_pylist())
+        rows = shard.read_row_group(index, use_threads=False).to_pylist()
+        yield from (Segment(**upgrade_segment(row)) for row in rows)
