@@ -13,6 +13,7 @@ NO_CHOICE = 0
 ACC = "acc"
 ACC_NORM = "acc_norm"
 HARNESS_RULES = (ACC, ACC_NORM)
+# Matches text that attaches to the previous word without a space, such as ".", "'s" or "-like".
 _CLOSING_PUNCTUATION = re.compile(r"""(?>'s|[.,;:!?)'"]|-\w+)*+(?= |$)""")
 
 

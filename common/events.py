@@ -1,6 +1,6 @@
 """The events with which a stage reports its progress to the launcher: the process that started the stage.
 
-Events are JSON lines in a file of their own, because a user's code can print anything to standard output. A plain file
+Events are JSON lines in a separate file, because a user's code can print anything to standard output. A plain file
 also works across a container's boundary, and several training processes can append to it.
 """
 
@@ -24,7 +24,7 @@ def events_path(job_path: str) -> str:
 
 
 def open_channel(job_path: str) -> None:
-    """Sends this process's events to the launcher of that job."""
+    """Sends this process's events to the launcher of the job at `job_path`."""
     global _channel
     _channel = os.open(events_path(job_path), os.O_WRONLY | os.O_APPEND)
 
@@ -32,7 +32,7 @@ def open_channel(job_path: str) -> None:
 def emit(event: str, **fields: Any) -> None:
     """Sends an event to the launcher. Outside a stage's process, the event's message is logged instead."""
     if _channel is not None:
-        with suppress(OSError):  # A full temporary disk must not stop training from saving its checkpoint.
+        with suppress(OSError):  # Drop the event if the disk is full, so that training can save its checkpoint.
             os.write(_channel, json.dumps({"event": event, **fields}).encode() + b"\n")
     elif "message" in fields:
         logging.getLogger("storycloze").warning(fields["message"])

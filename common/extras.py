@@ -14,7 +14,7 @@ PROJECT = "storycloze"
 def requirements(extra: str) -> tuple[str, ...]:
     """Returns the extra's requirements, including those of any extras that it refers to."""
     expanded: list[str] = []
-    for requirement in _declared(extra):
+    for requirement in _declared_requirements(extra):
         if others := re.fullmatch(rf"{PROJECT}\[(.+)\]", requirement):
             expanded += [included for other in others[1].split(",") for included in requirements(other)]
         else:
@@ -22,7 +22,7 @@ def requirements(extra: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(expanded))
 
 
-def _declared(extra: str) -> list[str]:
+def _declared_requirements(extra: str) -> list[str]:
     """Reads pyproject.toml in a checkout, even one that is not installed. Otherwise reads the wheel's metadata."""
     file = Path(__file__).parents[1] / "pyproject.toml"
     project = tomllib.loads(file.read_text("utf-8")).get("project", {}) if file.exists() else {}

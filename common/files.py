@@ -21,12 +21,14 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from common.errors import InputError
 from common.parallel import MAX_WORKERS, for_each
 
+# The suffix of a file that is still being written.
 PARTIAL = ".partial"
 # The size of each read from an object store. By default, s3fs fetches 50 MB to read a file's first bytes.
 BLOCK_BYTES = 2**22
 _GCS = ("gs://", "gcs://")
 # GCS rejects more than one write per second to the same object.
 GCS_REWRITE_SECONDS = 1.1
+# For each GCS URL, the earliest time at which the object may be written again.
 _next_write: dict[str, float] = {}
 _next_write_lock = threading.Lock()
 
@@ -35,7 +37,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """Returns the URL's file system, and the path within that file system."""
     if "://" not in url:
         return LocalFileSystem(), make_path_posix(url).rstrip("/") or "/"
-    # Other processes write to the same stores, so a cached listing would be stale.
+    # Turn off the cache of listings, which would become stale when other processes write to the same store.
     options: dict[str, Any] = {"use_listings_cache": False} if is_object_store(url) else {}
     if url.startswith("s3://"):
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
@@ -92,7 +94,7 @@ def name_of(url: str) -> str:
 
 def open_binary(url: str) -> BinaryIO:
     filesystem, path = locate(url)
-    if url.startswith(("http://", "https://")) and not _serves_ranges(url):
+    if url.startswith(("http://", "https://")) and not _supports_range_requests(url):
         stream = filesystem.open(path, "rb", block_size=0)
         stream.seekable = lambda: False
         return stream
@@ -100,7 +102,7 @@ def open_binary(url: str) -> BinaryIO:
 
 
 @cache
-def _serves_ranges(url: str) -> bool:
+def _supports_range_requests(url: str) -> bool:
     filesystem, path = locate(url)
     with filesystem.open(path, "rb", cache_type="none") as file:
         try:
@@ -143,9 +145,9 @@ def write_bytes(url: str, data: bytes) -> None:
 def _wait_to_rewrite(url: str) -> None:
     if url.startswith(_GCS):
         with _next_write_lock:
-            turn = max(time.monotonic(), _next_write.get(url, 0))
-            _next_write[url] = turn + GCS_REWRITE_SECONDS
-        time.sleep(max(turn - time.monotonic(), 0))
+            write_time = max(time.monotonic(), _next_write.get(url, 0))
+            _next_write[url] = write_time + GCS_REWRITE_SECONDS
+        time.sleep(max(write_time - time.monotonic(), 0))
 
 
 def copy(source: str, target: str) -> None:

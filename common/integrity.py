@@ -15,8 +15,8 @@ def find_damage(recorded: Mapping[str, object], measure: Callable[[str], object]
 
     Args:
         recorded: The expected size, hash or both, by file name.
-        measure: Returns the current value for a file name, or None if the file is missing. Each caller has its own
-            way to avoid reading a file, such as a cache or an object store's checksum.
+        measure: Returns the current value for a file name, or None if the file is missing. The caller supplies this
+            function, so that it can use a cache or an object store's checksum instead of reading the file.
     """
     for name, expected in recorded.items():
         current = measure(name)

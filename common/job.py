@@ -1,4 +1,8 @@
-"""Defines the job that a stage's function receives, and the folders that the function may write to."""
+"""Defines the job that a stage's function receives, and the folders that the function may write to.
+
+A *stage* is one step of a run, and an *artifact* is a stage's stored output. A *set* is a named collection of
+evaluation cases. A *system* is a model or baseline that is evaluated on those cases.
+"""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self, TypedDict, TypeVar
@@ -56,7 +60,7 @@ class Config:
 
 @dataclass(frozen=True)
 class Job(Config):
-    """A call of `function(job, **arguments)` in a process of its own."""
+    """A call of `function(job, **arguments)` in a separate process."""
 
     function: str
     output: str = ""
@@ -64,9 +68,9 @@ class Job(Config):
     arguments: dict[str, Any] = field(default_factory=dict)
     # The user's input files, grouped under the name of a corpus, a set or another input, such as `rocstories`.
     data: dict[str, list[RawFile]] = field(default_factory=dict)
-    # The versions that the process must have, when it runs outside the launcher's installation.
+    # The versions that the process must have, if it runs in a container or another Python installation.
     versions: dict[str, str] = field(default_factory=dict)
-    # The jobs that a preflight check or an estimate examines.
+    # If this job is a preflight check or an estimate: the jobs that it examines.
     subjobs: list["Job"] = field(default_factory=list)
 
     @classmethod

@@ -109,9 +109,9 @@ def upgrade_run(stored: Json, url: str) -> Json:
         changed = dict(stored["changed"])
         for key, value in stored["changed"].items():
             if options := re.fullmatch(r"systems\.([^.]+)\.options", key):
-                changed[key] = _unmasked(options[1], value)
+                changed[key] = _with_env_references(options[1], value)
         stored = stored | {"changed": changed, "sample": _was_on_sample(stored), "in_sweep": _was_in_sweep(stored)}
-        stored |= _options_in(stored["command_line"])
+        stored |= _parse_command_line(stored["command_line"])
     return stored
 
 
@@ -123,7 +123,7 @@ def is_first_release_run(preset: str) -> bool:
     return not preset
 
 
-def _options_in(command_line: str) -> Json:
+def _parse_command_line(command_line: str) -> Json:
     """Parses a run's stages, store and compute settings. Before version 3, only its command line recorded them."""
     if not command_line.startswith("storycloze "):
         return {}
@@ -149,8 +149,8 @@ def _options_in(command_line: str) -> Json:
 
 
 def _was_on_sample(run: Json) -> bool:
-    has_own_files = any(re.fullmatch(r"data\.(?!vectors).+|(corpora|sets)\..+\.path", key) for key in run["changed"])
-    is_default = bool(run.get("preset")) and not (run.get("data") or run["external"] or has_own_files)
+    has_user_files = any(re.fullmatch(r"data\.(?!vectors).+|(corpora|sets)\..+\.path", key) for key in run["changed"])
+    is_default = bool(run.get("preset")) and not (run.get("data") or run["external"] or has_user_files)
     return is_default or "--data builtin:sample" in run["command_line"]
 
 
@@ -159,7 +159,7 @@ def _was_in_sweep(run: Json) -> bool:
     return bool(re.search(r"(^|,)\w+(\.[\w-]+)+=|^sweep-\d+$", run.get("given_name", "")))
 
 
-def _unmasked(system: str, options: Json) -> Json:
+def _with_env_references(system: str, options: Json) -> Json:
     """Replaces each masked option with an `env:NAME` reference. Before version 3, secrets were stored as a mask."""
     return map_options(options, lambda name, value: reference_for(system, name) if MASK in str(value) else value)
 
@@ -171,7 +171,9 @@ def upgrade_system(stored: Json, url: str) -> Json:
         stored = stored | {"system": upgrade_settings(settings.pop("system")), "settings": settings}
     if stored["format_version"] < 3:
         system = stored["system"]
-        stored = stored | {"system": system | {"options": _unmasked(system["name"], system.get("options", {}))}}
+        stored = stored | {
+            "system": system | {"options": _with_env_references(system["name"], system.get("options", {}))}
+        }
     return stored
 
 
@@ -215,7 +217,7 @@ def without_docstring_digests(code: Mapping[str, str]) -> dict[str, str]:
 
 def comparable_code(old_code: Mapping[str, str], code: dict[str, str]) -> dict[str, str]:
     """Returns the current code digests in the form that the release which recorded `old_code` used."""
-    ignored_docstrings = _has_any(old_code, _GUESSED_DATA_FILES)
+    ignored_docstrings = _has_listed_digest(old_code, _GUESSED_DATA_FILES)
     return without_docstring_digests(code) if ignored_docstrings else code
 
 
@@ -239,7 +241,7 @@ def upgrade_settings(stored: Json) -> Json:
     """Returns settings under their current keys. Current settings are returned unchanged."""
     upgraded = {}
     for key, value in stored.items():
-        # A report's settings had the field before the system's name.
+        # A report's keys had the field first: `about.NAME` becomes `systems.NAME.about`.
         key = re.sub(r"^(about|published|left_out)\.(.+)", r"systems.\2.\1", current_key(key))
         upgraded[key] = _V1_SCORERS.get(value, value) if key.rpartition(".")[2] == "scorer" else value
     return upgraded
@@ -281,12 +283,12 @@ def upgrade_details(stored: Json, main_set: str) -> Json:
 
 
 def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
-    return _has_any(code, FAULTY_CODE.get(role, {}))
+    return _has_listed_digest(code, FAULTY_CODE.get(role, {}))
 
 
 def may_have_leaks(role: str, code: Mapping[str, str]) -> bool:
     """Returns whether this training text was built by older code, which failed to remove some held-out cases."""
-    return role in ("pairs", "stories") and _has_any(code, _EARLIER_FINGERPRINTS)
+    return role in ("pairs", "stories") and _has_listed_digest(code, _EARLIER_FINGERPRINTS)
 
 
 def has_sentence_hashes(fingerprints: str) -> bool:
@@ -309,7 +311,7 @@ def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
     return "fit" not in evaluation_inputs
 
 
-def _has_any(code: Mapping[str, str], digests: Mapping[str, tuple[str, ...]]) -> bool:
+def _has_listed_digest(code: Mapping[str, str], digests: Mapping[str, tuple[str, ...]]) -> bool:
     return any(code.get(file) in known for file, known in digests.items())
 
 

@@ -18,7 +18,7 @@ MAX_WORKERS = 64
 def available_cores() -> int:
     """Returns the number of cores that this process may use. A scheduler may allow fewer than the machine has."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Not every Slurm cluster binds a job to its cores.
+    # Also apply Slurm's limit, because not every Slurm cluster sets a job's CPU affinity.
     return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
 
 

@@ -117,5 +117,5 @@ def _redacted_assignment(match: re.Match[str]) -> str:
         return match[0]
     if _is_credential(match["name"], [item.strip(" \"'") for item in value.strip("[]").split(",")]):
         return match["start"] + (f'"{MASK}"' if value[0] in "\"'[" else MASK)
-    # The value may itself be an assignment, as after `--set=`.
+    # Search the value too, because it may itself be an assignment, as in `--set=api_key=...`.
     return match["start"] + (_ASSIGNMENT.sub(_redacted_assignment, value) if len(value) < 1000 else value)

@@ -6,10 +6,15 @@ from functools import cache, lru_cache
 
 from common.text import normalize_text
 
-_AFTER_STOP = r"""["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
-_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'”’])){_AFTER_STOP}""")
-# `re` searches for one character much faster than for any of four, and most paragraphs contain only periods.
-_FULL_STOP = re.compile(rf"\.{_AFTER_STOP}")
+# Matches any closing quotes or brackets after a sentence's final punctuation. Group 1 captures the next word, which
+# must not start in lower case.
+_AFTER_PUNCTUATION = r"""["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ a-z,;:.!?)][^ ]{0,24}))"""
+# Matches a possible end of a sentence: ".", "!", "?", or a dash that is followed by a closing quote.
+_CANDIDATE = re.compile(rf"""[.!?—](?:(?<!—)|(?=["'”’])){_AFTER_PUNCTUATION}""")
+# A faster `_CANDIDATE` for paragraphs that contain only periods, as most do. `re` searches for one character much
+# faster than for any of four.
+_PERIOD_CANDIDATE = re.compile(rf"\.{_AFTER_PUNCTUATION}")
+# Used for lower-case text, where the next word may start with any letter.
 _ANY_CASE_CANDIDATE = re.compile(r"""[.!?]["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ ,;:.!?)][^ ]{0,24}))""")
 _BEFORE_LOWER_CASE = re.compile(r"\. [a-z]")
 _BEFORE_CAPITAL = re.compile(r"[.!?] (?!I\b)[A-Z]")
@@ -27,9 +32,11 @@ _SPEECH_TAG = re.compile(
     rf"(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b"
 )
 _LOWER_CASE_SPEECH_TAG = re.compile(rf" (?:\w{{1,20}} ){{0,2}}(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b")
-_LABEL = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
+# The number of a list item, such as "3." or "IV.".
+_LIST_NUMBER = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
 _YEAR = re.compile(r" \([^()]{0,40}\d{4}\)")
-_DOTTED = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
+# An abbreviation such as "U.S." or "Ph.D.".
+_DOTTED_ABBREVIATION = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
 _TITLES = frozenset(
     "mr mrs ms messrs mme mlle dr prof rev hon st mt ft gen col maj capt lt lieut sgt cpl pvt adm cmdr brig gov sen "
     "rep pres fr v vs cf e.g i.e viz".split()
@@ -50,15 +57,19 @@ _BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sa
 _PLAIN_PHRASE = re.compile(
     r"\b(?:(?:said|says?|answered|was|voted) no|(?:an?|the|his|her|my|their) (?:fig|art|[Ss]un))$"
 )
-_BEFORE_LIT = re.compile(r"(?:[(,;] ?|^)lit$")
+# "lit." means "literally" at the start of a sentence, or after "(", "," or ";".
+_LIT_ABBREVIATION = re.compile(r"(?:[(,;] ?|^)lit$")
 # After these words, a single letter is a label ("Plan B."), not an initial.
 _BEFORE_LETTERS = frozenset(
     "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
     "series division model level an".split()
 )
+# After these words, "I." is the pronoun ("taller than I."), not an initial.
 _BEFORE_THE_PRONOUN = frozenset("than as and am was did do have had will would shall can could said".split())
+# After these names, "V." and "X." are numerals, not initials.
 _MONARCHS = frozenset("Henry Charles George Louis Edward Philip Pius Leo Alfonso Ferdinand Afonso Malcolm".split())
-_SUBJECTS = frozenset("i he she it we they you his her my their then there".split())
+# In lower-case text, these words show that a new sentence starts after an abbreviation.
+_SENTENCE_OPENERS = frozenset("i he she it we they you his her my their then there".split())
 _INITIAL = re.compile(r"[A-Z]\.")
 # The number of characters before a period that are examined.
 _LOOKBEHIND = 24
@@ -86,7 +97,7 @@ class FastSplitter:
         if is_lower_case := self._is_lower_case(text):
             candidates = _ANY_CASE_CANDIDATE
         else:
-            candidates = _CANDIDATE if "?" in text or "!" in text or "—" in text else _FULL_STOP
+            candidates = _CANDIDATE if "?" in text or "!" in text or "—" in text else _PERIOD_CANDIDATE
         sentences = []
         start = 0
         for match in candidates.finditer(text):
@@ -110,30 +121,30 @@ class FastSplitter:
         return lower_starts > capital_starts
 
     def _is_boundary(self, text: str, start: int, match: re.Match[str], is_lower_case: bool) -> bool:
-        stop, end = match.span()
+        mark_index, end = match.span()
         speech_tag = _LOWER_CASE_SPEECH_TAG if is_lower_case else _SPEECH_TAG
-        if text[stop] != ".":
+        if text[mark_index] != ".":
             # A year in brackets belongs to the preceding title, and a speech tag to the preceding quotation.
-            return not (_YEAR if end == stop + 1 else speech_tag).match(text, end)
-        if end > stop + 1:  # A quotation that ends in an ellipsis may also have a speech tag.
-            return not (text[stop - 1] == "." and speech_tag.match(text, end))
-        if end - start <= 6 and _LABEL.fullmatch(text, start, end):
+            return not (_YEAR if end == mark_index + 1 else speech_tag).match(text, end)
+        if end > mark_index + 1:  # A quotation that ends in an ellipsis may also have a speech tag.
+            return not (text[mark_index - 1] == "." and speech_tag.match(text, end))
+        if end - start <= 6 and _LIST_NUMBER.fullmatch(text, start, end):
             return False
-        before = text[max(start, stop - _LOOKBEHIND) : stop]
+        before = text[max(start, mark_index - _LOOKBEHIND) : mark_index]
         following = match[1]
         word = before.rpartition(" ")[2]
         kind = self._kind_in_lower_case(word) if is_lower_case and word.islower() else self._kind(word)
         if kind is _Word.ORDINARY:
-            return not (word.endswith("lit") and _BEFORE_LIT.search(before))
+            return not (word.endswith("lit") and _LIT_ABBREVIATION.search(before))
         if kind is _Word.NUMBERING:
             is_numbered = following[0].isdigit() and not _PLAIN_PHRASE.search(before)
             return not is_numbered and not following.lower().startswith("cit.")
         if kind is _Word.LETTER and self._is_label(before, following):
             return True
-        opens = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
-        if is_lower_case:  # Without capitals, a stop word proves nothing: "at 5 p.m. on monday".
-            opens = following.partition("'")[0].lower() in _SUBJECTS and not word.endswith("..")
-        return opens and (kind is not _Word.TITLE or self._ends_an_address(before))
+        starts_sentence = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
+        if is_lower_case:  # Accept only a few words, since any stop word may follow: "at 5 p.m. on monday".
+            starts_sentence = following.partition("'")[0].lower() in _SENTENCE_OPENERS and not word.endswith("..")
+        return starts_sentence and (kind is not _Word.TITLE or self._ends_an_address(before))
 
     def _kind_in_lower_case(self, word: str) -> _Word:
         """Classifies a word in all-lowercase text, where no capital marks a title such as "prof" or the pronoun "i"."""
@@ -180,7 +191,7 @@ class FastSplitter:
         is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
         known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
         is_ellipsis = word.endswith("..")
-        if is_initial or known or is_ellipsis or _DOTTED.fullmatch(f"{word}."):
+        if is_initial or known or is_ellipsis or _DOTTED_ABBREVIATION.fullmatch(f"{word}."):
             return _Word.ABBREVIATION
         return _Word.ORDINARY
 

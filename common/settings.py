@@ -7,9 +7,9 @@ from typing import Any
 
 from common.user_code import is_user_class
 
-# Larger numbers would overflow the libraries' numeric types.
+# The default maximum of a numeric setting. Larger numbers would overflow the libraries' numeric types.
 LARGEST = {int: 10**18, float: 1e30}
-_KINDS = {
+_TYPE_DESCRIPTIONS = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
@@ -39,7 +39,7 @@ class Setting:
         """Returns the requirement that the value fails, such as "at least 1", or None if the value is valid."""
         kinds = (int, float) if self.kind is float else (self.kind,)
         if not any(type(value) is kind for kind in kinds) or (isinstance(value, float) and not math.isfinite(value)):
-            return _KINDS[self.kind]
+            return _TYPE_DESCRIPTIONS[self.kind]
         if self.kind in LARGEST:
             return self._unmet_range(value)
         if not self.choices or value in self.choices or (self.or_class and is_user_class(value)):

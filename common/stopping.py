@@ -9,9 +9,9 @@ from threading import Event, Thread
 
 # How long a training process gets to write its checkpoint after a stop signal.
 GRACE_SECONDS = 120
-# A launcher sets this environment variable in its training container.
+# The launcher (the process that starts a stage) sets this environment variable in a training container.
 IN_CONTAINER = "STORYCLOZE_IN_CONTAINER"
-# The keyboard, `kill`, a closed terminal, and the warnings that schedulers give.
+# The signals that come from the keyboard, `kill`, a closed terminal, or a scheduler that is about to end the job.
 STOP_SIGNALS = (
     signal.SIGINT,
     signal.SIGQUIT,
@@ -23,7 +23,7 @@ STOP_SIGNALS = (
 )
 
 
-def _not_ignored() -> list[signal.Signals]:
+def _active_stop_signals() -> list[signal.Signals]:
     """Returns the stop signals that this process does not ignore. `nohup`, for example, ignores SIGHUP."""
     return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
@@ -40,7 +40,7 @@ def interrupt_on_stop() -> None:
             requested.set()
             raise KeyboardInterrupt
 
-    for number in _not_ignored():
+    for number in _active_stop_signals():
         signal.signal(number, interrupt)
 
 
@@ -48,11 +48,11 @@ def interrupt_on_stop() -> None:
 def deferred_stop() -> Iterator[Event]:
     """Yields an event. Within the block, a stop signal sets the event instead of interrupting the process."""
     requested = Event()
-    before = {number: signal.signal(number, lambda *_: requested.set()) for number in _not_ignored()}
+    previous_handlers = {number: signal.signal(number, lambda *_: requested.set()) for number in _active_stop_signals()}
     try:
         yield requested
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
@@ -61,11 +61,11 @@ def stop_when_stdin_closes() -> None:
 
     A container cannot watch its launcher's process, but Docker closes the container's input when the launcher exits.
     """
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Code that reads standard input must not wait for ever.
+    original_stdin = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Give other code an empty input, so that its reads do not block.
 
     def watch() -> None:
-        os.read(lifeline, 1)
+        os.read(original_stdin, 1)
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(GRACE_SECONDS)
         os._exit(128 + signal.SIGKILL)

@@ -35,8 +35,8 @@ CASES = pa.schema(
 )
 # The two sets of the Story Cloze Test. A user may add more sets.
 SPLITS = ("validation", "test")
-# The stages that produce training text. A system names its training data, which may be one of these stages or a set, so
-# a set must not have either name.
+# The stages that produce training text. A set must not have either name, because a model's settings refer to its
+# training data by the name of a stage or a set.
 TEXTS = ("pairs", "stories")
 # Written beside the pair shards. Gives the number of pairs and chains for each split and source.
 SIZES_FILE = "sizes.json"
@@ -79,8 +79,10 @@ def read_cases(cloze: str) -> dict[str, list[Case]]:
 def write_set(cloze: str, name: str, cases: list[Case], answers: list[int] | None) -> None:
     """Writes a set. An optional field, such as the lead-in, gets a column only if some case uses it."""
     columns = dict(zip(Case._fields, zip(*cases, strict=True), strict=True))
-    parts = [pa.field(part, pa.string()) for part in Case._field_defaults if any(columns[part])]
-    table = pa.table({**columns, "answer": answers or pa.nulls(len(cases))}, schema=pa.schema([*CASES, *parts]))
+    optional_fields = [pa.field(part, pa.string()) for part in Case._field_defaults if any(columns[part])]
+    table = pa.table(
+        {**columns, "answer": answers or pa.nulls(len(cases))}, schema=pa.schema([*CASES, *optional_fields])
+    )
     write_table(f"{cloze}/{name}.parquet", [table], table.schema)
 
 

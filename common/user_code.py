@@ -43,5 +43,5 @@ def explain_user_errors(
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
         location = ", ".join(filter(None, [path, f"line {lines[-1]}" if lines else "", when]))
         problem = str(error).rstrip(".") if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        cure = hint or "Fix it, and run the same command again."
-        raise InputError(f"Your code failed in {location}. {problem}. {cure}") from None
+        advice = hint or "Fix it, and run the same command again."
+        raise InputError(f"Your code failed in {location}. {problem}. {advice}") from None

@@ -1,4 +1,7 @@
-"""Checks that a container or a remote worker runs the same code as the launcher, which computed the cache key."""
+"""Checks that a container or a remote worker runs the same code as the launcher, which computed the cache key.
+
+The *launcher* is the process that starts a stage.
+"""
 
 import hashlib
 from collections.abc import Iterable
@@ -31,8 +34,11 @@ def _package_digest(package: str) -> str:
 
 def versions_of(names: Iterable[str]) -> dict[str, str]:
     """Returns a source hash for each of this project's packages, and the major and minor version of each library."""
-    ours = ("common", "model", "pipelines")
-    return {name: _package_digest(name) if name in ours else minor_version(library_version(name)) for name in names}
+    project_packages = ("common", "model", "pipelines")
+    return {
+        name: _package_digest(name) if name in project_packages else minor_version(library_version(name))
+        for name in names
+    }
 
 
 def require_same_versions(launcher: dict[str, str]) -> None:

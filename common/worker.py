@@ -38,10 +38,10 @@ def main(job_url: str) -> NoReturn:
     except Exception as error:
         emit("error", **serialize_error(error))
         status = 2 if isinstance(error, InputError) else 1
-    with suppress(OSError, ValueError):  # The launcher may be gone.
+    with suppress(OSError, ValueError):  # Flushing fails if the process that started this one has exited.
         sys.stdout.flush()
         sys.stderr.flush()
-    os._exit(status)  # A failed Beam job leaves threads behind that would prevent a normal exit.
+    os._exit(status)  # Exit without waiting for threads, because a failed Beam job leaves some running.
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def failure_of(*command: str | Path, timeout: int, **variables: str) -> str:
 
 
 def has_nvidia_driver() -> bool:
-    # WSL has only nvidia-smi, and a container may have only the folder in /proc.
+    # Check both signs: WSL has only nvidia-smi, and a container may have only the folder in /proc.
     return bool(shutil.which("nvidia-smi")) or Path("/proc/driver/nvidia").exists()
 
 
@@ -110,12 +110,17 @@ def prepare_torch() -> list[str]:
             return []
         say("The index of CPU builds (TORCH_CPU_INDEX) did not supply torch. The CUDA build also runs without a GPU.")
     say("Installing torch from your package index. PyPI has the CUDA build: about 2.7 GB to download.")
-    # The CPU build satisfies the lock file too. Reinstalling bypasses uv's cache, so it is not the default.
+    # Force a reinstall to replace a CPU build, which uv would keep because it satisfies the lock file. Do not force one
+    # otherwise, because reinstalling bypasses uv's cache.
     return ["--reinstall-package", "torch"] if build == "cpu" else []
 
 
 def install_tagger_with_conda(conda: str) -> str:
-    """Only downloads and unpacks, because conda cannot link a Python package into a prefix that has no Python."""
+    """Installs the tagger from conda-forge. Returns why that failed, or an empty string if it succeeded.
+
+    conda only downloads and unpacks the package, because it cannot link a Python package into a prefix that has no
+    Python. The files are then copied into this environment.
+    """
     with tempfile.TemporaryDirectory() as folder:
         failure = failure_of(
             *(conda, "create", "--quiet", "--yes", "--no-deps", "--download-only", "--prefix", f"{folder}/prefix"),

@@ -32,11 +32,13 @@ def output_of(*command: str) -> str:
 
 def venv_version() -> str:
     """Returns the Python version of `.venv`, or an empty string if `.venv` is missing or broken."""
-    # `activate` is written last, and holds the path at which the environment's programs expect to be.
+    # Run `activate` to detect an incomplete or moved environment. That script is written last, and holds the path at
+    # which the environment was created.
     if not output_of("sh", "-c", f'. {VENV}/bin/activate && [ "$VIRTUAL_ENV" -ef {VENV} ] && echo in place'):
         return ""
     version = output_of(f"{VENV}/bin/python", "-c", PRINT_VERSION)
-    # After an upgrade of the system, `bin/python` may link to a newer Python that has none of the packages.
+    # Check that this version has a library folder. After a system upgrade, `bin/python` may link to a newer Python
+    # that has none of the packages.
     complete = (VENV / "pyvenv.cfg").is_file() and (VENV / f"lib/python{version}").is_dir()
     return version if complete else ""
 
@@ -86,7 +88,7 @@ def main() -> None:
         parser.exit(2, message)
 
     if VENV.is_symlink() or VENV.is_file():
-        VENV.unlink()  # The folder behind a link may belong to another project.
+        VENV.unlink()  # Remove only the link, since its target may belong to another project.
     if VENV.exists():
         reason = f"has Python {existing}" if existing else "is incomplete, was moved or links to a missing Python"
         print(f"Replacing {VENV}, which {reason}.", file=sys.stderr)

@@ -1,4 +1,8 @@
-"""`storycloze adopt`: reuses artifacts and checkpoints whose cache key differs only in code or library versions."""
+"""`storycloze adopt`: reuses artifacts and checkpoints whose cache key differs only in code or library versions.
+
+An *artifact* is a stage's stored output. A *recipe* is what a cache key is computed from: the stage's settings,
+inputs, code and library versions.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -49,7 +53,7 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
     if may_have_leaks and (leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)):
         return f"pending ({leaks:,} passages of its text contain held-out cases, so `run` will rebuild it)"
 
-    # If the copy is interrupted, this stamp keeps `run` from resuming in the folder and mixing old and new files.
+    # Stamp the folder as a copy. Otherwise, `run` could resume after an interrupted copy and mix old and new files.
     input_stamp = "" if old.checkpoint_step else f"a copy of {files.name_of(old.folder)}"
     if plan.store.owner(old.folder) or not (folder := runner.claim(stage, recipe, input_stamp)):
         return "pending (another run is building it: stop that run, and adopt again)"
@@ -60,7 +64,9 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
 
     if migrations.lacks_file_names(stage.role, old.recipe.files):
         files.write_json(f"{folder}/{FILE_NAMES}", names_by_corpus(plan.job(stage, runner.artifacts, folder)))
-    for_each(partial(_copy, old.folder, folder), [*old.recipe.files, *_names_within(old.folder, AUXILIARY_FOLDERS)])
+    for_each(
+        partial(_copy, old.folder, folder), [*old.recipe.files, *_files_in_subfolders(old.folder, AUXILIARY_FOLDERS)]
+    )
     adopted = [*old.recipe.adopted, _adoption_record(old, recipe)]
     manifest = replace(old.recipe, **recipe.recipe_fields(), adopted=adopted, run=runner.run.name)
     runner.record_artifact(stage, plan.store.commit(folder, manifest))
@@ -85,6 +91,7 @@ def _why_rebuild(plan: Plan, stage: Stage, recipe: Recipe) -> str:
 
 
 def _count_leaks(folder: str, cloze: str) -> int:
+    """Returns how many chains (runs of consecutive sentences) in the training text contain a held-out case."""
     from model.data.chains import chains_of
     from pipelines.pairs.leaks import leak_finder
 
@@ -99,11 +106,11 @@ def _copy_checkpoint(old: Adoptable, recipe: Recipe, folder: str) -> None:
     files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
     files.write_json(f"{folder}/{ADOPTED}", [*earlier_adoptions, _adoption_record(old, recipe)])
     # The latest checkpoint is copied last, so that an interrupted adoption does not look complete.
-    for name in _names_within(old.folder, (*AUXILIARY_FOLDERS, READS, f"{WORK}/checkpoints")):
+    for name in _files_in_subfolders(old.folder, (*AUXILIARY_FOLDERS, READS, f"{WORK}/checkpoints")):
         _copy(old.folder, folder, name)
 
 
-def _names_within(folder: str, subfolders: tuple[str, ...]) -> list[str]:
+def _files_in_subfolders(folder: str, subfolders: tuple[str, ...]) -> list[str]:
     names = [f"{subfolder}/{name}" for subfolder in subfolders for name in files.listing(f"{folder}/{subfolder}")]
     return [name for name in names if not name.endswith((files.PARTIAL, "/"))]
 
