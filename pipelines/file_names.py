@@ -64,9 +64,9 @@ def rename_files(job: Job, earlier: str) -> None:
         if not row["file"]:
             return row["file"]
         candidates = renamed.get((row["source"], row["file_sha256"]), [])
-        pairs = [pair for pair in candidates if row["file"].startswith(pair[0])]
-        before, now = max(pairs, key=lambda pair: len(pair[0]), default=("", ""))
-        return now + row["file"].removeprefix(before)
+        matching_renames = [pair for pair in candidates if row["file"].startswith(pair[0])]
+        old_file_name, new_file_name = max(matching_renames, key=lambda pair: len(pair[0]), default=("", ""))
+        return new_file_name + row["file"].removeprefix(old_file_name)
 
     def with_new_names(table: pa.Table) -> pa.Table:
         column = pa.array(map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string())

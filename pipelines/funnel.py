@@ -16,7 +16,7 @@ COUNTS_BY_FILE = ("losses", "encodings", "skipped")
 
 
 class Funnel:
-    """Counts what was kept, by unit, and what was dropped, by unit and reason."""
+    """Counts what was kept and dropped, by unit (such as "documents" or "sentences") and by drop reason."""
 
     def __init__(self) -> None:
         self.kept: Counter[str] = Counter()

@@ -2,5 +2,5 @@
 
 import logging
 
-# Without its gcp extra, importing Beam warns about BigQuery, which nothing here uses.
+# Hide the warning about BigQuery that Beam logs on import if its gcp extra is missing. Nothing here uses BigQuery.
 logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))

@@ -1,4 +1,7 @@
-"""Checks a Dask cluster, and runs jobs on it."""
+"""Checks a Dask cluster, and runs jobs on it.
+
+The *store* is the folder or bucket that holds the stages' outputs. The *launcher* is the process that starts a stage.
+"""
 
 import asyncio
 import platform
@@ -40,9 +43,10 @@ def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None])
     with _connect(options) as client:
         if not client.nthreads():
             note("the Dask cluster has no workers; waiting for one")
-            client.submit(int, pure=False).result()  # A task makes an adaptive cluster start a worker.
+            client.submit(int, pure=False).result()  # Submit a task, so that an adaptive cluster starts a worker.
         _require_same_python(client)
-        # A worker may have its own folder at the store's path, so only a new file proves that the store is shared.
+        # Write a new file for the workers to read. A worker may have an unrelated local folder at the store's path, so
+        # only a new file proves that the store is shared.
         probe = f"{job.output}/runs/{uuid.uuid4().hex}{files.PARTIAL}"
         files.write_bytes(probe, b"")
         try:

@@ -58,13 +58,13 @@ def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[Runn
         link = f"https://console.cloud.google.com/dataflow/jobs/{given['region']}/{result.job_id()}?project={given['project']}"
         emit("note", message=f"Dataflow job: {link}", link=link)
         # Dataflow has already tried each item four times, so a failed job is not retried.
-        yield RunningJob(lambda: _finish(result), POLL_SECONDS, StageError)
+        yield RunningJob(lambda: _wait_for_success(result), POLL_SECONDS, StageError)
     finally:
         if not submission.exception() and not submission.result().is_in_terminal_state():
             submission.result().cancel()
             note("the Dataflow job was cancelled")
 
 
-def _finish(result: Any) -> None:
+def _wait_for_success(result: Any) -> None:
     if (state := result.wait_until_finish()) != "DONE":
         raise StageError(f"Dataflow reports the job state {state}")

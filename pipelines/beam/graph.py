@@ -26,21 +26,21 @@ class JobGraph:
     def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
         """Returns the Beam pipeline. It has no branches, because Dask runs only the last of two terminal branches.
 
-        Pass `portable=False` for Dask, which has no metrics. That argument omits the reshuffle and the counters.
+        Pass `portable=False` for Dask, which has no metrics. The reshuffle and the counters are then omitted.
         """
         pipeline = beam.Pipeline(options=PipelineOptions(options))
-        work = self.work  # The lambda below is pickled, and must not capture `self` with all its items.
+        work = self.work  # Use a local, so that pickling the lambda below does not pickle `self.items` too.
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
         if portable:
             # Without this, Dataflow fuses the job into one step on one worker.
             items |= "Spread over workers" >> beam.Reshuffle()
         counts = items | self.label >> beam.Map(lambda item: work(item))
         if portable:
-            counts | "Count what was kept and dropped" >> beam.Map(_count)
+            counts | "Count what was kept and dropped" >> beam.Map(_record_metrics)
         return pipeline
 
 
-def _count(counts: Counts) -> None:
+def _record_metrics(counts: Counts) -> None:
     for name, value in _flattened(counts, ""):
         Metrics.counter("storycloze", name).inc(value)
 
@@ -54,7 +54,7 @@ def _flattened(counts: Counts, prefix: str) -> Iterator[tuple[str, int]]:
 
 
 class RunningJob:
-    """Waits for a pipeline on its own thread, so that the stage can watch the completion markers."""
+    """Waits for a pipeline in a background thread, so that the stage can check which work items have finished."""
 
     def __init__(
         self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = TransientError

@@ -1,4 +1,7 @@
-"""Checks, on a remote worker, that the worker can read the data and can read and write the store."""
+"""Checks, on a remote worker, that the worker can read the data and can read and write the store.
+
+The *store* is the folder or bucket that holds the stages' outputs. The *launcher* is the process that starts a stage.
+"""
 
 import posixpath
 import uuid

@@ -21,8 +21,8 @@ from pipelines.beam import dask, dataflow
 from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
 
-# By default, one more worker is started for every this many bytes of input. A running worker processes about this much
-# in the seconds that a new worker takes to start.
+# The input size that justifies one more worker, if the number of workers is not set. A running worker processes about
+# this much while a new worker starts.
 BYTES_FOR_A_WORKER = 16 * 2**20
 _LOCAL_POLL_SECONDS = 0.2
 # For each remote runner: a module that it needs, and the extra that installs the module.
@@ -80,7 +80,7 @@ def start_job(
         return dataflow.submitted(graph, job, parsed_options(settings))
     if settings.runner == "DaskRunner":
         return dask.submitted(graph, list(settings.options), parsed_options(settings), workers)
-    return _on_processes(graph, settings, workers)
+    return _run_locally(graph, settings, workers)
 
 
 def version_check_for(job: Job) -> Callable[[], None]:
@@ -101,7 +101,7 @@ def _bind_grpc_to_loopback() -> None:
 
 
 @contextmanager
-def _on_processes(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
+def _run_locally(graph: JobGraph, settings: BeamSettings, workers: int) -> Iterator[RunningJob]:
     _bind_grpc_to_loopback()
     mode = "multi_processing" if workers > 1 else "in_memory"
     options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]

@@ -52,23 +52,23 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
 
 
 def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], folder: str) -> None:
-    # Beam is slow to import, and code that only reads a corpus does not need it.
+    # Imported here because Beam is slow to import, and code that only reads a corpus does not need it.
     from pipelines.beam.runners import start_job, version_check_for
 
-    sizes = {item.name: item.size for item in items}
-    progress = Progress(sum(sizes.values()) or 1, "bytes")
+    pending_sizes = {item.name: item.size for item in items}
+    progress = Progress(sum(pending_sizes.values()) or 1, "bytes")
     with start_job(job, label, partial(_run_item, version_check_for(job), work, job.output, folder), items) as running:
         finished = False
         while not finished:
             finished = running.wait()
-            _raise_failure(folder, stopped=running.error is not None)
+            _raise_worker_error(folder, stopped=running.error is not None)
             if running.error:
                 raise running.error
-            if done := sizes.keys() & files.names_in(f"{folder}/done"):
-                progress.advance(sum(map(sizes.pop, done)), label.lower())
-    if sizes:
+            if done := pending_sizes.keys() & files.names_in(f"{folder}/done"):
+                progress.advance(sum(map(pending_sizes.pop, done)), label.lower())
+    if pending_sizes:
         raise TransientError(
-            f"The Beam runner reported success, but {len(sizes)} work items did not write a completion marker. "
+            f"The Beam runner reported success, but {len(pending_sizes)} work items did not write a completion marker. "
             "Check that every worker shares the store."
         )
 
@@ -86,7 +86,7 @@ def _run_item(
     except Exception as error:
         files.write_json(f"{folder}/failed/{item.name}", serialize_error(error))
         if isinstance(error, InputError):
-            return {}  # Raising would make the runner retry, which cannot fix bad input.
+            return {}  # Do not raise: the runner would retry, which cannot fix bad input.
         raise
 
 
@@ -114,7 +114,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
     return set(compress(names, thread_map(is_intact, names, files.max_readers(output))))
 
 
-def _raise_failure(folder: str, stopped: bool) -> None:
+def _raise_worker_error(folder: str, stopped: bool) -> None:
     """Raises a worker's error: immediately for bad input, and otherwise only after the runner's own retries."""
     for name in files.listing(f"{folder}/failed"):
         if not name.endswith(files.PARTIAL):

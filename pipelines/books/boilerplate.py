@@ -1,4 +1,7 @@
-"""Removes non-story text from a book: front and back matter, headings, licences and publishers' notices."""
+"""Removes non-story text from a book: front and back matter, headings, licences and publishers' notices.
+
+Removed text is replaced by `BREAK`, an empty paragraph, so that the text on either side is not treated as consecutive.
+"""
 
 import re
 from collections import Counter
@@ -14,8 +17,8 @@ _HEADING = re.compile(
     r"|(?:prologue|epilogue|the end|(?:table of |list of )?(?:contents|illustrations))\W*$|\d{1,3}\.?$",
     re.IGNORECASE,
 )
-_NUMERAL = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")
-_OPENING = re.compile(
+_ROMAN_NUMERAL_HEADING = re.compile(r"[IVXLC]{1,7}\.?$|[IVXLC]{2,7}\. [A-Z]")
+_FIRST_CHAPTER_HEADING = re.compile(
     r"[# ]*(?:(?:chapter|book|part) (?:1|i|one|the first)\b|prologue\W*$|(?:1|i|one)\.?$)", re.IGNORECASE
 )
 _BACK_MATTER = re.compile(
@@ -26,7 +29,7 @@ _FRONT_MATTER = re.compile(
 )
 # Matches a paragraph of truncated prose, such as "She left. Then he went to". Unlike a title, such a paragraph contains
 # the end of a sentence, and its last word is in lower case.
-_BROKEN_OFF = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
+_TRUNCATED_PROSE = re.compile(r"\b[a-z]{3,}+[.!?][\"']? .* [a-z]+$")
 HEADING_CHARACTERS = 120
 # Untitled prose before chapter 1 is kept as a prologue if it has at least this many characters. Shorter prose is
 # treated as a dedication or a motto.
@@ -47,7 +50,7 @@ _LICENCE_MARK = re.compile(
 # text is kept as a book.
 LONGEST_LICENCE = 50_000
 
-_PHRASES = (
+_NOTICE_PHRASES = (
     "project gutenberg|smashwords|all rights reserved|isbn|http|www.|©|this ebook|this e-book|this etext|this e-text"
     "|is a work of fiction|no part of this book|no part of this publication|resemblance to actual"
     "|thank you for downloading|respecting the hard work|purchase an additional copy|purchase your own copy"
@@ -63,7 +66,7 @@ _NOTICE_PREFIXES = (
     "transcriber's",
 )
 # A phrase must start at a word boundary, so that "Awww." is not mistaken for a web address.
-_PHRASE = re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, _PHRASES))})", re.IGNORECASE)
+_NOTICE_PHRASE = re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, _NOTICE_PHRASES))})", re.IGNORECASE)
 _NOTICE_START = re.compile(
     r"(?i:copyright|first published|cover (?:art|design)|transcriber's note)|(?i:(?:produced|published) by|printed in)"
     r" (?:the )?[A-Z\d]"
@@ -73,11 +76,13 @@ _NOTICE_START = re.compile(
 def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
     margin = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
-    front_paragraphs = _count_within(paragraphs, margin)
+    front_paragraphs = _count_leading_paragraphs(paragraphs, margin)
     paragraphs = without_contents(paragraphs, dropped, front_paragraphs + 1)
-    start = next((i for i in range(front_paragraphs) if _opens_story(paragraphs[i : i + _OPENING_PARAGRAPHS])), 0)
+    start = next(
+        (i for i in range(front_paragraphs) if _starts_first_chapter(paragraphs[i : i + _OPENING_PARAGRAPHS])), 0
+    )
     start -= _count_prologue_paragraphs(paragraphs[:start])
-    back_paragraphs = _count_within(paragraphs[::-1], margin)
+    back_paragraphs = _count_leading_paragraphs(paragraphs[::-1], margin)
     after_middle = len(paragraphs) // 2 + 1
     tail = range(max(len(paragraphs) - back_paragraphs, after_middle, start), len(paragraphs))
     end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
@@ -89,7 +94,7 @@ def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragr
     """Replaces each table-of-contents entry that could be mistaken for prose with a `BREAK`."""
     kept = list(paragraphs)
     for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
-        if not _is_heading(paragraphs[index]):  # Headings show where the story starts, and are dropped later.
+        if not _is_heading(paragraphs[index]):  # Keep headings for now, since they show where the story starts.
             kept[index] = BREAK
             dropped["table of contents"] += 1
     return kept
@@ -103,7 +108,7 @@ def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraph
     return kept
 
 
-def _count_within(paragraphs: Paragraphs, characters: float) -> int:
+def _count_leading_paragraphs(paragraphs: Paragraphs, characters: float) -> int:
     """Returns how many leading paragraphs fit within the given number of characters."""
     for count, paragraph in enumerate(paragraphs):
         characters -= len(paragraph)
@@ -112,11 +117,13 @@ def _count_within(paragraphs: Paragraphs, characters: float) -> int:
     return len(paragraphs)
 
 
-def _opens_story(paragraphs: Paragraphs) -> bool:
+def _starts_first_chapter(paragraphs: Paragraphs) -> bool:
     """Returns whether the paragraphs start with a heading such as "Chapter 1", and include some prose after it."""
     heading, *following = paragraphs
-    is_chapter_one = len(heading) < HEADING_CHARACTERS and _OPENING.match(heading) and _is_heading(heading)
-    # In a table of contents, only more headings follow.
+    is_chapter_one = (
+        len(heading) < HEADING_CHARACTERS and _FIRST_CHAPTER_HEADING.match(heading) and _is_heading(heading)
+    )
+    # Require prose, because in a table of contents only more headings follow.
     return bool(is_chapter_one) and any(without_headings(following, Counter()))
 
 
@@ -135,12 +142,12 @@ def _is_heading(paragraph: str) -> bool:
     if paragraph[0] in "\"'":
         return False
     short = len(paragraph) < HEADING_CHARACTERS
-    if paragraph.isupper() or (short and (_HEADING.match(paragraph) or _NUMERAL.match(paragraph))):
+    if paragraph.isupper() or (short and (_HEADING.match(paragraph) or _ROMAN_NUMERAL_HEADING.match(paragraph))):
         return True
     if is_finished(paragraph) or paragraph[-1] in ",;\"'":
         return False
     if short:
-        return not _BROKEN_OFF.search(paragraph)
+        return not _TRUNCATED_PROSE.search(paragraph)
     return ". " not in paragraph or paragraph[-1].isdigit()
 
 
@@ -151,7 +158,8 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
     kept = []
     position = 0
     has_ended = False
-    # Searching for "\n" is much faster than `^`. With "\n" prepended, a match starts at its line's offset in `text`.
+    # The pattern starts with "\n", which is much faster to find than `^`. Prepending "\n" makes each match start at
+    # its line's offset in `text`.
     for mark in [*_LICENCE_MARK.finditer(f"\n{text}"), None]:
         part = text[position : mark.start() if mark else None]
         is_header = mark is not None and bool(mark["start"])
@@ -169,15 +177,17 @@ def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs
     """Drops notices, such as "All rights reserved", and any paragraph in which most sentences are notices."""
     kept: Paragraphs = []
     in_lower_case = list(map(str.lower, paragraphs))
-    # Searching the whole book once is much faster than searching each paragraph, and most books have no such phrase.
-    phrases = list(filter("\n".join(in_lower_case).__contains__, _PHRASES))
+    # First find which phrases occur anywhere in the book. Most books have none, and one search of the whole book is
+    # much faster than a search of each paragraph.
+    phrases = list(filter("\n".join(in_lower_case).__contains__, _NOTICE_PHRASES))
     for paragraph, lower in zip(paragraphs, in_lower_case, strict=True):
         if not lower.startswith(_NOTICE_PREFIXES) and not any(map(lower.__contains__, phrases)):
             kept.append(paragraph)
             continue
         sentences = load_splitter("fast")(paragraph)
         story = [
-            BREAK if _PHRASE.search(sentence) or _NOTICE_START.match(sentence) else sentence for sentence in sentences
+            BREAK if _NOTICE_PHRASE.search(sentence) or _NOTICE_START.match(sentence) else sentence
+            for sentence in sentences
         ]
         if BREAK not in story:
             kept.append(paragraph)

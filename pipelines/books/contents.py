@@ -18,7 +18,8 @@ _CONTENTS_HEADING = re.compile(
     r"[.:]?(?: (?=[^a-z])|$)"
 )
 _NUMBER = r"(?:\d{1,3}|[IVXLC]{1,7})"
-_LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:)—]|$| [^a-z]))[.:)— ]*")
+# Matches the numbering before a chapter's title, such as "Chapter One: " or "IV. ".
+_CHAPTER_LABEL = re.compile(rf"[-•# ]*(?:(?i:chapter|book|part) [\w-]+|{_NUMBER}(?=[.:)—]|$| [^a-z]))[.:)— ]*")
 _PAGE_NUMBER = re.compile(r"(?:\.\.\.| )(?:p\. |page )?\d{1,4}\.?$")
 # Matches the boundary between entries that are joined in one paragraph, or between topics in a chapter's summary.
 _BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']?[A-Z])""")
@@ -28,7 +29,7 @@ _WORD = re.compile(r"\b(?!(?:[ivxlc]+|chapter|book|part|page)\b)[^\W\d_]{2,}")
 _QUOTES = ('"', "'")
 # A paragraph's first two words are looked for in this many characters.
 _OPENING_CHARACTERS = 40
-# A title capitalises nearly all of its words that have four letters or more, except prepositions and the like.
+# Matches a word that a title would nearly always capitalise: four letters or more, and not a preposition or the like.
 _LONG_WORD = re.compile(r"\b(?!(?:with|from|into|upon|over|that|than|under|through)\b)[A-Za-z]{4,}")
 
 
@@ -51,32 +52,32 @@ class ContentsFinder:
 
     def _entries_from(self, start: int) -> Iterator[int]:
         """Yields the entries from a "Contents" heading on, up to the first chapter or the first paragraph of prose."""
-        listed = ""
+        listed_words = ""
         # Paragraphs that look like entries but may be the first words of a chapter, such as a date.
         doubtful: list[int] = []
         follows_other_heading = False
         for index in range(start, len(self._paragraphs)):
             if index > start and _CONTENTS_HEADING.match(self._paragraphs[index]):
-                yield from doubtful  # The next table is searched from its own heading.
+                yield from doubtful  # Stop here. `entries` starts a new search at this heading.
                 return
             text = _without_contents_heading(self._paragraphs[index])
-            words = _match_form(text)
+            words = _comparable_words(text)
             if not text:
                 continue
             if self._is_heading(text):
                 yield from doubtful
-                if self._titles.get(words) == index and words in listed:
+                if self._titles.get(words) == index and words in listed_words:
                     return
                 doubtful = []
                 follows_other_heading = True
             elif self._titles_in(index):
                 yield from [*doubtful, index]
                 doubtful = []
-            elif _looks_like_entry(text) or _is_joined_list(text):
+            elif _looks_like_entry(text) or _has_several_entries(text):
                 doubtful.append(index)
             else:
                 break
-            listed += words
+            listed_words += words
         if not follows_other_heading:
             yield from doubtful
 
@@ -97,16 +98,16 @@ class ContentsFinder:
         if self._paragraphs[index].startswith(_QUOTES):
             return []
         paragraph = _without_contents_heading(self._paragraphs[index])
-        if self._starts_unlike_any_title(paragraph):
+        if self._cannot_start_with_title(paragraph):
             return []
-        words = _match_form(paragraph)
+        words = _comparable_words(paragraph)
         titles = [title for title, last_index in self._titles.items() if last_index > index and title in words]
         rest = words
         for title in sorted(titles, key=len, reverse=True):
             rest = rest.replace(title, " ")
         return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(words) else []
 
-    def _starts_unlike_any_title(self, paragraph: str) -> bool:
+    def _cannot_start_with_title(self, paragraph: str) -> bool:
         """Returns whether no title starts with the paragraph's first words. A fast check that rules out most prose."""
         words = _WORD.findall(paragraph[:_OPENING_CHARACTERS].lower())
         return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])
@@ -125,10 +126,10 @@ class ContentsFinder:
         ]
         for index in short:
             if self._is_heading(paragraphs[index]):
-                has_title_below = _LABEL.fullmatch(paragraphs[index]) and index + 1 < len(paragraphs)
+                has_title_below = _CHAPTER_LABEL.fullmatch(paragraphs[index]) and index + 1 < len(paragraphs)
                 title_index = index + 1 if has_title_below else index
                 if len(paragraphs[title_index]) < LONGEST_TITLE:
-                    titles[_match_form(paragraphs[title_index])] = title_index
+                    titles[_comparable_words(paragraphs[title_index])] = title_index
         titles.pop("", None)
         return titles
 
@@ -139,19 +140,19 @@ def _without_contents_heading(paragraph: str) -> str:
     return paragraph[heading.end() :] if heading else paragraph
 
 
-def _match_form(text: str) -> str:
+def _comparable_words(text: str) -> str:
     """Returns the words in lower case, without numbering, and padded with spaces so that only whole words match."""
     words = _WORD.findall(text.lower())
     return f" {'  '.join(words)} " if words else ""
 
 
 def _looks_like_entry(text: str) -> bool:
-    if len(text) < LONGEST_TITLE and (_LABEL.match(text) or _PAGE_NUMBER.search(text)):
+    if len(text) < LONGEST_TITLE and (_CHAPTER_LABEL.match(text) or _PAGE_NUMBER.search(text)):
         return True
     long_words = _LONG_WORD.findall(text)
     return sum(word.islower() for word in long_words) < len(long_words) / 4
 
 
-def _is_joined_list(text: str) -> bool:
+def _has_several_entries(text: str) -> bool:
     entries = _BETWEEN_ENTRIES.split(text)
     return len(entries) >= MIN_ENTRIES and len(text) / len(entries) < LONGEST_TITLE / 2

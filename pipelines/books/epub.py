@@ -27,7 +27,7 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | Non
             raise incomplete(name, f"its table of contents cannot be read ({error})") from None
         if encrypted.intersection(paths):
             raise InputError(f"{name} is locked by DRM, and cannot be read. Move it out of the corpus.")
-        # A book created on Windows or macOS may refer to a file with different capitalisation.
+        # Match names in lower case, because a book made on Windows or macOS may capitalise a name inconsistently.
         entries = {entry.filename.lower(): entry for entry in book.infolist()}
         chapters = [entries[path.lower()] for path in paths if path.lower() in entries]
         if missing := len(paths) - len(chapters):
@@ -43,7 +43,10 @@ def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
 
 
 def _story_paths(book: zipfile.ZipFile) -> list[str]:
-    """Returns the spine's paths, except non-linear items and the front and back matter listed in EPUB 2's guide."""
+    """Returns the paths in the spine, which is the EPUB's list of files in reading order.
+
+    Leaves out non-linear (supplementary) items, and the front and back matter that EPUB 2's `<guide>` lists.
+    """
     package_path = _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package = _parse(book, package_path)
 

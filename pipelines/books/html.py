@@ -28,16 +28,18 @@ _NOT_STORY_CLASS = re.compile(
     r"caption|page-?(?:num|no\b)|\b(?:fnanchor|(?:foot|end)?note-?ref|footnotes?|endnotes?|sidenote|tnote|colophon)\b",
     re.I,
 )
+# Matches a footnote marker, such as "12", "[3]", "†" or "[a]".
 _NOTE_MARK = re.compile(r"[\[({]?(?:\d{1,3}|[*†‡§]{1,3})[\])}]?|\[[a-zA-Z]\]")
-_INITIAL = re.compile(r"[\"'“‘]?[A-Z]")
-_AFTER_INITIAL = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
+# A drop cap is a paragraph's large initial letter. It may follow an opening quote.
+_DROP_CAP = re.compile(r"[\"'“‘]?[A-Z]")
+_AFTER_DROP_CAP = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
 _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
 # Private-use characters that mark the page's structure in its extracted text.
 _PARAGRAPH_END = "\ue001"
 _LINE_END = "\ue003"
 _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
 # Tables are dropped, because most hold data and not prose. A table is kept if any cell has more characters than this,
-# since such a table is only being used for page layout.
+# since a table with long cells is only being used for page layout.
 LONGEST_CELL = 400
 
 
@@ -51,10 +53,10 @@ def html_text(data: bytes, decoder: Decoder | None = None) -> str:
     if page is None:
         return ""
     for image in page.iter("img"):
-        if _INITIAL.fullmatch(alt := image.get("alt", "").strip()):  # A drop cap.
+        if _DROP_CAP.fullmatch(alt := image.get("alt", "").strip()):  # Keep the letter of a drop-cap image.
             image.tail = alt + (image.tail or "")
     for element in [element for element in page.iterdescendants("*") if _is_not_story(element)]:
-        _drop(element)
+        _remove_element(element)
     return "\n\n".join(_with_drop_caps_joined(_blocks_in(page)))
 
 
@@ -78,7 +80,7 @@ def _blocks_in(page: html.HtmlElement) -> list[str]:
     ]
 
 
-def _types_of(element: html.HtmlElement) -> set[str]:
+def _semantic_types(element: html.HtmlElement) -> set[str]:
     return {name.removeprefix("doc-") for name in f"{element.get('epub:type', '')} {element.get('role', '')}".split()}
 
 
@@ -87,9 +89,9 @@ def _is_not_story(element: html.HtmlElement) -> bool:
         return True
     if element.tag == "table" and all(len(cell.text_content()) <= LONGEST_CELL for cell in element.iter("td")):
         return True
-    types = _types_of(element)
+    types = _semantic_types(element)
     if types & _FRONT_AND_BACK_TYPES:
-        return not any(_types_of(part) & _STORY_TYPES for part in element.iter("*"))
+        return not any(_semantic_types(part) & _STORY_TYPES for part in element.iter("*"))
     if types & NOT_STORY_TYPES or "hidden" in element.attrib:
         return True
     return bool(_NOT_STORY_CLASS.search(element.get("class", "")))
@@ -108,11 +110,11 @@ def _is_note_mark(element: html.HtmlElement) -> bool:
     if element.tag == "a":
         is_word_of_the_sentence = text.isdecimal() and before[-1:].isspace() and element.find("sup") is None
         return "#" in element.get("href", "") and not is_word_of_the_sentence
-    is_power = re.search(r"(?:\d|\b[a-zA-Z]{1,2})$", before[-3:])
-    return not is_power
+    is_exponent = re.search(r"(?:\d|\b[a-zA-Z]{1,2})$", before[-3:])
+    return not is_exponent
 
 
-def _drop(element: html.HtmlElement) -> None:
+def _remove_element(element: html.HtmlElement) -> None:
     """Removes the element, but leaves a space if the element is a block, or if its text starts or ends with a space.
 
     For example, dropping the page number from `went<span class="pagenum"> 12 </span>home` must not give "wenthome".
@@ -127,8 +129,8 @@ def _with_drop_caps_joined(blocks: list[str]) -> list[str]:
     """Joins each drop cap (a large initial letter) that has its own block to the following paragraph."""
     paragraphs: list[str] = []
     for block in filter(None, (" ".join(block.split()) for block in blocks)):
-        initial = paragraphs[-1] if paragraphs and _INITIAL.fullmatch(paragraphs[-1]) else ""
-        if not (rest := initial and _AFTER_INITIAL.match(block)):
+        initial = paragraphs[-1] if paragraphs and _DROP_CAP.fullmatch(paragraphs[-1]) else ""
+        if not (rest := initial and _AFTER_DROP_CAP.match(block)):
             paragraphs.append(block)
         elif (initial[-1] + rest[0]).lower() in english_words() or rest[0].lower() not in english_words():
             paragraphs[-1] += block

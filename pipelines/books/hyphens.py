@@ -9,7 +9,7 @@ from common.text import to_nfc
 
 SOFT_HYPHEN = "\u00ad"
 HYPHENS = f"-‐{SOFT_HYPHEN}"
-_LONGEST_PART = 40
+_MAX_WORD_PART_CHARACTERS = 40
 # In a word that is split as "won-" and "derful", these match "won-" and "derful".
 _BEFORE_BREAK = re.compile(rf"([^\W\d_]+)([{HYPHENS}])$")
 _AFTER_BREAK = re.compile(r"[^\W\d_]+")
@@ -18,7 +18,7 @@ _AFTER_BREAK = re.compile(r"[^\W\d_]+")
 @cache
 def english_words() -> Container[str]:
     """Returns a dictionary of English words in lower case."""
-    from spellchecker import SpellChecker  # Slow to load, and many books do not need it.
+    from spellchecker import SpellChecker  # Imported here, since it is slow and many books do not need it.
 
     return SpellChecker().word_frequency.dictionary
 
@@ -35,11 +35,12 @@ class LineJoiner:
         joined = " ".join(lines)
         if not ("- " in joined or "‐ " in joined or f"{SOFT_HYPHEN} " in joined):
             return joined
-        lines = list(map(to_nfc, lines))  # A combining accent does not match as a letter.
+        lines = list(map(to_nfc, lines))  # Compose accents, since a combining accent does not match as a letter.
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:
-        before = _BEFORE_BREAK.search(line[-_LONGEST_PART:])
+        """Returns the line, ready to be joined to the next: with a space added, its final hyphen removed, or as is."""
+        before = _BEFORE_BREAK.search(line[-_MAX_WORD_PART_CHARACTERS:])
         after = _AFTER_BREAK.match(following)
         if not before or not after:
             is_range = line[-1] == "-" and line[-2:-1].isalnum() and following[0].isalnum()
@@ -51,7 +52,7 @@ class LineJoiner:
         return line
 
     def _is_one_word(self, start: str, rest: str) -> bool:
-        """Returns whether the parts form one word. The book's own spelling ("to-day") overrides the dictionary."""
+        """Returns whether the parts form one word. A spelling in the book ("to-day") overrides the dictionary."""
         is_name = rest.istitle()
         rest = rest.lower()
         if f"{start}-{rest}" in self._words:

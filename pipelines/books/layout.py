@@ -1,4 +1,7 @@
-"""Groups a book's lines into paragraphs, for any style of wrapping, and drops page numbers and running headers."""
+"""Groups a book's lines into paragraphs, for any style of wrapping, and drops page numbers and running headers.
+
+A *running header* is a title that is repeated on many pages.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -15,15 +18,16 @@ PAGE_BREAK = "\f"
 
 SAMPLE_LINES = 1000
 # A line without final punctuation is a heading if it fills less than this fraction of the line width.
-HEADING_LINE = 0.7
+HEADING_WIDTH_SHARE = 0.7
 _LOWER_CASE_WORD = re.compile(r"[a-z]+")
 
-LONGEST_HEAD = 80
+MAX_HEADER_CHARACTERS = 80
 # A line is a page number or a running header only if it occurs at least this many times.
 MIN_PAGES = 3
 # Numbered lines are page numbers if more than this fraction of them interrupt a sentence. Section numbers never do.
 MID_SENTENCE_SHARE = 1 / 5
-_NUMBERED = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
+# Matches a line that starts or ends with a number, such as "Page 12", "- 12 -" or "THE TITLE 12".
+_NUMBERED_LINE = re.compile(r"\W*+(?:(?i:page|pg|p)\.? )?\d{1,4}\b.*|[A-Z].*\s\d{1,4}")
 _NUMBER = re.compile(r"\s*+\d++\s*+")
 
 
@@ -39,6 +43,7 @@ class Line(NamedTuple):
         return self.text[-1] not in ascii_letters and is_finished(normalize_text(self.text[-8:]).rstrip("_*"))
 
     def runs_on_from(self, before: "Line") -> bool:
+        """Returns whether this line continues a sentence that the line `before` left unfinished."""
         return self.text[0].islower() and not before.is_finished
 
 
@@ -49,6 +54,7 @@ class Lines:
     raw: list[str]
     texts: list[str]
     blank_lines_before: list[int]
+    # The indices of the lines that start a new page.
     page_tops: set[int]
 
     def __len__(self) -> int:
@@ -59,6 +65,7 @@ class Lines:
         return Line(text, self.raw[index].index(text[0]), self.blank_lines_before[index], index in self.page_tops)
 
     def with_the_one_before(self, indices: Iterable[int]) -> list[tuple[Line, Line]]:
+        """Returns (previous line, line) for each index."""
         return [(self[index - 1], self[index]) for index in indices]
 
 
@@ -94,11 +101,15 @@ def blocks_of(text: str) -> list[list[str]]:
         return []
     step = (len(lines) - 1) // SAMPLE_LINES + 1
     sample = lines.with_the_one_before(index for index in range(1, len(lines), step) if index not in lines.page_tops)
-    wrapping = _wrapping(sample)
-    if wrapping and not _shape_marks_paragraphs(sample, wrapping):
+    wrapping = _detect_wrapping(sample)
+    if wrapping and not _indents_or_short_lines_mark_paragraphs(sample, wrapping):
         # As in most books, only blank lines and page breaks can separate paragraphs.
         after_blanks = set(compress(count(), map(wrapping.spacing.__lt__, lines.blank_lines_before)))
-        tops = {index for index in lines.page_tops if index and _looks_new(lines[index - 1], lines[index], wrapping)}
+        tops = {
+            index
+            for index in lines.page_tops
+            if index and _looks_like_paragraph_start(lines[index - 1], lines[index], wrapping)
+        }
         starts = sorted((after_blanks - lines.page_tops - {0}) | tops)
     else:
         neighbours = pairwise(map(lines.__getitem__, range(len(lines))))
@@ -109,37 +120,40 @@ def blocks_of(text: str) -> list[list[str]]:
 def _starts_paragraph(before: Line, line: Line, wrapping: Wrapping | None) -> bool:
     if not wrapping:
         return (line.blank_lines_before > 0 and not line.opens_page) or not line.runs_on_from(before)
-    return (line.blank_lines_before > wrapping.spacing and not line.opens_page) or _looks_new(before, line, wrapping)
+    return (line.blank_lines_before > wrapping.spacing and not line.opens_page) or _looks_like_paragraph_start(
+        before, line, wrapping
+    )
 
 
-def _with_next_word(before: Line, line: Line) -> int:
+def _length_with_next_word(before: Line, line: Line) -> int:
     """Returns the length that `before` would have if the first word of `line` were added to it."""
     return before.indent + len(before.text) + 1 + len(line.text.partition(" ")[0])
 
 
-def _wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
+def _detect_wrapping(neighbours: list[tuple[Line, Line]]) -> Wrapping | None:
     """Returns how the lines are wrapped, or None if each line is a paragraph or a sentence."""
-    running_on = [(before, line) for before, line in neighbours if line.runs_on_from(before)]
-    if not running_on:
+    mid_sentence_breaks = [(before, line) for before, line in neighbours if line.runs_on_from(before)]
+    if not mid_sentence_breaks:
         return None
-    ((spacing, times),) = Counter(line.blank_lines_before for _, line in running_on).most_common(1)
+    ((spacing, spacing_count),) = Counter(line.blank_lines_before for _, line in mid_sentence_breaks).most_common(1)
     # In a wrapped book, whatever its spacing, more than one line in four continues a sentence.
-    if times <= sum(line.blank_lines_before <= spacing for _, line in neighbours) / 4:
+    if spacing_count <= sum(line.blank_lines_before <= spacing for _, line in neighbours) / 4:
         return None
-    widths = sorted(_with_next_word(*pair) for pair in running_on)
-    ((margin, _),) = Counter(line.indent for _, line in running_on).most_common(1)
+    widths = sorted(_length_with_next_word(*pair) for pair in mid_sentence_breaks)
+    ((margin, _),) = Counter(line.indent for _, line in mid_sentence_breaks).most_common(1)
     return Wrapping(spacing, widths[len(widths) // 50], margin)
 
 
-def _shape_marks_paragraphs(neighbours: list[tuple[Line, Line]], wrapping: Wrapping) -> bool:
+def _indents_or_short_lines_mark_paragraphs(neighbours: list[tuple[Line, Line]], wrapping: Wrapping) -> bool:
     """Returns whether indents and short lines start more paragraphs than blank lines do."""
-    # In a book that separates paragraphs by blank lines, indents and short lines only indicate verse or letters.
+    # Compare the two counts, because a book that separates paragraphs by blank lines also has some indents and short
+    # lines, in verse or letters.
     close = [(before, line) for before, line in neighbours if line.blank_lines_before <= wrapping.spacing]
-    by_shape = sum(before.is_finished and _looks_new(before, line, wrapping) for before, line in close)
+    by_shape = sum(before.is_finished and _looks_like_paragraph_start(before, line, wrapping) for before, line in close)
     return by_shape > len(neighbours) - len(close)
 
 
-def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
+def _looks_like_paragraph_start(before: Line, line: Line, wrapping: Wrapping) -> bool:
     """Returns whether the line starts a paragraph: it is indented, opens dialogue, or follows a short line."""
     if line.text[0].islower():
         return False
@@ -148,14 +162,14 @@ def _looks_new(before: Line, line: Line, wrapping: Wrapping) -> bool:
     if not before.is_finished:
         # A line may end early before a name, but a paragraph rarely ends with a lower-case word such as "of".
         ends_as_a_title = not _LOWER_CASE_WORD.fullmatch(before.text.rpartition(" ")[2])
-        return _with_next_word(before, line) < wrapping.width * (1 if ends_as_a_title else HEADING_LINE)
-    is_heading = len(line.text) < HEADING_LINE * wrapping.width and not line.is_finished
-    return is_heading or _with_next_word(before, line) < wrapping.width
+        return _length_with_next_word(before, line) < wrapping.width * (1 if ends_as_a_title else HEADING_WIDTH_SHARE)
+    is_heading = len(line.text) < HEADING_WIDTH_SHARE * wrapping.width and not line.is_finished
+    return is_heading or _length_with_next_word(before, line) < wrapping.width
 
 
 def without_page_headers(lines: Lines) -> Lines:
-    numbers = [index for series in _numbered_series(lines) if _counts_pages(lines, series) for index in series]
-    headers = {*numbers, *_running_heads(lines, numbers)}
+    numbers = [index for series in _numbered_series(lines) if _are_page_numbers(lines, series) for index in series]
+    headers = {*numbers, *_running_headers(lines, numbers)}
     if not headers:
         return lines
     kept = [index for index in range(len(lines)) if index not in headers]
@@ -170,25 +184,27 @@ def _numbered_series(lines: Lines) -> list[list[int]]:
     series = defaultdict(list)
     for index, text in enumerate(lines.texts):
         # This cheap check avoids running the regular expression on nearly every line.
-        may_be_numbered = len(text) <= LONGEST_HEAD and (text[-1].isdigit() or not text[0].isalpha() or text[0] in "Pp")
-        if may_be_numbered and _NUMBERED.fullmatch(text) and not lines[index].is_finished:
+        may_be_numbered = len(text) <= MAX_HEADER_CHARACTERS and (
+            text[-1].isdigit() or not text[0].isalpha() or text[0] in "Pp"
+        )
+        if may_be_numbered and _NUMBERED_LINE.fullmatch(text) and not lines[index].is_finished:
             series[_NUMBER.sub("0", text)].append(index)
     return [indices for indices in series.values() if len({lines[index].text for index in indices}) >= MIN_PAGES]
 
 
-def _counts_pages(lines: Lines, series: list[int]) -> bool:
+def _are_page_numbers(lines: Lines, series: list[int]) -> bool:
     """Returns whether the series of numbered lines are page numbers, rather than section numbers."""
-    heads = _recurring(lines, [index + 1 for index in series])
+    heads = _recurring_titles(lines, [index + 1 for index in series])
     following = [index + 2 if index + 1 in heads else index + 1 for index in series]
     mid_sentence = sum(lines[index].text[0].islower() for index in following if index < len(lines))
     return mid_sentence > MID_SENTENCE_SHARE * len(series)
 
 
-def _running_heads(lines: Lines, numbers: list[int]) -> set[int]:
-    return _recurring(lines, [*lines.page_tops, *(index + step for index in numbers for step in (-1, 1))])
+def _running_headers(lines: Lines, numbers: list[int]) -> set[int]:
+    return _recurring_titles(lines, [*lines.page_tops, *(index + step for index in numbers for step in (-1, 1))])
 
 
-def _recurring(lines: Lines, indices: list[int]) -> set[int]:
+def _recurring_titles(lines: Lines, indices: list[int]) -> set[int]:
     """Returns the indices of the title-like lines that occur at least `MIN_PAGES` times among the given lines."""
     titles = {index: lines[index].text for index in indices if 0 <= index < len(lines) and _may_be_title(lines[index])}
     counts = Counter(titles.values())
@@ -196,4 +212,4 @@ def _recurring(lines: Lines, indices: list[int]) -> set[int]:
 
 
 def _may_be_title(line: Line) -> bool:
-    return len(line.text) <= LONGEST_HEAD and line.text[0].isupper() and line.text[-1].isalnum()
+    return len(line.text) <= MAX_HEADER_CHARACTERS and line.text[0].isupper() and line.text[-1].isalnum()

@@ -9,6 +9,7 @@ from pipelines.reading.encoding import fix_encoding
 from pipelines.segmenting.documents import without_note_marks
 from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 
+# Matches an *insert*: an editor's addition in brackets, such as "[Illustration: A map]", "[Pg 12]" or "[3]".
 _INSERT = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote|Transcriber|Picture|Pg |\d{1,3}\])(?:(?<=\])|[^\[\]]*+\])", re.I
 )
@@ -33,13 +34,13 @@ def _without_inserts(text: str) -> str:
         text = _MARKDOWN_NOTE.sub("", text)
     if ">" in text:
         text = _MARKDOWN_QUOTATION.sub("", text)
-    return _INSERT.sub(_gap_left_by, text)
+    return _INSERT.sub(_insert_replacement, text)
 
 
-def _gap_left_by(insert: re.Match[str]) -> str:
-    """Returns the replacement for an insert such as "[Illustration]": a page break if it has its own lines, or "".
+def _insert_replacement(insert: re.Match[str]) -> str:
+    """Returns the replacement for an insert such as "[Illustration]": a page break if it is on separate lines, or "".
 
-    Like a page break, an insert on its own lines may interrupt a sentence.
+    Like a page break, an insert on separate lines may interrupt a sentence.
     """
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
     return "" if neighbours.strip("\r\n") else PAGE_BREAK
@@ -56,14 +57,14 @@ def normalise(paragraph: str) -> str:
     if "---" not in text:
         text = text.replace("--", "—")
     if "--" in text or "–" in text or " —" in text or "— " in text or "——" in text:
-        text = _DASH.sub(_dash, text)
+        text = _DASH.sub(_normalised_dash, text)
     text = without_note_marks(text)
     if ". ." in text or ".." in text:
         text = _ELLIPSIS.sub("...", text).strip()
     return text
 
 
-def _dash(match: re.Match[str]) -> str:
+def _normalised_dash(match: re.Match[str]) -> str:
     """Returns an em dash without surrounding spaces, but keeps the space before an opening quotation mark."""
     following = match.string[match.end() : match.end() + 2]
     if match[0][-1] == " " and re.match(r"[\"']\w", following):

@@ -22,8 +22,8 @@ from pipelines.segmenting.documents import BREAK, Document, Paragraphs
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
-# A corpus with no book boundaries is cut into pseudo-documents. Cuts come after lines that end with a period. On
-# average, one in this many such lines is chosen for a cut.
+# A corpus with no book boundaries is cut into pseudo-documents. A cut can follow any line that ends with a period. On
+# average, one in this many of those lines is chosen.
 MEAN_PSEUDO_LINES = 256
 MAX_PSEUDO_LINES = 20_000
 # A line is chosen for a cut only if it has at least this many characters. Shorter lines, such as "yes .", repeat too
@@ -47,12 +47,13 @@ _HTML = re.compile(r"<(?:br|p)\b[^<>]{0,200}>", re.IGNORECASE)
 
 def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
     stream = member.stream
-    unbounded = not stream.first or is_tokenised(member.head.decode(errors="replace"))
-    if not unbounded and (data := stream.whole(MAX_BOOK_BYTES)) is not None:
-        yield from _if_readable(member.decoder.decode(data), funnel, "not text")
+    has_no_book_boundaries = not stream.first or is_tokenised(member.head.decode(errors="replace"))
+    if not has_no_book_boundaries and (data := stream.whole(MAX_BOOK_BYTES)) is not None:
+        yield from _book_or_dropped(member.decoder.decode(data), funnel, "not text")
     else:
         byte_lines = lines(stream, funnel.dropped["lines"])
-        # One line is too short to detect an encoding, so Latin-1 preserves the bytes until a document is complete.
+        # One line is too short to detect an encoding. Decode lines as Latin-1, which preserves their bytes, and detect
+        # the real encoding once a document is complete.
         as_latin_1 = ((owned, line.decode("latin-1")) for owned, line in byte_lines)
         for text in pseudo_documents(as_latin_1, stream.first):
             yield excerpt(member.decoder.decode_leniently(text.encode("latin-1")), funnel)
@@ -60,19 +61,20 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 def read_epub(member: Member, funnel: Funnel) -> Iterator[Document]:
     assert member.file
-    yield from _if_readable(epub_text(member.stream.name, member.file, funnel, member.decoder), funnel, "too large")
+    yield from _book_or_dropped(epub_text(member.stream.name, member.file, funnel, member.decoder), funnel, "too large")
 
 
 def read_html(member: Member, funnel: Funnel) -> Iterator[Document]:
     data = member.stream.whole(MAX_BOOK_BYTES)
-    yield from _if_readable(html_text(data, member.decoder) if data else None, funnel, "too large")
+    yield from _book_or_dropped(html_text(data, member.decoder) if data else None, funnel, "too large")
 
 
 def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:
-    return _if_readable(None, funnel, "not text")
+    return _book_or_dropped(None, funnel, "not text")
 
 
-def _if_readable(text: str | None, funnel: Funnel, drop_reason: str) -> Iterator[Document]:
+def _book_or_dropped(text: str | None, funnel: Funnel, drop_reason: str) -> Iterator[Document]:
+    """Yields the text as one book. If `text` is None, counts a dropped document instead."""
     if text is None:
         funnel.dropped["documents"][drop_reason] += 1
     else:
@@ -103,7 +105,7 @@ def pseudo_documents(texts: Iterable[tuple[bool, str]], is_first_slice: bool) ->
     document: list[str] = []
     reading = is_first_slice
     for owned, line in texts:
-        cut = _is_cut(line)
+        cut = _ends_pseudo_document(line)
         if reading:
             document.append(line)
         if document and (cut or len(document) == MAX_PSEUDO_LINES):
@@ -116,7 +118,7 @@ def pseudo_documents(texts: Iterable[tuple[bool, str]], is_first_slice: bool) ->
         yield "\n".join(document)
 
 
-def _is_cut(line: str) -> bool:
+def _ends_pseudo_document(line: str) -> bool:
     line = line.strip()
     if len(line) > DOCUMENT_LINE:
         return True
@@ -129,20 +131,20 @@ def _is_cut(line: str) -> bool:
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
     """Returns a table's documents. `rows_are` is the setting `rows`: "auto", "documents" or "sentences"."""
     if rows_are == "auto":
-        rows_are, evidence = _guess(table)
+        rows_are, evidence = _guess_row_type(table)
         if table.is_first_slice:
             funnel.rows_taken_for[f"{rows_are} ({evidence})"] += 1
     if rows_are == "documents":
-        return (_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
+        return (_row_as_document(row, funnel) for row in takewhile(lambda row: row.owned, table.rows))
     if table.has_positions or table.has_passages:
         return _numbered_excerpts(table, funnel)
-    if column := _shared_column(table.sample):
-        return _documents_by(column, table, funnel)
+    if column := _document_id_column(table.sample):
+        return _documents_by_column(column, table, funnel)
     texts = pseudo_documents(((row.owned, row.text) for row in table.rows), table.is_first_slice)
     return (excerpt(text, funnel) for text in texts)
 
 
-def _document(row: CorpusRow, funnel: Funnel) -> Document:
+def _row_as_document(row: CorpusRow, funnel: Funnel) -> Document:
     """Returns the row as a document. In a row of one or two paragraphs, the last paragraph always counts as prose."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
@@ -159,7 +161,7 @@ def _numbered_excerpts(table: CorpusTable, funnel: Funnel) -> Iterator[Document]
         yield Document([paragraph for part in excerpts for paragraph in (*part.paragraphs, BREAK)], name)
 
 
-def _guess(table: CorpusTable) -> tuple[str, str]:
+def _guess_row_type(table: CorpusTable) -> tuple[str, str]:
     """Returns the row type ("documents" or "sentences") and the evidence. Both are stored in the stage's counts."""
     sample = table.sample
     texts = [row.text for row in sample if row.text.strip()]
@@ -170,7 +172,7 @@ def _guess(table: CorpusTable) -> tuple[str, str]:
         return "documents", "they hold several sentences"
     if table.has_positions or table.has_passages:
         return "sentences", "they are numbered, so consecutive ones are joined"
-    if column := _shared_column(sample):
+    if column := _document_id_column(sample):
         return "sentences", f"those with the same `{column}` are joined"
     if sample[0].names:
         return "documents", f"each has its own `{next(iter(sample[0].names))}`"
@@ -189,7 +191,7 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
     return wrapped > len(lines) / 4
 
 
-def _shared_column(sample: list[CorpusRow]) -> str | None:
+def _document_id_column(sample: list[CorpusRow]) -> str | None:
     """Returns the column that identifies each sentence's document, or None.
 
     A column qualifies if at least half of the rows have the same value in it as the row above.
@@ -201,7 +203,7 @@ def _shared_column(sample: list[CorpusRow]) -> str | None:
     return None
 
 
-def _documents_by(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
+def _documents_by_column(column: str, table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
     """Groups consecutive rows with the same value in `column` into documents.
 
     A document is read by the slice that owns the row just before the document's first row.

@@ -7,6 +7,7 @@ from pipelines.segmenting.documents import HOLE, Corpus
 
 
 def drop_reason(text: str) -> str | None:
+    """Returns the reason to drop a sentence, or None. `HOLE` replaces a byte that could not be decoded."""
     if HOLE in text:
         return "undecodable"
     return "web address" if "://" in text or " www." in text else None

@@ -1,4 +1,7 @@
-"""Finds the cases that occur in other text, with the same matching that removes leaks from the training text."""
+"""Finds the cases that occur in other text, with the same matching that removes leaks from the training text.
+
+A *case* is a story with candidate endings. A *leak* is a copy of an evaluation case in the training text.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -18,8 +18,8 @@ from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
 
 def search_training_text(job: Job) -> Counts:
     """Searches the training split of the job's input, which is the output of the `pairs` or `stories` stage."""
-    (text,) = job.inputs.keys() & set(TEXTS)
-    folder = job.inputs[text]
+    (text_stage,) = job.inputs.keys() & set(TEXTS)
+    folder = job.inputs[text_stage]
     cloze = job.inputs["cloze"]
     sets = read_cases(cloze)
     by_set: dict[str, list[dict[str, Any]]] = {name: [] for name in sets}
@@ -27,10 +27,10 @@ def search_training_text(job: Job) -> Counts:
     overlaps = find_in_text(list(chain.from_iterable(searched.values())), folder) if searched else []
     bounds = pairwise(accumulate(map(len, searched.values()), initial=0))
     for name, (start, end) in zip(searched, bounds, strict=True):
-        own = [overlap for overlap in overlaps if start <= overlap.case < end]
-        by_set[name] = [overlap._replace(case=overlap.case - start)._asdict() for overlap in own]
-        if own:
-            note(f"{len(own):,} of the {end - start:,} cases of {name} occur in the {text}")
+        set_overlaps = [overlap for overlap in overlaps if start <= overlap.case < end]
+        by_set[name] = [overlap._replace(case=overlap.case - start)._asdict() for overlap in set_overlaps]
+        if set_overlaps:
+            note(f"{len(set_overlaps):,} of the {end - start:,} cases of {name} occur in the {text_stage}")
     files.write_json(f"{job.output}/{OVERLAPS_FILE}", by_set)
     return {"overlaps": {name: len(overlaps) for name, overlaps in by_set.items()}}
 
@@ -70,7 +70,10 @@ def _documents_in(shard: str) -> Iterator[list[Text]]:
 
 
 def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields the document id and sentences of each chain (see `pairs.chains`), taken from the chain's last row."""
+    """Yields the document id and sentences of each chain: a run of consecutive sentences.
+
+    Only a chain's last row is read, because its context and target include the sentences of all earlier rows.
+    """
     with files.open_binary(shard) as file:
         table = pq.ParquetFile(file)
         for group in map(table.read_row_group, range(table.num_row_groups)):

@@ -30,6 +30,7 @@ class PairWriter:
         self.chains = 0
         self._groups: list[pa.Table] = []
         self._sentences: list[str] = []
+        # For each pair: (document id, chain number, target's position in the chain, chain's start in `_sentences`).
         self._rows: list[tuple[str, int, int, int]] = []
 
     def add(self, doc_id: str, number: int, chain: list[str]) -> None:
@@ -41,13 +42,14 @@ class PairWriter:
             self.pairs += len(rows)
             self.chains += 1
         if len(self._sentences) >= ROW_GROUP_SENTENCES:
-            self._close_group()
+            self._finish_row_group()
 
-    def _close_group(self) -> None:
+    def _finish_row_group(self) -> None:
         doc_ids, numbers, positions, starts = zip(*self._rows, strict=True)
         position = np.array(positions, np.int32)
         start = np.array(starts, np.int32)
         offsets = np.append(0, np.cumsum(position)).astype(np.int32)
+        # Row i's context is `sentences[start[i] : start[i] + position[i]]`. List those indices for all rows at once.
         context_indices = np.arange(offsets[-1], dtype=np.int32) + np.repeat(start - offsets[:-1], position)
         sentences = pa.array(self._sentences, pa.string())
         # To save memory, contexts are kept as indices into the sentences until their row group is written.
@@ -67,12 +69,12 @@ class PairWriter:
     def write(self, url: str) -> list[str]:
         """Writes the shard and returns its URL in a list, which is empty if there are no pairs."""
         if self._rows:
-            self._close_group()
+            self._finish_row_group()
         if not self._groups:
             return []
-        repeated = ["source", "doc_id", "position", "context.list.element"]
+        dictionary_columns = ["source", "doc_id", "position", "context.list.element"]
         groups = (group.cast(PAIRS) for group in self._groups)
-        write_table(url, groups, PAIRS, use_dictionary=repeated, dictionary_pagesize_limit=2**28)
+        write_table(url, groups, PAIRS, use_dictionary=dictionary_columns, dictionary_pagesize_limit=2**28)
         return [url]
 
     def size(self) -> Counts:

@@ -28,8 +28,8 @@ from pipelines.settings import PairsSettings
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
 # A document of at most this many letters has only a few sentences, so it is never divided between the splits.
 SHORT_LETTERS = 300
-# A document that is too short to divide may be held out whole, if its length is at most this many times the requested
-# amount of held-out text.
+# A document that is too short to divide may be held out whole, even if that exceeds the requested amount of held-out
+# text. The document may be at most this many times as long as the requested amount.
 MAX_EXCESS = 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
@@ -85,18 +85,18 @@ def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -
         for count, summary in zip(documents.values(), summaries, strict=True):
             records.append(summary[: count * RECORD.itemsize])
             sketches.append(summary[count * RECORD.itemsize :])
-        statuses, originals = _duplicates(records, sketches, settings.similarity)
+        statuses, originals = _mark_duplicates(records, sketches, settings.similarity)
         for source in sorted(set(map(source_of, documents))):
             kept = np.repeat([source_of(shard) == source for shard in documents], list(documents.values()))
             kept &= statuses == DocumentStatus.TRAIN.value
-            whole, ends = _heldout(records, kept, settings)
+            whole, ends = _select_heldout_text(records, kept, settings)
             statuses[whole] = DocumentStatus.HELDOUT
             heldout_ends |= ends
     files.write_bytes(statuses_url(work), statuses.tobytes())
     return DeduplicationResult(originals, heldout_ends)
 
 
-def _duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) -> tuple[np.ndarray, np.ndarray]:
+def _mark_duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) -> tuple[np.ndarray, np.ndarray]:
     """Returns the statuses, and the duplicates' originals. Only documents that share an LSH key are loaded."""
     is_long = np.concatenate([block["letters"] >= LONG_LETTERS for _, block in records.blocks()])
     is_candidate = _shares_a_key(records, band_keys)
@@ -123,11 +123,13 @@ def _shares_a_key(rows: _DiskArray, keys_of: Callable[[np.ndarray], np.ndarray])
     return shares
 
 
-def _heldout(records: _DiskArray, kept: np.ndarray, settings: PairsSettings) -> tuple[list[int], dict[str, float]]:
+def _select_heldout_text(
+    records: _DiskArray, kept: np.ndarray, settings: PairsSettings
+) -> tuple[list[int], dict[str, float]]:
     """Returns the indices of the documents that are held out whole, and the held-out fraction of a divided document.
 
     Documents are drawn at random while they fit the requested amount of text. A single book may be far longer than
-    that amount, so if whole documents supply less than half, the end of one more document supplies the rest.
+    that amount. If whole documents supply less than half of the amount, the end of one more document supplies the rest.
     """
     drawn = np.empty(0, RECORD)
     indices = np.empty(0, np.intp)
@@ -167,6 +169,6 @@ def choose_heldout(ids: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 def _heldout_order(ids: np.ndarray, seed: int) -> np.ndarray:
     """Returns the indices in the order in which documents are held out. It depends only on the ids and the seed."""
-    # Multiplying by an odd number permutes the 64-bit integers.
+    # Shuffle the ids by multiplying them by a random odd number, which permutes the 64-bit integers.
     multiplier = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) | np.uint64(1)
     return np.argsort(ids * multiplier)

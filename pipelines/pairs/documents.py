@@ -1,4 +1,8 @@
-"""The first half of the `pairs` and `sentences` stages: a Beam job computes MinHash sketches, to find duplicates."""
+"""The first half of the `pairs` and `sentences` stages: a Beam job computes MinHash sketches, to find duplicates.
+
+A document's *status* says whether it is used for training, held out, or dropped as a duplicate. A *segment* is one
+document as a `segment-*` stage wrote it.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -37,7 +41,7 @@ def deduplicate_segments(job: Job, settings: PairsSettings) -> Deduplicated:
         for name, info in files.listing(folder).items()
         if name.endswith(".parquet")
     ]
-    fingerprinted = run_work(job, "Fingerprint documents", partial(_fingerprint, job.work), items)
+    fingerprinted = run_work(job, "Fingerprint documents", partial(_write_summary, job.work), items)
     documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
     originals, heldout_ends = deduplicate(job.work, documents, settings)
     spans = pairwise(accumulate(documents.values(), initial=0))
@@ -51,7 +55,7 @@ def documents_of(work: str, item: WorkItem) -> Iterator[tuple[Segment, DocumentS
     return zip(read_segments(url), statuses, strict=True)
 
 
-def _fingerprint(work: str, item: WorkItem) -> WorkResult:
+def _write_summary(work: str, item: WorkItem) -> WorkResult:
     segments = read_segments(item.payload)
     records, sketches = summarise(
         (int(segment.doc_id, 16), letters("".join(map("".join, segment.passages)))) for segment in segments

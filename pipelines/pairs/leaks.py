@@ -40,13 +40,15 @@ Span = tuple[int, int]
 # Cases, identified by their line numbers in the fingerprints file.
 Lines = tuple[int, ...]
 
+# Matches the apostrophe of a contraction, with any space that a tokenizer put before it, as in "do n't" or "he 's".
 _APOSTROPHE = re.compile(r" ?n['’]t\b| ?['’](?=(?:s|m|d|re|ve|ll)\b)")
+# Matches the space that Penn Treebank tokenisation puts inside a word, as in "can not" or "gon na".
 _TREEBANK_SPLIT = re.compile(
     r"(?<=\bcan) (?=not\b)|(?<=\b(?:gon|wan)) (?=na\b)|(?<=\bgot) (?=ta\b)|(?<=\b(?:gim|lem)) (?=me\b)"
 )
 _ACCENT = re.compile("[\u0300-\u036f\u00ad]")
 _WORD = re.compile(r"[^\W_]+")
-_ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
+_PUNCTUATION_TO_SPACE = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
 
 
 def normalised_words(text: str) -> list[str]:
@@ -57,7 +59,7 @@ def normalised_words(text: str) -> list[str]:
     if "'" in text or "’" in text:
         text = _APOSTROPHE.sub(lambda match: match[0].strip().replace("'", "").replace("’", ""), text)
     if text.isascii():
-        return text.encode().translate(_ASCII_WORDS).decode().split()
+        return text.encode().translate(_PUNCTUATION_TO_SPACE).decode().split()
     return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
 
 
@@ -68,7 +70,7 @@ def fingerprint(case: Case) -> str:
         return list(filter(None, (" ".join(normalised_words(text)) for text in texts)))
 
     def sentences(texts: Iterable[str]) -> list[str]:
-        # HellaSwag puts a label and a colon before the first sentence.
+        # Split at colons, because HellaSwag puts a label and a colon before the first sentence.
         return normalised(part for text in texts for part in text.split(": "))
 
     context = case.context
@@ -76,11 +78,12 @@ def fingerprint(case: Case) -> str:
     if not question and len(context) > 1 and context[-1].endswith("?"):
         *context, question = context
     if _has_blank(case):
-        # A published copy of the set has the blank unfilled.
+        # Also match the sentence with its blank unfilled, as it appears in a published copy of the set.
         endings = [*case.joined().endings, join_text(case.lead_in, "_", case.following)]
         following = []
     else:
-        # The case's source text may lack the lead-in, such as COPA's "because".
+        # Match each ending with and without the lead-in (the start of its sentence, such as COPA's "because"), since
+        # the case's source text may lack the lead-in.
         endings = [*case.endings, *(join_text(case.lead_in, ending) for ending in case.endings)]
         following = normalised([case.following])
     parts = [sentences(context), sorted(set(normalised(endings))), following]
@@ -94,7 +97,7 @@ def _has_blank(case: Case) -> bool:
     return bool(case.lead_in) or not case.following[0].isupper()
 
 
-def _parse(fingerprint: str) -> CaseWords:
+def _parse_fingerprint(fingerprint: str) -> CaseWords:
     # Interning stores each distinct word of a large set only once.
     parts = json.loads(fingerprint)
     return CaseWords(*(tuple(tuple(map(sys.intern, text.split())) for text in part) for part in parts))
@@ -111,7 +114,7 @@ def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
 def leak_finder(cloze: str) -> "LeakFinder":
     """Returns a finder for the held-out cases of the `cloze` artifact in this folder."""
     fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
-    if has_sentence_hashes(fingerprints):  # This older format does not record which sets were held out.
+    if has_sentence_hashes(fingerprints):  # Use every set, since the held-out sets were not recorded.
         fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
     return _cached_finder(fingerprints)
 
@@ -134,11 +137,11 @@ class LeakFinder:
         self._leaks: dict[int, Lines] = {}
         # Maps a sentence that is too short to be a leak by itself to the cases that contain it.
         self._sentences: dict[int, Lines] = {}
-        self._options = _ShortOptions()
+        self._options = _StockCaseFinder()
 
         lines_of_case: defaultdict[CaseWords, list[int]] = defaultdict(list)
         for number, line in enumerate(fingerprints.splitlines()):
-            lines_of_case[_parse(line)].append(number)
+            lines_of_case[_parse_fingerprint(line)].append(number)
         stories = group_by_story(lines_of_case)
         stock = StockText(stories)
         further_stories: Counter[int] = Counter()
@@ -149,7 +152,7 @@ class LeakFinder:
                 for run in self._add_case(case, lines, stock):
                     runs[run] = runs.get(run, ()) + lines
             for run, lines in runs.items():
-                run_hash = self._register(run)
+                run_hash = self._index_run(run)
                 if run_hash in self._leaks:
                     further_stories[run_hash] += 1
                 # A run that spans sentences may be stock text even if no single sentence is stock text.
@@ -158,31 +161,40 @@ class LeakFinder:
 
     def _add_case(self, case: CaseWords, lines: Lines, stock: StockText) -> set[Words]:
         """Indexes the case's short sentences and options, and returns the runs that count as leaks of the case."""
-        own_story = stock.removed_from([*case.context, *case.question])
-        own_endings = [stock.removed_from([ending]) for ending in case.endings]
-        own_following = stock.removed_from(case.following)
-        own_sentences = [*own_story, *chain.from_iterable(own_endings), *own_following]
-        for sentence in set(own_sentences):
+        non_stock_story = stock.removed_from([*case.context, *case.question])
+        non_stock_endings = [stock.removed_from([ending]) for ending in case.endings]
+        non_stock_following = stock.removed_from(case.following)
+        non_stock_sentences = [*non_stock_story, *chain.from_iterable(non_stock_endings), *non_stock_following]
+        for sentence in set(non_stock_sentences):
             if SHORTEST_RUN <= len(sentence) < NGRAM_WORDS:
-                sentence_hash = self._register(sentence)
+                sentence_hash = self._index_run(sentence)
                 self._sentences[sentence_hash] = self._sentences.get(sentence_hash, ()) + lines
-        runs = {run for ending in own_endings or [[]] for run in _partial_runs([*own_story, *ending, *own_following])}
+        runs = {
+            run
+            for ending in non_stock_endings or [[]]
+            for run in _partial_runs([*non_stock_story, *ending, *non_stock_following])
+        }
 
         story = _joined([*case.context, *case.question])
-        wholes = [story + ending + _joined(case.following) for ending in case.endings or [()]]
-        if own_sentences == [*case.context, *case.question, *case.endings, *case.following]:
+        full_texts = [story + ending + _joined(case.following) for ending in case.endings or [()]]
+        if non_stock_sentences == [*case.context, *case.question, *case.endings, *case.following]:
             # The case has no stock text. Add its whole text only if that is too short to have an n-gram.
-            return runs | {whole for whole in wholes if SHORTEST_RUN <= len(whole) < NGRAM_WORDS}
-        if len(story) >= SHORTEST_RUN and len(_joined(own_story)) < NGRAM_WORDS:
-            options = [ending for ending, own in zip(case.endings, own_endings, strict=True) if own == [ending]]
-            self._options.add(self._register(story), options, lines)
-        runs |= {whole for whole in wholes if len(whole) >= SHORTEST_RUN}
+            return runs | {full_text for full_text in full_texts if SHORTEST_RUN <= len(full_text) < NGRAM_WORDS}
+        if len(story) >= SHORTEST_RUN and len(_joined(non_stock_story)) < NGRAM_WORDS:
+            options = [
+                ending
+                for ending, non_stock in zip(case.endings, non_stock_endings, strict=True)
+                if non_stock == [ending]
+            ]
+            self._options.add(self._index_run(story), options, lines)
+        runs |= {full_text for full_text in full_texts if len(full_text) >= SHORTEST_RUN}
         for sentences in (case.context, case.context + case.question):
-            if len(whole := _joined(sentences)) >= (ADJACENT_WORDS if len(sentences) > 1 else NGRAM_WORDS):
-                runs.add(whole)
+            if len(full_text := _joined(sentences)) >= (ADJACENT_WORDS if len(sentences) > 1 else NGRAM_WORDS):
+                runs.add(full_text)
         return runs
 
-    def _register(self, run: Words) -> int:
+    def _index_run(self, run: Words) -> int:
+        """Records the run's length under its first words, and returns the run's hash."""
         start = hash(run[:SHORTEST_RUN])
         self._lengths[start] = _with_length(self._lengths.get(start, ()), len(run))
         return hash(run)
@@ -235,7 +247,7 @@ class LeakFinder:
         return list(filter(None, kept))
 
 
-class _ShortOptions:
+class _StockCaseFinder:
     """Finds cases that are mostly stock text, by matching the whole question and then most options (endings)."""
 
     def __init__(self) -> None:

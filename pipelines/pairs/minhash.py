@@ -1,4 +1,8 @@
-"""Finds exact and near duplicates by MinHash, ignoring case, spacing and punctuation."""
+"""Finds exact and near duplicates by MinHash, ignoring case, spacing and punctuation.
+
+A *shingle* is a substring of `SHINGLE_LETTERS` letters. A *sketch* is a document's MinHash signature, with one value
+per *bin*. Locality-sensitive hashing (LSH) selects the documents whose sketches are compared.
+"""
 
 import hashlib
 import string
@@ -64,10 +68,10 @@ def summarise(documents: Iterable[tuple[int, bytes]]) -> tuple[np.ndarray, np.nd
     records = []
     sketches = []
     for doc_id, text in documents:
-        whole = sketch(text)
-        records.append((doc_id, len(text), whole.reshape(SHORT_SKETCH_BINS, 2).min(1).astype(np.uint8)))
+        full_sketch = sketch(text)
+        records.append((doc_id, len(text), full_sketch.reshape(SHORT_SKETCH_BINS, 2).min(1).astype(np.uint8)))
         if len(text) >= LONG_LETTERS:
-            sketches.append(whole)
+            sketches.append(full_sketch)
     return np.array(records, RECORD), np.array(sketches, "<u4").reshape(-1, SKETCH_BINS)
 
 
@@ -85,11 +89,12 @@ def find_duplicates(records: np.ndarray, sketches: np.ndarray, similarity: float
     """Returns each record's status, and the id of its original: the longest document in its group of duplicates."""
     statuses = np.full(len(records), DocumentStatus.TRAIN, dtype=np.uint8)
     originals = np.arange(len(records))
+    # Rank the documents from longest to shortest. Exact duplicates have the same id, so they become adjacent.
     ranked = np.lexsort((records["id"], ~records["letters"]))
-    repeats = np.diff(records["id"][ranked], prepend=~records["id"][ranked[:1]]) == 0
-    statuses[ranked[repeats]] = DocumentStatus.DUPLICATE
-    originals[ranked[repeats]] = ranked[np.flatnonzero(repeats) - 1]
-    ranked = ranked[~repeats]
+    is_exact_copy = np.diff(records["id"][ranked], prepend=~records["id"][ranked[:1]]) == 0
+    statuses[ranked[is_exact_copy]] = DocumentStatus.DUPLICATE
+    originals[ranked[is_exact_copy]] = ranked[np.flatnonzero(is_exact_copy) - 1]
+    ranked = ranked[~is_exact_copy]
 
     def resembles(candidate: np.ndarray, other: np.ndarray) -> np.ndarray:
         return (candidate == other).mean(1) >= similarity
@@ -103,12 +108,12 @@ def find_duplicates(records: np.ndarray, sketches: np.ndarray, similarity: float
         for duplicates, matches in _similar_pairs(ranked, keys, records["short_sketch"], resembles):
             statuses[duplicates] = DocumentStatus.NEAR_DUPLICATE
             originals[duplicates] = matches
-    long = np.flatnonzero(records["letters"] >= LONG_LETTERS)
-    long_ranked = np.searchsorted(long, ranked[records["letters"][ranked] >= LONG_LETTERS])
+    long_indices = np.flatnonzero(records["letters"] >= LONG_LETTERS)
+    long_ranked = np.searchsorted(long_indices, ranked[records["letters"][ranked] >= LONG_LETTERS])
     for keys in sketch_keys(sketches).T:
         for duplicates, matches in _similar_pairs(long_ranked, keys, sketches, lies_within):
-            statuses[long[duplicates]] = DocumentStatus.NEAR_DUPLICATE
-            originals[long[duplicates]] = long[matches]
+            statuses[long_indices[duplicates]] = DocumentStatus.NEAR_DUPLICATE
+            originals[long_indices[duplicates]] = long_indices[matches]
     while (originals != originals[originals]).any():  # An original may itself be a duplicate of a third document.
         originals = originals[originals]
     return statuses, records["id"][originals]
@@ -123,12 +128,12 @@ def _similar_pairs(
     """
     # Packing the key above the rank lets a single sort order the documents by bucket, and then by rank.
     order = np.sort(keys[ranked].astype(np.uint64) << np.uint64(32) | np.arange(len(ranked), dtype=np.uint64))
-    follows = np.append(False, np.diff(order >> np.uint64(32)) == 0)
+    shares_previous_bucket = np.append(False, np.diff(order >> np.uint64(32)) == 0)
     documents = ranked[order.astype(np.uint32)]
-    leaders = np.maximum.accumulate(np.where(follows, 0, np.arange(len(follows))))
-    followers = np.flatnonzero(follows)
-    for batch in np.array_split(followers, len(followers) // _COMPARISON_BATCH + 1):
+    bucket_starts = np.maximum.accumulate(np.where(shares_previous_bucket, 0, np.arange(len(shares_previous_bucket))))
+    later_in_bucket = np.flatnonzero(shares_previous_bucket)
+    for batch in np.array_split(later_in_bucket, len(later_in_bucket) // _COMPARISON_BATCH + 1):
         candidates = documents[batch]
-        for others in (documents[batch - 1], documents[leaders[batch]]):
+        for others in (documents[batch - 1], documents[bucket_starts[batch]]):
             is_alike = alike(sketches[candidates], sketches[others])
             yield candidates[is_alike], others[is_alike]

@@ -48,9 +48,10 @@ def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: W
             continue
         funnel.kept.update(documents=1, sentences=len(sentences))
         provenance.add(segment, SPLIT_OF[status])
-        end = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
+        # The sentences from this position on are held out, if the document is divided between the splits.
+        heldout_start = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
         for position, (passage, text) in enumerate(sentences):
-            split = SPLIT_OF[status] if position < end else "heldout"
+            split = SPLIT_OF[status] if position < heldout_start else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
     written = [provenance.write(work, item.name)]
     for split, split_rows in rows.items():

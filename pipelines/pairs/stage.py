@@ -1,6 +1,7 @@
 """The `pairs` stage: writes training pairs, each a target sentence with the sentences before it as its context.
 
-One Beam job hashes the documents, to find duplicates. A second job drops duplicates and leaks, and writes the pairs.
+One Beam job hashes the documents, to find duplicates. A second job drops duplicates and leaks (copies of
+evaluation cases), and writes the pairs.
 """
 
 import math
@@ -50,11 +51,13 @@ def _require_pairs(counts: Counts, settings: PairsSettings) -> None:
         note(f"warning: {source} leaves no training pairs (dropped: {what_was_dropped(counts['sources'][source])})")
 
 
-def _report_heldout(counts: Counts, settings: PairsSettings, has_ends: bool) -> None:
+def _report_heldout(counts: Counts, settings: PairsSettings, has_divided_document: bool) -> None:
     train = sum(size["pairs"] for size in counts["sizes"]["train"].values())
     heldout = sum(size["pairs"] for size in counts["sizes"]["heldout"].values())
     if heldout:
-        ends = ", including the end of a document that was too long to be held out whole" if has_ends else ""
+        ends = (
+            ", including the end of a document that was too long to be held out whole" if has_divided_document else ""
+        )
         note(f"held out {heldout:,} of {train + heldout:,} pairs ({heldout / (train + heldout):.1%}){ends}")
     elif settings.heldout:
         note(f"nothing is held out, because pairs.heldout = {settings.heldout} selects too little text for one pair")
@@ -99,7 +102,7 @@ class _PairsShard:
         self._funnel.dropped["sentences"][reason] += sum(map(len, segment.passages))
         self._provenance.add(segment, reason=reason)
 
-    def keep(self, segment: Segment, split: str, heldout_end: float) -> None:
+    def keep(self, segment: Segment, split: str, heldout_fraction: float) -> None:
         passages = self._leak_finder.without_leaks(segment.passages)
         if not passages:
             self.drop(segment, LEAK)
@@ -107,7 +110,7 @@ class _PairsShard:
         sentences = sum(map(len, passages))
         self._funnel.dropped["sentences"][LEAK] += sum(map(len, segment.passages)) - sentences
         self._funnel.kept["sentences"] += sentences
-        start, end = _cut_off_end(passages, math.ceil(heldout_end * sentences))
+        start, end = _cut_off_end(passages, math.ceil(heldout_fraction * sentences))
         if start and end:  # The end becomes a separate document, so that no document is in both splits.
             self._add(segment, start, split)
             self._add(segment._replace(doc_id=document_id(text_of(end)), passages=end), end, "heldout")

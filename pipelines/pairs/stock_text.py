@@ -36,7 +36,7 @@ class CaseWords(NamedTuple):
 
 
 def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
-    """Groups distinct cases by story. A case whose whole context is an instruction forms a group of its own."""
+    """Groups distinct cases by story. A case whose whole context is an instruction is grouped alone."""
     by_context = defaultdict(list)
     for case in cases:
         by_context[case.context, case.following].append(case)
@@ -63,7 +63,7 @@ def _max_cases_of_story(case: CaseWords, set_size: int) -> float:
 class StockText:
     def __init__(self, stories: list[list[CaseWords]]) -> None:
         self.max_sharing = min(max(len(stories) // 2, 2), MAX_SHARING_STORIES)
-        # A large set has millions of phrases, which take 8 bytes each in an array.
+        # Store the hashes in an array, at 8 bytes each, because a large set has millions of phrases.
         hashes = array("q")
         for story in stories:
             hashes.extend(_phrase_hashes([*story[0].context, *story[0].following]))
@@ -76,9 +76,9 @@ class StockText:
         """Returns the sentences that are not stock text. A stock phrase is cut out, leaving the fragments around it."""
         if not self._hashes:
             return list(sentences)
-        return list(chain.from_iterable(map(self._own_parts, sentences)))
+        return list(chain.from_iterable(map(self._non_stock_parts, sentences)))
 
-    def _own_parts(self, sentence: Words) -> list[Words]:
+    def _non_stock_parts(self, sentence: Words) -> list[Words]:
         if hash(sentence) in self._hashes:
             return []
         starts = [start for start, phrase in enumerate(ngrams(sentence, PHRASE_WORDS)) if hash(phrase) in self._hashes]

@@ -62,9 +62,11 @@ class ChoiceColumn:
 
     def base(self, scores: Scores, answers: list[int]) -> IndexBase | None:
         """Returns the index base, or None. Checks the choices' range, then the scores, then other columns."""
-        return next(chain(self._by_range(), self._by_scores(scores), self._by_other_columns(answers)), None)
+        return next(
+            chain(self._base_from_range(), self._base_from_scores(scores), self._base_from_other_columns(answers)), None
+        )
 
-    def _by_range(self) -> Iterator[IndexBase]:
+    def _base_from_range(self) -> Iterator[IndexBase]:
         # The first case whose choice is 0, and the first whose choice equals its number of endings.
         zero = next((index for index, number in self.numbers.items() if number == 0), None)
         last = next((index for index, n in self.numbers.items() if n == len(self._cases[index].endings)), None)
@@ -79,7 +81,7 @@ class ChoiceColumn:
         elif last is not None:
             yield IndexBase(1, "")
 
-    def _by_scores(self, scores: Scores) -> Iterator[IndexBase]:
+    def _base_from_scores(self, scores: Scores) -> Iterator[IndexBase]:
         scored = [(number, row) for index, number in self.numbers.items() if scores and (row := scores[index])]
 
         def top_scoring_choices(base: int) -> int:
@@ -90,10 +92,13 @@ class ChoiceColumn:
         if from_0 != from_1 and max(from_0, from_1) > len(scored) / 2:
             yield IndexBase(1 if from_1 > from_0 else 0, "that agrees with the scores")
 
-    def _by_other_columns(self, answers: list[int]) -> Iterator[IndexBase]:
+    def _base_from_other_columns(self, answers: list[int]) -> Iterator[IndexBase]:
         table = self._table
-        own = table.columns[self._role]
-        if "split" in table.columns or (table.header and normalised_name(table.header[own]) == "answerrightending"):
+        choice_column = table.columns[self._role]
+        # Choices count from 1 in storycloze's predictions, which have a `split` column, and in the Story Cloze format.
+        if "split" in table.columns or (
+            table.header and normalised_name(table.header[choice_column]) == "answerrightending"
+        ):
             yield IndexBase(1, "")
         for index, name in enumerate(table.header):
             cells = [without_zero_fraction("".join(row.cells[index : index + 1])) for row in table.rows]

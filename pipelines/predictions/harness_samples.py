@@ -19,7 +19,7 @@ from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# Some logs omit the stories. To detect such a log, this many samples are searched for the story of any case.
+# Some logs omit the stories. To detect that, this many samples are searched for the story of any case.
 PROBED_SAMPLES = 5
 
 
@@ -45,7 +45,7 @@ def read_samples(
     url: str, records: Iterable[Record], cases: list[Case], answers: list[int], wanted_rule: str
 ) -> Predictions:
     rule = wanted_rule if wanted_rule in (ACC_NORM, "sum") else ACC
-    samples = [_sample(url, line, value) for line, value, _ in islice(records, len(cases) + 1)]
+    samples = [_parse_sample(url, line, value) for line, value, _ in islice(records, len(cases) + 1)]
     matcher = _Matcher(url, cases, samples)
     scores: list[list[float] | None] = []
     disagreements = 0
@@ -53,8 +53,8 @@ def read_samples(
         row = [sample.log_likelihoods[index] for index in order]
         if rule == ACC_NORM:
             # The harness puts one space between a context and a choice, and counts only the choice.
-            asked = [sample.continuations[index].removeprefix(" ") for index in order if sample.continuations]
-            row = per_character(asked or case.endings, row)
+            scored_endings = [sample.continuations[index].removeprefix(" ") for index in order if sample.continuations]
+            row = per_character(scored_endings or case.endings, row)
         scores.append(row)
         grade = sample.grades.get(rule)
         is_correct = row.index(max(row)) + 1 in correct_choices(case, answer)
@@ -66,7 +66,7 @@ def read_samples(
     return Predictions(choices_by_score(cases, scores), rule, scores, remarks=tuple(remarks))
 
 
-def _sample(url: str, line: int, value: Any) -> Sample:
+def _parse_sample(url: str, line: int, value: Any) -> Sample:
     try:
         log_likelihoods = [float(total) for total, _ in value["filtered_resps"]]
         # Older releases log the requests as lists.
@@ -97,7 +97,7 @@ def _normalised(text: Any) -> str:
     return story_key([without_wikihow_marks(cell_text(text))])
 
 
-def _option(continuation: str, prompt: str) -> str:
+def _option_text(continuation: str, prompt: str) -> str:
     """Returns the continuation's text. For a letter such as "B", returns the prompt's last option labelled "B"."""
     letter = re.fullmatch(r"\s*\(?(\w)\)?", continuation)
     offered = re.findall(rf"(?m)^\s*\(?{letter[1]}[.):]\s(.*)", prompt) if letter else []
@@ -150,34 +150,44 @@ class _Matcher:
         """Returns the indices of the cases that the sample may belong to, the most likely first."""
         by_id = [index for case_id in sample.ids for index in self._by_id.get(case_id, ())]
         by_position = [sample.doc_id] if sample.doc_id in range(len(self._cases)) else []
-        # Cases without ids were numbered from 1, and those numbers are unrelated to the documents' own ids.
+        # If the cases had no ids and were numbered from 1, try the position first. Those numbers are unrelated to the
+        # ids in the harness's documents.
         is_numbered = all(self._cases[index].id == str(index + 1) for index in by_id)
-        claimed = [*by_position, *by_id] if is_numbered else [*by_id, *by_position]
+        by_id_or_position = [*by_position, *by_id] if is_numbered else [*by_id, *by_position]
         if not self._has_text:
-            return iter(claimed[:1])
-        alike = self._by_endings.get(frozenset(map(_normalised, sample.continuations))) or range(len(self._cases))
-        # Two cases may differ only in `lead_in`, such as COPA's "because" and "therefore", which a task may reword.
-        with_lead_in = (i for i in chain(claimed, alike) if _normalised(self._cases[i].lead_in) in sample.text)
-        exact = self._by_prompt.get(_normalised(sample.prompt), [])
-        claimed_and_exact = (index for index in claimed if index in exact)
-        return chain(claimed_and_exact, exact, with_lead_in, claimed, alike)
+            return iter(by_id_or_position[:1])
+        with_same_endings = self._by_endings.get(frozenset(map(_normalised, sample.continuations))) or range(
+            len(self._cases)
+        )
+        # Prefer a case whose `lead_in` (the start of the ending's sentence) is in the sample, since two cases may
+        # differ only there, as in COPA's "because" and "therefore". Do not require it, since a task may reword it.
+        with_lead_in = (
+            i for i in chain(by_id_or_position, with_same_endings) if _normalised(self._cases[i].lead_in) in sample.text
+        )
+        with_same_prompt = self._by_prompt.get(_normalised(sample.prompt), [])
+        with_same_id_and_prompt = (index for index in by_id_or_position if index in with_same_prompt)
+        return chain(with_same_id_and_prompt, with_same_prompt, with_lead_in, by_id_or_position, with_same_endings)
 
     def _matching_cases(self, sample: Sample, case_indices: Iterable[int]) -> Iterator[tuple[int, list[int]]]:
         for index in case_indices:
-            if (not self._has_stories or self._has_story(sample, index)) and (order := self._order(sample, index)):
+            if (not self._has_stories or self._has_story(sample, index)) and (
+                order := self._ending_order(sample, index)
+            ):
                 yield index, order
 
     def _has_story(self, sample: Sample, case_index: int) -> bool:
         return all(part in sample.text for part in self._stories[case_index])
 
-    def _order(self, sample: Sample, case_index: int) -> list[int]:
+    def _ending_order(self, sample: Sample, case_index: int) -> list[int]:
         """Returns the index of each of the case's endings in the sample, or [] if the sample lacks an ending."""
         endings = self._endings[case_index]
-        # With `acc_mutual_info`, the harness scores every ending a second time, without the story.
+        # Allow two scores per ending: with `acc_mutual_info`, the harness scores each ending again without the story.
         if len(sample.log_likelihoods) not in (len(endings), 2 * len(endings)):
             return []
-        asked = [_normalised(_option(text, sample.prompt)) for text in sample.continuations[: len(endings)]]
-        if asked != endings and sorted(asked) == sorted(endings):
-            return list(map(asked.index, endings))
+        sample_endings = [
+            _normalised(_option_text(text, sample.prompt)) for text in sample.continuations[: len(endings)]
+        ]
+        if sample_endings != endings and sorted(sample_endings) == sorted(endings):
+            return list(map(sample_endings.index, endings))
         is_in_text = not self._has_text or all(ending in sample.text for ending in endings)
         return list(range(len(endings))) if is_in_text else []

@@ -12,14 +12,14 @@ from pipelines.reading.tables import KEYS_ROW, TableRow
 from pipelines.stories.columns import Table, normalised_name
 
 # Header patterns, in order of preference. A header cell is first lowercased and reduced to its letters and digits.
-_IDS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
-_CHOICES = (
+_ID_HEADERS = (r"(input)?storyid", r"(input|case|example|sample|item|question|q|u)?id", r"docid|ind|idx|index")
+_CHOICE_HEADERS = (
     r"(model)?(preds?|predictions?|predicted)(labels?|choice|ending|answer|index|idx|class)?|ypred|yhat",
     r"choice|chosen(ending)?|guess|output|response|model(answer|choice|output)",
 )
 # These columns usually hold the correct answers. They are read as choices if the file has no choice or score column.
-_LABELS = (r"answer(rightending)?|label|ending",)
-_SCORES = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
+_LABEL_HEADERS = (r"answer(rightending)?|label|ending",)
+_SCORE_HEADER = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
 # The predictions.parquet that storycloze writes has these columns in addition to `system`.
 OUR_LABELS = ("rule", "split", "seed")
 EXPECTED_COLUMNS = (
@@ -31,28 +31,28 @@ EXPECTED_COLUMNS = (
 def detect_columns(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
     """Returns the table, with what each column holds: `id`, `choice` or `label`, `score N`, `swapped`, `system`."""
     for index, header in enumerate([first, *rows[:TITLE_LINES]]):
-        if table := _with_header(url, header, rows[index:]):
+        if table := _table_with_header(url, header, rows[index:]):
             return table
-    return _without_header(url, first, rows, cases)
+    return _table_without_header(url, first, rows, cases)
 
 
-def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
+def _table_with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | None:
     names = list(map(normalised_name, header.cells))
 
     def column_matching(*patterns: str) -> int | None:
         return next((i for pattern in patterns for i, name in enumerate(names) if re.fullmatch(pattern, name)), None)
 
-    matches = {i: re.fullmatch(rf"{_SCORES}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
+    matches = {i: re.fullmatch(rf"{_SCORE_HEADER}(?:ending)?(\d{{1,3}})", name) for i, name in enumerate(names)}
     numbered = sorted((int(match[1]), i) for i, match in matches.items() if match)
     scores = without_old_score_columns(header.cells, [i for _, i in numbered])
     if len(scores) < 2:
         lists = [i for i, cell in enumerate(rows[0].cells if rows else []) if cell.startswith("[")]
-        scores = [i for i in lists if i == column_matching(_SCORES)]
-    choice = column_matching(*_CHOICES)
+        scores = [i for i in lists if i == column_matching(_SCORE_HEADER)]
+    choice = column_matching(*_CHOICE_HEADERS)
     detected = {
-        "id": column_matching(*_IDS),
+        "id": column_matching(*_ID_HEADERS),
         "choice": choice,
-        "label": column_matching(*_LABELS) if choice is None and not scores else None,
+        "label": column_matching(*_LABEL_HEADERS) if choice is None and not scores else None,
         "swapped": column_matching("swappedchoice"),
         "system": column_matching("system", "model"),
         **{f"score {number}": i for number, i in enumerate(scores, 1)},
@@ -63,7 +63,7 @@ def _with_header(url: str, header: TableRow, rows: list[TableRow]) -> Table | No
     return Table(url, [row for row in rows if row.cells != header.cells], columns, header.cells)
 
 
-def _without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
+def _table_without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
     """Reads two columns, or a JSON object from ids to choices."""
     ids = {normalised_id(case.id) for case in cases}
     columns = {"id": 0, "choice": 1}
@@ -95,12 +95,14 @@ def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Ta
         return {"": table}
     ids = {case.id for case in cases}
     by_set = {split: {table.cell(row, "id") for row in rows} for (_, _, split, _), rows in groups.items()}
-    if len(alike := [name for name, set_ids in by_set.items() if set_ids == ids]) > 1:
-        raise InputError(f"{table.url}: the sets {' and '.join(alike)} have the same ids. Keep only one set's rows.")
-    nearest = min(by_set, key=lambda name: len(by_set[name] ^ ids), default="")
+    if len(matching_sets := [name for name, set_ids in by_set.items() if set_ids == ids]) > 1:
+        raise InputError(
+            f"{table.url}: the sets {' and '.join(matching_sets)} have the same ids. Keep only one set's rows."
+        )
+    closest_set = min(by_set, key=lambda name: len(by_set[name] ^ ids), default="")
     tables: dict[str, Table] = {}
-    wanted = (wanted_rule, "sum") if wanted_rule in HARNESS_RULES else (wanted_rule,)
-    for (system, _, split, _), rows in sorted(groups.items(), key=lambda group: group[0][1] not in wanted):
-        if split == nearest:
+    preferred_rules = (wanted_rule, "sum") if wanted_rule in HARNESS_RULES else (wanted_rule,)
+    for (system, _, split, _), rows in sorted(groups.items(), key=lambda group: group[0][1] not in preferred_rules):
+        if split == closest_set:
             tables.setdefault(system, replace(table, rows=rows))
     return {system: tables[system] for system, *_ in groups if system in tables} or {"": table}

@@ -27,7 +27,7 @@ def read_prediction_file(
         url: The prediction file.
         cases: The cases that were predicted.
         answers: The correct endings. Used only to check the file, for example to recognise a column of answers.
-        rule: The scoring rule to read, such as `acc_norm`. If the file lacks that rule, the file's own rule is used.
+        rule: The scoring rule to read, such as `acc_norm`. If the file lacks that rule, the rule in the file is used.
         choice_base: The number that means the first ending (0 or 1). Used only if the file does not reveal it.
     """
     with open_records(url, Content.LABELS) as records:
@@ -57,7 +57,10 @@ class _SystemRows:
         self._column = ChoiceColumn(table, role, cases) if role else None
 
     def index_base(self, choice_base: int | None) -> IndexBase:
-        """Detects the index base from this system's rows only, because other systems may come from other programs."""
+        """Returns the number (0 or 1) that means the first ending, with the evidence.
+
+        Only this system's rows are examined, because the file's other systems may come from other programs.
+        """
         if not self._column or not self._column.numbers:
             return IndexBase(1, "")
         if base := self._column.base(self._scores, self._answers):
@@ -113,7 +116,7 @@ class _SystemRows:
     def _with_unbiased_ties(self, choices: list[int]) -> list[int]:
         """Returns the choices, with ties broken at random if the file always chose the first of the tied endings.
 
-        That pattern indicates an argmax, which favours earlier positions.
+        Always choosing the first indicates an argmax, which favours earlier positions.
         """
         ties = {
             index: row
@@ -126,6 +129,7 @@ class _SystemRows:
         return [by_score[index] if index in ties else choice for index, choice in enumerate(choices)]
 
     def _swapped_choices(self) -> list[int] | None:
+        """Returns the choices of the shuffled-context control, or None if any is missing."""
         if "swapped" not in self._table.columns:
             return None
         choices = ChoiceColumn(self._table, "swapped", self._cases).choices(1)

@@ -36,7 +36,7 @@ def choices_by_score(cases: list[Case], scores: list[list[float] | None]) -> lis
 def normalised_id(text: str) -> str:
     """Returns the id in a form that survives a spreadsheet's changes: `007`, `7.0` and `'7` all become `7`.
 
-    The leading quote is what stops a spreadsheet from reading a cell as a formula.
+    A leading quote is removed because it is only an escape, which stops a spreadsheet from reading a cell as a formula.
     """
     text = without_zero_fraction(printable(text).removeprefix("'"))
     if text.isdecimal():
@@ -67,19 +67,19 @@ def rows_by_case(table: Table, ids: list[str]) -> list[TableRow]:
         "repeats {}": [case_id for case_id in rows if len(rows[case_id]) > max(1, wanted[case_id])],
         "has {}, which no case has": [case_id for case_id in rows if case_id not in wanted],
     }
-    if problems := [message.format(_named(bad_ids)) for message, bad_ids in checks.items() if bad_ids]:
+    if problems := [message.format(_describe_ids(bad_ids)) for message, bad_ids in checks.items() if bad_ids]:
         raise InputError(
             f"{table.url} {'; it '.join(problems)}. Give each case one row. Cases that have no ids are numbered from 1."
         )
     remaining = {case_id: iter(id_rows) for case_id, id_rows in rows.items()}
     matched = [next(remaining[case_id]) for case_id in ids]
     if len(wanted) < len(ids) and matched != table.rows:
-        shared = _named([case_id for case_id, count in wanted.items() if count > 1])
+        shared = _describe_ids([case_id for case_id, count in wanted.items() if count > 1])
         raise InputError(f"{table.url}: several cases have {shared}, so the rows must be in the order of the cases.")
     return matched
 
 
-def _named(ids: list[str]) -> str:
+def _describe_ids(ids: list[str]) -> str:
     more = f" and {len(ids) - MAX_LISTED_IDS:,} more" if len(ids) > MAX_LISTED_IDS else ""
     noun = "ids" if len(ids) > 1 else "id"
     listed = ", ".join(repr(case_id[:80]) for case_id in ids[:MAX_LISTED_IDS])

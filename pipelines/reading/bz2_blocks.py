@@ -1,4 +1,8 @@
-"""Slices a bz2 file. Each block starts with a marker, at any bit offset, and can be decompressed on its own."""
+"""Slices a bz2 file. Each block starts with a marker, at any bit offset, and can be decompressed on its own.
+
+A *slice* is the byte range that one worker reads. A bz2 file holds one or more bz2 *streams*, and each bz2 stream holds
+blocks. The class `Stream` is unrelated: it provides the decompressed bytes.
+"""
 
 import io
 from collections.abc import Callable, Iterator
@@ -47,7 +51,7 @@ def bz2_slice(
         if first is None:
             return
         produced = 0
-        markers = _markers(file, first)
+        markers = _markers_from(file, first)
         marker = next(markers, None)
         if start == 0 and (marker is None or marker.bit > BETWEEN_STREAMS_BITS):
             raise OSError("its first bz2 block is missing")
@@ -56,10 +60,10 @@ def bz2_slice(
                 stream.owned = min(stream.owned, produced)
                 yield b""  # Lets the reader stop here, without decompressing another block.
             if marker.starts_block:
-                data, marker = _block(file, marker, markers)
+                data, marker = _decompress_block(file, marker, markers)
             else:
                 data = b""
-                marker = _next_stream(marker, markers)
+                marker = _first_marker_of_next_stream(marker, markers)
             produced += len(data)
             yield data
 
@@ -67,7 +71,7 @@ def bz2_slice(
     return stream
 
 
-def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[bytes, Marker]:
+def _decompress_block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[bytes, Marker]:
     """Returns a block's data and the next marker.
 
     About once in 30 TB, compressed data looks like a marker. If decompression fails, the next marker is tried.
@@ -88,7 +92,7 @@ def _block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[
     raise OSError(f"the bz2 block at byte {marker.bit // 8:,} cannot be read")
 
 
-def _next_stream(end: Marker, markers: Iterator[Marker]) -> Marker | None:
+def _first_marker_of_next_stream(end: Marker, markers: Iterator[Marker]) -> Marker | None:
     if (marker := next(markers, None)) and marker.bit - end.bit > BETWEEN_STREAMS_BITS:
         raise OSError(f"a bz2 block is missing at byte {end.bit // 8:,}")
     return marker
@@ -112,7 +116,7 @@ def _as_stream(file: IO[bytes], start_bit: int, end_bit: int) -> bytes:
     return b"BZh9" + (body << padding_bits).to_bytes((body_bits + padding_bits) // 8)
 
 
-def _markers(file: IO[bytes], offset: int) -> Iterator[Marker]:
+def _markers_from(file: IO[bytes], offset: int) -> Iterator[Marker]:
     """Yields the markers from the byte `offset` onward, in order."""
     while True:
         file.seek(offset)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipelines.reading.streams import CHUNK, decompress
 
 Decompressor = Callable[[IO[bytes]], Iterator[bytes]]
-# A read that reaches a truncation returns nothing, so a small chunk limits how much valid data is lost.
+# zstd is read in small chunks, because a read that reaches the end of a truncated file loses that chunk's valid data.
 ZSTD_CHUNK = 64 * 1024
 
 

@@ -1,4 +1,7 @@
-"""Opens compressed files and archives, which are detected by their first bytes. Nothing is extracted to disk."""
+"""Opens compressed files and archives, which are detected by their first bytes. Nothing is extracted to disk.
+
+A file's *layout* is its detected format, such as "text", "epub" or "parquet". Its *head* is its first bytes.
+"""
 
 import codecs
 import gzip
@@ -38,7 +41,7 @@ _ZIP_LAYOUTS = {
     "xl/workbook.xml": "xlsx",
     **dict.fromkeys(["[Content_Types].xml", "word/document.xml", "META-INF/manifest.xml"], "office"),
 }
-_CORRUPTION = (
+_CORRUPTION_ERRORS = (
     EOFError,
     zlib.error,
     lzma.LZMAError,
@@ -88,7 +91,7 @@ def corruption_reported(name: str) -> Iterator[None]:
     """Turns errors caused by damaged data into an `InputError` that names the file."""
     try:
         yield
-    except _CORRUPTION as error:
+    except _CORRUPTION_ERRORS as error:
         raise incomplete(name, str(error) or "it ends too early") from None
     except OSError as error:
         # Decompressors raise a bare OSError for bad data. A storage failure has an errno or its own exception type.
@@ -141,7 +144,7 @@ def _unpack(
                 if entry.isfile() and not is_system_file(entry.name) and (content := tar.extractfile(entry)):
                     yield from inner(f"{name}:{entry.name}", read_chunks(content))
     elif head.startswith(ZIP):
-        file = file or _from_archive(stream)
+        file = file or _load_archived_file(stream)
         with zipfile.ZipFile(file) as archive:
             if layout := next((layout for part, layout in _ZIP_LAYOUTS.items() if part in archive.namelist()), ""):
                 yield Member(layout, head, stream, file, Decoder(options.encoding))
@@ -159,10 +162,10 @@ def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOption
     head = stream.peek()
     layout = detect_layout(head)
     if layout == "parquet":
-        return Member(layout, head, stream, file or _from_archive(stream))
+        return Member(layout, head, stream, file or _load_archived_file(stream))
     decoder = Decoder(options.encoding)
     # Readers search the bytes for tags and newlines, so UTF-16 and UTF-32 are converted to UTF-8 first.
-    if encoding := _wide_encoding(head, layout, options.encoding):
+    if encoding := _utf_16_or_32(head, layout, options.encoding):
         decoder.taken.add(encoding)
         stream = Stream(stream.name, map(str.encode, codecs.iterdecode(stream.chunks(), encoding)))
         head = stream.peek()
@@ -170,7 +173,7 @@ def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOption
     return Member(layout, head, stream, None, decoder, options.allow_truncated)
 
 
-def _wide_encoding(head: bytes, layout: str, declared: str) -> str | None:
+def _utf_16_or_32(head: bytes, layout: str, declared: str) -> str | None:
     """Returns UTF-16 or UTF-32 if the byte-order mark or the `declared` encoding names it, and otherwise None."""
     for marks, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(marks):
@@ -179,7 +182,7 @@ def _wide_encoding(head: bytes, layout: str, declared: str) -> str | None:
     return declared if is_wide and layout == "binary" else None
 
 
-def _from_archive(stream: Stream) -> IO[bytes]:
+def _load_archived_file(stream: Stream) -> IO[bytes]:
     return load_into_memory(stream, "a file inside an archive", "Unpack it first.")
 
 

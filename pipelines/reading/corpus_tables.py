@@ -17,13 +17,14 @@ from pipelines.reading.records import Record, json_lines, read_records
 from pipelines.reading.streams import HEAD_BYTES, Stream
 from pipelines.reading.tables import cell_text, without_zero_fraction
 
-# The columns that identify a row's document, with the most informative group first. Matched in lower case.
-_NAMING = re.compile(
+# Matches the lower-case name of a column that identifies a row's document. The groups go from most to least
+# informative: a title, a document id, a URL, and any other id.
+_NAMING_COLUMN = re.compile(
     r"(.*title|headline)|(_?id|uu?id|(?:doc|document|article|book|story|page|post)[ _]?id)|(url)|(.+[ _-]id)"
 )
 _NUMBERING_COLUMNS = frozenset(["position", "passage"])
 # A longer run of digits is not treated as a position or a passage number.
-_MAX_DIGITS = 19
+_MAX_POSITION_DIGITS = 19
 
 
 class CorpusRow(NamedTuple):
@@ -101,7 +102,7 @@ def _whole_number(value: Any) -> int | None:
     if type(value) is int:
         return value
     digits = without_zero_fraction(str(value).strip())
-    return int(digits) if digits.isdecimal() and len(digits) <= _MAX_DIGITS else None
+    return int(digits) if digits.isdecimal() and len(digits) <= _MAX_POSITION_DIGITS else None
 
 
 def has_numbered_rows(head: bytes) -> bool:
@@ -175,5 +176,5 @@ def names_in(record: dict[str, Any]) -> dict[str, str]:
 
 @lru_cache
 def _naming_columns(columns: tuple[str, ...]) -> list[str]:
-    ranks = {column: match.lastindex or 0 for column in columns if (match := _NAMING.fullmatch(column.lower()))}
+    ranks = {column: match.lastindex or 0 for column in columns if (match := _NAMING_COLUMN.fullmatch(column.lower()))}
     return sorted(ranks, key=ranks.__getitem__)

@@ -42,10 +42,10 @@ def _detected_encoding(data: bytes) -> str:
 
 def fix_encoding(text: str) -> str:
     """Repairs mojibake: text that was decoded with the wrong encoding."""
-    # Mojibake always contains a non-ASCII Latin-1 character, which most text with curly quotes does not.
+    # Skip text with no non-ASCII Latin-1 character, since mojibake always has one. Curly quotes are not Latin-1.
     if text.isascii() or text.encode("latin-1", "ignore").isascii() or not _MOJIBAKE.search(text):
         return text
-    import ftfy  # Every command imports this module, and few need ftfy.
+    import ftfy  # Imported here, because every command imports this module and few need ftfy.
 
     return ftfy.fix_encoding(text)
 

@@ -7,6 +7,8 @@ from collections import Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
+# Matches the files that are never read: hidden files, files that an operating system or a tool leaves behind, checksum
+# lists, a dump's index, and unfinished downloads.
 _SYSTEM_FILE = re.compile(
     r"""(^|/)(
         \._.* | \.[^./][^/]*/.* | \.(?!.*\.(?:txt|epub|html?|md)$)[^./][^/]* | __MACOSX/.* | ~\$[^/]* | Thumbs\.db
@@ -43,8 +45,8 @@ _OPENING_BYTES = 4096
 _BYTES_PER_NUL = 1000
 # A table without a header must have at least this many columns.
 _MIN_HEADERLESS_COLUMNS = 5
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-# Matches CirrusSearch's rows, and Wikimedia Enterprise's.
+_OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
+# Matches the JSON rows of two kinds of Wikipedia dump: CirrusSearch and Wikimedia Enterprise.
 _WIKI_ROWS = re.compile(rb'\A\{\s*"index":\s*\{|"article_body":\s*\{\s*"(?:html|wikitext)"')
 _COPA_XML = re.compile(rb"(?><[?!][^>]*+>\s*)*+<copa-corpus")
 _JSON_LINE = re.compile(r'\{"[\w ]+":', re.ASCII)
@@ -103,7 +105,7 @@ def is_auxiliary_file(name: str, size: int) -> bool:
 def detect_layout(head: bytes) -> str:
     """Returns the layout of a corpus file that is neither compressed nor an archive."""
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    if head.startswith(_OLD_OFFICE):
+    if head.startswith(_OLD_OFFICE_MAGIC):
         return "office"
     if start.startswith(b"{\\rtf"):
         return "rtf"
@@ -153,7 +155,7 @@ def sniff_table(head: bytes, content: Content) -> TableFormat | None:
         delimiter = max(DELIMITERS, key=first_line.count)
         return TableFormat("csv", " " if " " in first_line and delimiter not in first_line else delimiter)
     sample = [line for line in lines if line.strip()][:SAMPLE_ROWS]
-    cells = {delimiter: _regular_cells(sample, delimiter) for delimiter in "\t,;|"}
+    cells = {delimiter: _count_table_cells(sample, delimiter) for delimiter in "\t,;|"}
     return TableFormat("csv", max(cells, key=cells.__getitem__)) if any(cells.values()) else None
 
 
@@ -163,7 +165,9 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
         delimiter = max(DELIMITERS, key=line.count)
         names = [name.strip(' "').lower() for name in line.split(delimiter)]
         are_names = len(names) > 1 and all(re.fullmatch(any_name, name) for name in names)
-        is_markdown = content is Content.CORPUS and delimiter == "|" and not _is_row_below(line, lines[number + 1 :])
+        is_markdown = (
+            content is Content.CORPUS and delimiter == "|" and not _has_data_row_below(line, lines[number + 1 :])
+        )
         if are_names and not is_markdown and any(re.fullmatch(known_name, name) for name in names):
             return TableFormat("csv", delimiter, number)
     if content is Content.CORPUS and lines and _PLAIN_HEADER.fullmatch(lines[0]):
@@ -171,7 +175,7 @@ def _sniff_header(lines: list[str], content: Content) -> TableFormat | None:
     return None
 
 
-def _is_row_below(header: str, below: list[str]) -> bool:
+def _has_data_row_below(header: str, below: list[str]) -> bool:
     """Returns whether a data row follows a header whose names are separated by "|".
 
     If not, the line is the header of a Markdown table (followed by dashes) or a web page's menu (followed by prose).
@@ -180,13 +184,13 @@ def _is_row_below(header: str, below: list[str]) -> bool:
     return row.count("|") >= header.count("|") and bool(row.strip("|-: ")) and not header.endswith("|")
 
 
-def _regular_cells(lines: list[str], delimiter: str) -> int:
+def _count_table_cells(lines: list[str], delimiter: str) -> int:
     """Returns the total number of cells in rows of the most common width, or 0 if the lines are running text."""
     widths = Counter(len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in lines)
     wide_enough = [(width, count) for width, count in widths.most_common() if width >= _MIN_HEADERLESS_COLUMNS]
     if not wide_enough:
         return 0
     width, count = wide_enough[0]
-    # In prose, a comma follows a word. In a table, it also follows a period, a quotation mark or a digit.
-    between_cells = delimiter == "\t" or any(re.search(rf"[.!?\"\d] ?[{delimiter}]", line) for line in lines)
-    return count * width if between_cells and count * 3 > len(lines) else 0
+    # Require a delimiter after a period, a quotation mark or a digit. In prose, a comma follows a word instead.
+    separates_cells = delimiter == "\t" or any(re.search(rf"[.!?\"\d] ?[{delimiter}]", line) for line in lines)
+    return count * width if separates_cells and count * 3 > len(lines) else 0

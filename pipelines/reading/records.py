@@ -27,10 +27,10 @@ QUOTING_SAMPLE = 4 * MEGABYTE
 _PARQUET_BATCH_BYTES = 4 * MEGABYTE
 _PARQUET_BATCH_ROWS = 4096
 _DOS_END_OF_FILE = b"\x1a"
-_NOT_ASCII = bytes(range(128, 256))
-_LONE_RETURN = re.compile(r"\r(?=[^\n])")
+_NON_ASCII_BYTES = bytes(range(128, 256))
+_LONE_CARRIAGE_RETURN = re.compile(r"\r(?=[^\n])")
 _SPACE = re.compile(r"\s*")
-_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[!?h]", re.IGNORECASE)
+_HTML_OR_XML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[!?h]", re.IGNORECASE)
 _COLUMN_NAME = re.compile("choice|pred|score|prob|label|answer|ending|option|sentence|context", re.IGNORECASE)
 
 
@@ -57,7 +57,7 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
         case TableFormat("jsonl"):
             return json_lines(stream, Counter() if dropped is None else dropped, member.decoder)
         case TableFormat("json"):
-            reader = _JsonReader(stream.name, (_LONE_RETURN.sub("\n", block) for block in blocks))
+            reader = _JsonReader(stream.name, (_LONE_CARRIAGE_RETURN.sub("\n", block) for block in blocks))
             return _expand_data_frame(_json_records(reader))
         case TableFormat("csv", delimiter, title_lines):
             return _csv_records(stream.name, _text_lines(stream.name, blocks), delimiter, title_lines)
@@ -102,15 +102,19 @@ def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
     """Returns the longest sheet. Raises if another sheet might contain more rows of the same table."""
     longest = max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
     # Sheets of predictions all have the same length and may have any header, so each one is a candidate.
-    rivals = [sheet.title for sheet in sheets if content is Content.LABELS or _header(sheet) == _header(longest)]
-    if len(rivals) > 1:
-        raise InputError(f"{name} has the sheets {', '.join(rivals)}. Save each one that you need as a separate file.")
+    candidates = [
+        sheet.title for sheet in sheets if content is Content.LABELS or _header_cells(sheet) == _header_cells(longest)
+    ]
+    if len(candidates) > 1:
+        raise InputError(
+            f"{name} has the sheets {', '.join(candidates)}. Save each one that you need as a separate file."
+        )
     others = ", ".join(sheet.title for sheet in sheets if sheet is not longest)
     note(f"{name}: only the sheet {longest.title} was read, and not {others}")
     return longest
 
 
-def _header(sheet: Any) -> set[Any]:
+def _header_cells(sheet: Any) -> set[Any]:
     """Returns the cells of the widest of a sheet's first rows, since there may be a title above the header."""
     rows = [[cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1)]
     widest = max(rows, key=len)
@@ -132,10 +136,10 @@ def _xml_records(stream: Stream) -> Iterator[Record]:
 def _text_blocks(stream: Stream, content: Content, decoder: Decoder) -> Iterator[str]:
     """Decodes one block at a time, since the first bytes that reveal the encoding may be far into the file."""
     start = stream.peek(40)
-    is_markup = _MARKUP.match(stream.peek())
+    is_markup = _HTML_OR_XML_START.match(stream.peek())
     while block := stream.peek(BLOCK_BYTES):
         # End every block but the last after an ASCII byte, so that no multi-byte character is split.
-        size = len(block.rstrip(_NOT_ASCII)) if len(block) == BLOCK_BYTES else 0
+        size = len(block.rstrip(_NON_ASCII_BYTES)) if len(block) == BLOCK_BYTES else 0
         data = (stream.read(size or len(block)) or b"").removesuffix(_DOS_END_OF_FILE)
         if content is Content.CORPUS:
             yield decoder.decode_leniently(data)
@@ -148,7 +152,7 @@ def _text_blocks(stream: Stream, content: Content, decoder: Decoder) -> Iterator
 def _text_lines(name: str, blocks: Iterator[str]) -> Iterator[str]:
     rest = ""
     for block in blocks:
-        # The last line may continue in the next block, even if only with the "\n" of a "\r\n".
+        # Hold back the last line. It may continue in the next block, even if only with the "\n" of a "\r\n".
         *whole, rest = list(io.StringIO(rest + block, newline="")) or [""]
         if len(rest) > MAX_RECORD_BYTES:
             raise InputError(f"{name} has a line of over {MAX_RECORD_BYTES // MEGABYTE} MB. Save one row on each line.")
@@ -159,7 +163,7 @@ def _text_lines(name: str, blocks: Iterator[str]) -> Iterator[str]:
 
 def _csv_records(name: str, text: Iterator[str], delimiter: str, title_lines: int) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_BYTES)
-    # Spaces after a closing quote are harmless, but the strict reader rejects them.
+    # Remove spaces after a closing quote. They are harmless, but the strict reader rejects them.
     padding = re.compile(rf'(?<=[^"]") +(?=[{delimiter}\r]|$)')
     text = (padding.sub("", line) if '" ' in line else line for line in islice(text, title_lines, None))
     if delimiter == "\t":
@@ -182,7 +186,7 @@ def _csv_reader(text: Iterable[str], delimiter: str) -> Any:
 
 
 def _quote_raw_tsv(text: Iterator[str]) -> Iterator[str]:
-    """Adds quoting to an unquoted TSV file. Scripts often write such files, and a cell may start with a quote."""
+    """Adds quoting to an unquoted TSV file. Scripts often omit quoting, even if a cell starts with a quote."""
     for line in text:
         if re.search(r'(?:^|\t) *"', line):
             rest, ahead = tee(chain([line], text))
@@ -226,7 +230,7 @@ def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = 
 def _json_value(line: bytes, decoder: Decoder) -> Any:
     try:
         return json.loads(line)
-    except UnicodeDecodeError:  # Decoding every line first would be slower.
+    except UnicodeDecodeError:  # Decode only after a failure, which is faster than decoding every line.
         return json.loads(decoder.decode_leniently(line))
 
 
@@ -255,7 +259,7 @@ class _JsonReader:
         except json.JSONDecodeError as error:
             buffered = len(self._text) - self._position
             if buffered < MAX_IN_MEMORY_BYTES and self._read_ahead(buffered // BLOCK_BYTES + 1):
-                return self.value()  # The value may have been cut off at the end of the buffer.
+                return self.value()  # Retry, since the end of the buffer may have cut the value off.
             raise self.error(error.msg, self.line + self._text.count("\n", self._position, error.pos)) from None
         except (ValueError, RecursionError) as error:
             raise self.error(str(error), self.line) from None
@@ -323,6 +327,7 @@ def _data_frame_rows(value: Any) -> Iterable[dict[str, Any]] | None:
     first = next(iter(value.values()))
     if not all(isinstance(inner, dict) and inner.keys() == first.keys() for inner in value.values()):
         return None
+    # If only the inner keys look like column names, the object maps each index to a row. Otherwise it holds columns.
     if any(map(_COLUMN_NAME.search, first)) and not any(map(_COLUMN_NAME.search, value)):
         return ({"index": label, **row} for label, row in value.items())
     return ({"index": label, **{name: column[label] for name, column in value.items()}} for label in first)

@@ -48,26 +48,26 @@ class Slice(NamedTuple):
 def plan(inputs: list[RawFile], slice_bytes: int, options: ReadOptions = DEFAULT_OPTIONS) -> list[list[Slice]]:
     """Returns each work item's slices. Large files are split among work items, and small files are grouped."""
     items: list[list[Slice]] = []
-    room = 0
+    bytes_left_in_item = 0
     max_workers = files.max_readers(inputs[0]["url"])
-    cuts = thread_map(
-        lambda file: _cut(file["url"], file["size"], slice_bytes, options), sorted_by_digest(inputs), max_workers
+    slices_by_file = thread_map(
+        lambda file: _slices_of(file["url"], file["size"], slice_bytes, options), sorted_by_digest(inputs), max_workers
     )
-    for file_number, parts in enumerate(cuts):
+    for file_number, parts in enumerate(slices_by_file):
         for part in parts:
-            if room <= 0 or part.end - part.start < part.size:
+            if bytes_left_in_item <= 0 or part.end - part.start < part.size:
                 items.append([])
-                room = slice_bytes // COMPRESSION_RATIO
+                bytes_left_in_item = slice_bytes // COMPRESSION_RATIO
             items[-1].append(part._replace(file_number=file_number))
-            room -= part.end - part.start
+            bytes_left_in_item -= part.end - part.start
     return items
 
 
-def _cut(url: str, size: int, slice_bytes: int, options: ReadOptions) -> list[Slice]:
+def _slices_of(url: str, size: int, slice_bytes: int, options: ReadOptions) -> list[Slice]:
     if size > slice_bytes // COMPRESSION_RATIO:
         with corruption_reported(url), files.open_binary(url) as file:
             member = next(members(url, file, size, options), None) if file.seekable() else None
-            if member and member.stream.name == url and (step := _step(member, file, size, slice_bytes)):
+            if member and member.stream.name == url and (step := _slice_length(member, file, size, slice_bytes)):
                 count = -(-size // step)  # Rounds up.
                 cuts = [size * i // count for i in range(count + 1)]
                 of_dump = member.layout == "mediawiki"
@@ -76,7 +76,7 @@ def _cut(url: str, size: int, slice_bytes: int, options: ReadOptions) -> list[Sl
     return [Slice(url, size, 0, size)]
 
 
-def _step(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
+def _slice_length(member: Member, file: IO[bytes], size: int, slice_bytes: int) -> int | None:
     """Returns the length of a slice, or None for a file that must be read from its start."""
     if member.layout not in ("mediawiki", "wikiextractor", "wiki rows", "jsonl", "text"):
         return None

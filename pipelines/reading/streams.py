@@ -107,38 +107,38 @@ def records(
     """Yields the slice's records, each from an opening tag to its closing tag."""
     buffer = bytearray()
     offset = 0
-    inside = oversized = False
-    searched = 0
+    in_record = oversized = False
+    search_start = 0
     for chunk in stream.chunks():
         buffer += chunk
         while True:
-            tag = closing if inside else opening
-            tag_index = buffer.find(tag, searched)
+            tag = closing if in_record else opening
+            tag_index = buffer.find(tag, search_start)
             if tag_index < 0:
-                if inside and len(buffer) > MAX_RECORD_BYTES:
+                if in_record and len(buffer) > MAX_RECORD_BYTES:
                     oversized = True
-                consumed = max(0, len(buffer) - len(tag)) if oversized or not inside else 0
-                if not inside and tag[0] not in buffer[consumed:]:  # No tag can start in the remaining bytes.
+                consumed = max(0, len(buffer) - len(tag)) if oversized or not in_record else 0
+                if not in_record and tag[0] not in buffer[consumed:]:  # No tag can start in the remaining bytes.
                     consumed = len(buffer)
             else:
-                consumed = tag_index + len(tag) if inside else tag_index
-                if inside and (oversized or consumed > MAX_RECORD_BYTES):
+                consumed = tag_index + len(tag) if in_record else tag_index
+                if in_record and (oversized or consumed > MAX_RECORD_BYTES):
                     dropped["too large"] += 1
-                elif inside:
+                elif in_record:
                     yield bytes(buffer[:consumed])
-                inside = not inside
+                in_record = not in_record
                 oversized = False
             del buffer[:consumed]
             offset += consumed
-            if offset >= stream.owned and (not inside or tag_index >= 0):
+            if offset >= stream.owned and (not in_record or tag_index >= 0):
                 return
             if tag_index < 0:
-                searched = max(0, len(buffer) - len(tag))
+                search_start = max(0, len(buffer) - len(tag))
                 break
-            searched = 0
-    if inside and allow_truncated:
+            search_start = 0
+    if in_record and allow_truncated:
         dropped["truncated"] += 1
-    elif inside:
+    elif in_record:
         raise incomplete(stream.name, f"it ends before a closing {closing.decode()} tag")
 
 

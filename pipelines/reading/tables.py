@@ -63,7 +63,8 @@ def row_batches(url: str, records: Iterable[Record], batch_rows: int | None = No
             batch.append(row)
             size += sum(map(len, row.cells))
             cells += len(row.cells)
-            if not batch_rows:  # A workbook or a Parquet file may hold far more data than its file size suggests.
+            # Check after each row, because a workbook or a Parquet file may hold far more than its size suggests.
+            if not batch_rows:
                 _check_limits(url, size, len(batch), max(cells, len(batch) * len(keys)))
         for row in batch:
             row.cells.extend([""] * (len(keys) - len(row.cells)))

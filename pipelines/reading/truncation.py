@@ -1,6 +1,6 @@
 """Detects incomplete downloads by checking how a file ends.
 
-Checksums are not enough: they are still valid in a dump that is truncated between bz2 streams or pages.
+Checksums are not enough: they are still valid in a Wikipedia dump that is truncated between bz2 streams or pages.
 """
 
 import bz2
@@ -43,26 +43,26 @@ def check_not_truncated(url: str, size: int, options: ReadOptions) -> None:
                 raise incomplete(url, "its last bz2 stream has no end marker, or is followed by other bytes")
             file.seek(0)
             head = next(decompress(file, bz2.BZ2Decompressor), b"")[:END_BYTES]
-        if _opens_dump(head):
-            _require_closing_tag(url, _bz2_tail(url, file, size) if is_bz2 else tail, options)
+        if _starts_with_mediawiki_tag(head):
+            _require_closing_tag(url, _decompressed_tail(url, file, size) if is_bz2 else tail, options)
 
 
 def with_closing_tag_check(member: Member, options: ReadOptions) -> Member:
     """Wraps a whole file's stream, so that reading a dump with no closing tag raises an error at the end."""
-    if options.allow_truncated or not _opens_dump(member.head[:END_BYTES]):
+    if options.allow_truncated or not _starts_with_mediawiki_tag(member.head[:END_BYTES]):
         return member
 
     def checked_chunks() -> Iterator[bytes]:
         tail = b""
         for chunk in member.stream.chunks():
-            tail = _extended_tail(tail, chunk)
+            tail = _last_bytes(tail, chunk)
             yield chunk
         _require_closing_tag(member.stream.name, tail, options)
 
     return replace(member, stream=Stream(member.stream.name, checked_chunks()))
 
 
-def _opens_dump(head: bytes) -> bool:
+def _starts_with_mediawiki_tag(head: bytes) -> bool:
     """Returns whether the file starts with a `<mediawiki>` tag, and so must end with `</mediawiki>`.
 
     A file that holds only `<page>` elements has neither tag.
@@ -78,18 +78,19 @@ def _require_closing_tag(name: str, tail: bytes, options: ReadOptions) -> None:
         )
 
 
-def _bz2_tail(url: str, file: IO[bytes], size: int) -> bytes:
+def _decompressed_tail(url: str, file: IO[bytes], size: int) -> bytes:
     """Returns the end of the decompressed data, from as few of the last blocks as are needed."""
     window = END_BYTES
     while True:
         start = max(0, size - window)
         tail = b""
         for chunk in bz2_slice(url, file, (start, size), True, ExpansionLimit(url, window).checked).chunks():
-            tail = _extended_tail(tail, chunk)
+            tail = _last_bytes(tail, chunk)
         if start == 0 or len(tail) == END_BYTES or _CLOSING_TAG in tail:
             return tail
         window *= 4
 
 
-def _extended_tail(tail: bytes, chunk: bytes) -> bytes:
+def _last_bytes(tail: bytes, chunk: bytes) -> bytes:
+    """Returns the last `END_BYTES` bytes of `tail + chunk`."""
     return (tail + chunk[-END_BYTES:])[-END_BYTES:]

@@ -1,4 +1,7 @@
-"""Opens a corpus's files with the corpus's settings. Used by both the `segment` stage and the `sentences` command."""
+"""Opens a corpus's files with the corpus's settings. Used by both the `segment` stage and the `sentences` command.
+
+A *slice* is a byte range of a file, or the whole file. A *member* is one decompressed file, possibly from an archive.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +34,8 @@ def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[
 def _is_not_data(member: Member, url: str) -> bool:
     """Returns whether to skip the file.
 
-    Documentation, such as a README, is skipped only inside an archive. Outside an archive, the user asked for the file.
+    Documentation, such as a README, is skipped only inside an archive. Outside an archive it is read, because the
+    user asked for that file.
     """
     if member.stream.name == url:
         return is_code_or_metadata(url, len(member.head))

@@ -23,17 +23,20 @@ BREAK = ""
 # marker is removed after the sentences are split.
 NO_SPLIT = "\ue002"
 
-_FINISHED = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
+_FINAL_PUNCTUATION = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 
 Paragraphs = list[str]
 Passages = list[list[str]]
 Splitter = Callable[[str], list[str]]
 
-# A footnote marker after the end of a sentence would hide the sentence boundary from the splitter.
-_MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹²³⁴-⁹]{1,3}|[†‡]"
+# Matches a footnote marker, such as "[3]" or "†". Markers after the end of a sentence are removed, because they would
+# hide the sentence boundary from the splitter.
+_NOTE_MARK = r"\(\d{1,3}\)|\[(?:\d{1,3}|[a-zA-Z*]|note \d{1,3})\]|\{\d{1,3}\}|[⁰¹²³⁴-⁹]{1,3}|[†‡]"
 # A bare number is a marker only after a whole word or a quotation, so that "No.1", "vol.2" and "3.14" are kept.
-_NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
-_NOTE = re.compile(rf"""([.!?]["')]{{0,2}}+)(?>{_MARK}|{_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)""")
+_BARE_NOTE_NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["')]))\d{1,3}"""
+_NOTES_AFTER_SENTENCE = re.compile(
+    rf"""([.!?]["')]{{0,2}}+)(?>{_NOTE_MARK}|{_BARE_NOTE_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)"""
+)
 # Every footnote marker contains a digit, a "[" or a non-ASCII character. These are all the other bytes.
 _NON_MARKER_BYTES = bytes(code for code in range(128) if chr(code) not in "0123456789[")
 
@@ -50,7 +53,7 @@ class Document(NamedTuple):
 
 def is_finished(text: str) -> bool:
     """Returns whether the text ends with sentence-final punctuation, optionally followed by quotes or brackets."""
-    return text[-1:] == "." or bool(_FINISHED.search(text[-6:]))
+    return text[-1:] == "." or bool(_FINAL_PUNCTUATION.search(text[-6:]))
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class Corpus:
         funnel.record_encodings(member.stream.name, member.decoder.taken)
         read = funnel.characters_read - read_before
         is_whole_file = member.stream.first and member.stream.owned == math.inf
-        if read or is_whole_file:  # It is normal for one slice of a file to contain no prose.
+        if read or is_whole_file:  # Do not warn about a slice (byte range) with no prose, which is normal.
             funnel.record_loss(member.stream.name, read, kept)
 
     def passages(self, paragraphs: Paragraphs, split: Splitter, funnel: Funnel) -> Passages:
@@ -145,6 +148,7 @@ def _read_clean_text(table: CorpusTable, funnel: Funnel) -> Iterator[Document]:
 
 def without_note_marks(paragraph: str) -> str:
     """Removes footnote markers that follow the end of a sentence."""
-    # Deleting bytes is ten times faster than the regular expression, and rules out most paragraphs.
+    # First check for any byte that could belong to a marker. This check is ten times faster than the regular
+    # expression, and rules out most paragraphs.
     may_have_marks = paragraph.replace("—", "").encode(errors="replace").translate(None, _NON_MARKER_BYTES)
-    return _NOTE.sub(r"\1", paragraph) if may_have_marks else paragraph
+    return _NOTES_AFTER_SENTENCE.sub(r"\1", paragraph) if may_have_marks else paragraph

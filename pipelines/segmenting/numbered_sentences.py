@@ -42,7 +42,10 @@ def _with_positions(table: CorpusTable) -> Iterator[CorpusRow]:
 
 
 def _document_columns(sample: list[CorpusRow]) -> list[str]:
-    """Returns the columns that identify a row's document. A column with no repeated value may be just a row id."""
+    """Returns the columns that identify a row's document.
+
+    Prefers `doc_id` and columns with repeated values, because a column of unique values may be just a row id.
+    """
     columns = list(sample[0].names)
     repeated = [column for column in columns if len({row.names.get(column) for row in sample}) < len(sample)]
     return [column for column in columns if column == "doc_id" or column in repeated] or columns

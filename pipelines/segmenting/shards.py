@@ -1,4 +1,7 @@
-"""Reads and writes the `segment` stage's shards. Each row is a *segment*: a document's passages and its source file."""
+"""Reads and writes the `segment` stage's shards. Each row is a *segment*: a document's passages and its source file.
+
+A *passage* is a run of consecutive sentences.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,7 @@
-"""Implements the `segment-NAME` stage, which reads slices of a corpus's files and writes shards of sentences."""
+"""Implements the `segment-NAME` stage, which reads slices of a corpus's files and writes shards of sentences.
+
+A *slice* is a byte range of a file. A Beam worker processes one *work item*, a list of slices, at a time.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -69,7 +72,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
     names = file_names(raw_files)
     for count_name in filter(counts.get, COUNTS_BY_FILE):
-        counts[count_name] = {_named(file_id, names): value for file_id, value in counts[count_name].items()}
+        counts[count_name] = {_with_file_name(file_id, names): value for file_id, value in counts[count_name].items()}
     if skipped := counts.get("skipped"):
         note(skipped_files_notice(skipped))
     for notice in encoding_notices(counts.get("encodings", {}), corpus.name):
@@ -90,7 +93,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
     return counts
 
 
-def _named(file_id: str, names: list[dict[str, str]]) -> str:
+def _with_file_name(file_id: str, names: list[dict[str, str]]) -> str:
     """Turns `NUMBER` or `NUMBER:MEMBER` into `NAME` or `NAME:MEMBER`."""
     number, colon, member = file_id.partition(":")
     return names[int(number)]["name"] + colon + member
@@ -113,7 +116,7 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) ->
                 within_archive = replace_surrogates(member.stream.name.removeprefix(part.url))
                 for name, passages in corpus.documents(member, _load_and_freeze(splitter), funnel):
                     yield Segment(document_id(text_of(passages)), passages, name, part.file_number, within_archive)
-        funnel.rename_file(part.url, str(part.file_number))  # A work item's counts must not depend on paths.
+        funnel.rename_file(part.url, str(part.file_number))  # Use the number, so counts do not depend on paths.
 
     segments = (segment for part in item.payload for segment in segments_in(part))
     return WorkResult(write_segments(f"{output}/{item.name}", segments), funnel.counts())

@@ -13,13 +13,18 @@ _SAMPLE_CHARACTERS = 20_000
 # A sample with very long lines is treated as having one line per this many characters.
 _MAX_MEAN_LINE_CHARACTERS = 300
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
-_STEPS = [
+_UNTOKENISE_RULES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in [
+        # "-LRB-" becomes "(".
         (r"-([lr][rsc]b)-", lambda match: _BRACKETS[match[1].lower()]),
+        # Removes the spaces inside a pair of double quotes.
         (r'"(?<!\S") ([^"\n]*) "(?!\S)', r'"\1"'),
+        # Removes the space before a contraction or closing punctuation: "do n't ." becomes "don't."
         (r""" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,;:.!?%)\]}]+"?(?:\s|$)|''|'(?:\s|$))""", ""),
+        # Removes the space after opening punctuation, and within "gon na", "got ta" and "lem me".
         (r" (?:(?<=[(\[{$#`] )|(?=na\b)(?<=\b[gw][oa]n )|(?=ta\b)(?<=\bgot )|(?=me\b)(?<=\b[lg][ei]m ))", ""),
+        # Converts Penn Treebank's quotation marks.
         (r"``|''(?!')", '"'),
         (r"`", "'"),
     ]
@@ -36,7 +41,7 @@ def is_tokenised(text: str) -> bool:
 
 def untokenise(text: str) -> str:
     """Returns the text with ordinary spacing and punctuation, and with `HEADING` in place of each heading."""
-    for pattern, replacement in _STEPS:
+    for pattern, replacement in _UNTOKENISE_RULES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     return _WIKITEXT_HEADING.sub(HEADING, text) if "= " in text else text
 

@@ -22,7 +22,7 @@ def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
     if len(blanks) != 1:
         return None
     ((index, blank),) = blanks
-    if case.question and index < len(case.context):  # The endings answer the question.
+    if case.question and index < len(case.context):  # The endings answer the question, and do not fill the blank.
         return None
     earlier = parts[:index]
     lead_in = parts[index][: blank.start()].strip()
@@ -31,9 +31,9 @@ def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
         lead_in = ""
     following = join_text(parts[index][blank.end() :], *parts[index + 1 :], case.following)
     if not is_expected:
-        is_asked_about = following.endswith("?") and (blank[0] == "_" or index < len(parts) - 1)
-        are_sentences_for_a_phrase = bool(lead_in) and all(_is_sentence(ending) for ending in case.endings)
-        if is_asked_about or are_sentences_for_a_phrase:
+        is_blank_in_question = following.endswith("?") and (blank[0] == "_" or index < len(parts) - 1)
+        has_sentences_for_mid_sentence_blank = bool(lead_in) and all(_is_sentence(ending) for ending in case.endings)
+        if is_blank_in_question or has_sentences_for_mid_sentence_blank:
             return None
     return Case(case.id, earlier, case.endings, lead_in=lead_in, following=following)
 

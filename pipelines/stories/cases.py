@@ -1,7 +1,7 @@
 """Reads cases from a table with numbered columns, or with a context and a list of endings.
 
 A column's *role* says what the column holds, such as "context" or "ending 2". A *lead-in* is the start of a sentence
-that each ending finishes.
+that each ending finishes. *Running text* is text that has not been split into sentences.
 """
 
 import ast
@@ -67,7 +67,7 @@ def tables_in_parts(url: str, declared: SetSettings | None = None) -> Iterator[t
     first = 1
     with open_records(url, Content.STORIES, any_size=True) as records:
         for rows in row_batches(url, map(with_listed_targets, records), BATCH_ROWS):
-            if table is None or rows[0].number == KEYS_ROW:  # A later object may have more endings.
+            if table is None or rows[0].number == KEYS_ROW:  # Detect again if later objects add keys, such as endings.
                 table = _cloze_table(url, rows, declared or SetSettings())
             else:
                 table = replace(table, rows=[row for row in rows if row.cells != table.header])
@@ -105,20 +105,20 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
     story = indices_of(declared.story_columns)
     endings = indices_of(declared.ending_columns)
     named = {"answer": declared.answer_column, "id": declared.id_column}
-    single = {role: indices_of([name])[0] for role, name in named.items() if name}
-    replaced = {"sentence", "topic", "lead-in", *STORY_ROLES} if story else set()
-    replaced |= {"ending", "endings", "key"} if endings else set()
+    single_columns = {role: indices_of([name])[0] for role, name in named.items() if name}
+    replaced_roles = {"sentence", "topic", "lead-in", *STORY_ROLES} if story else set()
+    replaced_roles |= {"ending", "endings", "key"} if endings else set()
     columns = {
         role: index
         for role, index in table.columns.items()
-        if role.partition(" ")[0] not in replaced and index not in (*story, *endings, *single.values())
+        if role.partition(" ")[0] not in replaced_roles and index not in (*story, *endings, *single_columns.values())
     }
     columns |= {f"text {number}": index for number, index in enumerate(story, 1)}
     if len(endings) == 1:
         columns["endings"] = endings[0]
     else:
         columns |= {f"ending {number}": index for number, index in enumerate(endings, 1)}
-    return replace(table, columns=columns | single)
+    return replace(table, columns=columns | single_columns)
 
 
 def _with_index_as_id(table: Table) -> Table:
@@ -129,8 +129,8 @@ def _with_index_as_id(table: Table) -> Table:
     indexed = replace(table, columns=table.columns | {"id": candidates[0]})
     ids = [indexed.cell(row, "id") for row in table.rows]
     row_numbers = list(map(str, range(len(table.rows) + 1)))
-    only_numbers_rows = ids in (row_numbers[:-1], row_numbers[1:])  # Counted from 0 or from 1.
-    return table if not all(ids) or only_numbers_rows else indexed
+    are_row_numbers = ids in (row_numbers[:-1], row_numbers[1:])  # Counted from 0 or from 1.
+    return table if not all(ids) or are_row_numbers else indexed
 
 
 def _running_text_roles(table: Table) -> list[str]:

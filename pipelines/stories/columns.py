@@ -110,7 +110,7 @@ def normalised_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell[:60].lower())
 
 
-def _match(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
+def _match_header_cell(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
     """Returns a header cell's rank in `_NAMES`, its role and its number. The letter `a` is number 1."""
     name = normalised_name(cell)
     if role := layout.columns.get(name):
@@ -124,7 +124,7 @@ def _match(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
 
 
 def _is_header(row: TableRow, layout: SetLayout) -> bool:
-    roles = [match[1] for cell in row.cells if (match := _match(cell, layout))]
+    roles = [match[1] for cell in row.cells if (match := _match_header_cell(cell, layout))]
     return "story" in roles or len(roles) >= 3 or (len(roles) == 2 and "endings" in roles)
 
 
@@ -138,17 +138,17 @@ def detect_by_header(url: str, rows: list[TableRow], named: Collection[str] = ()
     for index, header in enumerate(rows[:SAMPLE_ROWS]):
         layout = layout_of(set(map(normalised_name, header.cells)))
         if _is_header(header, layout) or any(base_name(cell) in named for cell in header.cells):
-            # Concatenated files repeat their header.
+            # Skip any repeats of the header, which concatenated files have.
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
             return Table(url, body, _columns(url, header, body, layout), header.cells, layout)
     return None
 
 
 def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout) -> dict[str, int]:
-    matches = {index: match for index, cell in enumerate(header.cells) if (match := _match(cell, layout))}
+    matches = {index: match for index, cell in enumerate(header.cells) if (match := _match_header_cell(cell, layout))}
     # If a table has both `ending1` and `choice1`, only the columns that match the earlier pattern in `_NAMES` are used.
-    family = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
-    matches = {index: match for index, match in matches.items() if match[1] != "ending" or match[0] == family}
+    ending_rank = min((rank for rank, role, _ in matches.values() if role == "ending"), default=None)
+    matches = {index: match for index, match in matches.items() if match[1] != "ending" or match[0] == ending_rank}
     counted_from_0 = {role for _, role, number in matches.values() if number == 0}
     candidates = defaultdict(list)
     for index, (rank, role, number) in matches.items():
@@ -159,8 +159,8 @@ def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout
     columns = {}
     for role, ranked_columns in candidates.items():
         (rank, index), *others = sorted(ranked_columns)
-        rivals = [other for other_rank, other in others if other_rank == rank and role != "id"]
-        for other in rivals:
+        equally_ranked = [other for other_rank, other in others if other_rank == rank and role != "id"]
+        for other in equally_ranked:
             if any(row.cells[index : index + 1] != row.cells[other : other + 1] for row in body):
                 raise InputError(
                     f"{url}, line {header.number}: two columns could be the {role}, {header.cells[index]} and "
@@ -177,7 +177,7 @@ def _columns(url: str, header: TableRow, body: list[TableRow], layout: SetLayout
     return columns
 
 
-def _sentences_in(cells: list[str]) -> int:
+def _count_sentence_cells(cells: list[str]) -> int:
     return sum(" " in cell and cell[-1] in ".!?\"'" for cell in cells)
 
 
@@ -186,7 +186,7 @@ def detect_by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) ->
     sample = rows[:_DETECTION_ROWS]
     width = max(len(row.cells) for row in sample)
     columns = [[row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]] for i in range(width)]
-    sentences = [i for i, cells in enumerate(columns) if _sentences_in(cells) > len(sample) / 4]
+    sentences = [i for i, cells in enumerate(columns) if _count_sentence_cells(cells) > len(sample) / 4]
     if len(sentences) != len(roles):
         return None
     index_of_role = dict(zip(roles, sentences, strict=True))
@@ -195,7 +195,7 @@ def detect_by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) ->
     if after := [i for i in range(sentences[-1] + 1, width) if columns[i]]:
         index_of_role["answer"] = after[0]
     # Skip any title or unrecognised header, neither of which contains sentences.
-    first = next(i for i, row in enumerate(rows) if _sentences_in(row.cells) > 1)
+    first = next(i for i, row in enumerate(rows) if _count_sentence_cells(row.cells) > 1)
     return Table(url, rows[first:], index_of_role, [])
 
 

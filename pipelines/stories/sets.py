@@ -14,7 +14,7 @@ from pipelines.stories.cases import cases_of, cloze_table, how_it_was_read
 from pipelines.stories.columns import Table
 from pipelines.stories.truthful_qa import has_marked_options, true_option
 
-_UNKNOWN = ("", "-1")
+_NO_ANSWER_CELLS = ("", "-1")
 
 
 class CaseSet(NamedTuple):
@@ -70,7 +70,7 @@ def answers_of(table: Table, cases: list[Case], numbering: str = "auto", setting
     if has_marked_options(table):
         return Answers([true_option(table, row) for row in table.rows])
     cells = [without_zero_fraction(table.cell(row, "answer")) for row in table.rows]
-    if all(cell in _UNKNOWN for cell in cells):
+    if all(cell in _NO_ANSWER_CELLS for cell in cells):
         return Answers(None)
     if missing := [row for row, cell in zip(table.rows, cells, strict=True) if not cell]:
         raise table.error_at(missing[0], "the row has no answer, although other rows do. Complete the row or delete it")
@@ -128,10 +128,10 @@ def _detect_index_base(table: Table, cases: list[Case], cells: list[str], settin
 
     With two endings, for example, an answer of 0 shows that answers count from 0, and a 2 that they count from 1.
     """
-    zeros = cells.count("0")
-    lasts = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
-    if zeros or lasts:
-        return 0 if zeros > lasts else 1
+    zero_count = cells.count("0")
+    last_ending_count = sum(cell == str(len(case.endings)) for cell, case in zip(cells, cases, strict=True))
+    if zero_count or last_ending_count:
+        return 0 if zero_count > last_ending_count else 1
     if (published := _published_index_base(table)) is not None:
         return published
     if set(cells) == {"1"}:

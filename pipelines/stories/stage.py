@@ -73,7 +73,7 @@ def read_stories(url: str) -> list[list[str]]:
     table = detect_by_header(url, rows) or detect_by_content(url, rows, STORY)
     if table and "story" in table.columns and STORY[0] not in table.columns:
         require_columns(table, ("story",), EXPECTED_COLUMNS)
-        return [_sentences(*table.require(row, ("story",))) for row in table.rows]
+        return [_split_into_sentences(*table.require(row, ("story",))) for row in table.rows]
     if table:
         require_columns(table, STORY, EXPECTED_COLUMNS)
         return [table.filled(row, "sentence", least=STORY_SENTENCES) for row in table.rows]
@@ -85,11 +85,11 @@ def read_stories(url: str) -> list[list[str]]:
     texts = [next(filter(None, reversed(row.cells))) for row in rows]  # A title or id may come first.
     sentence_breaks = sum(len(re.findall(r"[.!?]\W? ", text)) for text in texts)
     if sentence_breaks >= 2 * len(texts):  # Each line is a whole story.
-        return list(map(_sentences, texts))
+        return list(map(_split_into_sentences, texts))
     return _group_lines(url, rows, texts)
 
 
-def _sentences(story: str) -> list[str]:
+def _split_into_sentences(story: str) -> list[str]:
     # A story has five sentences. If splitting at every ".", "!" and "?" gives five, that split is right.
     simple_split = re.split(r"(?<=[.!?]) |(?<=[.!?][\"']) ", story)
     return simple_split if len(simple_split) == STORY_SENTENCES else load_splitter("fast")(story)

@@ -1,4 +1,4 @@
-"""Reads articles as wikitext: from MediaWiki XML of any schema, CirrusSearch, and Wikimedia Enterprise."""
+"""Reads articles as wikitext: from MediaWiki XML of any schema, and CirrusSearch and Wikimedia Enterprise dumps."""
 
 import re
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
 def _parse_page(record: bytes, parser: etree.XMLParser, decoder: Decoder) -> etree._Element:
     try:
         return etree.fromstring(record, parser)
-    except etree.XMLSyntaxError:  # The page may not be UTF-8. Decoding every page first would be slower.
+    except etree.XMLSyntaxError:  # Retry in case the page is not UTF-8. Decoding every page would be slower.
         return etree.fromstring(decoder.decode_leniently(record), parser)
 
 
@@ -82,8 +82,8 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
             )
         if row.keys() == {"index"}:  # CirrusSearch puts an `index` line before each page.
             continue
-        wikitext = row.get("source_text") or _part(row.get("article_body"), "wikitext")
-        if _part(row.get("namespace"), "identifier") not in (0, None):
+        wikitext = row.get("source_text") or _field_or_value(row.get("article_body"), "wikitext")
+        if _field_or_value(row.get("namespace"), "identifier") not in (0, None):
             dropped["not an article"] += 1
         elif not isinstance(wikitext, str):
             dropped["no wikitext"] += 1
@@ -92,6 +92,6 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
             yield from article(replace_surrogates(wikitext), replace_surrogates(title), funnel)
 
 
-def _part(value: Any, name: str) -> Any:
+def _field_or_value(value: Any, name: str) -> Any:
     """Returns `value[name]` if the value is a dict, as in Wikimedia Enterprise, or else the value (CirrusSearch)."""
     return value.get(name) if isinstance(value, dict) else value

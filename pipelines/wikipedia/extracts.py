@@ -14,7 +14,8 @@ from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is
 from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 from pipelines.wikipedia.wikitext import APPENDICES
 
-# These tools leave two spaces, or a numbered placeholder, where they removed a template or a formula.
+# Matches the two spaces or the numbered placeholder that an extractor leaves where it removed a template or a formula.
+# Each match is replaced by `HOLE`, the marker for missing words.
 _GAP = re.compile(r"(?<=[\w,])  (?=\w)|\b(?:formula|codice)_\d+")
 _TAG = re.compile(r"</?[a-z]+\b[^<>]{0,200}>")
 _TITLE = re.compile(r' title="([^"]*)"')

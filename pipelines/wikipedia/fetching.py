@@ -18,7 +18,7 @@ def download(mirror: Mirror, part: Part, folder: Path, report: Callable[[int], N
     path = folder / part.name
     if not path.exists():
         _download(mirror, part, path, report)
-    elif not _is_whole(path, part):
+    elif not _matches_size_and_checksum(path, part):
         raise InputError(
             f"{path} differs from the published file of that name, and fetch never overwrites files. Move the file "
             f"elsewhere. If it is an unfinished download, rename it to {part.name}.part to resume the download."
@@ -45,7 +45,7 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
 
         while furthest < part.size:
             mirror.with_retries(part.path, resume)
-    if not _is_whole(partial, part):
+    if not _matches_size_and_checksum(partial, part):
         partial.unlink()
         checksum = part.algorithm.upper().replace("SHA", "SHA-")
         raise StageError(
@@ -57,7 +57,7 @@ def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], No
 
 def _receive(mirror: Mirror, part: Part, file: IO[bytes], report: Callable[[int], None]) -> None:
     with mirror.open(part.path, file.tell()) as response:
-        if response.status != http.client.PARTIAL_CONTENT:
+        if response.status != http.client.PARTIAL_CONTENT:  # The server is sending the whole file, so start again.
             file.truncate(file.seek(0))
         while file.tell() < part.size:
             if not (chunk := response.read1(MEGABYTE)):
@@ -66,6 +66,6 @@ def _receive(mirror: Mirror, part: Part, file: IO[bytes], report: Callable[[int]
             report(file.tell())
 
 
-def _is_whole(path: Path, part: Part) -> bool:
+def _matches_size_and_checksum(path: Path, part: Part) -> bool:
     with path.open("rb") as file:
         return path.stat().st_size == part.size and hashlib.file_digest(file, part.algorithm).hexdigest() == part.digest

@@ -9,7 +9,8 @@ from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
 from pipelines.segmenting.documents import HOLE
 from pipelines.wikipedia.templates import BLOCK, render
 
-# The replacement for each tag, including the tag's content.
+# Maps each *opaque* tag (one whose content is not prose) to the text that replaces the tag and its content. `HOLE`
+# marks missing words, and `BLOCK` marks a removed block, such as a table.
 OPAQUE_TAGS = {
     **dict.fromkeys(["ref", "references", "includeonly", "templatestyles", "indicator", "style", "script"], ""),
     **dict.fromkeys(["math", "chem", "ce", "hiero", "score", "syntaxhighlight", "source"], HOLE),
@@ -18,7 +19,8 @@ OPAQUE_TAGS = {
     "nowiki": "",
 }
 _SIMPLE_REFERENCE = re.compile(r"<ref(?: [^<>]*+)?(?:(?<=/)>|>[^<]*+</ref>)")
-_OPAQUE = re.compile(rf"<(?:!--|(/?)((?i:{'|'.join(OPAQUE_TAGS)}))(?=[\s/>])[^<>]*+>)")
+# Group 1 is the slash of a closing tag, and group 2 is the tag's name.
+_OPAQUE_TAG_OR_COMMENT = re.compile(rf"<(?:!--|(/?)((?i:{'|'.join(OPAQUE_TAGS)}))(?=[\s/>])[^<>]*+>)")
 _SIMPLE_CITATION = re.compile(r"\{\{[Ss]fn[pm]?\|[^{}]*+\}\}")
 _ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "[]{}|<>'*#:;="}
 
@@ -34,7 +36,7 @@ def strip_opaque(text: str) -> str:
     # For each tag name, the indices in `parts` of its unclosed opening tags.
     open_at: dict[str, list[int]] = {}
     position = 0
-    while match := _OPAQUE.search(text, position):
+    while match := _OPAQUE_TAG_OR_COMMENT.search(text, position):
         parts.append(text[position : match.start()])
         position = match.end()
         name = (match[2] or "").lower()
@@ -48,8 +50,8 @@ def strip_opaque(text: str) -> str:
             parts.append(HOLE)  # This placeholder remains if the tag is never closed.
         elif open_at.get(name):
             start = open_at[name].pop()
-            literal = name == "nowiki" and len(parts) - start == 2
-            parts[start:] = [parts[-1].translate(_ESCAPES) if literal else OPAQUE_TAGS[name]]
+            is_literal_text = name == "nowiki" and len(parts) - start == 2
+            parts[start:] = [parts[-1].translate(_ESCAPES) if is_literal_text else OPAQUE_TAGS[name]]
             for starts in open_at.values():
                 while starts and starts[-1] > start:
                     starts.pop()

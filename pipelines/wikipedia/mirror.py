@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 RETRY_SECONDS = (1, 2, 5, 15, 60)
 TIMEOUT_SECONDS = 60
 NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
-_UNKNOWN_METHOD = (http.HTTPStatus.METHOD_NOT_ALLOWED, http.HTTPStatus.NOT_IMPLEMENTED)
+_UNSUPPORTED_METHOD_STATUSES = (http.HTTPStatus.METHOD_NOT_ALLOWED, http.HTTPStatus.NOT_IMPLEMENTED)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Mirror:
             try:
                 response = self.open(path, method="HEAD")
             except urllib.error.HTTPError as error:
-                if error.code not in _UNKNOWN_METHOD:
+                if error.code not in _UNSUPPORTED_METHOD_STATUSES:
                     raise
                 response = self.open(path)
             with response:

@@ -14,12 +14,14 @@ EXPORTS = "other/mediawiki_content_current/enwiki"
 DUMPS = "enwiki"
 DUMP_JOB = "articlesmultistreamdump"
 MONTHS_BACK = 12
-_NAME = r"\w[\w.-]+"
+_FILE_NAME = r"\w[\w.-]+"
 # A line of `sha256sum` output, in text or binary mode.
-_CHECKSUM = re.compile(rf"([0-9a-fA-F]{{64}})\s+\*?(?:\./)?({_NAME})")
+_CHECKSUM = re.compile(rf"([0-9a-fA-F]{{64}})\s+\*?(?:\./)?({_FILE_NAME})")
 
 
 class Part(NamedTuple):
+    """One file of a release."""
+
     name: str
     # The file's path on the mirror.
     path: str
@@ -33,7 +35,7 @@ def list_parts(mirror: Mirror, date: str | None, source: str | None = None, coun
     """Returns the first `count` files, in page order, of the release of `date` or of the newest complete release."""
     if date and not re.fullmatch(r"\d{8}|\d{4}-\d\d(-\d\d)?", date):
         raise InputError("--date must be YYYY-MM-DD for an export, or YYYYMMDD for an older dump.")
-    listers = {"exports": _exports, "dumps": _dumps}
+    listers = {"exports": _complete_exports, "dumps": _complete_dumps}
     if source and source not in listers:
         raise InputError(f"--source {source}: choose exports or dumps.")
     order = ["dumps", "exports"] if date and date.isdecimal() else ["exports", "dumps"]
@@ -55,7 +57,7 @@ def _in_page_order(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: list(map(int, re.findall(r"\d+", name))))
 
 
-def _exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
+def _complete_exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
     """Yields each complete export's files, the newest first. SHA256SUMS appears once an export is complete."""
     for date in [f"{day[:4]}-{day[4:6]}-{day[6:]}"] if day else _recent_months():
         folder = f"{EXPORTS}/{date}/xml/bzip2"
@@ -88,7 +90,7 @@ def _recent_months() -> list[str]:
     return [f"{year}-{month + 1:02}-01" for year, month in months]
 
 
-def _dumps(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
+def _complete_dumps(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
     """Yields each complete dump's files, the newest first."""
     days = [day] if day else []
     with suppress(FileNotFoundError):
@@ -100,7 +102,7 @@ def _dumps(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[
             continue
         if job["status"] == "done":
             listed = job["files"]
-            names = _in_page_order([name for name in listed if "index" not in name and re.fullmatch(_NAME, name)])
+            names = _in_page_order([name for name in listed if "index" not in name and re.fullmatch(_FILE_NAME, name)])
             yield [
                 Part(name, f"{folder}/{name}", listed[name]["size"], "sha1", listed[name]["sha1"])
                 for name in names[:count]

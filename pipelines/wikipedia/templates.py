@@ -11,10 +11,11 @@ from functools import lru_cache
 
 from pipelines.segmenting.documents import HOLE
 
+# Matches one argument and the "|" after it. A "|" inside a link, as in `[[target|text]]`, does not end the argument.
 _ARGUMENT = re.compile(r"(?>[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+\|")
 _NAMED_ARGUMENT = re.compile(r"\s*+([\w -]{1,40})=")
 
-_RANGES = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "+/-": " ± ", "x": " by ", ",": ", "} | {
+_RANGE_SEPARATORS = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "+/-": " ± ", "x": " by ", ",": ", "} | {
     word: f" {word} " for word in ("to", "and", "or", "by", "±", "×")
 }
 # Unit codes that differ from how the unit is written.
@@ -42,7 +43,7 @@ _UNITS = {
     "/sqmi": "per sq mi",
 }
 # With these values of `disp`, the page shows only the converted value, or only a unit.
-_SHOWS_NO_INPUT = ("out", "number", "unit")
+_DISP_WITHOUT_INPUT = ("out", "number", "unit")
 _SCALES = {"e3": "thousand", "e6": "million", "e9": "billion", "e12": "trillion"}
 # Limits that bound the work done on malformed templates.
 _MAX_RANGE_SEPARATORS = 8
@@ -82,19 +83,19 @@ class Arguments(dict[str, str]):
 Rendering = str | Callable[[Arguments], str]
 
 
-def _grouped(number: str) -> str:
+def _with_thousands_separators(number: str) -> str:
     return f"{int(number):,}" if re.fullmatch(r"[1-9][0-9]{3,17}", number) else number
 
 
 def _convert(arguments: Arguments) -> str:
     """Returns the measurement as its author gave it, without the conversion."""
     value, unit, *rest = arguments.positional
-    if not _is_number(value) or arguments.get("disp", "").startswith(_SHOWS_NO_INPUT):
+    if not _is_number(value) or arguments.get("disp", "").startswith(_DISP_WITHOUT_INPUT):
         raise ValueError(value)
-    text = _grouped(value).replace("+", " ")
+    text = _with_thousands_separators(value).replace("+", " ")
     for _ in range(_MAX_RANGE_SEPARATORS):
-        if unit in _RANGES:
-            text += _RANGES[unit] + _grouped(rest.pop(0))
+        if unit in _RANGE_SEPARATORS:
+            text += _RANGE_SEPARATORS[unit] + _with_thousands_separators(rest.pop(0))
             unit = rest.pop(0)
     text += f" {_unit(unit, singular=text == '1' or arguments.get('adj') == 'on')}"
     if len(rest) > 1 and _is_number(rest[0]) and rest[1].isalpha():  # As in "6 ft 2 in".
@@ -114,9 +115,9 @@ def _unit(code: str, singular: bool = False) -> str:
     return f"{_SCALES[scale]} {name}" if scale else name
 
 
-def _value(arguments: Arguments) -> str:
+def _value_with_uncertainty(arguments: Arguments) -> str:
     number, *errors = arguments.positional
-    text = _grouped(number)
+    text = _with_thousands_separators(number)
     if len(errors) == 1 and errors[0][0] != "(":
         text += f" ± {errors[0]}"
     else:
@@ -159,7 +160,7 @@ def _as_of(arguments: Arguments) -> str:
     return arguments.get("alt") or " ".join(filter(None, words)) + arguments.get("post", "")
 
 
-def _last(arguments: Arguments) -> str:
+def _text_or_last_argument(arguments: Arguments) -> str:
     return arguments.get("text") or arguments.positional[-1]
 
 
@@ -167,7 +168,7 @@ def _quotation(arguments: Arguments) -> str:
     return f"\n\n{arguments.first('text', 'quote', '1')}\n\n"
 
 
-def _glossed(term: str = "", *glosses: str) -> str:
+def _term_with_glosses(term: str = "", *glosses: str) -> str:
     return f"{term} ({', '.join(glosses)})" if glosses else term or HOLE
 
 
@@ -175,6 +176,7 @@ def _ship(prefix: str) -> Rendering:
     return lambda arguments: f"{prefix} {arguments['1']}"
 
 
+# Maps comma-separated template names to the rendering that those templates share.
 _GROUPS: dict[str, Rendering] = {
     # Footnotes, maintenance notes and anchors.
     """r, rp, ref, refn, note, #tag, cref, cref2, cn, fact, snf, notetag, clarify, clarification needed, who, whom,
@@ -211,11 +213,11 @@ _GROUPS: dict[str, Rendering] = {
     keypress, key press, code, mono, kbd, samp, nq, nastaliq, flag, citation needed span, clarify span, not a typo,
     notatypo, proper name, crossreference, gloss, underline, u, date, chem2, railgauge, track gauge""": "{1}",
     "sup": "^{1}",
-    "lang, langx, rtl-lang, wikt-lang, script, transl, transliteration, translit, tlit, w": _last,
+    "lang, langx, rtl-lang, wikt-lang, script, transl, transliteration, translit, tlit, w": _text_or_last_argument,
     "ill, interlanguage link, interlanguage link multi, illm": lambda arguments: arguments.first("lt", "1"),
     "linktext, chem": lambda arguments: "".join(arguments.positional) or HOLE,
     "sic": lambda arguments: "".join(arguments.positional),
-    "nihongo, nihongo3, nihongo krt": lambda arguments: _glossed(*arguments.positional),
+    "nihongo, nihongo3, nihongo krt": lambda arguments: _term_with_glosses(*arguments.positional),
     "nihongo2, nihongo foot": "{1}",
     "lit, lit., literally, literal translation": 'lit. "{1}"',
     "angbr, angle bracket, vr, gph, grapheme": "⟨{1}⟩",
@@ -225,9 +227,9 @@ _GROUPS: dict[str, Rendering] = {
     "respell, audio, pronunciation, pronounced, ipac-en, ipaen": PRONUNCIATION,
     "quote, blockquote, cquote, quotation, bquote, block quote": _quotation,
     "convert, cvt": _convert,
-    "val": _value,
+    "val": _value_with_uncertainty,
     "frac, sfrac, fraction": _fraction,
-    "formatnum": lambda arguments: _grouped(arguments["1"]),
+    "formatnum": lambda arguments: _with_thousands_separators(arguments["1"]),
     "e, x10^": "×10^{1}",
     "10^": "10^{1}",
     "as of, asof": _as_of,
@@ -257,6 +259,7 @@ _GROUPS: dict[str, Rendering] = {
 }
 TEMPLATES = {name.strip(): rendering for names, rendering in _GROUPS.items() for name in names.split(",")}
 
+# Renderings by name pattern, for the templates that are not in `TEMPLATES`.
 FAMILIES: dict[str, Rendering] = {
     r"infobox.*|.*(?:sidebar|taxobox|speciesbox)|short description|use .*|pp(?:-.*)?|.*-stub": "\n",
     r"(?:sfn|efn).*|.*(?:needed|missing|[ -]inline)|citation need.*": "",
@@ -264,7 +267,7 @@ FAMILIES: dict[str, Rendering] = {
     r"script/.*": "{1}",
     r"ipac?-.*|audio-.*": PRONUNCIATION,
 }
-_NAME = re.compile(r"\s*+(?:(?i:template):)?([^|:]*+)[|:]?")
+_TEMPLATE_NAME = re.compile(r"\s*+(?:(?i:template):)?([^|:]*+)[|:]?")
 
 
 @lru_cache(maxsize=2**14)
@@ -277,7 +280,7 @@ def _rendering(name: str) -> Rendering:
 
 def render(template: str) -> str:
     """Returns the wikitext that replaces a template, given the text between its double braces."""
-    name = _NAME.match(template)
+    name = _TEMPLATE_NAME.match(template)
     assert name
     rendering = _rendering(name[1][:_MAX_NAME_CHARACTERS])
     if isinstance(rendering, str) and "{" not in rendering:

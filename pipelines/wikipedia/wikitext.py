@@ -1,6 +1,9 @@
 """Turns wikitext into paragraphs of prose.
 
 Every pattern runs in linear time: after an unclosed `[[` or `<`, it gives up at the next one.
+
+Three markers are inserted into the text. `HOLE` stands for missing words, `PRONUNCIATION` for a removed pronunciation,
+and `NO_SPLIT` follows punctuation that does not end a sentence.
 """
 
 import html
@@ -14,6 +17,7 @@ from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
 from pipelines.wikipedia.templates import PRONUNCIATION
 
+# The headings of the sections that are dropped because they hold no prose.
 APPENDICES = frozenset(
     "references, notes, footnotes, citations, sources, bibliography, further reading, external links, see also, "
     "works cited, notes and references, references and notes".split(", ")
@@ -22,6 +26,7 @@ APPENDICES = frozenset(
 # Consecutive lines are joined into one paragraph until it has this many characters.
 _MAX_JOINED_CHARACTERS = 10_000
 
+# Matches the inside of a link, which may contain other links, as an image's caption does.
 _LINK_BODY = r"(?>[^\[\]]++|\[\[[^\[\]]*+\]\]|\[(?>[^\[\]]++|\[\[[^\[\]]*+\]\])*+\])*+"
 # Images with their captions, categories, and links to other languages.
 _HIDDEN_LINK = re.compile(
@@ -29,14 +34,15 @@ _HIDDEN_LINK = re.compile(
     rf"(?:(?i:file|image|category) ?:{_LINK_BODY}|(?!doi|voy)(?:[a-z]{{2,3}}(?:-[a-z-]+)?|simple):[^\[\]|]*+)\]\]"
 )
 _MID_SENTENCE = re.compile(r"[\w,:] |.\(")
+# Matches `[[target|text]]` or `[[text]]`, and captures the text that is displayed.
 _LINK = re.compile(r"\[\[(?:[^\[\]|\n]*+\||:)?([^\[\]\n]++)\]\]")
 _EXTERNAL_LINK = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ ?([^\[\]\n]*+)\]")
 _EMPHASIS = re.compile(r"''(?:'''|')?")
 _BLOCK_TAG = re.compile(r"</?(?:blockquote|p|div|center|hr)\b[^<>]*+>", re.IGNORECASE)
 _BEHAVIOUR_SWITCH = re.compile(r"__[A-Za-z]{3,20}__")
-_POWER = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
+_EXPONENT_START = re.compile(r"<sup>(?<=\d<sup>)(?=[-−+\d]|&minus;)")
 _FRACTION = re.compile(r"<sup>(\d{1,4})</sup>(?:[/⁄]|&frasl;)<sub>(\d{1,4})</sub>")
-_RAISED_NOTE = re.compile(r'<sup>(?<=[.!?,;"]<sup>)[^<>]{1,12}</sup>')
+_SUPERSCRIPT_NOTE = re.compile(r'<sup>(?<=[.!?,;"]<sup>)[^<>]{1,12}</sup>')
 _LINE_BREAK = re.compile(r"</?br\b[^<>]*+>", re.IGNORECASE)
 _INLINE_TAG = re.compile(
     r"</?(?:[bisuq]|em|strong|small|big|su[bp]|span|font|code|tt|var|kbd|samp|abbr|cite|dfn|del|ins|mark|bdi|wbr|time"
@@ -44,6 +50,7 @@ _INLINE_TAG = re.compile(
     re.IGNORECASE,
 )
 _BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
+# Matches one or more pronunciation markers, with any label such as "French:" or "pronounced".
 _PRONUNCIATION_CLAUSE = re.compile(
     rf"(?:[\w .]{{0,30}}:|(?i:pronounced|also))?(?>[ ,]|or|and|also)*+{PRONUNCIATION}"
     rf"(?>[ ,{PRONUNCIATION}]|(?:or|and|also)\b)*+"
@@ -52,11 +59,11 @@ _PRONUNCIATION_CLAUSE = re.compile(
 _FOOTNOTE = re.compile(rf"{HOLE}(?<=[a-z\"')]{{2}}[.!?]{HOLE}){HOLE}*+(?= [A-Z]|$)")
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,.;](?: |$))(?<=[\w\")] )")
 
-_MARKS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
+_MARKUP_SIGNS = ("{", "}", "|", "[[", "]]", "==", "://", "__")
 _TAG_OR_ENTITY = re.compile(r"<[/a-zA-Z!]|&#?\w{2,8};")
 # Punctuation left behind by removed text. `re` finds a literal first character much faster than a character class, so
 # each punctuation mark has its own pattern.
-_GAPS = [
+_GAP_FINDERS = [
     (mark, re.compile(re.escape(mark) + around).search)
     for mark, around in {
         ",": r"(?:[,;)]|(?<![^ ],))",
@@ -68,7 +75,7 @@ _GAPS = [
 ]
 
 BOLD = "'" * 3
-_QUOTES = re.compile(r"''++")
+_APOSTROPHE_RUN = re.compile(r"''++")
 # Matches a possible name or title: a link, or up to 60 characters in italics or bold.
 _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
 _MARK_INSIDE_NAME = re.compile(r"[!?](?= )")
@@ -76,8 +83,10 @@ _MARK_INSIDE_NAME = re.compile(r"[!?](?= )")
 _MARK_ENDING_NAME = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
 # Exclamations are rare in Wikipedia, so "Yahoo! Japan" is read as one name even without markup. If one of these words
 # follows the "!", it starts a new sentence instead.
-_OPENERS = "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
-_EXCLAIMING_NAME = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_OPENERS})\b)[A-Z])")
+_SENTENCE_OPENERS = (
+    "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
+)
+_NAME_WITH_EXCLAMATION_MARK = re.compile(rf"\b[A-Z]\w{{0,30}}+!(?=(?:\]\])? (?!(?:{_SENTENCE_OPENERS})\b)[A-Z])")
 
 
 def drop_reason(text: str) -> str | None:
@@ -88,7 +97,7 @@ def drop_reason(text: str) -> str | None:
     """
     if HOLE in text or PRONUNCIATION in text:
         return "hole"
-    for mark, find_gap in _GAPS:
+    for mark, find_gap in _GAP_FINDERS:
         if mark in text and find_gap(text):
             return "hole"
     if _has_markup(text):
@@ -98,7 +107,7 @@ def drop_reason(text: str) -> str | None:
 
 def _has_markup(text: str) -> bool:
     """Returns whether any markup remains. Searching for single characters is several times faster than a regex."""
-    for mark in _MARKS:
+    for mark in _MARKUP_SIGNS:
         if mark[-1] in text and mark in text:
             return True
     return ("<" in text or "&" in text) and bool(_TAG_OR_ENTITY.search(text))
@@ -107,10 +116,10 @@ def _has_markup(text: str) -> bool:
 def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
     """Returns an article's paragraphs, with a `BREAK` wherever a heading, list or table was removed."""
     text = expand_templates(strip_opaque(wikitext))
-    text = _HIDDEN_LINK.sub(_hidden, text)
+    text = _HIDDEN_LINK.sub(_hidden_link_replacement, text)
     text = _BLOCK_TAG.sub("\n\n", text)
     text = _BEHAVIOUR_SWITCH.sub("\n\n", text)
-    text = _inline("\n".join(_prose_lines(text, funnel.dropped["lines"])))
+    text = _without_inline_markup("\n".join(_prose_lines(text, funnel.dropped["lines"])))
     paragraphs = [BREAK]
     continues = False
     for line in text.split("\n"):
@@ -121,13 +130,13 @@ def prose(wikitext: str, funnel: Funnel) -> Paragraphs:
                 paragraphs[-1] += f" {line}"  # In wikitext, a single newline is a space.
             else:
                 # After a formula or list, a line that starts in lower case is the end of an interrupted sentence.
-                is_rest = len(paragraphs) > 1 and not paragraphs[-1] and line.partition(" ")[0].islower()
-                paragraphs.append(HOLE + line if is_rest else line)
+                is_sentence_tail = len(paragraphs) > 1 and not paragraphs[-1] and line.partition(" ")[0].islower()
+                paragraphs.append(HOLE + line if is_sentence_tail else line)
         continues = bool(line) and not is_finished(line)
     return paragraphs
 
 
-def _hidden(link: re.Match[str]) -> str:
+def _hidden_link_replacement(link: re.Match[str]) -> str:
     """Returns `HOLE` for a small image in mid-sentence, which stands for a word or symbol, and "" for other links."""
     before = link.string[max(0, link.start() - 2) : link.start()]
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
@@ -176,13 +185,13 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
     return kept
 
 
-def _inline(text: str) -> str:
+def _without_inline_markup(text: str) -> str:
     text = "".join(_LINK.split(text))
     text = _EMPHASIS.sub("", "".join(_EXTERNAL_LINK.split(text)))
     if "<sup>" in text:
-        text = _RAISED_NOTE.sub("", text)
+        text = _SUPERSCRIPT_NOTE.sub("", text)
         text = _FRACTION.sub(_fraction, text)
-        text = _POWER.sub("^", text)
+        text = _EXPONENT_START.sub("^", text)
     return _INLINE_TAG.sub("", _LINE_BREAK.sub(" ", text))
 
 
@@ -218,18 +227,22 @@ def _without_pronunciations(brackets: re.Match[str]) -> str:
 def with_punctuation_guarded(line: str) -> str:
     """Protects punctuation before markup is removed: an apostrophe next to italics, and "!" or "?" within a name."""
     if BOLD in line:
-        line = _with_apostrophes(line)
+        line = _escape_apostrophes_after_italics(line)
     if "!" in line or "?" in line:
         line = _NAME.sub(lambda name: _MARK_INSIDE_NAME.sub(rf"\g<0>{NO_SPLIT}", name[0]), line)
         line = _MARK_ENDING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
     if "!" in line:
-        line = _EXCLAIMING_NAME.sub(rf"\g<0>{NO_SPLIT}", line)
+        line = _NAME_WITH_EXCLAMATION_MARK.sub(rf"\g<0>{NO_SPLIT}", line)
     return line
 
 
-def _with_apostrophes(line: str) -> str:
-    """Escapes the apostrophe when three quote marks end an italic word, since only two of them are markup."""
-    runs = list(_QUOTES.finditer(line))
+def _escape_apostrophes_after_italics(line: str) -> str:
+    """Escapes an apostrophe that directly follows italic text, so that it is not removed as markup.
+
+    Wikitext marks italics with two apostrophes, and bold with three. In `''Hamlet'''s plot`, the run of three is not
+    bold: two apostrophes end the italics, and the third belongs to "Hamlet's".
+    """
+    runs = list(_APOSTROPHE_RUN.finditer(line))
     parts = []
     position = 0
     in_italics = False
@@ -243,7 +256,7 @@ def _with_apostrophes(line: str) -> str:
             parts += [line[position : run.start()], "''&#39;"]
             position = run.end()
             length = 2
-        # Two quote marks toggle italics, three toggle bold, and five toggle both.
+        # Two apostrophes toggle italics, three toggle bold, and five toggle both.
         if length in (2, 5):
             in_italics = not in_italics
         if length > 2:
