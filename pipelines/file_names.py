@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from common import files
 from common.job import DOCUMENTS, FILE_NAMES, Job, RawFile
+from common.migrations import segment_lacks_file_names
 
 # Each file's name and SHA-256 hash, sorted by hash.
 FileNames = list[dict[str, str]]
@@ -31,12 +32,12 @@ def file_names(raw_files: list[RawFile]) -> FileNames:
 
 
 def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
-    """Returns each corpus's file names, or an empty list for a segment artifact that has no `files.json`."""
+    """Returns each corpus's file names, or an empty list for a corpus whose file names were not recorded."""
     names: dict[str, FileNames] = {}
     for stage, folder in sorted(pairs_job.inputs.items()):
         if stage.startswith("segment-"):
-            url = f"{folder}/{FILE_NAMES}"
-            names[stage.removeprefix("segment-")] = files.read_json(url) if files.exists(url) else []
+            corpus = stage.removeprefix("segment-")
+            names[corpus] = [] if segment_lacks_file_names(folder) else files.read_json(f"{folder}/{FILE_NAMES}")
     return names
 
 
@@ -63,9 +64,9 @@ def rename_files(job: Job, earlier: str) -> None:
         if not row["file"]:
             return row["file"]
         candidates = renamed.get((row["source"], row["file_sha256"]), [])
-        pairs = [pair for pair in candidates if row["file"].startswith(pair[0])]
-        before, now = max(pairs, key=lambda pair: len(pair[0]), default=("", ""))
-        return now + row["file"].removeprefix(before)
+        matching_renames = [pair for pair in candidates if row["file"].startswith(pair[0])]
+        old_file_name, new_file_name = max(matching_renames, key=lambda pair: len(pair[0]), default=("", ""))
+        return new_file_name + row["file"].removeprefix(old_file_name)
 
     def with_new_names(table: pa.Table) -> pa.Table:
         column = pa.array(map(new_name, table.select(["source", "file", "file_sha256"]).to_pylist()), pa.string())
