@@ -83,6 +83,15 @@ def _is_from_network(error: BaseException) -> bool:
     return type(error).__module__.startswith(_NETWORK_LIBRARIES)
 
 
+def as_expected_error(error: Exception) -> InputError | StageError | None:
+    """Returns the error to show the user as one message, or None if `error` is a bug and needs its traceback."""
+    if is_auth_error(error):
+        return auth_error(error)
+    if isinstance(error, InputError | StageError):
+        return error
+    return StageError(str(error)) if isinstance(error, OSError) or is_retryable(error) else None
+
+
 def serialize_error(error: Exception) -> dict[str, str]:
     """Returns the error's kind and message. The message includes a traceback only if the error is a bug."""
     if is_auth_error(error):

@@ -24,7 +24,7 @@ from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
-from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
+from common.errors import InputError, StageError, as_expected_error
 from common.events import Log
 from common.redaction import redact
 from flows.config.request import Request
@@ -237,8 +237,7 @@ def _expected_errors() -> Iterator[None]:
     try:
         yield
     except Exception as raised:
-        error = auth_error(raised) if is_auth_error(raised) else raised
-        if not isinstance(error, InputError | StageError | OSError) and not is_retryable(error):
+        if (error := as_expected_error(raised)) is None:
             raise
         kind = InputError if isinstance(error, InputError) else StageError
         raise kind(redact(str(error))) from None

@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from common.errors import InputError, StageError, auth_error, is_auth_error, is_retryable
+from common.errors import InputError, as_expected_error
 from common.stopping import interrupt_on_stop
 from flows.cli.options import log
 from storycloze import __version__
@@ -59,8 +59,7 @@ def main() -> None:
     except SystemExit as ended:
         _exit(int(ended.code or 0))
     except Exception as raised:
-        error = auth_error(raised) if is_auth_error(raised) else raised
-        if not isinstance(error, InputError | StageError | OSError) and not is_retryable(error):
+        if (error := as_expected_error(raised)) is None:
             raise
         log(f"error: {error}")
         _exit(2 if isinstance(error, InputError) else 1)
