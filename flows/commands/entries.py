@@ -19,6 +19,7 @@ from common.redaction import redact
 from common.text import normalize_text, printable, story_key
 from flows.commands.training_text import training_overlap
 from flows.config.request import Request
+from flows.config.schema import section_of
 from flows.config.systems import MAIN, systems_in
 from flows.report.outcomes import Outcomes
 from flows.report.provenance import without_url
@@ -32,6 +33,7 @@ from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
 from model.evaluation.results import read_predictions as read_stage_predictions
 from model.evaluation.rules import RULES, has_rule, scores_under
 from model.pretrained.hub import hub_models
+from model.settings import ComputeSettings
 from pipelines.predictions.reading import read_prediction_file
 from pipelines.predictions.records import Predictions
 from pipelines.stories.sets import CaseSet
@@ -208,7 +210,7 @@ def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple
     from model.evaluation.loading import folder_config  # It imports torch, which predictions files do not need.
 
     kind = _kind_of(entry, run.request)
-    device = run.request.settings()["compute.device"]
+    device = section_of(run.request.settings(), "compute", ComputeSettings).device
     if kind is EntryKind.FOLDER:
         folder = files.absolute(entry)
         return _folder_label(folder), folder_config(folder, device, trust_code)

@@ -9,6 +9,7 @@ from common.cases import Case, choose, is_tie
 from common.errors import InputError
 from common.events import Log
 from flows.config.request import Request
+from flows.config.schema import section_of
 from flows.config.systems import MAIN
 from flows.resolve.cases import CaseSource
 from flows.resolve.run import Needs, ResolvedRun, resolve_run
@@ -16,6 +17,7 @@ from flows.resolve.system import system_config, system_needs
 from flows.store.artifact import read_artifact
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
+from model.settings import ComputeSettings
 
 # The columns of a submission for the 2018 Story Cloze test set.
 SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
@@ -43,7 +45,8 @@ class ModelChoice(NamedTuple):
             return StoryModel.from_config(system_config(run, name, self.trust_code, log))
         if (artifact := read_artifact(files.absolute(self.folder))) and artifact.manifest.sample:
             log("warning: this model was trained on the bundled sample, so its choices mean nothing.")
-        return StoryModel(self.folder, run.request.settings()["compute.device"], trust_code=self.trust_code)
+        device = section_of(run.request.settings(), "compute", ComputeSettings).device
+        return StoryModel(self.folder, device, trust_code=self.trust_code)
 
 
 class Choices:

@@ -7,7 +7,7 @@ from common.errors import InputError
 from common.events import Log
 from flows.config.file_search import FileInfos, NoDataError, find_files
 from flows.config.load import nearest
-from flows.config.schema import Settings, rows_of
+from flows.config.schema import Settings, rows_of, section_of
 from pipelines.funnel import (
     Funnel,
     dropped_documents,
@@ -19,17 +19,18 @@ from pipelines.funnel import (
 from pipelines.preview import BUILT_IN, declared_corpus, kind_of, sentences_in
 from pipelines.reading.formats import is_auxiliary_file
 from pipelines.segmenting.documents import Corpus
-from pipelines.settings import CorpusSettings
+from pipelines.settings import CorpusSettings, SegmentSettings
 
 
 def sentences_of(locations: list[str], corpus_name: str | None, settings: Settings, log: Log) -> Iterator[str]:
     corpus = named_corpus(corpus_name, settings) if corpus_name else None
     built_in = {name: named_corpus(name, settings) for name in BUILT_IN}
+    splitter = section_of(settings, "segment", SegmentSettings).splitter
     for data_files in find_data_files(locations, log).values():
         for url, info in data_files.items():
             size = info["size"] or 0
             funnel = Funnel()
-            yield from sentences_in(url, size, settings["segment.splitter"], funnel, corpus, built_in)
+            yield from sentences_in(url, size, splitter, funnel, corpus, built_in)
             if funnel.encodings:
                 for notice in encoding_notices(funnel.encodings, corpus_name or kind_of(url, size)):
                     log(f"{notice}.")
