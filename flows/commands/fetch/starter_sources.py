@@ -35,7 +35,7 @@ class Source(NamedTuple):
     subset: str = ""
 
     def describe(self, repository: str) -> str:
-        publisher = "a third party's copy" if self.is_third_party_copy else "its makers' own copy"
+        publisher = "a third party's copy" if self.is_third_party_copy else "the official copy"
         return f"{self.title}, from the Hugging Face data set {repository} ({publisher})"
 
 
@@ -94,8 +94,8 @@ def choose_files(source: Source, listed: list[HubFile]) -> dict[str, HubFile]:
     if not candidates:
         raise Unavailable(f"the repository has no data files{f' in {source.subset}' if source.subset else ''}")
     if source.folder == "cloze":
-        return dict(_cloze_set(split, candidates, source.max_bytes) for split in SPLITS)
-    return _corpus(candidates, source.max_bytes)
+        return dict(_choose_cloze_file(split, candidates, source.max_bytes) for split in SPLITS)
+    return _choose_corpus_files(candidates, source.max_bytes)
 
 
 def _is_data(file: HubFile, subset: str) -> bool:
@@ -112,7 +112,7 @@ def _format_rank(file: HubFile) -> int:
     return FORMATS.index(_suffix(file)[1].lower())
 
 
-def _corpus(candidates: list[HubFile], max_bytes: int) -> dict[str, HubFile]:
+def _choose_corpus_files(candidates: list[HubFile], max_bytes: int) -> dict[str, HubFile]:
     """Returns files of one format, up to `max_bytes` in total.
 
     Files are taken from all of the repository's splits, because a run makes its own held-out split.
@@ -133,7 +133,7 @@ def _corpus(candidates: list[HubFile], max_bytes: int) -> dict[str, HubFile]:
     raise Unavailable(f"every data file in the repository is larger than {decimal(max_bytes)}")
 
 
-def _cloze_set(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[str, HubFile]:
+def _choose_cloze_file(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[str, HubFile]:
     """Returns a local file name that identifies the split, and the single file that holds the whole split."""
     usable = [
         file
@@ -142,14 +142,17 @@ def _cloze_set(split: str, candidates: list[HubFile], max_bytes: int) -> tuple[s
         and file.size <= max_bytes // len(SPLITS)
         # The 2018 files are excluded, because the 2018 validation set shares stories with the 2016 test set.
         and not re.search(r"(?<![\da-f])2018(?![\da-f])", file.path)
+        # One shard of several, such as `test-00000-of-00002`, is not the whole split.
         and not re.search(r"-of-(?!0*1\b)\d+", file.path)
     ]
     if not usable:
-        raise Unavailable(f"no file in the repository is named as the complete {split} set of 2016")
+        raise Unavailable(
+            f"judging by the file names, the repository has no single file with the complete {split} set of 2016"
+        )
     best = min(usable, key=lambda file: ("train" in file.path.lower(), _format_rank(file)))
     return f"{split}{_suffix(best)[0].lower()}", best
 
 
 def _split_of(file: HubFile) -> str | None:
-    """Returns the split in the file's name, or else in that of its nearest folder."""
+    """Returns the split that the file's name mentions, or else the split that the nearest folder's name mentions."""
     return next(filter(None, map(split_named_in, reversed(PurePosixPath(file.path).parts))), None)
