@@ -1,4 +1,7 @@
-"""Finds a set's duplicates, its conflicting answers, and its repeated or empty endings."""
+"""Finds a set's duplicates, its conflicting answers, and its repeated or empty endings.
+
+A set is a collection of cases. A case is a story with candidate endings, and its answer says which ending is right.
+"""
 
 import re
 from collections import Counter
@@ -11,10 +14,10 @@ from flows.audit.similarity import Groups, Pair, Similarity, as_array, connected
 from pipelines.pairs.leaks import normalised_words
 
 # If at least this fraction of the cases have the same number of endings, a case with fewer endings is missing one.
-USUAL_SHARE = 0.9
+MIN_USUAL_COUNT_FRACTION = 0.9
 # Two cases that differ only in capitalisation count as the same text if one story is all lowercase or all uppercase,
 # and at least this many words differ. With fewer words, capitalisation may be the very thing that the cases test.
-CONVERTED_WORDS = 3
+MIN_RECASED_WORDS = 3
 
 _TOKEN = re.compile(r"\w+|\S")
 # A sign is any symbol except ordinary punctuation; a dash that does not join two letters; or punctuation in a number.
@@ -45,14 +48,17 @@ class _CaseText(NamedTuple):
     # In alphabetical order.
     endings: list[str]
     right_ending: str
+    # The symbols that can change the meaning, such as "+" or a decimal point. See `_SIGN`.
     signs: list[str]
 
     @classmethod
     def of(cls, case: Case, answer: int) -> "_CaseText":
         story = join_text(*case.context, case.question, case.lead_in, case.following and f"_ {case.following}")
-        endings = sorted(case.endings, key=lambda ending: (_spaced(ending).casefold(), _spaced(ending)))
+        endings = sorted(case.endings, key=lambda ending: (_space_tokens(ending).casefold(), _space_tokens(ending)))
         signs = _SIGN.findall(join_text(story, *endings))
-        return cls(_spaced(story), list(map(_spaced, endings)), _spaced(case.endings[answer - 1]), signs)
+        return cls(
+            _space_tokens(story), list(map(_space_tokens, endings)), _space_tokens(case.endings[answer - 1]), signs
+        )
 
     def caseless(self) -> list[str]:
         return [text.casefold() for text in (self.story, *self.endings)]
@@ -60,8 +66,8 @@ class _CaseText(NamedTuple):
 
 def find_bad_cases(cases: list[Case], answers: list[int], similarity: Similarity | None = None) -> BadCases:
     duplicates, conflicts = _duplicates_and_conflicts(cases, answers, similarity or Similarity(cases))
-    usual_endings, usual_cases = Counter(len(case.endings) for case in cases).most_common(1)[0]
-    min_endings = usual_endings if usual_cases >= USUAL_SHARE * len(cases) else 0
+    usual_count, cases_with_usual_count = Counter(len(case.endings) for case in cases).most_common(1)[0]
+    min_endings = usual_count if cases_with_usual_count >= MIN_USUAL_COUNT_FRACTION * len(cases) else 0
     repeated = []
     empty = []
     for index, case in enumerate(cases):
@@ -81,7 +87,7 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
     """
     texts = {index: _CaseText.of(cases[index], answers[index]) for group in similarity.groups for index in group}
 
-    def neighbours(sort_key: Callable[[_CaseText], Any]) -> list[Pair]:
+    def similar_neighbours(sort_key: Callable[[_CaseText], Any]) -> list[Pair]:
         ordered = (sorted(group, key=lambda index: sort_key(texts[index])) for group in similarity.groups)
         return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
 
@@ -89,8 +95,8 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
     # between them. Sorting each group by its text makes the copies adjacent.
     pairs = {
         *similarity.pairs,
-        *neighbours(lambda text: (text.caseless(), text.story, text.endings)),
-        *neighbours(lambda text: (text.signs, text.right_ending.casefold(), text.caseless(), text.story)),
+        *similar_neighbours(lambda text: (text.caseless(), text.story, text.endings)),
+        *similar_neighbours(lambda text: (text.signs, text.right_ending.casefold(), text.caseless(), text.story)),
     }
     same_text = {(a, b) for a, b in pairs if _is_same_text(texts[a], texts[b])}
     disagreeing = {a for a, b in same_text if not _have_same_answer(texts[a], texts[b])}
@@ -101,7 +107,7 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
     return connected_groups(same_text | copies, len(cases)), conflicts
 
 
-def _spaced(text: str) -> str:
+def _space_tokens(text: str) -> str:
     return " ".join(_TOKEN.findall(text)).rstrip(". ")
 
 
@@ -110,7 +116,7 @@ def _is_same_text(first: _CaseText, second: _CaseText) -> bool:
         return False
     words = (" ".join([text.story, *text.endings]).split() for text in (first, second))
     changed = sum(a != b for a, b in zip(*words, strict=False))
-    return not changed or (changed >= CONVERTED_WORDS and _is_any_all_lower_or_upper(first.story, second.story))
+    return not changed or (changed >= MIN_RECASED_WORDS and _is_any_all_lower_or_upper(first.story, second.story))
 
 
 def _is_any_all_lower_or_upper(*texts: str) -> bool:

@@ -13,8 +13,8 @@ from common.text import story_key
 from model.evaluation.folds import held_out_masks
 
 FOLDS = 5
-# An ending that occurs in more cases than one fold holds is treated as a class label, such as "yes". A very small set
-# has tiny folds, so a few repeats would be enough. To prevent that, the fold size assumes at least this many cases.
+# An ending that occurs in more cases than one fold holds is treated as a class label, such as "yes". The fold size is
+# computed as if the set had at least this many cases, so that a few repeats in a tiny set do not make a class label.
 MIN_SET_SIZE = 50
 
 
@@ -30,13 +30,14 @@ class CaseGroups:
         first_similar = {index: group[0] for group in similar for index in group}
         stories = [{f"story {case.story_id}", f"case {first_similar.get(i, i)}"} for i, case in enumerate(cases)]
         endings = [{story_key([ending]) for ending in case.endings} - {""} for case in cases]
-        # An ending that occurs in more cases than one fold holds is a class label, such as "yes". Sharing a class label
-        # does not put two cases in one group.
+        # Sharing a class label, such as "yes", does not put two cases in one group.
         fold_size = max(len(cases), MIN_SET_SIZE) / FOLDS
         ending_counts = Counter(ending for case_endings in endings for ending in case_endings)
-        classes = {ending for ending, count in ending_counts.items() if count > fold_size}
-        self._links = _incidence([story | (own - classes) for story, own in zip(stories, endings, strict=True)])
-        linked = _components(self._links)
+        class_labels = {ending for ending, count in ending_counts.items() if count > fold_size}
+        self._texts_by_case = _incidence(
+            [story | (texts - class_labels) for story, texts in zip(stories, endings, strict=True)]
+        )
+        linked = _components(self._texts_by_case)
         # If wrong endings were borrowed from other cases, shared endings can chain the whole set into one group.
         # The cases of a group that is larger than a fold are therefore regrouped by story alone.
         is_too_large = np.bincount(linked)[linked] > fold_size
@@ -49,7 +50,8 @@ class CaseGroups:
         """
         for in_fold in held_out_masks(self.labels, FOLDS, seed):
             held_out = active & in_fold
-            shares_no_text = self._links @ (self._links.T @ held_out) == 0
+            held_out_texts = self._texts_by_case.T @ held_out
+            shares_no_text = self._texts_by_case @ held_out_texts == 0
             yield active & shares_no_text, held_out
 
 

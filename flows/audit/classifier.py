@@ -1,4 +1,7 @@
-"""A conditional logit: logistic regression with a softmax over each case's endings."""
+"""A conditional logit: logistic regression with a softmax over each case's endings.
+
+A case is a story with candidate endings. Feature matrices have one row per ending, in the order of the cases.
+"""
 
 from itertools import accumulate
 
@@ -24,9 +27,9 @@ class CrossValidator:
     def __init__(self, cases: list[Case], answers: list[int], groups: CaseGroups) -> None:
         self._groups = groups
         self.sizes = np.array([len(case.endings) for case in cases])
-        self._starts = np.cumsum(self.sizes) - self.sizes
+        self._first_rows = np.cumsum(self.sizes) - self.sizes
         self._is_right = np.zeros(self.sizes.sum(), bool)
-        for start, case, answer in zip(self._starts, cases, answers, strict=True):
+        for start, case, answer in zip(self._first_rows, cases, answers, strict=True):
             self._is_right[[start + choice - 1 for choice in correct_choices(case, answer)]] = True
         self.chance = self.right_share(np.ones(len(self._is_right)))
 
@@ -68,11 +71,11 @@ class CrossValidator:
         return np.repeat(by_case, self.sizes)
 
     def _sum_by_case(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self._starts)
+        return np.add.reduceat(values, self._first_rows)
 
     def _maximum_by_case(self, values: np.ndarray) -> np.ndarray:
         """Returns, for each ending, the largest value in its case."""
-        return self._for_each_ending(np.maximum.reduceat(values, self._starts))
+        return self._for_each_ending(np.maximum.reduceat(values, self._first_rows))
 
 
 def _logits(features: Blocks, weights: np.ndarray) -> np.ndarray:

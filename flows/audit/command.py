@@ -1,4 +1,8 @@
-"""`storycloze audit`: tests whether a set can be solved by shortcuts, and finds its bad cases."""
+"""`storycloze audit`: tests whether a set can be solved by shortcuts, and finds its bad cases.
+
+A set is a collection of cases, each a story with candidate endings. A shortcut is a way to beat chance without
+understanding the story, such as choosing the longer ending.
+"""
 
 import gzip
 import posixpath
@@ -53,7 +57,7 @@ class AuditOptions(NamedTuple):
 
 def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: AuditOptions, log: Log) -> Audit:
     """Audits a labelled set. Also writes the HTML page (`--html`) and the filtered set (`--keep`), if requested."""
-    _check_targets(options, source)
+    _check_output_files(options, source)
     case_set = source.read_labelled(log, allow_empty_endings=True)
     cases = case_set.cases
     answers = case_set.answers or []
@@ -93,7 +97,7 @@ def _page_inputs(request: Request, source: CaseSource, scoring: EntryOptions, op
     return PageInputs(request, arguments, given | {"against": options.against})
 
 
-def _check_targets(options: AuditOptions, source: CaseSource) -> None:
+def _check_output_files(options: AuditOptions, source: CaseSource) -> None:
     if options.html:
         require_replaceable(options.html, "audit")
     if not options.keep:
@@ -130,17 +134,17 @@ class _Corpora(NamedTuple):
     skipped_folders: list[str]
 
 
-def _files_to_search(locations: Sequence[str], own_file: str, log: Log) -> _Corpora:
+def _files_to_search(locations: Sequence[str], audited_file: str, log: Log) -> _Corpora:
     corpora = _Corpora({}, [])
     for location in locations:
         readmes: list[str] = []
-        within = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
+        location_files = find_files(location, "Check --against.", readmes.append, "", corpora.skipped_folders.append)
         # `find_files` skips READMEs, but they are searched here, because a data set's card often quotes cases.
-        within |= {url: files.info(url) for url in readmes}
-        if files.absolute(location) != files.absolute(own_file) and files.absolute(own_file) in within:
-            del within[files.absolute(own_file)]
-            log(f"{own_file} is within {location}, and is not searched for its own cases.")
-        corpora.files.update(within)
+        location_files |= {url: files.info(url) for url in readmes}
+        if files.absolute(location) != files.absolute(audited_file) and files.absolute(audited_file) in location_files:
+            del location_files[files.absolute(audited_file)]
+            log(f"{audited_file} is within {location}, and is not searched for its own cases.")
+        corpora.files.update(location_files)
     return corpora
 
 

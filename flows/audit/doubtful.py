@@ -28,11 +28,12 @@ def doubtful_cases(outcomes: Outcomes) -> list[Doubt]:
     if not (systems := outcomes.systems):
         return []
     choices = np.array([outcomes.column("choice", system)[0] for system in systems])
-    agree = (choices == choices[0]).all(0) & (choices[0] != NO_CHOICE) & ~outcomes.right(systems[0])[0]
+    is_unanimous = (choices == choices[0]).all(0) & (choices[0] != NO_CHOICE)
+    all_contradict_label = is_unanimous & ~outcomes.right(systems[0])[0]
     margins = [margin for system in systems if (margin := _relative_margins(outcomes, system)) is not None]
     # If the systems give only choices and no scores, every unanimous choice counts as confident.
-    confidence = np.mean(margins, axis=0) if margins else np.ones(len(agree))
-    indices = np.flatnonzero(agree & (confidence >= MIN_CONFIDENCE))
+    confidence = np.mean(margins, axis=0) if margins else np.ones(len(all_contradict_label))
+    indices = np.flatnonzero(all_contradict_label & (confidence >= MIN_CONFIDENCE))
     doubts = [Doubt(index, int(choices[0, index]), float(confidence[index])) for index in indices.tolist()]
     return sorted(doubts, key=lambda doubt: -doubt.confidence)
 
@@ -43,13 +44,13 @@ def _relative_margins(outcomes: Outcomes, system: str) -> np.ndarray | None:
     choices = outcomes.column("choice", system)[0]
     if not any(scores):
         return None
-    over_label = np.zeros(len(scores))
-    over_second = np.zeros(len(scores))
+    margin_over_label = np.zeros(len(scores))
+    margin_over_second = np.zeros(len(scores))
     for index, (row, choice, answer) in enumerate(zip(scores, choices, outcomes.answers or [], strict=True)):
         if row and choice != NO_CHOICE:
             *_, second, best = sorted(row)
-            over_label[index] = row[choice - 1] - row[answer - 1]
-            over_second[index] = best - second
-    over_label = np.nan_to_num(over_label, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
-    over_second = np.nan_to_num(over_second, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
-    return over_label / (np.median(over_second) or over_second.max() or 1)
+            margin_over_label[index] = row[choice - 1] - row[answer - 1]
+            margin_over_second[index] = best - second
+    margin_over_label = np.nan_to_num(margin_over_label, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
+    margin_over_second = np.nan_to_num(margin_over_second, posinf=LARGEST_MARGIN, neginf=-LARGEST_MARGIN)
+    return margin_over_label / (np.median(margin_over_second) or margin_over_second.max() or 1)

@@ -1,4 +1,7 @@
-"""Builds the features of each shortcut classifier, as matrices with a row for each ending."""
+"""Builds the features of each shortcut classifier, as matrices with a row for each ending.
+
+A shortcut classifier sees only a superficial feature of each candidate ending, such as its length.
+"""
 
 from collections import Counter
 
@@ -14,7 +17,7 @@ from model.evaluation.system import endings_of
 from model.tokenizer import words_of
 
 # The set's most frequent words are treated as function words. This needs no tagger and works in any language.
-FUNCTION_WORDS = 100
+FUNCTION_WORD_COUNT = 100
 # Scales down the standardised features, such as length. Unscaled, they would outweigh the unit-norm n-gram features.
 DENSE_SCALE = 0.3
 
@@ -34,11 +37,11 @@ def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
     """Returns the feature matrices of each shortcut in SHORTCUTS."""
     endings = endings_of(cases)
     frequencies = Counter(word for ending in endings for word in words_of(ending))
-    common = {word for word, _ in frequencies.most_common(FUNCTION_WORDS)}
+    function_words = {word for word, _ in frequencies.most_common(FUNCTION_WORD_COUNT)}
     hasher = FeatureHasher(alternate_sign=False, dtype=np.float32)
     bow = _tf_idf(hasher.transform(Counter(words_of(ending)) for ending in endings), min_count=2)
-    style = _tf_idf(hasher.transform(_style(ending, common) for ending in endings), MIN_COUNT)
-    length = _standardised([row for case in cases for row in _lengths(case)])
+    style = _tf_idf(hasher.transform(_style_features(ending, function_words) for ending in endings), MIN_COUNT)
+    length = _standardised([row for case in cases for row in _length_features(case)])
     positions = [position for case in cases for position in range(len(case.endings))]
     return {
         "position": [sparse.identity(max(positions) + 1, np.float32, "csr")[positions]],
@@ -46,7 +49,7 @@ def shortcut_features(cases: list[Case]) -> dict[str, Blocks]:
         "bow": [bow],
         "style": [style],
         "endings-only": [length, bow, style],
-        "story-overlap": [_standardised([row for case in cases for row in _overlaps(case, common)])],
+        "story-overlap": [_standardised([row for case in cases for row in _overlap_features(case, function_words)])],
     }
 
 
@@ -55,11 +58,11 @@ def word_features(cases: list[Case], words: list[str]) -> sparse.csr_matrix:
     return vectorizer.transform(endings_of(cases))
 
 
-def _style(ending: str, common: set[str]) -> Counter[str]:
-    return style_counts([word if word in common else "<word>" for word in words_of(ending)], ending)
+def _style_features(ending: str, function_words: set[str]) -> Counter[str]:
+    return style_counts([word if word in function_words else "<word>" for word in words_of(ending)], ending)
 
 
-def _lengths(case: Case) -> list[list[float]]:
+def _length_features(case: Case) -> list[list[float]]:
     sizes = list(map(len, case.endings))
     return [
         [np.log1p(size), np.log1p(ending.count(" ")), size == max(sizes), size == min(sizes)]
@@ -67,11 +70,11 @@ def _lengths(case: Case) -> list[list[float]]:
     ]
 
 
-def _overlaps(case: Case, common: set[str]) -> list[list[float]]:
+def _overlap_features(case: Case, function_words: set[str]) -> list[list[float]]:
     """Returns the fraction of each ending's words that occur in the story, with and without function words."""
     story = set(words_of(" ".join([*case.context, case.question, case.lead_in, case.following])))
     return [
-        [len(part & story) / max(len(part), 1) for part in (words, words - common)]
+        [len(part & story) / max(len(part), 1) for part in (words, words - function_words)]
         for words in map(set, map(words_of, case.endings))
     ]
 

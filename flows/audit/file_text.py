@@ -23,7 +23,7 @@ from pipelines.reading.streams import Stream, read_chunks
 
 # Text is searched in overlapping windows, so that a case that spans a window boundary is still found.
 WINDOW_CHARACTERS = 200_000
-SHARED_CHARACTERS = 2_000
+OVERLAP_CHARACTERS = 2_000
 ARROW_BATCH_ROWS = 256
 
 # The first bytes of Arrow's stream format, which `save_to_disk` writes, and of Arrow's file format (Feather).
@@ -36,7 +36,7 @@ _MARKUP_PARTS = {
     "xlsx": re.compile(r"xl/(?:comments|threadedComments/|drawings/).*\.xml"),
 }
 # Bytes that confirm that a file is a wiki dump. The elements `page` and `doc` do not, since other XML has them too.
-_WIKI_XML = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
+_WIKI_SIGNATURES = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 # Matches the tags to remove. CDATA, comments and multi-line tags do not match, so they are searched as text.
 _TAG = re.compile(rf"""</?[^\W\d][\w:.-]*+(?>\s+[\w:.-]+\s*=\s*(?>{_QUOTED.pattern}|[^\s"'<>]+))*+\s*/?>""")
@@ -68,10 +68,12 @@ class FileText:
             return _windows(self._table_cells())
         if member.layout == "epub":
             return self._markup_parts()
-        if member.layout == "wiki rows" or (member.layout in _WIKI_XML and _WIKI_XML[member.layout] in member.head):
+        if member.layout == "wiki rows" or (
+            member.layout in _WIKI_SIGNATURES and _WIKI_SIGNATURES[member.layout] in member.head
+        ):
             self.omissions.add("all but the prose of its articles, such as lists, tables and talk pages")
             return _windows(self._articles())
-        if member.layout in ("xml", "html", "text", *_WIKI_XML) and _starts_with_tag(member.head):
+        if member.layout in ("xml", "html", "text", *_WIKI_SIGNATURES) and _starts_with_tag(member.head):
             return _markup_passages(_lines(member.stream))
         if member.layout == "text":
             return _windows(_lines(member.stream))
@@ -193,11 +195,11 @@ def _windows(texts: Iterable[Text]) -> Iterator[list[Text]]:
         size += len(text.text) + 1
         if size > WINDOW_CHARACTERS:
             yield window
-            shared: list[Text] = []
+            overlap: list[Text] = []
             size = 0
-            while size < SHARED_CHARACTERS:
+            while size < OVERLAP_CHARACTERS:
                 document, earlier_text = window.pop()
-                shared.append(Text(document, earlier_text[-SHARED_CHARACTERS:]))
-                size += len(shared[-1].text) + 1
-            window = shared[::-1]
+                overlap.append(Text(document, earlier_text[-OVERLAP_CHARACTERS:]))
+                size += len(overlap[-1].text) + 1
+            window = overlap[::-1]
     yield window

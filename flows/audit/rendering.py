@@ -1,4 +1,8 @@
-"""Renders an audit as JSON, as text and as an HTML page."""
+"""Renders an audit as JSON, as text and as an HTML page.
+
+An audit checks a set of cases for bad cases and for shortcuts, such as choosing the longer ending. An entry is a system
+or a predictions file that was passed with `--with`.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -21,9 +25,9 @@ from flows.report.tables import LISTED_CASES, Row, as_text, p_value
 from model.evaluation.results import OVERLAP_FIELDS, Metric
 
 ENDINGS_ONLY = "endings-only"
-# A finding names at most PRINTED cases or files, and at most PRINTED_WORDS words.
-PRINTED = 3
-PRINTED_WORDS = 6
+# A finding names at most MAX_NAMED cases or files, and at most MAX_NAMED_WORDS words.
+MAX_NAMED = 3
+MAX_NAMED_WORDS = 6
 EXAMPLE_CHARACTERS = 100
 SHORTCUT_DESCRIPTIONS = {
     "position": "Sees only the ending's position among the endings",
@@ -85,9 +89,11 @@ def verdict(audit: Audit) -> list[str]:
             lines.append(_words_verdict(audit.entries.name, kind, words))
     for kind, indices in audit.flagged().items():
         if indices:
-            links = _case_links(audit, indices[:PRINTED])
-            more = ", ..." if len(indices) > PRINTED else ""
-            lines.append(LinkedText(f"{kind.capitalize()}: {_cases(len(indices))} (", *links.parts, f"{more})."))
+            links = _case_links(audit, indices[:MAX_NAMED])
+            more = ", ..." if len(indices) > MAX_NAMED else ""
+            lines.append(
+                LinkedText(f"{kind.capitalize()}: {_case_count_text(len(indices))} (", *links.parts, f"{more}).")
+            )
     if not any(audit.bad):
         lines.append("No case is a duplicate, or has a repeated or empty ending.")
     if not audit.entries.systems:
@@ -98,7 +104,7 @@ def verdict(audit: Audit) -> list[str]:
 
 
 def _words_verdict(set_name: str, kind: str, words: list[GiveawayWord]) -> LinkedText:
-    links = [word_link(set_name, word.word) for word in words[:PRINTED_WORDS]]
+    links = [word_link(set_name, word.word) for word in words[:MAX_NAMED_WORDS]]
     example = words[0].example[:EXAMPLE_CHARACTERS]
     return LinkedText(f'Words typical of {kind} endings: "', *separated(links, '", "'), f'". For example: "{example}"')
 
@@ -117,8 +123,8 @@ def _search_verdict(search: SearchResult) -> list[str]:
     elif not search.overlaps:
         lines.append(f"No case was found in the {'text that was searched' if search.unsearched else 'other text'}.")
     if rows := _unsearched_rows(search):
-        named = "; ".join(f"{row['file']} ({row['reason']})" for row in rows[:PRINTED])
-        others = f"; and {len(rows) - PRINTED:,} more, which --json lists" if len(rows) > PRINTED else ""
+        named = "; ".join(f"{row['file']} ({row['reason']})" for row in rows[:MAX_NAMED])
+        others = f"; and {len(rows) - MAX_NAMED:,} more, which --json lists" if len(rows) > MAX_NAMED else ""
         lines.append(f"Not searched: {named}{others}.")
     return lines
 
@@ -127,7 +133,7 @@ def _unsearched_rows(search: SearchResult) -> list[Row]:
     return [{"file": without_location(redact(file)), "reason": reason} for file, reason in search.unsearched]
 
 
-def _cases(count: int) -> str:
+def _case_count_text(count: int) -> str:
     return f"{count:,} {'case' if count == 1 else 'cases'}"
 
 
@@ -137,15 +143,15 @@ def _shortcut_verdict(results: ShortcutResults) -> str:
     if results.found:
         best = results.found[0]
         return (
-            f"This set has a shortcut: {results.figures[best]['accuracy']:.1%} of its {_cases(size)} can be solved "
-            f"from {SHORTCUTS[best]}, where chance is {chance}."
+            f"This set has a shortcut: {results.figures[best]['accuracy']:.1%} of its {_case_count_text(size)} "
+            f"can be solved from {SHORTCUTS[best]}, where chance is {chance}."
         )
     if results.is_too_small:
         independent = len(set(results.groups))
         sharing = f", in {independent:,} group(s) that share a story or an ending," if independent < size else ""
-        return f"This set is too small to test: {_cases(size)}{sharing} could hide even a strong shortcut."
+        return f"This set is too small to test: {_case_count_text(size)}{sharing} could hide even a strong shortcut."
     return (
-        f"No shortcut was found in {_cases(size)}, where chance is {chance}. "
+        f"No shortcut was found in {_case_count_text(size)}, where chance is {chance}. "
         f"A shortcut worth less than {100 * results.detectable:.1f} points could be missed."
     )
 
@@ -160,7 +166,7 @@ def _kept_verdict(audit: Audit) -> list[str]:
         return [f"No case remains after removing {dropped}, so {kept.file} was not written."]
     on_kept = kept.shortcuts
     lines = [
-        f"Kept {_cases(size)} in {redact(kept.file)}, after removing {dropped}. "
+        f"Kept {_case_count_text(size)} in {redact(kept.file)}, after removing {dropped}. "
         "An endings-only classifier that is retrained on the kept cases scores "
         f"{on_kept.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {on_kept.outcomes.chance:.1%}."
     ]
@@ -181,8 +187,8 @@ def _shortcut_rows(audit: Audit) -> list[Row]:
 def _entry_rows(audit: Audit) -> list[Row]:
     rows = []
     for name in audit.entries.systems:
-        own, kept, swapped = map(with_interval, _entry_metrics(audit, name).values())
-        row = {"entry": audit.entries.label(name), "rule": audit.entries.headline[name], "all cases": own}
+        on_all_cases, kept, swapped = map(with_interval, _entry_metrics(audit, name).values())
+        row = {"entry": audit.entries.label(name), "rule": audit.entries.headline[name], "all cases": on_all_cases}
         rows.append(row | ({"kept cases": kept} if kept else {}) | {"shuffled context": swapped or "not known"})
     return rows
 
@@ -208,7 +214,7 @@ def write_page(target: str, audit: Audit, inputs: PageInputs) -> None:
     lists = {kind: indices for kind, indices in audit.flagged().items() if indices}
     if audit.kept:
         lists["kept"] = np.flatnonzero(audit.kept.mask).tolist()
-        # The page must not reveal the author's folders.
+        # Show only the file's name, so that the page does not reveal the author's folders.
         audit = replace(audit, kept=audit.kept._replace(file=files.name_of(audit.kept.file)))
     write_standalone(
         target,

@@ -1,4 +1,7 @@
-"""The results of an audit."""
+"""The results of an audit, which checks a set of cases for bad cases and for shortcuts.
+
+A shortcut is a classifier that sees only a superficial feature of each ending, such as its length.
+"""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -14,14 +14,16 @@ from flows.audit.classifier import CrossValidator
 from flows.audit.features import shortcut_features, word_features
 from model.evaluation.system import by_case
 
-# A shortcut's margin is the number of cases that it solves, minus the number that guessing would solve. Filtering
-# continues while any margin exceeds both `STANDARD_ERRORS * standard_error` and `MIN_MARGIN * number_of_kept_cases`.
-STANDARD_ERRORS = 1.0
-MIN_MARGIN = 0.01
-# Each round drops the STEP * margin cases that the shortcut finds easiest: 50 cases for a margin of 100. Dropping all
-# 100 at once would overshoot, and leave the shortcut's accuracy on the kept cases far below chance.
-STEP = 0.5
-GIVEAWAYS = "giveaway words"
+# A shortcut's margin is the number of cases that it solves, minus the number that guessing would solve.
+# A shortcut is at chance if its margin is at most this many standard errors, or at most this fraction of the kept
+# cases. Filtering stops when every shortcut is at chance.
+TOLERATED_STANDARD_ERRORS = 1.0
+TOLERATED_FRACTION_OF_CASES = 0.01
+# For a margin of 100, one round of filtering drops the 50 cases that the shortcut finds easiest. Dropping 100 at once
+# would overshoot, and leave the shortcut's accuracy on the kept cases far below chance.
+DROPPED_FRACTION_OF_MARGIN = 0.5
+# The name of the extra shortcut that `Shortcuts.filter` builds from its `words`.
+GIVEAWAY_SHORTCUT = "giveaway words"
 
 
 class Shortcuts:
@@ -46,33 +48,35 @@ class Shortcuts:
         """
         kept = ~np.isin(np.arange(len(self._cases)), list(dropped))
         if words:
-            self._features[GIVEAWAYS] = [word_features(self._cases, words)]
-            names = [GIVEAWAYS, *names]
+            self._features[GIVEAWAY_SHORTCUT] = [word_features(self._cases, words)]
+            names = [GIVEAWAY_SHORTCUT, *names]
         unchecked = list(names)
         seed = 0
         while unchecked and kept.any():
             name = unchecked.pop(0)
             seed += 1
-            easiest = self._easiest(name, kept, seed)
+            easiest = self._cases_to_drop(name, kept, seed)
             if len(easiest):
                 kept[easiest] = False
+                # The kept cases have changed, so check every shortcut again, starting with this one.
                 unchecked = [name, *(other for other in names if other != name)]
         return kept
 
-    def _easiest(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
+    def _cases_to_drop(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
         """Returns the indices of the cases to remove next, or an empty array if the shortcut is at chance."""
         indices = np.flatnonzero(active)
         probabilities = self._probabilities(name, active, seed)
         chance = self._validator.chance[active]
         margin = (self._validator.credit(probabilities)[active] - chance).sum()
         standard_error = np.sqrt((chance * (1 - chance)).sum())
-        if margin <= max(STANDARD_ERRORS * standard_error, MIN_MARGIN * len(indices)):
+        tolerated_margin = max(TOLERATED_STANDARD_ERRORS * standard_error, TOLERATED_FRACTION_OF_CASES * len(indices))
+        if margin <= tolerated_margin:
             return indices[:0]
         predictability = self._validator.right_share(probabilities)[active] - chance
         easiest_first = indices[np.argsort(-predictability, kind="stable")]
-        return easiest_first[: int(np.ceil(STEP * margin))]
+        return easiest_first[: int(np.ceil(DROPPED_FRACTION_OF_MARGIN * margin))]
 
     def _probabilities(self, name: str, active: np.ndarray, seed: int) -> np.ndarray:
-        # Threads would not speed up the optimizer at these vector sizes, and would change its rounding.
+        # Use one thread. More would not speed up the optimizer at these vector sizes, and would change its rounding.
         with threadpool_limits(1):
             return self._validator.probabilities(self._features[name], active, seed)

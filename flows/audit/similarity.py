@@ -30,24 +30,27 @@ Groups = list[list[int]]
 class Similarity:
     def __init__(self, cases: list[Case]) -> None:
         parts = list(map(_normalised_parts, cases))
-        sharing = Counter(part for distinct in set(parts) for part in distinct)
-        stock = {part for part, count in sharing.items() if count > MAX_SHARING_STORIES}
+        cases_per_part = Counter(part for distinct in set(parts) for part in distinct)
+        boilerplate = {part for part, count in cases_per_part.items() if count > MAX_SHARING_STORIES}
         self._all_words = _word_sets(map(_words, parts))
-        # Stock text is text that many cases repeat, such as "Choose the best ending." Long stock text would make all
-        # cases similar, so `_own_words` counts all of a case's stock text as one word.
-        self._own_words = _word_sets([*_words(own - stock), *(["(stock)"] if own & stock else [])] for own in parts)
-        # Cases that share a long story are different questions about it, unless their endings are similar too.
+        # Boilerplate is text that many cases repeat, such as "Choose the best ending." Long boilerplate would make all
+        # cases similar, so all of a case's boilerplate counts as the single word "(stock)".
+        self._distinctive_words = _word_sets(
+            [*_words(case_parts - boilerplate), *(["(stock)"] if case_parts & boilerplate else [])]
+            for case_parts in parts
+        )
+        # Endings are also compared separately, because cases that share a long story may ask different questions.
         self._ending_words = _word_sets(
             normalised_words(" ".join([case.question, case.lead_in, *case.endings])) for case in cases
         )
-        self.pairs = {pair for candidates in _candidates(self._own_words) for pair in self.among(candidates)}
+        self.pairs = {pair for candidates in _candidates(self._distinctive_words) for pair in self.among(candidates)}
         self.groups = connected_groups(self.pairs, len(cases))
 
     def among(self, candidates: np.ndarray) -> list[Pair]:
         """Returns the similar pairs among `candidates`, which holds case indices and has the shape [2, pairs]."""
         is_similar = (
             (_jaccard(self._all_words, *candidates) >= SIMILARITY)
-            & (_jaccard(self._own_words, *candidates) >= SIMILARITY)
+            & (_jaccard(self._distinctive_words, *candidates) >= SIMILARITY)
             & (_jaccard(self._ending_words, *candidates) >= ENDING_SIMILARITY)
         )
         return list(zip(*candidates[:, is_similar].tolist(), strict=True))
@@ -77,7 +80,7 @@ def _words(parts: Iterable[str]) -> list[str]:
 
 
 def _word_sets(word_lists: Iterable[list[str]]) -> sparse.csr_matrix:
-    # MinHash and the Jaccard similarity need at least one word, and a case may have only symbols.
+    # A case with only symbols gets a placeholder word, because MinHash and the Jaccard similarity need at least one.
     vectorizer = HashingVectorizer(analyzer=lambda words: words or ["(none)"], binary=True, norm=None, dtype=np.float32)
     return vectorizer.transform(word_lists)
 

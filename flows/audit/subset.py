@@ -26,17 +26,17 @@ def without_rows(url: str, content: Content, dropped: Collection[int], kept: Col
     with files.open_binary(url) as file:
         member = next(members(url, file, size=None))
         if member.layout == "xlsx":
-            return _workbook(remaining)
+            return _as_workbook(remaining)
         if member.layout == "parquet":
-            return _parquet(pq.read_table(member.file), remaining)
+            return _as_parquet(pq.read_table(member.file), remaining)
         data = load_into_memory(member.stream, "a table", "Split it.").getvalue()
     table = sniff_table(member.head, content)
     layout = table[0] if table else ""
     if layout == "xml":
-        return _xml(data, dropped)
+        return _without_dropped_items(data, dropped)
     if layout == "json" and not _has_a_value_on_each_line(data, records):
         return json.dumps([record.value for record in remaining], indent=1).encode() + b"\n"
-    return _lines(data, records, dropped)
+    return _without_dropped_lines(data, records, dropped)
 
 
 def _has_a_value_on_each_line(data: bytes, records: list[Record]) -> bool:
@@ -45,7 +45,7 @@ def _has_a_value_on_each_line(data: bytes, records: list[Record]) -> bool:
     return len(lines) == len(records) and not lines[0].endswith(b",")
 
 
-def _lines(data: bytes, records: list[Record], dropped: Collection[int]) -> bytes:
+def _without_dropped_lines(data: bytes, records: list[Record], dropped: Collection[int]) -> bytes:
     """Removes the lines of the dropped records, and preserves all other bytes. A record may span several lines."""
     lines = data.splitlines(keepends=True)
     starts = [record.number for record in records]
@@ -54,26 +54,26 @@ def _lines(data: bytes, records: list[Record], dropped: Collection[int]) -> byte
     return b"".join(line for number, line in enumerate(lines, 1) if number not in dropped_lines)
 
 
-def _parquet(table: pa.Table, records: list[Record]) -> bytes:
+def _as_parquet(table: pa.Table, records: list[Record]) -> bytes:
     sink = io.BytesIO()
     pq.write_table(table.take(pa.array([record.number - 1 for record in records], pa.int64())), sink)
     return sink.getvalue()
 
 
-def _workbook(records: Iterable[Record]) -> bytes:
+def _as_workbook(records: Iterable[Record]) -> bytes:
     import openpyxl
 
     workbook = openpyxl.Workbook()
     sink = io.BytesIO()
     for row, record in enumerate(records, 1):
         for column, text in enumerate(record.value, 1):
-            # Text that starts with "=" would otherwise become a formula.
+            # Mark the cell as a string, so that text that starts with "=" does not become a formula.
             workbook.active.cell(row, column, text).data_type = "s"
     workbook.save(sink)
     return sink.getvalue()
 
 
-def _xml(data: bytes, dropped: Collection[int]) -> bytes:
+def _without_dropped_items(data: bytes, dropped: Collection[int]) -> bytes:
     from lxml import etree
 
     root = etree.parse(io.BytesIO(data), etree.XMLParser(resolve_entities=False))

@@ -11,7 +11,7 @@ from common.cases import Case
 from model.tokenizer import words_of
 
 FALSE_DISCOVERY_RATE = 0.05
-# With fewer cases, the normal approximation is poor.
+# A word is tested only if it occurs in this many cases. With fewer, the normal approximation is poor.
 MIN_CASES = 10
 CONTINUITY_CORRECTION = 0.5
 
@@ -36,7 +36,7 @@ def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
     examples: dict[tuple[str, bool], str] = {}
     for case, answer in labelled:
         words = [dict.fromkeys(words_of(ending)) for ending in case.endings]
-        for word, count in Counter(word for own in words for word in own).items():
+        for word, count in Counter(word for ending_words in words for word in ending_words).items():
             if (share := count / len(words)) < 1:
                 is_right = word in words[answer - 1]
                 cases[word] += 1
@@ -44,7 +44,11 @@ def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
                 expected[word] = expected.get(word, 0) + share
                 variance[word] = variance.get(word, 0) + share * (1 - share)
                 if (word, is_right) not in examples:
-                    index = answer - 1 if is_right else next(i for i, own in enumerate(words) if word in own)
+                    index = (
+                        answer - 1
+                        if is_right
+                        else next(i for i, ending_words in enumerate(words) if word in ending_words)
+                    )
                     examples[word, is_right] = case.endings[index].strip()
     tested = [word for word, count in cases.items() if count >= MIN_CASES]
     z = np.array(
