@@ -67,7 +67,7 @@ def load_system(
         >>> model.choose("Tom bought a kite. The wind was strong.", ["The kite flew high.", "Tom ate the kite."])
         1
     """
-    request = _request(options)
+    request = _request_from(options)
     if device:
         request = replace(request, set=[*request.set, f"compute.device={device}"])
     choice = ModelChoice(system=name, run=run, trust_code=trust_code)
@@ -87,7 +87,7 @@ def export_system(name: str, folder: Path, *, run: str | None = None, **options:
         >>> export_system("bow", "exported/bow")
         >>> model = StoryModel("exported/bow")
     """
-    export.export_system(_request(options), name, os.fspath(folder), run, _warn)
+    export.export_system(_request_from(options), name, os.fspath(folder), run, _warn)
 
 
 def read_cases(cases: Any, **options: Any) -> CaseList:
@@ -111,7 +111,7 @@ def read_cases(cases: Any, **options: Any) -> CaseList:
     def resolve(request: Request, location: str) -> ResolvedRun:
         return resolve_run(request, None, Needs(cases=location), _warn)
 
-    with _opened(cases, options, resolve) as (_, source):
+    with _open_cases(cases, options, resolve) as (_, source):
         case_set = source.read(_warn)
     return CaseList(case_set.cases, case_set.answers)
 
@@ -145,8 +145,8 @@ def predict(
         >>> choices = [row["choice"] for row in predictions]
     """
     loaded = system if isinstance(system, StoryModel) else None
-    name = None if loaded else _path(system)
-    folder = _path(model)
+    name = None if loaded else _optional_path(system)
+    folder = _optional_path(model)
     if name and not folder and files.exists(name):
         folder = name
         name = None
@@ -157,14 +157,14 @@ def predict(
             return resolve_run(request, run, Needs(cases=location), _warn)
         return choice.resolve(request, _warn, location)
 
-    with _opened(cases, options, resolve) as (resolved, source):
+    with _open_cases(cases, options, resolve) as (resolved, source):
         check_cases(source, _warn)
         choices = Choices(source, loaded or choice.load(resolved, _warn), rule)
         rows = PredictionList(
             {"id": case.id, "choice": choice, "scores": scores, "rule": choices.rule}
             for case, choice, scores in choices
         )
-    for remark in choices.remarks()[1:]:
+    for remark in choices.remarks()[1:]:  # The first remark names the scoring rule, which each row already has.
         _warn(remark)
     return rows
 
@@ -206,8 +206,8 @@ def compare(
     with _as_locations(entries) as given:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
         resolve = partial(resolve_for_entries, options=scoring, log=_warn)
-        with _opened(cases, options | {"answers": answers}, resolve) as (resolved, source):
-            outcomes = comparing.compare(resolved, source, scoring, _path(html), _warn)
+        with _open_cases(cases, options | {"answers": answers}, resolve) as (resolved, source):
+            outcomes = comparing.compare(resolved, source, scoring, _optional_path(html), _warn)
     return Result(comparison.as_json(outcomes), [], comparison.tables(outcomes))
 
 
@@ -252,8 +252,9 @@ def audit(
     """
     with _as_locations(entries) as given, _as_locations(against, "text") as texts:
         scoring = EntryOptions(given, rule, choice_base, trust_code, _chosen_names(entries), run)
-        audit_options = auditing.AuditOptions(texts, _path(keep), _path(html))
-        with _opened(cases, options, partial(resolve_for_entries, options=scoring, log=_warn)) as (resolved, source):
+        audit_options = auditing.AuditOptions(texts, _optional_path(keep), _optional_path(html))
+        resolve = partial(resolve_for_entries, options=scoring, log=_warn)
+        with _open_cases(cases, options, resolve) as (resolved, source):
             result = auditing.audit(resolved, source, scoring, audit_options, _warn)
     values = audit_report.as_json(result)
     for overlap in values["overlaps"]:
@@ -262,22 +263,22 @@ def audit(
 
 
 @contextmanager
-def _opened(
+def _open_cases(
     cases: Any, options: dict[str, Any], resolve: Callable[[Request, str], ResolvedRun]
 ) -> Iterator[tuple[ResolvedRun, CaseSource]]:
     """Yields the resolved run and the source of the cases. An in-memory table is readable only inside the block."""
     columns = {name: options.get(name) for name in CaseOptions._fields}
-    request = _request(options, also=CaseOptions._fields)
+    request = _request_from(options, extra_options=CaseOptions._fields)
     columns |= {name: [columns[name]] for name in ("story_columns", "ending_columns") if type(columns[name]) is str}
     if isinstance(cases, list) and isinstance(columns["answers"], list):
         cases = _with_answers(cases, columns["answers"])
         columns["answers"] = None
-    reading = CaseOptions(**columns | {"answers": _path(columns["answers"])})  # type: ignore[arg-type]
+    case_options = CaseOptions(**columns | {"answers": _optional_path(columns["answers"])})  # type: ignore[arg-type]
     parsed = cases if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases) else None
     with as_location(_as_rows(parsed) if parsed else cases, "cases") as location:
         run = resolve(request, location)
-        source = find_cases(run, location, reading, _warn)
-        if parsed and not reading.answers:
+        source = find_cases(run, location, case_options, _warn)
+        if parsed and not case_options.answers:
             source = replace(source, declared=replace(source.declared, answers="1/2"))
         yield run, replace(source, parsed=parsed)
 
@@ -300,11 +301,11 @@ def _as_rows(cases: list[Case]) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _as_locations(given: Any, what: str = "entry") -> Iterator[list[str]]:
+def _as_locations(given: Any, label: str = "entry") -> Iterator[list[str]]:
     """Yields a location for each path, name or table. `given` is one of those, or a list or dictionary of them."""
     if not isinstance(given, Mapping):
         is_list = isinstance(given, list | tuple) and not any(isinstance(each, dict | Case) for each in given)
-        given = {f"{what} {number}": each for number, each in enumerate(given if is_list else [given], 1)}
+        given = {f"{label} {number}": each for number, each in enumerate(given if is_list else [given], 1)}
     with ExitStack() as stack:
         yield [
             stack.enter_context(as_location(_as_rows(each) if isinstance(each, CaseList) else each, str(name)))
@@ -316,15 +317,15 @@ def _chosen_names(entries: Any) -> list[str]:
     return list(map(str, entries)) if isinstance(entries, Mapping) else []
 
 
-def _path(path: Any) -> str | None:
+def _optional_path(path: Any) -> str | None:
     if path is not None and not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected a path or a name, but got a value of the type {type(path).__name__}.")
     return None if path is None else os.fspath(path)
 
 
-def _request(options: dict[str, Any], also: Sequence[str] = ()) -> Request:
-    if unknown := sorted(options.keys() - {*OPTIONS, *also}):
-        raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join([*also, *OPTIONS])}.")
+def _request_from(options: dict[str, Any], extra_options: Sequence[str] = ()) -> Request:
+    if unknown := sorted(options.keys() - {*OPTIONS, *extra_options}):
+        raise InputError(f"There is no option {unknown[0]!r}. Choose from {', '.join([*extra_options, *OPTIONS])}.")
     if any(isinstance(options.get(name), str | Mapping) for name in ("set", "use")):
         raise InputError('Pass `set` and `use` as lists, such as set=["nli.precision=float32"].')
     run_options = {name: value for name, value in options.items() if name in OPTIONS}

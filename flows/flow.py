@@ -39,7 +39,10 @@ from flows.server.tracking import Tracker, announce
 
 @dataclass
 class _LocalRun:
-    """State that `run_flow` shares directly with the flow. Prefect would store credentials, and may be unreachable."""
+    """State that `run_flow` shares with the flow in the same process.
+
+    It is not passed through Prefect, because Prefect would store its credentials and the server may be unreachable.
+    """
 
     request: Request
     runner: Future[Runner] = field(default_factory=Future)
@@ -54,7 +57,7 @@ def _is_not_expected_error(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], InputError | StageError))
 
 
-# Prefect logs a traceback for every error. For an expected error, the failed state's message is enough.
+# Drop the traceback that Prefect logs for an expected error, because the failed state's message is enough.
 for logger_name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
     logging.getLogger(logger_name).addFilter(_is_not_expected_error)
 
@@ -105,31 +108,31 @@ def full_pipeline(
     Returns:
         The folder of each stage's artifact. A sweep returns the folders of its last run.
     """
-    # A worker starts the flow in a temporary folder, but relative paths refer to the folder where `serve` started.
+    # Change to the folder where `serve` started, so that relative paths work. A worker starts in a temporary folder.
     os.chdir(os.environ.get(WORKDIR_ENV) or ".")
     try:
         with _expected_errors():
             request = Request(
-                stages=_listed(stages),
+                stages=_as_list(stages),
                 data=data,
                 preset=preset,
                 config=config,
-                set=_listed(set),
+                set=_as_list(set),
                 store=store,
                 runner=runner,
-                force=_listed(force),
+                force=_as_list(force),
                 only=only,
-                use=_listed(use),
-                beam_options=_listed(beam_options),
+                use=_as_list(use),
+                beam_options=_as_list(beam_options),
                 image=image,
                 name=name,
-                sweep=_listed(sweep),
+                sweep=_as_list(sweep),
                 from_run=from_run or None,
             )
             local = _LOCAL_RUN.get()
             state = _run_locally(local) if local else _run(request)
     except (InputError, StageError) as error:
-        state = _failed(error)
+        state = _failed_state(error)
     announce(state)
     return state
 
@@ -217,7 +220,7 @@ def _log(line: str) -> None:
     get_run_logger().info(redact(line))
 
 
-def _failed(error: Exception) -> State:
+def _failed_state(error: Exception) -> State:
     """Returns a state with a one-line message. Prefect still raises the error to a Python caller."""
     first, *rest = str(error).strip().split("\n")
     if rest:
@@ -225,7 +228,7 @@ def _failed(error: Exception) -> State:
     return Failed(message=f"{first} ... {rest[-1]}" if rest else first, data=error)
 
 
-def _listed(value: Assignments) -> list[str]:
+def _as_list(value: Assignments) -> list[str]:
     if isinstance(value, dict):
         return [f"{key}={item if isinstance(item, str) else json.dumps(item)}" for key, item in value.items()]
     return [value] if isinstance(value, str) else list(value or [])

@@ -66,7 +66,7 @@ def main() -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Exits within EXIT_SECONDS. If the server is unreachable, Prefect would retry unsent events for many minutes."""
+    """Exits, by force after EXIT_SECONDS. Otherwise Prefect could retry an unreachable server for many minutes."""
     with suppress(BrokenPipeError):
         sys.stdout.flush()
     deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])

@@ -136,14 +136,14 @@ def request_from(context: typer.Context) -> "Request":
     given = {part.name: context.params[part.name] for part in fields(Request) if part.name in context.params}
     config_files: list[Any] = given.get("config") or [None]
     given["config"] = config_files[-1]
-    if ignored := config_files[:-1]:  # Other tools merge such files, so a user may expect that.
+    if ignored := config_files[:-1]:  # Warn, because other tools merge several config files.
         log(f"Only the last --config is read. These files were ignored: {', '.join(ignored)}")
     arguments = list(given.pop("stages", None) or [])
     return Request(**{name: value for name, value in given.items() if value is not None}).with_arguments(arguments)
 
 
 def run_request(context: typer.Context) -> "Request":
-    """Builds the request of a command that has `--from-run`. The command continues in that run's directory."""
+    """Builds the request of a command that has `--from-run`. Also changes to the earlier run's directory."""
     from flows.resolve.from_run import with_recorded_options
 
     return context.with_resource(with_recorded_options(request_from(context), log))

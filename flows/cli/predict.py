@@ -35,7 +35,7 @@ def predict(
     use: options.Use = None,
 ) -> None:
     """Choose an ending for each case, and print the choices as CSV."""
-    # oneDNN would cache a kernel for each batch shape, which fragments the heap and costs gigabytes.
+    # Disable oneDNN's cache. It holds a kernel for each batch shape, which fragments the heap and costs gigabytes.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
     from flows.commands.predict import Choices, ModelChoice, check_cases, write_choices
     from flows.resolve.cases import CaseOptions, find_cases

@@ -53,7 +53,7 @@ def _build(request: "Request", untracked: bool) -> "Runner":
         return build_in_threads(request)
     # The progress display replaces Prefect's console log. The server still receives every log line.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    # If the server is unreachable when the run ends, Prefect's default of five retries delays the results by minutes.
+    # Retry only twice. If the server is unreachable, Prefect's default of five retries delays the results by minutes.
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
     from flows.flow import run_flow
 

@@ -28,18 +28,21 @@ from flows.report.tables import Manifests, Row, input_rows, read_manifests, samp
 from flows.resolve.system import FoundSystem
 
 CARD_FILE = "README.md"
-HEADLINE = " (headline)"
+# Marks a system's default scoring rule in the table of accuracies.
+HEADLINE_SUFFIX = " (headline)"
 
 
 class PretrainedModel(NamedTuple):
     """An external model that the system is built on."""
 
+    # The section of the settings that names the model, such as `lm` or `tagger`.
     section: str
     # The path of the model's copy in the exported folder. Empty if the export has fine-tuned weights instead of a copy.
     path: str
     name: str
     version: str
     licence: str
+    # Whether the model's training data includes text of the Story Cloze Test.
     contaminated: bool = False
 
 
@@ -66,7 +69,7 @@ def model_card(exported: FoundSystem, request: Request, bases: list[PretrainedMo
         tuned_from=next((base for base in bases if not base.path), None),
         contaminated=[base.name for base in bases if base.contaminated],
         accuracies=accuracies,
-        rules={rule: describe_rule(rule) for rule in (row["rule"].removesuffix(HEADLINE) for row in accuracies)},
+        rules={rule: describe_rule(rule) for rule in (row["rule"].removesuffix(HEADLINE_SUFFIX) for row in accuracies)},
         is_trained=bool(exported.needs),
         unknown_origin=[name for name in exported.needs if name not in manifests],
         training_files=input_rows(training),
@@ -125,7 +128,7 @@ def _accuracy_rows(exported: FoundSystem) -> list[Row]:
         rows.append(
             {
                 "set": f"{metric['split']}, cross-validated" if is_cross_validated else metric["split"],
-                "rule": rule + HEADLINE if metric["headline"] else rule,
+                "rule": rule + HEADLINE_SUFFIX if metric["headline"] else rule,
                 "cases": f"{metric['n']:,}",
                 "accuracy": with_interval(metric),
                 "shuffled context": with_interval(mean_accuracy(swapped)) if outcomes.has_control(name) else "not run",

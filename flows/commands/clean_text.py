@@ -37,7 +37,7 @@ def write_clean_text(request: Request, locations: list[str], corpus: str | None,
         named_corpus(corpus, request.settings())
     with output_folder(target, UNFINISHED_MARKER) as output:
         links = output.parent / "input"
-        corpora, root = _corpora(request, locations, corpus, links, log)
+        corpora, root = _declare_corpora(request, locations, corpus, links, log)
         run = replace(request, stages=["sentences"], set=[*request.set, *corpora], store=str(output.parent / "store"))
         try:
             return _export(run_untracked(run)["sentences"], str(output))
@@ -45,7 +45,7 @@ def write_clean_text(request: Request, locations: list[str], corpus: str | None,
             raise InputError(re.sub(rf"{re.escape(str(links))}/[^/\s]+", lambda _: root, str(error))) from None
 
 
-def _corpora(
+def _declare_corpora(
     request: Request, locations: list[str], corpus: str | None, links: Path, log: Log
 ) -> tuple[list[str], str]:
     """Returns the settings that declare the files as corpora, and the common parent folder of the local files.
@@ -80,9 +80,13 @@ def _export(artifact: str, target: str) -> int:
     patterns = {}
     for split, name, table in _shards(artifact):
         # Only this shard's documents are indexed, which is cheaper than indexing the whole corpus.
-        own = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
-        of_sentence = own.take(pc.index_in(table["doc_id"], own["doc_id"].combine_chunks()))
-        table = table.append_column("file", of_sentence["file"]).append_column("document", of_sentence["name"])
+        shard_documents = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
+        document_of_sentence = shard_documents.take(
+            pc.index_in(table["doc_id"], shard_documents["doc_id"].combine_chunks())
+        )
+        table = table.append_column("file", document_of_sentence["file"]).append_column(
+            "document", document_of_sentence["name"]
+        )
         table = table.append_column("split", pa.repeat(split, len(table)))
         write_table(f"{target}/{split}-{name}", [table], table.schema)
         written += len(table)

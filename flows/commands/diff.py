@@ -20,15 +20,15 @@ def _requested_settings(run: RunRecord, keys: set[str]) -> dict[str, Any]:
 def differences(store: str, first: str, second: str) -> str:
     """Returns a text report of how the two named runs differ."""
     old, new = (RunResults(store, find_runs(store, name)[0]) for name in (first, second))
-    pairs = [(old.recipes[stage], recipe) for stage, recipe in new.recipes.items() if stage in old.recipes]
+    manifest_pairs = [(old.recipes[stage], recipe) for stage, recipe in new.recipes.items() if stage in old.recipes]
     sections = {
-        "settings": _setting_changes(old, new, pairs),
+        "settings": _setting_changes(old, new, manifest_pairs),
         "inputs": [
-            *(change for before, now in pairs for change in now.file_changes(before)),
+            *(change for before, now in manifest_pairs for change in now.file_changes(before)),
             *changed_values(_sources(old.run), _sources(new.run)),
         ],
-        "code and libraries": _code_changes(pairs),
-        "stages": [*_only_in(old, new), *_only_in(new, old), *_shared_and_rebuilt(old, new)],
+        "code and libraries": _code_changes(manifest_pairs),
+        "stages": [*_stages_only_in(old, new), *_stages_only_in(new, old), *_shared_and_rebuilt(old, new)],
     }
     parts = [as_text([run_row(old.run), run_row(new.run)])]
     for title, changes in sections.items():
@@ -39,19 +39,19 @@ def differences(store: str, first: str, second: str) -> str:
     return "\n\n".join([*parts, as_text(rows) if rows else "metrics: neither run has any"])
 
 
-def _setting_changes(old: RunResults, new: RunResults, pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
+def _setting_changes(old: RunResults, new: RunResults, manifest_pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
     keys = {*old.run.changed, *new.run.changed}
-    asked = []
+    changes = []
     if old.run.preset and new.run.preset:  # An empty preset means that the run's options were not recorded.
-        asked = changed_values(_requested_settings(old.run, keys), _requested_settings(new.run, keys))
-    for before, now in pairs:
+        changes = changed_values(_requested_settings(old.run, keys), _requested_settings(new.run, keys))
+    for before, now in manifest_pairs:
         shared = [key for key in now.settings if key in before.settings and setting_for(key)]
-        asked += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))
-    return asked
+        changes += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))
+    return changes
 
 
-def _code_changes(pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
-    changes = sorted({change for before, now in pairs for change in now.code_changes(before)})
+def _code_changes(manifest_pairs: list[tuple[Manifest, Manifest]]) -> list[str]:
+    changes = sorted({change for before, now in manifest_pairs for change in now.code_changes(before)})
     code = [change for change in changes if change.startswith(CODE_CHANGED)]
     return [*(change for change in changes if change not in code), *filter(None, [summary(code)])]
 
@@ -78,12 +78,12 @@ def _sources(run: RunRecord) -> dict[str, str]:
     return data | {f"given as {name}": path for name, path in run.external.items()}
 
 
-def _only_in(this: RunResults, other: RunResults) -> list[str]:
+def _stages_only_in(this: RunResults, other: RunResults) -> list[str]:
     stages = [stage for stage in this.recipes if stage not in other.recipes]
     return [f"only {this.run.label} has {', '.join(stages)}"] if stages else []
 
 
-def _titles(old: RunResults, new: RunResults) -> tuple[str, str]:
+def _column_titles(old: RunResults, new: RunResults) -> tuple[str, str]:
     return ("first", "second") if old.run.label == new.run.label else (old.run.label, new.run.label)
 
 
@@ -92,7 +92,7 @@ def _perplexity_rows(old: RunResults, new: RunResults) -> list[Row]:
         counts = results.recipes.get(stage, Manifest()).counts
         return "{perplexity:.1f} ({bits_per_byte:.2f} bits per byte)".format(**counts) if "perplexity" in counts else ""
 
-    first, second = _titles(old, new)
+    first, second = _column_titles(old, new)
     return [
         {"held-out perplexity": stage, first: cell(old, stage), second: cell(new, stage)}
         for stage in old.recipes | new.recipes
@@ -101,7 +101,7 @@ def _perplexity_rows(old: RunResults, new: RunResults) -> list[Row]:
 
 
 def _metric_rows(old: RunResults, new: RunResults) -> list[Row]:
-    titles = [f"{title} (%)" for title in _titles(old, new)]
+    titles = [f"{title} (%)" for title in _column_titles(old, new)]
     rows = []
     for key, metric in (old.metrics | new.metrics).items():
         before, now = (results.metrics.get(key) for results in (old, new))
@@ -110,15 +110,15 @@ def _metric_rows(old: RunResults, new: RunResults) -> list[Row]:
                 "system": system_label(metric),
                 "rule": metric["rule"],
                 "split": metric["split"],
-                titles[0]: _accuracy(before),
-                titles[1]: _accuracy(now),
+                titles[0]: _accuracy_text(before),
+                titles[1]: _accuracy_text(now),
                 "points": f"{100 * (now['accuracy'] - before['accuracy']):+.1f}" if before and now else "",
             }
         )
     return rows
 
 
-def _accuracy(metric: Metric | None) -> str:
+def _accuracy_text(metric: Metric | None) -> str:
     if not metric:
         return ""
     percentages = (100 * metric[name] for name in ("accuracy", "ci_low", "ci_high"))

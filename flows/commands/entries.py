@@ -1,4 +1,8 @@
-"""Scores the entries of `compare` and `audit`. An entry is a file of predictions, a model folder, a system or a run."""
+"""Scores the entries of `compare` and `audit`. An entry is a file of predictions, a model folder, a system or a run.
+
+A system is a named model or baseline. A scoring rule, such as `pmi`, turns a model's output into a score per ending.
+The shuffled-context control scores each case again with the story of another case.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -106,14 +110,14 @@ def score_entries(run: ResolvedRun, case_set: CaseSet, options: EntryOptions, sw
     cases = case_set.cases
     answers = case_set.answers or []
     entries = []
-    for text, chosen in zip_longest(options.given, options.names):
-        if _kind_of(text, run.request) is EntryKind.FILE:
-            entries += _entries_of_file(text, chosen, cases, answers, options)
+    for argument, chosen_name in zip_longest(options.given, options.names):
+        if _kind_of(argument, run.request) is EntryKind.FILE:
+            entries += _entries_of_file(argument, chosen_name, cases, answers, options)
         else:
-            name, config = _model_of(text, run, options.trust_code, log)
-            name = chosen or name
+            name, config = _model_of(argument, run, options.trust_code, log)
+            name = chosen_name or name
             score = partial(_score, name, config, cases, options.rule, swap, log)
-            entries.append(Entry(name, text, score, _description(text, run.request)))
+            entries.append(Entry(name, argument, score, _description(argument, run.request)))
     names = _distinct_names(entries)
     outcomes = Outcomes(_one_line(files.name_of(case_set.url)), cases, answers, names)
     for name, entry in zip(names, entries, strict=True):
@@ -162,9 +166,15 @@ def _entries_of_file(
     for system, predictions in read_prediction_file(
         url, cases, answers, options.rule or "", options.choice_base
     ).items():
-        known = metrics.get(system, {})
-        overlapping = _recorded_overlap(url, system, cases) if known else []
-        scored = partial(Scored, predictions, known.get("supervised"), known.get("contaminated", False), overlapping)
+        system_metrics = metrics.get(system, {})
+        overlapping = _recorded_overlap(url, system, cases) if system_metrics else []
+        scored = partial(
+            Scored,
+            predictions,
+            system_metrics.get("supervised"),
+            system_metrics.get("contaminated", False),
+            overlapping,
+        )
         entries.append(Entry(": ".join(filter(None, [name, system])) or stem, url, scored))
     return entries
 
@@ -179,7 +189,7 @@ def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
 
 
 def _recorded_overlap(url: str, system: str, cases: list[Case]) -> list[int]:
-    """Returns the indices of the cases that a stage's own predictions mark as being in the training text."""
+    """Returns the indices of the cases that a stage's predictions file marks as found in the training text."""
     rows = read_stage_predictions(url.removesuffix(f"/{PREDICTIONS_FILE}") if "/" in url else ".").to_pylist()
     ids_by_set: defaultdict[str, set[str]] = defaultdict(set)
     for row in rows:
@@ -207,7 +217,7 @@ def _kind_of(entry: str, request: Request) -> EntryKind:
 
 def _model_of(entry: str, run: ResolvedRun, trust_code: bool, log: Log) -> tuple[str, SystemConfig]:
     """Returns the entry's name and its model."""
-    from model.evaluation.loading import folder_config  # It imports torch, which predictions files do not need.
+    from model.evaluation.loading import folder_config  # Imported late, because it loads torch.
 
     kind = _kind_of(entry, run.request)
     device = section_of(run.request.settings(), "compute", ComputeSettings).device
@@ -230,17 +240,17 @@ def _folder_label(folder: str) -> str:
 def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str | None, swap: bool, log: Log) -> Scored:
     from model.api import StoryModel
 
-    again = ", and running the shuffled-context control" if swap else ""
-    log(f"Scoring {len(cases):,} cases with {name}{again}.")
+    control_note = ", and running the shuffled-context control" if swap else ""
+    log(f"Scoring {len(cases):,} cases with {name}{control_note}.")
     model = StoryModel.from_config(config)
-    own = model.score_cases(cases, wanted_rule or "")
+    scores_by_rule = model.score_cases(cases, wanted_rule or "")
     remarks = list(filter(None, [model.note, *_origin_notes(config)]))
     control = model.score_control(cases, wanted_rule or "") if swap else []
     overlap = training_overlap(config, cases, log)
     if not overlap.is_complete:
         remarks.append("the model's training text is not available, so the cases were not checked for overlap with it")
-    rule = wanted_rule if wanted_rule and has_rule(own[0], wanted_rule) else next(iter(own[0]))
-    scores = list(map(partial(scores_under, rule), cases, own))
+    rule = wanted_rule if wanted_rule and has_rule(scores_by_rule[0], wanted_rule) else next(iter(scores_by_rule[0]))
+    scores = list(map(partial(scores_under, rule), cases, scores_by_rule))
     swapped = list(map(choose, cases, map(partial(scores_under, rule), cases, control))) or None
     predictions = Predictions(list(map(choose, cases, scores)), rule, [*scores], swapped, tuple(remarks))
     return Scored(predictions, config.system.supervised, model.contaminated, overlap.cases)
@@ -263,11 +273,11 @@ def _distinct_names(entries: list[Entry]) -> list[str]:
     Entries with the same name are shown by the argument that the user typed, such as a path. If that repeats too, a
     number is added, as in `mine.csv (2)`.
     """
-    shared = Counter(entry.name for entry in entries)
+    name_counts = Counter(entry.name for entry in entries)
     names = []
     seen = Counter[str]()
     for entry in entries:
-        name = _one_line(without_url(redact(entry.given)) if shared[entry.name] > 1 else entry.name)
+        name = _one_line(without_url(redact(entry.given)) if name_counts[entry.name] > 1 else entry.name)
         if _one_line(entry.name) not in name:
             name = f"{name}: {_one_line(entry.name)}"
         seen[name] += 1

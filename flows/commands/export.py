@@ -46,21 +46,21 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
     if "fit" in config.inputs:
         require_learned(config.inputs["fit"])
     if not config.user_files:
-        fitted_scorer(config)  # A system that cannot be loaded should fail now, not for the folder's recipient.
+        fitted_scorer(config)  # Load the system now, so that a failure shows here and not for the recipient.
     if not exported.has_figures:
         log(
             "The model card will have no accuracy. "
             f"To add it, first run `storycloze run {exported.evaluation.name}` with these options."
         )
     with output_folder(target, UNFINISHED_FILE) as folder:
-        _write(exported, request, config, folder)
+        _write_folder(exported, request, config, folder)
         for remark in _remarks(config, folder):
             log(remark)
 
 
-def _write(exported: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
+def _write_folder(exported: FoundSystem, request: Request, config: SystemConfig, folder: Path) -> None:
     if config.system.scorer == "pretrained-lm" and "tune" in config.inputs:
-        from model.pretrained.export import save_tuned_lm  # It needs the `lm` extra.
+        from model.pretrained.export import save_tuned_lm  # Imported late, because it needs the `lm` extra.
 
         bases = [_describe(model, copy_path="") for model in hub_models(config.settings)]
         config = save_tuned_lm(config, folder)
@@ -68,7 +68,7 @@ def _write(exported: FoundSystem, request: Request, config: SystemConfig, folder
         bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
     if "tagger" in config.settings:
         bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
-    own_copies = {
+    copied_model_settings = {
         base.section: config.settings[base.section] | {"model": saved.HERE + base.path} for base in bases if base.path
     }
     if "fit" in config.inputs:
@@ -76,7 +76,9 @@ def _write(exported: FoundSystem, request: Request, config: SystemConfig, folder
             if files.exists(url := f"{config.inputs['fit']}/{name}"):
                 (folder / name).write_bytes(files.read_bytes(url))
     _copy_scorer(exported, config, str(folder))
-    saved.save_system(str(folder), replace(config, settings=config.settings | own_copies), self_contained=True)
+    saved.save_system(
+        str(folder), replace(config, settings=config.settings | copied_model_settings), self_contained=True
+    )
     write_checksums(str(folder))  # The card has no checksum, since its owner may edit it.
     (folder / CARD_FILE).write_text(model_card(exported, request, bases, has_code=bool(config.user_files)), "utf-8")
 

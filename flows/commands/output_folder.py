@@ -43,7 +43,7 @@ def output_folder(target: str, marker: str) -> Iterator[Path]:
     can_rename = path is not None and _can_be_replaced(path)
     if path is None:
         staging = Path(tempfile.mkdtemp(prefix="storycloze-"))
-    else:  # On the target's own disk, since the system's temporary folder may be too small for a corpus.
+    else:  # Write to the target's disk, since the system's temporary folder may be too small for a corpus.
         staging = path.with_name(f".{path.name}{STAGING}") if can_rename else path / STAGING
     with _scratch_folder(staging, target):
         output = staging / "output"
@@ -53,7 +53,7 @@ def output_folder(target: str, marker: str) -> Iterator[Path]:
         if path and can_rename:
             output.rename(path)
         else:
-            _copy_behind_marker(output, files.absolute(target), marker)
+            _copy_with_marker(output, files.absolute(target), marker)
 
 
 def _can_be_replaced(path: Path) -> bool:
@@ -80,7 +80,7 @@ def _scratch_folder(folder: Path, target: str) -> Iterator[None]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _copy_behind_marker(output: Path, target: str, marker: str) -> None:
+def _copy_with_marker(output: Path, target: str, marker: str) -> None:
     """Copies the files. Until the copy ends, the marker file lists them, so that a retry knows which to remove."""
     files.remove_files([f"{target}/{name}" for name in _interrupted_files(target, marker) if name != marker])
     names = list(files.listing(str(output)))

@@ -71,8 +71,8 @@ class Choices:
                 yield case, choose(case, scores), scores
 
     def remarks(self) -> list[str]:
-        on_ties = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
-        return list(filter(None, [f"scoring rule: {self.rule}", on_ties if self._ties else "", self._model.note]))
+        tie_note = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
+        return list(filter(None, [f"scoring rule: {self.rule}", tie_note if self._ties else "", self._model.note]))
 
 
 def check_cases(source: CaseSource, log: Log) -> int:
@@ -80,15 +80,15 @@ def check_cases(source: CaseSource, log: Log) -> int:
     return max(len(case.endings) for cases in source.batches(log) for case in cases)
 
 
-def write_choices(choices: Choices, most_endings: int, as_submission: bool, output: TextIO) -> None:
+def write_choices(choices: Choices, max_endings: int, as_submission: bool, output: TextIO) -> None:
     writer = csv.writer(output, lineterminator="\n")
-    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
+    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, max_endings + 1))]
     for number, (case, choice, scores) in enumerate(choices):
         if number == 0:  # Written after the first case is scored, so that an unknown rule fails before any output.
             writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
         # The apostrophe keeps a spreadsheet from running an id such as `=1+1` as a formula.
         case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
-        padding = [""] * (most_endings - len(scores))
+        padding = [""] * (max_endings - len(scores))
         cells = [] if as_submission else _rounded(scores) + padding
         writer.writerow([case_id, choice, *cells])
         output.flush()

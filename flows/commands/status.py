@@ -36,8 +36,9 @@ def status_rows(plan: Plan, log: Log) -> list[StatusRow]:
 
 
 def _has_claimed(run: RunRecord, stage: str, store: str) -> bool:
-    is_own = stage in run.artifacts and stage not in run.external
-    return is_own and not files.exists(f"{run.folder(store, stage)}/{MANIFEST}")
+    """Returns whether the run has reserved a folder for the stage, and has not finished building it."""
+    is_built_by_run = stage in run.artifacts and stage not in run.external
+    return is_built_by_run and not files.exists(f"{run.folder(store, stage)}/{MANIFEST}")
 
 
 def _in_progress(run: RunRecord, stage: str) -> StatusRow:

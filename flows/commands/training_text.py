@@ -1,4 +1,8 @@
-"""Finds the cases that occur in the text that a stored model was trained on."""
+"""Finds the cases that occur in the text that a stored model was trained on.
+
+A case is a story with candidate endings. An artifact is a stage's output folder, and the `cloze` artifact holds the
+cases that were held out of training.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -41,8 +45,8 @@ def _lineage(artifact: Artifact | None) -> Iterator[Artifact | None]:
         return
     store = _store_of(artifact.url)
     record = read_run(store, artifact.manifest.run)
-    of_run = [read_artifact(record.folder(store, stage)) for stage in record.artifacts] if record else []
-    by_digest = {other.digest(): other for other in of_run if other and other.url != artifact.url}
+    run_artifacts = [read_artifact(record.folder(store, stage)) for stage in record.artifacts] if record else []
+    by_digest = {other.digest(): other for other in run_artifacts if other and other.url != artifact.url}
     for name, digest in artifact.manifest.inputs.items():
         if not name.startswith("cloze"):
             yield from _lineage(by_digest.get(digest or ""))

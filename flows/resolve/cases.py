@@ -1,4 +1,7 @@
-"""Finds the cases that a command is given, as a path or as a set's name, and the columns to read from them."""
+"""Finds the cases that a command is given, as a path or as a set's name, and the columns to read from them.
+
+A case is a story with candidate endings. A set is a named file of cases that the settings declare, such as `test`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -104,7 +107,7 @@ def _plain_files(request: Request, location: str) -> CaseSource:
 
 
 def _declared_set(run: ResolvedRun, location: str, log: Log) -> CaseSource | None:
-    # A set that the command's own options declare takes precedence over the run's sets.
+    # Look first among the sets declared on the command line, and then among the recorded run's sets.
     candidates = [ResolvedRun(run.request), run] if run.record and run.request.selects_artifacts else [run]
     for candidate in candidates:
         if matched := candidate.set_files(location):

@@ -31,7 +31,7 @@ _PATH_KEY = re.compile(r"^data\.|[._](path|continue_from|files|scorer|architectu
 
 @contextmanager
 def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
-    """Yields the request merged with the options of the run that `from_run` names. The request's own options win.
+    """Yields the request merged with the options of the run that `from_run` names. The request takes precedence.
 
     The block runs in that run's working directory, because its settings and the user's code may contain relative
     paths, and rewriting those would change cache keys.
@@ -58,9 +58,9 @@ def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
         yield merged
 
 
-def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, store: str) -> Request:
+def _merged(request: Request, given_settings: list[tuple[str, Any]], run: RunRecord, store: str) -> Request:
     """Merges the run's options into the request. `--force`, `--only`, `--name` and `--sweep` are not inherited."""
-    settings = _inherited_settings(request, dict(values), run)
+    settings = _inherited_settings(request, dict(given_settings), run)
     used = {
         stage: run.folder(store, stage)
         for stage in run.external
@@ -84,19 +84,20 @@ def _merged(request: Request, values: list[tuple[str, Any]], run: RunRecord, sto
         data=data,
         preset=request.preset or run.preset,
         config=None,
-        set=[f"{key}={as_typed(value)}" for key, value in [*settings.items(), *values]],
+        set=[f"{key}={as_typed(value)}" for key, value in [*settings.items(), *given_settings]],
         use=[f"{stage}={url}" for stage, url in used.items()],
     )
 
 
 def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Settings:
     settings = run.changed | run.compute
-    # torchrun's options are specific to one launch: its rendezvous, and this machine's rank.
+    # Drop torchrun's options, because the rendezvous and the machine's rank are specific to one launch.
     settings.pop("compute.torchrun", None)
     if request.image is not None:
         settings.pop("compute.image", None)
     runner = request.runner or given.get("beam.runner")
-    if runner and runner != settings.get("beam.runner", "DirectRunner"):  # One runner's options do not suit another.
+    if runner and runner != settings.get("beam.runner", "DirectRunner"):
+        # Drop the recorded Beam settings, because they were meant for a different runner.
         settings = {key: value for key, value in settings.items() if not key.startswith("beam.")}
     # A recorded value is dropped if the request gives the same setting. A recorded dict, such as `network.options`, is
     # kept, so that the request's dict is merged into it.

@@ -13,7 +13,7 @@ import pyarrow as pa
 from common import files
 from common.errors import InputError
 
-_FOLDER = re.compile("memory://python-[0-9a-f]{32}/")
+_MEMORY_FOLDER = re.compile("memory://python-[0-9a-f]{32}/")
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def as_location(table: Any, name: str) -> Iterator[str]:
     if isinstance(table, str | os.PathLike):
         yield os.fspath(table)
         return
-    text = "".join(json.dumps(row, default=_plain) + "\n" for row in _rows_of(table, name))
+    text = "".join(json.dumps(row, default=_json_value) + "\n" for row in _rows_of(table, name))
     if not text:
         raise InputError(f"{name} is empty.")
     folder = f"memory://python-{uuid.uuid4().hex}"
@@ -37,7 +37,7 @@ def as_location(table: Any, name: str) -> Iterator[str]:
 
 
 def without_memory_paths(message: str) -> str:
-    return re.sub(rf"{_FOLDER.pattern}(.*?)\.jsonl", r"\1", message)
+    return re.sub(rf"{_MEMORY_FOLDER.pattern}(.*?)\.jsonl", r"\1", message)
 
 
 def _rows_of(table: Any, name: str) -> list[dict[str, Any]]:
@@ -57,6 +57,6 @@ def _rows_of(table: Any, name: str) -> list[dict[str, Any]]:
         ) from None
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     """Converts values that JSON does not support: numpy and torch values to lists or numbers, and others to text."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,4 +1,7 @@
-"""Decides which run a command uses. The command takes its model, its sets and its settings from that one run."""
+"""Decides which run a command uses. The command takes its model, its sets and its settings from that one run.
+
+A system is a model or baseline, a set is a named file of evaluation cases, and an artifact is a stage's output folder.
+"""
 
 import re
 from collections.abc import Sequence
@@ -43,7 +46,7 @@ class Needs:
 class ResolvedRun:
     """A recorded run, or else the run that the command's options describe."""
 
-    # The command's own options.
+    # The options given to the current command, which may differ from the recorded run's.
     request: Request
     record: RunRecord | None = None
 
@@ -70,8 +73,8 @@ class ResolvedRun:
         if self.record:
             data = SAMPLE_NAME if self.record.sample else self.record.data or None
         for name, case_set in sets_of(self.settings).items():
-            is_its_path = case_set.path and files.absolute(case_set.path) == files.absolute(location)
-            if is_its_path or (name == location and not files.is_file(location)):
+            matches_path = case_set.path and files.absolute(case_set.path) == files.absolute(location)
+            if matches_path or (name == location and not files.is_file(location)):
                 if MASK in (url := case_set.path or data or ""):
                     raise InputError(f"The run stored {url} without its credential. Give the full URL of the cases.")
                 sources = Sources(replace(self.request, data=data), self.settings)
@@ -133,17 +136,17 @@ def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> R
     4. It is the latest finished run that has everything in `needs`. A run on the user's data is preferred to a run on
        the sample, and a sweep's runs are never chosen.
     """
-    described = ResolvedRun(request)
+    run_from_options = ResolvedRun(request)
     # Options that only declare a set select the cases, not the model.
     if (request.for_model() if needs.cases else request).selects_artifacts:
         if name is not None:
             raise InputError("--run already selects a run, so leave out --data, --preset, --config, --set and --use.")
-        if _needs_artifacts(described, needs):
+        if _needs_artifacts(run_from_options, needs):
             log("Run: the one that the given options describe.")
-        return described
-    if request.selects_artifacts and described.set_files(needs.cases):
+        return run_from_options
+    if request.selects_artifacts and run_from_options.set_files(needs.cases):
         needs = replace(needs, cases="")
-    run = _default_run(described, needs) if name is None else _named_run(request, name, needs)
+    run = _default_run(run_from_options, needs) if name is None else _named_run(request, name, needs)
     if run.record:
         why = "" if name else ", the latest finished run that has what is needed (--run chooses another)"
         log(f"Run: {run.record.label}{why}. {run.record.command_line}")
@@ -160,11 +163,13 @@ def _named_run(request: Request, name: str, needs: Needs) -> ResolvedRun:
     return runs[0]
 
 
-def _default_run(described: ResolvedRun, needs: Needs) -> ResolvedRun:
-    records = read_runs(described.store.url)
+def _default_run(run_from_options: ResolvedRun, needs: Needs) -> ResolvedRun:
+    records = read_runs(run_from_options.store.url)
     latest_first = [record for record in reversed(records) if record.has_finished and not record.in_sweep]
-    runs = [ResolvedRun(described.request, record) for record in sorted(latest_first, key=lambda run: run.sample)]
-    needs_artifacts = _needs_artifacts(described, needs)
+    runs = [
+        ResolvedRun(run_from_options.request, record) for record in sorted(latest_first, key=lambda run: run.sample)
+    ]
+    needs_artifacts = _needs_artifacts(run_from_options, needs)
     if needs_artifacts:
         is_set_name = re.fullmatch(r"[a-z0-9_-]+", needs.cases) and not files.exists(needs.cases)
         for run in runs:
@@ -174,30 +179,30 @@ def _default_run(described: ResolvedRun, needs: Needs) -> ResolvedRun:
             wanted = [*needs.stages, *needs.systems]
             if is_set_name:
                 wanted.append(f"the set {needs.cases}")
-            raise _no_such_run(described, needs, wanted)
-        return described
+            raise _no_such_run(run_from_options, needs, wanted)
+        return run_from_options
     for run in runs:
         evaluations = [StageId.evaluation(system).name for system in needs.systems if needs.prefers_evaluation]
         if (needs.cases and run.set_files(needs.cases)) or run.folders(evaluations):
             return run
-    return described
+    return run_from_options
 
 
-def _needs_artifacts(described: ResolvedRun, needs: Needs) -> bool:
-    return bool(needs.stages) or any(described.stages_for(system) != [] for system in needs.systems)
+def _needs_artifacts(run_from_options: ResolvedRun, needs: Needs) -> bool:
+    return bool(needs.stages) or any(run_from_options.stages_for(system) != [] for system in needs.systems)
 
 
 def _required_stages(run: ResolvedRun, needs: Needs) -> list[str] | None:
     """Returns the stages that the run must have built, or None if its settings lack one of the systems."""
     stages = list(needs.stages)
     for system in needs.systems:
-        if (own := run.stages_for(system)) is None:
+        if (system_stages := run.stages_for(system)) is None:
             return None
         evaluation = run.graph[StageId.evaluation(system).name]
         # If a user's scorer has no `fit` stage, the copy of its code is stored in its evaluation.
         if evaluation.system.has_user_scorer and not evaluation.system.fitted_on:
             stages.append(evaluation.name)
-        stages += own
+        stages += system_stages
     return stages
 
 
@@ -206,15 +211,15 @@ def _has_artifacts(run: ResolvedRun, needs: Needs) -> bool:
     return stages is not None and run.folders(stages).keys() >= set(stages)
 
 
-def _no_such_run(described: ResolvedRun, needs: Needs, wanted: list[str]) -> InputError:
+def _no_such_run(run_from_options: ResolvedRun, needs: Needs, wanted: list[str]) -> InputError:
     for system in needs.systems:
-        declared = (record.changed for record in read_runs(described.store.url))
+        declared = (record.changed for record in read_runs(run_from_options.store.url))
         is_recorded = any(key.startswith(f"systems.{system}.") for changed in declared for key in changed)
-        if described.stages_for(system) is None and not is_recorded:
-            return unknown_system(system, described.settings)
+        if run_from_options.stages_for(system) is None and not is_recorded:
+            return unknown_system(system, run_from_options.settings)
     targets = [*needs.stages, *(StageId.evaluation(system).name for system in needs.systems)]
     return InputError(
-        f"No finished run in {described.store.url} has {' and '.join(wanted)}. Build that with `storycloze run "
+        f"No finished run in {run_from_options.store.url} has {' and '.join(wanted)}. Build that with `storycloze run "
         f"{' '.join(targets)}`, or name a sweep's run or an unfinished run with --run. `storycloze runs` lists them."
     )
 

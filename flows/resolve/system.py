@@ -1,4 +1,8 @@
-"""Finds a system by name in a resolved run: its settings, and the artifacts that it scores with."""
+"""Finds a system by name in a resolved run: its settings, and the artifacts that it scores with.
+
+A system is a model or baseline that scores story endings. An artifact is a stage's output folder. A system's `fit`
+stage trains it, and its `evaluate` stage scores the cases.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -172,11 +176,11 @@ def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = F
             f"warning: this system was built from the bundled sample ({', '.join(sampled)}), "
             "so its choices mean nothing."
         )
-    asked = run.request.settings()
+    requested_settings = run.request.settings()
     preset = load_settings(run.request.preset or DEFAULT_PRESET, None, [])
     for model in hub_models(resolved.evaluation.settings):
         key = f"{model.section}.model"
-        if model_of(asked, model.section) not in (model_of(preset, model.section), model.name):
+        if model_of(requested_settings, model.section) not in (model_of(preset, model.section), model.name):
             log(f"warning: {name} has its own {key}, {model.name}. Only systems.{name}.set.{key} changes that.")
     return resolved
 

@@ -50,10 +50,10 @@ def local_server(port: int, ui: bool) -> Iterator[str]:
     # A server for one run must not start the scheduled runs of deployments, and needs no Prefect blocks registered.
     command += ["--ui"] if ui else ["--no-ui", "--no-scheduler", "--no-late-runs"]
     environment = {"PREFECT_API_URL": f"{url}/api", "PREFECT_API_BLOCKS_REGISTER_ON_START": str(ui)}
-    # Without these, `prefect deployment run --watch` shows no log.
+    # Enable log streaming with the UI. Without it, `prefect deployment run --watch` shows no log.
     environment |= {f"PREFECT_SERVER_LOGS_STREAM_{part}_ENABLED": str(ui) for part in ("OUT", "PUBLISHING")}
     with ExitStack() as stack:
-        with FileLock(home / "storycloze.lock"):  # Two servers that migrate a new database at once would corrupt it.
+        with FileLock(home / "storycloze.lock"):  # One start at a time: concurrent migrations corrupt a new database.
             server = Process(command, environment, fork=False)
             stack.callback(server.stop, STOP_SECONDS)
             _wait_until_ready(server, url)

@@ -58,7 +58,7 @@ def serve(flow: Flow, port: int) -> None:
 
 def _print_lines(worker: Process) -> None:
     for line in worker.lines():
-        with suppress(OSError):  # The worker would block on a pipe that is no longer read.
+        with suppress(OSError):  # Keep reading even if printing fails, or the worker would block on its pipe.
             print(line, file=sys.stderr)
 
 
@@ -76,7 +76,7 @@ def _register(flow: Flow) -> None:
     with get_client(sync_client=True) as client:
         template = ProcessWorker.get_default_base_job_template()
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
-    # The flow prints its own progress, which Prefect's console would repeat.
+    # Limit Prefect's console log to warnings, because the flow already prints its progress.
     environment = {WORKDIR_ENV: os.getcwd(), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
     for name, (description, parameters) in DEPLOYMENTS.items():
         deployment: Any = flow.to_deployment(

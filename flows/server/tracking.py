@@ -45,8 +45,8 @@ class Tracker(AbstractContextManager):
         self._requests = ThreadPoolExecutor(1)
         # For each stage: its progress artifact, when that was last updated, and when progress was last logged.
         self._bars: dict[str, Any] = {}
-        self._updated: dict[str, float] = {}
-        self._logged: dict[str, float] = {}
+        self._updated_at: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
         self._send(self._label_process)
         self._send(mark_killed_runs)
 
@@ -61,8 +61,8 @@ class Tracker(AbstractContextManager):
             except Exception as error:
                 get_run_logger().warning("A request to Prefect failed: %s", redact(str(error)))
 
-        self._latest = self._requests.submit(copy_context().run, attempt)
-        return self._latest
+        self._latest_request = self._requests.submit(copy_context().run, attempt)
+        return self._latest_request
 
     def listen(self, stage: str, event: Event) -> None:
         self._terminal.show(stage, event)
@@ -75,14 +75,16 @@ class Tracker(AbstractContextManager):
 
     def _advance(self, stage: str, event: Event) -> None:
         is_complete = event["done"] >= event["total"]
-        if is_complete and stage not in self._logged and event["unit"] != "steps":
+        if is_complete and stage not in self._logged_at and event["unit"] != "steps":
             return  # Work that ends within a second is not logged. Training is, because its event carries metrics.
         now = time.monotonic()
-        if is_complete or now - self._logged.get(stage, -math.inf) >= LOG_SECONDS:
-            self._logged[stage] = now
+        if is_complete or now - self._logged_at.get(stage, -math.inf) >= LOG_SECONDS:
+            self._logged_at[stage] = now
             get_run_logger().info("%s: %s", stage, redact(progress_text(event)))
-        if is_complete or (self._latest.done() and now - self._updated.get(stage, -math.inf) >= PROGRESS_SECONDS):
-            self._updated[stage] = now
+        if is_complete or (
+            self._latest_request.done() and now - self._updated_at.get(stage, -math.inf) >= PROGRESS_SECONDS
+        ):
+            self._updated_at[stage] = now
             self._send(self._update_bar, stage, event)
 
     def _update_bar(self, stage: str, event: Event) -> None:
@@ -95,7 +97,7 @@ class Tracker(AbstractContextManager):
 
     def publish_counts(self, stage: str, artifact: Artifact) -> None:
         text = f"`{redact(artifact.url)}`\n\n```json\n{json.dumps(artifact.manifest.counts, indent=1)}\n```"
-        # An artifact without a key appears under its task, instead of beside the results in Prefect's artifact list.
+        # Pass no key, so that Prefect shows the counts under the task, and not in its list of results.
         self._send(artifacts.create_markdown_artifact, text, description=f"{stage}: output folder and counts")
 
     def publish_funnel(self, folders: dict[str, str]) -> None:

@@ -67,12 +67,12 @@ def download(file: HubFile, partial: Path, report: Callable[[int], None]) -> Non
         report(target.tell())
         if target.tell() < file.size:
             http_get(file.url, target, resume_size=target.tell(), headers=headers, expected_size=file.size)
-    if not _has_content(partial, file):
+    if not _matches_checksum(partial, file):
         partial.unlink()
         raise Interrupted(f"{file.path} does not match its published checksum, and was discarded")
 
 
-def _has_content(path: Path, file: HubFile) -> bool:
+def _matches_checksum(path: Path, file: HubFile) -> bool:
     checksum = hashlib.sha256() if file.is_large else hashlib.sha1(b"blob %d\0" % file.size)
     with path.open("rb") as content:
         return hashlib.file_digest(content, lambda: checksum).hexdigest() == file.checksum

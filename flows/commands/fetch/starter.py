@@ -19,7 +19,7 @@ from flows.store.keys import summary
 
 FETCHED_AS = "starter"
 # A source's files wait here until all have arrived, so that a run never reads part of a source.
-DOWNLOADS = ".storycloze-downloads"
+DOWNLOADS_FOLDER = ".storycloze-downloads"
 Show = Callable[[str], None]
 
 
@@ -36,7 +36,7 @@ def fetch_starter(data: str, show: Show) -> None:
     if failures:
         count = f"{len(failures)} of {len(STARTER)} sources could not be fetched."
         raise StageError(redact("\n".join([count, *failures, f"After that: {next_command(data)}"])))
-    shutil.rmtree(root / DOWNLOADS, ignore_errors=True)
+    shutil.rmtree(root / DOWNLOADS_FOLDER, ignore_errors=True)
     show(f"Next: {next_command(data)}")
 
 
@@ -53,12 +53,11 @@ def _fetch_source(source: Source, root: Path, show: Show) -> None:
         name: origin for name, origin in read_origins(str(folder)).items() if origin["fetched_as"] == FETCHED_AS
     }
     present = data_files(folder)
-    others = [name for name in present if not _is_unchanged(folder / name, recorded.get(name))]
-    if others:
+    non_starter_files = [name for name in present if not _is_unchanged(folder / name, recorded.get(name))]
+    if non_starter_files:
         show(f"{source.folder}/: skipped, because it contains files that are not starter data.")
-        show(
-            f"  To fetch the starter data, move these files away and run this command again: {summary(others, ', ')}\n"
-        )
+        names = summary(non_starter_files, ", ")
+        show(f"  To fetch the starter data, move these files away and run this command again: {names}\n")
     elif present and set(present) == set(recorded):
         show(f"{source.folder}/: {recorded[present[0]]['source']}\n  Terms: {source.terms}.\n  Already fetched.\n")
     else:
@@ -77,7 +76,9 @@ def _fetch_any_repository(source: Source, folder: Path, show: Show) -> None:
             show(f"{source.folder}/: {source.describe(repository)}\n  Terms: {source.terms}.")
             for reason in reasons:
                 show(f"  This replaces {reason}.")
-            _install(source, repository, _download_all(source, chosen, folder.parent / DOWNLOADS), chosen, folder)
+            _install(
+                source, repository, _download_all(source, chosen, folder.parent / DOWNLOADS_FOLDER), chosen, folder
+            )
         except Unavailable as error:
             reasons.append(f"{repository}: {error}")
         except Interrupted as error:

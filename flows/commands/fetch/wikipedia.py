@@ -45,8 +45,8 @@ class DownloadProgress(Terminal):
         self._label = label
         self._total = total
         self._began = time.monotonic()
-        self._done = 0
-        self._downloaded = 0
+        self._bytes_on_disk = 0
+        self._bytes_downloaded = 0
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -57,24 +57,24 @@ class DownloadProgress(Terminal):
 
     def next_file(self) -> Callable[[int], None]:
         """Returns a callback for the next file. Call it with the size on disk before downloading, then as it grows."""
-        before = self._done
+        earlier_files_bytes = self._bytes_on_disk
         has_started = False
 
         def report(size: int) -> None:
             nonlocal has_started
             # Bytes from an earlier attempt do not count towards the download rate.
             if has_started:
-                self._downloaded += max(before + size - self._done, 0)
+                self._bytes_downloaded += max(earlier_files_bytes + size - self._bytes_on_disk, 0)
             has_started = True
-            if before + size != self._done:
-                self._done = before + size
+            if earlier_files_bytes + size != self._bytes_on_disk:
+                self._bytes_on_disk = earlier_files_bytes + size
                 self._show_progress()
 
         return report
 
     def _show_progress(self) -> None:
-        rate = self._downloaded / (time.monotonic() - self._began)
-        amounts = {"done": self._done, "total": self._total, "unit": "bytes", "rate": rate}
+        rate = self._bytes_downloaded / (time.monotonic() - self._began)
+        amounts = {"done": self._bytes_on_disk, "total": self._total, "unit": "bytes", "rate": rate}
         self.show(self._label, {"event": "progress", "detail": "", **amounts})
 
 
