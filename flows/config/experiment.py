@@ -15,13 +15,14 @@ from flows.config.systems import SystemDefinition, systems_in
 class Experiment:
     settings: Settings
     systems: dict[str, SystemDefinition]
-    # The stages that are asked for.
+    # The stages that the user requested.
     targets: Collection[str]
-    # The stages whose outputs `--use` gives.
+    # The stages whose outputs are supplied with `--use`, and so are not built.
     given: Collection[str]
     # The corpora that the run uses.
     corpora: list[str]
     has_stories: bool
+    # Whether there is any set of evaluation cases, such as the validation set.
     has_sets: bool
     # Without a data folder, a run has only the files that its settings name, and skips stages that need other data.
     has_data_folder: bool = True

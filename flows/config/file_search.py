@@ -1,4 +1,7 @@
-"""Expands a path, folder, glob or URL into the data files that it names."""
+"""Expands a path, folder, glob or URL into the data files that it names.
+
+Auxiliary files, such as a README, are not data. Neither is a store, which is a folder of pipeline outputs and runs.
+"""
 
 import glob
 import posixpath
@@ -47,11 +50,11 @@ def find_files(
     candidates = {match[1] for match in map(_IN_A_STORE.fullmatch, infos) if match}
     stores = {store, *(folder for folder in candidates if files.exists(f"{folder}/runs"))}
     models = {posixpath.dirname(url) for url in infos if files.name_of(url) in _MODEL_FILES}
-    for other in sorted(stores | models):
-        if other and not _is_within(root, other):
-            if (other == store and _is_within(other, root)) or any(_is_within(url, other) for url in infos):
-                on_skipped_store(other)
-            infos = {url: info for url, info in infos.items() if not _is_within(url, other)}
+    for excluded in sorted(stores | models):
+        if excluded and not _is_within(root, excluded):
+            if (excluded == store and _is_within(excluded, root)) or any(_is_within(url, excluded) for url in infos):
+                on_skipped_store(excluded)
+            infos = {url: info for url, info in infos.items() if not _is_within(url, excluded)}
     if not infos:
         raise InputError(f"{location} is empty: it holds no files. {hint}")
     auxiliary = [url for url, info in infos.items() if url != root and is_auxiliary_file(url, info["size"] or 0)]
@@ -79,7 +82,7 @@ def _expand(location: str, store: str = "") -> FileInfos:
         expanded = thread_map(partial(_expand, store=store), matches, files.max_readers(location))
         return {url: info for infos in expanded for url, info in infos.items()}
     info = files.info(location)
-    # A web server answers for a folder with a page of links.
+    # A web server returns a folder as a page of links, so follow the links.
     if is_web and info.get("mimetype") == "text/html" and not Path(files.name_of(path)).suffix:
         links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
         inside = [link for link in sorted(links) if link != path and not is_system_file(files.name_of(link))]

@@ -50,7 +50,7 @@ def given_values(config: str | None, assignments: Iterable[str]) -> Iterator[tup
         key, equals, text = map(str.strip, assignment.partition("="))
         if not equals:
             raise InputError(f"--set {assignment} gives no value. Write it as --set section.name=value.")
-        yield _entry(key, _parsed(key, text), "--set")
+        yield _checked_entry(key, _parse_value(key, text), "--set")
 
 
 @cache
@@ -76,7 +76,7 @@ def _file_values(url: str) -> Iterator[tuple[str, Any]]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{url} is not valid TOML: {error}. Fix that line.") from None
     for key, value in _flattened(tables):
-        yield _entry(key, value, url)
+        yield _checked_entry(key, value, url)
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -94,7 +94,7 @@ def _holds_options(key: str) -> bool:
     return bool((declared := setting_for(key)) and declared.kind is dict)
 
 
-def _parsed(key: str, text: str) -> Any:
+def _parse_value(key: str, text: str) -> Any:
     """Parses a TOML value, except that a string needs no quotes and a list of strings needs no brackets."""
     kind = declared.kind if (declared := setting_for(key)) else None
     try:
@@ -112,15 +112,15 @@ def _assign(settings: Settings, values: Iterable[tuple[str, Any]]) -> None:
         settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
 
 
-def _entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
+def _checked_entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
     """Returns a setting's key and validated value. `network.options.x=1` becomes ("network.options", {"x": 1})."""
     parent, _, option = key.rpartition(".")
     if _holds_options(parent):
-        return parent, _checked(parent, {option: value}, origin)
-    return key, _checked(key, value, origin)
+        return parent, _checked_value(parent, {option: value}, origin)
+    return key, _checked_value(key, value, origin)
 
 
-def _checked(key: str, value: Any, origin: str) -> Any:
+def _checked_value(key: str, value: Any, origin: str) -> Any:
     if not (declared := setting_for(key)):
         raise InputError(f"{origin}: there is no setting {key}. {_hint_for_unknown(key)}")
     if declared.kind is tuple and isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -152,5 +152,5 @@ def _hint_for_unknown(key: str) -> str:
         return "A system can override only the settings for how it is trained and scored."
     if table in TABLES:
         return f"Write it as {table}.NAME.FIELD, with a name of lower-case letters, digits, dashes and underscores."
-    in_rows = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]
-    return f"Did you mean {nearest_key(key, [*FIELDS, *in_rows])}?"
+    row_keys = [f"{name}.NAME.{field}" for name, kind in TABLES.items() for field in settings_of(kind)]
+    return f"Did you mean {nearest_key(key, [*FIELDS, *row_keys])}?"

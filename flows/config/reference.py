@@ -14,7 +14,7 @@ A preset gives every setting a value. A TOML file passed with `--config FILE` ov
 `--set section.name=value` overrides both. The columns `cpu` and `paper` show a value only where that preset differs
 from `demo`. A setting marked ° controls how or where work runs, so changing it does not rebuild any stage.
 """
-OVERRIDES = (
+OVERRIDES_ROW = (
     "| `set.section.name` | | Overrides a training or scoring setting, or a corpus's weight, for this system only. |"
 )
 
@@ -24,25 +24,29 @@ def reference() -> str:
     presets = [load_settings(name, None, []) for name in names]
     lines = [INTRODUCTION]
     for table, kind in TABLES.items():
-        lines += [f"## {table}.NAME\n", _line(["field", "default", "meaning"]), _separator(3)]
+        lines += [f"## {table}.NAME\n", _table_row(["field", "default", "meaning"]), _separator(3)]
         for name, declared in settings_of(kind).items():
-            lines.append(_line([_name(name, declared), _value(declared.default), _meaning(declared)]))
-        lines += [OVERRIDES, ""] if table == "systems" else [""]
+            lines.append(
+                _table_row([_name_cell(name, declared), _value_cell(declared.default), _meaning_cell(declared)])
+            )
+        lines += [OVERRIDES_ROW, ""] if table == "systems" else [""]
     for section in SECTIONS:
         header = ["setting", *names, "meaning"]
-        lines += [f"## {section}\n", _line(header), _separator(len(header))]
+        lines += [f"## {section}\n", _table_row(header), _separator(len(header))]
         lines += [_setting_line(key, presets) for key in FIELDS if key.partition(".")[0] == section]
         lines.append("")
     return "\n".join(lines)
 
 
 def _setting_line(key: str, presets: list[Settings]) -> str:
-    first, *others = (_value(preset[key]) for preset in presets)
-    meaning = _meaning(FIELDS[key])
-    return _line([_name(key, FIELDS[key]), first, *("" if other == first else other for other in others), meaning])
+    first, *others = (_value_cell(preset[key]) for preset in presets)
+    meaning = _meaning_cell(FIELDS[key])
+    return _table_row(
+        [_name_cell(key, FIELDS[key]), first, *("" if other == first else other for other in others), meaning]
+    )
 
 
-def _line(cells: list[str]) -> str:
+def _table_row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
@@ -50,15 +54,15 @@ def _separator(columns: int) -> str:
     return "|---" * columns + "|"
 
 
-def _name(key: str, declared: Setting) -> str:
+def _name_cell(key: str, declared: Setting) -> str:
     return f"`{key}` °" if declared.operational else f"`{key}`"
 
 
-def _value(value: object) -> str:
+def _value_cell(value: object) -> str:
     return f"`{json.dumps(value)}`"
 
 
-def _meaning(declared: Setting) -> str:
+def _meaning_cell(declared: Setting) -> str:
     choices = ", ".join(f"`{choice}`" for choice in declared.choices)
     return f"{declared.doc} One of {choices}." if choices else declared.doc
 

@@ -28,7 +28,7 @@ MAX_SWEEP_RUNS = 1000
 _TYPO_SIMILARITY = 0.8
 # Matches one value of `--sweep KEY=A,B,C`. A comma within brackets or quotes does not end the value.
 _SWEPT_VALUE = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|'[^']*'|[^,])+""")
-_NOT_FLAGS = ("stages", "beam_options", "in_sweep")
+_FIELDS_WITHOUT_FLAG = ("stages", "beam_options", "in_sweep")
 # These sections control where work runs, not what it produces.
 _COMPUTE_SECTIONS = ("compute.", "beam.")
 
@@ -72,8 +72,8 @@ class Request:
         `--data`, `--preset`, `--config`, `--use` and `--set` count. A `--set` of `compute.*` or `beam.*` does not,
         because those settings only control where work runs.
         """
-        choosing = [assignment for assignment in self.set if not assignment.startswith(_COMPUTE_SECTIONS)]
-        return bool(self.data or self.preset or self.config or self.use or choosing)
+        output_settings = [assignment for assignment in self.set if not assignment.startswith(_COMPUTE_SECTIONS)]
+        return bool(self.data or self.preset or self.config or self.use or output_settings)
 
     def for_model(self) -> "Request":
         """Returns the request with which to look up a model.
@@ -82,8 +82,11 @@ class Request:
         request has only such options, the result omits them, and keeps just the setting `compute.device`.
         """
         settings = self.settings()
-        reads_cases = [key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in self.changes(settings)]
-        if self.data or self.preset or self.use or not (reads_cases and all(reads_cases)):
+        changed = self.changes(settings)
+        only_declares_sets = changed and all(
+            key.startswith(("sets.", "cloze.")) and "hold_out" not in key for key in changed
+        )
+        if self.data or self.preset or self.use or not only_declares_sets:
             return self
         device = section_of(settings, "compute", ComputeSettings).device
         return replace(self, config=None, set=[f"compute.device={device}"])
@@ -114,23 +117,23 @@ class Request:
 
     def with_arguments(self, arguments: list[str]) -> "Request":
         """Adds a command's extra arguments. Those before the first unknown option are stages. The rest go to Beam."""
-        split = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
-        ours = [_flag(field.name) for field in fields(self) if field.name not in _NOT_FLAGS]
-        ours.append("--untracked")
-        for argument in arguments[split:]:
+        first_option = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
+        known_flags = [_flag(field.name) for field in fields(self) if field.name not in _FIELDS_WITHOUT_FLAG]
+        known_flags.append("--untracked")
+        for argument in arguments[first_option:]:
             option = argument.partition("=")[0]
-            if option in ours:
+            if option in known_flags:
                 raise InputError(f"This command has no option {option}. See its --help.")
-            if meant := get_close_matches(option, ours, n=1, cutoff=_TYPO_SIMILARITY):
+            if meant := get_close_matches(option, known_flags, n=1, cutoff=_TYPO_SIMILARITY):
                 raise InputError(f"There is no option {option}. Did you mean {meant[0]}?")
-        return replace(self, stages=arguments[:split], beam_options=arguments[split:])
+        return replace(self, stages=arguments[:first_option], beam_options=arguments[first_option:])
 
     def command_line(self, command: str) -> str:
         """Returns the equivalent command, without credentials."""
         words = ["storycloze", command, *self.stages]
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name in _NOT_FLAGS or not value or value == option.default:
+            if option.name in _FIELDS_WITHOUT_FLAG or not value or value == option.default:
                 continue
             if value is True:
                 words.append(_flag(option.name))

@@ -138,8 +138,9 @@ OVERRIDE_KEY = re.compile(
     r"(?P<key>corpora\.[^.]+\.weight|(?!data|cloze|report|study|beam|compute|corpora|sets|systems).+)"
 )
 
-_MEMBERS = {name: settings_of(kind) for name, kind in (SECTIONS | TABLES).items()}
-FIELDS = {f"{section}.{name}": declared for section in SECTIONS for name, declared in _MEMBERS[section].items()}
+# By section or table, the declaration of each of its settings.
+_DECLARATIONS = {name: settings_of(kind) for name, kind in (SECTIONS | TABLES).items()}
+FIELDS = {f"{section}.{name}": declared for section in SECTIONS for name, declared in _DECLARATIONS[section].items()}
 
 
 def field_key(table: str, row: str, field: str) -> str:
@@ -153,11 +154,12 @@ def setting_for(key: str) -> Setting | None:
     if override := OVERRIDE_KEY.fullmatch(key):
         return setting_for(override["key"])
     if key not in BUILT_IN_PATHS and (row := ROW_KEY.fullmatch(key)):
-        return _MEMBERS[row["table"]].get(row["field"])
+        return _DECLARATIONS[row["table"]].get(row["field"])
     return FIELDS.get(key)
 
 
 def is_operational(key: str) -> bool:
+    """Returns whether the setting only controls how or where work runs, and so is left out of cache keys."""
     return bool((declared := setting_for(key)) and declared.operational)
 
 
@@ -197,7 +199,7 @@ def rows_of(settings: Settings, table: str) -> Sections:
     return {
         row: {
             name: settings.get(field_key(table, row, name), declared.default)
-            for name, declared in _MEMBERS[table].items()
+            for name, declared in _DECLARATIONS[table].items()
         }
         for row in dict.fromkeys(match["row"] for match in matches if match)
     }
@@ -212,7 +214,7 @@ def row_sections(settings: Settings, table: str, *fields: str) -> Sections:
 
 def by_section(settings: Settings, names: Iterable[str]) -> Sections:
     """Returns these sections in the nested form that a job carries."""
-    return {section: {name: settings[f"{section}.{name}"] for name in _MEMBERS[section]} for section in names}
+    return {section: {name: settings[f"{section}.{name}"] for name in _DECLARATIONS[section]} for section in names}
 
 
 def key_settings(sections: Sections) -> Settings:

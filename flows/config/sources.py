@@ -20,6 +20,7 @@ FOLDERS = ("wikipedia", "books", "rocstories", "cloze")
 SAMPLE = str(Path(__file__).parent.parent / "sample")
 # This value of `--data` selects the bundled sample, even if the settings also name files of the user's.
 SAMPLE_NAME = "builtin:sample"
+# As the path of a corpus or a set, this value turns the corpus or set off.
 NONE = "none"
 # How many candidate files an error message names.
 _SHOWN_FILES = 5
@@ -53,7 +54,7 @@ def data_folder(request: Request, settings: Settings) -> str:
 
 
 def _is_from_sample(artifact: str) -> bool:
-    # The parent is tried too, because `best/` is a subfolder of its artifact.
+    # Also look in the parent folder, because the path may be an artifact's `best/` subfolder.
     for folder in (files.absolute(artifact), posixpath.dirname(files.absolute(artifact))):
         with suppress(OSError, ValueError, KeyError, TypeError):
             return files.read_json(f"{folder}/manifest.json")["sample"]
@@ -150,14 +151,14 @@ class Sources:
     def _in_cloze_folder(self, split: str) -> FileInfos:
         if not self._has_cloze_folder():
             return {}
-        taken = {files.absolute(path) for path in self._set_paths.values() if path}
-        unnamed = {
+        explicit_paths = {files.absolute(path) for path in self._set_paths.values() if path}
+        candidates = {
             url: info
             for url, info in self._find("cloze", "data.cloze").items()
-            if url not in taken and not _is_answers_file(url)
+            if url not in explicit_paths and not _is_answers_file(url)
         }
-        of_split = {url: info for url, info in unnamed.items() if split_named_in(files.name_of(url)) == split}
-        if not of_split and (unknown := [url for url in unnamed if not split_named_in(files.name_of(url))]):
+        of_split = {url: info for url, info in candidates.items() if split_named_in(files.name_of(url)) == split}
+        if not of_split and (unknown := [url for url in candidates if not split_named_in(files.name_of(url))]):
             raise InputError(
                 f"The name of {unknown[0]} does not say whether it is the validation or the test set. "
                 f"Set data.validation and data.test, each to a file or to {NONE}."

@@ -43,9 +43,9 @@ def nearest_key(key: str, known: Collection[str]) -> str:
     section, _, name = key.rpartition(".")
 
     def rank(candidate: str) -> tuple[bool, float, float]:
-        its_section, _, its_name = candidate.rpartition(".")
-        score = _score(name, its_name)
-        return score >= GOOD_MATCH, _score(section, its_section) if section else 0, score
+        candidate_section, _, candidate_name = candidate.rpartition(".")
+        score = _score(name, candidate_name)
+        return score >= GOOD_MATCH, _score(section, candidate_section) if section else 0, score
 
     return max(known, key=rank)
 

@@ -1,4 +1,7 @@
-"""The table of systems: `systems.NAME.FIELD` declares a system, and `systems.NAME.set.KEY` overrides a setting."""
+"""The table of systems: `systems.NAME.FIELD` declares a system, and `systems.NAME.set.KEY` overrides a setting.
+
+A system is a model or baseline that scores story endings. With `like`, a system inherits from another system.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -18,16 +21,17 @@ from flows.config.schema import (
 )
 from model.evaluation.registry import SCORERS
 
+# The main model: a hierarchical LSTM.
 MAIN = "hlstm"
 # The baseline that never sees the story. The report also gives each system's accuracy on the cases `bow` gets wrong.
 ENDING_ONLY = "bow"
 # A row with none of these fields is treated as a mistyped system name.
 DECLARING_FIELDS = {"about", "like", "scorer"}
-_DESCRIPTION = {"about", "published", "differs"}
-NEURAL = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
-_PRETRAINING = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
+_DESCRIPTION_FIELDS = {"about", "published", "differs"}
+NEURAL_DEFAULTS = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
+_PRETRAINING_SECTIONS = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
 # By training stage, the sections of settings that affect its model.
-SHAPED_BY = {"pretrain": _PRETRAINING, "finetune": _PRETRAINING | {"finetune"}}
+SECTIONS_AFFECTING = {"pretrain": _PRETRAINING_SECTIONS, "finetune": _PRETRAINING_SECTIONS | {"finetune"}}
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
                 raise InputError(
                     f"systems.{name}: there is no corpus {corpus!r}. Did you mean {nearest(corpus, corpora)}?"
                 )
-    allowed_for_main = _DESCRIPTION | {"files", "libraries", "sets"}
+    allowed_for_main = _DESCRIPTION_FIELDS | {"files", "libraries", "sets"}
     if rejected := sorted({*rows[MAIN].fields, *rows[MAIN].overrides} - allowed_for_main):
         raise InputError(
             f"systems.{MAIN} cannot have its own {rejected[0]}: the main model uses the top-level settings. "
@@ -91,7 +95,7 @@ def _inherited(name: str, rows: dict[str, _SystemRow], children: tuple[str, ...]
         hint = "That makes a cycle." if parent_name in rows else f"Did you mean {nearest(parent_name, rows)}?"
         raise InputError(f"systems.{name}.like cannot be {parent_name!r}. {hint}")
     parent = _inherited(parent_name, rows, (name, *children))
-    not_inherited = set(_DESCRIPTION)
+    not_inherited = set(_DESCRIPTION_FIELDS)
     if "scorer" in row.fields:  # A new scorer class does not inherit the fields that describe the parent's class.
         not_inherited |= {"options", "fitted_on"}
     fields = {key: value for key, value in parent.fields.items() if key not in not_inherited}
@@ -105,7 +109,7 @@ def _merged(base: Settings, changes: Settings) -> Settings:
 
 
 def _declaration(name: str, fields: Settings) -> SystemSettings:
-    declared = SystemSettings(**(fields if "scorer" in fields else NEURAL | fields))
+    declared = SystemSettings(**(fields if "scorer" in fields else NEURAL_DEFAULTS | fields))
     if declared.scorer not in SCORERS and not is_user_class(declared.scorer):
         raise InputError(
             f"systems.{name}.scorer: there is no scorer {declared.scorer!r}. Give it as file.py:Class, "
@@ -136,9 +140,9 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
         base |= {key: default.default for key in shared if _is_model_setting(key) and (default := setting_for(key))}
     if "network.architecture" in overrides:  # The main network's options do not apply to another architecture.
         base["network.options"] = {}
-    # `continue_from` names a model trained with the main settings. A system with other settings must not use it.
+    # Clear `continue_from` for a system with different settings, because it names a model trained with the main ones.
     changed_sections = {key.partition(".")[0] for key in overrides}
-    for stage, sections in SHAPED_BY.items():
+    for stage, sections in SECTIONS_AFFECTING.items():
         if declared.independent or changed_sections & sections:
             base[f"{stage}.continue_from"] = ""
     return _merged(base, overrides)

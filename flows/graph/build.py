@@ -1,4 +1,7 @@
-"""Builds the graph of stages. Each system declares every stage that it needs, and identical stages are merged."""
+"""Builds the graph of stages. Each system declares every stage that it needs, and identical stages are merged.
+
+A system is a model or baseline that scores story endings. The study is the report on all systems.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -16,7 +19,7 @@ from flows.graph.stage import Graph, Stage, role_of, with_ancestors
 from flows.graph.text import text_stages
 
 # The sections whose seed is offset in each repeat of the study.
-SEEDED = (*TRAINED, "cnn")
+SEEDED_SECTIONS = (*TRAINED, "cnn")
 
 
 def build_graph(experiment: Experiment) -> Graph:
@@ -46,8 +49,8 @@ def declared_outputs(stage_name: str) -> tuple[str, ...]:
 
 def _data_and_model_stages(experiment: Experiment, system: SystemDefinition) -> Graph:
     """Returns every stage that could lead up to the system's scores."""
-    own = replace(experiment, settings=system.settings)
-    stages = [*text_stages(own), *model_stages(own, system.declared)]
+    system_experiment = replace(experiment, settings=system.settings)
+    stages = [*text_stages(system_experiment), *model_stages(system_experiment, system.declared)]
     return {stage.name: stage for stage in stages}
 
 
@@ -65,7 +68,7 @@ def _stages_of(experiment: Experiment, system: SystemDefinition, seed: int) -> l
 
 def _has_a_seed(system: SystemDefinition) -> bool:
     declared = system.declared
-    return _has_seed_option(system) or not set(SEEDED).isdisjoint([*declared.needs, *declared.reads])
+    return _has_seed_option(system) or not set(SEEDED_SECTIONS).isdisjoint([*declared.needs, *declared.reads])
 
 
 def _has_seed_option(system: SystemDefinition) -> bool:
@@ -73,7 +76,7 @@ def _has_seed_option(system: SystemDefinition) -> bool:
 
 
 def _reseeded(system: SystemDefinition, seed: int) -> SystemDefinition:
-    seeds = {f"{section}.seed": system.settings[f"{section}.seed"] + seed for section in SEEDED}
+    seeds = {f"{section}.seed": system.settings[f"{section}.seed"] + seed for section in SEEDED_SECTIONS}
     from_scratch = {f"{section}.continue_from": "" for section in TRAINED}
     options = dict(system.declared.options)
     if _has_seed_option(system):

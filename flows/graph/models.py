@@ -36,8 +36,8 @@ def model_stages(experiment: Experiment, declared: SystemSettings) -> list[Stage
     if is_user_class(network):
         pretrain = replace(pretrain, files=declared.files, libraries=(*NETWORK_LIBRARIES, *declared.libraries))
     finetune = replace(pretrain, function="model.training.stages.finetune")
-    stages = [_bpe(experiment), _pretrain(experiment, pretrain), _finetune(settings, finetune)]
-    stages += [_vectors(settings), _tune(settings), _encode(settings)]
+    stages = [_bpe_stage(experiment), _pretrain_stage(experiment, pretrain), _finetune_stage(settings, finetune)]
+    stages += [_vectors_stage(settings), _tune_stage(settings), _encode_stage(settings)]
     return [replace(stage, skip_reason=stage.skip_reason or install_hint(stage.code.libraries)) for stage in stages]
 
 
@@ -47,7 +47,7 @@ def network_class(settings: Settings) -> str:
     return architecture if is_user_class(architecture) else ARCHITECTURES[architecture]
 
 
-def _bpe(experiment: Experiment) -> Stage:
+def _bpe_stage(experiment: Experiment) -> Stage:
     bpe = section_of(experiment.settings, "bpe", BpeSettings)
     use_stories = bpe.use_stories and experiment.has_stories
     sections = by_section(experiment.settings | {"bpe.use_stories": use_stories}, ["bpe"])
@@ -63,7 +63,7 @@ def _bpe(experiment: Experiment) -> Stage:
     return Stage(StageId("bpe"), StageKind.PLAIN, code, outputs=("tokenizer.model",), settings=sections, needs=needs)
 
 
-def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
+def _pretrain_stage(experiment: Experiment, code: StageCode) -> Stage:
     settings = experiment.settings
     sections = by_section(settings, ["network", "pretrain", "compute"]) | row_sections(settings, "corpora", "weight")
     if is_user_class(network_class(settings)):
@@ -96,7 +96,7 @@ def _pretrain(experiment: Experiment, code: StageCode) -> Stage:
     return stage
 
 
-def _finetune(settings: Settings, code: StageCode) -> Stage:
+def _finetune_stage(settings: Settings, code: StageCode) -> Stage:
     continue_from = section_of(settings, "finetune", TrainSettings).continue_from
     return Stage(
         StageId("finetune"),
@@ -110,7 +110,7 @@ def _finetune(settings: Settings, code: StageCode) -> Stage:
     )
 
 
-def _vectors(settings: Settings) -> Stage:
+def _vectors_stage(settings: Settings) -> Stage:
     vectors = section_of(settings, "vectors", VectorsSettings)
     glove = section_of(settings, "data", DataSettings).vectors
     spacy_model = vectors.spacy_model
@@ -134,7 +134,7 @@ def _vectors(settings: Settings) -> Stage:
     )
 
 
-def _tune(settings: Settings) -> Stage:
+def _tune_stage(settings: Settings) -> Stage:
     model = section_of(settings, "lm", LmSettings).model
     return Stage(
         StageId("tune"),
@@ -146,13 +146,13 @@ def _tune(settings: Settings) -> Stage:
         ),
         outputs=("model.safetensors", "system.json"),
         optional_outputs=OPTIONAL_TRAINING_OUTPUTS,
-        # lm.precision applies only to scoring, so a change to it must not tune the model again.
+        # Leave out lm.precision. It applies only to scoring, so changing it must not tune the model again.
         settings={"lm": {"model": model}} | by_section(settings, ["tune", "compute"]),
         needs=("stories",),
     )
 
 
-def _encode(settings: Settings) -> Stage:
+def _encode_stage(settings: Settings) -> Stage:
     return Stage(
         StageId("encode"),
         StageKind.PLAIN,

@@ -19,16 +19,16 @@ def with_overlap_stages(experiment: Experiment, graph: Graph) -> Graph:
         if stage.role == "evaluate":
             ancestors = with_ancestors(graph, [stage.name], experiment.given)
             texts = [ancestor for ancestor in ancestors if ancestor.role in TEXTS]
-            searches = [_search(text).name for text in texts if _may_hold_cases(text, experiment)]
+            searches = [_search_stage(text).name for text in texts if _may_contain_cases(text, experiment)]
             stage = replace(stage, needs=(*stage.needs, *searches))
         extended[stage.name] = stage
         if stage.role in TEXTS:
-            search = _search(stage)
+            search = _search_stage(stage)
             extended[search.name] = search
     return extended
 
 
-def _search(text: Stage) -> Stage:
+def _search_stage(text: Stage) -> Stage:
     return Stage(
         StageId("overlap", text.name),
         StageKind.PLAIN,
@@ -38,7 +38,7 @@ def _search(text: Stage) -> Stage:
     )
 
 
-def _may_hold_cases(text: Stage, experiment: Experiment) -> bool:
+def _may_contain_cases(text: Stage, experiment: Experiment) -> bool:
     """Returns whether the training text may contain cases.
 
     It may if a set has `hold_out` turned off. It also may if the text or the cases come from `--use`, because the

@@ -1,4 +1,8 @@
-"""The `report` and `study` stages: which systems each one shows, and which it has to leave out."""
+"""The `report` and `study` stages: which systems each one shows, and which it has to leave out.
+
+A system is a model or baseline. By default, `report` shows the main model and the quick baselines, and `study` shows
+every system.
+"""
 
 from collections.abc import Container
 
@@ -12,8 +16,8 @@ from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_
 from model.pretrained.hub import PINNED, hub_models
 
 # The systems of the default report.
-CHEAP = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
-NAME_IT = "name it in report.systems"
+DEFAULT_REPORT_SYSTEMS = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
+HOW_TO_INCLUDE = "name it in report.systems"
 
 # By system, the reason why it is left out, or "" if it is shown.
 Reasons = dict[str, str]
@@ -35,7 +39,7 @@ def report_stages(experiment: Experiment, graph: Graph) -> Graph:
 def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
     reasons = {}
     for system in experiment.systems:
-        stages = _to_build(system, experiment, graph)
+        stages = _stages_to_build(system, experiment, graph)
         reasons[system] = _first_skip_reason(stages)
         # This check contacts the model hub, so it is made only when the run asks for `study`.
         if not reasons[system] and "study" in experiment.targets:
@@ -44,26 +48,28 @@ def _default_study(experiment: Experiment, graph: Graph) -> Reasons:
 
 
 def _unavailable_built_in_model(stages: list[Stage]) -> str:
-    """Returns a skip reason if a built-in model cannot be downloaded. A user's model is never skipped: it fails."""
+    """Returns a skip reason if a built-in model cannot be downloaded. A user's model raises an error instead."""
     models = [model for stage in stages for model in hub_models(stage.settings) if model.name in PINNED]
     return models[0].skip_reason() if models else ""
 
 
 def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
-    main_stages = _to_build(MAIN, experiment, graph)
+    main_stages = _stages_to_build(MAIN, experiment, graph)
     # With a data folder, the main model is never left out. If the model cannot be built, the plan raises an error.
     reasons = {MAIN: "" if experiment.has_data_folder else _first_skip_reason(main_stages)}
     main_texts = _texts_among(main_stages)
-    for system in CHEAP[1:]:
-        stages = _to_build(system, experiment, graph)
+    for system in DEFAULT_REPORT_SYSTEMS[1:]:
+        stages = _stages_to_build(system, experiment, graph)
         reasons[system] = _first_skip_reason(stages)
-        if not reasons[system] and (further := _texts_among(stages) - main_texts):
-            reasons[system] = f"It needs {' and '.join(sorted(further))}, which this run does not build: {NAME_IT}."
+        if not reasons[system] and (extra_texts := _texts_among(stages) - main_texts):
+            reasons[system] = (
+                f"It needs {' and '.join(sorted(extra_texts))}, which this run does not build: {HOW_TO_INCLUDE}."
+            )
     user_systems = [system for system in experiment.systems if f"systems.{system}.about" not in built_in_settings()]
-    return reasons | dict.fromkeys(user_systems, f"To run it, {NAME_IT}.")
+    return reasons | dict.fromkeys(user_systems, f"To run it, {HOW_TO_INCLUDE}.")
 
 
-def _to_build(system: str, experiment: Experiment, graph: Graph) -> list[Stage]:
+def _stages_to_build(system: str, experiment: Experiment, graph: Graph) -> list[Stage]:
     stages = with_ancestors(graph, _evaluations(graph, [system]), experiment.given)
     return [stage for stage in stages if stage.name not in experiment.given]
 

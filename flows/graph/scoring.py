@@ -1,4 +1,4 @@
-"""A system's own stages: `evaluate`, preceded by `fit` if the system declares training data in `fitted_on`."""
+"""The stages that score one system (a model or baseline): `evaluate`, preceded by `fit` if it sets `fitted_on`."""
 
 from dataclasses import replace
 
@@ -71,19 +71,19 @@ def _code(system: SystemDefinition) -> StageCode:
         classes.append(network_class(system.settings))
     if reads_a_network or is_user_class(declared.scorer):
         libraries += NETWORK_LIBRARIES
-    with_models = [section for section in MODEL_SECTIONS if section in declared.reads]
-    libraries += [MODEL_SECTIONS[section] for section in with_models]
+    model_sections = [section for section in MODEL_SECTIONS if section in declared.reads]
+    libraries += [MODEL_SECTIONS[section] for section in model_sections]
     if is_user_class(declared.scorer) or declared.options:
         check = "model.evaluation.scorers.check"
     else:
-        check = next(filter(None, map(MODEL_CHECKS.get, with_models)), "")
+        check = next(filter(None, map(MODEL_CHECKS.get, model_sections)), "")
     return StageCode(
         "model.evaluation.stages.evaluate",
         check=check,
         classes=tuple(classes),
         files=declared.files if any(map(is_user_class, classes)) else (),
         libraries=tuple(dict.fromkeys(libraries)),
-        models=tuple(model_of(system.settings, section) for section in with_models),
+        models=tuple(model_of(system.settings, section) for section in model_sections),
     )
 
 

@@ -1,4 +1,4 @@
-"""A stage only declares work: nothing here imports or runs the code that a stage names."""
+"""Declares a stage: one cached step of the pipeline. Nothing here imports or runs the code that a stage names."""
 
 import fnmatch
 from collections.abc import Collection, Container, Iterable
@@ -67,7 +67,7 @@ class StageCode:
     classes: tuple[str, ...] = ()
     # The patterns of the data files that the settings declare for a user's class.
     files: tuple[str, ...] = ()
-    # The distributions whose major and minor versions are in the key.
+    # The distributions whose major and minor versions are in the cache key.
     libraries: tuple[str, ...] = ()
     # The pretrained models whose versions are in the key, each a name or a folder.
     models: tuple[str, ...] = ()

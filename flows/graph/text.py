@@ -15,11 +15,12 @@ from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
 from pipelines.settings import CorpusSettings, SegmentSettings, splitter_models
 
+# The output of `cloze` with which later stages recognise evaluation cases, and drop them from the training text.
 FINGERPRINTS = "fingerprints.txt"
-SHARD = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
+SHARD_SUFFIX = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
 TEXT_LIBRARIES = requirements("text")
-# For each kind of corpus, the module with its `segment` and its `check`.
-KINDS = {"wikipedia": "pipelines.wikipedia.stage", "books": "pipelines.books.stage"}
+# For each kind of corpus, the module that defines the functions `segment` and `check`.
+CORPUS_MODULES = {"wikipedia": "pipelines.wikipedia.stage", "books": "pipelines.books.stage"}
 # The fields of a corpus and of a set that are passed to their stages.
 CORPUS_FIELDS = ("kind", "rows", "column", "encoding", "allow_truncated")
 SET_FIELDS = ("hold_out", "answers", "story_columns", "ending_columns", "answer_column", "id_column")
@@ -34,7 +35,7 @@ def text_stages(experiment: Experiment) -> list[Stage]:
 
 def _segment(corpus: str, declared: CorpusSettings, settings: Settings) -> Stage:
     splitter = section_of(settings, "segment", SegmentSettings).splitter
-    module = KINDS[declared.kind]
+    module = CORPUS_MODULES[declared.kind]
     row = {field: getattr(declared, field) for field in CORPUS_FIELDS}
     path_key = field_key("corpora", corpus, "path")
     return Stage(
@@ -46,11 +47,11 @@ def _segment(corpus: str, declared: CorpusSettings, settings: Settings) -> Stage
             libraries=TEXT_LIBRARIES,
             models=splitter_models(splitter),
         ),
-        outputs=(corpus + SHARD, FILE_NAMES),
-        optional_outputs=(f"*{SHARD}", "work/*/*"),
+        outputs=(corpus + SHARD_SUFFIX, FILE_NAMES),
+        optional_outputs=(f"*{SHARD_SUFFIX}", "work/*/*"),
         settings={**by_section(settings, ["segment", "beam"]), f"corpora.{corpus}": row},
         files={corpus: path_key},
-        skip_reason=_if_turned_off(path_key, settings),
+        skip_reason=_skip_reason_if_off(path_key, settings),
     )
 
 
@@ -83,13 +84,13 @@ def _stories(experiment: Experiment) -> Stage:
             check="pipelines.stories.stage.check",
             libraries=TEXT_LIBRARIES,
         ),
-        outputs=(f"train/stories{SHARD}", SIZES_FILE),
-        optional_outputs=(f"heldout/stories{SHARD}",),
+        outputs=(f"train/stories{SHARD_SUFFIX}", SIZES_FILE),
+        optional_outputs=(f"heldout/stories{SHARD_SUFFIX}",),
         settings=by_section(settings, ["stories"]),
         needs=("cloze",),
         only_file={"cloze": FINGERPRINTS},
         files={"rocstories": "data.rocstories"},
-        skip_reason=_if_turned_off("data.rocstories", settings) or (no_stories if is_absent else ""),
+        skip_reason=_skip_reason_if_off("data.rocstories", settings) or (no_stories if is_absent else ""),
     )
 
 
@@ -103,7 +104,7 @@ def _pairs(experiment: Experiment) -> Stage:
         StageKind.BEAM,
         StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
         outputs=("train/*-*-*.parquet", SIZES_FILE, *PROVENANCE_FILES),
-        optional_outputs=(f"heldout/*{SHARD}", "work/*/*"),
+        optional_outputs=(f"heldout/*{SHARD_SUFFIX}", "work/*/*"),
         settings=by_section(experiment.settings, ["pairs", "beam"]),
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},
@@ -124,7 +125,7 @@ def _sentences(experiment: Experiment) -> Stage:
     )
 
 
-def _if_turned_off(path_key: str, settings: Settings) -> str:
+def _skip_reason_if_off(path_key: str, settings: Settings) -> str:
     if settings.get(path_key) != NONE:
         return ""
     return f"It has no files, since {path_key} is {NONE}. Set {path_key} to a path."

@@ -16,16 +16,16 @@ RawFiles = dict[str, dict[str, list[RawFile]]]
 
 def validate_stages(graph: Graph, built: list[Stage], raw_files: RawFiles) -> None:
     """Checks the stages that this run builds. An artifact from `--use` can be checked only when it is read."""
-    names = {stage.name for stage in built}
+    built_names = {stage.name for stage in built}
     for stage in built:
         if stage.role == "bpe":
             lineage = [earlier.name for earlier in with_ancestors(graph, [stage.name])]
-            if names.issuperset(lineage):
+            if built_names.issuperset(lineage):
                 sizes = (file["size"] for name in lineage for listed in raw_files[name].values() for file in listed)
                 _check_vocab_size(stage, sum(sizes))
         elif stage.trains:
             for earlier in with_ancestors(graph, [stage.name]):
-                if earlier.name in names and "network" in earlier.settings:
+                if earlier.name in built_names and "network" in earlier.settings:
                     _check_negatives(stage, NetworkSettings(**earlier.settings["network"]).architecture)
         if "network" in stage.settings:
             _check_options(stage, NetworkSettings(**stage.settings["network"]))
