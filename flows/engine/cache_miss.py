@@ -1,6 +1,7 @@
 """Explains why a stage is not cached, and finds earlier work that `adopt` could reuse.
 
-A recipe is everything that determines a stage's output, and its hash is the stage's cache key.
+A recipe is everything that determines a stage's output, and its hash is the stage's cache key. To adopt an output
+is to reuse it under a new cache key, when only code or a library has changed since the output was built.
 """
 
 import re
@@ -57,12 +58,12 @@ def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
 def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | None:
     """Returns a `cloze` artifact whose `file` was made from the same sets, settings and code as the recipe's."""
 
-    def key_of_file(whole: Recipe) -> str:
-        held_out = [name for name in whole.data if whole.settings.get(f"sets.{name}.hold_out")]
+    def key_of_file(full_recipe: Recipe) -> str:
+        held_out = [name for name in full_recipe.data if full_recipe.settings.get(f"sets.{name}.hold_out")]
         sets = held_out if file == FINGERPRINTS else [file.removesuffix(".parquet")]
         prefixes = ("cloze.", *(f"sets.{name}." for name in sets))
-        settings = {key: value for key, value in whole.settings.items() if key.startswith(prefixes)}
-        return replace(whole, settings=settings, data={name: whole.data.get(name, []) for name in sets}).key
+        settings = {key: value for key, value in full_recipe.settings.items() if key.startswith(prefixes)}
+        return replace(full_recipe, settings=settings, data={name: full_recipe.data.get(name, []) for name in sets}).key
 
     return next((old for old in store.history("cloze") if key_of_file(old.manifest) == key_of_file(recipe)), None)
 
@@ -70,9 +71,11 @@ def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | 
 def evaluation_on_other_sets(store: Store, stage: Stage, recipe: Recipe) -> Artifact | None:
     """Returns the newest intact evaluation whose recipe differs from this one only in its sets."""
 
-    def key_without_sets(whole: Recipe) -> str:
-        inputs = {name: digest for name, digest in whole.inputs.items() if role_of(name) not in ("cloze", "overlap")}
-        return replace(whole, inputs=inputs).key
+    def key_without_sets(full_recipe: Recipe) -> str:
+        inputs = {
+            name: digest for name, digest in full_recipe.inputs.items() if role_of(name) not in ("cloze", "overlap")
+        }
+        return replace(full_recipe, inputs=inputs).key
 
     for old in _newest_first(store, stage):
         is_same_system = key_without_sets(old.manifest) == key_without_sets(recipe) and old.manifest.key != recipe.key
@@ -122,11 +125,11 @@ def _is_compatible(old: Recipe, recipe: Recipe, role: str) -> bool:
 
 
 def _adoptable_checkpoints(store: Store, stage: Stage, recipe: Recipe) -> Iterator[Adoptable]:
-    """Yields the adoptable checkpoints that are ahead of this recipe's own attempt, the highest step first."""
+    """Yields the adoptable checkpoints with more steps than any saved under this recipe, highest step first."""
     steps = {folder: _checkpoint_step(folder) for folder in store.attempts(stage.name)}
-    reached = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
+    current_step = steps.get(store.unfinished(stage.name, recipe.key) or "", 0)
     for folder in sorted(steps, key=steps.__getitem__, reverse=True):
-        old = _recipe_of(folder, stage, recipe) if steps[folder] > reached else None
+        old = _recipe_of(folder, stage, recipe) if steps[folder] > current_step else None
         if old and _is_compatible(old, recipe, stage.role) and not changed_files(recorded_reads(folder), stage, store):
             yield Adoptable(folder, old, steps[folder])
 

@@ -60,13 +60,13 @@ def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
         if not model.is_folder:
             # Mounts the host's Hugging Face cache. The model's name then resolves to the commit that is in the stage's
             # cache key, and nothing is downloaded.
-            folder = folder.parents[2]
+            folder = folder.parents[2]  # From CACHE/models--NAME/snapshots/COMMIT to CACHE.
             environment |= {"HF_HUB_CACHE": str(folder), "HF_HUB_OFFLINE": "1"}
         readable.add(str(folder))
     environment |= {
         "HOME": str(Path.home()),
-        "USER": "storycloze",  # torch looks up the user's name, and the image has no such user.
-        "XDG_CACHE_HOME": "/tmp/cache",  # A mount below ~/.cache would make root the owner of that folder.
+        "USER": "storycloze",  # torch needs a user name, and the image has none for the host's user id.
+        "XDG_CACHE_HOME": "/tmp/cache",  # Not ~/.cache, which root owns if anything is mounted below it.
         IN_CONTAINER: "1",
     }
     return Access(readable - writable, writable, environment)

@@ -16,7 +16,7 @@ from flows.store.digests import digest_of
 from model.settings import ComputeSettings
 
 IMAGE_PACKAGES = ("common", "model", *requirements("network"))
-# NCCL passes tensors through shared memory, of which Docker gives only 64 MB.
+# Raised from Docker's default of 64 MB, because NCCL passes tensors through shared memory.
 SHARED_MEMORY = "8g"
 
 
@@ -42,7 +42,7 @@ class Container:
 
 def job_for_image(job: Job) -> Job:
     """Returns the job with an explicit device, and with the package versions that the image must have."""
-    # In the image, `auto` would silently fall back to the CPU.
+    # Replace `auto` with `cuda`, because in the image `auto` would silently fall back to the CPU.
     device = "cpu" if job.section("compute", ComputeSettings).device == "cpu" else "cuda"
     compute = job.settings["compute"] | {"device": device}
     return replace(job, settings=job.settings | {"compute": compute}, versions=versions_of(IMAGE_PACKAGES))
@@ -59,8 +59,8 @@ def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[C
     name = f"storycloze-{digest_of([job.function, job.output or os.getpid(), compute.torchrun])[:16]}"
     with closing(client):
         with suppress(docker.errors.NotFound):
-            # If an earlier run was killed, its container may still be writing a checkpoint.
-            _end(client.containers.get(name))
+            # Remove any container that a killed run left behind, because it may still be writing a checkpoint.
+            _stop_and_remove(client.containers.get(name))
         container = client.containers.create(
             image,
             ["python", "-m", "model.training.launch", path],
@@ -81,7 +81,7 @@ def run_container(image: str, job: Job, path: str, access: Access) -> Iterator[C
                 _start(container, on_gpu)
                 yield Container(container)
         finally:
-            _end(container)
+            _stop_and_remove(container)
 
 
 def _client(image: str) -> Any:
@@ -115,7 +115,7 @@ def _start(container: Any, on_gpu: bool) -> None:
         raise
 
 
-def _end(container: Any) -> None:
+def _stop_and_remove(container: Any) -> None:
     Container(container).stop()
     with suppress(OSError):
         container.remove(force=True)

@@ -1,4 +1,7 @@
-"""Opens external artifacts: those passed with `--use`, and the models that `continue_from` trains further."""
+"""Opens external artifacts: those passed with `--use`, and the models that `continue_from` trains further.
+
+An artifact is a stage's output folder. `--use STAGE=URL` supplies one, so that the stage is not built.
+"""
 
 from fnmatch import filter as matching
 

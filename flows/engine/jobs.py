@@ -34,7 +34,7 @@ _SLOW_IMPORTS = {
     "scipy": ["scipy.stats"],
 }
 # How many lines of a failed process's output its error message shows.
-LAST_LINES = 20
+ERROR_OUTPUT_LINES = 20
 POLL_SECONDS = 0.1
 # If signal N ends a process, shells and Docker report the status 128 + N, and Python reports -N.
 SIGNAL_STATUS_BASE = 128
@@ -142,7 +142,7 @@ def _observe_user_data(job: Job) -> UserData:
 
 def stream_events(worker: Worker, listen: Listener) -> Counts:
     """Forwards the job's events and returns its counts. Raises unless the job finished and exited with status 0."""
-    last_lines: deque[str] = deque(maxlen=LAST_LINES)
+    last_lines: deque[str] = deque(maxlen=ERROR_OUTPUT_LINES)
     outcomes: dict[str, Event] = {}
     for event in worker.events():
         if event["event"] in ("done", "error"):

@@ -1,4 +1,8 @@
-"""Plans a run: which stages it needs, each stage's cache key and job, and which stages the store already has."""
+"""Plans a run: which stages it needs, each stage's cache key and job, and which stages the store already has.
+
+An artifact is a stage's output folder. A recipe is everything that determines the output, and its hash is the cache
+key. The `cloze` stage reads the sets of evaluation cases.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -57,7 +61,7 @@ class Plan:
         given = request.used_urls()
         self.graph = build_graph(experiment_from(self.settings, self.sources, given, self.targets))
         _check_names([*self.targets, *request.force, *given], self.graph)
-        # The reasons, if any, why the default run cannot get as far as evaluating the main model.
+        # One message for each missing input that keeps the default run from evaluating the main model.
         self.missing_data: list[str] = []
         if not request.stages and not self.sources.folder:
             self.targets, self.missing_data = _reachable_targets(self.graph, given, self.sources.has_sets())
@@ -90,11 +94,11 @@ class Plan:
             for source, infos in by_source.items()
             if infos
         }
-        read = {url: info for infos in by_source.values() for url, info in infos.items()}
-        read |= {path: files.info(path) for path in stage_files(stage).values() if files.exists(path)}
+        infos_by_url = {url: info for infos in by_source.values() for url, info in infos.items()}
+        infos_by_url |= {path: files.info(path) for path in stage_files(stage).values() if files.exists(path)}
         for folder in filter(_is_model_folder, stage.code.models):
-            read |= {f"{folder}/{name}": info for name, info in files.listing(folder).items()}
-        return {url: stamp_of(info) for url, info in read.items()}
+            infos_by_url |= {f"{folder}/{name}": info for name, info in files.listing(folder).items()}
+        return {url: stamp_of(info) for url, info in infos_by_url.items()}
 
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
         """Returns the job that builds the stage from these upstream artifacts into the folder `output`."""
@@ -118,7 +122,7 @@ class Plan:
     def recipe(self, stage: Stage, artifacts: Artifacts) -> Recipe:
         """Returns everything that determines the stage's output, given the upstream artifacts."""
         code = stage.code
-        # The key has the file name of a user's class or model, not its path, so moving the file rebuilds nothing.
+        # Reduce the path of a user's class or model to its file name, so that moving the file rebuilds nothing.
         paths = [*filter(_is_model_folder, code.models), *filter(is_user_class, code.classes)]
         settings = stage.key_settings
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
@@ -177,12 +181,12 @@ class Plan:
 
     def pending(self, statuses: list[Status]) -> list[Stage]:
         """Returns the stages to build. Raises if `--only` does not allow one of them."""
-        asked = {*self.targets, *self.request.force}
+        allowed = {*self.targets, *self.request.force}
         # Asking for a system's evaluation also asks for its `fit` stage.
-        asked |= {replace(self.graph[name].id, role="fit").name for name in asked if role_of(name) == "evaluate"}
-        asked |= {name for name in self.graph if role_of(name) == "overlap"}  # An evaluation needs these searches.
+        allowed |= {replace(self.graph[name].id, role="fit").name for name in allowed if role_of(name) == "evaluate"}
+        allowed |= {name for name in self.graph if role_of(name) == "overlap"}  # An evaluation needs these searches.
         for name, artifact, reason in statuses:
-            if self.request.only and not artifact and name not in asked:
+            if self.request.only and not artifact and name not in allowed:
                 raise InputError(
                     f"--only does not allow building {name}, but that stage has to run ({reason}). "
                     f"Remove --only, or pass the stage's output with --use {name}=URL."
@@ -259,7 +263,7 @@ class Plan:
         for name in self._reported_stages(stage):
             digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None
         if model := self.continued.get(stage.name):
-            # A checkpoint's file name includes its hash.
+            # Hashing the checkpoints' file names is enough, because each name includes the checkpoint's hash.
             digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
         return digests
 

@@ -46,7 +46,7 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
 
 def input_check(plan: Plan, pending: list[Stage]) -> Job | None:
     """Returns one job that checks the runner's options and every stage's files."""
-    jobs = [*_runner_checks(plan, pending), *_stage_checks(plan, pending), *_folder_checks(plan, pending)]
+    jobs = [*_runner_checks(plan, pending), *_stage_checks(plan, pending), *_external_folder_checks(plan, pending)]
     if "cloze" in plan.raw_files and (sets := _sets_to_fit_on(plan)):
         cloze = plan.job(plan.graph["cloze"], {}, "")
         jobs.append(replace(cloze, function="pipelines.stories.cloze.require_answers", arguments={"sets": sets}))
@@ -66,7 +66,7 @@ def _runner_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
 
 
 def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
-    """Returns the stages' own checks. Stages that read the same files with the same code share one check."""
+    """Returns each stage's input check. Stages that read the same files with the same code share one check."""
     distinct = {
         repr((stage.code.check, stage.code.models, stage.files, stage.arguments)): stage
         for stage in pending
@@ -75,7 +75,7 @@ def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
     return [replace(plan.job(stage, {}, ""), function=stage.code.check) for stage in distinct.values()]
 
 
-def _folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
+def _external_folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
     """Yields a job that loads each external folder that has no manifest, or needs a user's code."""
     needed = {name for stage in pending for name in (*stage.needs, f"{stage.name}.continue_from")}
     for name in needed & plan.external.keys():
@@ -105,8 +105,8 @@ def hardware_check(plan: Plan, pending: list[Stage], artifacts: Artifacts) -> Jo
     On a GPU or in Docker, every stage is tried. On a CPU, only the stages that `_is_risky` selects are tried.
     """
     trainings = [stage for stage in pending if stage.trains]
-    always = plan.compute.image or expects_gpu(plan.settings)
-    tried = trainings if always else [stage for stage in trainings if _is_risky(plan, stage)]
+    try_every_stage = plan.compute.image or expects_gpu(plan.settings)
+    tried = trainings if try_every_stage else [stage for stage in trainings if _is_risky(plan, stage)]
     if not tried:
         return None
     job = trial_job("model.training.trials.check", plan, tried, artifacts)

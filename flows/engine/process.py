@@ -20,12 +20,12 @@ from common.nvidia import driver_cuda_version
 from common.stopping import GRACE_SECONDS, STOP_SIGNALS
 from common.versions import ROOT
 
-# Neither CUDA nor the system libraries of macOS survive a fork.
+# Fork only on Linux without a GPU, because neither CUDA nor the system libraries of macOS survive a fork.
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
 # The exit status that multiprocessing reports if the fork server has died. The child may still be alive.
 UNKNOWN_STATUS = 255
 # Keeps `start()` and `join()` apart: `start()` polls every child, and could consume the status that `join()` awaits.
-_POLLING = threading.Lock()
+_EXIT_STATUS_LOCK = threading.Lock()
 
 
 def start_fork_server(modules: list[str]) -> None:
@@ -35,7 +35,7 @@ def start_fork_server(modules: list[str]) -> None:
         multiprocessing.set_forkserver_preload(modules)
         # Starting the resource tracker unblocks signals, so it must happen before they are blocked below.
         multiprocessing.resource_tracker.ensure_running()
-        # The server inherits this signal mask. Without it, Ctrl-C during the server's imports would print a traceback.
+        # Block the stop signals. The server inherits the mask, so Ctrl-C during its imports prints no traceback.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         multiprocessing.forkserver.ensure_running()
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
@@ -44,7 +44,7 @@ def start_fork_server(modules: list[str]) -> None:
 def _set_child_defaults() -> None:
     # Keeps a user's own model.py or flows/ from hiding these packages.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
-    # Long spin-waits in OpenMP threads make training ten times slower on a busy machine.
+    # Shorten OpenMP's spin-waits, because long ones make training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
@@ -61,7 +61,7 @@ class Process:
         self._output, output = context.Pipe(duplex=False)
         self._alive, alive = context.Pipe(duplex=False)
         self._process = context.Process(target=_run_module, args=(command, environment, output, alive))
-        with output, alive, _POLLING:
+        with output, alive, _EXIT_STATUS_LOCK:
             self._process.start()
         self.pid: int = self._process.pid  # type: ignore[assignment]
         self._ended = threading.Event()
@@ -69,7 +69,7 @@ class Process:
 
     def _reap(self) -> None:
         wait([self._process.sentinel])
-        with _POLLING:
+        with _EXIT_STATUS_LOCK:
             self._process.join()
         with self._alive:
             if self._process.exitcode == UNKNOWN_STATUS:

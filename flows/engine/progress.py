@@ -19,12 +19,12 @@ from common.text import printable
 # Its notes still are.
 QUICK_SECONDS = 10
 # The time between progress lines when the output is not a terminal.
-PLAIN_SECONDS = 30
+PLAIN_LINE_SECONDS = 30
 NAME_WIDTH = 24
 BAR_WIDTH = 10
 INDENT = "    "
 # Replaces a space at which a line must not break.
-_GLUE = "\N{NO-BREAK SPACE}"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 Event = dict[str, Any]
 
@@ -78,11 +78,11 @@ class Terminal:
         )
         self._tasks: dict[str, TaskID] = {}
         # By stage, the time of its start or of its latest progress line.
-        self._printed: dict[str, float] = {}
+        self._last_printed_at: dict[str, float] = {}
         # The stages whose start has not been printed yet.
         self._unannounced: dict[str, threading.Timer] = {}
         # The stages that ended before their start was printed.
-        self._quick: list[str] = []
+        self._quick_stages: list[str] = []
         self._first_bar = self._bars.add_task(first_label.ljust(NAME_WIDTH), total=None, text="")
 
     def __enter__(self) -> "Terminal":
@@ -94,8 +94,8 @@ class Terminal:
             timer.cancel()
         if not self._bars.disable:
             self._bars.stop()
-        if self._quick:
-            self._print("run", f"built in under {QUICK_SECONDS} s each: {', '.join(self._quick)}", wrap=True)
+        if self._quick_stages:
+            self._print("run", f"built in under {QUICK_SECONDS} s each: {', '.join(self._quick_stages)}", wrap=True)
 
     def show(self, stage: str, event: Event) -> None:
         self._bars.update(self._first_bar, visible=False)
@@ -109,7 +109,7 @@ class Terminal:
             self._print(stage, event["message"])
 
     def _start(self, stage: str, event: Event) -> None:
-        self._printed[stage] = time.monotonic()
+        self._last_printed_at[stage] = time.monotonic()
         self._bar(stage)
         if not event["is_first_build"]:  # The reason for a rerun is always worth a line.
             self._print(stage, event["message"])
@@ -128,7 +128,7 @@ class Terminal:
             self._bars.remove_task(self._tasks.pop(stage))
         if timer := self._unannounced.pop(stage, None):
             timer.cancel()
-            self._quick.append(stage)
+            self._quick_stages.append(stage)
         else:
             self._print(stage, event["message"])
 
@@ -142,18 +142,20 @@ class Terminal:
         if not self._bars.disable:
             self._bars.update(self._bar(stage), completed=event["done"], total=event["total"], text=text)
             return
-        is_due = stage not in self._printed or time.monotonic() - self._printed[stage] >= PLAIN_SECONDS
+        is_due = (
+            stage not in self._last_printed_at or time.monotonic() - self._last_printed_at[stage] >= PLAIN_LINE_SECONDS
+        )
         if is_due or (event["done"] >= event["total"] and stage not in self._unannounced):
-            self._printed[stage] = time.monotonic()
-            self._print(stage, ", ".join(part.replace(" ", _GLUE) for part in text.split(", ")), wrap=True)
+            self._last_printed_at[stage] = time.monotonic()
+            self._print(stage, ", ".join(part.replace(" ", _NO_BREAK_SPACE) for part in text.split(", ")), wrap=True)
 
     def _print(self, stage: str, message: str, wrap: bool = False) -> None:
-        """Prints a message, wrapped on a terminal. In a file it is wrapped only if `wrap`, so that grep finds notes."""
+        """Prints a message, wrapped on a terminal or if `wrap` is set. Unwrapped lines keep a log file searchable."""
         lines = f"{stage.ljust(NAME_WIDTH)} {printable(redact(message))}".split("\n")
         if wrap or self._console.is_terminal:
             wrapper = textwrap.TextWrapper(
                 self._console.width, subsequent_indent=INDENT, break_long_words=False, break_on_hyphens=False
             )
-            lines = [wrapper.fill(line).replace(_GLUE, " ") for line in lines]
+            lines = [wrapper.fill(line).replace(_NO_BREAK_SPACE, " ") for line in lines]
         with suppress(OSError):  # A closed terminal must not make the stage fail.
             self._console.print("\n".join(lines), soft_wrap=True)

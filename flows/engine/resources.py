@@ -18,7 +18,7 @@ class ResourceLimiter:
         self._cores = threading.Semaphore(cores)
         self._cores_for_scoring = threading.Semaphore(cores)
         self._device = threading.Semaphore(section_of(settings, "compute", ComputeSettings).side_by_side)
-        self._scoring = threading.Semaphore(1)
+        self._gpu_scoring = threading.Semaphore(1)
 
     @contextmanager
     def slot(self, stage: Stage) -> Iterator[None]:
@@ -26,7 +26,7 @@ class ResourceLimiter:
         if stage.trains:
             needed = [self._device]
         elif self._on_gpu and "compute" in stage.settings:
-            needed = [self._scoring, self._device]
+            needed = [self._gpu_scoring, self._device]
         elif stage.kind is StageKind.SCORING:
             needed = [self._cores_for_scoring]
         else:

@@ -1,4 +1,8 @@
-"""Builds a plan's stages: claims a folder, runs the job, retries transient failures, and commits the artifact."""
+"""Builds a plan's stages: claims a folder, runs the job, retries transient failures, and commits the artifact.
+
+An artifact is a stage's finished output folder. A run claims a folder so that no other run builds in it, and commits
+the artifact by writing its manifest: the record of its files and of how they were built.
+"""
 
 import os
 import threading
@@ -123,8 +127,10 @@ class Runner:
         if not self.artifacts.keys() >= set(self.plan.upstream(stage)):
             return False
         try:
-            recording = partial(self._record_progress, stage, listen)
-            return with_retries(lambda: self._build(stage, recording), listen, self._pause, resumes=stage.trains)
+            record_and_forward = partial(self._record_progress, stage, listen)
+            return with_retries(
+                lambda: self._build(stage, record_and_forward), listen, self._sleep_unless_stopped, resumes=stage.trains
+            )
         except DryRun as outcome:
             listen(_note(str(outcome)))
             return False
@@ -193,9 +199,9 @@ class Runner:
             if not waited:
                 listen(_note("another run is building this stage; waiting for it"))
             waited = True
-            self._pause(1)
+            self._sleep_unless_stopped(1)
         with self._limiter.slot(stage):
-            self._pause(0)  # The run may have been stopped while this stage waited for a slot.
+            self._sleep_unless_stopped(0)  # The run may have been stopped while this stage waited for a slot.
             inputs.require_ready()
             message = f"running ({reason if claimed else 'with the other machines'})"
             listen({"event": "started", "message": message, "is_first_build": reason == NEVER_BUILT})
@@ -219,7 +225,7 @@ class Runner:
         return self.store.commit(folder, replace(artifact.manifest, data=recipe.data, run=self.run.name))
 
     def _folder_to_join(self, stage: Stage, recipe: Recipe) -> str | None:
-        """Returns the folder that the run on another machine has claimed for the same distributed training."""
+        """Returns the folder that another machine has claimed for this stage, in multi-machine training."""
         folder = self.store.unfinished(stage.name, recipe.key) if stage.trains and self._machines > 1 else None
         owner = folder and self.store.owner(folder)
         record = read_run(self.store.url, owner) if owner else None
@@ -231,11 +237,11 @@ class Runner:
         job = self.plan.job(stage, self.artifacts, folder)
         may_reuse = stage.role == "evaluate" and stage.name not in self.plan.request.force
         # An evaluation also depends on the files read by its `fit` stage, and by any earlier evaluation that it reuses.
-        sources = [self.artifacts[name] for name in stage.needs if role_of(name) == "fit"]
+        inherited_from = [self.artifacts[name] for name in stage.needs if role_of(name) == "fit"]
         if may_reuse and (earlier := evaluation_on_other_sets(self.store, stage, recipe)):
             job = replace(job, inputs=job.inputs | {EARLIER: earlier.url})
-            sources.append(earlier)
-        if inherited := [read for source in sources for read in source.manifest.reads]:
+            inherited_from.append(earlier)
+        if inherited := [read for source in inherited_from for read in source.manifest.reads]:
             record_reads(folder, "inherited", inherited)
         adopted = files.read_json(url) if files.exists(url := f"{folder}/{ADOPTED}") else []
         if stage.trains:
@@ -258,7 +264,7 @@ class Runner:
             adopted=adopted,
             reads=reads,
         )
-        artifact = with_retries(lambda: self._commit(folder, manifest), listen, self._pause)
+        artifact = with_retries(lambda: self._commit(folder, manifest), listen, self._sleep_unless_stopped)
         listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
         return artifact
 
@@ -279,7 +285,7 @@ class Runner:
         while not self.store.lock(folder, self.run.name):
             if artifact := read_artifact(folder):
                 return artifact
-            self._pause(0.2)
+            self._sleep_unless_stopped(0.2)
         return self.store.commit(folder, manifest)
 
     def _where_it_runs(self, stage: Stage) -> str:
@@ -288,19 +294,19 @@ class Runner:
         return "docker" if stage.trains and self.plan.compute.image else "process"
 
     def _run_job(self, job: Job, listen: Listener, trains: bool = False) -> Counts:
-        self._pause(0)
+        self._sleep_unless_stopped(0)
         with start_worker(job, trains) as worker:
             self._workers.add(worker)
             try:
-                self._pause(0)
+                self._sleep_unless_stopped(0)
                 return stream_events(worker, listen)
             except TransientError:
-                self._pause(0)
+                self._sleep_unless_stopped(0)
                 raise
             finally:
                 self._workers.discard(worker)
 
-    def _pause(self, seconds: float) -> None:
+    def _sleep_unless_stopped(self, seconds: float) -> None:
         """Sleeps, and raises if the run has been stopped. With 0 seconds it only checks for that."""
         if self._stopped.wait(seconds):
             raise StageError("The stage was stopped. Run the same command to resume.")
@@ -308,7 +314,7 @@ class Runner:
     def close(self, outcome: str = "interrupted") -> None:
         """Stops all running jobs. Training writes a checkpoint first."""
         self._stopped.set()
-        for_each(lambda worker: worker.stop(), list(self._workers))  # In threads, since each may take its time.
+        for_each(lambda worker: worker.stop(), list(self._workers))  # In parallel, since a job can be slow to stop.
         self.run.end(FINISHED if len(self.artifacts) == len(self.plan.stages) else outcome)
 
 

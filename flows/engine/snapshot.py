@@ -1,4 +1,8 @@
-"""Verifies that the inputs a stage reads are the ones from which its cache key was computed."""
+"""Verifies that the inputs a stage reads are the ones from which its cache key was computed.
+
+A stamp is a hash of a file's metadata. An attempt is one try at building a stage, and cannot be resumed once it has
+been invalidated.
+"""
 
 from common.errors import StageError, TransientError
 from flows.engine.plan import Artifacts, Plan

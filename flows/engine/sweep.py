@@ -20,13 +20,13 @@ def run_sweep(
     """Builds each run and returns the last runner. A summary of the runs is shown even if the sweep fails."""
     requests = _checked_sweep(request)
     store = files.absolute(request.store)
-    earlier = set(run_names(store))
+    earlier_runs = set(run_names(store))
     names = {each.name for each in requests}
     try:
         return _run_each(requests, build, log)
     finally:
-        if own := [run for run in read_runs(store) if run.name not in earlier and run.given_name in names]:
-            show(summarise_sweep(request, own))
+        if sweep_runs := [run for run in read_runs(store) if run.name not in earlier_runs and run.given_name in names]:
+            show(summarise_sweep(request, sweep_runs))
 
 
 def _checked_sweep(request: Request) -> list[Request]:

@@ -42,15 +42,17 @@ def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
     job = plan.job(stage, artifacts, unfinished or "")
     # If the model that this stage starts from is not built yet, the trial uses the tokenizer or the `continue_from`
     # model further upstream, which gives a network of the same shape.
-    earlier = {}
+    upstream_inputs = {}
     for upstream in with_ancestors(plan.graph, stage.needs, artifacts):
         if upstream.role == "bpe" and upstream.name in artifacts:
-            earlier["bpe"] = artifacts[upstream.name].url
+            upstream_inputs["bpe"] = artifacts[upstream.name].url
         if upstream.name in plan.continued:
-            earlier[upstream.role] = plan.continued[upstream.name].url
-    lineage = settings_up_to(plan.graph, stage)
-    settings = {name: lineage[name] for name in ("network", "bpe") if name in lineage} | job.settings
+            upstream_inputs[upstream.role] = plan.continued[upstream.name].url
+    upstream_settings = settings_up_to(plan.graph, stage)
+    settings = {
+        name: upstream_settings[name] for name in ("network", "bpe") if name in upstream_settings
+    } | job.settings
     # With several machines, each machine processes only part of a batch. The trial's micro-batches shrink to match.
     accumulation = stage.training.accumulation * machine_count(plan.settings)
     settings[stage.role] = settings[stage.role] | {"accumulation": accumulation}
-    return replace(job, settings=settings, inputs=earlier | job.inputs)
+    return replace(job, settings=settings, inputs=upstream_inputs | job.inputs)

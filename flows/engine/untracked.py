@@ -17,7 +17,7 @@ def needs_tracking(request: Request) -> bool:
     """Returns whether any stage has to run. A wrong path or setting is rejected here, before a server is started."""
     plan = with_retries(partial(Plan, request), ignore_event)
     pending = plan.pending(with_retries(plan.statuses, ignore_event))
-    plan.store.digests.save()  # The run makes its own plan, which then need not hash the inputs again.
+    plan.store.digests.save()  # Save the file hashes, so that the run need not hash the inputs again.
     if pending and not find_spec("prefect"):
         raise InputError("A tracked run needs Prefect, which is not installed here. Add --untracked to run without it.")
     preload_libraries(pending)
@@ -39,7 +39,8 @@ def build_in_threads(request: Request) -> Runner:
                 futures[name].result()
             runner.build(stage, partial(terminal.show, stage.name))
 
-        # No `with`: after a failure, the executor would wait for stages that stop only when the runner is closed.
+        # The executor is not used in a `with` block. After a failure, leaving the block would wait for stages that
+        # stop only when the runner is closed.
         threads = ThreadPoolExecutor(len(runner.plan.stages))
         for stage in runner.plan.stages:
             futures[stage.name] = threads.submit(build, stage)

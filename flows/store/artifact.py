@@ -28,7 +28,8 @@ class Manifest(Recipe):
     sample: bool = False
     counts: Counts = field(default_factory=dict)
     timings: Timings = field(default_factory=lambda: Timings(finished="", seconds=0))
-    # One entry for each time that `adopt` reused the artifact: from where, when, and what differed.
+    # `storycloze adopt` reuses an artifact after a code or library change. Each entry says from where, when, and what
+    # differed.
     adopted: list[dict[str, Any]] = field(default_factory=list)
     # The data files that a user's code read.
     reads: list[Read] = field(default_factory=list)

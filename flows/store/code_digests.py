@@ -38,26 +38,27 @@ UNKEYED_MODULES = {
 
 
 def is_ours(file: str) -> bool:
+    """Returns whether the source file belongs to storycloze, as opposed to a user."""
     return file.partition("/")[0] in PACKAGES
 
 
 def code_digests(*names: str) -> dict[str, str]:
     """Returns a digest for each source file that these dotted names, or a user's `file.py:Class`, depend on."""
     digests: dict[str, str] = {}
-    waiting = [name.rpartition(".")[0] for name in names if not is_user_class(name)]
+    modules_to_visit = [name.rpartition(".")[0] for name in names if not is_user_class(name)]
     for file_name, path in user_files(names).items():
         try:
             digests[file_name], imports = _read(Path(path).read_bytes(), ours=False)
         except (OSError, SyntaxError) as error:
             raise InputError(f"Cannot read {path}: {error}. Check its path and its code.") from None
-        waiting += imports
-    while waiting:
-        name = waiting.pop()
+        modules_to_visit += imports
+    while modules_to_visit:
+        name = modules_to_visit.pop()
         relative = f"{name.replace('.', '/')}.py"
         if relative not in digests and name not in UNKEYED_MODULES and (ROOT / relative).is_file():
             # The file is read again on every call, since a checkout may be updated during a run.
             digests[relative], imports = _read((ROOT / relative).read_bytes(), ours=True)
-            waiting += imports
+            modules_to_visit += imports
             for template in (ROOT / relative).parent.glob("templates/*"):
                 digests[template.relative_to(ROOT).as_posix()] = _digest(template.read_text("utf-8"))
     return dict(sorted(digests.items()))

@@ -12,9 +12,9 @@ from common import files
 from common.parallel import thread_map
 
 FORMAT_VERSION = 1
-_START_OF_FILE = re.compile(rb'{\s*"format_version": \d+,\s*"files"')
+_CACHE_FILE_START = re.compile(rb'{\s*"format_version": \d+,\s*"files"')
 # The metadata fields that local disks, S3, GCS, web servers and the Hugging Face Hub update when a file changes.
-_STAMPS = (
+_STAMP_FIELDS = (
     "mtime",
     "created",
     "ino",
@@ -48,7 +48,7 @@ def digest_of(value: Any) -> str:
 
 def stamp_of(info: dict[str, Any]) -> str:
     """Returns a hash of the file's metadata. It changes whenever the file is written, even with the same content."""
-    return digest_of([info["size"], [info[name] for name in _STAMPS if info.get(name)]])[:16]
+    return digest_of([info["size"], [info[name] for name in _STAMP_FIELDS if info.get(name)]])[:16]
 
 
 class Digests:
@@ -57,13 +57,13 @@ class Digests:
     def __init__(self, url: str) -> None:
         self.url = url
         self._changed = False
-        self._is_ours = True
+        self._may_overwrite = True
         # Each file's stamp, digest and size. The key is a hash of the URL, because the URL itself may hold credentials.
         self._cache: dict[str, list[Any]] = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
             content = files.read_bytes(url)
             # The store's folder may hold an unrelated file of this name, which must not be overwritten.
-            self._is_ours = not content or bool(_START_OF_FILE.match(content))
+            self._may_overwrite = not content or bool(_CACHE_FILE_START.match(content))
             saved = json.loads(content)
             self._cache = saved["files"] if saved["format_version"] == FORMAT_VERSION else {}
 
@@ -71,7 +71,7 @@ class Digests:
         self, infos: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
     ) -> dict[str, FileDigest]:
         """Returns each file's size and digest by URL, given its `files.info`."""
-        entries = {url: self._cache.get(_name(url), [None]) for url in infos}
+        entries = {url: self._cache.get(_cache_key(url), [None]) for url in infos}
         unknown = [url for url, info in infos.items() if entries[url][0] != stamp_of(info)]
         cacheable = {url for url in unknown if _has_reliable_stamp(infos[url])}
         hashed = {url: entry for url in unknown if (entry := _known_digest(infos[url], known_digests or {}))}
@@ -79,24 +79,24 @@ class Digests:
         for url in unknown:
             entries[url] = [stamp_of(infos[url]), *hashed[url]]
             if url in cacheable:
-                self._cache[_name(url)] = entries[url]
+                self._cache[_cache_key(url)] = entries[url]
                 self._changed = True
         return {url: {"size": size, "digest": digest} for url, (_, digest, size) in entries.items()}
 
     def save(self) -> None:
-        if self._changed and self._is_ours:
+        if self._changed and self._may_overwrite:
             self._changed = False
             with suppress(OSError):
                 files.write_json(self.url, {"format_version": FORMAT_VERSION, "files": dict(self._cache)})
 
 
-def _name(url: str) -> str:
+def _cache_key(url: str) -> str:
     return digest_of(url)[:24]
 
 
 def _has_reliable_stamp(info: dict[str, Any]) -> bool:
     settled = "ino" not in info or time.time() - info["created"] > _SETTLED_SECONDS
-    return settled and any(map(info.get, _STAMPS))
+    return settled and any(map(info.get, _STAMP_FIELDS))
 
 
 def _known_digest(info: dict[str, Any], known_digests: KnownDigests) -> Hashed | None:

@@ -23,7 +23,7 @@ from model.evaluation.results import METRICS_FILE
 from model.user_code.reads import READS
 
 # What the store itself writes into a stage's folder.
-_BOOKKEEPING = (MANIFEST, INPUT_STAMP, RECIPE, ADOPTED, f"{CLAIMS}/*", f"{CHECKSUMS}/*", f"{READS}/*")
+_BOOKKEEPING_FILES = (MANIFEST, INPUT_STAMP, RECIPE, ADOPTED, f"{CLAIMS}/*", f"{CHECKSUMS}/*", f"{READS}/*")
 _PARTIAL_SUFFIX = re.compile(rf"\.[0-9a-f]{{8}}\{files.PARTIAL}$")
 
 
@@ -62,7 +62,7 @@ class GarbageCollector:
         garbage = [
             self._describe(stage, folder, reason)
             for stage, folder in attempts
-            if (reason := self._reason(stage, folder, runs, expired))
+            if (reason := self._removal_reason(stage, folder, runs, expired))
         ]
         self.store.digests.save()
         return garbage
@@ -73,16 +73,17 @@ class GarbageCollector:
         folder = garbage.folder
         names = garbage.names
         runs = self._read_runs()
-        if not self._reason(stage, folder, runs, self._expired(runs)):
+        if not self._removal_reason(stage, folder, runs, self._expired(runs)):
             return False
         if MANIFEST not in names:
             self.store.invalidate(folder)
         if METRICS_FILE in names:
             files.copy(f"{folder}/{METRICS_FILE}", archived_path(self.store.url, stage, folder, METRICS_FILE))
 
-        # The manifest or the claims are removed last, so that the next `gc` can finish an interrupted removal.
-        last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
-        others = [name for name in names if not name.startswith(tuple(last))]
+        # The manifest, or else the claims, show which run built the folder. They are removed last, so that the next
+        # `gc` can finish an interrupted removal.
+        removed_last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
+        others = [name for name in names if not name.startswith(tuple(removed_last))]
         # Outputs are removed before auxiliary files, so that a half-removed artifact is detected as damaged.
         files.remove_files([f"{folder}/{name}" for name in others if not _is_auxiliary(name)])
         files.remove_files([f"{folder}/{name}" for name in others if _is_auxiliary(name)])
@@ -90,7 +91,7 @@ class GarbageCollector:
         # look as if the user had restored it.
         if MANIFEST in names:
             files.copy(f"{folder}/{MANIFEST}", archived_path(self.store.url, stage, folder, MANIFEST))
-        for name in last:
+        for name in removed_last:
             files.remove(f"{folder}/{name}")
         if not files.listing(folder):
             files.remove(folder)
@@ -133,9 +134,9 @@ class GarbageCollector:
         folders = (run.folder(self.store.url, stage) for stage in run.artifacts.keys() - run.external.keys())
         return all(artifact and not self.store.integrity_error(artifact) for artifact in map(read_artifact, folders))
 
-    def _reason(self, stage: str, folder: str, runs: list[RunRecord], expired: dict[str, str]) -> str | None:
+    def _removal_reason(self, stage: str, folder: str, runs: list[RunRecord], expired: dict[str, str]) -> str | None:
         """Returns why the folder may be removed, or None if it must stay."""
-        is_needed = any(_needs(run, files.name_of(folder)) for run in runs if run.name not in expired)
+        is_needed = any(_run_uses_folder(run, files.name_of(folder)) for run in runs if run.name not in expired)
         if is_needed or (files.is_local(folder) and os.path.islink(folder)):
             return None
         producers = self._producers(stage, folder, runs)
@@ -157,24 +158,28 @@ class GarbageCollector:
     def _describe(self, stage: str, folder: str, reason: str) -> Garbage:
         artifact = read_artifact(folder)
         listing = files.listing(folder)
-        patterns = [*self.outputs_of(stage), *_BOOKKEEPING]
-        ours = [name for name in listing if _is_ours(name, artifact, patterns) and not _is_behind_link(folder, name)]
-        size = sum(listing[name]["size"] for name in ours)
-        return Garbage(stage, folder, reason, ours, size, sorted(listing.keys() - set(ours)))
+        patterns = [*self.outputs_of(stage), *_BOOKKEEPING_FILES]
+        removable = [
+            name
+            for name in listing
+            if _is_written_by_storycloze(name, artifact, patterns) and not _is_behind_link(folder, name)
+        ]
+        size = sum(listing[name]["size"] for name in removable)
+        return Garbage(stage, folder, reason, removable, size, sorted(listing.keys() - set(removable)))
 
 
 def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
     """Returns, for each command, how many other commands have finished since that command's latest run."""
     counts: dict[str, int] = {}
-    ended: set[str] = set()
+    finished_commands: set[str] = set()
     for run in reversed(runs):
-        counts.setdefault(run.command, len(ended))
+        counts.setdefault(run.command, len(finished_commands))
         if run.has_finished:
-            ended.add(run.command)
+            finished_commands.add(run.command)
     return counts
 
 
-def _needs(run: RunRecord, folder_name: str) -> bool:
+def _run_uses_folder(run: RunRecord, folder_name: str) -> bool:
     """Returns whether the run uses the folder under any stage's name, or a folder within it."""
     if folder_name in run.artifacts.values():
         return True
@@ -185,7 +190,7 @@ def _is_auxiliary(name: str) -> bool:
     return name.partition("/")[0] in (WORK, *AUXILIARY_FOLDERS)
 
 
-def _is_ours(name: str, artifact: Artifact | None, patterns: list[str]) -> bool:
+def _is_written_by_storycloze(name: str, artifact: Artifact | None, patterns: list[str]) -> bool:
     if artifact and name != MANIFEST and not _is_auxiliary(name):
         return name in artifact.manifest.files
     return any(fnmatchcase(_PARTIAL_SUFFIX.sub("", name), pattern) for pattern in patterns)

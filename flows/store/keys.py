@@ -41,7 +41,9 @@ class Recipe:
     @property
     def key(self) -> str:
         data = {source: sorted(file["digest"] for file in listed) for source, listed in self.data.items()}
-        return digest_of(self.recipe_fields() | {"data": data, "libraries": _minor(self.libraries)})[:KEY_LENGTH]
+        return digest_of(self.recipe_fields() | {"data": data, "libraries": _minor_versions(self.libraries)})[
+            :KEY_LENGTH
+        ]
 
     def recipe_fields(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(Recipe)}
@@ -66,10 +68,14 @@ class Recipe:
     def code_changes(self, old: "Recipe") -> list[str]:
         """Describes how our code and the libraries differ."""
         user_owned = {*old._user_digests(), *self._user_digests()}
-        libraries = _differences(_minor(old.libraries), _minor(self.libraries))
+        libraries = _differences(_minor_versions(old.libraries), _minor_versions(self.libraries))
         code = _differences(old.code, self.code)
         return [
-            *(f"{name}: {_shown(was)} -> {_shown(now)}" for name, was, now in libraries if name not in user_owned),
+            *(
+                f"{name}: {_value_text(was)} -> {_value_text(now)}"
+                for name, was, now in libraries
+                if name not in user_owned
+            ),
             *(f"{CODE_CHANGED}: {name}" for name, _, _ in code if name not in user_owned),
         ]
 
@@ -79,7 +85,7 @@ class Recipe:
         return code | folders
 
 
-def _minor(versions: dict[str, str]) -> dict[str, str]:
+def _minor_versions(versions: dict[str, str]) -> dict[str, str]:
     return {name: minor_version(version) for name, version in versions.items()}
 
 
@@ -100,7 +106,7 @@ def _with_current_defaults(old: Settings, new: Settings) -> Settings:
 
 
 def changed_values(old: Settings, new: Settings) -> list[str]:
-    return [f"{key}: {_shown(before)} -> {_shown(now)}" for key, before, now in _differences(old, new)]
+    return [f"{key}: {_value_text(before)} -> {_value_text(now)}" for key, before, now in _differences(old, new)]
 
 
 def summary(changes: list[str], separator: str = "; ") -> str:
@@ -108,7 +114,7 @@ def summary(changes: list[str], separator: str = "; ") -> str:
     return separator.join(changes[:SHOWN_CHANGES] + more)
 
 
-def _shown(value: Any) -> str:
+def _value_text(value: Any) -> str:
     if value is None or value == "":
         return "(not set)"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -24,12 +24,12 @@ from flows.config.schema import Settings
 
 HEARTBEAT_SECONDS = 20
 # A run on another machine counts as dead once its record has not been updated for this long.
-SILENCE_SECONDS = 120
+HEARTBEAT_TIMEOUT_SECONDS = 120
 # The start time that the operating system reports for a process can shift when the clock is adjusted.
 START_TIME_TOLERANCE_SECONDS = 5
 # While a stage's progress is changing, the record is saved this often.
 PROGRESS_SECONDS = 3
-# Google Cloud Storage allows one write a second to an object.
+# The pause after a heartbeat on an object store. Google Cloud Storage allows one write per second to an object.
 WRITE_GAP_SECONDS = 1
 FINISHED = "finished"
 
@@ -98,7 +98,7 @@ class RunRecord:
         if self.ended:
             return False
         if self.host != socket.gethostname():
-            return time.time() - self.heartbeat < SILENCE_SECONDS
+            return time.time() - self.heartbeat < HEARTBEAT_TIMEOUT_SECONDS
         return is_running(self.pid, self.process_started)
 
     def settings(self) -> Settings:
@@ -118,24 +118,24 @@ class RunRecorder:
         self._url = f"{store}/runs/{self.name}.json"
         process = psutil.Process()
         self.record = RunRecord(self.name, command, socket.gethostname(), process.pid, process.create_time(), **details)
-        self._changing = threading.Lock()
-        self._writing = threading.RLock()
+        self._change_lock = threading.Lock()
+        self._write_lock = threading.RLock()
         self._ended = threading.Event()
         self._save()
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._write_heartbeats, daemon=True).start()
 
     def use(self, folders: dict[str, str]) -> None:
         """Records that the run needs these folders, by stage, so that `gc` keeps them."""
         names = {stage: files.name_of(folder) for stage, folder in folders.items()}
-        with self._changing:
+        with self._change_lock:
             self.record.artifacts = self.record.artifacts | names
-        with self._writing:  # Another thread may have saved these names while this one waited for the lock.
+        with self._write_lock:  # Another thread may have saved these names while this one waited for the lock.
             if self._saved_artifacts != self.record.artifacts:
                 self._save()
 
     def set_progress(self, stage: str, progress: dict[str, Any] | None) -> None:
         """Sets a stage's progress, or clears it if `progress` is None. It is saved with the next write."""
-        with self._changing:
+        with self._change_lock:
             others = {name: other for name, other in self.record.running.items() if name != stage}
             self.record.running = others if progress is None else others | {stage: progress}
 
@@ -147,7 +147,7 @@ class RunRecorder:
             self._save()
 
     def _save(self) -> None:
-        with self._writing:
+        with self._write_lock:
             self.record.heartbeat = time.time()
             stored = asdict(self.record)
             files.write_json(self._url, {"format_version": RUN_VERSION, **stored})
@@ -155,11 +155,11 @@ class RunRecorder:
             self._saved_running = stored["running"]
             self._saved_at = time.monotonic()
 
-    def _beat(self) -> None:
+    def _write_heartbeats(self) -> None:
         while not self._ended.wait(PROGRESS_SECONDS / 2):
-            with self._writing, suppress(Exception):  # A failed write is retried at the next heartbeat.
-                has_news = self._saved_running != self.record.running
-                if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_news else HEARTBEAT_SECONDS):
+            with self._write_lock, suppress(Exception):  # A failed write is retried at the next heartbeat.
+                has_new_progress = self._saved_running != self.record.running
+                if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_new_progress else HEARTBEAT_SECONDS):
                     self._save()
                     if files.is_object_store(self._url):
                         # Waits with the lock held, so that a stage's next write also keeps this gap.

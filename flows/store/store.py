@@ -72,7 +72,7 @@ class Store:
         sizes = {name: info["size"] for name, info in present.items()}
         damage = find_damage({name: entry["size"] for name, entry in declared.items()}, sizes.get)
         if not damage:
-            described = self._described(artifact.url, {name: present[name] for name in declared})
+            described = self._describe_files(artifact.url, {name: present[name] for name in declared})
             damage = find_damage(declared, described.get)
         if damage:
             return f"{damage.name} is missing" if damage.is_missing else f"{damage.name} was altered"
@@ -81,9 +81,9 @@ class Store:
         return f"{extra_shards[0]} is not in the manifest" if extra_shards else None
 
     def describe(self, folder: str) -> dict[str, FileDigest]:
-        return self._described(folder, _outputs(folder))
+        return self._describe_files(folder, _outputs(folder))
 
-    def _described(
+    def _describe_files(
         self, folder: str, infos: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
     ) -> dict[str, FileDigest]:
         described = self.digests.describe({f"{folder}/{name}": info for name, info in infos.items()}, known_digests)
@@ -153,7 +153,7 @@ class Store:
             if name.startswith(CHECKSUMS) and name.endswith(".json"):
                 known_digests |= files.read_json(f"{folder}/{name}")
         outputs = {name: info for name, info in listing.items() if _is_output(name)}
-        manifest = replace(manifest, files=self._described(folder, outputs, known_digests))
+        manifest = replace(manifest, files=self._describe_files(folder, outputs, known_digests))
         manifest.write(f"{folder}/{MANIFEST}")
         files.remove(f"{folder}/{WORK}")
         self.digests.save()

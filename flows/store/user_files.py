@@ -49,11 +49,12 @@ def _user_modules(file: Path) -> dict[str, Path]:
     """Returns the modules that the file imports from beside it, the current folder or PYTHONPATH."""
     search_path = ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]
     folders = [file.parent, *(Path(entry).resolve() for entry in search_path)]
+    # Skip folders of installed packages, such as site-packages, unless the user's file is in one.
     roots = [root for root in dict.fromkeys(folders) if root == file.parent or not any(root.glob("*.dist-info"))]
     modules: dict[str, Path] = {}
-    waiting = _imports_of(file, package="")
-    while waiting:
-        name = waiting.pop()
+    modules_to_visit = _imports_of(file, package="")
+    while modules_to_visit:
+        name = modules_to_visit.pop()
         if name.partition(".")[0] in ("storycloze", *PACKAGES, *sys.stdlib_module_names):
             continue
         if not (located := _locate_module(name, roots, importer=file)):
@@ -61,7 +62,7 @@ def _user_modules(file: Path) -> dict[str, Path]:
         relative, path = located
         if MODULES + relative not in modules:
             modules[MODULES + relative] = path
-            waiting += _imports_of(path, package=relative.rpartition("/")[0].replace("/", "."))
+            modules_to_visit += _imports_of(path, package=relative.rpartition("/")[0].replace("/", "."))
     return modules
 
 
