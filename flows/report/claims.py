@@ -1,4 +1,4 @@
-"""The paper's claims, each judged by paired tests on the same cases."""
+"""The claims of Wang et al. 2019, each judged by paired tests between systems on the same cases."""
 
 from typing import Any
 
@@ -31,9 +31,9 @@ def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
 
 def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     """Returns a verdict on each claim. A claim is omitted unless both systems of at least one pair were evaluated."""
-    present = set(outcomes.systems if outcomes.answers else ())
-    pairs = [pair for claimed in CLAIMS.values() for pair in claimed if present.issuperset(pair)]
-    corrected = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])
+    evaluated = set(outcomes.systems if outcomes.answers else ())
+    pairs = [pair for claimed in CLAIMS.values() for pair in claimed if evaluated.issuperset(pair)]
+    corrected_p_values = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])
 
     def accuracy(system: str, rule: str) -> float:
         return float(outcomes.right(system, rule if outcomes.has_rule(system, rule) else "").mean())
@@ -44,7 +44,7 @@ def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     by_pair = {
         pair: {"systems": pair, "difference": difference(*pair), "under_mean": difference(*pair, "mean"), "p": p}
         | {"rules": [outcomes.headline[system] for system in pair]}
-        for pair, p in zip(pairs, corrected, strict=True)
+        for pair, p in zip(pairs, corrected_p_values, strict=True)
     }
     return [
         {"claim": claim, "verdict": verdict(comparisons, len(claimed)), "comparisons": comparisons}

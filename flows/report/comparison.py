@@ -9,7 +9,8 @@ from flows.report.standalone import PageInputs, write_standalone
 from flows.report.statistics import LEVEL, POWER, Comparison
 from flows.report.tables import Row, as_text, p_value
 
-LABELS = {True: "supervised", False: "none", None: "not known"}
+# The "cloze labels" column, which says whether a system was trained on the answers of a set of cases.
+SUPERVISION_TEXT = {True: "supervised", False: "none", None: "not known"}
 
 
 def as_json(outcomes: Outcomes) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def _accuracy_rows(outcomes: Outcomes) -> list[Row]:
             "system": outcomes.label(name),
             "rule": outcomes.headline[name],
             "accuracy": with_interval(outcomes.figure(name)),
-            "cloze labels": LABELS[outcomes.supervised.get(name)],
+            "cloze labels": SUPERVISION_TEXT[outcomes.supervised.get(name)],
         }
         for name in outcomes.systems
     ]

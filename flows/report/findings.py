@@ -1,4 +1,7 @@
-"""The page's tables of accuracy, of how much each system uses the story, and of generated endings."""
+"""The page's tables of accuracy, of how much each system uses the story, and of generated endings.
+
+A system's headline rule is its default way to score an ending. "The paper" is Wang et al. 2019.
+"""
 
 import re
 from typing import Any
@@ -53,7 +56,9 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
     """Returns a row for each system, on the two sets of the Story Cloze Test."""
     metrics = [metric for metric in results.metrics if metric["supervised"] == supervised and metric["split"] in SPLITS]
     headlines = {(metric["system"], metric["split"]): metric for metric in metrics if metric["headline"]}
-    by_mean = {metric["system"]: metric for metric in metrics if (metric["rule"], metric["split"]) == ("mean", "test")}
+    test_by_mean_rule = {
+        metric["system"]: metric for metric in metrics if (metric["rule"], metric["split"]) == ("mean", "test")
+    }
     rows = []
     for system in dict.fromkeys(metric["system"] for metric in metrics):
         test = headlines.get((system, "test"))
@@ -66,7 +71,7 @@ def accuracy_rows(results: Results, published: dict[str, str], supervised: bool)
                 "rule": headline["rule"],
                 "test": with_interval(test),
                 "published": published.get(system, ""),
-                "test (mean rule)": with_interval(by_mean.get(system)),
+                "test (mean rule)": with_interval(test_by_mean_rule.get(system)),
                 "validation": with_interval(validation),
                 "by seed": ", ".join(f"{100 * accuracy:.1f}" for accuracy in seeds) if len(seeds) > 1 else "",
             }
@@ -81,10 +86,10 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
 
 
 def control_rows(outcomes: Outcomes) -> list[Row]:
-    """Returns each system's accuracy beside that of its shuffled-context control, if it has one."""
+    """Returns a row for each system, with its accuracy and any accuracy in the shuffled-context control."""
     if not outcomes.answers:
         return []
-    hard = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
+    bow_is_wrong = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
     rows = []
     for system in outcomes.systems:
         right = outcomes.right(system)
@@ -98,8 +103,10 @@ def control_rows(outcomes: Outcomes) -> list[Row]:
             "gain": with_difference(gain) if gain else "",
             "p": p_value(gain.p) if gain else "",
         }
-        if hard.any():
-            row[f"the {hard.sum():,} cases that bow gets wrong"] = with_interval(mean_accuracy(right[:, hard]))
+        if bow_is_wrong.any():
+            row[f"the {bow_is_wrong.sum():,} cases that bow gets wrong"] = with_interval(
+                mean_accuracy(right[:, bow_is_wrong])
+            )
         rows.append(row)
     return rows
 
@@ -133,14 +140,14 @@ def bleu_rows(results: Results) -> list[Row]:
     answers = results.main.answers
     if not answers:
         return []
-    right = [case.joined().endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
+    right_endings = [case.joined().endings[answer - 1] for case, answer in zip(cases, answers, strict=True)]
     rows = []
     for system in results.systems:
-        if written := results.details[system].get("generated"):
-            row = {"system": system, "n": f"{len(written):,}"}
+        if generated := results.details[system].get("generated"):
+            row = {"system": system, "n": f"{len(generated):,}"}
             for order in (2, 4):
                 bleu = BLEU(lowercase=True, max_ngram_order=order, force=True)
-                row[f"BLEU-{order}"] = f"{bleu.corpus_score(written, [right[: len(written)]]).score:.1f}"
+                row[f"BLEU-{order}"] = f"{bleu.corpus_score(generated, [right_endings[: len(generated)]]).score:.1f}"
             rows.append(row | {"published": PUBLISHED_BLEU.get(system, "")})
     return rows
 
@@ -159,7 +166,7 @@ def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, 
 def case_extras(results: Results) -> dict[str, dict[str, Any]]:
     """Returns each set's generated endings, explanations and lists of cases, for the page's case browser."""
     details = {system: results.details[system] for system in results.systems}
-    generated = [[system, own["generated"]] for system, own in details.items() if own.get("generated")]
+    generated = [[system, detail["generated"]] for system, detail in details.items() if detail.get("generated")]
     extras: dict[str, dict[str, Any]] = {name: {} for name in results.sets}
     extras[results.main.name]["generated"] = generated
     for name, overlaps in results.overlaps.items():

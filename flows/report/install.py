@@ -16,7 +16,7 @@ PACKAGES = ("common", "model", "pipelines")
 LOCK_FILE = "constraints.txt"
 # The folder in which someone who reproduces the results puts the source code.
 SOURCE = "storycloze-src"
-# The extra that installs each library which a built-in system needs.
+# Maps an optional library to the pip extra that installs it.
 EXTRAS = {"transformers": "lm"}
 _SPACY_MODEL = re.compile(r"[a-z]{2,3}_(?:core|dep|ent|sent)_\w+")
 # A release number without its build label, such as `+cpu`. A model's commit or hash has no period, so it never matches.
@@ -51,7 +51,7 @@ def installation(libraries: Iterable[Library]) -> Installation:
     locked = _locked_versions()
     if pins := {name: release for name, release in used if name not in models and _pin(name, release) not in locked}:
         commands.append(shlex.join(["python", "-m", "pip", "install", *map(_pin, pins, pins.values())]))
-    # `make install` skips the default spaCy model if its download fails, and installs no other spaCy model.
+    # Download any missing spaCy model. `make install` tries only the default model, and ignores a failed download.
     commands += [f"python -c 'import {name}' || python -m spacy download {name}" for name in models]
     return Installation(from_author, "\n".join(commands))
 

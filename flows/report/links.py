@@ -29,7 +29,7 @@ def case_link(set_name: str, case_id: str) -> Link:
 
 def word_link(set_name: str, word: str) -> Link:
     """Links to the cases that have the word in some of their endings, but not in all."""
-    # Without quotes, a word such as "3" would be taken for a case's id.
+    # Quote the word, so that a word such as "3" is not taken for a case's id.
     return Link(word, _browser_address(set=set_name, search=f'"{word}"', filter="some-endings"))
 
 

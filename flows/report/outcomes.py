@@ -1,4 +1,8 @@
-"""Collects every system's predictions, and checks them against the answers."""
+"""Collects every system's predictions, and checks them against the answers.
+
+A system is a model or baseline, and a set is a collection of cases. The shuffled-context control scores each case again
+with the story of another case, and its choices are in the column `swapped_choice`.
+"""
 
 from functools import cached_property
 from itertools import product
@@ -42,6 +46,7 @@ class Outcomes:
         self._predictions: dict[tuple[str, str], list[pa.Table]] = {}
         # Whether each system was trained on the answers of a set, where that is known.
         self.supervised: dict[str, bool] = {}
+        # The systems whose pretrained model was trained on text of this benchmark.
         self.contaminated: set[str] = set()
         # By system, the indices of the cases that occur in the training text.
         self.overlapping: dict[str, set[int]] = {}
@@ -173,13 +178,13 @@ class Results:
         self.systems = [name for name in shown if name in self.details]
         searches = [folder for stage, folder in folders.items() if role_of(stage) == "overlap"]
         self.overlaps = {name: read_overlaps(searches, name) for name in self.sets}
-        self.metrics = self._over_seeds(evaluations)
+        self.metrics = self._metrics_over_seeds(evaluations)
         for metric in self.metrics:
             self.sets[metric["split"]].supervised[metric["system"]] = metric["supervised"]
             if metric.get("contaminated"):
                 self.sets[metric["split"]].contaminated.add(metric["system"])
 
-    def _over_seeds(self, evaluations: list[str]) -> list[Metric]:
+    def _metrics_over_seeds(self, evaluations: list[str]) -> list[Metric]:
         metrics = (metric for folder in evaluations for metric in files.read_json(f"{folder}/{METRICS_FILE}"))
         distinct = {(metric["system"], metric["rule"], metric["split"]): metric for metric in metrics}
         return [

@@ -37,7 +37,7 @@ def render_page(
         "level": LEVEL,
         "power": POWER,
         "explainedChunk": EXPLAINED_CHUNK,
-        "sets": [_browsable(outcomes, extras.get(outcomes.name, {})) for outcomes in sets],
+        "sets": [_set_data(outcomes, extras.get(outcomes.name, {})) for outcomes in sets],
     }
     explained = [extras.get(outcomes.name, {}).get("explained", []) for outcomes in sets]
     page = _environment().get_template(template)
@@ -87,20 +87,20 @@ def _ticks(low: float, high: float) -> list[int]:
     return [tick for tick in range(0, 101, step) if low <= tick / 100 <= high]
 
 
-def _browsable(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
+def _set_data(outcomes: Outcomes, extras: dict[str, Any]) -> dict[str, Any]:
     """Returns the data that the page's scripts need for one set."""
     return {
         "name": outcomes.name,
         "cases": [[case.id, case.context, case.endings] for case in map(Case.joined, outcomes.cases)],
         "answers": outcomes.answers,
-        "systems": [_choices(outcomes, system) for system in outcomes.systems],
+        "systems": [_system_data(outcomes, system) for system in outcomes.systems],
         "comparisons": [comparison._asdict() for comparison in outcomes.comparisons],
         "generated": extras.get("generated", []),
         "lists": [{"name": name, "indices": indices} for name, indices in extras.get("lists", {}).items()],
     }
 
 
-def _choices(outcomes: Outcomes, system: str) -> dict[str, Any]:
+def _system_data(outcomes: Outcomes, system: str) -> dict[str, Any]:
     choices = outcomes.column("choice", system)
     return {
         "name": system,

@@ -9,7 +9,8 @@ from flows.report.tables import p_value
 def paired_verdicts(folders: dict[str, str], systems: list[str], parents: dict[str, str]) -> list[str]:
     """Tests each system that the user added against a reference system.
 
-    The reference is the first of these that was scored: the system in its `like` setting, the main model, or any other.
+    The reference is the system that the added one inherits from with `like`. If that system was not scored, the
+    reference is the main model, or else any other scored system.
 
     Args:
         folders: The run's artifacts, by stage.

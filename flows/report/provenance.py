@@ -1,4 +1,7 @@
-"""Describes how to reproduce a result, without revealing any path on the author's machine."""
+"""Describes how to reproduce a result, without revealing any path on the author's machine.
+
+In this module, a file's role is the name of the corpus or set that it belongs to, such as `books` or `test`.
+"""
 
 import json
 import os
@@ -20,11 +23,11 @@ from flows.store.keys import DataFile, DataFiles
 from model.user_code.reads import ABSENT
 
 # The folder in which the reader (the person who reproduces a result) puts the data.
-DATA = "data"
+DATA_FOLDER = "data"
 # The folder in which a reader puts the artifacts that the run got through `--use` or `continue_from`.
-GIVEN = "given"
-ASK = "ask the author"
-# Wikimedia rejects clients that send no user agent.
+GIVEN_FOLDER = "given"
+ASK_THE_AUTHOR = "ask the author"
+# The command sets a user agent, because Wikimedia rejects clients that send none.
 CURL = "curl --fail --location --create-dirs --user-agent storycloze"
 
 
@@ -77,7 +80,7 @@ def provenance_of_run(run: RunOptions, manifests: Manifests, libraries: Iterable
         changed_settings=setting_rows(settings),
         layout=_data_layout(run, by_role),
         downloads=_download_commands(run, by_role),
-        own_files=list(dict.fromkeys([*_own_files(run, settings), *_files_read(manifests)])),
+        own_files=list(dict.fromkeys([*_expected_files(run, settings), *_files_read(manifests)])),
         inputs=input_rows(by_role | {"a given artifact": run.external}),
         libraries=[{"library or model": name, "version": version} for name, version in distinct_libraries],
     )
@@ -130,7 +133,7 @@ def _folder_of(role: str, run: RunOptions) -> str:
     key = _path_key(role, run)
     if not key and (not run.data or _is_sample(run.data)):
         return ""
-    return f"{DATA}/{'cloze' if role in SPLITS and key in (None, 'data.cloze') else role}"
+    return f"{DATA_FOLDER}/{'cloze' if role in SPLITS and key in (None, 'data.cloze') else role}"
 
 
 def _portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
@@ -139,12 +142,14 @@ def _portable_settings(run: RunOptions, by_role: DataFiles) -> Settings:
     for key, value in run.changed.items():
         role = key.split(".")[1]
         if key.endswith(".continue_from") and value:
-            settings[key] = f"{GIVEN}/{key}"
+            settings[key] = f"{GIVEN_FOLDER}/{key}"
         elif key.endswith(".answers_path") and value:
             settings[key] = f"{_folder_of(role, run)}/{files.name_of(value)}"
         elif (is_data_setting(key) or key == "data.vectors") and value not in ("", NONE):
             is_one_file = (key.startswith("sets.") or role in (*SPLITS, "vectors")) and role in by_role
-            settings[key] = f"{DATA}/{role}/{by_role[role][0]['name']}" if is_one_file else f"{DATA}/{role}"
+            settings[key] = (
+                f"{DATA_FOLDER}/{role}/{by_role[role][0]['name']}" if is_one_file else f"{DATA_FOLDER}/{role}"
+            )
     return settings
 
 
@@ -170,9 +175,9 @@ def _source_of(role: str, data_files: list[DataFile], run: RunOptions) -> str:
     sources = list(dict.fromkeys(f"{origin['source']}. Terms: {origin['terms']}." for origin in origins))
     stated = run.changed.get(f"corpora.{role}.source") or run.changed.get(f"sets.{role}.source")
     if not origins:
-        return stated or ASK
+        return stated or ASK_THE_AUTHOR
     if unrecorded := len(data_files) - len(origins):
-        sources.append(f"For {unrecorded:,} of the files: {stated or ASK}.")
+        sources.append(f"For {unrecorded:,} of the files: {stated or ASK_THE_AUTHOR}.")
     elif stated:
         sources.append(stated)
     return " ".join(sources)
@@ -191,16 +196,16 @@ def _download_commands(run: RunOptions, by_role: DataFiles) -> str:
 
 def _command_to_repeat(run: RunOptions, portable: Settings) -> str:
     """Returns a command that needs no settings file, and omits options that cannot change a result."""
-    options = [("--data", SAMPLE_NAME if _is_sample(run.data) else DATA)] if run.data else []
+    options = [("--data", SAMPLE_NAME if _is_sample(run.data) else DATA_FOLDER)] if run.data else []
     options.append(("--preset", run.preset))
     options += [("--set", f"{key}={as_typed(value)}") for key, value in portable.items()]
-    options += [("--use", f"{stage}={GIVEN}/{stage}") for stage in (use.partition("=")[0] for use in run.used)]
+    options += [("--use", f"{stage}={GIVEN_FOLDER}/{stage}") for stage in (use.partition("=")[0] for use in run.used)]
     return " \\\n  ".join([f"storycloze run {run.stage}", *map(shlex.join, options)])
 
 
-def _own_files(run: RunOptions, portable: Settings) -> list[str]:
+def _expected_files(run: RunOptions, portable: Settings) -> list[str]:
     """Returns the files and folders, other than data, that the command expects in the current folder."""
-    given = [f"{GIVEN}/{use.partition('=')[0]}" for use in run.used]
+    given = [f"{GIVEN_FOLDER}/{use.partition('=')[0]}" for use in run.used]
     given += [value for key, value in portable.items() if key.endswith(".continue_from") and value]
     return [*given, *_user_files(run.changed, portable)]
 

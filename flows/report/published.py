@@ -42,8 +42,8 @@ def published_rows(outcomes: Outcomes, systems: dict[str, ReportedSystem], manif
                 "system": name,
                 "this run": f"{100 * outcomes.figure(name)['accuracy']:.1f}" + overlap_note(outcomes.figure(name)),
                 "published": system.published,
-                "size": _size(stages),
-                "data": "; ".join(_data(stages, outcomes)),
+                "size": _model_size_text(stages),
+                "data": "; ".join(_data_descriptions(stages, outcomes)),
                 "rule": f"{rule} (the paper uses mean)" if rule == HEADLINE_RULE else "as published",
                 "other differences": system.differs,
             }
@@ -51,7 +51,7 @@ def published_rows(outcomes: Outcomes, systems: dict[str, ReportedSystem], manif
     return rows
 
 
-def _size(stages: Manifests) -> str:
+def _model_size_text(stages: Manifests) -> str:
     if "finetune" not in stages:
         return ""
     settings = stages.get("pretrain", Manifest()).settings | stages["finetune"].settings
@@ -60,12 +60,12 @@ def _size(stages: Manifests) -> str:
 
 
 def _examples_seen(available: int, training: Manifest | None) -> str:
-    """Formats the number of examples that a network saw. That is below `available` if it trained for under an epoch."""
+    """Formats the number of examples that a network saw. Under one epoch, it sees only part of `available`."""
     epochs = training.counts.get("passes", 1) if training else 1
     return f"about {round(epochs * available):,} ({epochs:.1%}) of {available:,}" if epochs < 1 else f"{available:,}"
 
 
-def _data(stages: Manifests, outcomes: Outcomes) -> list[str]:
+def _data_descriptions(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())

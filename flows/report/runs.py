@@ -73,10 +73,14 @@ def summarise_runs(store: str, runs: list[RunRecord]) -> list[RunSummary]:
     """Returns what `runs --json` prints. Each run's `settings` are those that differ among these runs."""
     changed = sorted({key for run in runs for key in run.changed})
     values = [{"preset": run.preset, "data": run.data} | _values_of(run, changed) for run in runs]
-    differing = [key for key in ("preset", "data", *changed) if len({repr(own[key]) for own in values}) > 1]
+    differing = [
+        key for key in ("preset", "data", *changed) if len({repr(run_values[key]) for run_values in values}) > 1
+    ]
     return [
-        run_row(run) | {"settings": {key: own[key] for key in differing}} | RunResults(store, run).selection_metrics()
-        for run, own in zip(runs, values, strict=True)
+        run_row(run)
+        | {"settings": {key: run_values[key] for key in differing}}
+        | RunResults(store, run).selection_metrics()
+        for run, run_values in zip(runs, values, strict=True)
     ]
 
 

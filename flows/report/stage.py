@@ -60,19 +60,21 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
         claims=claim_rows(claims),
         left_out=left_out,
         sampled=sampled,
-        **_contents(job, shown, results, manifests),
+        **_template_variables(job, shown, results, manifests),
     )
     files.write_bytes(f"{job.output}/report.html", page)
     return {"systems": len(results.systems), "metrics": len(results.metrics)}
 
 
-def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, manifests: Manifests) -> dict[str, Any]:
+def _template_variables(
+    job: Job, shown: dict[str, ReportedSystem], results: Results, manifests: Manifests
+) -> dict[str, Any]:
     main = results.main
     about = {name: system.about for name, system in shown.items()}
     published = {name: system.published for name, system in shown.items()}
-    logged = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
+    curve_files = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(main, manifests)
-    added = [outcomes for name, outcomes in results.sets.items() if name not in SPLITS]
+    added_sets = [outcomes for name, outcomes in results.sets.items() if name not in SPLITS]
     return {
         "is_story_cloze": main.name in SPLITS,
         "sizes": {metric["split"]: metric["n"] for metric in results.metrics if metric["split"] in SPLITS},
@@ -86,19 +88,19 @@ def _contents(job: Job, shown: dict[str, ReportedSystem], results: Results, mani
         "supervised": findings.accuracy_rows(results, published, supervised=True),
         "results": result_rows(results.metrics),
         "story_use": findings.story_use_rows(main) if main.name in SPLITS else [],
-        "added_sets": [_added_set(results, outcomes, manifests) for outcomes in added],
+        "added_sets": [_added_set_section(results, outcomes, manifests) for outcomes in added_sets],
         "searched": [stage.removeprefix("overlap-") for stage in job.inputs if role_of(stage) == "overlap"],
-        "overlaps": [_overlap(results, name) for name, overlaps in results.overlaps.items() if overlaps],
+        "overlaps": [_overlap_section(results, name) for name, overlaps in results.overlaps.items() if overlaps],
         "bleu": findings.bleu_rows(results),
-        "sweep": plots.negatives(sweep) if sweep else None,
+        "sweep": plots.negative_count_plots(sweep) if sweep else None,
         "funnels": funnels(manifests),
-        "curves": {name: plots.curves(files.read_json(url)) for name, url in logged.items() if files.exists(url)},
+        "curves": {name: plots.curves(files.read_json(url)) for name, url in curve_files.items() if files.exists(url)},
         "adopted": adoption_rows(manifests),
         "manifests": manifests,
     }
 
 
-def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
+def _added_set_section(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
     skipped = _counts_by_system(manifests, "skipped", results.systems)
     rows = findings.control_rows(outcomes)
     cloze = manifests.get("cloze", Manifest())
@@ -113,7 +115,7 @@ def _added_set(results: Results, outcomes: Outcomes, manifests: Manifests) -> di
     }
 
 
-def _overlap(results: Results, name: str) -> dict[str, Any]:
+def _overlap_section(results: Results, name: str) -> dict[str, Any]:
     outcomes = results.sets[name]
     overlaps = results.overlaps[name]
     return {

@@ -26,7 +26,7 @@ class PageInputs(NamedTuple):
     """The options and files from which a page was generated."""
 
     request: Request
-    # The command's own arguments and options.
+    # The arguments and options that are specific to `compare` or `audit`.
     arguments: list[str]
     # The paths or names that the user gave, by their purpose, such as `cases`.
     locations: dict[str, Sequence[str]]
@@ -38,8 +38,8 @@ def require_replaceable(target: str, command: str) -> None:
         return
     if not files.is_file(target):
         raise InputError(f"--html {target} is a folder. Name a file, such as {PAGES[command][0]}.")
-    own_page = rf"<!doctype html>.*Content-Security-Policy[^\n]*\n<title>{PAGES[command][1]} ".encode()
-    if (start := files.read_bytes(target, 0, 1000)) and not re.match(own_page, start, re.DOTALL):
+    earlier_page_pattern = rf"<!doctype html>.*Content-Security-Policy[^\n]*\n<title>{PAGES[command][1]} ".encode()
+    if (start := files.read_bytes(target, 0, 1000)) and not re.match(earlier_page_pattern, start, re.DOTALL):
         raise InputError(f"--html {target} would overwrite a file that `{command}` did not write. Name another file.")
 
 
@@ -84,8 +84,8 @@ def _file_rows(purpose: str, location: str) -> list[Row]:
         return []
     rows = []
     shown = without_location(redact(location))
-    for within in [f"/{name}" for name in files.listing(location)] or [""]:
-        url = location.rstrip("/") + within
-        file = DataFile(name=shown.rstrip("/") + within, size=files.info(url)["size"], digest=files.sha256(url))
+    for suffix in [f"/{name}" for name in files.listing(location)] or [""]:
+        url = location.rstrip("/") + suffix
+        file = DataFile(name=shown.rstrip("/") + suffix, size=files.info(url)["size"], digest=files.sha256(url))
         rows.append(input_row(purpose, file))
     return rows

@@ -25,14 +25,14 @@ CROSS_VALIDATION_VARIANCE = 2
 class Comparison(NamedTuple):
     a: str
     b: str
-    # The accuracy of a minus that of b, with its 95% interval.
+    # The accuracy of system `a` minus the accuracy of system `b`, with its 95% interval.
     difference: float
     ci_low: float
     ci_high: float
     # Corrected by Holm's method for all the comparisons that were made together.
     p: float
     p_uncorrected: float
-    # The number of cases that only a, or only b, got right. With several seeds, the mean over seeds.
+    # The number of cases that only `a`, or only `b`, got right. With several seeds, the mean over seeds.
     only_a: float
     only_b: float
     # The minimum detectable difference at the power POWER.
@@ -87,15 +87,15 @@ def _p_of_no_difference(differences: np.ndarray) -> float:
 def holm(p_values: list[float]) -> list[float]:
     """Returns the p-values after Holm's correction for multiple comparisons, in the order given."""
     order = np.argsort(p_values, kind="stable")
-    raised = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
-    return raised.clip(max=1)[np.argsort(order)].tolist()
+    adjusted = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)[np.argsort(order)].tolist()
 
 
 def _interval(differences: np.ndarray) -> tuple[float, float]:
     """Returns Bonett and Price's (2012) interval, which adds a win and a loss to keep its coverage."""
     padded = np.append(differences, [1, -1])
-    spread = Z * padded.std() / math.sqrt(len(padded))
-    return max(-1.0, float(padded.mean() - spread)), min(1.0, float(padded.mean() + spread))
+    half_width = Z * padded.std() / math.sqrt(len(padded))
+    return max(-1.0, float(padded.mean() - half_width)), min(1.0, float(padded.mean() + half_width))
 
 
 @cache

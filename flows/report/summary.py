@@ -1,4 +1,7 @@
-"""The summary that ends a run. It is shown in the terminal, in the flow's log and in the flow's final state."""
+"""The summary that ends a run. It is shown in the terminal, in the flow's log and in the flow's final state.
+
+A system is a model or baseline. Its headline metric is its accuracy under its default scoring rule.
+"""
 
 import shlex
 from dataclasses import dataclass, field
@@ -27,7 +30,7 @@ from flows.report.tables import (
 from flows.store.runs import RunRecord
 from model.evaluation.results import METRICS_FILE, Metric
 
-PAGES = ("study", "report")
+PAGE_STAGES = ("study", "report")
 SAMPLE_WARNING = "This run used the bundled sample, so its accuracy means nothing."
 RESULT_FIELDS = ("system", "rule", "split", "n", "accuracy", "ci_low", "ci_high", "supervised", "contaminated")
 OVERLAP_FIELDS = ("clean_n", "clean_accuracy")
@@ -49,7 +52,7 @@ class Summary:
 
 def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summary:
     """Summarises a finished run. `folders` maps each stage to its artifact."""
-    page = next((folders[stage] for stage in PAGES if stage in folders), "")
+    page = next((folders[stage] for stage in PAGE_STAGES if stage in folders), "")
     metrics = _headline_metrics([page] if page else _evaluations(folders))
     claims = files.read_json(f"{page}/{VERDICTS_FILE}") if page else []
     if run.in_sweep:  # Test accuracy must not be used to select among a sweep's runs.
@@ -58,7 +61,7 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
     is_sample = run.sample or bool(sampled_roles(raw_files(read_manifests(folders))))
     warning = SAMPLE_WARNING if is_sample and metrics else ""
     systems = list(dict.fromkeys(metric["system"] for metric in metrics))
-    added = [system for system in systems if f"systems.{system}.about" not in built_in_settings()]
+    user_systems = [system for system in systems if f"systems.{system}.about" not in built_in_settings()]
     report = f"{redact(page)}/report.html" if page else ""
     locations = _locations(request, folders)
 
@@ -66,14 +69,14 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
         _cloze_table(metrics),
         *(as_text(rows) for rows in (_other_set_rows(metrics), claim_rows(claims)) if rows),
     ]
-    verdicts = [] if run.in_sweep else _verdicts(folders, systems, added, run)
-    next_step = "" if run.in_sweep else _next_step(request, run, systems, added, is_sample)
+    verdicts = [] if run.in_sweep else _verdicts(folders, systems, user_systems, run)
+    next_step = "" if run.in_sweep else _next_step(request, run, systems, user_systems, is_sample)
     # Scripts read the result's location from the last line.
     paragraphs = [
         *tables,
-        _lines(verdicts),
-        _lines([warning, next_step]),
-        _lines(locations),
+        _joined_lines(verdicts),
+        _joined_lines([warning, next_step]),
+        _joined_lines(locations),
     ]
     last_line = f"report: {report}" if report else "; ".join(locations)
     return Summary(
@@ -103,7 +106,7 @@ def summarise_sweep(request: Request, runs: list[RunRecord]) -> Summary:
         next_step = _suggestion(request, "report on the best run", "run", "report", "--from-run", best["id"])
     columns = ("name", "id", "state", "perplexity", "validation_accuracy", "validation_accuracy_of")
     results = [_rounded({name: row[name] for name in columns} | row["validation_overlap"]) for row in rows]
-    paragraphs = [run_table(rows, with_commands=False), _lines([warning, next_step])]
+    paragraphs = [run_table(rows, with_commands=False), _joined_lines([warning, next_step])]
     return Summary(
         text="\n\n".join(filter(None, paragraphs)),
         headline=f"{headline} {warning}".strip(),
@@ -115,7 +118,7 @@ def _rounded(row: dict[str, Any]) -> dict[str, Any]:
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in row.items()}
 
 
-def _lines(lines: list[str]) -> str:
+def _joined_lines(lines: list[str]) -> str:
     return "\n".join(printable(redact(line)) for line in lines if line)
 
 
@@ -133,7 +136,7 @@ def _headline_metrics(folders: list[str]) -> list[Metric]:
     return list(distinct.values())
 
 
-def _accuracy(metric: Metric) -> str:
+def _accuracy_text(metric: Metric) -> str:
     text = f"{metric['accuracy']:.1%}"
     if metric["split"] != "validation":
         text += f" ({100 * metric['ci_low']:.1f}–{100 * metric['ci_high']:.1f})"
@@ -150,7 +153,7 @@ def _cloze_table(metrics: list[Metric]) -> str:
     for metric in metrics:
         if metric["split"] in splits:
             blank = {"system": system_label(metric), "rule": metric["rule"]} | dict.fromkeys(splits, "")
-            rows.setdefault(metric["system"], blank)[metric["split"]] = _accuracy(metric)
+            rows.setdefault(metric["system"], blank)[metric["split"]] = _accuracy_text(metric)
     if not rows:
         return ""
     cases = " and ".join(f"{sizes[split]:,} {split}" for split in splits)
@@ -164,7 +167,7 @@ def _other_set_rows(metrics: list[Metric]) -> list[Row]:
             "rule": metric["rule"],
             "set": metric["split"],
             "cases": f"{metric['n']:,}",
-            "accuracy": _accuracy(metric),
+            "accuracy": _accuracy_text(metric),
         }
         for metric in sorted(metrics, key=lambda metric: metric["split"])
         if metric["split"] not in SPLITS
@@ -176,9 +179,9 @@ def _main_result(metrics: list[Metric]) -> str:
     if not metrics:
         return ""
     first = next((metric for metric in metrics if metric["system"] == MAIN), metrics[0])
-    own = [metric for metric in metrics if metric["system"] == first["system"]]
-    own.sort(key=lambda metric: metric["split"] != "test")
-    accuracies = ", ".join(f"{metric['split']} accuracy {_accuracy(metric)}" for metric in own)
+    system_metrics = [metric for metric in metrics if metric["system"] == first["system"]]
+    system_metrics.sort(key=lambda metric: metric["split"] != "test")
+    accuracies = ", ".join(f"{metric['split']} accuracy {_accuracy_text(metric)}" for metric in system_metrics)
     return f"{system_label(first)}, under the rule {first['rule']}: {accuracies}."
 
 
@@ -192,12 +195,12 @@ def _result_rows(metrics: list[Metric]) -> list[dict[str, Any]]:
     return [_rounded({name: metric.get(name) for name in names}) for metric in ordered]
 
 
-def _verdicts(folders: dict[str, str], systems: list[str], added: list[str], run: RunRecord) -> list[str]:
-    if not added or len(systems) < 2 or "cloze" not in folders:
+def _verdicts(folders: dict[str, str], systems: list[str], user_systems: list[str], run: RunRecord) -> list[str]:
+    if not user_systems or len(systems) < 2 or "cloze" not in folders:
         return []
     from flows.report.paired import paired_verdicts  # It imports SciPy, which would slow down every other run.
 
-    parents = {system: run.changed.get(f"systems.{system}.like", "") for system in added}
+    parents = {system: run.changed.get(f"systems.{system}.like", "") for system in user_systems}
     return paired_verdicts(folders, systems, parents)
 
 
@@ -205,15 +208,15 @@ def _locations(request: Request, folders: dict[str, str]) -> list[str]:
     stages = [stage for stage in request.targets if stage in folders]
     if not stages and not request.stages:  # A run on part of the data may stop before the report.
         stages = list(folders)[-1:]
-    return [f"{stage}: {redact(folders[stage])}{'/report.html' if stage in PAGES else ''}" for stage in stages]
+    return [f"{stage}: {redact(folders[stage])}{'/report.html' if stage in PAGE_STAGES else ''}" for stage in stages]
 
 
-def _next_step(request: Request, run: RunRecord, systems: list[str], added: list[str], is_sample: bool) -> str:
+def _next_step(request: Request, run: RunRecord, systems: list[str], user_systems: list[str], is_sample: bool) -> str:
     this_run = ("--from-run", run.short_id)
     if not systems:
         return _suggestion(request, "see what a report still needs", "status", "report", *this_run)
-    if added and len(systems) == 1:
-        both = f"report.systems={MAIN},{added[0]}"
+    if user_systems and len(systems) == 1:
+        both = f"report.systems={MAIN},{user_systems[0]}"
         return _suggestion(request, f"test it against {MAIN}", "run", "report", *this_run, "--set", both)
     if is_sample:
         return "Next, use real data: storycloze fetch starter --data data && storycloze run --data data"

@@ -1,4 +1,8 @@
-"""The report's tables as rows of text, for the page, the terminal and Prefect alike."""
+"""The report's tables as rows of text, for the page, the terminal and Prefect alike.
+
+A manifest records how a stage's output was built. A file's role is the name of the corpus or set that it belongs to. A
+funnel counts how much of a source's text was dropped, by reason, and how much was kept.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -102,7 +106,7 @@ def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
     for stage, manifest in manifests.items():
         for corpus in manifest.data:
             if stage == StageId("segment", corpus).name:  # Skips the segment stages of variants.
-                steps[corpus] = list(_dropped(manifest.counts))
+                steps[corpus] = list(_dropped_steps(manifest.counts))
     for stage in filter(manifests.get, ("pairs", "stories")):
         counts = manifests[stage].counts
         for source, funnel in counts.get("sources", {}).items():
@@ -110,11 +114,13 @@ def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
             pairs = [
                 ("targets", f"kept: {split} pairs", sizes[source]["pairs"]) for split, sizes in counts["sizes"].items()
             ]
-            steps[source] = [*steps.get(source, []), *_dropped(funnel), *kept, *pairs]
-    return {source: sorted(own, key=lambda step: UNITS.index(step[0])) for source, own in steps.items()}
+            steps[source] = [*steps.get(source, []), *_dropped_steps(funnel), *kept, *pairs]
+    return {
+        source: sorted(source_steps, key=lambda step: UNITS.index(step[0])) for source, source_steps in steps.items()
+    }
 
 
-def _dropped(funnel: dict[str, Any]) -> Iterator[FunnelStep]:
+def _dropped_steps(funnel: dict[str, Any]) -> Iterator[FunnelStep]:
     for unit, reasons in funnel["dropped"].items():
         yield from ((unit, f"dropped: {reason}", count) for reason, count in reasons.items())
 
