@@ -9,6 +9,7 @@ from common.cases import Case, choose, is_tie
 from common.errors import InputError
 from common.events import Log
 from flows.config.request import Request
+from flows.config.schema import section_of
 from flows.config.systems import MAIN
 from flows.resolve.cases import CaseSource
 from flows.resolve.run import Needs, ResolvedRun, resolve_run
@@ -16,6 +17,7 @@ from flows.resolve.system import system_config, system_needs
 from flows.store.artifact import read_artifact
 from model.api import StoryModel
 from model.evaluation.rules import resolve_rule, scores_under
+from model.settings import ComputeSettings
 
 # The columns of a submission for the 2018 Story Cloze test set.
 SUBMISSION_COLUMNS = ("InputStoryid", "AnswerRightEnding")
@@ -43,7 +45,8 @@ class ModelChoice(NamedTuple):
             return StoryModel.from_config(system_config(run, name, self.trust_code, log))
         if (artifact := read_artifact(files.absolute(self.folder))) and artifact.manifest.sample:
             log("warning: this model was trained on the bundled sample, so its choices mean nothing.")
-        return StoryModel(self.folder, run.request.settings()["compute.device"], trust_code=self.trust_code)
+        device = section_of(run.request.settings(), "compute", ComputeSettings).device
+        return StoryModel(self.folder, device, trust_code=self.trust_code)
 
 
 class Choices:
@@ -68,8 +71,8 @@ class Choices:
                 yield case, choose(case, scores), scores
 
     def remarks(self) -> list[str]:
-        on_ties = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
-        return list(filter(None, [f"scoring rule: {self.rule}", on_ties if self._ties else "", self._model.note]))
+        tie_note = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
+        return list(filter(None, [f"scoring rule: {self.rule}", tie_note if self._ties else "", self._model.note]))
 
 
 def check_cases(source: CaseSource, log: Log) -> int:
@@ -77,15 +80,15 @@ def check_cases(source: CaseSource, log: Log) -> int:
     return max(len(case.endings) for cases in source.batches(log) for case in cases)
 
 
-def write_choices(choices: Choices, most_endings: int, as_submission: bool, output: TextIO) -> None:
+def write_choices(choices: Choices, max_endings: int, as_submission: bool, output: TextIO) -> None:
     writer = csv.writer(output, lineterminator="\n")
-    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, most_endings + 1))]
+    header = ["id", "choice", *(f"score_{ending}" for ending in range(1, max_endings + 1))]
     for number, (case, choice, scores) in enumerate(choices):
         if number == 0:  # Written after the first case is scored, so that an unknown rule fails before any output.
             writer.writerow(SUBMISSION_COLUMNS if as_submission else header)
         # The apostrophe keeps a spreadsheet from running an id such as `=1+1` as a formula.
         case_id = f"'{case.id}" if case.id.startswith(("=", "+", "-", "@")) else case.id
-        padding = [""] * (most_endings - len(scores))
+        padding = [""] * (max_endings - len(scores))
         cells = [] if as_submission else _rounded(scores) + padding
         writer.writerow([case_id, choice, *cells])
         output.flush()
