@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.data.batches import Batch, Batcher, Bucket
+from model.data.batches import Batch, Batcher, Bucket, Sequences
 from model.networks.output import LogitBonus, weighted_token_loss
 from model.networks.stateless_rng import dropout, random_bits
 from model.settings import NetworkSettings
@@ -26,6 +26,19 @@ class DecoderOutput(NamedTuple):
     target_scores: Tensor  # the paper's equation 7, before the softmax; one for each target
     bonus: LogitBonus | None
     bag_losses: Tensor | None = None  # each token's loss under the bag-of-words head, if there is one
+
+    @classmethod
+    def unweighted(cls, features: Tensor, sequences: Sequences, pairs: int) -> Self:
+        """Returns the output of a network that learns no loss weights. All token and target scores are zero."""
+        return cls(
+            features=features,
+            tokens=sequences.tokens,
+            target=sequences.target,
+            token_index=sequences.token_index,
+            token_scores=features.new_zeros(len(features)),
+            target_scores=features.new_zeros(pairs),
+            bonus=None,
+        )
 
 
 class Network(nn.Module):

@@ -50,12 +50,4 @@ class LanguageModel(WithTiedSoftmax):
         assert sequences
         states = _token_states(self, self.lstm, sequences)
         features = self.projection(states.index_select(0, sequences.before))
-        return DecoderOutput(
-            features=features,
-            tokens=sequences.tokens,
-            target=sequences.target,
-            token_index=sequences.token_index,
-            token_scores=features.new_zeros(len(features)),
-            target_scores=features.new_zeros(batch.pairs),
-            bonus=None,
-        )
+        return DecoderOutput.unweighted(features, sequences, batch.pairs)

@@ -31,15 +31,7 @@ class UsersNetwork(Generative):
         assert sequences
         logits = [bucket.unpad(self._logits(bucket.tokens.T).transpose(0, 1)) for bucket in sequences.buckets]
         predictions = torch.cat(logits).index_select(0, sequences.before)
-        return DecoderOutput(
-            features=predictions,
-            tokens=sequences.tokens,
-            target=sequences.target,
-            token_index=sequences.token_index,
-            token_scores=predictions.new_zeros(len(predictions)),
-            target_scores=predictions.new_zeros(batch.pairs),
-            bonus=None,
-        )
+        return DecoderOutput.unweighted(predictions, sequences, batch.pairs)
 
     def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
         losses = functional.cross_entropy(decoded.features.to(weights.dtype), decoded.tokens, reduction="none")
