@@ -100,8 +100,9 @@ def observe_files(job: Job) -> Counts:
         training = replace(training, output="", settings=training.settings | small)
         with recording(training) as recorder, closing(_Trial(training, compute)) as trial:
             trial.step()
-        read.update(map(recorder.path_of, recorder.reads()))
-        written.update(recorder.outputs())
+        if recorder:
+            read.update(map(recorder.path_of, recorder.reads()))
+            written.update(recorder.outputs())
     return {"read": sorted(filter(os.path.exists, read)), "written": sorted(filter(os.path.isfile, written))}
 
 

@@ -120,15 +120,13 @@ class Recorder:
 
     def reads(self) -> list[Read]:
         """Returns the inputs so far, including any that the output folder had already recorded when this run began."""
-        for path in [path for path in self._writable if _stamp(path) != self._stamps[path]]:
-            self._forget(path)
-            self._outputs.add(path)
+        self._move_changed_inputs_to_outputs()
         earlier = [read for read in self._earlier if self.path_of(read) not in self._outputs]
         return sorted({*earlier, *self._inputs.values()})
 
     def outputs(self) -> set[str]:
         """Returns the paths of the files that the code has written."""
-        self.reads()
+        self._move_changed_inputs_to_outputs()
         return set(self._outputs)
 
     def path_of(self, read: Read) -> str:
@@ -142,6 +140,12 @@ class Recorder:
         if self._job.output and (reads := self.reads()) != self._saved:
             record_reads(self._job.output, self._name, reads)
             self._saved = reads
+
+    def _move_changed_inputs_to_outputs(self) -> None:
+        changed = [path for path in self._writable if _stamp(path) != self._stamps[path]]
+        for path in changed:
+            self._forget(path)
+            self._outputs.add(path)
 
     def _is_artifact(self, path: str) -> bool:
         folders = filter(None, [*self._job.inputs.values(), self._job.output])
@@ -186,13 +190,15 @@ _recorder: Recorder | None = None
 
 
 @contextmanager
-def recording(job: Job) -> Iterator[Recorder]:
-    """Records the files that are read by any user class that is loaded within the block."""
+def recording(job: Job) -> Iterator[Recorder | None]:
+    """Records the files that are read by any user class that is loaded within the block.
+
+    Yields the recorder, or None if the job has no user code.
+    """
     global _recorder
-    recorder = Recorder(job)
-    _recorder = recorder if job.user_files else None
+    _recorder = Recorder(job) if job.user_files else None
     try:
-        yield recorder
+        yield _recorder
     finally:
         _recorder = None
 
