@@ -17,7 +17,7 @@ DROPOUT = 0.3
 
 
 class EmbeddedCase(NamedTuple):
-    """Holds the word vectors of each sentence."""
+    """Holds the word vectors of each sentence of a case (a story with its candidate endings)."""
 
     story: list[Tensor]
     endings: list[Tensor]
@@ -36,19 +36,22 @@ class AttentiveReader(nn.Module):
         ending_states, is_word = self._encode_words([ending for case in cases for ending in case.endings])
         endings = ending_states.masked_fill(~is_word[..., None], -torch.inf).amax(1)
 
-        # For each ending, the indices of its story's sentences: [endings, sentences].
         states, is_word = self._encode_words([sentence for case in cases for sentence in case.story])
-        by_case = torch.arange(len(states)).split([len(case.story) for case in cases])
-        by_ending = [indices for indices, case in zip(by_case, cases, strict=True) for _ in case.endings]
-        story = pad_sequence(by_ending, batch_first=True)
+        indices_by_case = torch.arange(len(states)).split([len(case.story) for case in cases])
+        indices_by_ending = [
+            indices for indices, case in zip(indices_by_case, cases, strict=True) for _ in case.endings
+        ]
+        # For each ending, the indices of its story's sentences: [endings, sentences].
+        sentence_indices = pad_sequence(indices_by_ending, batch_first=True)
 
         # In the subscripts, e is the ending, s the sentence, w the word and h the hidden size.
-        story_states = states[story]
+        story_states = states[sentence_indices]
         scores = torch.einsum("eswh,eh->esw", story_states, self.attention(endings))
-        scores = scores.masked_fill(~is_word[story], -torch.inf)
-        plot, _ = self.sentences(torch.einsum("esw,eswh->esh", scores.softmax(-1), story_states))
-        whole_plot = plot[torch.arange(len(plot)), [len(indices) - 1 for indices in by_ending]]
-        return self.output(self.dropout(torch.cat([whole_plot, endings], 1)))
+        scores = scores.masked_fill(~is_word[sentence_indices], -torch.inf)
+        plot_states, _ = self.sentences(torch.einsum("esw,eswh->esh", scores.softmax(-1), story_states))
+        last_sentences = [len(indices) - 1 for indices in indices_by_ending]
+        final_plot_state = plot_states[torch.arange(len(plot_states)), last_sentences]
+        return self.output(self.dropout(torch.cat([final_plot_state, endings], 1)))
 
     def _encode_words(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Returns each word's state [sentences, words, width], and a mask that is False for padding."""

@@ -18,7 +18,9 @@ KERNEL_SIZE = 3
 PADDING = 2
 
 
-class _EachPaddedEnding(nn.Sequential):
+class _PerEndingSequential(nn.Sequential):
+    """Pads the endings and applies the layers to each. A case is given as one tensor for each candidate ending."""
+
     def forward(self, cases: list[list[Tensor]]) -> Tensor:
         endings = pad_sequence([ending for case in cases for ending in case], batch_first=True)
         return super().forward(functional.pad(endings.transpose(1, 2), (0, PADDING)))
@@ -37,7 +39,7 @@ class Cnn(SmallNetwork):
         self.note = self._vectors.note
 
     def new_network(self) -> nn.Module:
-        return _EachPaddedEnding(
+        return _PerEndingSequential(
             nn.Conv1d(self._vectors.width, self._filters, KERNEL_SIZE, padding=1),
             nn.ReLU(),
             nn.AdaptiveMaxPool1d(1),

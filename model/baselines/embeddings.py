@@ -11,6 +11,8 @@ from model.evaluation.system import Scores, System, endings_of
 
 
 class WordSimilarity(System):
+    """Scores an ending by the cosine similarity of its mean word vector and the story's mean word vector."""
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._vectors = WordVectors(config.inputs["vectors"])
@@ -34,6 +36,8 @@ class MeanVector(DenseFeatures):
 
 
 class MeanEmbedding(Logistic):
+    """Fits a logistic regression on the ending's mean word vector, and ignores the story."""
+
     def __init__(self, config: Config) -> None:
         vectors = WordVectors(config.inputs["vectors"])
         super().__init__(config, [MeanVector(vectors)])

@@ -17,7 +17,7 @@ from model.baselines.tagging import load_tagger
 from model.evaluation.system import Learner, Scores
 
 ROLES = {"nsubj": "subject", "dobj": "object", "nsubjpass": "object"}
-OBJECT_FORMS = {"me": "i", "us": "we", "them": "they", "him": "he", "her": "she"}
+SUBJECT_PRONOUN_OF = {"me": "i", "us": "we", "them": "they", "him": "he", "her": "she"}
 
 
 class Mention(NamedTuple):
@@ -30,7 +30,7 @@ class Mention(NamedTuple):
 def mentions(sentence: Doc) -> list[Mention]:
     return [
         Mention(
-            OBJECT_FORMS.get(word.lower_, word.lower_),
+            SUBJECT_PRONOUN_OF.get(word.lower_, word.lower_),
             word.pos_ == "PROPN",
             f"{word.head.lemma_.lower()} {ROLES[word.dep_]}",
         )
@@ -68,32 +68,32 @@ class NarrativeChains(Learner):
         stories = list(passages)
         parsed = iter(self._parser.pipe(sentence for story in stories for sentence in story))
         progress = Progress(len(stories), "chains")
-        together: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        cooccurrences: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for story in stories:
             story_mentions = [mention for sentence in islice(parsed, len(story)) for mention in mentions(sentence)]
             events, _ = protagonists_events(story_mentions)
             for first, second in permutations(sorted(events), 2):
-                together[first][second] += 1
+                cooccurrences[first][second] += 1
             progress.advance()
         self.learned = {
-            "together": {event: dict(others) for event, others in together.items()},
-            "alone": {event: others.total() for event, others in together.items()},
-            "total": sum(others.total() for others in together.values()),
+            "together": {event: dict(others) for event, others in cooccurrences.items()},
+            "alone": {event: others.total() for event, others in cooccurrences.items()},
+            "total": sum(others.total() for others in cooccurrences.values()),
         }
-        self.note = f"counted on {sum(map(len, stories)):,} sentences"
+        self.note = f"event pairs counted on {sum(map(len, stories)):,} sentences"
 
     def score(self, cases: list[Case]) -> Scores:
-        new = [text for case in cases for text in (*case.context, *case.endings) if text not in self._mentions]
-        self._mentions.update(zip(new, map(mentions, self._parser.pipe(new)), strict=True))
+        unparsed = [text for case in cases for text in (*case.context, *case.endings) if text not in self._mentions]
+        self._mentions.update(zip(unparsed, map(mentions, self._parser.pipe(unparsed)), strict=True))
         return {"score": [[self._mean_pmi(case.context, ending) for ending in case.endings] for case in cases]}
 
     def _mean_pmi(self, context: list[str], ending: str) -> float:
         story = [mention for sentence in context for mention in self._mentions[sentence]]
-        before, after = protagonists_events(story, self._mentions[ending])
-        return fmean([self._pmi(first, second) for first in before for second in after] or [0.0])
+        story_events, ending_events = protagonists_events(story, self._mentions[ending])
+        return fmean([self._pmi(first, second) for first in story_events for second in ending_events] or [0.0])
 
     def _pmi(self, first: str, second: str) -> float:
         """Returns the PMI of two events, or 0 if they were never seen together."""
         count = self.learned["together"].get(first, {}).get(second)
-        alone = self.learned["alone"]
-        return math.log(count * self.learned["total"] / (alone[first] * alone[second])) if count else 0.0
+        event_counts = self.learned["alone"]
+        return math.log(count * self.learned["total"] / (event_counts[first] * event_counts[second])) if count else 0.0

@@ -23,10 +23,11 @@ from model.evaluation.system import by_case, endings_of
 NEGATIONS = {"not", "n't", "never", "no"}
 # A verb is negated if a negation occurs among this many tokens before it.
 NEGATION_WINDOW = 3
-# A sentiment score closer to 0 than this is neutral. The threshold is VADER's own.
+# A sentiment score closer to 0 than this is neutral. The VADER sentiment analyser uses the same threshold.
 MIN_POLARITY = 0.05
 # Added to a pair's observed and expected counts, which shrinks the PMI of rare pairs towards 0.
 SMOOTHING = 2.0
+# The symbols for negative, neutral and positive sentiment.
 POLARITIES = "-=+"
 RELATIONS = ("events", "entities", "sentiment")
 
@@ -59,7 +60,7 @@ class SentenceAnalyser:
         self._stories: list[list[Sentence]] = []
 
     def analyse_cases(self, cases: list[Case]) -> list[tuple[list[Sentence], Sentence]]:
-        """Returns the story and the ending, for each ending of the cases."""
+        """Returns a (story, ending) pair for each candidate ending of each case."""
         stories = self._analyse_passages([case.context or [""] for case in cases])
         endings = by_case(map(self._analyse, self._tagger.pipe(endings_of(cases))), cases)
         return [(story, ending) for story, its_endings in zip(stories, endings, strict=True) for ending in its_endings]
@@ -112,14 +113,15 @@ def count_ordered_pairs(stories: Iterable[list[list[str]]]) -> dict[str, Any]:
 
 def ordered_pmi(counts: dict[str, Any], earlier: str, later: str) -> float:
     """Returns the smoothed PMI of two items in this order, which is near 0 if the items are rare or unknown."""
-    seen = counts["pairs"].get(earlier, {}).get(later, 0)
+    observed = counts["pairs"].get(earlier, {}).get(later, 0)
     expected = counts["as_earlier"].get(earlier, 0) * counts["as_later"].get(later, 0) / max(counts["total"], 1)
-    return math.log((seen + SMOOTHING) / (expected + SMOOTHING))
+    return math.log((observed + SMOOTHING) / (expected + SMOOTHING))
 
 
 def _trajectories(story: list[Sentence]) -> list[str]:
     """Returns the story's four sentiment trajectories, such as `["+", "-+", "=-+", "whole +"]`.
 
+    They are the polarities of: the climax; the body and climax; the opening, body and climax; and the whole story.
     The opening is the first sentence, the climax is the last sentence, and the body is everything in between.
     """
     opening = story[0].polarity
@@ -160,18 +162,18 @@ class ChaturvediFeatures(DenseFeatures):
 
         Returns the mean and the maximum of those similarities.
         """
-        before = " ".join(word for sentence in story for word in (*sentence.events, *sentence.entities))
-        after = " ".join([*ending.events, *ending.entities])
-        nearest = (self._vectors.lookup(after) @ self._vectors.lookup(before).T).max(1)
-        return [nearest.mean(), nearest.max()]
+        story_words = " ".join(word for sentence in story for word in (*sentence.events, *sentence.entities))
+        ending_words = " ".join([*ending.events, *ending.entities])
+        best_similarities = (self._vectors.lookup(ending_words) @ self._vectors.lookup(story_words).T).max(1)
+        return [best_similarities.mean(), best_similarities.max()]
 
 
 def _event_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
     """Returns the ending's mean event PMI with the last sentence, the last two, and the whole story."""
     row = []
     for sentences in (story[-1:], story[-2:], story):
-        before = [event for sentence in sentences for event in sentence.events]
-        pmis = [ordered_pmi(learned["events"], earlier, later) for earlier in before for later in ending.events]
+        story_events = [event for sentence in sentences for event in sentence.events]
+        pmis = [ordered_pmi(learned["events"], earlier, later) for earlier in story_events for later in ending.events]
         row.append(fmean(pmis or [0.0]))
     return row
 
@@ -195,6 +197,7 @@ class Chaturvedi(Logistic):
 
 
 def _parts(sentence: Sentence, relation: str) -> list[str]:
+    """Returns the items of the sentence that `relation` compares: its events, its entities or its polarity."""
     return {"events": sentence.events, "entities": sentence.entities, "sentiment": [sentence.polarity]}[relation]
 
 
@@ -212,11 +215,11 @@ class LinFeatures(DenseFeatures):
 
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         return np.array(
-            [_relation_features(story, ending, learned) for story, ending in self._analyser.analyse_cases(cases)]
+            [_pmi_features(story, ending, learned) for story, ending in self._analyser.analyse_cases(cases)]
         )
 
 
-def _relation_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
+def _pmi_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
     """Returns sentiment features, and for each relation the ending's PMI with the story and with its last sentence."""
     row = [ending.sentiment, ending.sentiment * story[-1].sentiment]
     for relation in RELATIONS:

@@ -1,4 +1,7 @@
-"""Implements the TF-IDF system, and the logistic regression on single endings that the supervised systems share."""
+"""Implements the TF-IDF system, and the logistic regression on single endings that the supervised systems share.
+
+A case is a story with its candidate endings. Each ending gives one row of features, labelled right or wrong.
+"""
 
 from abc import ABC, abstractmethod
 from functools import cache
@@ -29,7 +32,7 @@ class Features(ABC):
 
     @abstractmethod
     def learn(self, cases: list[Case]) -> Learned:
-        """Computes the statistics that `rows` needs. Their keys must differ from those of every other extractor."""
+        """Computes the statistics that `rows` needs. No two extractors of a system may return the same key."""
 
     @abstractmethod
     def rows(self, cases: list[Case], learned: Learned) -> Any: ...
@@ -42,7 +45,7 @@ class DenseFeatures(Features):
         self._cache: dict[str, list[np.ndarray]] = {}
 
     def learn_from_text(self) -> Learned:
-        """Returns any statistics that `raw_rows` needs from the training text, as opposed to the cases."""
+        """Returns any statistics that `raw_rows` needs from the unlabelled training text."""
         return {}
 
     @abstractmethod
@@ -55,13 +58,15 @@ class DenseFeatures(Features):
         return learned | {"mean": scaler.mean_, "spread": scaler.scale_}
 
     def rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
-        known = self._cache | self._new_rows(cases, learned)
-        return (np.array([row for case in cases for row in known[repr(case)]]) - learned["mean"]) / learned["spread"]
+        rows_by_case = self._cache | self._new_rows(cases, learned)
+        return (np.array([row for case in cases for row in rows_by_case[repr(case)]]) - learned["mean"]) / learned[
+            "spread"
+        ]
 
     def _new_rows(self, cases: list[Case], learned: Learned) -> dict[str, list[np.ndarray]]:
-        if not (new := [case for case in cases if repr(case) not in self._cache]):
+        if not (uncached := [case for case in cases if repr(case) not in self._cache]):
             return {}
-        return dict(zip(map(repr, new), by_case(self.raw_rows(new, learned), new), strict=True))
+        return dict(zip(map(repr, uncached), by_case(self.raw_rows(uncached, learned), uncached), strict=True))
 
 
 class Logistic(Learner):
@@ -104,20 +109,20 @@ def _best_regression(matrix: sparse.csr_matrix, is_right: np.ndarray, folds: lis
     the loss on a single fold, is too noisy.
     """
 
-    def fitted(c: float, rows: Any) -> LogisticRegression:
+    def fit_regression(c: float, rows: Any) -> LogisticRegression:
         return LogisticRegression(C=c, solver="liblinear", random_state=0).fit(matrix[rows], is_right[rows])
 
     @cache
     def held_out_loss(c: float) -> float:
         logits = np.empty(len(is_right))
         for held_out in folds:
-            logits[held_out] = fitted(c, ~held_out).decision_function(matrix[held_out])
+            logits[held_out] = fit_regression(c, ~held_out).decision_function(matrix[held_out])
         return np.logaddexp(0, np.where(is_right, -logits, logits)).sum()
 
     for c, next_c in pairwise(C_VALUES):
         if held_out_loss(next_c) > held_out_loss(c):
-            return fitted(c, slice(None))
-    return fitted(C_VALUES[-1], slice(None))
+            return fit_regression(c, slice(None))
+    return fit_regression(C_VALUES[-1], slice(None))
 
 
 class TfIdf(Features):

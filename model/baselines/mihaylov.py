@@ -14,8 +14,7 @@ from model.baselines.vectors import WordVectors
 from model.evaluation.system import by_case, endings_of
 
 PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
-# Each number n gives one feature. Take the n words of the ending that are most similar to the story: the feature is
-# their mean similarity.
+# Each n gives one feature: the mean of the n highest similarities between a word of the ending and the story's vector.
 CLOSEST_WORDS = (1, 2, 3, 5)
 
 
@@ -35,13 +34,23 @@ class Similarities(DenseFeatures):
         story_words = self._vectors.lookup(story.text)
         ending_words = self._vectors.lookup(ending.text)
         story_mean, ending_mean = normalize([story_words.mean(0), ending_words.mean(0)])
-        to_story = np.sort(ending_words @ story_mean)
-        closest = [to_story[-count:].mean() for count in CLOSEST_WORDS]
-        aligned = (story_words @ ending_words.T).max(1).mean()
-        by_part = [first @ second for first, second in product(self._part_means(story), self._part_means(ending))]
-        return [*story_mean, *ending_mean, story_mean @ ending_mean, *closest, aligned, *by_part]
+        similarities_to_story = np.sort(ending_words @ story_mean)
+        top_similarities = [similarities_to_story[-count:].mean() for count in CLOSEST_WORDS]
+        mean_best_match = (story_words @ ending_words.T).max(1).mean()
+        part_of_speech_similarities = [
+            first @ second
+            for first, second in product(self._means_by_part_of_speech(story), self._means_by_part_of_speech(ending))
+        ]
+        return [
+            *story_mean,
+            *ending_mean,
+            story_mean @ ending_mean,
+            *top_similarities,
+            mean_best_match,
+            *part_of_speech_similarities,
+        ]
 
-    def _part_means(self, text: Doc) -> np.ndarray:
+    def _means_by_part_of_speech(self, text: Doc) -> np.ndarray:
         parts = [" ".join(word.text for word in text if word.pos_ == part) for part in PARTS_OF_SPEECH]
         return normalize(self._vectors.means(parts))
 

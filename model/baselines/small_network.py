@@ -1,4 +1,7 @@
-"""Fits a small network on labelled cases. Fitting takes seconds, so it does not use the checkpointed training loop."""
+"""Fits a small network on labelled cases. Fitting takes seconds, so it does not use the checkpointed training loop.
+
+A case is a story with its candidate endings. The loss is the cross-entropy over each case's endings.
+"""
 
 from abc import abstractmethod
 from typing import Any
@@ -36,7 +39,8 @@ class SmallNetwork(Learner):
         optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)
         for _ in range(self.epochs):
             for batch in torch.randperm(len(cases)).split(BATCH_CASES):
-                logits = network([prepared[i] for i in batch]).flatten().split([len(cases[i].endings) for i in batch])
+                ending_counts = [len(cases[i].endings) for i in batch]
+                logits = network([prepared[i] for i in batch]).flatten().split(ending_counts)
                 padded = pad_sequence(list(logits), batch_first=True, padding_value=-torch.inf)
                 optimizer.zero_grad()
                 functional.cross_entropy(padded, labels[batch]).backward()

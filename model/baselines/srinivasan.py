@@ -17,7 +17,7 @@ DROPOUT = 0.3
 
 
 class EachEnding(nn.Sequential):
-    """Applies its layers to every ending. Each case is a tensor with one row per ending."""
+    """Applies the layers to every ending. Each case (a story and its endings) is a tensor with one row per ending."""
 
     def forward(self, cases: list[Tensor]) -> Tensor:
         return super().forward(torch.cat(cases))
@@ -44,6 +44,8 @@ class Srinivasan(SmallNetwork):
 
 
 class OnSkipThought(Srinivasan):
+    """Takes its sentence vectors from the sentence encoder of the network that the `finetune` stage trained."""
+
     def __init__(self, config: Config, seed: int = 0) -> None:
         super().__init__(config)
         network, tokenizer = load_model(config.inputs["finetune"], config.user_files)
@@ -55,10 +57,14 @@ class OnSkipThought(Srinivasan):
         self._batcher = network.scoring_batcher(tokenizer, torch.device("cpu"))
         self.width = 2 * network.settings.sentence_hidden  # The sentence encoder is bidirectional.
         self.seed = seed
-        self.note = f"sentence vectors {self.width} wide from this study's skip-thought, not the original's 4,800"
+        self.note = (
+            f"uses {self.width}-dimensional sentence vectors from the skip-thought model trained here; "
+            "Srinivasan et al. used 4,800 dimensions"
+        )
 
     @torch.no_grad()
     def encode(self, sentences: list[str]) -> Tensor:
+        # Batch the sentences as targets with an empty context, so that each is encoded independently.
         batch = self._batcher([Chain([], [(0, text) for text in sentences])])
         embedded = self._network.embed_buckets(batch.targets)
         return self._network.encoder.sentences(batch.targets, embedded)[batch.target_order]

@@ -19,9 +19,9 @@ CONTENT_TAGS = ("NN", "VB", "JJ", "RB")
 
 
 def style_features(ending: Doc) -> Counter[str]:
-    return style_counts(
-        [word.tag_ if word.tag_.startswith(CONTENT_TAGS) else word.text for word in ending], ending.text
-    )
+    """Counts the ending's style features, after replacing each content word with its part-of-speech tag."""
+    masked_words = [word.tag_ if word.tag_.startswith(CONTENT_TAGS) else word.text for word in ending]
+    return style_counts(masked_words, ending.text)
 
 
 class StyleFeatures(Features):
@@ -43,8 +43,8 @@ class StyleFeatures(Features):
         return vectorizer.transform(self._counts(cases)).multiply(1 / learned["largest"])
 
     def _counts(self, cases: list[Case]) -> list[Counter[str]]:
-        new = [ending for ending in dict.fromkeys(endings_of(cases)) if ending not in self._cache]
-        self._cache.update(zip(new, map(style_features, self._tagger.pipe(new)), strict=True))
+        uncached = [ending for ending in dict.fromkeys(endings_of(cases)) if ending not in self._cache]
+        self._cache.update(zip(uncached, map(style_features, self._tagger.pipe(uncached)), strict=True))
         return [self._cache[ending] for ending in endings_of(cases)]
 
 

@@ -1,4 +1,4 @@
-"""Implements the language-model features of Schwartz et al. 2017, and their combined system."""
+"""Implements the language-model features of Schwartz et al. 2017, and the system that adds their style features."""
 
 import numpy as np
 
@@ -16,9 +16,9 @@ class LikelihoodFeatures(DenseFeatures):
     def raw_rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         """Returns log p(ending | story), log p(ending), and their difference."""
         scores = self._model.score(cases)
-        totals = np.concatenate(scores["sum"])
-        gains = np.concatenate(scores["pmi"])
-        return np.column_stack([totals, totals - gains, gains])
+        conditional = np.concatenate(scores["sum"])
+        pmi = np.concatenate(scores["pmi"])
+        return np.column_stack([conditional, conditional - pmi, pmi])
 
 
 class LanguageModelFeatures(Logistic):

@@ -22,7 +22,7 @@ from model.evaluation.saved import write_description
 from model.tokenizer import words_of
 
 VECTORS_FILE = "vectors.parquet"
-# The stage's output is also a model folder. `StoryModel(folder)` loads it as this system.
+# The stage's output is also a model folder, which `StoryModel(folder)` loads as the `word-similarity` system.
 SYSTEM = SystemSpec("word-similarity", scorer="word-similarity")
 # The preflight check reads only this many lines of a GloVe file.
 CHECKED_LINES = 100
@@ -115,24 +115,28 @@ def _learn(job: Job, settings: VectorsSettings) -> Vectors:
     words = [word for word, _ in Counter(word for text in texts for word in text).most_common(settings.words)]
     counts = _cooccurrences(texts, words, settings.window)
     totals = counts.sum(1)
-    smoothed = totals**CONTEXT_SMOOTHING / (totals**CONTEXT_SMOOTHING).sum()
-    counts.data = np.log(counts.data / totals[counts.row] / smoothed[counts.col]).clip(min=0)
-    left, singular_values, _ = randomized_svd(counts.tocsr(), min(settings.width, len(words)), random_state=0)
-    return words, left * np.sqrt(singular_values)
+    context_probabilities = totals**CONTEXT_SMOOTHING / (totals**CONTEXT_SMOOTHING).sum()
+    counts.data = np.log(counts.data / totals[counts.row] / context_probabilities[counts.col]).clip(min=0)
+    left_vectors, singular_values, _ = randomized_svd(counts.tocsr(), min(settings.width, len(words)), random_state=0)
+    return words, left_vectors * np.sqrt(singular_values)
 
 
 def _cooccurrences(texts: list[list[str]], words: list[str], window: int) -> Any:
     """Returns a symmetric sparse matrix that counts how often two words occur within the window in one text."""
     ids = {word: number for number, word in enumerate(words)}
     # One extra id stands for unknown words, and for the padding between texts. Its row and column are dropped.
-    gap = len(words)
-    padding = [gap] * window
-    tokens = np.array([number for text in texts for number in [*(ids.get(word, gap) for word in text), *padding]])
+    unknown_id = len(words)
+    padding = [unknown_id] * window
+    tokens = np.array(
+        [number for text in texts for number in [*(ids.get(word, unknown_id) for word in text), *padding]]
+    )
 
     def counts_at(distance: int) -> Any:
         earlier = tokens[:-distance]
         later = tokens[distance:]
-        return sparse.csr_array((np.ones(len(tokens) - distance), (earlier, later)), (gap + 1, gap + 1))[:gap, :gap]
+        shape = (unknown_id + 1, unknown_id + 1)
+        pair_counts = sparse.csr_array((np.ones(len(tokens) - distance), (earlier, later)), shape)
+        return pair_counts[:unknown_id, :unknown_id]
 
     counts: Any = sum(map(counts_at, range(1, window + 1)))
     return sparse.coo_array(counts + counts.T)

@@ -57,18 +57,18 @@ def load_config(model: HubModel) -> Any:
 def load_tokenizer(model: HubModel, config: Any, **options: Any) -> Any:
     """Loads the model's tokenizer. Rejects one that is missing or is larger than the model's vocabulary."""
     problem = "its tokenizer is missing or damaged"
-    cure = "Save the tokenizer that the model was trained with into the same folder, with `tokenizer.save_pretrained`."
-    with _reading(model, problem, cure):
+    hint = "Save the tokenizer that the model was trained with into the same folder, with `tokenizer.save_pretrained`."
+    with _reading(model, problem, hint):
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False, **options)
     added = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
     token_ids = [token_id for token, token_id in tokenizer.get_vocab().items() if token not in added]
-    # If the tokenizer's files are missing, transformers builds one with only special tokens and perhaps a marker for
-    # spaces.
+    # Reject a nearly empty vocabulary. If the tokenizer's files are missing, transformers builds a tokenizer with only
+    # special tokens and perhaps a marker for spaces.
     if len(token_ids) <= 1:
-        raise model.rejection(f"{problem}. {cure}")
-    embeddings = getattr(config.get_text_config(), "vocab_size", None)
-    if embeddings and max(token_ids) >= embeddings:
-        raise model.rejection(f"its tokenizer has {len(tokenizer):,} tokens, and the model {embeddings:,}. {cure}")
+        raise model.rejection(f"{problem}. {hint}")
+    vocab_size = getattr(config.get_text_config(), "vocab_size", None)
+    if vocab_size and max(token_ids) >= vocab_size:
+        raise model.rejection(f"its tokenizer has {len(tokenizer):,} tokens, and the model {vocab_size:,}. {hint}")
     return tokenizer
 
 
@@ -87,12 +87,12 @@ def load_network(
         model: The checkpoint.
         config: The result of `load_config`.
         device: The device to move the network to.
-        dtype: The dtype of the weights, or None for the checkpoint's own.
+        dtype: The dtype of the weights, or None to keep the checkpoint's dtype.
         unused_modules: Top-level modules whose output the caller ignores. The checkpoint may lack their weights.
     """
-    cure = "Use a complete transformers model with safetensors weights."
+    hint = "Use a complete transformers model with safetensors weights."
     with running(model, device):
-        with _reading(model, "its weights cannot be read", cure):
+        with _reading(model, "its weights cannot be read", hint):
             if device.type == "cpu" and dtype:
                 _require_host_memory(auto_class, model, config, dtype)
             network, report = auto_class.from_pretrained(
@@ -110,7 +110,7 @@ def load_network(
 
 
 @contextmanager
-def _reading(model: HubModel, problem: str, cure: str) -> Iterator[None]:
+def _reading(model: HubModel, problem: str, hint: str) -> Iterator[None]:
     try:
         with quiet_transformers():
             yield
@@ -118,7 +118,7 @@ def _reading(model: HubModel, problem: str, cure: str) -> Iterator[None]:
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise
         first_line = str(error).strip().partition("\n")[0]
-        raise model.rejection(f"{problem} ({first_line}). {cure}") from None
+        raise model.rejection(f"{problem} ({first_line}). {hint}") from None
 
 
 def _require_host_memory(auto_class: Any, model: HubModel, config: Any, dtype: torch.dtype) -> None:
@@ -146,10 +146,10 @@ def _weights_problem(network: Any, report: dict[str, Any], unused_modules: tuple
     missing = sorted(name for name in report["missing_keys"] if name.partition(".")[0] not in unused_modules)
     unexpected = sorted(report["unexpected_keys"])
     if missing:
-        instead = f" The checkpoint has other names, such as {unexpected[0]}." if unexpected else ""
+        other_names_hint = f" The checkpoint has other names, such as {unexpected[0]}." if unexpected else ""
         return (
-            f"{len(missing):,} of its weights are missing, such as {missing[0]}, and would be random.{instead} "
-            "Save the whole model with `save_pretrained`, after unwrapping it from torch.compile, "
+            f"{len(missing):,} of its weights are missing, such as {missing[0]}, and would be random."
+            f"{other_names_hint} Save the whole model with `save_pretrained`, after unwrapping it from torch.compile, "
             "DistributedDataParallel or an adapter."
         )
     if mismatched := sorted(name for name, *_ in report["mismatched_keys"]):

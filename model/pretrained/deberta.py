@@ -39,17 +39,18 @@ def hidden_states(model: Any, tokens: Tensor, segments: Tensor | None) -> list[T
     """
     encoder = model.deberta.encoder
     states = [model.deberta.embeddings(input_ids=tokens, token_type_ids=segments)]
-    table = encoder.get_rel_embedding()
+    position_table = encoder.get_rel_embedding()
     distances = encoder.get_rel_pos(states[0])[0]
-    used, offsets = (distances + len(table) // 2).clamp(0, len(table) - 1).unique(return_inverse=True)
+    table_rows = (distances + len(position_table) // 2).clamp(0, len(position_table) - 1)
+    used_rows, offsets = table_rows.unique(return_inverse=True)
     for layer in encoder.layer:
         inputs = states[-1]
-        attended = _attend(layer.attention.self, inputs, table[used], offsets)
+        attended = _attend(layer.attention.self, inputs, position_table[used_rows], offsets)
         if layer is encoder.layer[-1]:
             inputs = inputs[:, :1]
             attended = attended[:, :1]
-        mixed = layer.attention.output(attended, inputs)
-        states.append(layer.output(layer.intermediate(mixed), mixed))
+        attention_output = layer.attention.output(attended, inputs)
+        states.append(layer.output(layer.intermediate(attention_output), attention_output))
     return states
 
 
@@ -72,11 +73,11 @@ def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) 
     queries = by_head(attention.query_proj(states))
     keys = by_head(attention.key_proj(states))
     values = by_head(attention.value_proj(states))
-    to_positions = by_text(queries @ by_head(attention.key_proj(positions)).mT)
-    from_positions = by_text(keys @ by_head(attention.query_proj(positions)).mT)
+    content_to_position = by_text(queries @ by_head(attention.key_proj(positions)).mT)
+    position_to_content = by_text(keys @ by_head(attention.query_proj(positions)).mT)
     index = offsets.expand(heads, texts, length, length)
-    bias = to_positions.gather(-1, index) + from_positions.gather(-1, index.mT).mT
-    # A score sums three terms: content to content, content to position, and position to content.
+    bias = content_to_position.gather(-1, index) + position_to_content.gather(-1, index.mT).mT
+    # The factor 3 counts a score's terms: content to content, content to position, and position to content.
     scale = (3 * attention.attention_head_size) ** -0.5
     attended = functional.scaled_dot_product_attention(
         by_text(queries), by_text(keys), by_text(values), attn_mask=(bias * scale).contiguous(), scale=scale

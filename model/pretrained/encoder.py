@@ -76,7 +76,9 @@ def encode_stories(job: Job) -> Counts:
     Hardware.set_up(job.section("compute", ComputeSettings))
     encoder = SentenceEncoder(job)
     (source,) = sources_in(job.inputs["stories"], "train")
-    stories = ([*chain.context, chain.targets[-1][1]] for chain in islice(ChainStream(source, seed=0), source.chains))
+    # Each story is stored as one chain: a context, followed by a last target sentence.
+    chains = islice(ChainStream(source, seed=0), source.chains)
+    stories = ([*chain.context, chain.targets[-1][1]] for chain in chains)
     progress = Progress(source.chains, "stories")
     shards = iter(lambda: list(islice(stories, SHARD_STORIES)), [])  # Stops at the first empty shard.
     for number, shard in enumerate(shards):

@@ -10,7 +10,7 @@ from model.folder import load_weights
 from model.pretrained.checkpoint import load_config, quiet_transformers
 from model.pretrained.loading import lm_hub_model, load_lm
 
-# The base model's card is renamed, because the export's own card is README.md.
+# The base model's card is saved under this name, because README.md holds the card of the exported model.
 BASE_CARD_FILE = "README-base-model.md"
 
 

@@ -16,7 +16,7 @@ from common.errors import InputError
 
 # The sections of settings whose `model` names a pretrained model.
 HUB_SECTIONS = ("lm", "nli", "encoder")
-# The commits that the documented results were measured with.
+# The default commit of each of these models. The documented results were measured with these commits.
 PINNED = {
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
     "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
@@ -26,9 +26,9 @@ PINNED = {
     "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
     "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli": "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
 }
-# A model that was trained on ANLI is contaminated, because ANLI's third round took contexts from the Story Cloze Test
-# (Nie et al. 2020, section 2.5).
-_ANLI = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
+# Finds the ANLI dataset in a model's name or card. A model trained on ANLI is contaminated, because ANLI's third round
+# took contexts from the Story Cloze Test (Nie et al. 2020, section 2.5).
+_ANLI_PATTERN = re.compile(r"(?<![a-z])anli(?![a-z])", re.IGNORECASE)
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 SHARD_INDEX_FILE = "model.safetensors.index.json"
@@ -106,7 +106,7 @@ class HubModel:
         return sorted(path for path in paths if path.is_file())
 
     def rejection(self, reason: str) -> InputError:
-        return InputError(f"{self._cannot_load}: {reason}")
+        return InputError(f"{self._error_prefix}: {reason}")
 
     def _weight_names(self, folder: Path) -> list[str]:
         """Returns the weight files that transformers loads. A repository may also hold other copies of the weights."""
@@ -129,11 +129,15 @@ class HubModel:
 
     def is_contaminated(self) -> bool:
         """Returns whether the model's name or card says that it was trained on ANLI."""
-        return bool(_ANLI.search(f"{self.short_name} {self._card.get('datasets')} {self._card.get('base_model')}"))
+        return bool(
+            _ANLI_PATTERN.search(f"{self.short_name} {self._card.get('datasets')} {self._card.get('base_model')}")
+        )
 
     def provenance(self) -> str:
         if self.is_contaminated():
-            return f"{self.short_name}, trained on text of this benchmark: ANLI has stories of the Story Cloze Test"
+            return (
+                f"{self.short_name}, trained on text of this benchmark: the ANLI dataset includes Story Cloze stories"
+            )
         return f"{self.short_name}, pretrained on web text"
 
     @cached_property
@@ -153,7 +157,7 @@ class HubModel:
         if self.is_folder or self._cached_commit():
             return ""
         if self.name.startswith(("/", ".", "~")) or self.repository.count("/") > 1:
-            return f"{self._cannot_load}, since this machine has no such folder."
+            return f"{self._error_prefix}, since this machine has no such folder."
         try:
             model_info(self.repository, revision=self.revision, timeout=TIMEOUT_SECONDS)
         except Exception as error:  # The type of a connection error depends on the client's HTTP library.
@@ -192,7 +196,7 @@ class HubModel:
         return Path(folder)
 
     @property
-    def _cannot_load(self) -> str:
+    def _error_prefix(self) -> str:
         return f"{self.section}.model: cannot load {self.name}" if self.section else f"Cannot load {self.name}"
 
     def _download_hint(self, error: Exception) -> str:
@@ -200,12 +204,12 @@ class HubModel:
 
         if isinstance(error, GatedRepoError):
             return (
-                f"{self._cannot_load}: it is gated. Request access at https://huggingface.co/{self.repository}, "
+                f"{self._error_prefix}: it is gated. Request access at https://huggingface.co/{self.repository}, "
                 "and then run `hf auth login` or set HF_TOKEN."
             )
         option = f"--set systems.NAME.set.{self.section}.model=FOLDER" if self.section else "hf:FOLDER"
         return (
-            f"{self._cannot_load}, which is not a local folder and could not be downloaded "
+            f"{self._error_prefix}, which is not a local folder and could not be downloaded "
             f"({type(error).__name__}). Check the name. If you are offline, run `hf download {self.repository} "
             f"--revision {self.revision} --local-dir FOLDER` on another machine, and pass that folder: {option}."
         )

@@ -1,4 +1,4 @@
-"""Fits a linear probe on cloze labels, in place of an NLI model's top layers."""
+"""Replaces an NLI model's top layers with a linear probe, which is fitted to tell right endings from wrong ones."""
 
 import numpy as np
 

@@ -66,11 +66,11 @@ def _reads_later_tokens(lm: Any) -> bool:
     same_first_token = torch.tensor([[5, 10, 11, 12], [5, 20, 21, 22]], device=lm.device)
     first, second = lm(same_first_token, use_cache=False).logits.float()
     differences = (first - second).norm(dim=1)
-    rounding = torch.finfo(lm.dtype).eps ** 0.5
-    return bool(differences[0] > rounding * differences[1:].mean())
+    tolerance = torch.finfo(lm.dtype).eps ** 0.5
+    return bool(differences[0] > tolerance * differences[1:].mean())
 
 
-def _shared_length(texts: list[TokenIds]) -> int:
+def _common_prefix_length(texts: list[TokenIds]) -> int:
     """Returns the length of the prefix that all the texts share."""
     by_position = zip(*texts, strict=False)
     return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, by_position)))
@@ -101,16 +101,16 @@ class LmTokenizer:
         """
         if not context:
             return LmRequest([], self._without_context(endings))
-        alone, *texts = self.tokens([context, *(f"{context} {ending}" for ending in endings)])
-        shared = _shared_length([alone, *texts])
-        return LmRequest(alone[:shared], [tokens[shared:] for tokens in texts])
+        context_tokens, *texts = self.tokens([context, *(f"{context} {ending}" for ending in endings)])
+        prefix_length = _common_prefix_length([context_tokens, *texts])
+        return LmRequest(context_tokens[:prefix_length], [tokens[prefix_length:] for tokens in texts])
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[TokenIds]:
         """Returns each sentence's tokens. Fine-tuning concatenates these lists to form stories."""
         return [tokens[:max_tokens] for tokens in self._without_context(sentences)]
 
     def _without_context(self, sentences: Sequence[str]) -> list[TokenIds]:
-        """Tokenises each sentence after PRECEDING_TEXT. If a token would span both, tokenises the sentence alone."""
+        """Tokenises each sentence after PRECEDING_TEXT, or alone if a token would span the boundary between them."""
         preceding, *texts = self.tokens([PRECEDING_TEXT, *(f"{PRECEDING_TEXT} {sentence}" for sentence in sentences)])
         return [
             tokens[len(preceding) :] if tokens[: len(preceding)] == preceding else self.tokens([sentence])[0]

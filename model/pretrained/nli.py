@@ -1,4 +1,8 @@
-"""Scores endings with an NLI model, which reads the story as a premise and each ending as a hypothesis."""
+"""Scores endings with an NLI model, which reads the story as a premise and each ending as a hypothesis.
+
+A case is a story with its candidate endings. Its optional `lead_in` is the start of the sentence that each ending
+finishes.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -116,8 +120,9 @@ class Entailment(System):
         states = torch.empty(len(encoded.encodings), self._network.config.hidden_size)
         for batch in same_length_batches(list(map(len, encoded.encodings)), self._device):
             inputs = {name: torch.tensor([rows[i] for i in batch]).to(self._device) for name, rows in encoded.items()}
+            sequence_ids = [encoded.sequence_ids(i)[:-1] for i in batch]  # 0 is the premise, and 1 the hypothesis.
             # The mask includes the final separator token, so that even an empty ending has a state.
-            in_ending = torch.tensor([[part == 1 for part in encoded.sequence_ids(i)[:-1]] + [True] for i in batch])
+            in_ending = torch.tensor([[sequence_id == 1 for sequence_id in row] + [True] for row in sequence_ids])
             with FastMatmulMode():
                 batch_logits, layers = self._forward(inputs)
             logits[batch] = batch_logits[:, self._columns].cpu()

@@ -17,9 +17,9 @@ from model.networks.matmul import FastMatmulMode
 # The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
 CPU_TOKENS = 256
 GPU_TOKENS = 1024
-# A continuation is still added to a sequence that has reached the target length if the two share a long prefix: at
-# least this fraction of the sequence. Starting a new sequence would mean reading that prefix again.
-REREAD_SHARE = 1 / 8
+# A sequence may grow past the target length to avoid reading a long prefix again. The prefix that it shares with the
+# next continuation must be at least this fraction of the sequence.
+MIN_SHARED_FRACTION = 1 / 8
 
 
 class Continuation(NamedTuple):
@@ -75,12 +75,11 @@ class ContinuationScorer:
     def __init__(self, lm: Any, max_tokens: int) -> None:
         self._lm = lm
         config = lm.config.get_text_config()
-        # Our attention mask would override a model's local attention. So a packed sequence must fit in the model's
-        # attention window.
+        # Limit a packed sequence to the model's attention window, because our mask would override local attention.
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
-        self._max_packed = min(filter(None, [max_tokens, *windows]))
-        self._target = GPU_TOKENS if lm.device.type == "cuda" else CPU_TOKENS
-        self.packs = self._takes_a_mask()
+        self._max_packed_length = min(filter(None, [max_tokens, *windows]))
+        self._target_length = GPU_TOKENS if lm.device.type == "cuda" else CPU_TOKENS
+        self.packs = self._supports_packing()
 
     def log_probs(self, continuations: Sequence[Continuation]) -> list[float]:
         totals: dict[Continuation, float] = {}
@@ -93,8 +92,8 @@ class ContinuationScorer:
         for continuation in continuations:
             size = len(tree.tokens)
             shared = tree.shared_length(continuation)
-            is_full = size >= self._target and shared < REREAD_SHARE * size
-            would_overflow = size + len(continuation.tokens) - shared > self._max_packed
+            is_full = size >= self._target_length and shared < MIN_SHARED_FRACTION * size
+            would_overflow = size + len(continuation.tokens) - shared > self._max_packed_length
             if size and (is_full or would_overflow or not self.packs):
                 yield tree
                 tree = _PrefixTree()
@@ -105,17 +104,19 @@ class ContinuationScorer:
     @torch.no_grad()
     def _score(self, tree: _PrefixTree) -> list[float]:
         # For each scored token: its continuation's number, the index of the token that predicts it, and its id.
-        steps = [
+        predictions = [
             (number, index, token)
             for number, ((tokens, start), path) in enumerate(tree.paths.items())
             for index, token in zip(path[start - 1 :], tokens[start:], strict=True)
         ]
-        numbers, indices, labels = torch.tensor(steps, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
+        continuation_numbers, indices, labels = (
+            torch.tensor(predictions, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
+        )
         scored, rows = indices.unique(return_inverse=True)
         with FastMatmulMode():
             logits = self._logits(tree, scored).float()
         log_probs = (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
-        return log_probs.new_zeros(len(tree.paths)).index_add(0, numbers.cpu(), log_probs).tolist()
+        return log_probs.new_zeros(len(tree.paths)).index_add(0, continuation_numbers.cpu(), log_probs).tolist()
 
     def _logits(self, tree: _PrefixTree, scored: Tensor) -> Tensor:
         tokens, depths = torch.tensor([[tree.tokens], [tree.depths]], device=self._lm.device)
@@ -125,17 +126,19 @@ class ContinuationScorer:
         options = {"attention_mask": mask[None, None], "position_ids": depths, "logits_to_keep": scored}
         return self._lm(tokens, use_cache=False, **options).logits[0]
 
-    def _takes_a_mask(self) -> bool:
+    def _supports_packing(self) -> bool:
         """Returns whether packing leaves the scores unchanged. Packing fails with recurrent models and with ALiBi."""
         probes = [Continuation((5, first, *range(first, first + 5)), 2) for first in (10, 20, 30)]
         packed = _PrefixTree()
-        alone = []
-        # In 16 bits, rounding errors would be as large as the differences that this test looks for.
+        unpacked_scores = []
+        # Test in float32, because 16-bit rounding errors would be as large as the differences to detect.
         with suppress(RuntimeError, ValueError, TypeError, IndexError, AssertionError), _Float32Mode():
             for probe in probes:
                 packed.add(probe)
                 tree = _PrefixTree()
                 tree.add(probe)
-                alone += self._score(tree)
-            return torch.allclose(torch.tensor(self._score(packed)), torch.tensor(alone), rtol=1e-5, atol=1e-4)
+                unpacked_scores += self._score(tree)
+            return torch.allclose(
+                torch.tensor(self._score(packed)), torch.tensor(unpacked_scores), rtol=1e-5, atol=1e-4
+            )
         return False

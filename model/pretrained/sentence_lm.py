@@ -41,15 +41,16 @@ class NextSentenceNetwork(nn.Module):
         return self.layers(contexts) * contexts.shape[-1] ** -0.5
 
     def loss(self, stories: Tensor) -> Tensor:
-        """Returns the loss of picking each ending: among the batch's endings, and among its own story's sentences."""
+        """Returns the loss of picking each true ending out of the batch's endings, and out of its story's sentences."""
         predicted = self(stories[:, :-1])
         endings = stories[:, -1]
-        among_endings = functional.cross_entropy(
+        in_batch_loss = functional.cross_entropy(
             predicted @ endings.T, torch.arange(len(stories), device=stories.device)
         )
-        # Without this term, the network prefers any sentence on the story's topic, which includes the wrong endings.
-        among_own = -(stories @ predicted[..., None]).log_softmax(1)[:, -1].mean()
-        return among_endings + among_own
+        # Use the story's other sentences as negatives. Otherwise the network favours any sentence on the story's
+        # topic, including the wrong endings.
+        within_story_loss = -(stories @ predicted[..., None]).log_softmax(1)[:, -1].mean()
+        return in_batch_loss + within_story_loss
 
 
 class SentenceLm(Learner):

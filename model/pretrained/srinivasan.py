@@ -10,7 +10,7 @@ from common.job import Config
 from model.baselines.srinivasan import Srinivasan
 from model.pretrained.encoder import SentenceEncoder
 
-# Without a cache, cross-validation would encode each sentence of a set seven times.
+# The number of sentence vectors to cache. Without a cache, cross-validation would encode each sentence seven times.
 CACHED_SENTENCES = 50_000
 
 
@@ -19,14 +19,14 @@ class OnPretrainedEncoder(Srinivasan):
         super().__init__(config)
         encoder = SentenceEncoder(config)
         self._encoder = encoder
-        self._vector = lru_cache(CACHED_SENTENCES)(lambda sentence: encoder.encode([sentence]))
+        self._cached_encode = lru_cache(CACHED_SENTENCES)(lambda sentence: encoder.encode([sentence]))
         self.width = encoder.width
         self.seed = seed
         self.note = encoder.model.provenance()
         self.contaminated = encoder.model.is_contaminated()
 
     def encode(self, sentences: list[str]) -> Tensor:
-        return torch.cat(list(map(self._vector, sentences)))
+        return torch.cat(list(map(self._cached_encode, sentences)))
 
     def truncates(self, case: Case) -> bool:
         return self._encoder.truncates([*case.context[-1:], *case.endings])

@@ -1,4 +1,9 @@
-"""Scores endings with a pretrained language model, zero-shot or fine-tuned."""
+"""Scores endings with a pretrained language model, zero-shot or fine-tuned.
+
+A case is a story with its candidate endings. It may also have a `question`, and a `lead_in`: the start of the sentence
+that each ending finishes. A scoring rule is one way to compute a score from log-probabilities. Some rules subtract a
+baseline, which is the ending's log-probability without the story.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,11 +28,11 @@ DEFAULT_CONTEXT_LENGTH = 2048
 
 
 def _scoring_dtype(config: Config, device: torch.device) -> torch.dtype | None:
-    """Returns the dtype that `lm.precision` asks for, or None for the checkpoint's own."""
+    """Returns the dtype that `lm.precision` asks for, or None to keep the checkpoint's dtype."""
     precision = config.section("lm", LmSettings).precision
     if precision != "auto":
         return getattr(torch, precision)
-    # Tuned weights are saved in float32, whatever the dtype of the model that they started from.
+    # Load a tuned model in float32 even on a GPU, because tuned weights are always saved in float32.
     return None if device.type == "cuda" and "tune" not in config.inputs else torch.float32
 
 
@@ -79,9 +84,9 @@ class PretrainedLm(System):
         """
         prompts = [[(join_text(case.question, case.lead_in), ending) for ending in case.endings] for case in cases]
         needed = dict.fromkeys(chain.from_iterable(prompts) if with_baseline else ())
-        new = [pair for pair in needed if pair not in self._unconditional]
-        unconditional = self._log_probs([self._request(Case("", [prompt], [ending])) for prompt, ending in new])
-        self._unconditional.update((pair, total) for pair, (total,) in zip(new, unconditional, strict=True))
+        uncached = [pair for pair in needed if pair not in self._unconditional]
+        unconditional = self._log_probs([self._request(Case("", [prompt], [ending])) for prompt, ending in uncached])
+        self._unconditional.update((pair, total) for pair, (total,) in zip(uncached, unconditional, strict=True))
         requests = list(map(self._request, cases))
         for request, totals, pairs in zip(requests, self._log_probs(requests), prompts, strict=True):
             baselines = (self._unconditional.get(pair, 0) for pair in pairs)
@@ -100,21 +105,21 @@ class PretrainedLm(System):
         """Returns the windows in which each ending is scored. An ending that is too long for one window is split."""
         context, endings = request
         stride = self._max_tokens // 2
-        first_length = max(stride, self._max_tokens - max(1, len(context)))
+        first_window_length = max(stride, self._max_tokens - max(1, len(context)))
         # Reserve the same room for every ending, so that they all see the same truncated story.
-        room = min(first_length, request.longest_ending)
+        reserved_tokens = min(first_window_length, request.longest_ending)
         by_ending = []
         for ending in endings:
-            windows = [self._continuation(context, ending[:first_length], room)]
-            for start in range(first_length, len(ending), stride):
+            windows = [self._continuation(context, ending[:first_window_length], reserved_tokens)]
+            for start in range(first_window_length, len(ending), stride):
                 part = ending[start : start + stride]
                 windows.append(self._continuation(context + ending[:start], part, len(part)))
             by_ending.append(windows)
         return by_ending
 
-    def _continuation(self, context: TokenIds, ending: TokenIds, room: int) -> Continuation:
-        """Joins the context and the ending, truncating the context from the left to leave `room` tokens free."""
-        kept = context[-max(1, self._max_tokens - room) :]
-        if self._add_bos or not kept:
-            kept = [self.tokenizer.start, *kept]
-        return Continuation((*kept, *ending), len(kept))
+    def _continuation(self, context: TokenIds, ending: TokenIds, reserved_tokens: int) -> Continuation:
+        """Joins the context and the ending, truncating the context from the left to leave `reserved_tokens` free."""
+        kept_context = context[-max(1, self._max_tokens - reserved_tokens) :]
+        if self._add_bos or not kept_context:
+            kept_context = [self.tokenizer.start, *kept_context]
+        return Continuation((*kept_context, *ending), len(kept_context))

@@ -22,7 +22,8 @@ from model.training.trainer import TrainSpec
 
 SYSTEM = SystemSpec("pretrained-lm-tuned", scorer="pretrained-lm")
 MAX_TOKENS = 128
-# A transformer's cost depends mostly on its token count, so it can use more length buckets than an LSTM.
+# Sequences are batched in buckets of similar length, and this is the cost of one more bucket, in padded tokens. It is
+# lower than for an LSTM, because a transformer's cost depends mostly on its token count.
 BUCKET_COST = 60
 
 
@@ -51,9 +52,9 @@ class TrainableLm(nn.Module):
 def _freeze(network: nn.Module, fraction: float) -> None:
     """Freezes `fraction` of the weights, starting from the input side. This shortens the backward pass."""
     weights = list(network.parameters())
-    totals = list(accumulate(weight.numel() for weight in weights))
-    for weight, total in zip(weights, totals, strict=True):
-        weight.requires_grad_(total > fraction * totals[-1])
+    cumulative_sizes = list(accumulate(weight.numel() for weight in weights))
+    for weight, cumulative_size in zip(weights, cumulative_sizes, strict=True):
+        weight.requires_grad_(cumulative_size > fraction * cumulative_sizes[-1])
 
 
 def tune(job: Job) -> Counts:
