@@ -22,8 +22,8 @@ from model.tokenizer import PAD, Tokenizer
 Nested = TypeVar("Nested")
 TokensByText = dict[str, list[int]]
 
-# The cost of an additional bucket, measured in padded tokens. A bucket needs its own LSTM call, and each time step of a
-# call reads all the LSTM's weights, however few sentences the bucket holds.
+# The cost of an additional bucket, measured in padded tokens. Each bucket needs a separate LSTM call, and each time
+# step of a call reads all the LSTM's weights, however few sentences the bucket holds.
 CPU_BUCKET_COST = 80
 GPU_BUCKET_COST = 20_000
 
@@ -132,14 +132,14 @@ class Batcher:
         distinct = list(dict.fromkeys(["", *(sentence for chain in chains for sentence in chain.sentences)]))
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
-        all_targets = make_buckets(targets, self._cost) if self.with_all_targets else []
+        all_targets = make_buckets(targets, self._effective_bucket_cost) if self.with_all_targets else []
         global_batch = GlobalBatch(len(targets), sum(map(len, targets)), all_targets)
         groups = split_by_tokens(list(chains), tokens, accumulation * world_size)
         indices = range(rank, len(groups), world_size)
         return {i: self._batch(groups[i], tokens, global_batch, seed) if groups[i] else None for i in indices}
 
     @property
-    def _cost(self) -> int:
+    def _effective_bucket_cost(self) -> int:
         return self.bucket_cost or (GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST)
 
     def _batch(self, chains: list[Chain], tokens: TokensByText, global_batch: GlobalBatch, seed: int) -> Batch:
@@ -147,9 +147,10 @@ class Batcher:
         # DDP requires every process to use every weight, so the encoder always gets at least one sentence.
         contexts = [sentence for story in stories for sentence in story] or [tokens[""]]
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
-        # A sentence is both a target and context, and gets a different dropout mask in each use.
-        context_buckets = make_buckets(contexts, self._cost, seed)
-        target_buckets = make_buckets(targets, self._cost, seed + 1)
+        bucket_cost = self._effective_bucket_cost
+        # Use two seeds, so that a sentence gets one dropout mask as context and another as a target.
+        context_buckets = make_buckets(contexts, bucket_cost, seed)
+        target_buckets = make_buckets(targets, bucket_cost, seed + 1)
         token_ids, first_sentence = _context_tokens(stories if self.with_context_tokens else [[]] * len(stories))
         batch = Batch(
             contexts=context_buckets,
@@ -163,7 +164,7 @@ class Batcher:
             first_sentence=first_sentence,
             chains=len(chains),
             chain_keys=torch.from_numpy(_rng_keys(map(itertools.chain.from_iterable, stories), seed + 2)),
-            sequences=_make_sequences(chains, tokens, self.tokenizer.start, self._cost, seed) if self.flat else None,
+            sequences=_make_sequences(chains, tokens, self.tokenizer.start, bucket_cost, seed) if self.flat else None,
             global_batch=global_batch,
         )
         return map_tensors(batch, Tensor.pin_memory) if self.device.type == "cuda" else batch
@@ -201,11 +202,11 @@ def make_buckets(sentences: list[list[int]], bucket_cost: int, seed: int = 0) ->
     buckets = []
     for start, end in _bucket_boundaries(lengths[order], bucket_cost):
         rows = order[start:end]
-        real = np.arange(lengths[rows[-1]]) < lengths[rows, None]
-        tokens = np.full(real.shape, PAD, dtype=np.int64)
+        is_real = np.arange(lengths[rows[-1]]) < lengths[rows, None]
+        tokens = np.full(is_real.shape, PAD, dtype=np.int64)
         members = [sentences[row] for row in rows.tolist()]
-        tokens[real] = np.fromiter(itertools.chain.from_iterable(members), np.int64)
-        arrays = tokens.T.copy(), lengths[rows], rows, np.flatnonzero(real), _rng_keys(members, seed)
+        tokens[is_real] = np.fromiter(itertools.chain.from_iterable(members), np.int64)
+        arrays = tokens.T.copy(), lengths[rows], rows, np.flatnonzero(is_real), _rng_keys(members, seed)
         buckets.append(Bucket(*map(torch.from_numpy, arrays)))
     return buckets
 
@@ -221,9 +222,9 @@ def _bucket_boundaries(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tup
     costs = np.zeros(len(edges))
     previous = [0]
     for end, length in enumerate(lengths, 1):
-        options = costs[:end] + (edges[end] - edges[:end]) * length + bucket_cost
-        previous.append(int(options.argmin()))
-        costs[end] = options[previous[end]]
+        candidate_costs = costs[:end] + (edges[end] - edges[:end]) * length + bucket_cost
+        previous.append(int(candidate_costs.argmin()))
+        costs[end] = candidate_costs[previous[end]]
     boundaries = []
     end = len(lengths)
     while end:
@@ -238,6 +239,7 @@ def _bucket_order(buckets: list[Bucket]) -> np.ndarray:
 
 
 def _grid(sizes: list[int], buckets: list[Bucket]) -> Tensor:
+    """Returns `Batch.grid`, given the number of sentences in each chain's context."""
     # Slots past a context's end point at sentence 0. The document LSTM is unidirectional, so they have no effect.
     filled = np.arange(max(1, *sizes)) < np.array(sizes)[:, None]
     grid = np.zeros(filled.shape, dtype=np.int64)
@@ -281,14 +283,16 @@ def _make_sequences(
     lengths = torch.cat([bucket.lengths for bucket in buckets])
     offsets = np.append(0, lengths.cumsum(0))[_bucket_order(buckets)]
     # For each sequence, the index of its start token and of each sentence's last token.
-    edges = [
+    boundaries = [
         np.cumsum([first, *(len(tokens[text]) for text in story)])
         for first, story in zip(offsets, sequences, strict=True)
     ]
-    slots = 1 + max(len(chain.context) for chain in chains)
-    ends = np.stack([story_edges.take(range(slots), mode="clip") for story_edges in edges[: len(chains)]])
+    prefix_count = 1 + max(len(chain.context) for chain in chains)
+    ends = np.stack(
+        [story_boundaries.take(range(prefix_count), mode="clip") for story_boundaries in boundaries[: len(chains)]]
+    )
     rows = [
-        (edges[sequence][position] + token_index, token, target, token_index)
+        (boundaries[sequence][position] + token_index, token, target, token_index)
         for target, (sequence, position) in enumerate(targets)
         for token_index, token in enumerate(tokens[sequences[sequence][position]])
     ]

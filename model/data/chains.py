@@ -25,7 +25,7 @@ BUFFER_ROW_GROUPS = 32
 
 
 class Chain(NamedTuple):
-    """A context that is encoded once, and its targets. The target `(2, text)` follows the first 2 context sentences."""
+    """A context and the targets that share it. The target `(2, text)` follows the first 2 context sentences."""
 
     context: list[str]
     targets: list[tuple[int, str]]
@@ -83,23 +83,23 @@ class ChainStream(Iterator[Chain]):
     def __next__(self) -> Chain:
         return next(self._chains)
 
-    def _order(self, size: int, *path: int) -> list[int]:
+    def _permutation(self, size: int, *path: int) -> list[int]:
         return np.random.default_rng([self.seed, len(path), *path]).permutation(size).tolist()
 
     def _generate(self) -> Iterator[Chain]:
         epoch, pool, buffer, offset = self.position
         shards = self.source.shards
-        pools = math.ceil(len(shards) / OPEN_SHARDS)
+        pool_count = math.ceil(len(shards) / OPEN_SHARDS)
         readers = files.max_readers(shards[0])
         while True:
-            chosen = [shards[i] for i in self._order(len(shards), epoch)[pool::pools]]
-            footers = zip(chosen, thread_map(_read_footer, chosen, readers), strict=True)
+            pool_shards = [shards[i] for i in self._permutation(len(shards), epoch)[pool::pool_count]]
+            footers = zip(pool_shards, thread_map(_read_footer, pool_shards, readers), strict=True)
             groups = [_RowGroup(url, footer, i) for url, footer in footers for i in range(footer.num_row_groups)]
-            buffers = math.ceil(len(groups) / BUFFER_ROW_GROUPS)
-            while buffer < buffers:
-                buffered = [groups[i] for i in self._order(len(groups), epoch, pool)[buffer::buffers]]
-                chains = [chain for group in thread_map(_read_row_group, buffered, readers) for chain in group]
-                for i in self._order(len(chains), epoch, pool, buffer)[offset:]:
+            buffer_count = math.ceil(len(groups) / BUFFER_ROW_GROUPS)
+            while buffer < buffer_count:
+                buffer_groups = [groups[i] for i in self._permutation(len(groups), epoch, pool)[buffer::buffer_count]]
+                chains = [chain for group in thread_map(_read_row_group, buffer_groups, readers) for chain in group]
+                for i in self._permutation(len(chains), epoch, pool, buffer)[offset:]:
                     offset += 1
                     self.position = StreamPosition(epoch, pool, buffer, offset)
                     yield chains[i]
@@ -108,7 +108,7 @@ class ChainStream(Iterator[Chain]):
                 offset = 0
             pool += 1
             buffer = 0
-            if pool == pools:
+            if pool == pool_count:
                 epoch += 1
                 pool = 0
 
@@ -141,12 +141,12 @@ def chains_of(pairs: pa.Table) -> list[Chain]:
 
     A chain's last row holds the chain's whole context, so the contexts of the other rows are never decoded.
     """
-    lengths = pc.list_value_length(pairs["context"]).to_numpy()
+    context_lengths = pc.list_value_length(pairs["context"]).to_numpy()
     same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
     same_chain = np.diff(pairs["chain"].to_numpy()) == 0
-    continues = same_document & same_chain & (np.diff(lengths) > 0)
-    ends = np.append(np.flatnonzero(~continues) + 1, len(pairs))
+    continues_chain = same_document & same_chain & (np.diff(context_lengths) > 0)
+    ends = np.append(np.flatnonzero(~continues_chain) + 1, len(pairs))
     contexts = pairs["context"].take(ends - 1).cast(pa.list_(pa.string())).to_pylist()
-    targets = list(zip(lengths.tolist(), pairs["target"].to_pylist(), strict=True))
+    targets = list(zip(context_lengths.tolist(), pairs["target"].to_pylist(), strict=True))
     spans = pairwise([0, *ends.tolist()])
     return [Chain(context, targets[start:end]) for context, (start, end) in zip(contexts, spans, strict=True)]

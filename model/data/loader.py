@@ -85,7 +85,7 @@ class Loader:
     def _sample(self, number: int) -> StepData:
         """Returns the step without its micro-batches."""
         random = np.random.default_rng([self.settings.seed, number])
-        sampled = take_chains(self._mixed(random), self.settings.batch_pairs)
+        sampled = take_chains(self._draw_chains(random), self.settings.batch_pairs)
         return StepData(
             micro_batches={},
             pairs=sum(len(chain.targets) for chain in sampled),
@@ -93,7 +93,7 @@ class Loader:
             chains=transform_chains(sampled, self.settings, random),
         )
 
-    def _mixed(self, random: np.random.Generator) -> Iterator[Chain]:
+    def _draw_chains(self, random: np.random.Generator) -> Iterator[Chain]:
         while True:
             source_index = np.searchsorted(self._thresholds, random.random(), side="right")
             yield next(self._streams[source_index])
@@ -118,16 +118,18 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
     """Applies the settings `endings_only`, `no_context_share`, `max_context` and `negatives`, in that order."""
     if settings.endings_only:
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
+    # In the selected chains, repeat the last target with an empty context.
+    selected = random.random(len(chains)) < settings.no_context_share
     chains = [
-        Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])]) if repeats else chain
-        for chain, repeats in zip(chains, random.random(len(chains)) < settings.no_context_share, strict=True)
+        Chain(chain.context, [*chain.targets, (0, chain.targets[-1][1])]) if is_selected else chain
+        for chain, is_selected in zip(chains, selected, strict=True)
     ]
     chains = [part for chain in chains for part in _limit_context(chain, settings.max_context)]
     return _with_negatives(chains, settings.negatives, random) if settings.negatives else chains
 
 
 def _limit_context(chain: Chain, limit: int) -> Iterator[Chain]:
-    """Limits each context to `limit` sentences. A target with a longer context moves to a new chain of its own."""
+    """Limits each context to `limit` sentences. A target with a longer context moves to a separate chain."""
     if within_limit := [(position, text) for position, text in chain.targets if position <= limit]:
         yield Chain(chain.context[:limit], within_limit)
     for position, text in chain.targets:

@@ -1,7 +1,7 @@
-"""Predicts a target's tokens, in any order, from its context alone (Zhao et al. 2017).
+"""Predicts a target sentence's tokens, in any order, from the preceding sentences alone (Zhao et al. 2017).
 
 The decoder can predict most tokens from the preceding words, so its loss gives the encoder a weak training signal.
-This head sees only the encoder's output.
+This head gives a stronger signal, because it sees only the encoder's output.
 """
 
 import torch
@@ -31,4 +31,5 @@ class BagOfWordsHead(nn.Module):
             token_ids, amounts = self.repeats(batch, torch.arange(batch.pairs, device=memory.device), last_states)
             logits = logits.scatter_add(1, token_ids, amounts.to(logits.dtype))
         log_probs = logits.log_softmax(-1, dtype=embedding.dtype)
-        return -log_probs.flatten().index_select(0, target * len(embedding) + tokens)
+        flat_indices = target * len(embedding) + tokens
+        return -log_probs.flatten().index_select(0, flat_indices)

@@ -1,4 +1,8 @@
-"""Defines what the training loop needs of a network, and the parts that the built-in networks share."""
+"""Defines what the training loop needs of a network, and the parts that the built-in networks share.
+
+A target is a sentence to predict from the sentences before it. A bucket is a padded group of sentences of similar
+length. "The paper" is Wang et al. 2019.
+"""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -22,8 +26,8 @@ class DecoderOutput(NamedTuple):
     tokens: Tensor
     target: Tensor  # which target the token belongs to
     token_index: Tensor  # the token's index in that target
-    token_scores: Tensor  # the paper's equation 6, before the softmax
-    target_scores: Tensor  # the paper's equation 7, before the softmax; one for each target
+    token_scores: Tensor  # the token's loss weight before the softmax (the paper's equation 6)
+    target_scores: Tensor  # one per target: its loss weight before the softmax (the paper's equation 7)
     bonus: LogitBonus | None
     bag_losses: Tensor | None = None  # each token's loss under the bag-of-words head, if there is one
 
@@ -86,11 +90,11 @@ class Generative(Network):
 
 
 class Ranker(Network):
-    """A ranker maps a batch to a score for each target."""
+    """A ranker scores each target of a batch directly, instead of predicting the target's tokens."""
 
     @abstractmethod
     def loss(self, batch: Batch, negatives: int) -> Tensor:
-        """Returns the batch's part of the step's mean loss. Each true target is followed by its negatives."""
+        """Returns the batch's share of the step's mean loss. In the batch, each true target precedes its negatives."""
 
 
 class WithEmbedding(Network):

@@ -1,4 +1,8 @@
-"""Implements the paper's discriminative baselines: equation 9 with or without attention, and an adversarial variant."""
+"""Implements the paper's discriminative baselines: equation 9 with or without attention, and an adversarial variant.
+
+A discriminator scores how well a target sentence follows its context. It is trained to score the true target above
+negatives, which are wrong sentences. `memory` holds the encoder's state after each context sentence.
+"""
 
 from dataclasses import replace
 
@@ -40,7 +44,7 @@ class Discriminator(WithEmbedding, Ranker):
         return vectors.index_select(0, batch.target_order)
 
     def compare(self, batch: Batch, memory: Tensor, sentences: Tensor) -> Tensor:
-        # Without this scaling, the sigmoid is saturated at initialisation and the network does not learn.
+        # Scale by 1/sqrt(hidden). Otherwise the sigmoid is saturated at initialisation and the network does not learn.
         endings = self.projection(sentences)[:, None] * self.settings.hidden**-0.5
         memory = memory.index_select(0, batch.target_chain)
         contexts = attend(endings, memory, batch.target_position, self.settings.attention) @ memory
@@ -65,11 +69,12 @@ class Adversarial(Discriminator):
         target_keys = torch.cat([bucket.keys for bucket in batch.targets]).index_select(0, batch.target_order)
         encoder_keys, *sampling_keys = random_bits(target_keys, 1 + NEGATIVE_TOKENS, "forging").T
         samples = self.sample_negatives(batch, sampling_keys)
-        # Gradient reversal: what the discriminator minimises, the generator maximises.
+        # Keep the values but negate their gradient, so that the generator maximises the discriminator's loss.
         samples = 2 * samples.detach() - samples
         # A sample ends at its first END token.
         lengths = (samples[:-1, :, END].detach().cumsum(0) < 0.5).sum(0) + 1
-        negative = self.encoder.pool(samples @ self.embedding * self.settings.embedding**0.5, lengths, encoder_keys)
+        embedded_samples = samples @ self.embedding * self.settings.embedding**0.5
+        negative = self.encoder.pool(embedded_samples, lengths, encoder_keys)
         memory = self.memory(batch)
         decoded = self.generator(batch)
         discriminator_loss = hinge(

@@ -21,8 +21,8 @@ INVERSE_TEMPERATURE = 10
 
 
 def _trigrams(word: str) -> list[int]:
-    marked = f"#{word}#"
-    rows = [1 + zlib.crc32(marked[i : i + 3].encode()) % (TRIGRAM_ROWS - 1) for i in range(len(word))]
+    delimited = f"#{word}#"
+    rows = [1 + zlib.crc32(delimited[i : i + 3].encode()) % (TRIGRAM_ROWS - 1) for i in range(len(word))]
     return (rows + [PAD] * WORD_TRIGRAMS)[:WORD_TRIGRAMS]
 
 
@@ -48,6 +48,7 @@ class Dssm(WithEmbedding, Ranker):
         return network
 
     def bags(self, buckets: list[Bucket]) -> Tensor:
+        """Returns the sum of each sentence's trigram embeddings. A bucket is a padded group of sentences."""
         bags = (self.trigrams[bucket.tokens.T].flatten(1) for bucket in buckets)
         return torch.cat([functional.embedding_bag(bag, self.embedding, mode="sum", padding_idx=PAD) for bag in bags])
 
@@ -56,7 +57,8 @@ class Dssm(WithEmbedding, Ranker):
         sentence_bags = functional.embedding(batch.grid.T, self.bags(batch.contexts))
         # Prepend a row of zeros, which is the sum for an empty context.
         prefix_sums = functional.pad(sentence_bags.cumsum(1), (0, 0, 1, 0))
-        return functional.normalize(self.towers[0](prefix_sums[batch.target_chain, batch.target_position]).float())
+        context_bags = prefix_sums[batch.target_chain, batch.target_position]
+        return functional.normalize(self.towers[0](context_bags).float())
 
     def endings(self, buckets: list[Bucket]) -> Tensor:
         return functional.normalize(self.towers[1](self.bags(buckets)).float())

@@ -12,7 +12,7 @@ from model.settings import NetworkSettings
 
 
 def _token_states(network: WithEmbedding, lstm: Lstm, sequences: Sequences) -> Tensor:
-    """Returns the state after each non-padding token, in bucket order."""
+    """Returns the LSTM state after each non-padding token, one bucket (padded group of sequences) after another."""
     pairs = zip(sequences.buckets, network.embed_buckets(sequences.buckets), strict=True)
     return torch.cat([bucket.unpad(lstm(vectors, bucket.keys)) for bucket, vectors in pairs])
 
@@ -31,8 +31,9 @@ class FlatEncoder(HierarchicalNetwork):
         return functional.embedding(batch.sequences.ends, _token_states(self, self.encoder, batch.sequences))
 
     def attend(self, states: Tensor, memory: Tensor, positions: Tensor) -> Tensor:
-        last = torch.arange(memory.shape[1], device=memory.device) == positions[:, None, None]
-        return last.to(memory.dtype).expand(-1, states.shape[1], -1)
+        """Returns attention weights that select only the state at the end of each target's context."""
+        is_context_end = torch.arange(memory.shape[1], device=memory.device) == positions[:, None, None]
+        return is_context_end.to(memory.dtype).expand(-1, states.shape[1], -1)
 
 
 class LanguageModel(WithTiedSoftmax):

@@ -1,4 +1,9 @@
-"""Implements the hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5."""
+"""Implements the hierarchical encoder-decoder of Wang et al. 2019, equations 1 to 5.
+
+A chain is a run of consecutive sentences, and a target is a sentence to predict from the sentences before it. A bucket
+is a padded group of sentences of similar length. `memory` holds the encoder's states, and `positions` holds the number
+of context sentences that each target sees.
+"""
 
 from typing import Any
 
@@ -45,16 +50,16 @@ class HierarchicalNetwork(WithTiedSoftmax):
         return torch.cat([states, self.attend(states, memory, positions) @ memory], -1)
 
     def decoder_states(self, batch: Batch) -> list[Tensor]:
-        previous = [functional.pad(bucket.tokens[:-1], (0, 0, 1, 0), value=START) for bucket in batch.targets]
+        previous_tokens = [functional.pad(bucket.tokens[:-1], (0, 0, 1, 0), value=START) for bucket in batch.targets]
         keys = [bucket.keys for bucket in batch.targets]
-        return [states.transpose(0, 1) for states in map(self.decoder, self.embed(previous, keys), keys)]
+        return [states.transpose(0, 1) for states in map(self.decoder, self.embed(previous_tokens, keys), keys)]
 
     def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         memory = self.encode(batch)
         columns = []
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
-            visible = memory.index_select(0, batch.target_chain[bucket.rows])
-            joined = self.join(states, visible, batch.target_position[bucket.rows])
+            target_memory = memory.index_select(0, batch.target_chain[bucket.rows])
+            joined = self.join(states, target_memory, batch.target_position[bucket.rows])
             real = bucket.real
             time_steps = len(bucket.tokens)
             tokens = bucket.tokens.T.flatten()[real]
@@ -122,13 +127,14 @@ class HierarchicalEncoder(nn.Module):
     def pool(self, embedded: Tensor, lengths: Tensor, keys: Tensor) -> Tensor:
         """Returns each sentence's vector: the mean of its BiLSTM states, ignoring padding."""
         states = self.sentence(embedded, lengths, keys)
-        real = torch.arange(len(states), device=states.device)[:, None] < lengths
-        return self.norm((states * real[..., None]).sum(0) / lengths[:, None])
+        is_token = torch.arange(len(states), device=states.device)[:, None] < lengths
+        return self.norm((states * is_token[..., None]).sum(0) / lengths[:, None])
 
 
 def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
     """Returns attention weights [targets, time, 1 + sentences]. Only an empty context attends to the start vector."""
     slots = torch.arange(memory.shape[1], device=memory.device)
-    visible = (slots <= positions[:, None]) & (slots >= positions[:, None].clamp(max=1))
+    first_slot = positions[:, None].clamp(max=1)  # Slot 0 is the start vector.
+    visible = (slots <= positions[:, None]) & (slots >= first_slot)
     scores = states @ memory.transpose(1, 2) if attention else states.new_zeros(*states.shape[:2], len(slots))
     return scores.masked_fill(~visible[:, None], -torch.inf).softmax(-1)

@@ -1,4 +1,7 @@
-"""Defines LSTM stacks over padded, time-major input. Their dropout is variational: one mask for all time steps."""
+"""Defines LSTM stacks over padded, time-major input. Their dropout is variational: one mask for all time steps.
+
+`keys` holds one RNG key per sentence, which seeds that sentence's dropout masks.
+"""
 
 from typing import Any
 
@@ -18,7 +21,7 @@ def _layer(inputs: int, hidden: int) -> nn.LSTM:
 
 
 class Lstm(nn.Module):
-    """A stack of single-layer LSTMs, because nn.LSTM's own dropout is not deterministic on a GPU."""
+    """Stacks single-layer LSTMs and applies dropout itself, because nn.LSTM's dropout is not deterministic on a GPU."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
@@ -43,7 +46,7 @@ class Lstm(nn.Module):
 
 
 class BiLstm(nn.Module):
-    """A bidirectional LSTM stack. Each sentence is reversed within its own length, so padding is always read last."""
+    """A bidirectional LSTM stack. The backward LSTM reverses each sentence but still reads its padding last."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()
@@ -56,7 +59,9 @@ class BiLstm(nn.Module):
     def forward(self, states: Tensor, lengths: Tensor, keys: Tensor | None = None) -> Tensor:
         steps, sentences, _ = states.shape
         time = torch.arange(steps, device=states.device)[:, None]
-        reversal = (lengths - 1 - time) % steps * sentences + torch.arange(sentences, device=states.device)
+        reversed_time = (lengths - 1 - time) % steps
+        # Indices into the flattened [time, sentences] layout.
+        reversal = reversed_time * sentences + torch.arange(sentences, device=states.device)
         for i, (forward_lstm, backward_lstm) in enumerate(zip(self.forwards, self.backwards, strict=True)):
             reversed_inputs = _ReverseSequences.apply(states, reversal)
             backward_states = _ReverseSequences.apply(backward_lstm(reversed_inputs)[0], reversal)
@@ -68,7 +73,7 @@ class BiLstm(nn.Module):
 
 
 class _ReverseSequences(torch.autograd.Function):
-    """Reverses each sequence. Reversal is its own inverse, so the gradient is also a gather and not a slow scatter."""
+    """Reverses each sequence. The backward pass reverses the gradient in the same way, which avoids a slow scatter."""
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, reversal: Tensor) -> Tensor:

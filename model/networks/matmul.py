@@ -6,9 +6,14 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# PyTorch runs float32 matmuls with MKL. On AMD processors, MKL does not use AVX-512, and oneDNN is twice as fast.
-_CPU = torch.cpu.get_capabilities()
-_PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU["cpu_name"] and _CPU.get("avx512_f")
+# Use oneDNN on AMD processors with AVX-512. PyTorch runs float32 matmuls with MKL, which does not use AVX-512 on those
+# processors and is half as fast.
+_CPU_CAPABILITIES = torch.cpu.get_capabilities()
+_PREFERS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and "AMD" in _CPU_CAPABILITIES["cpu_name"]
+    and _CPU_CAPABILITIES.get("avx512_f")
+)
 
 
 def fast_matmul(left: Tensor, right: Tensor) -> Tensor:

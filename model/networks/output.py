@@ -17,7 +17,7 @@ BIAS_COLUMNS = 8
 
 
 class LogitBonus(NamedTuple):
-    """Holds amounts to add to a few of each token's logits. Both fields are [tokens, few]."""
+    """Holds amounts to add to a few of each token's logits. Both fields are [tokens, adjusted logits per token]."""
 
     token_ids: Tensor
     amounts: Tensor
@@ -27,6 +27,7 @@ def weighted_token_loss(
     features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, bonus: LogitBonus | None = None
 ) -> tuple[Tensor, Tensor]:
     """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
+    # `table` is the output layer's matrix: the embedding, with the bias appended.
     table = torch.cat([embedding, functional.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], 1)
     features = functional.pad(features, (0, BIAS_COLUMNS), value=1.0)
     # The default is an empty bonus, of shape [tokens, 0].
@@ -49,27 +50,28 @@ class _ChunkedLoss(torch.autograd.Function):
         train: bool,
     ) -> tuple[Tensor, Tensor]:
         chunk_logits = GPU_CHUNK_LOGITS if features.is_cuda else CPU_CHUNK_LOGITS
-        size = max(1, chunk_logits // len(table))
+        chunk_tokens = max(1, chunk_logits // len(table))
         feature_gradient = torch.zeros_like(features)
         losses = torch.zeros_like(weights)
         amount_gradient = torch.zeros_like(amounts)
         transposed_table_gradient = table.new_zeros(table.T.shape)
         table = table.to(features.dtype)
-        for start in range(0, len(tokens), size):
-            chunk = slice(start, start + size)
+        for start in range(0, len(tokens), chunk_tokens):
+            chunk = slice(start, start + chunk_tokens)
             labels = tokens[chunk, None]
             logits = fast_matmul(features[chunk], table.T)
             # Autocast does not apply to in-place operations, so their arguments are cast here.
             logits.scatter_add_(1, token_ids[chunk], amounts[chunk].to(logits.dtype))
             label_logit = logits.gather(1, labels).to(weights.dtype)
-            largest = logits.amax(1, keepdim=True)
-            exp_logits = logits.sub_(largest).exp_()
-            total = exp_logits.sum(1, keepdim=True, dtype=weights.dtype)
-            loss = total.log() + largest - label_logit
+            max_logit = logits.amax(1, keepdim=True)
+            exp_logits = logits.sub_(max_logit).exp_()
+            sum_exp = exp_logits.sum(1, keepdim=True, dtype=weights.dtype)
+            loss = sum_exp.log() + max_logit - label_logit
             losses[chunk] = loss[:, 0]
             if train:
                 # The logits' gradient is weight * (probability - one-hot). Normalise first, or float16 may overflow.
-                probabilities = exp_logits.mul_((1 / total).to(logits.dtype))
+                probabilities = exp_logits.mul_((1 / sum_exp).to(logits.dtype))
+                # At the label, the gradient is probability - 1, which equals expm1(-loss).
                 logit_gradient = probabilities.scatter_(1, labels, (-loss).expm1().to(logits.dtype))
                 weight = weights[chunk, None].to(features.dtype)
                 feature_gradient[chunk] = fast_matmul(logit_gradient, table) * weight

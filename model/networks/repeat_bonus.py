@@ -8,7 +8,8 @@ from model.networks.output import LogitBonus
 
 # The vocabulary starts with 4 special tokens and 256 byte tokens.
 SPECIAL_AND_BYTE_TOKENS = 260
-# Scales up the per-token parameters, because a bonus must change by several nats within a few thousand steps.
+# The per-token parameters are multiplied by this factor, so that a bonus can move by several nats within a few
+# thousand steps.
 LEARNING_GAIN = 4
 
 
@@ -25,14 +26,15 @@ class RepeatBonus(nn.Module):
         # Rare tokens start with a larger bonus, because one occurrence raises a rare token's probability the most. A
         # token's id serves as its frequency rank, since BPE ids run from common to rare tokens.
         ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
+        # The bonus is the sum of a term for the token and a term for the decoder's state.
         self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)
         self.by_state = nn.Parameter(torch.zeros(hidden))
 
     def forward(self, batch: Batch, target: Tensor, states: Tensor) -> LogitBonus:
         """Returns the bonus for decoder states [tokens, hidden]. `target` holds the target index of each state."""
-        chain = batch.target_chain[target]
+        context_index = batch.target_chain[target]
         ids = batch.context_token_ids
-        by_token = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, chain)
-        visible = batch.first_sentence[chain] < batch.target_position[target, None]
-        amounts = LEARNING_GAIN * by_token + (states @ self.by_state)[:, None]
-        return LogitBonus(ids[chain], amounts * visible)
+        token_bonus = self.by_piece.index_select(0, ids.flatten()).view_as(ids).index_select(0, context_index)
+        is_in_context = batch.first_sentence[context_index] < batch.target_position[target, None]
+        amounts = LEARNING_GAIN * token_bonus + (states @ self.by_state)[:, None]
+        return LogitBonus(ids[context_index], amounts * is_in_context)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 # The multipliers of the SplitMix64 generator, as signed numbers.
-_MIXERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
+_SPLITMIX_MULTIPLIERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
 
 
 def random_bits(keys: Tensor, count: int, purpose: str) -> Tensor:
@@ -21,10 +21,10 @@ def random_bits(keys: Tensor, count: int, purpose: str) -> Tensor:
 
 @cache
 def _multipliers(count: int, purpose: str, device: torch.device) -> Tensor:
-    # Each purpose gets its own range of counters, so changing a `purpose` string changes the random numbers.
+    # Each purpose gets a separate range of counters, so changing a `purpose` string changes the random numbers.
     numbers = torch.arange(count, device=device) + (zlib.crc32(purpose.encode()) << 24)
-    for mixer in _MIXERS:
-        numbers = (numbers ^ (numbers >> 31)) * mixer
+    for multiplier in _SPLITMIX_MULTIPLIERS:
+        numbers = (numbers ^ (numbers >> 31)) * multiplier
     return (numbers >> 32).int() | 1
 
 

@@ -1,4 +1,4 @@
-"""Wraps a user's own network: any torch module that gives next-token logits at each position of a sequence."""
+"""Wraps a user-defined network: any torch module that gives next-token logits at each position of a sequence."""
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +49,8 @@ class UsersNetwork(Generative):
     @torch.no_grad()
     def _require_causal(self) -> None:
         """Rejects a network that sees later tokens or other sequences, because its perplexity would be invalid."""
-        # Two sequences of 8 tokens. Every token is then changed, except the first 4 tokens of the first sequence.
+        # Take two sequences of 8 tokens, and change all but the first 4 tokens of the first sequence. The logits at
+        # those 4 positions must stay the same.
         tokens = torch.arange(16).view(2, 8) % self.vocab_size
         changed = (tokens + 1) % self.vocab_size
         changed[0, :4] = tokens[0, :4]

@@ -1,4 +1,4 @@
-"""Writes to the store in a background thread while training continues."""
+"""Writes files, such as checkpoints, in a background thread while training continues."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class BackgroundWriter:
         self.seconds = 0.0
 
     def submit(self, write: Callable[[], None]) -> None:
-        """Starts the write after the previous write has finished, so that snapshots do not pile up."""
+        """Starts the write after the previous write has finished, so that copies of the weights do not pile up."""
         self.wait()
         self._current = self._thread.submit(self._timed, write)
 

@@ -17,7 +17,7 @@ from common.events import note
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
 KEEP_LAST = 2
-_NAME = re.compile(r"step-(\d+)-(\w+)\.safetensors")
+_FILE_NAME_PATTERN = re.compile(r"step-(\d+)-(\w+)\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _saved(folder: str) -> list[re.Match[str]]:
+def _checkpoint_names(folder: str) -> list[re.Match[str]]:
     """Returns a match for each checkpoint's file name, newest first. Group 1 is the step and group 2 is the hash."""
-    return [match for name in reversed(files.listing(folder)) if (match := _NAME.fullmatch(name))]
+    return [match for name in reversed(files.listing(folder)) if (match := _FILE_NAME_PATTERN.fullmatch(name))]
 
 
 def saved_step(folder: str) -> int:
     """Returns the newest checkpoint's step, or 0, without reading the file."""
-    return next((int(match[1]) for match in _saved(folder)), 0)
+    return next((int(match[1]) for match in _checkpoint_names(folder)), 0)
 
 
 def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -61,9 +61,8 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
     """Writes the checkpoint, and deletes all but the newest `KEEP_LAST` checkpoints."""
     name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
-    # Any other checkpoint of this step or of a later step is deleted too. Such a checkpoint must be damaged, or
-    # training would have resumed from it.
-    others = [match for match in _saved(folder) if match[0] != name]
+    # Also delete any other checkpoint at this step or later. If it were intact, training would have resumed from it.
+    others = [match for match in _checkpoint_names(folder) if match[0] != name]
     earlier = [match for match in others if int(match[1]) < checkpoint.step]
     for match in others:
         if match not in earlier[: KEEP_LAST - 1]:
@@ -72,7 +71,7 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
 
 def load_checkpoint(folder: str) -> Checkpoint | None:
     """Returns the newest checkpoint that is intact."""
-    for match in _saved(folder):
+    for match in _checkpoint_names(folder):
         data = files.read_bytes(f"{folder}/{match[0]}")
         if _digest(data) != match[2]:
             note(f"checkpoint {match[0]} is damaged; falling back to the previous checkpoint")

@@ -15,11 +15,12 @@ def require_shared_folder(hardware: Hardware, work: str) -> None:
     """Checks that all ranks share one folder. Only rank 0 writes, so a separate folder would get no output."""
     if hardware.world_size == 1:
         return
+    # Rank 0 writes a file with a random name, and every rank checks that it can see the file.
     token = secrets.randbits(48)
     if hardware.is_main:
         files.write_bytes(f"{work}/meetings/{token}", b"")
-    first_token = hardware.all_gather(token)[0]
-    if not all(hardware.all_gather(files.exists(f"{work}/meetings/{first_token}"))):
+    rank_0_token = hardware.all_gather(token)[0]
+    if not all(hardware.all_gather(files.exists(f"{work}/meetings/{rank_0_token}"))):
         raise InputError(
             "The machines are not training in the same folder. Use the same command, code and libraries on every "
             "machine, and a --store that all of them can access."
@@ -37,7 +38,7 @@ def retry_if_rank_lost() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        # Gloo raises plain RuntimeErrors, which name its source files.
+        # Recognise Gloo's errors by their text: they are plain RuntimeErrors that name Gloo's source files.
         if isinstance(error, distributed.DistError) or "gloo" in str(error).lower():
             raise TransientError(
                 f"Lost the connection to another training process ({str(error).splitlines()[0]})"

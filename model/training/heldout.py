@@ -20,12 +20,12 @@ from model.user_code.reads import SCRATCH_PREFIX
 BATCH_CHAINS = 32
 # The context gain is measured on contexts of at most this many sentences, the length of a Story Cloze context.
 GAIN_CONTEXT_SENTENCES = 4
-# math.exp overflows a little above this value.
+# The loss is capped at this value, because math.exp overflows a little above it.
 MAX_LOG_PERPLEXITY = 700
 
 
 class HeldoutSet:
-    """A fixed sample of held-out chains.
+    """A fixed sample of held-out chains (runs of consecutive sentences).
 
     The context gain is the loss per token given another chain's context, minus the loss given the true context.
     """
@@ -36,12 +36,12 @@ class HeldoutSet:
         self._batches = self._batched(chains)
         # Count one extra byte per sentence, for the space or line end that the END token represents.
         self._bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
-        short = _with_short_contexts(chains)
-        if len(short) < 2:
-            short = _with_short_contexts(training_chains)
-        self._own_context = self._batched(short)
-        donors = short[1:] + short[:1]
-        self._other_context = self._batched(list(map(_with_context_of, short, donors)))
+        gain_chains = _with_short_contexts(chains)
+        if len(gain_chains) < 2:
+            gain_chains = _with_short_contexts(training_chains)
+        self._true_context_batches = self._batched(gain_chains)
+        donors = gain_chains[1:] + gain_chains[:1]
+        self._wrong_context_batches = self._batched(list(map(_with_context_of, gain_chains, donors)))
 
     def _batched(self, chains: list[Chain]) -> list[Batch]:
         return [self._batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
@@ -52,19 +52,19 @@ class HeldoutSet:
         network.eval()
         metrics = {}
         if self._batches:
-            nats = self._nats(network, self._batches, repeat_bonus=True)
+            nats = self._total_loss(network, self._batches, repeat_bonus=True)
             metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), MAX_LOG_PERPLEXITY))
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
-        if self._own_context:
+        if self._true_context_batches:
             # The repeat bonus is left out, because it would show a gain even if the encoder ignored the context.
-            own = self._nats(network, self._own_context, repeat_bonus=False)
-            other = self._nats(network, self._other_context, repeat_bonus=False)
-            metrics["context_gain"] = (other - own) / _tokens(self._own_context)
+            true_context_loss = self._total_loss(network, self._true_context_batches, repeat_bonus=False)
+            wrong_context_loss = self._total_loss(network, self._wrong_context_batches, repeat_bonus=False)
+            metrics["context_gain"] = (wrong_context_loss - true_context_loss) / _tokens(self._true_context_batches)
         network.train()
         return metrics
 
     @torch.no_grad()
-    def _nats(self, network: Generative, batches: list[Batch], repeat_bonus: bool) -> float:
+    def _total_loss(self, network: Generative, batches: list[Batch], repeat_bonus: bool) -> float:
         losses = []
         for batch in batches:
             decoded = network(self._batcher.send(batch), repeat_bonus=repeat_bonus)
@@ -90,7 +90,7 @@ def _with_context_of(chain: Chain, donor: Chain) -> Chain:
 
 
 class BestWeights:
-    """Keeps the weights with the lowest held-out perplexity, as a model folder of their own."""
+    """Keeps the weights with the lowest held-out perplexity, in a separate model folder."""
 
     def __init__(self, folder: str, save: Callable[[str], None], writer: BackgroundWriter) -> None:
         self.folder = folder

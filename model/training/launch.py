@@ -24,7 +24,7 @@ from model.settings import ComputeSettings
 ONE_MACHINE = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
 # torchrun starts each rank with these arguments, followed by the launcher's process id and the job's URL.
 RANK_COMMAND = ("-m", "model.training.launch", "as-rank")
-_BAD_OPTIONS = (SystemExit, ValueError, AssertionError)
+_BAD_OPTION_ERRORS = (SystemExit, ValueError, AssertionError)
 # By the shell's convention, a process that is killed by signal N has the exit status 128 + N.
 _SIGNAL_EXIT_BASE = 128
 
@@ -47,10 +47,10 @@ def main(job_url: str) -> NoReturn:
         signal.signal(stop_signal, _forward_stop_signal)
     # Run torchrun in a background thread. In the main thread, it would handle the signals itself, and kill any rank
     # that takes over 30 s to write its checkpoint.
-    running = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
-    while not running.done():
-        time.sleep(0.1)  # Python runs signal handlers only when the main thread wakes up.
-    os._exit(running.result())
+    torchrun_result = ThreadPoolExecutor(1).submit(_torchrun, options, job_url)
+    while not torchrun_result.done():
+        time.sleep(0.1)  # Poll, because Python runs signal handlers only when the main thread wakes up.
+    os._exit(torchrun_result.result())
 
 
 def check(job: Job) -> None:
@@ -60,7 +60,7 @@ def check(job: Job) -> None:
     options = job.section("compute", ComputeSettings).torchrun
     try:
         run.config_from_args(run.parse_args([*options, *RANK_COMMAND]))
-    except (*_BAD_OPTIONS, RuntimeError) as error:
+    except (*_BAD_OPTION_ERRORS, RuntimeError) as error:
         raise _options_error(options, error) from None
 
 
@@ -91,14 +91,14 @@ def _torchrun(options: list[str], job_url: str) -> int:
         message = f"The torchrun rendezvous failed ({error!r}). Check that the job is running on every machine."
         emit("error", kind="transient", message=message)
         return 1
-    except _BAD_OPTIONS as error:
+    except _BAD_OPTION_ERRORS as error:
         emit("error", **serialize_error(_options_error(options, error)))
         return 2
     return 0
 
 
 def _exit_with_parent(parent: int) -> None:
-    """Exits when torchrun has exited. A rank has its own process session, so it would otherwise outlive torchrun."""
+    """Exits when torchrun has exited. Each rank runs in a separate process session, and would otherwise live on."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

@@ -80,7 +80,7 @@ class TrainingLoop:
     def _after_step(self, stop: Event) -> None:
         settings = self.settings
         is_last_step = self.step == settings.steps
-        # All processes must make the same decision. The votes are a CPU tensor, so the GPU is not synchronised.
+        # Sum the processes' votes, so that all of them stop or save together. A CPU tensor avoids a GPU sync.
         votes = torch.tensor([stop.is_set(), self._is_checkpoint_overdue()]).int()
         stopping, overdue = self.hardware.all_reduce(votes).tolist()
         saving = overdue or self.step % settings.checkpoint_steps == 0
@@ -104,6 +104,7 @@ class TrainingLoop:
     def _stop(self, was_asked: bool) -> NoReturn:
         """Writes a final checkpoint and raises. Skips the write if it would take longer than GRACE_SECONDS."""
         writer = self._checkpoint_writer
+        # A write that is still in progress must finish first, which doubles the estimate.
         seconds_needed = writer.seconds * (2 if writer.is_busy() else 1)
         if any(self.hardware.all_gather(seconds_needed > GRACE_SECONDS)):
             outcome = (
@@ -119,16 +120,16 @@ class TrainingLoop:
         raise TransientError(f"Another training process was stopped at step {self.step}, {outcome}.")
 
     def _stop_if_context_is_ignored(self) -> None:
-        steps = self.hardware.all_gather(self.monitor.steps_without_context_gain())[0]
-        if 0 < self.settings.patience <= steps:
+        steps_without_gain = self.hardware.all_gather(self.monitor.steps_without_context_gain())[0]
+        if 0 < self.settings.patience <= steps_without_gain:
             self._save(self.folder)
             self._wait_for_writes()
             self.hardware.barrier()
             raise StageError(
                 f"Stopped at step {self.step}, after saving a checkpoint: the context gain has been below "
-                f"{MIN_CONTEXT_GAIN} nats per token for {steps:,} steps, so the network is not learning to use its "
-                "context. Check that the sentences of the training text are in order, and compare the network and "
-                "optimizer settings with docs/method.md. "
+                f"{MIN_CONTEXT_GAIN} nats per token for {steps_without_gain:,} steps, so the network is not learning "
+                "to use its context. Check that the sentences of the training text are in order, and compare the "
+                "network and optimizer settings with docs/method.md. "
                 f"To continue from this checkpoint anyway, add --set {self.spec.section}.patience=0."
             )
 
@@ -188,7 +189,7 @@ class TrainingLoop:
     def _resume(self) -> list[LogRecord]:
         """Restores the latest checkpoint, if there is one, and returns its curves."""
         latest = load_checkpoint(f"{self.job.output}/{RESUME}") or load_checkpoint(self.folder)
-        if not (checkpoint := latest or self._state_to_continue()):
+        if not (checkpoint := latest or self._checkpoint_to_continue()):
             return []
         self.step = checkpoint.step
         self.pairs = checkpoint.state["pairs"]
@@ -200,11 +201,11 @@ class TrainingLoop:
         note(f"resuming from the checkpoint of step {self.step}")
         return checkpoint.state["curves"]
 
-    def _state_to_continue(self) -> Checkpoint | None:
-        """Returns the last checkpoint of the model that `continue_from` names, if this training can resume from it."""
-        if not (earlier := self.job.inputs.get("continued")):
+    def _checkpoint_to_continue(self) -> Checkpoint | None:
+        """Returns the last checkpoint of the model that `continue_from` names, or None if it cannot be resumed."""
+        if not (model_folder := self.job.inputs.get("continued")):
             return None
-        checkpoint = load_checkpoint(f"{earlier}/{RESUME}")
+        checkpoint = load_checkpoint(f"{model_folder}/{RESUME}")
         steps = self.settings.steps
         if not checkpoint:
             reason = f"has no {RESUME}/ folder"
@@ -214,12 +215,12 @@ class TrainingLoop:
             reason = "was trained on other text"
         elif checkpoint.step >= steps:
             raise InputError(
-                f"{earlier} has already been trained for {checkpoint.step} steps, and {self.spec.section}.steps = "
+                f"{model_folder} has already been trained for {checkpoint.step} steps, and {self.spec.section}.steps = "
                 f"{steps} includes those steps. Set {self.spec.section}.steps to the new, larger total."
             )
         else:
             return checkpoint
-        note(f"{earlier} {reason}, so its weights are trained for all {steps} steps with a new optimizer")
+        note(f"{model_folder} {reason}, so its weights are trained for all {steps} steps with a new optimizer")
         return None
 
     def _source_sizes(self) -> dict[str, list[int]]:

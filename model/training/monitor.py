@@ -10,7 +10,7 @@ from common.events import Progress, note
 
 CURVES_FILE = "curves.json"
 # The context gain is how much the true context lowers the held-out loss, in nats per token. A gain below this threshold
-# counts as no gain. Even a small network exceeds it within a thousand steps, if the network learns to use its context.
+# counts as no gain. Even a small network that learns to use its context passes the threshold within a thousand steps.
 MIN_CONTEXT_GAIN = 0.002
 LogRecord = dict[str, float]
 
@@ -33,24 +33,24 @@ class Monitor:
         self.points = points
         self._progress = Progress(steps, "steps", step)
         self._latest: LogRecord = {}
-        self._saved_points = 0
+        self._saved_point_count = 0
         self.start_interval(pairs)
 
     def start_interval(self, pairs: int) -> None:
-        self._since = time.monotonic()
+        self._interval_start = time.monotonic()
         self._pairs_before = pairs
-        self._waited = 0.0
+        self._seconds_waited = 0.0
 
     @contextmanager
     def waiting_for_data(self) -> Iterator[None]:
-        asked = time.monotonic()
+        started = time.monotonic()
         yield
-        self._waited += time.monotonic() - asked
+        self._seconds_waited += time.monotonic() - started
 
     def speed(self, pairs: int) -> LogRecord:
         """Returns the throughput, and the fraction of time spent waiting for data, since the interval's start."""
-        seconds = time.monotonic() - self._since
-        return {"pairs_per_second": (pairs - self._pairs_before) / seconds, "data_wait": self._waited / seconds}
+        seconds = time.monotonic() - self._interval_start
+        return {"pairs_per_second": (pairs - self._pairs_before) / seconds, "data_wait": self._seconds_waited / seconds}
 
     def record(self, step: int, values: LogRecord) -> None:
         self.points.append({"step": step, "time": time.time(), **values})
@@ -59,7 +59,7 @@ class Monitor:
     def steps_without_context_gain(self) -> int:
         """Returns the number of steps since the context gain last reached MIN_CONTEXT_GAIN.
 
-        If it never has, the count starts at the first held-out evaluation.
+        If the gain has never reached it, the count starts at the first held-out evaluation.
         """
         measured = [point for point in self.points if "context_gain" in point]
         if not measured:
@@ -73,9 +73,9 @@ class Monitor:
         self._progress.advance(1, ", ".join(shown))
 
     def save(self) -> None:
-        if self._saved_points == len(self.points):
+        if self._saved_point_count == len(self.points):
             return
-        self._saved_points = len(self.points)
+        self._saved_point_count = len(self.points)
         files.write_json(f"{self.logs}/{CURVES_FILE}", self.points)
         try:
             events = _tensorboard_events(self.points)

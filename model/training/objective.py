@@ -1,4 +1,8 @@
-"""Computes the training loss, by weighting the tokens' losses (the paper's equations 3, 6, 7, 10 and 11)."""
+"""Computes the training loss, by weighting the tokens' losses (the paper's equations 3, 6, 7, 10 and 11).
+
+A pair is a target sentence with its context. A chain is a run of consecutive sentences, and holds several targets.
+Token weights are normalised within a target, and target weights within a chain.
+"""
 
 import math
 from typing import Any
@@ -27,22 +31,24 @@ class Objective(nn.Module):
         decoded = self.network(batch)
         dtype = self.network.dtype
         lengths = batch.target_length.to(dtype)
-        log_token = self._log_token_weights(decoded, lengths)
+        log_token_weights = self._log_token_weights(decoded, lengths)
         target_scores = decoded.target_scores.to(dtype)
         if not self.settings.sentence_weights:
             target_scores = _uniform(target_scores)
-        log_target = _log_weights(target_scores, batch.target_chain, batch.chains)
-        loss, token_losses = self.network.token_loss(decoded, (log_token + log_target[decoded.target]).exp())
+        log_target_weights = _log_weights(target_scores, batch.target_chain, batch.chains)
+        loss, token_losses = self.network.token_loss(
+            decoded, (log_token_weights + log_target_weights[decoded.target]).exp()
+        )
         if decoded.bag_losses is not None:
             # Token weights do not apply to an unordered bag. But if the decoder's loss is a mean over tokens, the bag's
             # loss is too, so that the two losses have the same scale.
             divisor = lengths[decoded.target] if self.settings.token_weights == "mean" else 1
             loss = loss + self.network.settings.bag_of_words * (decoded.bag_losses / divisor).sum()
-        # With weights that average 1, the sum of w log w over n weights is n * KL(weights || uniform).
-        chain_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
-        divergence = (log_target.exp() * log_target * chain_length).sum()
+        # Penalise weights that drift from uniform. For n weights that average 1, sum(w log w) = n * KL(w || uniform).
+        mean_target_length = _group_mean(lengths, batch.target_chain, batch.chains)[batch.target_chain]
+        divergence = (log_target_weights.exp() * log_target_weights * mean_target_length).sum()
         if self.settings.token_weights == "learned":
-            divergence = divergence + (log_token.exp() * log_token).sum()
+            divergence = divergence + (log_token_weights.exp() * log_token_weights).sum()
         return loss + self.settings.anchor * divergence, token_losses.sum()
 
     def _log_token_weights(self, decoded: DecoderOutput, lengths: Tensor) -> Tensor:
@@ -63,7 +69,7 @@ class Objective(nn.Module):
 
 
 class OwnLossObjective(nn.Module):
-    """Wraps a network that has a `loss` method of its own."""
+    """Wraps a network that computes its loss itself, in a `loss` method."""
 
     def __init__(self, network: Any, settings: TrainSettings) -> None:
         super().__init__()

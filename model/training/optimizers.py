@@ -35,7 +35,7 @@ class OptimizerGroup:
         self.settings = settings
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.weights = list(named.values())
-        self.members = _optimizers(named, settings, hardware.dtype)
+        self.members = _create_optimizers(named, settings, hardware.dtype)
         self.scaler = torch.amp.GradScaler(
             hardware.device.type, init_scale=INITIAL_LOSS_SCALE, enabled=hardware.needs_loss_scaling()
         )
@@ -51,7 +51,7 @@ class OptimizerGroup:
             if overflowed is None:
                 optimizer.step()
             else:
-                _step_unless(overflowed, optimizer)
+                _step_unless_overflowed(overflowed, optimizer)
             optimizer.zero_grad()
 
     def _unscale(self) -> Tensor:
@@ -91,7 +91,7 @@ class OptimizerGroup:
 
 
 @torch.no_grad()
-def _step_unless(overflowed: Tensor, optimizer: Optimizer) -> None:
+def _step_unless_overflowed(overflowed: Tensor, optimizer: Optimizer) -> None:
     """Steps unless a gradient overflowed.
 
     After an overflow, a fused optimizer skips the step. Any other optimizer steps, and the step is then undone on the
@@ -117,13 +117,15 @@ def _updated_tensors(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
     return {"weight": weight} | {name: value for name, value in optimizer.state[weight].items() if name != "step"}
 
 
-def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings, dtype: torch.dtype) -> list[Optimizer]:
+def _create_optimizers(
+    named_weights: dict[str, nn.Parameter], settings: TrainSettings, dtype: torch.dtype
+) -> list[Optimizer]:
     if settings.optimizer == "adadelta":
-        return [torch.optim.Adadelta(named.values(), rho=ADADELTA_RHO)]
+        return [torch.optim.Adadelta(named_weights.values(), rho=ADADELTA_RHO)]
     decay = settings.weight_decay
-    embeddings = [weight for name, weight in named.items() if "embed" in name]
-    matrices = [weight for name, weight in named.items() if "embed" not in name and weight.ndim == 2]
-    others = [weight for name, weight in named.items() if "embed" not in name and weight.ndim != 2]
+    embeddings = [weight for name, weight in named_weights.items() if "embed" in name]
+    matrices = [weight for name, weight in named_weights.items() if "embed" not in name and weight.ndim == 2]
+    others = [weight for name, weight in named_weights.items() if "embed" not in name and weight.ndim != 2]
     groups = [{"params": embeddings, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
     adamw = partial(torch.optim.AdamW, betas=ADAMW_BETAS, fused=True)
     if settings.optimizer == "muon":
@@ -134,7 +136,7 @@ def _optimizers(named: dict[str, nn.Parameter], settings: TrainSettings, dtype: 
 class Muon(Optimizer):
     """The Muon optimizer: momentum whose update is approximately orthogonalised.
 
-    torch.optim.Muon always works in bfloat16, which is very slow on a CPU that has to emulate it.
+    This class replaces torch.optim.Muon, which always computes in bfloat16 and is very slow on a CPU that emulates it.
     """
 
     def __init__(self, matrices: list[nn.Parameter], weight_decay: float, dtype: torch.dtype) -> None:

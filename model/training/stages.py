@@ -25,7 +25,7 @@ from model.user_code.reads import recording
 
 # The input that each stage trains on.
 DATASETS = {"pretrain": "pairs", "finetune": "stories"}
-# The size of the training sample that is used for measurements when there is too little held-out text.
+# If there is too little held-out text, measurements use this many (context, target) pairs of the training text.
 TRAINING_SAMPLE_PAIRS = 1000
 
 
@@ -58,7 +58,8 @@ def starting_model(job: Job) -> tuple[Network, Tokenizer]:
 
 def train_spec(job: Job, section: str, network: Network, tokenizer: Tokenizer) -> TrainSpec:
     settings = job.section(section, TrainSettings)
-    if settings.steps and (network.settings.architecture == "discriminator") != bool(settings.negatives):
+    needs_negatives = network.settings.architecture == "discriminator"
+    if settings.steps and needs_negatives != bool(settings.negatives):
         raise InputError(
             f"{section}.negatives must be above 0 for the discriminator architecture, and 0 for any other architecture."
         )
@@ -100,24 +101,24 @@ def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
 def train(job: Job, spec: TrainSpec) -> Counts:
     """Trains and saves the model, and then returns the counts on every rank."""
     settings = spec.settings
-    weights = weighted_sources(job, spec, "train")
-    _warn_of_unused_weights(job, [source for source, _ in weights])
+    source_weights = weighted_sources(job, spec, "train")
+    _warn_of_unused_weights(job, [source for source, _ in source_weights])
     with explain_out_of_memory(), retry_if_rank_lost():
         hardware = Hardware.set_up(job.section("compute", ComputeSettings), settings.precision)
         require_shared_folder(hardware, job.work)
         batcher = spec.make_batcher(hardware.device)
         heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
-        training_chains = list(sample_chains([source for source, _ in weights], TRAINING_SAMPLE_PAIRS))
+        training_chains = list(sample_chains([source for source, _ in source_weights], TRAINING_SAMPLE_PAIRS))
         _report_truncation(heldout_chains or training_chains, batcher)
         heldout = HeldoutSet(heldout_chains, training_chains, batcher)
         validation = ValidationSet.read(job, batcher)
         trainer = Trainer(spec.network, batcher, settings, hardware)
-        counts = TrainingLoop(job, spec, trainer, weights, heldout, validation).run()
+        counts = TrainingLoop(job, spec, trainer, source_weights, heldout, validation).run()
     return {
         **counts,
         "parameters": sum(weight.numel() for weight in spec.network.parameters()),
-        "passes": counts["pairs"] / sum(source.pairs for source, _ in weights),
+        "passes": counts["pairs"] / sum(source.pairs for source, _ in source_weights),
         "device": hardware.device.type,
         "precision": str(hardware.dtype).removeprefix("torch."),
     }

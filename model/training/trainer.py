@@ -28,7 +28,7 @@ class TrainSpec:
     # Writes the network into a folder.
     save: Callable[[str], None]
     settings: TrainSettings
-    # The name of those settings' section, for messages.
+    # The name of the section that `settings` came from, such as `pretrain`. Used in messages.
     section: str
     # The name of the input that the stage trains on.
     dataset: str
@@ -50,15 +50,15 @@ class Trainer:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         # The total negative log-likelihood and the number of tokens since the last call of `read_loss`.
         self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
-        # A process with an empty micro-batch must still take part in averaging the gradients.
+        # Replaces an empty micro-batch, because every process must take part in averaging the gradients.
         self._dummy_batch = batcher([Chain(["."], [(1, ".")] * (1 + settings.negatives))])
 
     def step(self, number: int, step: StepData) -> None:
-        last = max(step.micro_batches)
+        last_index = max(step.micro_batches)
         for index, batch in step.micro_batches.items():
-            # Only a user's network uses torch's global generator for dropout. Seeding it makes resuming exact.
+            # Seed torch's global generator, so that resuming is exact. Only a user's network uses it for dropout.
             torch.manual_seed(hash((self.settings.seed, number, index)))
-            accumulating = isinstance(self.objective, DistributedDataParallel) and index != last
+            accumulating = isinstance(self.objective, DistributedDataParallel) and index != last_index
             with self.objective.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
                 with self.hardware.autocast():
                     loss, nll = self.objective(self.batcher.send(batch or self._dummy_batch))

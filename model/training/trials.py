@@ -1,4 +1,7 @@
-"""Takes a few real steps of the pending training stages, to check the hardware and to estimate their cost."""
+"""Takes a few real steps of the pending training stages, to check the hardware and to estimate their cost.
+
+Each training stage is passed in as a subjob. A chain is a run of consecutive sentences of the training text.
+"""
 
 import math
 import os
@@ -47,11 +50,11 @@ HELDOUT_PAIRS = 500
 VALIDATION_CASES = 128
 MAX_SYNTHETIC_WORDS = 60
 # Settings for the step that records which files a user's network opens. That step must be quick on a CPU.
-OBSERVED_STEP = {"batch_pairs": 8, "accumulation": 1, "precision": "float32"}
+OBSERVED_STEP_SETTINGS = {"batch_pairs": 8, "accumulation": 1, "precision": "float32"}
 
 WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
-# Measured on books, Wikipedia and ROCStories: the number of sentences per chain, the median number of words per
-# sentence, and the standard deviation of the logarithm of that number.
+# For each dataset: sentences per chain, median words per sentence, and the standard deviation of log(words per
+# sentence). Measured on books, Wikipedia and ROCStories.
 SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
 # Measured on the same text: the characters per token at each vocabulary size.
 VOCAB_SIZES = (400, 2000, 8000, 35000)
@@ -96,8 +99,8 @@ def observe_files(job: Job) -> Counts:
     written: set[str] = set()
     for training in job.subjobs:
         sections = training.settings.keys() & {"pretrain", "finetune"}
-        small = {name: training.settings[name] | OBSERVED_STEP for name in sections}
-        training = replace(training, output="", settings=training.settings | small)
+        small_step_settings = {name: training.settings[name] | OBSERVED_STEP_SETTINGS for name in sections}
+        training = replace(training, output="", settings=training.settings | small_step_settings)
         with recording(training) as recorder, closing(_Trial(training, compute)) as trial:
             trial.step()
         if recorder:
@@ -121,7 +124,7 @@ def estimate(job: Job) -> Counts:
         hardware = trial.trainer.hardware
 
     steps = max(settings.steps - _steps_taken(training), 0)
-    evaluations = steps // settings.heldout_steps + 2  # The last step is evaluated, and so is the finished model.
+    evaluations = steps // settings.heldout_steps + 2  # Add one for the last step, and one for the finished model.
     training_seconds = steps * step_seconds + evaluations * evaluation_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))
     model_bytes = sum(weight.nbytes for weight in trial.spec.network.state_dict().values())
@@ -179,7 +182,7 @@ class _Trial:
         batcher = self.spec.make_batcher(hardware.device)
         self.trainer = Trainer(self.spec.network, batcher, self.spec.settings, hardware)
         self._steps = self._make_steps(hardware.rank, hardware.world_size)
-        self._taken = 0
+        self._step_count = 0
 
     def _make_steps(self, rank: int, world_size: int) -> Generator[StepData, None, None]:
         batcher = self.trainer.batcher
@@ -202,17 +205,19 @@ class _Trial:
         self._steps.close()
 
     def step(self) -> None:
-        self.trainer.step_or_explain(self._taken, next(self._steps), self.spec.section)
-        self._taken += 1
+        self.trainer.step_or_explain(self._step_count, next(self._steps), self.spec.section)
+        self._step_count += 1
 
     def step_seconds(self) -> float:
         self.trainer.read_loss()  # Waits for the device.
         began = time.perf_counter()
-        first = self._taken
-        while self._taken - first < MIN_TIMED_STEPS or not self._has_timed_long_enough(time.perf_counter() - began):
+        first = self._step_count
+        while self._step_count - first < MIN_TIMED_STEPS or not self._has_timed_long_enough(
+            time.perf_counter() - began
+        ):
             self.step()
         self.trainer.read_loss()
-        return (time.perf_counter() - began) / (self._taken - first)
+        return (time.perf_counter() - began) / (self._step_count - first)
 
     def _has_timed_long_enough(self, seconds: float) -> bool:
         return all(self.trainer.hardware.all_gather(seconds > TIMED_SECONDS))
@@ -257,10 +262,15 @@ class _Trial:
 
 def synthetic_chains(dataset: str) -> Iterator[Chain]:
     """Yields endless chains like those of the `pairs` or `stories` stage, to try training before that stage has run."""
-    count, median, spread = SHAPES[dataset]
+    sentence_count, median_words, log_deviation = SHAPES[dataset]
     random = np.random.default_rng(0)
     while True:
-        lengths = random.lognormal(math.log(median), spread, count).clip(1, MAX_SYNTHETIC_WORDS).round().astype(int)
+        lengths = (
+            random.lognormal(math.log(median_words), log_deviation, sentence_count)
+            .clip(1, MAX_SYNTHETIC_WORDS)
+            .round()
+            .astype(int)
+        )
         sentences = [" ".join(random.choice(WORDS, length)) + "." for length in lengths]
         yield Chain(sentences[:-1], list(enumerate(sentences)))
 

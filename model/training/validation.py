@@ -13,7 +13,7 @@ from model.evaluation.neural import network_scores
 from model.networks.base import Network
 from model.tokenizer import NO_LIMIT
 
-# Both validation sets of the Story Cloze Test have fewer cases than this limit.
+# At most this many cases (stories with candidate endings) are scored. Both Story Cloze validation sets are smaller.
 MAX_CASES = 2000
 
 
