@@ -64,8 +64,8 @@ class StoryModel:
     def _load(self, name: str, config: SystemConfig) -> None:
         self._name = name
         self._scorer = fitted_scorer(config)
-        self._scored = 0
-        self._truncated = 0
+        self._scored_count = 0
+        self._truncated_count = 0
         # Only a supervised system has a training set of labelled cases.
         self._training_set_name = config.system.fitted_on if config.system.supervised else ""
         has_record = self._training_set_name and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
@@ -85,12 +85,12 @@ class StoryModel:
             model.score_many(cases)
             print(model.note)
         """
-        truncation = truncation_note(self._truncated, self._scored) if self._truncated else ""
+        truncation = truncation_note(self._truncated_count, self._scored_count) if self._truncated_count else ""
         system_note = redact(str(self._scorer.system.note))
         contamination = CONTAMINATED if self.contaminated and CONTAMINATED not in system_note else ""
-        return "; ".join(filter(None, [system_note, contamination, truncation, self._fitting_note()]))
+        return "; ".join(filter(None, [system_note, contamination, truncation, self._training_cases_note()]))
 
-    def _fitting_note(self) -> str:
+    def _training_cases_note(self) -> str:
         set_name = self._training_set_name
         if set_name and not self._training_cases:
             return f"the system was fitted on the {set_name} set, and its folder does not record which cases"
@@ -206,8 +206,8 @@ class StoryModel:
         unseen = [case for index, case in enumerate(cases) if index not in training_indices]
         chunks = (unseen[start : start + CHUNK_CASES] for start in range(0, len(unseen), CHUNK_CASES))
         scores = iter([by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)])
-        self._scored += len(cases)
-        self._truncated += self._scorer.count_truncated(cases)
+        self._scored_count += len(cases)
+        self._truncated_count += self._scorer.count_truncated(cases)
         self._scored_training_indices.update(training_indices.values())
         return [
             cross_validated[training_indices[index]] if index in training_indices else next(scores)
@@ -253,7 +253,7 @@ class StoryModel:
         system = self._scorer.system
         if not isinstance(system, Neural) or not isinstance(system.network, HierarchicalNetwork):
             raise InputError(f"The model {self._name} only scores endings. To generate text, use an encoder-decoder.")
-        context = _story(story)
+        context = _story_sentences(story)
         random = torch.Generator().manual_seed(seed)
         beam_count = beams if method == "beam" else 1
         for _ in range(sentences):
@@ -271,13 +271,16 @@ def _require(condition: bool, message: str) -> None:
 
 
 def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
-    sentences = split_story(_normalized(story)) if isinstance(story, str) else list(map(_normalized, _texts(story)))
-    return Case("", sentences, list(map(_normalized, _texts(endings))))
+    sentences = (
+        split_story(_normalized(story)) if isinstance(story, str) else list(map(_normalized, _checked_strings(story)))
+    )
+    return Case("", sentences, list(map(_normalized, _checked_strings(endings))))
 
 
 def _normalized(text: str) -> str:
     """Normalises text in the same way that `predict` normalises each cell of a table of cases."""
-    # An installation on a cluster may lack ftfy. It then cannot read tables either, so `predict` cannot disagree.
+    # Skip the encoding repair if ftfy is missing, as it may be on a cluster. `predict` cannot read tables without
+    # ftfy, so the two still never normalise a text differently.
     with suppress(ImportError):
         from ftfy import fix_encoding
 
@@ -285,11 +288,11 @@ def _normalized(text: str) -> str:
     return normalize_text(text)
 
 
-def _story(story: Sequence[str]) -> list[str]:
-    return split_story(story) if isinstance(story, str) else _texts(story)
+def _story_sentences(story: Sequence[str]) -> list[str]:
+    return split_story(story) if isinstance(story, str) else _checked_strings(story)
 
 
-def _texts(texts: Sequence[str]) -> list[str]:
+def _checked_strings(texts: Sequence[str]) -> list[str]:
     _require(not isinstance(texts, str), "Give the endings as a list, not as one string.")
     listed = list(texts) if isinstance(texts, Iterable) else [texts]
     _require(all(isinstance(text, str) for text in listed), "Each sentence and each ending must be a string.")

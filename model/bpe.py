@@ -15,7 +15,8 @@ from model.data.chains import PairSource, sample_chains, sources_in
 from model.settings import BpeSettings
 from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
 
-# SentencePiece silently skips a line of over 4,192 bytes. This length is safe even at four bytes per character.
+# Sentences are cut to this length, because SentencePiece silently skips a line of over 4,192 bytes. A character takes
+# at most four bytes.
 MAX_CHARACTERS = 1000
 # A whole-word vocabulary leaves out words that occur less often than this.
 MIN_WORD_COUNT = 3
@@ -45,6 +46,7 @@ def list_words(job: Job) -> Counts:
 
 
 def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[str]:
+    """Returns up to `size` sentences, sampled from the targets of the sources' (context, target) pairs."""
     targets = (target for chain in sample_chains(sources, size, seed) for _, target in chain.targets)
     return (target[:MAX_CHARACTERS] for target in islice(targets, size))
 
@@ -52,7 +54,7 @@ def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[
 def train_sentencepiece(sentences: list[str], settings: BpeSettings) -> bytes:
     proto = io.BytesIO()
     try:
-        # With an iterator and a writer, the model contains no file path, so its bytes are reproducible.
+        # Pass an iterator and a writer instead of files. The model then contains no path, and is reproducible.
         SentencePieceTrainer.train(
             sentence_iterator=iter(sentences),
             model_writer=proto,

@@ -27,12 +27,12 @@ FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CONFIG_FILE = "config.json"
 # Training also saves the weights that had the lowest held-out perplexity, in a separate model folder. This file holds
-# their step, perplexity and SHA-256 hash. The hash is needed because an unfinished stage has no manifest.
+# their step, perplexity and SHA-256 hash. Loading checks this hash, because an unfinished stage has no manifest.
 BEST_RECORD_FILE = "heldout.json"
 
 
 def new_network(settings: NetworkSettings, tokenizer: Tokenizer, trusted: UserFiles | None = None) -> Network:
-    """Creates an untrained network. A user's own class is loaded from the trusted files."""
+    """Creates an untrained network. A user-defined class is loaded from the files that `trusted` lists."""
     if is_user_class(settings.architecture):
         settings = replace(settings, architecture=without_folder(settings.architecture))
         return UsersNetwork(settings, len(tokenizer), UserClass(settings.architecture, trusted or {}))
@@ -107,7 +107,8 @@ def load_model(folder: str, trusted: UserFiles | None = None) -> tuple[Network, 
             if requirement := declared.unmet_requirement(getattr(settings, name)):
                 raise ValueError(f"{name} must be {requirement}")
         file = file_of(settings.architecture)
-        if is_user_class(settings.architecture) and {file, STORED + file}.isdisjoint(trusted or {}):
+        is_trusted = any(name in (trusted or {}) for name in (file, STORED + file))
+        if is_user_class(settings.architecture) and not is_trusted:
             raise InputError(
                 f"{folder} contains the custom network {settings.architecture}, whose stored code is not run "
                 f"automatically. To load the model, keep your own copy of {file}, and pass "

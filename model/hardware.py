@@ -44,7 +44,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Disables TF32 in cuDNN within the block, as stages do, and then restores the caller's settings."""
+    """Disables TF32 in cuDNN within the block, to match `configure_stage_process`. Restores the setting afterwards."""
     cudnn: Any = torch.backends.cudnn
     operations = [cudnn.conv, cudnn.rnn] if torch.cuda.is_initialized() else []
     previous = [operation.fp32_precision for operation in operations]
@@ -65,7 +65,7 @@ def configure_stage_process(compute: ComputeSettings) -> torch.device:
     device = choose_device(compute.device)
     if compute.threads:
         torch.set_num_threads(compute.threads)
-    # Denormal numbers, which saturated gates produce, are many times slower on a CPU.
+    # Flush denormal numbers to zero. Saturated LSTM gates produce them, and they are many times slower on a CPU.
     torch.set_flush_denormal(True)
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -169,6 +169,6 @@ def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
         return torch.float32
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_tile"))
-    return torch.bfloat16 if native or precision == "mixed" else torch.float32
+    # `auto` uses bfloat16 only on a CPU with these instructions. Emulated bfloat16 is slower than float32.
+    has_native_bfloat16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_tile"))
+    return torch.bfloat16 if has_native_bfloat16 or precision == "mixed" else torch.float32

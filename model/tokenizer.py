@@ -12,7 +12,7 @@ from common.text import normalize_text
 PAD, UNKNOWN, START, END = range(4)
 # Pass this as `max_tokens` to disable truncation.
 NO_LIMIT = 2**31
-# Text is cut to this many characters per allowed token before it is tokenised, which bounds the work on a huge line.
+# To bound the work on a huge line, a sentence is cut to `max_tokens` times this many characters before tokenising.
 _MAX_TOKEN_CHARACTERS = 32
 TOKENIZER_FILE = "tokenizer.model"
 SPECIAL_WORDS = "<pad>\n<unk>\n<s>\n</s>\n"
@@ -32,7 +32,7 @@ class Tokenizer:
         self.proto = proto
         self.digest = hashlib.sha256(proto).hexdigest()
         self._processor: Any = (
-            _Words(proto.decode().split())
+            _WordVocabulary(proto.decode().split())
             if proto.startswith(SPECIAL_WORDS.encode())
             else SentencePieceProcessor(model_proto=proto, num_threads=1)
         )
@@ -52,7 +52,7 @@ class Tokenizer:
         return self._processor.id_to_piece(tokens)
 
 
-class _Words:
+class _WordVocabulary:
     """Puts a whole-word vocabulary behind SentencePiece's interface."""
 
     def __init__(self, words: list[str]) -> None:

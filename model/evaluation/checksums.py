@@ -9,7 +9,7 @@ from common.integrity import find_damage
 
 # In the format of `sha256sum`.
 CHECKSUMS_FILE = "SHA256SUMS"
-# Marks an incomplete export. An export is normally renamed into place when it is complete. Where that is impossible,
+# Marks an incomplete export. An export is normally renamed into place when it is complete. If renaming is impossible,
 # the files are copied one by one, and this marker exists until the copy is finished.
 UNFINISHED_FILE = "UNFINISHED"
 COPY_AGAIN = "Copy or download the model folder again."

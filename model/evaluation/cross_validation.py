@@ -1,6 +1,7 @@
 """Stores a supervised system's cross-validated scores, and recognises its training cases (the "fitted cases").
 
-The system has seen the answers to those cases, so their cross-validated scores are used in place of new scores.
+A case is a story with its candidate endings. The system has seen the answers to the fitted cases, so their
+cross-validated scores are used in place of new scores.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ FILES = (SCORES_FILE, CASES_FILE)
 # A new case is an altered copy of a fitted case if it has the same story, or if the two cases share:
 # - at least this many of the new case's endings, or
 # - at least this many parts, which make up at least half of the new case's parts.
-# Half is required because unrelated stories of the Story Cloze Test can share two sentences.
+# Two shared parts alone are not enough, because unrelated stories of the Story Cloze Test can share two sentences.
 SHARED_PARTS = 2
 # A part is ignored if it is too short or too common to identify a case: if it has fewer than MIN_PART_WORDS words, or
 # occurs in more than MAX_STORIES_WITH_PART stories.
@@ -43,13 +44,13 @@ class FittedCases:
     """Recognises the cases that a system was fitted on, and altered copies of those cases."""
 
     def __init__(self, hashes: list[list[str]]) -> None:
-        self._index_of = {whole: index for index, (_, whole, *_) in enumerate(hashes)}
+        self._index_by_case_hash = {case_hash: index for index, (_, case_hash, *_) in enumerate(hashes)}
         # The empty story is excluded, because all the cases that have only a question would share it.
         self._stories = {story for story, *_ in hashes} - {_hash("")}
         self._stories_with_part: defaultdict[str, set[str]] = defaultdict(set)
-        for story, whole, *parts in hashes:
+        for story, case_hash, *parts in hashes:
             for part in parts:
-                self._stories_with_part[part].add(story if story in self._stories else whole)
+                self._stories_with_part[part].add(story if story in self._stories else case_hash)
 
     @classmethod
     def of(cls, cases: list[Case]) -> "FittedCases":
@@ -60,13 +61,13 @@ class FittedCases:
         return cls(files.read_json(f"{folder}/{CASES_FILE}"))
 
     def has_seen(self, case: Case) -> bool:
-        story, whole, *parts = _hashes(case)
-        if whole in self._index_of or story in self._stories:
+        story, case_hash, *parts = _hashes(case)
+        if case_hash in self._index_by_case_hash or story in self._stories:
             return True
-        shares_endings = self._most_shared(_part_hashes(case.endings)) >= SHARED_PARTS
-        return shares_endings or self._most_shared(parts) >= max(SHARED_PARTS, len(parts) / 2)
+        shares_endings = self._max_shared_parts(_part_hashes(case.endings)) >= SHARED_PARTS
+        return shares_endings or self._max_shared_parts(parts) >= max(SHARED_PARTS, len(parts) / 2)
 
-    def _most_shared(self, parts: list[str]) -> int:
+    def _max_shared_parts(self, parts: list[str]) -> int:
         """Returns the largest number of the given parts that occur in a single fitted story."""
         shared: Counter[str] = Counter()
         for part in parts:
@@ -81,7 +82,9 @@ class FittedCases:
         Raises:
             InputError: If a case is an altered copy of a fitted case, and so has no cross-validated scores.
         """
-        indices = {i: self._index_of.get(_hashes(case)[1]) for i, case in enumerate(cases) if self.has_seen(case)}
+        indices = {
+            i: self._index_by_case_hash.get(_hashes(case)[1]) for i, case in enumerate(cases) if self.has_seen(case)
+        }
         if altered := [cases[i] for i, index in indices.items() if index is None]:
             example = altered[0].id or " ".join(altered[0].context)[:60]
             raise InputError(
@@ -92,6 +95,7 @@ class FittedCases:
 
 
 def _hashes(case: Case) -> list[str]:
+    """Returns the hashes of the case's story, of the whole case, and of each of its parts."""
     texts = [*case.context, case.question, case.lead_in, case.following, *case.endings]
     return [_hash(case.story_id), _hash(json.dumps(case._replace(id=""))), *_part_hashes(texts)]
 

@@ -1,4 +1,8 @@
-"""Scores sets of cases in chunks, and saves each chunk so that an interrupted stage can resume."""
+"""Scores sets of cases in chunks, and saves each chunk so that an interrupted stage can resume.
+
+A case is a story with its candidate endings. The shuffled-context control scores the same endings after a different
+story, which shows how much a system relies on the story.
+"""
 
 import hashlib
 import json
@@ -21,7 +25,7 @@ CHUNK_CASES = 512
 
 
 def swap_contexts(cases: list[Case]) -> list[Case]:
-    """Returns the cases of the shuffled-context control, each with a story that differs from its own.
+    """Returns the cases of the shuffled-context control, in which each case's story is replaced by a different one.
 
     Cases that share a story get the same replacement story. Returns an empty list if all cases share one story.
     """
@@ -31,8 +35,8 @@ def swap_contexts(cases: list[Case]) -> list[Case]:
     if len(first_with_story) < 2:
         return []
     order = random.Random(0).sample(list(first_with_story), len(first_with_story))
-    donors = dict(zip(order, order[1:] + order[:1], strict=True))
-    return [_with_story_of(case, first_with_story[donors[case.story_id]]) for case in cases]
+    replacement_story_ids = dict(zip(order, order[1:] + order[:1], strict=True))
+    return [_with_story_of(case, first_with_story[replacement_story_ids[case.story_id]]) for case in cases]
 
 
 def _with_story_of(case: Case, donor: Case) -> Case:
@@ -53,7 +57,7 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` sets only the progress total. List a case twice if it also gets a shuffled-context control."""
+        """`to_score` only sets the progress total. List a case twice if it also gets a shuffled-context control."""
         self._scorer = scorer
         self._folder = f"{work}/scores"
         # Progress is in words, so that the estimated time left is accurate when sets differ in length.
@@ -80,7 +84,7 @@ class Evaluator:
         return SetScores([real[i] for i in range(len(cases))], [swapped[i] for i in range(len(cases))])
 
     def _score(self, cases: list[Case], prepare: Callable[[], None] = lambda: None) -> list[CaseScores]:
-        """`prepare` is called before each chunk that an earlier run has not saved."""
+        """Scores the cases in chunks. Calls `prepare` before each chunk whose scores are not already saved."""
         scores = []
         for start in range(0, len(cases), CHUNK_CASES):
             chunk = cases[start : start + CHUNK_CASES]

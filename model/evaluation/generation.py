@@ -42,9 +42,11 @@ class _Decoder:
 
     def _banned_tokens(self, generated: list[int]) -> list[int]:
         """Returns the tokens that would complete an n-gram that already occurs in the story or the sentence."""
-        length = self.no_repeat
-        ngrams = (text[i : i + length] for text in (*self.story, generated) for i in range(len(text) - length + 1))
-        prefix = generated[max(0, len(generated) - length + 1) :]
+        ngram_size = self.no_repeat
+        ngrams = (
+            text[i : i + ngram_size] for text in (*self.story, generated) for i in range(len(text) - ngram_size + 1)
+        )
+        prefix = generated[max(0, len(generated) - ngram_size + 1) :]
         return [ngram[-1] for ngram in ngrams if ngram[:-1] == prefix]
 
 
@@ -61,17 +63,18 @@ def beam_search(
     finished: list[tuple[float, list[int]]] = []
     for length in range(1, network.settings.max_tokens + 1):
         scores = decoder.step(beams, parents) + torch.tensor(totals)[:, None]
-        best = scores.flatten().topk(min(width - len(finished), scores.shape[1] - END - 1))
-        previous = beams
+        ordinary_token_count = scores.shape[1] - END - 1
+        best = scores.flatten().topk(min(width - len(finished), ordinary_token_count))
+        previous_beams = beams
         beams = []
         totals = []
         parents = []
         for total, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
             parent, token = divmod(index, scores.shape[1])
             if token == END or length == network.settings.max_tokens:
-                finished.append((total / length, previous[parent][1:]))
+                finished.append((total / length, previous_beams[parent][1:]))
             else:
-                beams.append([*previous[parent], token])
+                beams.append([*previous_beams[parent], token])
                 totals.append(total)
                 parents.append(parent)
         if not beams:

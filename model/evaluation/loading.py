@@ -1,4 +1,4 @@
-"""Loads any model folder as a system that can score cases."""
+"""Loads any model folder as a system that can score the candidate endings of stories."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ def folder_config(folder: str, device: str, trust_code: bool) -> SystemConfig:
 
 
 def with_code(config: SystemConfig, code: dict[str, str], trust_code: bool) -> SystemConfig:
-    """Adds a stored model's Python files to the config. If there are any, `trust_code` must be true, or this raises."""
+    """Adds a stored model's Python files to the config. Raises if it has any and `trust_code` is false."""
     paths = [path for name, location in code.items() for path in _python_files(name, location)]
     if paths and not trust_code:
         raise InputError(

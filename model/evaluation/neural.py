@@ -1,4 +1,8 @@
-"""Scores and explains endings with a fine-tuned network."""
+"""Scores and explains endings with a fine-tuned network.
+
+A case is a story with its candidate endings. A scoring rule is one way to compute an ending's score. A generative
+network predicts an ending's tokens, whereas a ranker outputs a score directly.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +25,7 @@ from model.networks.base import Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
 from model.settings import ComputeSettings, EvaluateSettings
 
-# SentencePiece spells a character that is not in the vocabulary as its UTF-8 bytes, with one such token for each.
+# SentencePiece spells a character that is not in the vocabulary as its UTF-8 bytes, one token per byte.
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
 
@@ -73,11 +77,11 @@ def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) ->
 
 @torch.no_grad()
 def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
-    # Endings are sorted, so that not even rounding errors depend on their original order.
-    distinct = [sorted(set(case.endings)) for case in cases]
+    # Sort the endings, so that their original order cannot affect the scores, even through rounding errors.
+    distinct_endings = [sorted(set(case.endings)) for case in cases]
     chains = [
         Chain(case.context, [(position, ending) for ending in endings for position in (len(case.context), 0)])
-        for case, endings in zip(cases, distinct, strict=True)
+        for case, endings in zip(cases, distinct_endings, strict=True)
     ]
     batch = batcher.send(batcher(chains))
     decoded = network(batch, repeat_bonus=False)
@@ -90,8 +94,8 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
     unconditional = sums[1::2].tolist()
     lengths = batch.target_length[::2].tolist()
     bag_pmis = (bag_sums[::2] - bag_sums[1::2]).tolist()
-    flat = map(Likelihood, conditional, unconditional, lengths, bag_pmis)
-    by_case_and_ending = [{ending: next(flat) for ending in endings} for endings in distinct]
+    flat_likelihoods = map(Likelihood, conditional, unconditional, lengths, bag_pmis)
+    by_case_and_ending = [{ending: next(flat_likelihoods) for ending in endings} for endings in distinct_endings]
     return [
         [by_ending[ending] for ending in case.endings]
         for case, by_ending in zip(cases, by_case_and_ending, strict=True)
@@ -152,7 +156,7 @@ def _decode_byte_tokens(tokens: list[str]) -> list[str]:
             texts += run
             continue
         encoded = bytes.fromhex(_BYTE_TOKEN.sub(r"\1", "".join(run)))
-        # With this handler, an invalid byte is one character that encodes back to one byte.
+        # `surrogateescape` decodes an invalid byte as one character, which encodes back to one byte.
         for character in encoded.decode(errors="surrogateescape"):
             character_bytes = character.encode(errors="surrogateescape")
             texts.append(character_bytes.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Maps the stored short names of the built-in scorers to their classes, and defines the record of a system."""
+"""Maps the short names of the built-in scorers to their classes, and defines `SystemSpec`, which describes a system."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -29,7 +29,8 @@ SCORERS = {
     "uw-style": "model.baselines.style.Style",
     "word-similarity": "model.baselines.embeddings.WordSimilarity",
 }
-# The stages that output a model, which is copied into a system's folder. The other stages output text or cases.
+# The stages whose output is a model. A system's folder gets a copy of each model that the system uses. The other stages
+# output text or cases (stories with candidate endings).
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
 
 

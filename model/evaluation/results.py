@@ -1,4 +1,8 @@
-"""Turns scores into choices and accuracies, and reads and writes the result files."""
+"""Turns scores into choices and accuracies, and reads and writes the result files.
+
+A case is a story with its candidate endings. A scoring rule is one way to compute an ending's score, such as `pmi`. The
+results have one accuracy for each set of cases and each rule.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -64,9 +68,9 @@ def accuracy(right: float, n: int) -> Metric:
     """Returns the accuracy with Wilson's 95% interval."""
     z = NormalDist().inv_cdf(0.975)
     centre = right + z**2 / 2
-    spread = z * math.sqrt(right * (n - right) / n + z**2 / 4)
-    low = max(0.0, (centre - spread) / (n + z**2))
-    high = min(1.0, (centre + spread) / (n + z**2))
+    margin = z * math.sqrt(right * (n - right) / n + z**2 / 4)
+    low = max(0.0, (centre - margin) / (n + z**2))
+    high = min(1.0, (centre + margin) / (n + z**2))
     return {"n": n, "accuracy": right / n, "ci_low": low, "ci_high": high}
 
 
@@ -107,13 +111,13 @@ def write_results(
 
 
 def _prediction_rows(cases: list[Case], results: SetResults, rule: str) -> Iterator[dict[str, Any]]:
-    for index, (case, real, swapped) in enumerate(zip_longest(cases, *results.scores)):
-        scores = real[rule]
+    for index, (case, true_story_scores, control_scores) in enumerate(zip_longest(cases, *results.scores)):
+        scores = true_story_scores[rule]
         yield {
             "id": case.id,
             "choice": choose(case, scores),
             "scores": scores,
-            "swapped_choice": choose(case, swapped[rule]) if swapped else None,
+            "swapped_choice": choose(case, control_scores[rule]) if control_scores else None,
             "in_training_text": index in results.overlapping,
         }
 

@@ -1,4 +1,9 @@
-"""Defines the rules that turn a language model's log-probabilities into an ending's score."""
+"""Defines the rules that turn a language model's log-probabilities into an ending's score.
+
+A case is a story with its candidate endings. Its optional `lead_in` is the start of the sentence that each ending
+finishes, and its optional `following` is the text after the ending. An ending's PMI is its log-probability with the
+story, minus its log-probability without the story.
+"""
 
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -27,12 +32,12 @@ class Likelihood(NamedTuple):
         return Likelihood(*map(operator.add, self, other))
 
     def scores(self) -> dict[str, float]:
-        gain = self.conditional - self.unconditional + self.bag_pmi
+        pmi = self.conditional - self.unconditional + self.bag_pmi
         return {
-            "pmi": gain,
+            "pmi": pmi,
             "mean": self.conditional / self.tokens,
             "sum": self.conditional,
-            "pmi-mean": gain / self.tokens,
+            "pmi-mean": pmi / self.tokens,
         }
 
 
@@ -44,7 +49,7 @@ def language_model_scores(
     following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        # With no story, every ending's PMI would be zero. So the unconditional term is not subtracted.
+        # If the case has only a lead-in, do not subtract the unconditional term: every ending's PMI would be zero.
         if case.lead_in and not case.context:
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:

@@ -42,15 +42,17 @@ def read_description(folder: str) -> SystemConfig:
     """Reads `system.json`, and resolves its relative paths against the folder."""
     url = f"{folder}/{SYSTEM_FILE}"
 
-    def resolved(values: dict[str, Any]) -> dict[str, Any]:
-        copies = {name: value for name, value in values.items() if isinstance(value, str) and value.startswith(HERE)}
-        return values | {name: value.replace(HERE, f"{folder}/", 1) for name, value in copies.items()}
+    def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
+        copied_paths = {
+            name: value for name, value in values.items() if isinstance(value, str) and value.startswith(HERE)
+        }
+        return values | {name: value.replace(HERE, f"{folder}/", 1) for name, value in copied_paths.items()}
 
     try:
         description = upgrade_system(files.read_json(url), url)
         system = SystemSpec(**description["system"])
-        system = replace(system, options=resolved(system.options))
-        settings = {name: resolved(values) for name, values in description["settings"].items()}
+        system = replace(system, options=with_absolute_paths(system.options))
+        settings = {name: with_absolute_paths(values) for name, values in description["settings"].items()}
         inputs = {stage: f"{folder}/{path}".removesuffix("/.") for stage, path in description["inputs"].items()}
         for model in (values.get("model", "") for values in settings.values()):
             if model.startswith(f"{folder}/") and not files.exists(model):
@@ -73,7 +75,7 @@ def save_system(folder: str, config: SystemConfig, self_contained: bool = False)
                 files.write_bytes(f"{target}/{name}", files.read_bytes(f"{source}/{name}"))
         if copy := read_code_copy(source):
             transfer(copy, source, target, self_contained)
-    # Point each option that names a file at the file's copy. The original path would reveal the user's folder names.
+    # Replace each file path in the options with the path of its copy. The original would reveal private folder names.
     copy = read_code_copy(folder)
     options = map_options(config.system.options, copy.options.get) if copy else config.system.options
     write_description(folder, replace(config, system=replace(config.system, options=options), inputs=inputs))

@@ -1,4 +1,8 @@
-"""Loads a system's class, and validates its scores. Errors in a user's class are reported with their line number."""
+"""Loads a system's class, and validates its scores. Errors in a user's class are reported with their line number.
+
+A case is a story with its candidate endings. A scoring rule is one way to compute an ending's score, and a system may
+have several rules.
+"""
 
 import inspect
 import json
@@ -56,7 +60,7 @@ class Scorer:
         orders = list(map(self._order, cases))
         shown_answers = [order.index(answer - 1) + 1 for order, answer in zip(orders, answers, strict=True)]
         with self.running(cases):
-            self.system.fit(list(map(self._reordered, cases, orders)), shown_answers)
+            self.system.fit(list(map(self._as_system_input, cases, orders)), shown_answers)
 
     def score(self, cases: list[Case], wanted: str = "") -> list[CaseScores]:
         """Returns each case's scores, in the order of its endings.
@@ -65,8 +69,8 @@ class Scorer:
         """
         orders = list(map(self._order, cases))
         with self.running(cases):
-            returned = self.system.score_for(wanted, list(map(self._reordered, cases, orders)))
-        by_rule = self._checked(returned, cases, wanted)
+            returned = self.system.score_for(wanted, list(map(self._as_system_input, cases, orders)))
+        by_rule = self._validated_scores(returned, cases, wanted)
         return [
             {
                 rule: [score for _, score in sorted(zip(order, by_rule[rule][i], strict=True))]
@@ -79,14 +83,14 @@ class Scorer:
         """Copies a user's scorer and the files that it has read into the folder, so that the result is reproducible."""
         if not self.user_class:
             return
-        if not has_scored:  # Score one case, to record any file that the scorer does not read until it scores.
+        if not has_scored:  # Score one case, because a scorer may open some files only when it scores.
             with suppress(InputError):
                 self.score([TRIAL_CASE])
         self.user_class.save(folder)
 
     def count_truncated(self, cases: list[Case]) -> int:
         with self.running():
-            return sum(bool(self.system.truncates(self._reordered(case, self._order(case)))) for case in cases)
+            return sum(bool(self.system.truncates(self._as_system_input(case, self._order(case)))) for case in cases)
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
         with self.running():
@@ -99,29 +103,37 @@ class Scorer:
         indices = range(len(case.endings))
         return list(indices) if self._sees_order else sorted(indices, key=case.endings.__getitem__)
 
-    def _reordered(self, case: Case, order: list[int]) -> Case:
+    def _as_system_input(self, case: Case, order: list[int]) -> Case:
         reordered = case._replace(endings=[case.endings[index] for index in order])
         return reordered.with_punctuated_endings() if self._sees_parts else reordered.joined()
 
-    def _checked(self, scores: Any, cases: list[Case], wanted: str) -> dict[str, list[list[float]]]:
+    def _validated_scores(self, scores: Any, cases: list[Case], wanted: str) -> dict[str, list[list[float]]]:
         if not isinstance(scores, Mapping) or not scores or not all(isinstance(rule, str) for rule in scores):
-            raise self._bad_scores(f"returned {scores!r:.60}")
+            raise self._bad_scores_error(f"returned {scores!r:.60}")
         rules = self._rules.setdefault(wanted, list(scores))
         if set(scores) != set(rules):
-            raise self._bad_scores(f"gave the rules {rules} and then {list(scores)}, but the rules must not change")
+            raise self._bad_scores_error(
+                f"gave the rules {rules} and then {list(scores)}, but the rules must not change"
+            )
         checked = {}
         for rule, rows in scores.items():
             if not hasattr(rows, "__len__") or len(rows) != len(cases):
-                raise self._bad_scores(f"did not score each of {len(cases)} cases once under the rule {rule}", cases)
-            checked[rule] = list(map(_numbers, rows))
+                raise self._bad_scores_error(
+                    f"did not score each of {len(cases)} cases once under the rule {rule}", cases
+                )
+            checked[rule] = list(map(_floats_or_empty, rows))
             for case, row, numbers in zip(cases, rows, checked[rule], strict=True):
                 if any(map(math.isnan, numbers)):
-                    raise self._bad_scores(f"gave NaN for the case {case.id or case.endings} under the rule {rule}")
+                    raise self._bad_scores_error(
+                        f"gave NaN for the case {case.id or case.endings} under the rule {rule}"
+                    )
                 if len(numbers) != len(case.endings):
-                    raise self._bad_scores(f"gave {row!r:.60} for the case {case.id} under the rule {rule}", [case])
+                    raise self._bad_scores_error(
+                        f"gave {row!r:.60} for the case {case.id} under the rule {rule}", [case]
+                    )
         return checked
 
-    def _bad_scores(self, problem: str, cases: list[Case] | None = None) -> InputError:
+    def _bad_scores_error(self, problem: str, cases: list[Case] | None = None) -> InputError:
         return InputError(
             f"The system {self._spec.name} ({self._spec.scorer}) {problem}. Its `score` method must return "
             'one number per ending, for each rule and case, such as {"score": [[0.2, 0.8], ...]}.'
@@ -138,7 +150,7 @@ class Scorer:
         )
 
 
-def _numbers(row: Any) -> list[float]:
+def _floats_or_empty(row: Any) -> list[float]:
     try:
         return list(map(float, row))
     except (TypeError, ValueError):
@@ -168,7 +180,8 @@ def check(job: Job, system: dict[str, Any]) -> None:
                 "and keep what it learns in `self.learned`."
             )
     for method in methods:
-        if getattr(scorer_class, method, None) in (None, getattr(Learner, method)):
+        is_unimplemented = getattr(scorer_class, method, None) in (None, getattr(Learner, method))
+        if is_unimplemented:
             raise InputError(f"The scorer {spec.scorer} has no method `{method}`. Add one, as docs/your-own.md shows.")
     if spec.options:
         try:

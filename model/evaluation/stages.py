@@ -1,7 +1,9 @@
 """The `fit` and `evaluate` stages of any system.
 
-`fit` trains a system, and `evaluate` scores each set of cases, such as the validation and test sets. The answers to a
-set are read only to train on that set, or after the system has scored all of the cases.
+A case is a story with its candidate endings. `fit` trains a system, and `evaluate` scores each set of cases, such as
+the validation and test sets. A set's answers are read only for training, or after all the cases have been scored.
+
+The shuffled-context control scores each case's endings a second time, after a different story.
 """
 
 import json
@@ -65,19 +67,18 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
         write_results(job.output, cloze, spec, {}, contaminated=False)
         return {"left_out": reason}
 
-    every_set = read_cases(cloze)
-    main = main_set(every_set)
-    skipped = _skipped_sets(spec, every_set)
-    sets = {name: cases for name, cases in every_set.items() if name not in skipped}
-    # These sets get a shuffled-context control. The validation set is for model selection, so it gets the control
-    # only if there is no test set.
-    swapped = {name for name in sets if name != "validation" or name == main}
+    all_sets = read_cases(cloze)
+    main_set_name = main_set(all_sets)
+    skipped = _skipped_sets(spec, all_sets)
+    sets = {name: cases for name, cases in all_sets.items() if name not in skipped}
+    # The validation set is for model selection, so it gets a shuffled-context control only if there is no test set.
+    sets_with_control = {name for name in sets if name != "validation" or name == main_set_name}
 
     scorer = _scorer(job, config)
     if spec.fitted_on:
         restore_learner(job.inputs["fit"], scorer.system)
-    results = _score_sets(job, spec, scorer, sets, swapped, main)
-    details = dict(results[main].details) if main in sets else {}
+    results = _score_sets(job, spec, scorer, sets, sets_with_control, main_set_name)
+    details = dict(results[main_set_name].details) if main_set_name in sets else {}
     details["explained_sets"] = {name: scored.explained for name, scored in results.items()}
     files.write_bytes(f"{job.output}/{DETAILS_FILE}", json.dumps(details).encode())
     truncated = {name: scored.truncated for name, scored in results.items()}
@@ -96,10 +97,17 @@ def evaluate(job: Job, system: dict[str, Any]) -> Counts:
 
 
 def _score_sets(
-    job: Job, spec: SystemSpec, scorer: Scorer, sets: dict[str, list[Case]], swapped: set[str], main: str
+    job: Job,
+    spec: SystemSpec,
+    scorer: Scorer,
+    sets: dict[str, list[Case]],
+    sets_with_control: set[str],
+    main_set_name: str,
 ) -> dict[str, _ScoredSet]:
     """Scores each set, or reuses its results from an earlier evaluation. Saves the results for later evaluations."""
-    paths = {name: _results_path(cases, name in swapped, name == main) for name, cases in sets.items()}
+    paths = {
+        name: _results_path(cases, name in sets_with_control, name == main_set_name) for name, cases in sets.items()
+    }
     results = {}
     if EARLIER in job.inputs:
         for name in sets.keys() - {spec.fitted_on}:
@@ -107,16 +115,17 @@ def _score_sets(
                 results[name] = _ScoredSet(*files.read_json(f"{job.inputs[EARLIER]}/{paths[name]}"))
     if results:
         note(f"keeping the scores of {', '.join(sorted(results))}")
-    pending = [name for name in (*sets, *swapped) if name not in results and name != spec.fitted_on]
+    # A set with a control is listed twice, because it is scored twice.
+    pending = [name for name in (*sets, *sets_with_control) if name not in results and name != spec.fitted_on]
     evaluator = Evaluator(scorer, job.work, [case for name in pending for case in sets[name]])
     for name, cases in sets.items():
         if name not in results:
             if name == spec.fitted_on:
-                real, with_another_story = read_cross_validation(job.inputs["fit"])
-                scores = SetScores(real, with_another_story if name in swapped else [])
+                with_its_story, with_another_story = read_cross_validation(job.inputs["fit"])
+                scores = SetScores(with_its_story, with_another_story if name in sets_with_control else [])
             else:
-                scores = evaluator.score(cases, swap=name in swapped)
-            details = scorer.details(cases) if name == main else {}
+                scores = evaluator.score(cases, swap=name in sets_with_control)
+            details = scorer.details(cases) if name == main_set_name else {}
             results[name] = _ScoredSet(
                 scores, details, scorer.system.explanations(cases), scorer.count_truncated(cases)
             )
@@ -126,7 +135,7 @@ def _score_sets(
 
 
 def _results_path(cases: list[Case], has_control: bool, is_main: bool) -> str:
-    """Returns a path that encodes everything that a set's results depend on, other than the system."""
+    """Returns the path of a set's results. For a given system, the arguments fully determine those results."""
     stem = digest_of_cases(cases)
     if has_control:
         stem += "-swapped"

@@ -1,4 +1,7 @@
-"""The interface that every system in the report implements. It is public: subclass it to add your own system."""
+"""The interface that every system in the report implements. It is public: subclass it to add your own system.
+
+A case is a story with its candidate endings. A system gives each ending a score, and the highest score wins.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -66,7 +69,7 @@ class System(ABC):
         """
 
     def score_for(self, rule: str, cases: list[Case]) -> Scores:
-        """Like `score`, but may omit the rules that `rule` does not need. This method is internal."""
+        """Like `score`, but may return only the rules needed to compute `rule`. This method is internal."""
         return self.score(cases)
 
     def truncates(self, case: Case) -> bool:
@@ -168,7 +171,8 @@ def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
     longest = 0
     for case in cases:
         size = sum(map(len, [*case.context, *case.endings]))
-        if batch and (len(batch) == BATCH_CASES or (len(batch) + 1) * max(longest, size) > BATCH_CHARACTERS):
+        padded_size = (len(batch) + 1) * max(longest, size)
+        if batch and (len(batch) == BATCH_CASES or padded_size > BATCH_CHARACTERS):
             yield batch
             batch = []
             longest = 0

@@ -18,9 +18,10 @@ from common.migrations import upgrade_code_copy
 from model.user_code.file_access import FileAccess, observe
 
 INDEX_FILE = "code.json"
+# The subfolder of a model folder that holds the copied files.
 TREE = "code"
-# A data file above this size is not copied into the store, where every stage would hold its own copy. Only its path is
-# recorded. An export does copy the file.
+# For a data file above this size, the store records only the path, because every stage would hold a separate copy.
+# An export does copy the file.
 MAX_STORED_BYTES = 100 * 10**6
 
 
@@ -42,7 +43,7 @@ class DataFile:
 class CodeCopy:
     """The content of `code.json`. Every path in it, except a file's source, is relative to the model folder."""
 
-    # The class's file and its modules, by their names in `UserFiles`.
+    # The path of the copy of each Python file (the class's file and its modules), keyed by its name in `UserFiles`.
     code: dict[str, str]
     data: list[DataFile] = field(default_factory=list)
     # The folder that stands for the original working folder, if the code uses relative paths.
@@ -88,7 +89,7 @@ def _unchanged_source(file: DataFile) -> str:
 class RestoredProject:
     """A temporary folder of symbolic links in which stored code runs.
 
-    Any files that the code creates go here, and so stay out of the model folder.
+    Files that the code creates are written to this temporary folder, and so stay out of the model folder.
     """
 
     def __init__(self, copy: CodeCopy, folder: str) -> None:

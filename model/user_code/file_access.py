@@ -38,7 +38,7 @@ class FileAccess:
 
 Observer = Callable[[FileAccess], None]
 _observers: list[Observer] = []
-_thread = threading.local()
+_thread_state = threading.local()
 
 
 @contextmanager
@@ -59,37 +59,37 @@ def _install_hook() -> None:
 
 
 def _audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _observers or getattr(_thread, "is_in_observer", False):
+    if not _observers or getattr(_thread_state, "is_in_observer", False):
         return
     if access := _file_access(event, arguments):
-        _thread.is_in_observer = True  # An observer opens files too.
+        _thread_state.is_in_observer = True  # Ignore the files that the observers themselves open.
         try:
             for observer in list(_observers):
                 observer(access)
         finally:
-            _thread.is_in_observer = False
+            _thread_state.is_in_observer = False
 
 
 def _file_access(event: str, arguments: tuple[Any, ...]) -> FileAccess | None:
     match event, arguments:
         case "open", (path, _, flags):
-            kind = {"reads": not flags & _OUTPUT_FLAGS, "writes": bool(flags & (os.O_WRONLY | os.O_RDWR))}
+            access_flags = {"reads": not flags & _OUTPUT_FLAGS, "writes": bool(flags & (os.O_WRONLY | os.O_RDWR))}
         case "sqlite3.connect", (path,):
-            kind = {"reads": True, "writes": True}
+            access_flags = {"reads": True, "writes": True}
         case ("os.rename", (_, path, *_)) | ("os.remove", (path, *_)):
-            kind = {"writes": True}
+            access_flags = {"writes": True}
         case "os.listdir" | "os.scandir", (path,):
             path = "." if path is None else path
-            kind = {"lists": True}
+            access_flags = {"lists": True}
         case _:
             return None
     if not isinstance(path, str | bytes | os.PathLike):  # A file descriptor.
         return None
     path = os.fsdecode(path)
     if os.path.basename(os.path.dirname(path)) != "__pycache__":
-        return FileAccess(path, **kind)
+        return FileAccess(path, **access_flags)
     # An import reads only the cached bytecode if that is up to date, so report the source file.
-    is_import = kind.get("reads") and path.endswith(f".{sys.implementation.cache_tag}.pyc")
+    is_import = access_flags.get("reads") and path.endswith(f".{sys.implementation.cache_tag}.pyc")
     return FileAccess(source_from_cache(path), reads=True) if is_import else None
 
 
@@ -111,7 +111,7 @@ def is_library_state(path: str, project: str) -> bool:
 
 
 def is_called_by_user() -> bool:
-    """Returns whether the user's own code made the access that is being observed, and not a library or an import."""
+    """Returns whether the current file access comes from the user's code, rather than from a library or an import."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not _audit_hook.__code__:
         frame = frame.f_back

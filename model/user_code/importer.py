@@ -20,13 +20,13 @@ from model.user_code.file_access import is_installed
 class Importer(MetaPathFinder, Loader):
     """Runs a class's file, and loads the user's modules that the file imports into a private package."""
 
-    _numbers = count()
+    _package_numbers = count()
 
     def __init__(self, paths: dict[str, str]) -> None:
-        """Takes the paths of the class's file and of its modules, by their names in `UserFiles`."""
-        self._package = f"users_code_{next(self._numbers)}"
+        """`paths` holds the paths of the class's file and of its modules, keyed by their names in `UserFiles`."""
+        self._package = f"users_code_{next(self._package_numbers)}"
         self.paths = paths
-        # Read once, so that the code that is saved is the code that ran.
+        # Read each file only once, so that a later edit cannot make the saved code differ from the code that ran.
         self.sources = {name: Path(path).read_bytes() for name, path in paths.items()}
         modules = [name.removeprefix(MODULES) for name in paths if name.startswith(MODULES)]
         self._top_level = {name.partition("/")[0].removesuffix(".py") for name in modules}
@@ -49,7 +49,7 @@ class Importer(MetaPathFinder, Loader):
         if not file and not is_package:
             return None
         spec = ModuleSpec(fullname, self, origin=file, is_package=is_package)
-        if file and is_package:  # For submodules that no import statement names.
+        if file and is_package:  # Let Python find submodules that are imported dynamically.
             spec.submodule_search_locations = [os.path.dirname(self.paths[file])]
         return spec
 
@@ -72,7 +72,7 @@ class Importer(MetaPathFinder, Loader):
 
 
 class PrivateSearchPath:
-    """Keeps the folders that a user's code adds to `sys.path`, and the modules from them, private to that code."""
+    """Hides from other code the folders that a user's code adds to `sys.path`, and the modules imported from them."""
 
     def __init__(self) -> None:
         self._folders: list[str] = []
@@ -83,7 +83,7 @@ class PrivateSearchPath:
         shared_path = list(sys.path)
         sys.path[:0] = self._folders
         shared_names = set(sys.modules)
-        hidden = {name: sys.modules[name] for name in self._modules if name in shared_names}
+        shadowed_modules = {name: sys.modules[name] for name in self._modules if name in shared_names}
         sys.modules.update(self._modules)
         try:
             yield
@@ -95,7 +95,7 @@ class PrivateSearchPath:
                 self._modules |= {name: sys.modules[name] for name in imported if self._is_private(name)}
             for name in self._modules:
                 sys.modules.pop(name, None)
-            sys.modules.update(hidden)
+            sys.modules.update(shadowed_modules)
 
     def _is_private(self, name: str) -> bool:
         spec = getattr(sys.modules[name], "__spec__", None)

@@ -25,12 +25,12 @@ def save_project(
         option_paths: The options that may hold a path, by dotted name.
     """
     reads = [read for read in recorder.reads() if not read.is_listing]
-    declared = {path for name, path in trusted.items() if name.startswith(DECLARED)}
+    declared_paths = {path for name, path in trusted.items() if name.startswith(DECLARED)}
     digests = {recorder.path_of(read): read.digest for read in reads if read.digest != ABSENT}
-    digests |= {path: files.sha256(path) for path in declared - digests.keys()}
+    digests |= {path: files.sha256(path) for path in declared_paths - digests.keys()}
     digests = {path: digest for path, digest in sorted(digests.items()) if path not in importer.paths.values()}
 
-    uses_working_folder = bool(declared) or any(not read.beside for read in reads)
+    uses_working_folder = bool(declared_paths) or any(not read.beside for read in reads)
     root = _project_root(importer.paths.values(), digests, recorder.working_folder, uses_working_folder)
 
     def stored_path(path: str) -> str:
@@ -38,11 +38,11 @@ def save_project(
 
     for name, path in importer.paths.items():
         files.write_bytes(f"{folder}/{stored_path(path)}", importer.sources[name])
-    option_of = {os.path.abspath(path): name for name, path in option_paths.items()}
+    option_name_by_path = {os.path.abspath(path): name for name, path in option_paths.items()}
     data = []
     for path, digest in digests.items():
         name = os.path.relpath(path, os.path.commonpath([path, *importer.paths.values()]))
-        is_secret = path not in declared and is_credential_file(path, name, option_of.get(path, ""))
+        is_secret = path not in declared_paths and is_credential_file(path, name, option_name_by_path.get(path, ""))
         is_copied = not is_secret and os.path.getsize(path) <= MAX_STORED_BYTES
         if is_copied:
             files.copy(path, f"{folder}/{stored_path(path)}")
@@ -69,7 +69,7 @@ def save_project(
 def _project_root(code: Collection[str], data: Collection[str], working_folder: str, uses_working_folder: bool) -> str:
     """Returns a folder that contains all the code and data files.
 
-    The folder also contains the parent of each code file's folder, because code often uses paths with `../`.
+    The folder is at least one level above each code file's folder, because code often uses paths with `../`.
     """
     folders = [os.path.dirname(os.path.dirname(path)) for path in code] + [os.path.dirname(path) for path in data]
     if uses_working_folder or all(is_within(path, working_folder) for path in code):

@@ -33,8 +33,8 @@ class Read:
 
     # A relative path. It ends with a slash for a folder that the code listed.
     name: str
-    # The name of one of the user's Python files, or empty. If `beside` is set, `name` is relative to that file's
-    # folder, so that a project can be moved. Otherwise, `name` is relative to the current folder.
+    # The user's Python file whose folder `name` is relative to, so that a project can be moved. If this is empty,
+    # `name` is relative to the current folder.
     beside: str
     digest: str
 
@@ -77,15 +77,15 @@ class Recorder:
         self._name = uuid.uuid4().hex
         self.working_folder = os.getcwd()
         self._started = time.time()
-        self._earlier = recorded_reads(job.output) if job.output else []
-        # All of these use absolute paths. A stamp is a file's size and modification time when it was first read.
+        self._earlier_reads = recorded_reads(job.output) if job.output else []
+        # Paths below are absolute. A stamp is a file's size and modification time when it was first read.
         self._inputs: dict[str, Read] = {}
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._outputs: set[str] = set()
         # The inputs that the code may be writing.
-        self._writable: set[str] = set()
+        self._possibly_written: set[str] = set()
         # The inputs that an option names, and that Python has not opened.
-        self._unopened: set[str] = set()
+        self._unopened_option_files: set[str] = set()
         self._saved: list[Read] = []
 
     def observe(self, class_file: str, access: FileAccess) -> None:
@@ -97,7 +97,7 @@ class Recorder:
             if f"{path}/" not in self._inputs and is_called_by_user():
                 self._inputs[f"{path}/"] = self._describe(access.path, class_file, is_listing=True)
             return
-        if path in self._unopened:  # This access shows whether the file is an input or an output.
+        if path in self._unopened_option_files:  # This access shows whether the file is an input or an output.
             self._forget(path)
         if path not in self._inputs:
             if not access.reads:
@@ -105,15 +105,15 @@ class Recorder:
             elif self._is_data(path, class_file):
                 self._add_input(access.path, class_file)
         if access.writes and path in self._inputs:
-            self._writable.add(path)
+            self._possibly_written.add(path)
 
     def add_option(self, class_file: str, path: str) -> None:
         """Records the file that an option names, in case native code opens it. The file may be an output."""
         absolute = os.path.abspath(path)
         if absolute not in self._inputs and absolute not in self._outputs and not self._is_artifact(absolute):
             self._add_input(path, class_file)
-            self._writable.add(absolute)
-            self._unopened.add(absolute)
+            self._possibly_written.add(absolute)
+            self._unopened_option_files.add(absolute)
 
     def is_for(self, user_files: UserFiles) -> bool:
         return user_files == self._job.user_files
@@ -121,7 +121,7 @@ class Recorder:
     def reads(self) -> list[Read]:
         """Returns the inputs so far, including any that the output folder had already recorded when this run began."""
         self._move_changed_inputs_to_outputs()
-        earlier = [read for read in self._earlier if self.path_of(read) not in self._outputs]
+        earlier = [read for read in self._earlier_reads if self.path_of(read) not in self._outputs]
         return sorted({*earlier, *self._inputs.values()})
 
     def outputs(self) -> set[str]:
@@ -142,7 +142,7 @@ class Recorder:
             self._saved = reads
 
     def _move_changed_inputs_to_outputs(self) -> None:
-        changed = [path for path in self._writable if _stamp(path) != self._stamps[path]]
+        changed = [path for path in self._possibly_written if _stamp(path) != self._stamps[path]]
         for path in changed:
             self._forget(path)
             self._outputs.add(path)
@@ -165,14 +165,14 @@ class Recorder:
         absolute = os.path.abspath(path)
         self._stamps[absolute] = _stamp(path)
         self._inputs[absolute] = self._describe(path, class_file)
-        # A file that appeared during the stage may be a temporary one that native code wrote.
+        # Watch a file that appeared during the stage for changes. It may be a temporary file that native code wrote.
         if os.path.exists(path) and os.stat(path).st_ctime > self._started:
-            self._writable.add(absolute)
+            self._possibly_written.add(absolute)
 
     def _forget(self, path: str) -> None:
         del self._inputs[path]
-        self._writable.discard(path)
-        self._unopened.discard(path)
+        self._possibly_written.discard(path)
+        self._unopened_option_files.discard(path)
 
     def _describe(self, path: str, class_file: str, is_listing: bool = False) -> Read:
         beside = class_file if os.path.isabs(path) else ""

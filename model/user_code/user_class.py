@@ -42,12 +42,12 @@ class UserClass:
         recorder = current_recorder()
         self._recorder = recorder if recorder and recorder.is_for(trusted) else None
 
-        own_paths = {
+        project_paths = {
             file_name: path
             for file_name, path in trusted.items()
             if file_name == self._file or file_name.startswith(MODULES)
         }
-        paths = self._restored.code if self._restored else own_paths
+        paths = self._restored.code if self._restored else project_paths
         self.path = os.path.realpath(paths[self._file])
         with explain_user_errors(self.path):
             self._importer = Importer(paths)
@@ -59,8 +59,8 @@ class UserClass:
 
     def create(self, first_argument: Any, options: dict[str, Any], is_not_user_error: ErrorTest = is_retryable) -> Any:
         """Returns an instance. Secrets in the options are resolved, and stored code gets the copied files' paths."""
-        copied = self._restored.options if self._restored else {}
-        arguments = resolve_secrets(map_options(options, lambda name, value: copied.get(name, value)))
+        copied_paths = self._restored.options if self._restored else {}
+        arguments = resolve_secrets(map_options(options, lambda name, value: copied_paths.get(name, value)))
         for name, value in option_values(options):
             if self._recorder and isinstance(value, str) and os.path.exists(path := os.path.expanduser(value)):
                 self._option_paths[name] = path
