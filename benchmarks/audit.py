@@ -1,4 +1,8 @@
-"""Times `storycloze audit` on the test set and on larger ones, and counts its false alarms on shuffled answers."""
+"""Times `storycloze audit` on the test set and on larger ones, and counts its false alarms on shuffled answers.
+
+A case is a story with its candidate endings. A false alarm is an audit that reports a shortcut (a way to guess the
+answers) although the answers are random.
+"""
 
 import json
 import random
@@ -19,19 +23,19 @@ COMMAND = "from flows.cli.main import main; main()"
 
 def write_synthetic_set(path: Path, stories: list[list[str]], size: int) -> None:
     """Writes cases of real sentences in new orders. A third of the wrong endings start with a giveaway word."""
-    draw = random.Random(0)
+    rng = random.Random(0)
 
-    def ending() -> list[str]:
-        start, end = (draw.choice(stories)[-1].split() for _ in range(2))
+    def spliced_ending() -> list[str]:
+        start, end = (rng.choice(stories)[-1].split() for _ in range(2))
         return start[: len(start) // 2] + end[len(end) // 2 :]
 
     with path.open("w") as file:
         for number in range(size):
-            endings = [ending(), ending()]
-            answer = draw.randrange(2)
+            endings = [spliced_ending(), spliced_ending()]
+            answer = rng.randrange(2)
             if number % 3 == 0:
                 endings[1 - answer][0] = "Never"
-            story = [draw.choice(stories)[position] for position in range(4)]
+            story = [rng.choice(stories)[position] for position in range(4)]
             print(json.dumps({"story": story, "endings": list(map(" ".join, endings)), "label": answer}), file=file)
 
 
@@ -45,10 +49,10 @@ def cost(cases: str, runs: int, keep: Path | None = None) -> dict[str, float]:
 
 def false_alarms(cases: list[Case], shuffles: int) -> int:
     """Counts how many audits report a shortcut when the answers are random."""
-    draw = random.Random(0)
+    rng = random.Random(0)
     alarms = 0
     for _ in range(shuffles):
-        answers = [draw.randint(1, len(case.endings)) for case in cases]
+        answers = [rng.randint(1, len(case.endings)) for case in cases]
         alarms += bool(cross_validate(Shortcuts(cases, answers, []), cases, answers).found)
     return alarms
 

@@ -13,9 +13,10 @@ from pipelines.pairs.minhash import letters
 
 LABELS_FILE = Path(__file__).with_name("model-labels.json")
 SAMPLE_SIZE = 300
-# The same minimum that `pairs` applies to targets. It removes most headings from the other tools' output.
+# Shorter sentences are not sampled, which removes most headings from the other tools' output. The `pairs` stage applies
+# the same minimum to its target sentences.
 MIN_WORDS = 4
-# A sentence counts as present in a text if this many letters of its start or its end are.
+# A sentence counts as present in a text if the text contains this many of its first or last letters.
 MATCHED_LETTERS = 24
 LABELS = {
     "clean": "one or more whole sentences, with nothing missing and no markup",
@@ -37,8 +38,8 @@ def draw(sentences: list[str]) -> Sample:
 
 def write_sheet(path: Path, samples: list[Sample]) -> None:
     """Writes the sentences for labelling, sorted by reversed hash so that the order does not reveal the tool."""
-    mixed = sorted({entry for sample in samples for entry in sample.items()}, key=lambda entry: entry[0][::-1])
-    path.write_text(json.dumps({"labels": LABELS, "sentences": dict(mixed)}, indent=1, ensure_ascii=False), "utf-8")
+    shuffled = sorted({entry for sample in samples for entry in sample.items()}, key=lambda entry: entry[0][::-1])
+    path.write_text(json.dumps({"labels": LABELS, "sentences": dict(shuffled)}, indent=1, ensure_ascii=False), "utf-8")
 
 
 def read_labels() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""An in-memory bucket that delays every response. It implements the part of Cloud Storage's API that gcsfs needs."""
+"""An in-memory Cloud Storage bucket that delays every response. It implements only the API calls that gcsfs needs."""
 
 import asyncio
 import base64
@@ -49,10 +49,10 @@ class Stored:
         return part + self.tail[max(0, start - tail_start) : max(0, end - tail_start)]
 
     def metadata(self, name: str) -> dict[str, Any]:
-        described = {"name": name, "bucket": BUCKET, "size": str(self.size), "generation": str(self.generation)}
+        fields = {"name": name, "bucket": BUCKET, "size": str(self.size), "generation": str(self.generation)}
         if not self.repeats:  # Like a composite object, a large file has no MD5 hash.
-            described["md5Hash"] = _md5(self.head)
-        return described
+            fields["md5Hash"] = _md5(self.head)
+        return fields
 
 
 class DelayedStore:
@@ -62,8 +62,8 @@ class DelayedStore:
         self.counts: Counter[str] = Counter()
         self._parts: dict[str, bytes] = {}
 
-    def serve(self, delayed: socket.socket, prompt: socket.socket) -> None:
-        """Requests on the first socket are delayed and counted. `/counts` tells how many there were."""
+    def serve(self, delayed: socket.socket, undelayed: socket.socket) -> None:
+        """Serves both sockets. Requests on `delayed` are delayed and counted, and `/counts` returns the totals."""
 
         @web.middleware
         async def delay(request: web.Request, handler: Callable[[web.Request], Awaitable[Any]]) -> web.Response:
@@ -89,9 +89,9 @@ class DelayedStore:
                 web.get("/counts", self._counts),
             ]
         )
-        web.run_app(app, sock=[delayed, prompt], print=None, access_log=None)
+        web.run_app(app, sock=[delayed, undelayed], print=None, access_log=None)
 
-    def _named(self, request: web.Request) -> tuple[str, Stored]:
+    def _requested_object(self, request: web.Request) -> tuple[str, Stored]:
         if (name := request.match_info["name"]) not in self.objects:
             raise web.HTTPNotFound
         return name, self.objects[name]
@@ -114,19 +114,19 @@ class DelayedStore:
         return web.json_response(answer)
 
     async def _describe(self, request: web.Request) -> web.Response:
-        name, stored = self._named(request)
+        name, stored = self._requested_object(request)
         return web.json_response(stored.metadata(name))
 
     async def _copy(self, request: web.Request) -> web.Response:
-        self.objects[request.match_info["target"]] = self._named(request)[1]
+        self.objects[request.match_info["target"]] = self._requested_object(request)[1]
         return web.json_response({"done": True})
 
     async def _delete(self, request: web.Request) -> web.Response:
-        del self.objects[self._named(request)[0]]
+        del self.objects[self._requested_object(request)[0]]
         return web.Response(status=204)
 
     async def _download(self, request: web.Request) -> web.Response:
-        stored = self._named(request)[1]
+        stored = self._requested_object(request)[1]
         start, end, _ = request.http_range.indices(stored.size)
         return web.Response(body=stored.read(start, end))
 
@@ -138,8 +138,8 @@ class DelayedStore:
         body = await request.read()
         # The multipart body starts with its boundary. Each part has headers, a blank line and its content.
         parts = body.split(b"\n" + body.partition(b"\n")[0])[:2]
-        described, content = (part.partition(b"\n\n")[2] for part in parts)
-        name = json.loads(described)["name"]
+        metadata_json, content = (part.partition(b"\n\n")[2] for part in parts)
+        name = json.loads(metadata_json)["name"]
         if request.query.get("ifGenerationMatch") == "0" and name in self.objects:
             raise web.HTTPPreconditionFailed
         self.objects[name] = Stored(content)
@@ -160,12 +160,12 @@ class DelayedStore:
 @contextmanager
 def delayed_store(objects: dict[str, Stored]) -> Iterator[list[str]]:
     """Starts the server, and yields two addresses: one that delays requests and one that does not."""
-    with socket.create_server(("127.0.0.1", 0)) as delayed, socket.create_server(("127.0.0.1", 0)) as prompt:
+    with socket.create_server(("127.0.0.1", 0)) as delayed, socket.create_server(("127.0.0.1", 0)) as undelayed:
         serve = DelayedStore(objects, DELAY_SECONDS).serve
-        server = multiprocessing.get_context("spawn").Process(target=serve, args=(delayed, prompt))
+        server = multiprocessing.get_context("spawn").Process(target=serve, args=(delayed, undelayed))
         server.start()
         try:
-            yield [f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (delayed, prompt)]
+            yield [f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (delayed, undelayed)]
         finally:
             server.kill()
             server.join()

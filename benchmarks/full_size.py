@@ -1,6 +1,7 @@
 """Times the launcher and the data loader on the paper's 90 million pairs, in a bucket that delays every request.
 
-All shards of a split are copies of one full-size shard, which is filled from the given pairs.
+A pair is a target sentence with its context, and the bucket is a simulated Cloud Storage bucket. All shards of a split
+are copies of one full-size shard, which is filled from the given pairs.
 """
 
 import hashlib
@@ -43,8 +44,8 @@ STEP_SECONDS = 0.06
 STEPS = 1000
 
 
-def synthetic_pairs(real: str) -> dict[str, Stored]:
-    chains = ChainStream(sources_in(real, "train")[0], seed=0)
+def synthetic_pairs(real_pairs_folder: str) -> dict[str, Stored]:
+    chains = ChainStream(sources_in(real_pairs_folder, "train")[0], seed=0)
     sizes = {}
     checksums = {}
     objects: dict[str, Stored] = {}
@@ -57,8 +58,8 @@ def synthetic_pairs(real: str) -> dict[str, Stored]:
         objects |= {f"{FOLDER}/{split}/wikipedia-{number:05}-0000.parquet": Stored(shard) for number in range(SHARDS)}
         sizes[split] = {"wikipedia": {name: SHARDS * count for name, count in writer.size().items()}}
         checksums[hashlib.md5(shard).hexdigest()] = [hashlib.sha256(shard).hexdigest(), len(shard)]
-    described = {SIZES_FILE: sizes, f"{CHECKSUMS}/pairs.json": checksums}
-    return objects | {f"{FOLDER}/{name}": Stored(json.dumps(value).encode()) for name, value in described.items()}
+    metadata_files = {SIZES_FILE: sizes, f"{CHECKSUMS}/pairs.json": checksums}
+    return objects | {f"{FOLDER}/{name}": Stored(json.dumps(value).encode()) for name, value in metadata_files.items()}
 
 
 def commit() -> Counts:
@@ -152,8 +153,10 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     with TemporaryDirectory() as store:
-        real = arguments.pairs or build(Request(stages=["pairs"], data=arguments.data, store=store))["pairs"]
-        objects = synthetic_pairs(str(real))
+        real_pairs_folder = (
+            arguments.pairs or build(Request(stages=["pairs"], data=arguments.data, store=store))["pairs"]
+        )
+        objects = synthetic_pairs(str(real_pairs_folder))
     results = medians([measure(objects) for _ in range(arguments.runs)])
     record(arguments.out, ["gcsfs", "pyarrow"], {**results, "delay_seconds": DELAY_SECONDS})
 

@@ -40,13 +40,13 @@ from model.training.trials import peak_bytes
 
 LIBRARIES = ["torch", "pyarrow", "sentencepiece"]
 WARM_UP_STEPS = 2
-# An LSTM's time steps run one after another, so a GPU may need more than the paper's batch to be kept busy.
-LARGER_BATCHES = (4, 16)
+# Larger batches are timed too. An LSTM's time steps run in sequence, so the paper's batch may not keep a GPU busy.
+BATCH_SIZE_MULTIPLIERS = (4, 16)
 # The fraction of the remaining time that is spent on timed work. Loading and warming up take the rest.
 TIMED_SHARE = 0.6
 SCORED_CASES = 256
 # Past the schedule's last step the learning rate would be negative, so the number of steps is set very high.
-ENDLESS = ("pretrain.steps=1e9", "finetune.steps=1e9")
+ENDLESS_TRAINING_SETTINGS = ("pretrain.steps=1e9", "finetune.steps=1e9")
 
 Results = dict[str, Any]
 
@@ -69,7 +69,9 @@ class Benchmark:
             "scoring": self.scoring,
         }
         if self.hardware.device.type == "cuda":
-            parts |= {f"pretrain_batch_times_{times}": partial(self.pretrain, times=times) for times in LARGER_BATCHES}
+            parts |= {
+                f"pretrain_batch_times_{times}": partial(self.pretrain, times=times) for times in BATCH_SIZE_MULTIPLIERS
+            }
         return parts
 
     def pretrain(self, seconds: float, times: int = 1) -> Results:
@@ -126,14 +128,14 @@ class Benchmark:
 
 
 def measure(benchmark: Benchmark, results: Results, deadline: float, out: Path) -> None:
-    """Runs each part and adds it to the results. A part that fails or has no time left is recorded as such."""
+    """Runs each part and adds it to the results. The results also list the parts that failed or were skipped."""
     parts = benchmark.parts()
     for number, (name, part) in enumerate(parts.items()):
         print(f"measuring {name}", file=sys.stderr)
-        left = deadline - time.monotonic()
+        seconds_left = deadline - time.monotonic()
         try:
-            if left > 0 or name in ("matrix_product", "pretrain"):
-                results[name] = part(TIMED_SHARE * left / (len(parts) - number))
+            if seconds_left > 0 or name in ("matrix_product", "pretrain"):
+                results[name] = part(TIMED_SHARE * seconds_left / (len(parts) - number))
             else:
                 results[name] = {"skipped": "no time was left"}
         except RuntimeError as error:
@@ -166,7 +168,7 @@ def _arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = _arguments()
     deadline = time.monotonic() + arguments.seconds
-    settings = load_settings(arguments.preset, None, [*arguments.set, *ENDLESS])
+    settings = load_settings(arguments.preset, None, [*arguments.set, *ENDLESS_TRAINING_SETTINGS])
     sections = by_section(settings, ["bpe", "network", "pretrain", "finetune", "compute"])
     inputs = {stage: files.absolute(getattr(arguments, stage)) for stage in ("pairs", "stories", "cloze")}
     with tempfile.TemporaryDirectory() as tokenizer:

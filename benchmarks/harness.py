@@ -1,4 +1,4 @@
-"""Compares the speed of `pretrained-lm` with lm-evaluation-harness's own, on the log-likelihoods behind `acc`."""
+"""Compares the speed of `pretrained-lm` with lm-evaluation-harness, on the log-likelihoods that `acc` needs."""
 
 import random
 import time
@@ -16,6 +16,7 @@ from model.evaluation.system import by_case
 from model.pretrained.hub import HubModel
 
 BATCH_SIZES = (2, 4, 8, 16, 32)
+# One side of the comparison: a function that scores each ending of each case (a story with its candidate endings).
 Side = Callable[[list[Case]], list[list[float]]]
 
 
@@ -53,9 +54,9 @@ def race(model: str, cases: list[Case], count: int, runs: int) -> dict[str, Any]
         side = harness(folder, size)
         side(sample[:1])  # Warm-up: weights are read from disk when they are first used.
         speeds[size], _ = timed(side, sample[: len(sample) // 2 + 1])
-    best = max(speeds, key=speeds.__getitem__)
+    best_batch_size = max(speeds, key=speeds.__getitem__)
     our_side = ours(folder)
-    their_side = harness(folder, best)
+    their_side = harness(folder, best_batch_size)
     results = []
     for side in (our_side, their_side):
         side(sample[:1])
@@ -67,8 +68,10 @@ def race(model: str, cases: list[Case], count: int, runs: int) -> dict[str, Any]
             {
                 "cases_per_second": {"storycloze": our_speed, "harness": their_speed},
                 "ratio": our_speed / their_speed,
-                "same_choices": float(np.mean([np.argmax(own) == np.argmax(other) for own, other in pairs])),
+                "same_choices": float(
+                    np.mean([np.argmax(our_row) == np.argmax(their_row) for our_row, their_row in pairs])
+                ),
                 "largest_difference": max(float(np.abs(np.subtract(*pair)).max()) for pair in pairs),
             }
         )
-    return medians(results) | {"cases": len(sample), "batch_size": best, "harness_by_batch_size": speeds}
+    return medians(results) | {"cases": len(sample), "batch_size": best_batch_size, "harness_by_batch_size": speeds}

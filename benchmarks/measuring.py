@@ -39,7 +39,7 @@ class Cost(NamedTuple):
 
 
 def cost_of_children(work: Callable[[], object]) -> Cost:
-    """Samples the child processes' cost. Beam's workers are never reaped here, so rusage would miss them."""
+    """Runs `work`, and polls its child processes' cost. rusage would miss Beam's workers, which are not reaped."""
     cpu: dict[int, float] = {}
     peak = 0
     ended = threading.Event()
@@ -73,7 +73,7 @@ def build(request: Request) -> dict[str, str]:
 
 
 def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environment: str) -> None:
-    """Runs the script in a new interpreter, on the code of that checkout."""
+    """Runs the script in a new interpreter, with `checkout` on the import path."""
     command = [sys.executable, "-P", "-c", script, *arguments]
     result = subprocess.run(
         command, env={**os.environ, **environment, "PYTHONPATH": str(checkout)}, capture_output=True

@@ -1,4 +1,7 @@
-"""Runs the baseline tools on a Wikipedia dump or on books: `python -m benchmarks.peers SIDE INPUT OUT`."""
+"""Runs the baseline tools on a Wikipedia dump or on books: `python -m benchmarks.peers SIDE INPUT OUT`.
+
+SIDE is the name of one of the functions in `SIDES`. The sentences are written to OUT, one per line.
+"""
 
 import bz2
 import html
@@ -11,13 +14,14 @@ from pathlib import Path
 
 
 def decompression(dump: str) -> Iterator[str]:
+    """Only decompresses the dump, to give a lower bound on any tool's time. Yields no sentences."""
     with bz2.open(dump) as file:
         while file.read(2**20):
             pass
     yield from ()
 
 
-def _sentencized(paragraphs: Iterator[str]) -> Iterator[str]:
+def _split_with_spacy(paragraphs: Iterator[str]) -> Iterator[str]:
     import spacy
 
     nlp = spacy.blank("en")
@@ -32,7 +36,7 @@ def usual_recipe(dump: str) -> Iterator[str]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as extractor:
         assert extractor.stdout
         paragraphs = (paragraph for line in extractor.stdout for paragraph in json.loads(line)["text"].splitlines())
-        yield from _sentencized(paragraphs)
+        yield from _split_with_spacy(paragraphs)
 
 
 def fastest_peers(dump: str) -> Iterator[str]:
@@ -65,7 +69,7 @@ def books_blingfire(books: str) -> Iterator[str]:
 
 
 def books_sentencizer(books: str) -> Iterator[str]:
-    return _sentencized(_paragraphs(books))
+    return _split_with_spacy(_paragraphs(books))
 
 
 SIDES = {

@@ -1,4 +1,4 @@
-"""Measures the launcher's total time for a corpus of Wikipedia's shape, on an object store that delays every request.
+"""Measures the launcher's total time for a corpus as large as Wikipedia, on an object store that delays every request.
 
 The real launcher plans, checks, submits, collects and commits `segment-wikipedia` and `pairs`, through gcsfs. The
 workers are stand-ins, and their time is not counted.
@@ -79,11 +79,11 @@ class StandInRunner:
         return nullcontext(RunningJob(lambda: None, poll_seconds=1))
 
 
-def launch(delayed: str, prompt: str) -> dict[str, Any]:
-    os.environ.update(STORAGE_EMULATOR_HOST=delayed, NO_GCE_CHECK="true")
+def launch(delayed_address: str, undelayed_address: str) -> dict[str, Any]:
+    os.environ.update(STORAGE_EMULATOR_HOST=delayed_address, NO_GCE_CHECK="true")
     settings = [f"data.wikipedia=gs://{BUCKET}/wikipedia", "data.books=none"]
     request = Request(stages=["pairs"], set=settings, store=f"gs://{BUCKET}/store")
-    runner = StandInRunner(prompt)
+    runner = StandInRunner(undelayed_address)
     began = time.perf_counter()
     with (
         patch("flows.engine.runner.preload_libraries"),
@@ -95,7 +95,7 @@ def launch(delayed: str, prompt: str) -> dict[str, Any]:
         for stage in run.plan.stages:
             run.build(stage, lambda event: None)
     ended = time.perf_counter()
-    traffic = files.read_json(f"{prompt}/counts")
+    traffic = files.read_json(f"{undelayed_address}/counts")
     assert all(status.artifact for status in Plan(request).statuses())
     return {
         "work_items": len(files.parquet_files(run.artifacts["segment-wikipedia"].url)),

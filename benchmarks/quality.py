@@ -16,7 +16,7 @@ from pipelines.wikipedia.stage import WIKIPEDIA
 from pipelines.wikipedia.wikitext import prose
 
 # Markup that is never closed, or closed only at the very end.
-HOSTILE = [
+HOSTILE_MARKUP = [
     *["<ref>", "<ref ", "<!--", "<small>a ", "<nowiki>", "</ref>", "[[", "[[a|", "[[File:a|[[b]]", "[http://a "],
     *["{{a}}", "{{convert|1|[[a", "}}", "{|\n", "'''", "("],
     *["({{IPAc-en|a}} ", "A. ", ". ", ".", '"', "=", "&a", "a\n", "a ", "[Illustration", "![a](", "_", "-", "\\", "` "],
@@ -27,17 +27,17 @@ HOSTILE = [
 def boundary_f1(gold_file: Path, split: Callable[[str], list[str]]) -> float:
     """Returns the F1 score, in percent, of the splitter's sentence boundaries against the gold boundaries."""
 
-    def ends(sentences: list[str]) -> set[int]:
+    def boundary_offsets(sentences: list[str]) -> set[int]:
         return set(accumulate(len(normalize_text(sentence).replace(" ", "")) for sentence in sentences[:-1]))
 
-    agreed = total = 0
+    matches = total = 0
     for line in gold_file.read_text("utf-8").splitlines():
         gold = json.loads(line)["sentences"]
-        expected = ends(gold)
-        predicted = ends(split(" ".join(gold)))
-        agreed += len(expected & predicted)
+        expected = boundary_offsets(gold)
+        predicted = boundary_offsets(split(" ".join(gold)))
+        matches += len(expected & predicted)
         total += len(expected) + len(predicted)
-    return 200 * agreed / total
+    return 200 * matches / total
 
 
 def hostile_growth() -> dict[str, float]:
@@ -54,4 +54,4 @@ def hostile_growth() -> dict[str, float]:
     def best_seconds(piece: str, size: int) -> float:
         return min(seconds(f"It is {piece * (size // len(piece))} so.") for _ in range(3))
 
-    return {piece: best_seconds(piece, 500_000) / best_seconds(piece, 50_000) for piece in HOSTILE}
+    return {piece: best_seconds(piece, 500_000) / best_seconds(piece, 50_000) for piece in HOSTILE_MARKUP}

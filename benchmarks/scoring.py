@@ -26,12 +26,12 @@ from model.pretrained.hub import HubModel
 from model.pretrained.nli import LABELS
 from model.pretrained.settings import LmSettings, NliSettings
 
-# CrossEncoder's own default.
+# The number of (story, ending) pairs per batch. This is CrossEncoder's default.
 BATCH_PAIRS = 32
-# A processor that lacks bfloat16 emulates it ten times more slowly, which would be an unfair baseline.
+# Time bfloat16 only if the processor supports it. Emulation is ten times slower, which would be an unfair baseline.
 DTYPES = {torch.float32, compute_dtype(torch.device("cpu"), "auto")}
 PRECISIONS = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
-# One side of the comparison: a function that returns the score of each ending of each case.
+# One side of the comparison: a function that scores each ending of each case (a story with its candidate endings).
 Side = Callable[[list[Case]], list[list[float]]]
 
 
@@ -81,8 +81,8 @@ def compare_speeds(sides: dict[str, Side], cases: list[Case]) -> dict[str, Any]:
         f"fastest_peer_{precision}": speeds["ours"] / max(speeds[name] for name in sides if name.endswith(precision))
         for precision in PRECISIONS
     }
-    same = {name: float((chosen == choices["transformers_float32"]).mean()) for name, chosen in choices.items()}
-    return {"cases_per_second": speeds, "same_choices": same, "ratios": ratios}
+    agreement = {name: float((chosen == choices["transformers_float32"]).mean()) for name, chosen in choices.items()}
+    return {"cases_per_second": speeds, "same_choices": agreement, "ratios": ratios}
 
 
 def race_inference(model: str, cases: list[Case], runs: int) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def race_inference(model: str, cases: list[Case], runs: int) -> dict[str, Any]:
     for precision, dtype in PRECISIONS.items():
         sides[f"transformers_{precision}"] = transformers_loop(folder, dtype)
         sides[f"cross_encoder_{precision}"] = cross_encoder(folder, dtype)
-    compare_speeds(sides, cases[:2])  # Weights are read from disk when they are first used.
+    compare_speeds(sides, cases[:2])  # Warm-up: weights are read from disk when they are first used.
     return medians([compare_speeds(sides, cases) for _ in range(runs)]) | {"model": model, "cases": len(cases)}
 
 

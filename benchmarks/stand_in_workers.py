@@ -1,4 +1,4 @@
-"""Workers for the planning benchmark. They read no text, but leave markers and records as real ones would."""
+"""Workers for the planning benchmark. They read no text, but write the same markers and records as real workers."""
 
 import os
 import pickle
@@ -21,12 +21,11 @@ from pipelines.segmenting.shards import Segment, document_id
 DOCUMENTS_IN_A_SHARD = 1045
 # Each shard has this many exact duplicates of the first shard's documents, and as many near duplicates.
 COPIES = 10
-# The number of long documents in each shard.
-LONG = 42
+LONG_DOCUMENTS_IN_A_SHARD = 42
 
 
 def run_items(store: str, pickled_work: bytes, items: Sequence[Any]) -> None:
-    """Runs the items against the store at that address. This patches modules, so call it in a separate process."""
+    """Runs the items against the given store address. This patches modules, so call it in a separate process."""
     os.environ["STORAGE_EMULATOR_HOST"] = store
     vars(segmenting).update(_segment_item=_segment_item)
     vars(documents).update(read_segments=_shard_number, summarise=_summarise)
@@ -50,13 +49,13 @@ def _shard_number(url: str) -> list[Segment]:
 
 
 def _summarise(texts: Iterator[tuple[int, bytes]]) -> tuple[np.ndarray, np.ndarray]:
-    number = next(texts)[0]
-    records, sketches = _random_documents(number)
-    if number:
-        first = _random_documents(0)[0][:COPIES]
+    shard_number = next(texts)[0]
+    records, sketches = _random_documents(shard_number)
+    if shard_number:
+        originals = _random_documents(0)[0][:COPIES]
         shared_bins = SHORT_SKETCH_BINS * 4 // 5  # A near duplicate shares 80% of its sketch.
-        records[:COPIES] = first
-        records["short_sketch"][COPIES : 2 * COPIES, :shared_bins] = first["short_sketch"][:, :shared_bins]
+        records[:COPIES] = originals
+        records["short_sketch"][COPIES : 2 * COPIES, :shared_bins] = originals["short_sketch"][:, :shared_bins]
         records["letters"][COPIES : 2 * COPIES] = 50
     return records, sketches
 
@@ -66,9 +65,9 @@ def _random_documents(seed: int) -> tuple[np.ndarray, np.ndarray]:
     records = np.zeros(DOCUMENTS_IN_A_SHARD, RECORD)
     records["id"] = random.integers(2**64, size=len(records), dtype=np.uint64)
     records["letters"] = random.integers(100, LONG_LETTERS, len(records))
-    records["letters"][-LONG:] += LONG_LETTERS
+    records["letters"][-LONG_DOCUMENTS_IN_A_SHARD:] += LONG_LETTERS
     records["short_sketch"] = random.integers(256, size=(len(records), SHORT_SKETCH_BINS))
-    return records, random.integers(2**32, size=(LONG, SKETCH_BINS), dtype="<u4")
+    return records, random.integers(2**32, size=(LONG_DOCUMENTS_IN_A_SHARD, SKETCH_BINS), dtype="<u4")
 
 
 def _write_pairs(

@@ -26,11 +26,11 @@ def two_runs(checkout: Path, data: str) -> dict[str, float]:
     return seconds
 
 
-def race(data: str, beside: Path | None) -> dict[str, Any]:
+def race(data: str, other_checkout: Path | None) -> dict[str, Any]:
     ours = two_runs(ROOT, data)
-    if not beside:
+    if not other_checkout:
         return {"seconds": ours}
-    theirs = two_runs(beside, data)
+    theirs = two_runs(other_checkout, data)
     return {"seconds": ours, "beside": theirs, "ratios": {state: theirs[state] / ours[state] for state in ours}}
 
 

@@ -18,15 +18,16 @@ MATRIX_SIZES = {"cpu": 4096, "cuda": 16384}
 def useful_flops(network: HierarchicalNetwork, batch: Batch) -> int:
     """Counts matmul FLOPs on non-padding tokens: two per weight in the forward pass, and four in the backward."""
 
-    def weights(module: torch.nn.Module | None) -> int:
+    def matrix_weight_count(module: torch.nn.Module | None) -> int:
         return sum(weight.numel() for weight in module.parameters() if weight.ndim == 2) if module else 0
 
     context_tokens = sum(len(bucket.real) for bucket in batch.contexts)
     sentences = sum(len(bucket.rows) for bucket in batch.contexts)
     return 6 * (
-        context_tokens * weights(network.encoder.sentence)
-        + sentences * (weights(network.encoder.document) + weights(network.encoder.shortcut))
-        + batch.tokens * (weights(network.decoder) + weights(network.projection) + network.embedding.numel())
+        context_tokens * matrix_weight_count(network.encoder.sentence)
+        + sentences * (matrix_weight_count(network.encoder.document) + matrix_weight_count(network.encoder.shortcut))
+        + batch.tokens
+        * (matrix_weight_count(network.decoder) + matrix_weight_count(network.projection) + network.embedding.numel())
     )
 
 
@@ -58,7 +59,7 @@ class TimedTraining:
         self.seconds = self.waited = 0.0
 
     def run(self, seconds: float) -> None:
-        """Trains for that long, and for at least one step."""
+        """Trains for the given number of seconds, and for at least one step."""
         self.trainer.read_loss()  # Waits for the device.
         started = time.perf_counter()
         while True:
@@ -69,9 +70,9 @@ class TimedTraining:
         self.seconds += time.perf_counter() - started
 
     def _take_step(self) -> None:
-        asked = time.perf_counter()
+        started = time.perf_counter()
         step = self.next_step()
-        self.waited += time.perf_counter() - asked
+        self.waited += time.perf_counter() - started
         self.trainer.step(self.steps, step)
         self.steps += 1
         self.pairs += step.pairs

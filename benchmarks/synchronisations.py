@@ -15,9 +15,9 @@ WAITING_METHODS = {"tolist", "numpy", "cpu"}
 
 
 def count_synchronisations(work: Callable[[], object], device: torch.device) -> int:
-    """Returns CUDA's own count or, on a CPU, the number of calls that would wait on a GPU."""
+    """Returns the count that CUDA reports or, on a CPU, the number of calls that would wait on a GPU."""
     if device.type != "cuda":
-        with _Operations() as operations, _Methods() as methods:
+        with _WaitingOperationCounter() as operations, _WaitingMethodCounter() as methods:
             work()
         return operations.count + methods.count
     with warnings.catch_warnings(record=True) as caught:
@@ -30,18 +30,19 @@ def count_synchronisations(work: Callable[[], object], device: torch.device) -> 
     return sum("called a synchronizing" in str(warning.message) for warning in caught)
 
 
-class _Operations(TorchDispatchMode):
+class _WaitingOperationCounter(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = operation.overloadpacket.__name__
         indices = args[1] if name in ("index", "index_put", "index_put_") else []
-        if name in WAITING_OPERATIONS or any(index is not None and index.dtype == torch.bool for index in indices):
+        has_boolean_index = any(index is not None and index.dtype == torch.bool for index in indices)
+        if name in WAITING_OPERATIONS or has_boolean_index:
             self.count += 1
         return operation(*args, **(kwargs or {}))
 
 
-class _Methods(TorchFunctionMode):
+class _WaitingMethodCounter(TorchFunctionMode):
     count = 0
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -1,4 +1,8 @@
-"""Compares the speed, scaling and quality of the text pipelines with the tools that they replace."""
+"""Compares the speed, scaling and quality of the text pipelines with the tools that they replace.
+
+Each tool in a comparison is called a side. A peer is a third-party tool, and `beside` is another checkout of this
+project.
+"""
 
 import bz2
 import random
@@ -78,8 +82,8 @@ class Bench:
         alphabet = string.ascii_lowercase.encode()
         for number, url in enumerate(find_files(f"{self.data}/books", "Check --data.")):
             for copy in range(copies):
-                swaps = bytes.maketrans(alphabet, bytes(random.Random(copy).sample(alphabet, len(alphabet))))
-                (folder / f"{copy}-{number}.txt").write_bytes(files.read_bytes(url).translate(swaps))
+                permutation = bytes.maketrans(alphabet, bytes(random.Random(copy).sample(alphabet, len(alphabet))))
+                (folder / f"{copy}-{number}.txt").write_bytes(files.read_bytes(url).translate(permutation))
         return folder
 
     def peer(self, side: str, dump: Path) -> Cost:
@@ -101,22 +105,22 @@ class Bench:
     def ours(self, dump: Path, workers: int = 1, checkout: Path = ROOT) -> Cost:
         settings = [f"data.wikipedia={dump}", f"beam.workers={workers}"]
         if dump == self.tiny:
-            settings.append("segment.slice_megabytes=0.008")  # So that the start-up run uses every worker.
+            settings.append("segment.slice_megabytes=0.008")  # Small slices give every worker some of the tiny dump.
         return self.stages(["segment-wikipedia"], *settings, checkout=checkout)["segment-wikipedia"]
 
 
 def side(measure: Callable[[Path], Cost], dump: Path, tiny: Path, megabytes: float) -> dict[str, float]:
     """Measures one side of a comparison. The cost of a run on the tiny input is subtracted as start-up."""
     start_up = measure(tiny)
-    whole = measure(dump)
-    work = whole.less(start_up)
+    total = measure(dump)
+    without_start_up = total.less(start_up)
     return {
-        "megabytes_per_cpu_second": megabytes / work.cpu,
-        "cpu_seconds": work.cpu,
-        "wall_seconds": work.wall,
+        "megabytes_per_cpu_second": megabytes / without_start_up.cpu,
+        "cpu_seconds": without_start_up.cpu,
+        "wall_seconds": without_start_up.wall,
         "start_up_cpu_seconds": start_up.cpu,
-        "cpu_seconds_with_start_up": whole.cpu,
-        "peak_megabytes": work.megabytes,
+        "cpu_seconds_with_start_up": total.cpu,
+        "peak_megabytes": without_start_up.megabytes,
     }
 
 
@@ -184,10 +188,10 @@ def scaling(bench: Bench, copies: int) -> dict[str, Any]:
 
 
 def cleanliness(bench: Bench, gold: Path, sheet: Path | None) -> dict[str, Any]:
-    once = bench.dump(1)
+    single_copy_dump = bench.dump(1)
     funnel = Funnel()
-    ours = list(sentences_in(str(once), once.stat().st_size, funnel=funnel))
-    bench.peer("fastest_peers", once)
+    ours = list(sentences_in(str(single_copy_dump), single_copy_dump.stat().st_size, funnel=funnel))
+    bench.peer("fastest_peers", single_copy_dump)
     theirs = (bench.scratch / "fastest_peers.txt").read_text("utf-8").splitlines()
     samples = {"storycloze": blind.draw(ours), "fastest_peers": blind.draw(theirs)}
     labels = blind.read_labels()

@@ -1,4 +1,9 @@
-"""Compares pretraining speed with two loops that give each pair its own context, and with the machine's peak."""
+"""Compares pretraining speed with two baseline loops, and with the machine's peak matmul speed.
+
+A pair is a target sentence with its context. Our loader encodes a context once for all the pairs that share it, whereas
+the baselines encode it again for each pair. One baseline groups sentences into buckets of similar length, and the other
+pads the whole batch to one length.
+"""
 
 import random
 import shutil
@@ -38,10 +43,12 @@ ONE_BUCKET = 10**9
 
 
 def independent_pairs(sources: list[PairSource], batcher: Batcher, size: int) -> Iterator[StepData]:
-    """Yields steps of shuffled pairs, each pair with a context of its own."""
+    """Yields steps of shuffled pairs, in which no two pairs share the encoding of a context."""
     total = sum(source.chains for source in sources)
     chains = [chain for source in sources for chain in islice(ChainStream(source, 0), 2000 * source.chains // total)]
-    pairs = [Chain(chain.context[:seen], [(seen, target)]) for chain in chains for seen, target in chain.targets]
+    pairs = [
+        Chain(chain.context[:position], [(position, target)]) for chain in chains for position, target in chain.targets
+    ]
     shuffler = random.Random(0)
     while True:
         sample = shuffler.sample(pairs, size)
