@@ -29,6 +29,8 @@ EARLIER = "earlier"
 FILE_NAMES = "files.json"
 DOCUMENTS = "documents.parquet"
 PROVENANCE_FILES = (FILE_NAMES, DOCUMENTS)
+# Examples of the text that a stage dropped. Cache keys exclude this output too, because no later stage trains on it.
+DROPPED = "dropped.json"
 
 
 class RawFile(TypedDict):

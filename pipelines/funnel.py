@@ -1,9 +1,10 @@
-"""Counts what a stage kept and dropped."""
+"""Counts what a stage kept and dropped, and samples the dropped text."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from pipelines.examples import ExampleSample, Origin
 from pipelines.reading.encoding import UNKNOWN, replace_surrogates
 
 # A warning is logged for a file whose dropped text exceeds both this fraction and this number of characters.
@@ -15,12 +16,28 @@ MAX_SKIPPED_NAMES = 50
 COUNTS_BY_FILE = ("losses", "encodings", "skipped")
 
 
+class Drops(Counter[str]):
+    """Counts the drops of one unit, such as lines, by reason. Holds their text until the document's name is known."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pending: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, reason: str, *texts: str) -> None:
+        """Records one drop for each text. Pass an empty string for something that has no readable text."""
+        self[reason] += len(texts)
+        self.pending[reason] += texts
+
+
 class Funnel:
     """Counts what was kept and dropped, by unit (such as "documents" or "sentences") and by drop reason."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: str = "") -> None:
         self.kept: Counter[str] = Counter()
-        self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.dropped: defaultdict[str, Drops] = defaultdict(Drops)
+        self.examples = ExampleSample()
+        # The file that is being read. Its `document` field is not used.
+        self.origin = Origin(source)
         # Counts the tables by what their rows were guessed to be, such as "documents (they hold several sentences)".
         self.rows_taken_for: Counter[str] = Counter()
         # The number of characters in books' paragraphs, before any paragraph is dropped.
@@ -32,13 +49,32 @@ class Funnel:
         # The names of the files that were skipped because they contain no data.
         self.skipped: dict[str, int] = {}
 
+    def drop_document(self, reason: str, text: str = "", name: str | None = None) -> None:
+        self.dropped["documents"][reason] += 1
+        self.examples.add("documents", reason, [text], self.origin._replace(document=name or ""))
+        self.end_document(name)
+
+    def end_document(self, name: str | None = None) -> None:
+        """Samples the text that was dropped since the last call, as text of the named document."""
+        for unit, drops in self.dropped.items():
+            if drops.pending:
+                # A record that could not be read, such as an oversized page, is no part of the next document.
+                origin = self.origin if unit == "documents" else self.origin._replace(document=name or "")
+                for reason, texts in drops.pending.items():
+                    self.examples.add(unit, reason, texts, origin)
+                drops.pending.clear()
+
+    def start_file(self, file_number: int, member: str) -> None:
+        """Attributes later drops to this file. `member` is a colon and the file's name within an archive, or empty."""
+        self.origin = Origin(self.origin.source, file_number, replace_surrogates(member))
+
     def record_encodings(self, file: str, encodings: set[str]) -> None:
         if encodings:
             self.encodings[file] = dict.fromkeys(sorted(encodings), 1)
 
     def record_skipped(self, file: str) -> None:
         self.skipped[file] = 1
-        self.dropped["documents"]["not data"] += 1
+        self.drop_document("not data")
 
     def rename_file(self, old: str, new: str) -> None:
         """Renames a file in all per-file counts. If the file is an archive, the files inside it are renamed too."""

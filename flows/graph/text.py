@@ -7,7 +7,7 @@ stage, and the single `cloze` stage reads every set of cases.
 from dataclasses import replace
 
 from common.extras import requirements
-from common.job import DOCUMENTS, FILE_NAMES, PROVENANCE_FILES
+from common.job import DOCUMENTS, DROPPED, FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
 from flows.config.schema import Settings, by_section, corpora_of, field_key, row_sections, section_of, sets_of
@@ -47,7 +47,7 @@ def _segment(corpus: str, declared: CorpusSettings, settings: Settings) -> Stage
             models=splitter_models(splitter),
         ),
         outputs=(corpus + SHARD, FILE_NAMES),
-        optional_outputs=(f"*{SHARD}", "work/*/*"),
+        optional_outputs=(f"*{SHARD}", DROPPED, "work/*/*"),
         settings={**by_section(settings, ["segment", "beam"]), f"corpora.{corpus}": row},
         files={corpus: path_key},
         skip_reason=_if_turned_off(path_key, settings),
@@ -84,7 +84,7 @@ def _stories(experiment: Experiment) -> Stage:
             libraries=TEXT_LIBRARIES,
         ),
         outputs=(f"train/stories{SHARD}", SIZES_FILE),
-        optional_outputs=(f"heldout/stories{SHARD}",),
+        optional_outputs=(f"heldout/stories{SHARD}", DROPPED),
         settings=by_section(settings, ["stories"]),
         needs=("cloze",),
         only_file={"cloze": FINGERPRINTS},
@@ -103,7 +103,7 @@ def _pairs(experiment: Experiment) -> Stage:
         StageKind.BEAM,
         StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
         outputs=("train/*-*-*.parquet", SIZES_FILE, *PROVENANCE_FILES),
-        optional_outputs=(f"heldout/*{SHARD}", "work/*/*"),
+        optional_outputs=(f"heldout/*{SHARD}", DROPPED, "work/*/*"),
         settings=by_section(experiment.settings, ["pairs", "beam"]),
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypedDict
 
 from common import files
-from common.job import PROVENANCE_FILES, Counts
+from common.job import DROPPED, PROVENANCE_FILES, Counts
 from common.migrations import MANIFEST_VERSION, upgrade_manifest
 from flows.store.digests import FileDigest, digest_of
 from flows.store.keys import Recipe
@@ -49,7 +49,8 @@ class Artifact:
 
     def digest(self, file: str = "") -> str:
         """Returns the hash of all the outputs, or only of `file` if it is given. A missing `file` gives "absent"."""
-        outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in PROVENANCE_FILES}
+        excluded = (*PROVENANCE_FILES, DROPPED)
+        outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in excluded}
         return outputs.get(file, "absent") if file else digest_of(outputs)
 
 

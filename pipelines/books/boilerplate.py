@@ -4,10 +4,10 @@ Removed text is replaced by `BREAK`, an empty paragraph, so that the text on eit
 """
 
 import re
-from collections import Counter
 from itertools import takewhile
 
 from pipelines.books.contents import ContentsFinder
+from pipelines.funnel import Drops
 from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished
 from pipelines.segmenting.splitters import load_splitter
 
@@ -49,6 +49,9 @@ _LICENCE_MARK = re.compile(
 # Text outside Project Gutenberg's markers is dropped as a licence, unless it has more than this many characters. Longer
 # text is kept as a book.
 LONGEST_LICENCE = 50_000
+# A long title continues on indented lines.
+_TITLE_LINE = re.compile(r"^Title: *(\S.*(?:\n +\S.*)*)", re.MULTILINE)
+HEADER_CHARACTERS = 3000
 
 _NOTICE_PHRASES = (
     "project gutenberg|smashwords|all rights reserved|isbn|http|www.|©|this ebook|this e-book|this etext|this e-text"
@@ -73,7 +76,7 @@ _NOTICE_START = re.compile(
 )
 
 
-def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+def story_of(paragraphs: Paragraphs, dropped: Drops) -> Paragraphs:
     """Returns a whole book's paragraphs from its first chapter to its last."""
     margin = max(MARGIN_CHARACTERS, MARGIN_SHARE * sum(map(len, paragraphs)))
     front_paragraphs = _count_leading_paragraphs(paragraphs, margin)
@@ -86,25 +89,25 @@ def story_of(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
     after_middle = len(paragraphs) // 2 + 1
     tail = range(max(len(paragraphs) - back_paragraphs, after_middle, start), len(paragraphs))
     end = next((i for i in tail if _BACK_MATTER.match(paragraphs[i][:HEADING_CHARACTERS])), len(paragraphs))
-    dropped["front or back matter"] += sum(map(bool, paragraphs[:start] + paragraphs[end:]))
+    dropped.add("front or back matter", *filter(None, paragraphs[:start] + paragraphs[end:]))
     return without_headings(paragraphs[start:end], dropped)
 
 
-def without_contents(paragraphs: Paragraphs, dropped: Counter[str], front_paragraphs: int = 0) -> Paragraphs:
+def without_contents(paragraphs: Paragraphs, dropped: Drops, front_paragraphs: int = 0) -> Paragraphs:
     """Replaces each table-of-contents entry that could be mistaken for prose with a `BREAK`."""
     kept = list(paragraphs)
     for index in ContentsFinder(paragraphs, _is_heading).entries(front_paragraphs):
         if not _is_heading(paragraphs[index]):  # Keep headings for now, since they show where the story starts.
             kept[index] = BREAK
-            dropped["table of contents"] += 1
+            dropped.add("table of contents", paragraphs[index])
     return kept
 
 
-def without_headings(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+def without_headings(paragraphs: Paragraphs, dropped: Drops) -> Paragraphs:
     """Replaces each heading and publisher's notice with a `BREAK`."""
     paragraphs = without_notices(paragraphs, dropped)
     kept = [BREAK if _is_heading(paragraph) else paragraph for paragraph in paragraphs]
-    dropped["heading"] += kept.count(BREAK) - paragraphs.count(BREAK)
+    dropped.add("heading", *(old for old, new in zip(paragraphs, kept, strict=True) if old and not new))
     return kept
 
 
@@ -124,14 +127,14 @@ def _starts_first_chapter(paragraphs: Paragraphs) -> bool:
         len(heading) < HEADING_CHARACTERS and _FIRST_CHAPTER_HEADING.match(heading) and _is_heading(heading)
     )
     # Require prose, because in a table of contents only more headings follow.
-    return bool(is_chapter_one) and any(without_headings(following, Counter()))
+    return bool(is_chapter_one) and any(without_headings(following, Drops()))
 
 
 def _count_prologue_paragraphs(front: Paragraphs) -> int:
     """Returns how many paragraphs directly before chapter 1 form an untitled prologue."""
     prose = list(takewhile(lambda paragraph: is_finished(paragraph) and not _is_heading(paragraph), reversed(front)))
     titles = [paragraph for paragraph in front if len(paragraph) < HEADING_CHARACTERS // 2]
-    is_long = sum(map(len, without_notices(prose, Counter()))) >= OPENING_CHARACTERS
+    is_long = sum(map(len, without_notices(prose, Drops()))) >= OPENING_CHARACTERS
     return len(prose) if is_long and not any(map(_FRONT_MATTER.search, titles)) else 0
 
 
@@ -151,7 +154,14 @@ def _is_heading(paragraph: str) -> bool:
     return ". " not in paragraph or paragraph[-1].isdigit()
 
 
-def without_licence(text: str, dropped: Counter[str]) -> str:
+def gutenberg_title(text: str) -> str | None:
+    """Returns the title in a Project Gutenberg header, or None if the text has no such header."""
+    header = text[:HEADER_CHARACTERS]
+    title = _TITLE_LINE.search(header) if "gutenberg" in header.lower() else None
+    return " ".join(title[1].split()) if title else None
+
+
+def without_licence(text: str, dropped: Drops) -> str:
     """Removes Project Gutenberg's header and licence, if the text has them. The text may hold several books."""
     if "GUTENBERG" not in text and "Gutenberg" not in text and "SMALL PRINT" not in text:
         return text
@@ -164,7 +174,7 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
         part = text[position : mark.start() if mark else None]
         is_header = mark is not None and bool(mark["start"])
         if (has_ended or is_header) and len(part) <= LONGEST_LICENCE:
-            dropped["licence"] += sum(bool(line.strip()) for line in part.splitlines())
+            dropped.add("licence", *filter(None, map(str.strip, part.splitlines())))
         else:
             kept.append(part)
         if mark:
@@ -173,7 +183,7 @@ def without_licence(text: str, dropped: Counter[str]) -> str:
     return "\n\n\n#\n\n\n".join(kept)
 
 
-def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs:
+def without_notices(paragraphs: Paragraphs, dropped: Drops) -> Paragraphs:
     """Drops notices, such as "All rights reserved", and any paragraph in which most sentences are notices."""
     kept: Paragraphs = []
     in_lower_case = list(map(str.lower, paragraphs))
@@ -192,6 +202,6 @@ def without_notices(paragraphs: Paragraphs, dropped: Counter[str]) -> Paragraphs
         if BREAK not in story:
             kept.append(paragraph)
         else:
-            dropped["notice"] += 1
+            dropped.add("notice", paragraph)
             kept += [BREAK] if story.count(BREAK) > len(story) / 2 else story
     return kept

@@ -30,11 +30,22 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | Non
         # Match names in lower case, because a book made on Windows or macOS may capitalise a name inconsistently.
         entries = {entry.filename.lower(): entry for entry in book.infolist()}
         chapters = [entries[path.lower()] for path in paths if path.lower() in entries]
-        if missing := len(paths) - len(chapters):
-            funnel.dropped["documents"]["missing part of an EPUB"] += missing
+        missing = [path for path in paths if path.lower() not in entries]
+        funnel.dropped["documents"].add("missing part of an EPUB", *missing)
         if sum(chapter.file_size for chapter in chapters) > MAX_BOOK_BYTES:
             return None
         return "\n\n#\n\n".join(html_text(book.read(chapter), decoder) for chapter in chapters)
+
+
+def epub_title(file: IO[bytes]) -> str | None:
+    """Returns the title in the metadata of a book that `epub_text` can read."""
+    with zipfile.ZipFile(file) as book:
+        return " ".join(_parse(book, _package_path(book)).findtext(".//{*}title", "").split()) or None
+
+
+def _package_path(book: zipfile.ZipFile) -> str:
+    """Returns the path of the package document, which holds the book's metadata and lists its files."""
+    return _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
 
 
 def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
@@ -47,7 +58,7 @@ def _story_paths(book: zipfile.ZipFile) -> list[str]:
 
     Leaves out non-linear (supplementary) items, and the front and back matter that EPUB 2's `<guide>` lists.
     """
-    package_path = _parse(book, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
+    package_path = _package_path(book)
     package = _parse(book, package_path)
 
     def path_of(element: etree._Element) -> str:

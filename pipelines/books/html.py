@@ -41,6 +41,8 @@ _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
 # Tables are dropped, because most hold data and not prose. A table is kept if any cell has more characters than this,
 # since a table with long cells is only being used for page layout.
 LONGEST_CELL = 400
+# The page's title is looked for within this many characters of its start.
+HEAD_CHARACTERS = 20_000
 
 
 def html_text(data: bytes, decoder: Decoder | None = None) -> str:
@@ -58,6 +60,12 @@ def html_text(data: bytes, decoder: Decoder | None = None) -> str:
     for element in [element for element in page.iterdescendants("*") if _is_not_story(element)]:
         _remove_element(element)
     return "\n\n".join(_with_drop_caps_joined(_blocks_in(page)))
+
+
+def html_title(data: bytes, decoder: Decoder) -> str | None:
+    head = (decoder.decode(data) or "")[:HEAD_CHARACTERS]
+    page = etree.fromstring(head.encode() or b" ", html.HTMLParser(encoding="utf-8"))
+    return None if page is None else " ".join(page.findtext("head/title", "").split()) or None
 
 
 def _blocks_in(page: html.HtmlElement) -> list[str]:

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
-from pipelines.books.boilerplate import story_of, without_contents, without_headings, without_licence
-from pipelines.books.epub import epub_text
-from pipelines.books.html import html_text
+from pipelines.books.boilerplate import gutenberg_title, story_of, without_contents, without_headings, without_licence
+from pipelines.books.epub import epub_text, epub_title
+from pipelines.books.html import html_text, html_title
 from pipelines.books.layout import lines_of
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
@@ -61,25 +61,35 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 def read_epub(member: Member, funnel: Funnel) -> Iterator[Document]:
     assert member.file
-    yield from _book_or_dropped(epub_text(member.stream.name, member.file, funnel, member.decoder), funnel, "too large")
+    text = epub_text(member.stream.name, member.file, funnel, member.decoder)
+    yield from _book_or_dropped(text, funnel, "too large", epub_title(member.file))
 
 
 def read_html(member: Member, funnel: Funnel) -> Iterator[Document]:
     data = member.stream.whole(MAX_BOOK_BYTES)
-    yield from _book_or_dropped(html_text(data, member.decoder) if data else None, funnel, "too large")
+    if data:
+        yield _book(html_text(data, member.decoder), funnel, html_title(data, member.decoder))
+    else:
+        funnel.drop_document("too large")
 
 
 def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:
     return _book_or_dropped(None, funnel, "not text")
 
 
-def _book_or_dropped(text: str | None, funnel: Funnel, drop_reason: str) -> Iterator[Document]:
+def _book_or_dropped(
+    text: str | None, funnel: Funnel, drop_reason: str, title: str | None = None
+) -> Iterator[Document]:
     """Yields the text as one book. If `text` is None, counts a dropped document instead."""
     if text is None:
-        funnel.dropped["documents"][drop_reason] += 1
+        funnel.drop_document(drop_reason, name=title)
     else:
-        paragraphs = read_paragraphs(text, funnel)
-        yield Document(story_of(paragraphs, funnel.dropped["paragraphs"]))
+        yield _book(text, funnel, title)
+
+
+def _book(text: str, funnel: Funnel, title: str | None) -> Document:
+    paragraphs = read_paragraphs(text, funnel)
+    return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), gutenberg_title(text) or title)
 
 
 def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:

@@ -15,6 +15,7 @@ from common.job import FILE_NAMES, Job
 from common.parallel import thread_map
 from common.tables import read_table, source_of, write_table
 from pipelines.file_names import names_by_corpus, write_documents_file
+from pipelines.segmenting.documents import document_name
 from pipelines.segmenting.shards import Segment
 
 SHARD_PROVENANCE = pa.schema(
@@ -43,8 +44,6 @@ PROVENANCE = pa.schema(
 FILES = pa.schema({"name": pa.string(), "sha256": pa.string()})
 DUPLICATE = "duplicate"
 NEAR_DUPLICATE = "near duplicate"
-# A document with no title, id or URL is named after this many of its first characters.
-OPENING_CHARACTERS = 60
 ROW_GROUP_SHARDS = 32
 
 
@@ -54,7 +53,7 @@ class ProvenanceWriter:
 
     def add(self, segment: Segment, split: str | None = None, reason: str | None = None) -> None:
         """Records the document's split ("train" or "heldout"), or the reason why the document was dropped."""
-        name = segment.name or segment.passages[0][0][:OPENING_CHARACTERS]
+        name = document_name(segment.name, segment.passages)
         self._rows.append((segment.doc_id, name, segment.file_number, segment.member, split, reason))
 
     def write(self, work: str, shard: str) -> str:

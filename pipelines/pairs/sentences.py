@@ -9,9 +9,11 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import source_of, write_table
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.funnel import Funnel, what_was_written
+from pipelines.examples import merge_item_examples
+from pipelines.funnel import what_was_written
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
-from pipelines.pairs.provenance import ProvenanceWriter, write_documents
+from pipelines.pairs.provenance import write_documents
+from pipelines.pairs.shard_log import ShardLog
 from pipelines.settings import PairsSettings
 
 SENTENCES = pa.schema(
@@ -31,33 +33,32 @@ def write_sentences(job: Job) -> Counts:
     write = partial(_write_shard, job.output, job.work, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
     write_documents(job, [item.name for item in items], originals)
+    merge_item_examples(job.work, [item.name for item in items], job.output)
     note(what_was_written(counts))
     return counts
 
 
 def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: WorkItem) -> WorkResult:
-    funnel = Funnel()
-    provenance = ProvenanceWriter()
+    log = ShardLog(item.name, source_of(item.name))
     rows: dict[str, list[tuple[object, ...]]] = {split: [] for split in SPLIT_OF.values()}
     for segment, status in documents_of(work, item):
         sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
+        log.start(segment)
         if status in REASON_OF:
-            funnel.dropped["documents"][REASON_OF[status]] += 1
-            funnel.dropped["sentences"][REASON_OF[status]] += len(sentences)
-            provenance.add(segment, reason=REASON_OF[status])
+            log.drop_with_sentences(segment, REASON_OF[status])
             continue
-        funnel.kept.update(documents=1, sentences=len(sentences))
-        provenance.add(segment, SPLIT_OF[status])
+        log.keep(segment, SPLIT_OF[status])
+        log.funnel.kept["sentences"] += len(sentences)
         # The sentences from this position on are held out, if the document is divided between the splits.
         heldout_start = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
         for position, (passage, text) in enumerate(sentences):
             split = SPLIT_OF[status] if position < heldout_start else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
-    written = [provenance.write(work, item.name)]
+    written = log.write(work)
     for split, split_rows in rows.items():
         if split_rows:
             url = f"{output}/{split}/{item.name}.parquet"
             columns = list(zip(*split_rows, strict=True))
             write_table(url, [pa.table(columns, schema=SENTENCES)], SENTENCES)
             written.append(url)
-    return WorkResult(written, funnel.counts())
+    return WorkResult(written, log.funnel.counts())

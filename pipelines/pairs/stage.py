@@ -14,11 +14,13 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.funnel import Funnel, what_was_dropped, what_was_written
+from pipelines.examples import merge_item_examples
+from pipelines.funnel import what_was_dropped, what_was_written
 from pipelines.pairs.chains import PairWriter, cut_chains
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
 from pipelines.pairs.leaks import LeakFinder, leak_finder
-from pipelines.pairs.provenance import ProvenanceWriter, write_documents
+from pipelines.pairs.provenance import write_documents
+from pipelines.pairs.shard_log import ShardLog
 from pipelines.segmenting.shards import Segment, document_id, text_of
 from pipelines.settings import PairsSettings
 
@@ -33,6 +35,7 @@ def make_pairs(job: Job) -> Counts:
     _require_pairs(counts, settings)
     _report_heldout(counts, settings, bool(heldout_ends))
     write_documents(job, [item.name for item in items], originals)
+    merge_item_examples(job.work, [item.name for item in items], job.output)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
     pairs = sum(size["pairs"] for sizes in counts["sizes"].values() for size in sizes.values())
     note(what_was_written(add_counts(counts["sources"].values()), pairs=pairs))
@@ -68,10 +71,11 @@ def _write_pairs(
 ) -> WorkResult:
     shard = _PairsShard(item.name, settings, leak_finder(cloze))
     for segment, status in documents_of(work, item):
+        shard.log.start(segment)
         if status in SPLIT_OF:
             shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
         else:
-            shard.drop(segment, REASON_OF[status])
+            shard.log.drop_with_sentences(segment, REASON_OF[status])
     return shard.write(output, work)
 
 
@@ -93,23 +97,17 @@ class _PairsShard:
         self._source = source_of(name)
         self._settings = settings
         self._leak_finder = finder
-        self._funnel = Funnel()
-        self._provenance = ProvenanceWriter()
+        self.log = ShardLog(name, self._source)
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
-
-    def drop(self, segment: Segment, reason: str) -> None:
-        self._funnel.dropped["documents"][reason] += 1
-        self._funnel.dropped["sentences"][reason] += sum(map(len, segment.passages))
-        self._provenance.add(segment, reason=reason)
 
     def keep(self, segment: Segment, split: str, heldout_fraction: float) -> None:
         passages = self._leak_finder.without_leaks(segment.passages)
         if not passages:
-            self.drop(segment, LEAK)
+            self.log.drop_with_sentences(segment, LEAK)
             return
         sentences = sum(map(len, passages))
-        self._funnel.dropped["sentences"][LEAK] += sum(map(len, segment.passages)) - sentences
-        self._funnel.kept["sentences"] += sentences
+        self.log.drop_sentences(LEAK, segment.passages, passages)
+        self.log.funnel.kept["sentences"] += sentences
         start, end = _cut_off_end(passages, math.ceil(heldout_fraction * sentences))
         if start and end:  # The end becomes a separate document, so that no document is in both splits.
             self._add(segment, start, split)
@@ -123,11 +121,9 @@ class _PairsShard:
         for number, chain in enumerate(self._chains(segment.doc_id, passages)):
             writer.add(segment.doc_id, number, chain)
         if writer.pairs > pairs_before:
-            self._funnel.kept["documents"] += 1
-            self._provenance.add(segment, split)
+            self.log.keep(segment, split)
         else:
-            self._funnel.dropped["documents"]["no target"] += 1
-            self._provenance.add(segment, reason="no target")
+            self.log.drop_document(segment, "no target")
 
     def _chains(self, doc_id: str, passages: list[list[str]]) -> list[list[str]]:
         chains = []
@@ -140,12 +136,13 @@ class _PairsShard:
         words = sentence.count(" ") + 1
         if self._settings.min_words <= words <= self._settings.max_words:
             return True
-        self._funnel.dropped["targets"]["too short" if words < self._settings.min_words else "too long"] += 1
+        reason = "too short" if words < self._settings.min_words else "too long"
+        self.log.funnel.dropped["targets"].add(reason, sentence)
         return False
 
     def write(self, output: str, work: str) -> WorkResult:
-        written = [self._provenance.write(work, self._name)]
+        written = self.log.write(work)
         for split, writer in self._writers.items():
             written += writer.write(f"{output}/{split}/{self._name}.parquet")
         sizes = {split: {self._source: writer.size()} for split, writer in self._writers.items()}
-        return WorkResult(written, {"sources": {self._source: self._funnel.counts()}, "sizes": sizes})
+        return WorkResult(written, {"sources": {self._source: self.log.funnel.counts()}, "sizes": sizes})

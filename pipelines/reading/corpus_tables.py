@@ -1,7 +1,6 @@
 """Reads a corpus that is stored as a table: each row's text, and the columns that identify the row's document."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 
 from common.errors import InputError
+from pipelines.funnel import Drops
 from pipelines.reading.containers import Member
 from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.formats import TITLE_LINES, Content
@@ -59,7 +59,7 @@ class CorpusTable(NamedTuple):
         return any(row.passage is not None for row in self.sample)
 
 
-def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) -> CorpusTable:
+def open_table(member: Member, corpus: str, column: str, dropped: Drops) -> CorpusTable:
     """Opens a table whose text is in `column`. `corpus` is the corpus's name, for error messages."""
     name = member.stream.name
 
@@ -70,7 +70,7 @@ def open_table(member: Member, corpus: str, column: str, dropped: Counter[str]) 
     rows = rows_of(_with_column_names(name, records, column) if member.layout in ("csv", "xlsx") else records)
     if member.layout == "jsonl":
         whole_lines = member.head if len(member.head) < HEAD_BYTES else member.head.rpartition(b"\n")[0]
-        first_records = json_lines(Stream(name, iter([whole_lines])), Counter(), member.decoder)
+        first_records = json_lines(Stream(name, iter([whole_lines])), Drops(), member.decoder)
         return CorpusTable(list(rows_of(first_records)), rows, member.stream.first)
     sample = list(_first_rows(rows))
     return CorpusTable(sample, chain(sample, rows), is_first_slice=True)

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice, tee
 from typing import IO, Any, NamedTuple
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 
 from common.errors import InputError
 from common.events import note
+from pipelines.funnel import Drops
 from pipelines.reading.containers import Member, load_into_memory
 from pipelines.reading.encoding import Decoder
 from pipelines.reading.formats import TITLE_LINES, Content, TableFormat, sniff_table
@@ -43,7 +43,7 @@ class Record(NamedTuple):
     owned: bool = True
 
 
-def read_records(member: Member, content: Content, dropped: Counter[str] | None = None) -> Iterator[Record]:
+def read_records(member: Member, content: Content, dropped: Drops | None = None) -> Iterator[Record]:
     """Yields the file's records in one pass. Oversized lines of a JSON Lines corpus are counted in `dropped`."""
     stream = member.stream
     if member.layout == "xlsx":
@@ -55,7 +55,7 @@ def read_records(member: Member, content: Content, dropped: Counter[str] | None 
         case TableFormat("xml"):
             return _xml_records(stream)
         case TableFormat("jsonl"):
-            return json_lines(stream, Counter() if dropped is None else dropped, member.decoder)
+            return json_lines(stream, Drops() if dropped is None else dropped, member.decoder)
         case TableFormat("json"):
             reader = _JsonReader(stream.name, (_LONE_CARRIAGE_RETURN.sub("\n", block) for block in blocks))
             return _expand_data_frame(_json_records(reader))
@@ -213,7 +213,7 @@ def _is_valid_tsv(text: Iterator[str]) -> bool:
     return True
 
 
-def json_lines(stream: Stream, dropped: Counter[str], decoder: Decoder | None = None) -> Iterator[Record]:
+def json_lines(stream: Stream, dropped: Drops, decoder: Decoder | None = None) -> Iterator[Record]:
     """Yields a record for each line. Unlike other JSON, JSON Lines can be read in independent slices."""
     decoder = decoder or Decoder()
     for owned, line in lines(stream, dropped):

@@ -3,12 +3,12 @@
 import io
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
 from common.errors import InputError
+from pipelines.funnel import Drops
 from pipelines.reading.limits import MAX_RECORD_BYTES, MEGABYTE
 
 CHUNK = MEGABYTE
@@ -102,7 +102,7 @@ def find_bz2_stream(file: IO[bytes], start: int, end: int) -> int | None:
 
 
 def records(
-    stream: Stream, opening: bytes, closing: bytes, dropped: Counter[str], allow_truncated: bool = False
+    stream: Stream, opening: bytes, closing: bytes, dropped: Drops, allow_truncated: bool = False
 ) -> Iterator[bytes]:
     """Yields the slice's records, each from an opening tag to its closing tag."""
     buffer = bytearray()
@@ -123,7 +123,7 @@ def records(
             else:
                 consumed = tag_index + len(tag) if in_record else tag_index
                 if in_record and (oversized or consumed > MAX_RECORD_BYTES):
-                    dropped["too large"] += 1
+                    dropped.add("too large", "")
                 elif in_record:
                     yield bytes(buffer[:consumed])
                 in_record = not in_record
@@ -137,12 +137,12 @@ def records(
                 break
             search_start = 0
     if in_record and allow_truncated:
-        dropped["truncated"] += 1
+        dropped.add("truncated", "")
     elif in_record:
         raise incomplete(stream.name, f"it ends before a closing {closing.decode()} tag")
 
 
-def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]:
+def lines(stream: Stream, dropped: Drops) -> Iterator[tuple[bool, bytes]]:
     """Yields (owned, line) for each line. A slice owns a line if the newline before that line is in the slice."""
     rest = b""
     offset = 0
@@ -156,7 +156,7 @@ def lines(stream: Stream, dropped: Counter[str]) -> Iterator[tuple[bool, bytes]]
             skipping = False
         if len(rest) > MAX_RECORD_BYTES:
             if not skipping and offset <= stream.owned:
-                dropped["too large"] += 1
+                dropped.add("too large", "")
             offset += len(rest)
             rest = b""
             skipping = True

@@ -22,6 +22,7 @@ def data_members(part: Slice, options: ReadOptions, funnel: Funnel) -> Iterator[
 
     def only_data(members: Iterator[Member]) -> Iterator[Member]:
         for member in members:
+            funnel.start_file(part.file_number, member.stream.name.removeprefix(part.url))
             if is_whole_file and _is_not_data(member, part.url):
                 funnel.record_skipped(member.stream.name)
             else:

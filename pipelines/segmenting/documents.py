@@ -23,6 +23,9 @@ BREAK = ""
 # marker is removed after the sentences are split.
 NO_SPLIT = "\ue002"
 
+# A document with no title, id or URL is named after this many of its first characters.
+OPENING_CHARACTERS = 60
+
 _FINAL_PUNCTUATION = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
 
 Paragraphs = list[str]
@@ -49,6 +52,11 @@ class Document(NamedTuple):
     paragraphs: Paragraphs
     # The document's title, id or URL, if the file provides one.
     name: str | None = None
+
+
+def document_name(name: str | None, passages: Passages) -> str:
+    """Returns the document's title, id or URL, or else its first characters."""
+    return name or passages[0][0][:OPENING_CHARACTERS]
 
 
 def is_finished(text: str) -> bool:
@@ -107,9 +115,11 @@ class Corpus:
             if passages := self.passages(paragraphs, split, funnel):
                 funnel.kept.update(documents=1, sentences=sum(map(len, passages)))
                 kept += sum(sum(map(len, passage)) + len(passage) for passage in passages)
+                funnel.end_document(document_name(name, passages))
                 yield name, passages
             else:
-                funnel.dropped["documents"]["no prose"] += 1
+                funnel.drop_document("no prose", " ".join(filter(None, paragraphs)), name)
+        funnel.end_document()
         funnel.record_encodings(member.stream.name, member.decoder.taken)
         read = funnel.characters_read - read_before
         is_whole_file = member.stream.first and member.stream.owned == math.inf
@@ -132,7 +142,7 @@ class Corpus:
             else:
                 for sentence in sentences:
                     if reason := self.drop_reason(sentence):
-                        funnel.dropped["sentences"][reason] += 1
+                        funnel.dropped["sentences"].add(reason, sentence)
                         passages.append([])
                     else:
                         passages[-1].append(sentence)

@@ -14,6 +14,7 @@ from common.events import note
 from common.job import FILE_NAMES, Counts, Job, RawFile
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
+from pipelines.examples import item_examples_url, merge_item_examples
 from pipelines.file_names import file_names
 from pipelines.funnel import (
     COUNTS_BY_FILE,
@@ -24,7 +25,6 @@ from pipelines.funnel import (
     what_was_dropped,
     what_was_written,
 )
-from pipelines.reading.encoding import replace_surrogates
 from pipelines.reading.limits import MEGABYTE
 from pipelines.reading.slices import Slice, plan
 from pipelines.reading.truncation import check_not_truncated
@@ -68,7 +68,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
         WorkItem(f"{corpus.name}-{number:05}", sum(part.end - part.start for part in slices), slices)
         for number, slices in enumerate(slices_by_item)
     ]
-    work = partial(_segment_item, corpus, settings.splitter, job.output)
+    work = partial(_segment_item, corpus, settings.splitter, job.output, job.work)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
     names = file_names(raw_files)
     for count_name in filter(counts.get, COUNTS_BY_FILE):
@@ -90,6 +90,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
         )
     note(what_was_written(counts))
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
+    merge_item_examples(job.work, [item.name for item in items], job.output)
     return counts
 
 
@@ -107,16 +108,19 @@ def _load_and_freeze(splitter: str) -> Splitter:
     return loaded
 
 
-def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) -> WorkResult:
-    funnel = Funnel()
+def _segment_item(corpus: Corpus, splitter: str, output: str, work: str, item: WorkItem) -> WorkResult:
+    funnel = Funnel(corpus.name)
 
     def segments_in(part: Slice) -> Iterator[Segment]:
         with data_members(part, corpus.read_options, funnel) as members:
             for member in members:
-                within_archive = replace_surrogates(member.stream.name.removeprefix(part.url))
                 for name, passages in corpus.documents(member, _load_and_freeze(splitter), funnel):
-                    yield Segment(document_id(text_of(passages)), passages, name, part.file_number, within_archive)
+                    yield Segment(
+                        document_id(text_of(passages)), passages, name, part.file_number, funnel.origin.member
+                    )
         funnel.rename_file(part.url, str(part.file_number))  # Use the number, so counts do not depend on paths.
 
     segments = (segment for part in item.payload for segment in segments_in(part))
-    return WorkResult(write_segments(f"{output}/{item.name}", segments), funnel.counts())
+    shards = write_segments(f"{output}/{item.name}", segments)
+    examples = funnel.examples.write(item_examples_url(work, item.name))
+    return WorkResult([*shards, examples], funnel.counts())

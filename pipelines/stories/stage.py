@@ -8,7 +8,7 @@ import numpy as np
 from common import files
 from common.errors import InputError
 from common.events import note
-from common.job import Counts, Job
+from common.job import DROPPED, Counts, Job
 from common.tables import SIZES_FILE
 from pipelines.funnel import Funnel, what_was_written
 from pipelines.pairs.chains import PairWriter
@@ -37,15 +37,15 @@ def check(job: Job) -> None:
 
 def prepare_stories(job: Job) -> Counts:
     settings = job.section("stories", StoriesSettings)
-    funnel = Funnel()
+    funnel = Funnel(SOURCE)
     finder = leak_finder(job.inputs["cloze"])
     kept: dict[str, list[str]] = {}
     for story in sorted(_read(job)):
         doc_id = document_id(letters("".join(story)).decode())
         if finder.leaks_in(story):
-            funnel.dropped["stories"]["cloze leak"] += 1
+            funnel.dropped["stories"].add("cloze leak", " ".join(story))
         elif doc_id in kept:
-            funnel.dropped["stories"]["duplicate"] += 1
+            funnel.dropped["stories"].add("duplicate", " ".join(story))
         else:
             kept[doc_id] = story
     if not kept:
@@ -64,6 +64,8 @@ def prepare_stories(job: Job) -> Counts:
     sizes = {split: {SOURCE: writer.size()} for split, writer in writers.items()}
     files.write_json(f"{job.output}/{SIZES_FILE}", sizes)
     funnel.kept["stories"] = len(kept)
+    funnel.end_document()
+    funnel.examples.write(f"{job.output}/{DROPPED}")
     note(what_was_written(funnel.counts(), pairs=sum(writer.pairs for writer in writers.values())))
     return {"sources": {SOURCE: funnel.counts()}, "sizes": sizes}
 

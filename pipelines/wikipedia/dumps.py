@@ -35,12 +35,13 @@ def read_dump(member: Member, funnel: Funnel) -> Iterator[Document]:
             page = _parse_page(record, parser, member.decoder)
             revisions = page.findall("{*}revision/{*}text")
             text = (revisions[-1].text or "") if revisions else ""
+            title = page.findtext("{*}title")
             if reason := _why_not_an_article(page):
-                dropped[reason] += 1
+                funnel.drop_document(reason, text, title)
             else:
-                yield from article(text, page.findtext("{*}title"), funnel)
+                yield from article(text, title, funnel)
         except etree.XMLSyntaxError:
-            dropped["malformed XML"] += 1
+            funnel.drop_document("malformed XML", record.decode(errors="replace"))
 
 
 def _parse_page(record: bytes, parser: etree.XMLParser, decoder: Decoder) -> etree._Element:
@@ -61,16 +62,15 @@ def _why_not_an_article(page: etree._Element) -> str | None:
 
 def article(wikitext: str, title: str | None, funnel: Funnel) -> Iterator[Document]:
     """Yields the article as a document. Redirects and disambiguation pages are counted as dropped instead."""
-    dropped = funnel.dropped["documents"]
     if _REDIRECT.match(wikitext):
-        dropped["redirect"] += 1
+        funnel.drop_document("redirect", wikitext, title)
     elif _DISAMBIGUATION.search(wikitext):
-        dropped["disambiguation"] += 1
+        funnel.drop_document("disambiguation", wikitext, title)
     else:
         try:
             yield Document(prose(wikitext, funnel), title)
         except TooDeepError:
-            dropped["nested too deeply"] += 1
+            funnel.drop_document("nested too deeply", wikitext, title)
 
 
 def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
@@ -82,14 +82,14 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
             )
         if row.keys() == {"index"}:  # CirrusSearch puts an `index` line before each page.
             continue
+        title = replace_surrogates(str(row.get("title") or row.get("name") or ""))
         wikitext = row.get("source_text") or _field_or_value(row.get("article_body"), "wikitext")
         if _field_or_value(row.get("namespace"), "identifier") not in (0, None):
-            dropped["not an article"] += 1
+            funnel.drop_document("not an article", str(wikitext or ""), title)
         elif not isinstance(wikitext, str):
-            dropped["no wikitext"] += 1
+            funnel.drop_document("no wikitext", name=title)
         else:
-            title = str(row.get("title") or row.get("name") or "")
-            yield from article(replace_surrogates(wikitext), replace_surrogates(title), funnel)
+            yield from article(replace_surrogates(wikitext), title, funnel)
 
 
 def _field_or_value(value: Any, name: str) -> Any:

@@ -54,7 +54,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
         else:
             reason = "heading or list" if raw[0] in " *•" else ""
         if reason:
-            funnel.dropped["lines"][reason] += 1
+            funnel.dropped["lines"].add(reason, line)
         paragraphs.append(BREAK if reason else line)
     return paragraphs
 

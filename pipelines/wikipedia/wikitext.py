@@ -8,11 +8,11 @@ and `NO_SPLIT` follows punctuation that does not end a sentence.
 
 import html
 import re
-from collections import Counter
+from collections import defaultdict
 from itertools import zip_longest
 
 from common.text import normalize_text
-from pipelines.funnel import Funnel
+from pipelines.funnel import Drops, Funnel
 from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
 from pipelines.wikipedia.templates import PRONUNCIATION
@@ -142,9 +142,10 @@ def _hidden_link_replacement(link: re.Match[str]) -> str:
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
 
 
-def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
+def _prose_lines(text: str, dropped: Drops) -> list[str]:
     """Returns the lines of running text, with a "*" line wherever other lines were removed."""
     kept = []
+    removed: defaultdict[str, list[str]] = defaultdict(list)
     table_depth = 0
     appendix_level = 0
     for line in text.split("\n"):
@@ -179,9 +180,11 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
         else:
             kept.append(with_punctuation_guarded(line))
             continue
-        dropped[reason] += 1
+        removed[reason].append(line)
         if not kept or kept[-1] != "*":
             kept.append("*")
+    for reason, lines in removed.items():
+        dropped.add(reason, *lines)
     return kept
 
 

@@ -4,7 +4,6 @@ import io
 import json
 import lzma
 import random
-from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from pipelines.books.stage import BOOKS
-from pipelines.funnel import Funnel
+from pipelines.funnel import Drops, Funnel
 from pipelines.reading import bz2_blocks, limits, streams
 from pipelines.reading.containers import DEFAULT_OPTIONS
 from pipelines.reading.formats import is_auxiliary_file, is_system_file
@@ -240,4 +239,4 @@ def test_a_slice_that_ends_between_pages_does_not_decompress_the_next_stream():
     first = bz2.compress(b"<page>one</page>\n")
     file = io.BytesIO(first + b"BZh91AY&SY, and then what no decompressor would take")
     stream = bz2_blocks.bz2_slice("dump", file, (0, len(first)), False, lambda chunks: chunks)
-    assert list(streams.records(stream, b"<page", b"</page>", Counter())) == [b"<page>one</page>"]
+    assert list(streams.records(stream, b"<page", b"</page>", Drops())) == [b"<page>one</page>"]

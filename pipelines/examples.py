@@ -1,0 +1,96 @@
+"""Keeps a small random sample of the text that a stage dropped, for each drop reason.
+
+The sample holds the distinct texts with the lowest hashes. It therefore does not depend on the order of the input, or
+on how the input was divided among workers.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from common import files
+from common.job import DROPPED
+from common.parallel import thread_map
+
+EXAMPLES_PER_REASON = 20
+# A longer text is cut to this many characters.
+MAX_CHARACTERS = 500
+_HASH_LIMIT = 2**32
+
+
+class Origin(NamedTuple):
+    """Says where a text came from. The fields are those of a `Segment`."""
+
+    source: str = ""
+    # An index into the corpus's list of files, or -1 if the file is unknown.
+    file_number: int = -1
+    member: str = ""
+    document: str = ""
+
+
+class Example(NamedTuple):
+    # What was dropped, such as "documents" or "sentences".
+    unit: str
+    reason: str
+    text: str
+    origin: Origin
+
+
+class ExampleSample:
+    """Holds up to EXAMPLES_PER_REASON examples for each source, unit and reason."""
+
+    def __init__(self) -> None:
+        # For each (source, unit, reason), maps an example's (hash, text) to its origin.
+        self._groups: defaultdict[tuple[str, str, str], dict[tuple[int, str], Origin]] = defaultdict(dict)
+        # For each full group, the highest hash in the group. Most texts are rejected by this number alone.
+        self._highest_hashes: dict[tuple[str, str, str], int] = {}
+
+    def add(self, unit: str, reason: str, texts: Iterable[str], origin: Origin) -> None:
+        group = origin.source, unit, reason
+        highest_hash = self._highest_hashes.get(group, _HASH_LIMIT)
+        for text in texts:
+            encoded = text[:MAX_CHARACTERS].encode("utf-8", "replace")
+            # A binary or oversized file has no text to show, so its example is chosen by its origin.
+            if (text_hash := zlib.crc32(encoded or repr(origin).encode())) <= highest_hash:
+                highest_hash = self._insert(group, (text_hash, encoded.decode()), origin)
+
+    def _insert(self, group: tuple[str, str, str], hash_and_text: tuple[int, str], origin: Origin) -> int:
+        """Adds the example, and returns the highest hash that can still enter its group."""
+        origins = self._groups[group]
+        origins[hash_and_text] = min(origin, origins.get(hash_and_text, origin))
+        if len(origins) > EXAMPLES_PER_REASON:
+            del origins[max(origins)]
+        if len(origins) == EXAMPLES_PER_REASON:
+            self._highest_hashes[group], _ = max(origins)
+        return self._highest_hashes.get(group, _HASH_LIMIT)
+
+    def examples(self) -> list[Example]:
+        return [
+            Example(unit, reason, text, origin)
+            for (_, unit, reason), origins in sorted(self._groups.items())
+            for (_, text), origin in sorted(origins.items())
+        ]
+
+    def write(self, url: str) -> str:
+        """Writes the examples as JSON, and returns `url`."""
+        files.write_json(url, [example._asdict() | {"origin": example.origin._asdict()} for example in self.examples()])
+        return url
+
+
+def read_examples(url: str) -> list[Example]:
+    return [Example(**stored | {"origin": Origin(**stored["origin"])}) for stored in files.read_json(url)]
+
+
+def item_examples_url(work: str, item_name: str) -> str:
+    """Returns where a Beam work item writes its own sample."""
+    return f"{work}/dropped/{item_name}"
+
+
+def merge_item_examples(work: str, item_names: Iterable[str], output: str) -> None:
+    """Merges the samples of a stage's work items into the stage's `dropped.json`."""
+    merged = ExampleSample()
+    for examples in thread_map(read_examples, (item_examples_url(work, name) for name in item_names)):
+        for unit, reason, text, origin in examples:
+            merged.add(unit, reason, [text], origin)
+    merged.write(f"{output}/{DROPPED}")
