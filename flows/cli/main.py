@@ -19,8 +19,8 @@ from storycloze import __version__
 
 # The command NAME is the function `NAME` in the module `flows.cli.NAME`.
 COMMANDS = (
-    "run status estimate adopt path runs diff gc sentences predict compare audit export generate fetch serve".split()
-)
+    "run status estimate adopt path inspect runs diff gc sentences predict compare audit export generate fetch serve"
+).split()
 # These commands pass unknown options on to Beam.
 BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
 EXIT_SECONDS = 15
