@@ -66,8 +66,7 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "Two kinds of stage may still run before an evaluation: fit-NAME (trains the system) and overlap-* "
-        "(searches the training text for evaluation cases).",
+        "Exception: if you name an evaluate stage, the fit-NAME and overlap-* stages that it needs also run.",
     ),
 ]
 Name = Annotated[

@@ -10,7 +10,7 @@ ANY_BLANK = re.compile("_+")
 _SEPARATE_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 
-def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
+def split_at_blank(case: Case, is_expected: bool) -> Case | None:
     """Splits a case at its blank: "Tom saw _ today." gives the `lead_in` "Tom saw" and the `following` "today."
 
     `is_expected` means that the file is known to have blanks. Returns None if the case does not have exactly one
@@ -32,8 +32,9 @@ def with_blank_filled(case: Case, is_expected: bool) -> Case | None:
     following = join_text(parts[index][blank.end() :], *parts[index + 1 :], case.following)
     if not is_expected:
         is_blank_in_question = following.endswith("?") and (blank[0] == "_" or index < len(parts) - 1)
-        has_sentences_for_mid_sentence_blank = bool(lead_in) and all(_is_sentence(ending) for ending in case.endings)
-        if is_blank_in_question or has_sentences_for_mid_sentence_blank:
+        is_blank_mid_sentence = bool(lead_in)
+        are_endings_sentences = all(_is_sentence(ending) for ending in case.endings)
+        if is_blank_in_question or (is_blank_mid_sentence and are_endings_sentences):
             return None
     return Case(case.id, earlier, case.endings, lead_in=lead_in, following=following)
 

@@ -17,7 +17,7 @@ from pipelines.reading.formats import Content
 from pipelines.reading.tables import KEYS_ROW, TableRow, open_records, row_batches
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import SetSettings
-from pipelines.stories.blanks import ANY_BLANK, with_blank_filled
+from pipelines.stories.blanks import ANY_BLANK, split_at_blank
 from pipelines.stories.columns import (
     CLOZE,
     Table,
@@ -171,17 +171,17 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
         case = case._replace(question=question, lead_in=lead_in)
     else:
         case = case._replace(question=question)
-        case = _with_blank_filled(table, row, case) or with_lead_in(case, table.layout.has_lead_ins)
+        case = _split_row_at_blank(table, row, case) or with_lead_in(case, table.layout.has_lead_ins)
     return _with_topic(case, table.cell(row, "topic")) if is_hellaswag else case
 
 
-def _with_blank_filled(table: Table, row: TableRow, case: Case) -> Case | None:
+def _split_row_at_blank(table: Table, row: TableRow, case: Case) -> Case | None:
     if table.layout is not WINOGRANDE:
         # Other published sets are left unchanged, so that results stay comparable with published ones.
-        return None if table.layout.name else with_blank_filled(case, is_expected=False)
+        return None if table.layout.name else split_at_blank(case, is_expected=False)
     if (count := len(ANY_BLANK.findall(" ".join(case.context)))) > 1:
         raise table.error_at(row, f"the sentence has {count} blanks, but must have exactly one. Correct the row")
-    return with_blank_filled(case, is_expected=True)
+    return split_at_blank(case, is_expected=True)
 
 
 def _with_topic(case: Case, topic: str) -> Case:

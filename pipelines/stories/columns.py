@@ -69,8 +69,8 @@ class Table:
     def numbered(self) -> dict[str, tuple[str, ...]]:
         """Maps each kind of numbered column to its roles, such as "ending" to ("ending 1", "ending 2").
 
-        A `text` column is a part of the story that the user named. A `key` column holds the label by which the answers
-        refer to an ending, as in ARC. `target` and `incorrect` columns hold TruthfulQA's options.
+        The kind `text` is for the story columns that the user specified. A `key` column holds the label by which the
+        answers refer to an ending, as in ARC. `target` and `incorrect` columns hold TruthfulQA's options.
         """
         return {
             kind: tuple(takewhile(self.columns.__contains__, (f"{kind} {number}" for number in count(1))))
@@ -200,7 +200,7 @@ def detect_by_content(url: str, rows: list[TableRow], roles: tuple[str, ...]) ->
 
 
 def detect_codah(url: str, rows: list[TableRow]) -> Table | None:
-    """Reads a table with no header as CODAH: category letters, a prompt, four endings and an answer from 0."""
+    """Reads a table with no header as CODAH: category letters, a prompt, four endings and a 0-based answer."""
     shape = re.compile(r"[a-z, ]{0,12}\t(?:[^\t]+\t){5}[0-3]\t*")
     sample = rows[:_DETECTION_ROWS]
     if sum(bool(shape.fullmatch("\t".join(row.cells))) for row in sample) <= len(sample) / 2:
