@@ -201,7 +201,10 @@ def without_notices(paragraphs: Paragraphs, dropped: Drops) -> Paragraphs:
         ]
         if BREAK not in story:
             kept.append(paragraph)
-        else:
+        elif story.count(BREAK) > len(story) / 2:
             dropped.add("notice", paragraph)
-            kept += [BREAK] if story.count(BREAK) > len(story) / 2 else story
+            kept.append(BREAK)
+        else:
+            dropped.add("notice", " ".join(sentence for sentence in sentences if sentence not in story))
+            kept += story
     return kept

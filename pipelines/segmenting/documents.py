@@ -26,7 +26,8 @@ NO_SPLIT = "\ue002"
 # A document with no title, id or URL is named after this many of its first characters.
 OPENING_CHARACTERS = 60
 
-_FINAL_PUNCTUATION = re.compile(r"""[.!?:—]["')\]»]{0,4}$""")
+# Older books lead into speech with ":-", as in "He said:-".
+_FINAL_PUNCTUATION = re.compile(r"""(?:[.!?]|[:—]-?)["')\]»]{0,4}$""")
 
 Paragraphs = list[str]
 Passages = list[list[str]]

@@ -49,6 +49,11 @@ _INLINE_TAG = re.compile(
     r"|section|(?:no|only)include)\b[^<>]*+>",
     re.IGNORECASE,
 )
+# A pronunciation that annotates a word is removed. The annotated word is either an article's subject, which is in bold
+# and may be followed by brackets, or a word in a non-Latin script. Elsewhere, as in "the phoneme /i/", the
+# pronunciation is a word of the sentence, and leaves a hole.
+_SUBJECT_PRONUNCIATION = re.compile(rf"((?<=\S)'''(?: \([^()]{{1,80}}+\))?)(?> ?{PRONUNCIATION})++")
+_FOREIGN_WORD_PRONUNCIATION = re.compile(rf"(?<=[^\x00-\u024f{PRONUNCIATION}]) {PRONUNCIATION}(?=,)")
 _BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
 # Matches one or more pronunciation markers, with any label such as "French:" or "pronounced".
 _PRONUNCIATION_CLAUSE = re.compile(
@@ -178,6 +183,8 @@ def _prose_lines(text: str, dropped: Drops) -> list[str]:
         elif start == HOLE and not line.strip(HOLE + " .,"):
             reason = "template"
         else:
+            if PRONUNCIATION in line:
+                line = _SUBJECT_PRONUNCIATION.sub(r"\1", line)
             kept.append(with_punctuation_guarded(line))
             continue
         removed[reason].append(line)
@@ -220,6 +227,7 @@ def _normalise(line: str) -> str:
 def _without_pronunciations(brackets: re.Match[str]) -> str:
     clauses = []
     for clause in map(str.strip, brackets[1].split(";")):
+        clause = _FOREIGN_WORD_PRONUNCIATION.sub("", clause)
         if leading := _PRONUNCIATION_CLAUSE.match(clause):
             clause = clause[leading.end() :]
         clauses.append(clause.rstrip(f" ,{PRONUNCIATION}") if ":" not in clause else clause)

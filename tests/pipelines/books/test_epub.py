@@ -85,3 +85,9 @@ def test_a_missing_part_is_counted_and_costs_only_itself(read):
 def test_a_book_that_cannot_be_read_is_refused_with_the_cure(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_book_is_named_by_the_title_in_its_metadata(read):
+    funnel = Funnel()
+    read(epub(f"<h1>I</h1>{TOLD}", guide='<dc:title xmlns:dc="dc">The\n Smith</dc:title>'), funnel)
+    assert {example.origin.document for example in funnel.examples.examples()} == {"The Smith"}

@@ -174,3 +174,23 @@ def test_prose_that_looks_a_little_like_matter_stays(read):
 def test_no_jumble_crashes_or_leaves_stray_space(parts):
     story = story_of(paragraphs_of("".join(parts)), Funnel().dropped["paragraphs"])
     assert all(paragraph == " ".join(paragraph.split()) for paragraph in story)
+
+
+@pytest.mark.parametrize("end", [":-", "—-"])
+def test_a_paragraph_that_leads_into_speech_is_no_heading(read, end):
+    paragraphs = ["The door opened.", f"The smith thought for a while, then said{end}", '"Come in."']
+    assert read("\n\n".join(paragraphs)) == paragraphs
+
+
+@pytest.mark.parametrize(
+    ("book", "title"),
+    [
+        ("The Project Gutenberg eBook\r\n\r\nTitle: Fog\r\n\r\nTHE END\r\n\r\nIt was late.", "Fog"),
+        ("<html><head><title>Caf&eacute;\n Fog</title></head><body><h1>I</h1><p>It was late.</p>", "Café Fog"),
+        ("THE END\n\nIt was late.\n\nTitle: that was all that he wanted.", "It was late."),
+    ],
+)
+def test_a_book_is_named_by_its_title_or_else_by_its_first_words(read, book, title):
+    funnel = Funnel()
+    read(book, funnel)
+    assert {example.origin.document for example in funnel.examples.examples()} == {title}

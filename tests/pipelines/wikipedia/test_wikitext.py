@@ -168,3 +168,16 @@ def test_every_template_takes_any_arguments(arguments):
 )
 def test_punctuation_that_only_the_markup_explains(read, wikitext, expected):
     assert read(dump(page(wikitext))) == expected.split("|")
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("'''Tarn''' {{IPAc-en|t|a|n}}, or the lake,", "Tarn, or the lake,"),
+        ("'''Tarn''' {{IPAc-en|t|a|n}} {{respell|TARN}} (the lake)", "Tarn (the lake)"),
+        ("'''Tarn''' (the lake) {{IPA-fr|tan}}", "Tarn (the lake)"),
+        ("Tarn ({{lang-el|λίμνη}} {{IPA-el|limni}}, ''limni'')", "Tarn (λίμνη, limni)"),
+    ],
+)
+def test_the_pronunciation_of_an_articles_subject_leaves_no_hole(markup, text):
+    assert passages(f"{markup} is deep.") == [[f"{text} is deep."]]
