@@ -8,11 +8,11 @@ and `NO_SPLIT` follows punctuation that does not end a sentence.
 
 import html
 import re
-from collections import Counter
+from collections import defaultdict
 from itertools import zip_longest
 
 from common.text import normalize_text
-from pipelines.funnel import Funnel
+from pipelines.funnel import Drops, Funnel
 from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
 from pipelines.wikipedia.templates import PRONUNCIATION
@@ -49,6 +49,11 @@ _INLINE_TAG = re.compile(
     r"|section|(?:no|only)include)\b[^<>]*+>",
     re.IGNORECASE,
 )
+# A pronunciation that annotates a word is removed. The annotated word is either an article's subject, which is in bold
+# and may be followed by brackets, or a word in a non-Latin script. Elsewhere, as in "the phoneme /i/", the
+# pronunciation is a word of the sentence, and leaves a hole.
+_SUBJECT_PRONUNCIATION = re.compile(rf"((?<=\S)'''(?: \([^()]{{1,80}}+\))?)(?> ?{PRONUNCIATION})++")
+_FOREIGN_WORD_PRONUNCIATION = re.compile(rf"(?<=[^\x00-\u024f{PRONUNCIATION}]) {PRONUNCIATION}(?=,)")
 _BRACKETED_PRONUNCIATION = re.compile(rf" ?\(([^(){PRONUNCIATION}]*+{PRONUNCIATION}[^()]*+)\)")
 # Matches one or more pronunciation markers, with any label such as "French:" or "pronounced".
 _PRONUNCIATION_CLAUSE = re.compile(
@@ -142,9 +147,10 @@ def _hidden_link_replacement(link: re.Match[str]) -> str:
     return HOLE if _MID_SENTENCE.fullmatch(before) and "thumb" not in link[0] else ""
 
 
-def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
+def _prose_lines(text: str, dropped: Drops) -> list[str]:
     """Returns the lines of running text, with a "*" line wherever other lines were removed."""
     kept = []
+    removed: defaultdict[str, list[str]] = defaultdict(list)
     table_depth = 0
     appendix_level = 0
     for line in text.split("\n"):
@@ -177,11 +183,15 @@ def _prose_lines(text: str, dropped: Counter[str]) -> list[str]:
         elif start == HOLE and not line.strip(HOLE + " .,"):
             reason = "template"
         else:
+            if PRONUNCIATION in line:
+                line = _SUBJECT_PRONUNCIATION.sub(r"\1", line)
             kept.append(with_punctuation_guarded(line))
             continue
-        dropped[reason] += 1
+        removed[reason].append(line)
         if not kept or kept[-1] != "*":
             kept.append("*")
+    for reason, lines in removed.items():
+        dropped.add(reason, *lines)
     return kept
 
 
@@ -217,6 +227,7 @@ def _normalise(line: str) -> str:
 def _without_pronunciations(brackets: re.Match[str]) -> str:
     clauses = []
     for clause in map(str.strip, brackets[1].split(";")):
+        clause = _FOREIGN_WORD_PRONUNCIATION.sub("", clause)
         if leading := _PRONUNCIATION_CLAUSE.match(clause):
             clause = clause[leading.end() :]
         clauses.append(clause.rstrip(f" ,{PRONUNCIATION}") if ":" not in clause else clause)
