@@ -19,7 +19,8 @@ Title: Fog, and
 
 CHAPTER I.
 
-The fog came down early that night. Nobody in the town went out. It rang \x1b[31m on. Oh no. See www.example.org for more.
+The fog came down early that night. Nobody in the town went out. It rang \x1b[31m on. Oh no.
+See www.example.org for more.
 """
 PAGES = [
     page("#REDIRECT [[Mill]]", "Mills"),
@@ -122,5 +123,5 @@ def test_a_released_store_shows_its_records_and_says_how_to_get_examples(command
     store = shutil.copytree(ROOT / f"tests/fixtures/store-{release}", tmp_path / "store")
     for stage in ("pairs", "stories", "segment-books"):
         assert len(records(command("inspect", stage, "-n", 2, "--json", "--store", store))) == 2
-    with pytest.raises(InputError, match="--force segment-books .*--force pairs"):
+    with pytest.raises(InputError, match=r"--force segment-books .*--force pairs"):
         command("inspect", "pairs", "--dropped", "--store", store)
