@@ -81,6 +81,19 @@ def data(tmp_path):
 
 
 @pytest.fixture
+def read(tmp_path):
+    """The sentences of a file with this content. Its name says nothing."""
+    from pipelines.preview import sentences_in
+
+    def read(content, funnel=None):
+        path = tmp_path / "corpus"
+        size = path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(sentences_in(str(path), size, funnel=funnel))
+
+    return read
+
+
+@pytest.fixture
 def in_process():
     from tests.in_process import stages_in_process
 

@@ -1,1 +1,0 @@
-from tests.pipelines.conftest import read  # noqa: F401
