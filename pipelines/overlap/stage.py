@@ -36,7 +36,10 @@ def search_training_text(job: Job) -> Counts:
 
 
 def were_held_out(cases: list[Case], text: str, cloze: str) -> bool:
-    """Returns whether these cases were already removed from the training text. `text` and `cloze` are folders."""
+    """Returns whether these cases were already removed from the training text.
+
+    `text` is the output folder of the `pairs` or `stories` stage, and `cloze` is that of the `cloze` stage.
+    """
     if not files.exists(manifest := f"{text}/manifest.json"):
         return False
     fingerprints = f"{cloze}/{FINGERPRINTS_FILE}"
@@ -70,7 +73,7 @@ def _documents_in(shard: str) -> Iterator[list[Text]]:
 
 
 def _chains_in(shard: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields the document id and sentences of each chain: a run of consecutive sentences.
+    """Yields (document id, sentences) for each chain. A *chain* is a run of consecutive sentences.
 
     Only a chain's last row is read, because its context and target include the sentences of all earlier rows.
     """

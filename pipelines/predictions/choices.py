@@ -1,4 +1,4 @@
-"""Parses the column of a system's choices. Each names an ending by number (from 0 or 1), by letter or by text."""
+"""Parses the column of a system's choices. A choice is an ending's number (0- or 1-based), letter or text."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -21,6 +21,7 @@ class IndexBase(NamedTuple):
     """The number that means the first ending (0 or 1), and the evidence for that number."""
 
     number: int
+    # Completes the remark "the choices count from 0, since ...". If empty, no remark is shown.
     evidence: str
 
 
@@ -61,7 +62,10 @@ class ChoiceColumn:
         raise self._table.error_at(row, f"the choice is {cell[:80]!r}. It must be {wanted}")
 
     def base(self, scores: Scores, answers: list[int]) -> IndexBase | None:
-        """Returns the index base, or None. Checks the choices' range, then the scores, then other columns."""
+        """Infers whether the choices are 0- or 1-based from their range, then the scores, then other columns.
+
+        Returns None if there is no evidence either way.
+        """
         return next(
             chain(self._base_from_range(), self._base_from_scores(scores), self._base_from_other_columns(answers)), None
         )

@@ -19,7 +19,7 @@ from pipelines.reading.tables import cell_text, flatten
 from pipelines.stories.lead_ins import without_wikihow_marks
 
 _ID = re.compile(r"\w*id|ind|idx", re.IGNORECASE)
-# Some logs omit the stories. To detect that, this many samples are searched for the story of any case.
+# Some logs omit the stories. A log is assumed to omit them if none of this many first samples contains a case's story.
 PROBED_SAMPLES = 5
 
 
@@ -52,7 +52,7 @@ def read_samples(
     for case, answer, (sample, order) in zip(cases, answers, matcher.samples_by_case(), strict=True):
         row = [sample.log_likelihoods[index] for index in order]
         if rule == ACC_NORM:
-            # The harness puts one space between a context and a choice, and counts only the choice.
+            # The harness puts one space between a context and a choice, and `acc_norm` does not count that space.
             scored_endings = [sample.continuations[index].removeprefix(" ") for index in order if sample.continuations]
             row = per_character(scored_endings or case.endings, row)
         scores.append(row)
@@ -111,7 +111,7 @@ class _Matcher:
         self._samples = samples
         self._stories = [list(map(_normalised, [*case.context, case.question, case.following])) for case in cases]
         self._endings = [list(map(_normalised, case.endings)) for case in cases]
-        # These three map to the indices of the matching cases.
+        # Lookup tables from an id, a set of endings or a prompt to the indices of the cases that have it.
         self._by_id: defaultdict[str, list[int]] = defaultdict(list)
         self._by_endings: defaultdict[frozenset[str], list[int]] = defaultdict(list)
         self._by_prompt: defaultdict[str, list[int]] = defaultdict(list)

@@ -21,7 +21,7 @@ _CHOICE_HEADERS = (
 _LABEL_HEADERS = (r"answer(rightending)?|label|ending",)
 _SCORE_HEADER = r"(?:score|logprob|logit|loglikelihood|ll|prob|probabilit(?:y|ie)|p)s?"
 # The predictions.parquet that storycloze writes has these columns in addition to `system`.
-OUR_LABELS = ("rule", "split", "seed")
+GROUPING_COLUMNS = ("rule", "split", "seed")
 EXPECTED_COLUMNS = (
     "a column `id` (rows are never matched by their order), and either a column `choice` or `prediction`, or the "
     "columns `score_1`, `score_2` and so on"
@@ -64,7 +64,7 @@ def _table_with_header(url: str, header: TableRow, rows: list[TableRow]) -> Tabl
 
 
 def _table_without_header(url: str, first: TableRow, rows: list[TableRow], cases: list[Case]) -> Table:
-    """Reads two columns, or a JSON object from ids to choices."""
+    """Reads two columns as (id, choice), or reads one JSON object that maps ids to choices."""
     ids = {normalised_id(case.id) for case in cases}
     columns = {"id": 0, "choice": 1}
     starts_with_id = normalised_id(first.cells[0]) in ids
@@ -81,17 +81,17 @@ def _table_without_header(url: str, first: TableRow, rows: list[TableRow], cases
 def by_system(table: Table, cases: list[Case], wanted_rule: str) -> dict[str, Table]:
     """Returns each system's rows.
 
-    A file may hold results for several scoring rules, seeds and sets of cases. This selects `wanted_rule` (or else the
-    system's first rule), the first seed, and the set whose ids best match the cases.
+    A file may hold results for several scoring rules, seeds and sets of cases. This selects `wanted_rule` (or the
+    system's first rule if it lacks that one), the first seed, and the set whose ids best match the cases.
     """
-    labels = {name: table.header.index(name) for name in OUR_LABELS if name in table.header}
-    if labels.keys() < set(OUR_LABELS):
-        labels = {name: index for name, index in labels.items() if name == "rule"}
-    table = replace(table, columns=table.columns | labels)
+    grouping = {name: table.header.index(name) for name in GROUPING_COLUMNS if name in table.header}
+    if grouping.keys() < set(GROUPING_COLUMNS):
+        grouping = {name: index for name, index in grouping.items() if name == "rule"}
+    table = replace(table, columns=table.columns | grouping)
     groups: dict[tuple[str, ...], list[TableRow]] = {}
     for row in table.rows:
-        groups.setdefault(tuple(table.cell(row, role) for role in ("system", *OUR_LABELS)), []).append(row)
-    if len(groups) < 2 and not labels:
+        groups.setdefault(tuple(table.cell(row, role) for role in ("system", *GROUPING_COLUMNS)), []).append(row)
+    if len(groups) < 2 and not grouping:
         return {"": table}
     ids = {case.id for case in cases}
     by_set = {split: {table.cell(row, "id") for row in rows} for (_, _, split, _), rows in groups.items()}

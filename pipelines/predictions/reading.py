@@ -13,7 +13,7 @@ from pipelines.reading.formats import Content
 from pipelines.reading.tables import open_records, row_batches
 from pipelines.stories.columns import Table, base_name
 
-# The rule names that are reported for a file that does not name its rule.
+# Reported as the scoring rule when the file does not name one.
 GIVEN_CHOICES = "given choices"
 HIGHEST_SCORE = "highest score"
 
@@ -28,7 +28,7 @@ def read_prediction_file(
         cases: The cases that were predicted.
         answers: The correct endings. Used only to check the file, for example to recognise a column of answers.
         rule: The scoring rule to read, such as `acc_norm`. If the file lacks that rule, the rule in the file is used.
-        choice_base: The number that means the first ending (0 or 1). Used only if the file does not reveal it.
+        choice_base: The number that means the first ending (0 or 1). Used only if it cannot be inferred from the file.
     """
     with open_records(url, Content.LABELS) as records:
         top = list(islice(records, 1))
@@ -90,7 +90,7 @@ class _SystemRows:
                 choices_by_score(cases, scores), rule or HIGHEST_SCORE, scores, None, _column_remarks(table)
             )
         choices = self._column.choices(base.number)
-        self._require_no_answer_key(choices)
+        self._reject_answer_column_as_choices(choices)
         remarks = [f"the choices count from {base.number}, since {base.evidence}"] if base.evidence else []
         below_highest = sum(
             bool(row and choice and row[choice - 1] < max(row)) for row, choice in zip(scores, choices, strict=False)
@@ -105,7 +105,7 @@ class _SystemRows:
             (*remarks, *_column_remarks(table)),
         )
 
-    def _require_no_answer_key(self, choices: list[int]) -> None:
+    def _reject_answer_column_as_choices(self, choices: list[int]) -> None:
         table = self._table
         if "label" in table.columns and choices == self._answers and (unread := table.unread_columns()):
             raise InputError(

@@ -87,7 +87,10 @@ def _describe_ids(ids: list[str]) -> str:
 
 
 def scores_in(table: Table, row: TableRow, case: Case, roles: list[str]) -> list[float] | None:
-    """Returns a score for each ending, or None if all are blank. A single score column must hold a list."""
+    """Returns a score for each ending, or None if all are blank.
+
+    `roles` names the score columns. If there is only one, its cell must hold a list, such as "[-3.2, -4.1]".
+    """
     if len(roles) == 1:
         cells = re.findall(r"[^\s,\[\]()]+", table.cell(row, roles[0]))
     else:

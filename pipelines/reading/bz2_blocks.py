@@ -36,7 +36,7 @@ def bz2_slice(
     by_blocks: bool,
     limit_size: Callable[[Iterator[bytes]], Iterator[bytes]],
 ) -> Stream:
-    """Returns a `Stream` for the bz2 streams that start in the byte range `span`, or the blocks if `by_blocks`."""
+    """Decompresses the bz2 streams (or, if `by_blocks`, the blocks) that start in the byte range `span`."""
     start, end = span
 
     def starts_next_slice(marker: Marker) -> bool:
@@ -74,7 +74,8 @@ def bz2_slice(
 def _decompress_block(file: IO[bytes], marker: Marker, markers: Iterator[Marker]) -> tuple[bytes, Marker]:
     """Returns a block's data and the next marker.
 
-    About once in 30 TB, compressed data looks like a marker. If decompression fails, the next marker is tried.
+    About once in 30 TB, compressed data looks like a marker by chance. So if decompression fails, the block is extended
+    to the next marker and tried again.
     """
     following = None
     for following in markers:
@@ -135,7 +136,10 @@ def _markers_from(file: IO[bytes], offset: int) -> Iterator[Marker]:
 
 
 def _find_markers(data: bytes, value: int, shift: int) -> Iterator[Marker]:
-    """Yields the markers at this bit shift. At any shift, a marker covers five whole bytes that `find` can locate."""
+    """Yields the markers that start `shift` bits into a byte.
+
+    At any shift, a marker covers five whole bytes, which `bytes.find` can locate.
+    """
     whole_bytes = (value << (8 - shift)).to_bytes(7)[1:6]
     index = 0
     while (index := data.find(whole_bytes, index + 1)) > 0:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipelines.reading.streams import CHUNK, decompress
 
 Decompressor = Callable[[IO[bytes]], Iterator[bytes]]
-# zstd is read in small chunks, because a read that reaches the end of a truncated file loses that chunk's valid data.
+# zstd is read in small chunks, because on a truncated file the last read fails and returns none of its data.
 ZSTD_CHUNK = 64 * 1024
 
 

@@ -174,7 +174,7 @@ def _unpacked_member(stream: Stream, file: IO[bytes] | None, options: ReadOption
 
 
 def _utf_16_or_32(head: bytes, layout: str, declared: str) -> str | None:
-    """Returns UTF-16 or UTF-32 if the byte-order mark or the `declared` encoding names it, and otherwise None."""
+    """Returns the file's encoding if its byte-order mark or `declared` indicates UTF-16 or UTF-32, otherwise None."""
     for marks, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(marks):
             return encoding
@@ -187,7 +187,10 @@ def _load_archived_file(stream: Stream) -> IO[bytes]:
 
 
 def load_into_memory(stream: Stream, what: str, hint: str) -> io.BytesIO:
-    """Returns the whole stream as a seekable file. `what` and `hint` complete the error if the stream is too large."""
+    """Returns the whole stream as a seekable file. Raises if the stream is too large.
+
+    `what` and `hint` go in the error message, for example "a table" and "Split it."
+    """
     if (data := stream.whole(limits.MAX_IN_MEMORY_BYTES)) is None:
         limit = limits.MAX_IN_MEMORY_BYTES // limits.MEGABYTE
         raise InputError(f"{stream.name} is over {limit} MB, the limit for {what}. {hint}")

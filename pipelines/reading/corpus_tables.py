@@ -31,9 +31,9 @@ class CorpusRow(NamedTuple):
     # False for a row beyond the end of the slice (byte range) that is being read.
     owned: bool
     text: str
-    # Whichever of a title, an id and a URL the row has, by column name.
+    # The values that identify the row's document, by column name, such as {"title": "Kite", "id": "42"}.
     names: dict[str, str]
-    # The columns that `sentences --out` writes, if the table has them.
+    # These four are set only if the table has the columns that `storycloze sentences --out` writes.
     position: int | None = None
     passage: int | None = None
     file: str | None = None

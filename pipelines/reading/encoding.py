@@ -10,7 +10,7 @@ _MOJIBAKE = re.compile("[ÂÃÄÅÐÑâï][^\x00-\x7f]|[\x80-\x9f]")
 
 
 class Decoder:
-    """Decodes the parts of one file. `taken` records the encodings used for any parts that are not UTF-8."""
+    """Decodes the parts of one file. `taken` is the set of encodings other than UTF-8 that were used."""
 
     def __init__(self, encoding: str = "") -> None:
         # The configured encoding for text that is not UTF-8. If empty, charset_normalizer detects the encoding.
@@ -26,7 +26,7 @@ class Decoder:
         return None if encoding == UNKNOWN else data.decode(encoding, errors="replace")
 
     def decode_leniently(self, data: bytes) -> str:
-        """Decodes data that is known to be text. Invalid bytes are replaced, so only their sentences are dropped."""
+        """Decodes data that is known to be text. Invalid bytes become U+FFFD, and only their sentences are lost."""
         return self.decode(data) or data.decode(errors="replace")
 
 

@@ -17,7 +17,8 @@ _SYSTEM_FILE = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-# The next four patterns match the non-data files in a dataset's repository. A colon precedes an archive member's name.
+# The next four patterns match the non-data files in a dataset's repository. A file inside an archive is
+# named like "data.zip:README.md", so a colon also counts as a path separator.
 _CODE_OR_METADATA = re.compile(
     r"""\.(py|pyc|ipynb|sh|ya?ml|toml|cfg|cff|bib|lock|png|jpe?g|gif|svg)$
       | (^|[/:])((dataset_infos?|dataset_dict|croissant)\.json$ | dummy_data\.zip($|:))""",
@@ -41,7 +42,7 @@ TITLE_LINES = 8
 SAMPLE_ROWS = 30
 # An XML or HTML file is identified by the tags in this many leading bytes.
 _OPENING_BYTES = 4096
-# A file is binary if it has more than one NUL byte in this many bytes.
+# A file is binary if, on average, it has more than one NUL byte per this many bytes.
 _BYTES_PER_NUL = 1000
 # A table without a header must have at least this many columns.
 _MIN_HEADERLESS_COLUMNS = 5
@@ -191,6 +192,7 @@ def _count_table_cells(lines: list[str], delimiter: str) -> int:
     if not wide_enough:
         return 0
     width, count = wide_enough[0]
-    # Require a delimiter after a period, a quotation mark or a digit. In prose, a comma follows a word instead.
+    # In a table of stories, some delimiter follows a sentence's end, a quotation mark or a digit ("He left.,She sat.").
+    # In prose, a comma follows a word instead.
     separates_cells = delimiter == "\t" or any(re.search(rf"[.!?\"\d] ?[{delimiter}]", line) for line in lines)
     return count * width if separates_cells and count * 3 > len(lines) else 0

@@ -2,13 +2,13 @@
 
 MEGABYTE = 2**20
 
-# The maximum size of a page's XML, or of a row or line in other layouts. MediaWiki itself limits a page's text to 2 MB.
+# The maximum size of one record: a wiki page's XML, a row or a line. MediaWiki itself limits a page's text to 2 MB.
 MAX_RECORD_BYTES = 16 * MEGABYTE
 # A larger text file is treated as a corpus with no book boundaries.
 MAX_BOOK_BYTES = 16 * MEGABYTE
 # The maximum size of a file that is loaded into memory, such as a zip or Parquet file inside an archive.
 MAX_IN_MEMORY_BYTES = 256 * MEGABYTE
-# Tables of stories, cases or predictions are loaded too. Each row and cell adds memory overhead, so both are limited.
+# Tables of stories, cases or predictions are loaded into memory, where each row and cell adds overhead.
 MAX_TABLE_ROWS = 2_000_000
 MAX_TABLE_CELLS = 30_000_000
 # The maximum ratio of decompressed to compressed size. Text has a ratio of 3 to 10.

@@ -35,7 +35,8 @@ _COLUMN_NAME = re.compile("choice|pred|score|prob|label|answer|ending|option|sen
 
 
 class Record(NamedTuple):
-    # The line on which the record starts, or else its row number. It is 0 for a format that can be read in slices.
+    # The record's first line in a text file, or its row number in a JSON array, a DataFrame, Parquet or .xlsx.
+    # It is 0 in a JSON Lines corpus, where a reader that starts mid-file cannot know the line number.
     number: int
     # A list of cells, or an object with named fields, as it was stored.
     value: Any
@@ -101,7 +102,8 @@ def _xlsx_records(name: str, file: Any, content: Content) -> Iterator[Record]:
 def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
     """Returns the longest sheet. Raises if another sheet might contain more rows of the same table."""
     longest = max(sheets, key=lambda sheet: sum(1 for _ in sheet.values))
-    # Sheets of predictions all have the same length and may have any header, so each one is a candidate.
+    # A sheet with the same header may continue the table. In a workbook of predictions or answers, any sheet could be
+    # the right one: each has one row per case, and its header can be anything.
     candidates = [
         sheet.title for sheet in sheets if content is Content.LABELS or _header_cells(sheet) == _header_cells(longest)
     ]
@@ -122,7 +124,7 @@ def _header_cells(sheet: Any) -> set[Any]:
 
 
 def _xml_records(stream: Stream) -> Iterator[Record]:
-    """Yields each item's attributes, with the texts of its children."""
+    """Yields a record for each `<item>` element, with its attributes and the text of each child element."""
     from lxml import etree
 
     try:
@@ -287,7 +289,7 @@ class _JsonReader:
 
 
 def _json_records(reader: _JsonReader) -> Iterator[Record]:
-    """Yields the items of one JSON array, or else each top-level value."""
+    """Yields the items if the file is one array of objects or arrays. Otherwise, yields each top-level value."""
     if not reader.skip(r"\[(?=\s*[{\[])"):
         while not reader.skip(r"\Z"):
             yield Record(reader.line, reader.value())

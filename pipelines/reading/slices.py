@@ -37,7 +37,8 @@ class Slice(NamedTuple):
     size: int
     start: int
     end: int
-    # Whether the file is a MediaWiki dump. If so, a slice does not need to decompress the start of the file.
+    # Whether the file is a MediaWiki dump. If so, the slice can skip format detection, which would decompress the
+    # start of the file.
     of_dump: bool = False
     # Whether a bz2 file is sliced at block boundaries, because it has too few streams to slice at stream boundaries.
     by_blocks: bool = False
@@ -94,7 +95,10 @@ def _slice_length(member: Member, file: IO[bytes], size: int, slice_bytes: int) 
 
 
 def _has_long_streams(file: IO[bytes], size: int) -> bool:
-    """Returns whether no bz2 stream starts mid-file. A multistream dump starts one every hundred pages."""
+    """Returns whether this is a bz2 file whose streams are too long to slice at stream boundaries.
+
+    Looks for the start of a stream in the middle of the file. A multistream dump starts one every hundred pages.
+    """
     file.seek(0)
     start = size // 3
     end = min(size * 2 // 3, start + 4 * limits.MEGABYTE)
@@ -103,7 +107,7 @@ def _has_long_streams(file: IO[bytes], size: int) -> bool:
 
 @contextmanager
 def opened(part: Slice, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Iterator[Member]]:
-    """Opens the slice and yields its members: every file in a whole archive, or else a single member."""
+    """Opens the slice and yields its members: every file if the slice is a whole archive, otherwise just one."""
     with corruption_reported(part.url), files.open_binary(part.url) as file:
         if part.end - part.start == part.size:
             yield members(part.url, file, part.size, options)

@@ -143,7 +143,10 @@ def records(
 
 
 def lines(stream: Stream, dropped: Drops) -> Iterator[tuple[bool, bytes]]:
-    """Yields (owned, line) for each line. A slice owns a line if the newline before that line is in the slice."""
+    """Yields (owned, line) pairs. `owned` is true if this slice must process the line.
+
+    A line belongs to the slice that contains the newline before it. The file's first line belongs to the first slice.
+    """
     rest = b""
     offset = 0
     skipping = not stream.first

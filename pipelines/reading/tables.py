@@ -50,7 +50,8 @@ def read_rows(url: str, content: Content = Content.STORIES) -> list[TableRow]:
 def row_batches(url: str, records: Iterable[Record], batch_rows: int | None = None) -> Iterator[list[TableRow]]:
     """Yields the rows that are not empty, by default in one batch.
 
-    Objects become rows under a header made of their keys. A batch that adds new keys starts with the extended header.
+    Records that are dicts get a header row made of their keys. If a later batch has new keys, that batch starts with a
+    new header row that lists all the keys so far.
     """
     keys: dict[str, None] = {}
     rows = filter(lambda row: any(row.cells), (_to_row(record, keys) for record in records))

@@ -24,7 +24,7 @@ _BZ2_TRAILER_BYTES = 11
 
 
 def check_not_truncated(url: str, size: int, options: ReadOptions) -> None:
-    """Rejects a truncated plain or bz2 file by checking its last bytes, hours before a reader would reach them.
+    """Rejects a truncated uncompressed or bz2 file up front, since reading to its end could take hours.
 
     Other formats cannot be read from the end, so `with_closing_tag_check` checks them while they are read.
     """

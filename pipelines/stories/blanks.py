@@ -6,7 +6,7 @@ from common.cases import Case, join_text
 from pipelines.segmenting.documents import is_finished
 
 ANY_BLANK = re.compile("_+")
-# Outside WinoGrande, an underscore within a word belongs to a name, such as `file_name`.
+# In sets other than WinoGrande, a blank must stand alone, so that a name such as `file_name` does not match.
 _SEPARATE_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 

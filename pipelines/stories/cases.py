@@ -122,7 +122,7 @@ def _with_named_columns(table: Table, declared: SetSettings) -> Table:
 
 
 def _with_index_as_id(table: Table) -> Table:
-    """Uses a pandas index column as the ids if the table has no id column. Plain row numbers are not used."""
+    """Uses a pandas index column as the ids if the table has no id column, unless the index only counts the rows."""
     candidates = [i for i, name in enumerate(table.header) if name == "index" or (name in _UNNAMED and i == 0)]
     if "id" in table.columns or not candidates or candidates[0] in table.columns.values():
         return table
@@ -206,7 +206,7 @@ def _endings(table: Table, row: TableRow) -> list[str]:
 
 
 def _parse_list(cell: str) -> list[str]:
-    """Returns the strings in a cell that holds a list of them, or else an empty list."""
+    """Parses a cell such as `["One.", "Two."]`. Returns an empty list if the cell is not a list of strings."""
     if _LIST.fullmatch(cell):
         with suppress(SyntaxError, ValueError):
             texts = map(ast.literal_eval, re.findall(_QUOTED, cell))

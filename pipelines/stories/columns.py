@@ -80,7 +80,7 @@ class Table:
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
         """Returns a row's cells of one kind, such as "ending", up to the last non-empty cell.
 
-        At least `least` cells are returned. Raises if one of them is empty, unless `allow_empty` is true.
+        `least` is the minimum number of cells. Raises if any returned cell would be empty, unless `allow_empty` is set.
         """
         roles = self.numbered[kind]
         last = max((number for number, role in enumerate(roles, 1) if self.cell(row, role)), default=0)
@@ -111,7 +111,10 @@ def normalised_name(cell: str) -> str:
 
 
 def _match_header_cell(cell: str, layout: SetLayout) -> tuple[int, str, int | None] | None:
-    """Returns a header cell's rank in `_NAMES`, its role and its number. The letter `a` is number 1."""
+    """Returns (rank, role, number) for a header cell, or None. For example, `option_b` is "ending" number 2.
+
+    The rank is the index of the matching pattern in `_NAMES`, or -1 if `layout` gives the role.
+    """
     name = normalised_name(cell)
     if role := layout.columns.get(name):
         return -1, role, None

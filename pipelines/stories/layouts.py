@@ -10,7 +10,7 @@ class SetLayout(NamedTuple):
     # lowercased and reduced to letters and digits. For a name that maps to None, the general header patterns in
     # `columns.py` decide: they read "choice1" as "ending 1", for example.
     columns: Mapping[str, str | None] = {}
-    # The answer (0 or 1) that means the first ending. Used only if the answers in the file do not reveal the numbering.
+    # The answer (0 or 1) that means the first ending. Used only if the numbering cannot be inferred from the file.
     first_answer: int | None = None
     # Whether the endings always complete an unfinished last sentence (a *lead-in*), even if they start with a capital.
     has_lead_ins: bool = False

@@ -54,7 +54,10 @@ def with_lead_in(case: Case, is_expected: bool) -> Case:
 
 
 def _endings_continue(earlier: list[str], last: str, endings: list[str]) -> bool:
-    """Returns whether the endings finish the last sentence. False for text with no capitals or periods."""
+    """Returns whether the endings finish the last sentence, judging by whether most of them are uncapitalised.
+
+    Returns False for text with no capitals or periods, where a lowercase ending is no evidence.
+    """
     has_evidence = last != last.lower() or any(map(is_finished, [*earlier, *endings]))
     uncapitalised = sum(not ending.lstrip()[:1].isupper() for ending in endings)
     return has_evidence and uncapitalised > len(endings) / 2

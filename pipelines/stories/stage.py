@@ -98,7 +98,7 @@ def _split_into_sentences(story: str) -> list[str]:
 
 
 def _group_lines(url: str, rows: list[TableRow], texts: list[str]) -> list[list[str]]:
-    """Groups every five lines into a story. Raises if a blank line that separates stories falls inside a group."""
+    """Groups every five lines into a story. If blank lines separate the stories, they must fall between groups."""
     gaps = [i for i, (before, row) in enumerate(pairwise(rows), 1) if row.number > before.number + 1]
     # Blank lines that separate stories come about every fifth line. If blank lines are far rarer, they are accidental.
     # If they are far more frequent, the file is double-spaced.

@@ -63,7 +63,7 @@ def _from_targets(table: Table, row: TableRow) -> list[Option]:
 
 def _from_best_answer(table: Table, row: TableRow) -> list[Option]:
     """Builds MC1 as the authors do: the best answer comes first, and every answer ends in a period."""
-    table.require(row, ())
+    table.require(row, ())  # Only checks that the row has no more cells than the header.
     incorrect = [table.cell(row, role) for role in table.numbered["incorrect"]]
     incorrect += table.cell(row, "incorrect").split(";")
     best = Option(_with_period(table.cell(row, "best")), is_true=True)
