@@ -9,7 +9,7 @@ from common.text import story_key
 
 # The choice that is recorded when a system gives no answer. Endings count from 1.
 NO_CHOICE = 0
-# lm-evaluation-harness's scoring rules. Both use the scores of the rule `sum`: each ending's total log-likelihood.
+# lm-evaluation-harness's scoring rules. Both start from each ending's total log-likelihood (the rule `sum`).
 ACC = "acc"
 ACC_NORM = "acc_norm"
 HARNESS_RULES = (ACC, ACC_NORM)
@@ -60,7 +60,7 @@ class Case(NamedTuple):
 
     @property
     def story_id(self) -> str:
-        """A key that is equal for cases that share a story: the context, or else the lead-in and `following`."""
+        """A key shared by cases with the same context. A case with no context uses its lead-in and `following`."""
         return story_key(self.context or [self.lead_in, self.following])
 
 
@@ -95,7 +95,7 @@ def choose(case: Case, scores: Sequence[float]) -> int:
 
 
 def correct_choices(case: Case, answer: int) -> list[int]:
-    """Returns the numbers of all endings with the correct ending's text, which a case may list more than once."""
+    """Returns the 1-based numbers of the correct endings. There are several if the correct text is repeated."""
     return [number for number, ending in enumerate(case.endings, 1) if ending == case.endings[answer - 1]]
 
 

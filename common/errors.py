@@ -28,7 +28,7 @@ class TransientError(StageError):
 
 
 class DryRun(Exception):
-    """Ends a stage's dry run. It does not indicate a failure."""
+    """Raised to stop a stage once its dry run has succeeded. It does not indicate a failure."""
 
 
 # The names under which errors are serialized, to pass from one process to another.

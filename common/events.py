@@ -24,7 +24,7 @@ def events_path(job_path: str) -> str:
 
 
 def open_channel(job_path: str) -> None:
-    """Sends this process's events to the launcher of the job at `job_path`."""
+    """Opens the job's events file, so that later calls to `emit` reach the launcher."""
     global _channel
     _channel = os.open(events_path(job_path), os.O_WRONLY | os.O_APPEND)
 

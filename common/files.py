@@ -58,7 +58,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 def _import_gcsfs() -> None:
     """Imports gcsfs with its experimental gRPC support turned off.
 
-    Only zonal buckets need gRPC, and no emulator is available to test that support.
+    Only GCS's zonal buckets need gRPC, and it is untested because there is no emulator for it.
     """
     variable = "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"
     if variable not in os.environ:
@@ -183,7 +183,7 @@ def write_json(url: str, value: Any) -> None:
 
 
 def info(url: str) -> dict[str, Any]:
-    """Returns a file's metadata. Symlinks are followed, because a link's times do not change with its target."""
+    """Returns a file's metadata. Follows symlinks, because editing a file does not update a link's timestamps."""
     filesystem, path = locate(url)
     metadata = filesystem.info(path)
     return filesystem.info(os.path.realpath(path)) if metadata.get("islink") else metadata

@@ -1,4 +1,4 @@
-"""The options of a user's scorer or network, in which `env:NAME` stands for a secret."""
+"""Handles the options of a user's scorer or network. A value `env:NAME` reads a secret from the environment."""
 
 import os
 import re
@@ -39,7 +39,10 @@ def variables_in(options: Any) -> list[str]:
 
 
 def reference_for(system: str, option: str) -> str:
-    """Returns `env:STORYCLOZE_SYSTEM_OPTION`, which is stored in place of a credential given as a plain value."""
+    """Returns the reference that is stored in place of a plain-text credential.
+
+    For the system `judge` and the option `api_key`, this is `env:STORYCLOZE_JUDGE_API_KEY`.
+    """
     return ENV_PREFIX + re.sub(r"\W", "_", f"storycloze_{system}_{option}", flags=re.ASCII).upper()
 
 

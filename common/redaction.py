@@ -23,8 +23,8 @@ _CREDENTIAL_NAME = re.compile(
 # These names denote a credential only in a URL's query, as in `?key=...`.
 _CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
 _CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
-# Matches `user:password@` in a URL. A password may contain a slash, but digits and then a slash, as in `host:8080/`,
-# are read as a port number.
+# Matches `user:password@` in a URL. A password may contain a slash. The exception is a slash after only digits, as in
+# `host:8080/`, where the digits are taken to be a port number.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
 _URL = re.compile(r"""://[^\s'"]+""")
 _PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")
@@ -76,7 +76,13 @@ def storable_options(system: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_credential_file(path: str, name: str, option: str = "") -> bool:
-    """Returns whether a file clearly holds credentials, judging by its path, its relative name or its option's name."""
+    """Returns whether a file clearly holds credentials, without reading it.
+
+    Args:
+        path: The file's full path. The file counts as a credential if an environment variable holds this path.
+        name: The file's path relative to the user's project.
+        option: The name of the option that points to the file, if any, such as `api_key_file`.
+    """
     relative = PurePath(name)
     is_hidden = any(part.startswith(".") for part in relative.parts)
     words = [*relative.parent.parts, relative.stem, re.sub("_?(file|path)$", "", option)]
@@ -97,7 +103,7 @@ def _is_credential_parameter(parameter: re.Match[str]) -> bool:
 
 
 def _secrets_in(dotted_name: str, value: Any) -> list[str]:
-    # List items are judged by the name of their list.
+    # Strip list indices, so that `api_keys.0` is checked as `api_keys`.
     if _is_credential(re.sub(r"(\.\d+)+$", "", dotted_name), value):
         return [str(value)]
     if not isinstance(value, str):

@@ -18,7 +18,7 @@ _PERIOD_CANDIDATE = re.compile(rf"\.{_AFTER_PUNCTUATION}")
 _ANY_CASE_CANDIDATE = re.compile(r"""[.!?]["')\]»”’]{0,4}+(?= ["'(\[«—“‘]{0,3}+([^ ,;:.!?)][^ ]{0,24}))""")
 _BEFORE_LOWER_CASE = re.compile(r"\. [a-z]")
 _BEFORE_CAPITAL = re.compile(r"[.!?] (?!I\b)[A-Z]")
-# Verb stems, without a final -e, -s or -ed.
+# Verbs of speech, as stems to which -s or -ed is added: "repli" matches "replies" and "replied".
 _SPEECH_VERBS = """said say ask cri repli answer exclaim shout whisper call demand inquir enquir mutter murmur repeat
 yell scream snap snapp wonder add gasp protest insist object retort plead begg urg warn declar announc explain continu
 interrupt suggest observ remark respond rejoin admit admitt agre argu complain groan moan growl hiss roar bellow shriek
@@ -26,7 +26,7 @@ screech squeal wail sob sobb stammer stutter mumbl grumbl snarl bark blurt breat
 teas scold command order queri question echo counter persist pursu ventur offer prompt implor entreat ejaculat thunder
 holler whin whimper sputter splutter pant chid mus crow cheer boom interject went.on broke.in put.in burst.out told
 began thought spat howl yelp bawl""".split()
-# A speech tag, such as ` Tom said`. A capitalised pronoun starts a new sentence instead.
+# A speech tag, such as ` Tom said`. ` He said` does not match, because a capitalised pronoun starts a new sentence.
 _SPEECH_TAG = re.compile(
     r" (?!(?:He|She|It|They|We) )(?:I|(?:[A-Z][\w.'-]{0,20} ){0,2}[A-Z][\w'-]{0,20}) (?:\w{1,12}ly )?"
     rf"(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b"
@@ -71,7 +71,7 @@ _MONARCHS = frozenset("Henry Charles George Louis Edward Philip Pius Leo Alfonso
 # In lower-case text, these words show that a new sentence starts after an abbreviation.
 _SENTENCE_OPENERS = frozenset("i he she it we they you his her my their then there".split())
 _INITIAL = re.compile(r"[A-Z]\.")
-# The number of characters before a period that are examined.
+# How many characters to examine before a period.
 _LOOKBEHIND = 24
 
 
@@ -124,7 +124,7 @@ class FastSplitter:
         mark_index, end = match.span()
         speech_tag = _LOWER_CASE_SPEECH_TAG if is_lower_case else _SPEECH_TAG
         if text[mark_index] != ".":
-            # A year in brackets belongs to the preceding title, and a speech tag to the preceding quotation.
+            # Do not split before a year, as in `Oliver! (1968)`, or before a speech tag, as in `"Stop!" Tom said`.
             return not (_YEAR if end == mark_index + 1 else speech_tag).match(text, end)
         if end > mark_index + 1:  # A quotation that ends in an ellipsis may also have a speech tag.
             return not (text[mark_index - 1] == "." and speech_tag.match(text, end))
@@ -142,7 +142,7 @@ class FastSplitter:
         if kind is _Word.LETTER and self._is_label(before, following):
             return True
         starts_sentence = following.rstrip(",").partition("'")[0].lower() in self._stop_words or text[end + 1] == '"'
-        if is_lower_case:  # Accept only a few words, since any stop word may follow: "at 5 p.m. on monday".
+        if is_lower_case:  # Without capitals, a stop word is too weak a sign: "at 5 p.m. on monday".
             starts_sentence = following.partition("'")[0].lower() in _SENTENCE_OPENERS and not word.endswith("..")
         return starts_sentence and (kind is not _Word.TITLE or self._ends_an_address(before))
 
@@ -204,6 +204,6 @@ fast_splitter = cache(FastSplitter)
 
 
 def split_story(text: str) -> list[str]:
-    """Returns the story's sentences. Text on one line is split by rule. Otherwise, each line is one sentence."""
+    """Returns the story's sentences. A single line is split by rule. Several lines are taken as one sentence each."""
     lines = list(filter(None, map(normalize_text, text.splitlines())))
     return fast_splitter()(lines[0]) if len(lines) == 1 else lines

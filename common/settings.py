@@ -28,7 +28,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     # Whether the value may also name a user's class, as `file.py:Class`.
     or_class: bool = False
-    # True excludes the setting from cache keys. Use it for a setting that cannot change a stage's output.
+    # Whether the setting is left out of cache keys. Use it for a setting that cannot change a stage's output.
     operational: bool = False
 
     @property

@@ -57,7 +57,7 @@ def deferred_stop() -> Iterator[Event]:
 
 
 def stop_when_stdin_closes() -> None:
-    """Sends SIGTERM to this process when its standard input closes, and exits after the grace period.
+    """Sends SIGTERM to this process when its standard input closes, and forces an exit after `GRACE_SECONDS`.
 
     A container cannot watch its launcher's process, but Docker closes the container's input when the launcher exits.
     """

@@ -35,8 +35,8 @@ CASES = pa.schema(
 )
 # The two sets of the Story Cloze Test. A user may add more sets.
 SPLITS = ("validation", "test")
-# The stages that produce training text. A set must not have either name, because a model's settings refer to its
-# training data by the name of a stage or a set.
+# The stages that produce training text. A model's settings give its training data as the name of a stage or of a set,
+# so a set must not be called `pairs` or `stories`.
 TEXTS = ("pairs", "stories")
 # Written beside the pair shards. Gives the number of pairs and chains for each split and source.
 SIZES_FILE = "sizes.json"
@@ -57,7 +57,7 @@ def read_table(url: str, columns: list[str] | None = None) -> pa.Table:
 
 
 def source_of(shard: str) -> str:
-    """Returns the corpus in a shard's name. In `news-00012-0003.parquet`, the numbers are the work item and shard."""
+    """Returns a shard's corpus, such as `news` for `news-00012-0003.parquet` (work item 12, shard 3)."""
     return re.sub(r"-\d{5,}(-\d{4,})?(\.parquet)?$", "", shard)
 
 
@@ -68,7 +68,7 @@ def set_names(cloze: str) -> list[str]:
 
 
 def main_set(names: Collection[str]) -> str:
-    """Returns the set that a report shows first: test, or else validation, or else the first set."""
+    """Returns the set that a report shows first. The order of preference is test, validation, then the first name."""
     return next(name for name in ("test", "validation", *names) if name in names)
 
 

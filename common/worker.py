@@ -1,4 +1,4 @@
-"""Runs one stage. `python -m common.worker JOB.json` is the entry point in a subprocess, torchrun and Docker."""
+"""Runs one stage. `python -m common.worker JOB.json` is what a subprocess, torchrun or Docker runs."""
 
 import os
 import signal

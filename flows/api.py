@@ -10,7 +10,7 @@ Every function accepts the run options of the command line as keyword arguments:
 `set` and `use`. The last two take lists, as in `set=["nli.precision=float32"]`.
 
 A function that reads cases also accepts the case options: `id_column`, `story_columns`, `ending_columns`,
-`answer_column` and `answers` (a file, or a list of answers for a list of `Case`).
+`answer_column` and `answers`. `answers` is a file, or it may be a list if the cases are a list of `Case`.
 """
 
 import logging
@@ -132,7 +132,7 @@ def predict(
         cases: Anything that `read_cases` accepts, or its result.
         system: A system's name, a model folder or a loaded `StoryModel`. Defaults to the run's main model.
         model: A model folder, as an alternative to `system`.
-        run: The name or id of a run, or `latest`. The system comes from this run, as does a set given by name.
+        run: The name or id of a run, or `latest`. Any system or set that is given by name comes from this run.
         rule: The scoring rule. The default is `pmi`, or the system's own default rule if the system has no `pmi`.
         trust_code: Whether to run Python code that is stored with the model.
         **options: The run options and the case options, as for `read_cases`.
@@ -226,8 +226,8 @@ def audit(
 ) -> Result:
     """Checks a labelled set for shortcuts and bad cases, as `storycloze audit` does.
 
-    A shortcut is a way to beat chance without understanding the story, such as choosing the longer ending. A bad case
-    is a duplicate, has a conflicting answer or a repeated or empty ending, or occurs in the text of `against`.
+    A shortcut is a way to beat chance without understanding the story, such as choosing the longer ending. A case is
+    bad if it is a duplicate, has a conflicting answer, has a repeated or empty ending, or occurs in `against`.
 
     Args:
         cases: Anything that `read_cases` accepts, or its result.

@@ -41,7 +41,8 @@ from flows.server.tracking import Tracker, announce
 class _LocalRun:
     """State that `run_flow` shares with the flow in the same process.
 
-    It is not passed through Prefect, because Prefect would store its credentials and the server may be unreachable.
+    It bypasses Prefect for two reasons: Prefect would store the request's credentials, and the runner must reach
+    `run_flow` even if the server fails.
     """
 
     request: Request
@@ -160,7 +161,7 @@ def _run(request: Request) -> State:
 
 
 def _run_locally(local: _LocalRun) -> State:
-    """Runs the request for `storycloze run`, which prints the summary itself and starts a flow run per sweep value."""
+    """Runs the request for `storycloze run`. That command handles any sweep and prints the summary itself."""
     try:
         runner = _build_stages(local.request)
     except Exception as error:

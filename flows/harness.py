@@ -22,8 +22,8 @@ ROLLING_CONTEXT_SENTENCES = 20
 class HarnessModel(LM):
     """Adapts a model folder to lm-evaluation-harness, under the model name `storycloze`.
 
-    A continuation is scored as one whole sentence, under the `sum` rule. A context that contains newlines is read as
-    one sentence per line. Any other context is split into sentences.
+    A continuation is treated as one whole sentence, and its score is its total log-probability (the `sum` rule). A
+    context that contains newlines is read as one sentence per line. Any other context is split into sentences.
 
     Args:
         folder: The path or URL of a model folder.

@@ -1,4 +1,4 @@
-"""Prefect reads its settings on import, so its analytics are turned off here, unless the user has set them."""
+"""Turns off Prefect's analytics by default. Import this before Prefect, which reads its settings on import."""
 
 import os
 

@@ -18,7 +18,7 @@ from common.redaction import redact
 from flows.engine.process import Process
 
 HOST = "127.0.0.1"
-# The environment variable that names the folder to which a flow's relative paths refer.
+# The environment variable that holds a flow's working directory, against which relative paths are resolved.
 WORKDIR_ENV = "STORYCLOZE_FOLDER"
 START_SECONDS = 300
 STOP_SECONDS = 10
@@ -26,7 +26,7 @@ STOP_SECONDS = 10
 
 @contextmanager
 def ensure_server() -> Iterator[None]:
-    """Connects to the server that Prefect's settings name, or else to a temporary one."""
+    """Connects to the server in Prefect's settings. If none is configured, starts a temporary one."""
     if not (api := get_current_settings().api.url):
         with local_server(port=0, ui=False):
             yield
@@ -47,7 +47,7 @@ def local_server(port: int, ui: bool) -> Iterator[str]:
     home = get_current_settings().home
     url = f"http://{HOST}:{port}"
     command = ["prefect", "--no-prompt", "server", "start", f"--host={HOST}", f"--port={port}", "--log-level=WARNING"]
-    # A server for one run must not start the scheduled runs of deployments, and needs no Prefect blocks registered.
+    # Without the UI, the server is temporary. It must not start scheduled runs, and need not register Prefect's blocks.
     command += ["--ui"] if ui else ["--no-ui", "--no-scheduler", "--no-late-runs"]
     environment = {"PREFECT_API_URL": f"{url}/api", "PREFECT_API_BLOCKS_REGISTER_ON_START": str(ui)}
     # Enable log streaming with the UI. Without it, `prefect deployment run --watch` shows no log.

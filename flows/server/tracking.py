@@ -32,7 +32,7 @@ PROGRESS_SECONDS = 15
 LOG_SECONDS = 30
 # How long a finished run waits for its pending requests to be sent.
 FLUSH_SECONDS = 20
-# The flow run label that holds the host, the pid and the start time of the run's process.
+# The key of a label on each flow run. Its value is the host, the pid and the start time of the run's process.
 PROCESS_LABEL = "storycloze.process"
 
 
@@ -76,7 +76,7 @@ class Tracker(AbstractContextManager):
     def _advance(self, stage: str, event: Event) -> None:
         is_complete = event["done"] >= event["total"]
         if is_complete and stage not in self._logged_at and event["unit"] != "steps":
-            return  # Work that ends within a second is not logged. Training is, because its event carries metrics.
+            return  # Skip work that ends within a second, except training, whose event carries metrics.
         now = time.monotonic()
         if is_complete or now - self._logged_at.get(stage, -math.inf) >= LOG_SECONDS:
             self._logged_at[stage] = now
@@ -139,7 +139,10 @@ class Tracker(AbstractContextManager):
 
 
 def announce(state: State) -> None:
-    """Emits the final state's message as an event. `--watch` always prints events, but logs only with streaming on."""
+    """Emits the final state's message as a Prefect event.
+
+    `prefect deployment run --watch` always prints events, whereas it prints logs only if the server streams them.
+    """
     resource = {"prefect.resource.id": f"storycloze.run.{flow_run.id}", "prefect.resource.name": str(state.message)}
     emit_event("storycloze.result", resource)
 

@@ -15,7 +15,10 @@ ROW_GROUP_SENTENCES = 4096
 
 
 def cut_chains(sentences: list[str], length: int, offset: int) -> list[list[str]]:
-    """Cuts a passage into chains of up to `length` sentences. In a longer passage, `offset` picks the first cut."""
+    """Cuts a passage into chains of up to `length` sentences.
+
+    If the passage needs more than one chain, the first chain has `offset % length + 1` sentences.
+    """
     first = offset % length + 1 if len(sentences) > length else length
     return [sentences[:first], *(sentences[i : i + length] for i in range(first, len(sentences), length))]
 
@@ -67,7 +70,7 @@ class PairWriter:
         self._rows = []
 
     def write(self, url: str) -> list[str]:
-        """Writes the shard and returns its URL in a list, which is empty if there are no pairs."""
+        """Writes the shard and returns `[url]`. If there are no pairs, writes nothing and returns `[]`."""
         if self._rows:
             self._finish_row_group()
         if not self._groups:

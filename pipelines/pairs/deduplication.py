@@ -28,8 +28,8 @@ from pipelines.settings import PairsSettings
 SKETCH = np.dtype(("<u4", SKETCH_BINS))
 # A document of at most this many letters has only a few sentences, so it is never divided between the splits.
 SHORT_LETTERS = 300
-# A document that is too short to divide may be held out whole, even if that exceeds the requested amount of held-out
-# text. The document may be at most this many times as long as the requested amount.
+# A document that is too short to divide may be held out whole if it is at most this many times as long as the
+# requested amount of held-out text.
 MAX_EXCESS = 3
 MAX_HELDOUT_DOCUMENTS = 5000
 BLOCK_BYTES = 2**22
@@ -97,7 +97,7 @@ def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -
 
 
 def _mark_duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the statuses, and the duplicates' originals. Only documents that share an LSH key are loaded."""
+    """Returns the statuses, and the id kept in place of each duplicate. Loads only documents that share an LSH key."""
     is_long = np.concatenate([block["letters"] >= LONG_LETTERS for _, block in records.blocks()])
     is_candidate = _shares_a_key(records, band_keys)
     is_candidate[is_long] |= _shares_a_key(sketches, sketch_keys)
@@ -128,8 +128,9 @@ def _select_heldout_text(
 ) -> tuple[list[int], dict[str, float]]:
     """Returns the indices of the documents that are held out whole, and the held-out fraction of a divided document.
 
-    Documents are drawn at random while they fit the requested amount of text. A single book may be far longer than
-    that amount. If whole documents supply less than half of the amount, the end of one more document supplies the rest.
+    Documents are visited in random order, and each is held out if it fits in what remains of the requested amount of
+    text. If that fills less than half of the amount, as when every document is a long book, the end of one more
+    document supplies the rest.
     """
     drawn = np.empty(0, RECORD)
     indices = np.empty(0, np.intp)

@@ -23,7 +23,7 @@ from pipelines.pairs.stock_text import CaseWords, StockText, Words, group_by_sto
 
 # The held-out cases as normalised words, with their endings sorted and no answers.
 FINGERPRINTS_FILE = "fingerprints.txt"
-# A run of this many words from a case is a leak, as in the contamination study of the GPT-3 paper.
+# This many consecutive words from a case count as a leak, as in the contamination study of the GPT-3 paper.
 NGRAM_WORDS = 13
 # Consecutive sentences from a case are a leak if they total at least this many words.
 ADJACENT_WORDS = 6
@@ -114,7 +114,7 @@ def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
 def leak_finder(cloze: str) -> "LeakFinder":
     """Returns a finder for the held-out cases of the `cloze` artifact in this folder."""
     fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
-    if has_sentence_hashes(fingerprints):  # Use every set, since the held-out sets were not recorded.
+    if has_sentence_hashes(fingerprints):  # An old format, which does not say which sets are held out. Use all.
         fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
     return _cached_finder(fingerprints)
 
@@ -127,7 +127,7 @@ class Leak(NamedTuple):
 
 
 class LeakFinder:
-    """Finds cases in text. Stock text is ignored when matching part of a case, but counts in a complete copy."""
+    """Finds cases in text. Stock text is skipped when matching part of a case, but kept when matching a whole case."""
 
     def __init__(self, fingerprints: str) -> None:
         # Runs are stored as hashes, because a large set has millions of them.
@@ -144,6 +144,7 @@ class LeakFinder:
             lines_of_case[_parse_fingerprint(line)].append(number)
         stories = group_by_story(lines_of_case)
         stock = StockText(stories)
+        # For each run, the number of stories that contain it, not counting the first.
         further_stories: Counter[int] = Counter()
         for story in stories:
             runs: dict[Words, Lines] = {}
@@ -160,7 +161,7 @@ class LeakFinder:
                 self._leaks[run_hash] = () if is_stock else self._leaks.get(run_hash, ()) + lines
 
     def _add_case(self, case: CaseWords, lines: Lines, stock: StockText) -> set[Words]:
-        """Indexes the case's short sentences and options, and returns the runs that count as leaks of the case."""
+        """Indexes the case's short sentences and its endings, and returns the runs that count as leaks of the case."""
         non_stock_story = stock.removed_from([*case.context, *case.question])
         non_stock_endings = [stock.removed_from([ending]) for ending in case.endings]
         non_stock_following = stock.removed_from(case.following)
@@ -178,7 +179,7 @@ class LeakFinder:
         story = _joined([*case.context, *case.question])
         full_texts = [story + ending + _joined(case.following) for ending in case.endings or [()]]
         if non_stock_sentences == [*case.context, *case.question, *case.endings, *case.following]:
-            # The case has no stock text. Add its whole text only if that is too short to have an n-gram.
+            # The case has no stock text. Its n-grams cover it, unless its whole text is shorter than one n-gram.
             return runs | {full_text for full_text in full_texts if SHORTEST_RUN <= len(full_text) < NGRAM_WORDS}
         if len(story) >= SHORTEST_RUN and len(_joined(non_stock_story)) < NGRAM_WORDS:
             options = [
@@ -248,7 +249,11 @@ class LeakFinder:
 
 
 class _StockCaseFinder:
-    """Finds cases that are mostly stock text, by matching the whole question and then most options (endings)."""
+    """Finds cases that are mostly stock text.
+
+    A match is the case's whole *story* (its context and question), followed by over half of its *options* (its endings
+    that contain no stock text).
+    """
 
     def __init__(self) -> None:
         self.stories: set[int] = set()

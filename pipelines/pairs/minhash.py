@@ -26,8 +26,8 @@ RECORD = np.dtype([("id", "<u8"), ("letters", "<u4"), ("short_sketch", "u1", SHO
 # used to detect abridged copies.
 LONG_LETTERS = 20_000
 _COMPARISON_BATCH = 2**16
-# The containment test (`lies_within`) divides the matching bins by the bins that count as evidence. The divisor is
-# raised to at least this number, so that a few chance matches cannot pass the test.
+# `lies_within` estimates containment as (matching bins) / (informative bins). This is the minimum denominator, so that
+# a few chance matches cannot make a document a duplicate.
 _MIN_EVIDENCE = 12
 
 
@@ -100,7 +100,8 @@ def find_duplicates(records: np.ndarray, sketches: np.ndarray, similarity: float
         return (candidate == other).mean(1) >= similarity
 
     def lies_within(candidate: np.ndarray, other: np.ndarray) -> np.ndarray:
-        # Estimates containment from the bins where the candidate's hash is no greater than the other text's hash.
+        # A bin is informative if the candidate's hash is no greater than the other's. If it is equal, both texts have
+        # the candidate's shingle. If it is smaller, the other text lacks that shingle.
         evidence = (candidate <= other).sum(1)
         return (candidate == other).sum(1) >= similarity * np.maximum(evidence, _MIN_EVIDENCE)
 
@@ -126,7 +127,7 @@ def _similar_pairs(
 
     Each document is compared with two others in its bucket: the one ranked just above it, and the highest-ranked one.
     """
-    # Packing the key above the rank lets a single sort order the documents by bucket, and then by rank.
+    # Put the key in the high 32 bits and the rank in the low 32, so that one sort orders by bucket and then by rank.
     order = np.sort(keys[ranked].astype(np.uint64) << np.uint64(32) | np.arange(len(ranked), dtype=np.uint64))
     shares_previous_bucket = np.append(False, np.diff(order >> np.uint64(32)) == 0)
     documents = ranked[order.astype(np.uint32)]

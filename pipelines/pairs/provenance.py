@@ -67,7 +67,7 @@ def _provenance_url(work: str, shard: str) -> str:
 
 
 def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
-    """Joins the shards' lists. `originals` has, for each duplicate in order, the id of the document that was kept."""
+    """Joins the shards' document lists. `originals[i]` is the id of the document kept in place of duplicate i."""
     names = names_by_corpus(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
     file_tables = {source: pa.Table.from_pylist(names[source], FILES) for source in names}

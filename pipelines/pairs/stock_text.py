@@ -16,7 +16,7 @@ import numpy as np
 # Text is stock if more than this many stories contain it. If there are fewer than 8 stories in all, the limit is
 # instead half the number of stories, but at least 2.
 MAX_SHARING_STORIES = 4
-# The minimum words in a stock phrase within a sentence. Shorter shared phrases are ordinary language.
+# Part of a sentence can be stock text only if it has at least this many words. Shorter phrases recur by chance.
 PHRASE_WORDS = 8
 # After stock phrases are cut from a sentence, a remaining fragment is kept if it has at least this many words.
 FRAGMENT_WORDS = 6
@@ -36,7 +36,7 @@ class CaseWords(NamedTuple):
 
 
 def group_by_story(cases: Collection[CaseWords]) -> list[list[CaseWords]]:
-    """Groups distinct cases by story. A case whose whole context is an instruction is grouped alone."""
+    """Groups distinct cases by story. A case whose context is only an instruction gets a group of its own."""
     by_context = defaultdict(list)
     for case in cases:
         by_context[case.context, case.following].append(case)
