@@ -20,7 +20,8 @@ MIN_USUAL_COUNT_FRACTION = 0.9
 MIN_RECASED_WORDS = 3
 
 _TOKEN = re.compile(r"\w+|\S")
-# A sign is any symbol except ordinary punctuation; a dash that does not join two letters; or punctuation in a number.
+# Matches a "sign", which is a symbol that can change the meaning: any symbol other than ordinary punctuation ("+"),
+# a dash that does not join two letters ("-3"), or punctuation in a number ("1.5", "5!").
 _SIGN = re.compile(r"""[^\w\s.,;:!?'"—–-]|(?<![^\W\d])[–-]|[–-](?![^\W\d])|(?<=\d)(?:[.,:](?=\d)|!)""")
 
 
@@ -35,7 +36,7 @@ class BadCases(NamedTuple):
     empty_endings: list[int]
 
     def to_drop(self) -> set[int]:
-        """Returns the indices of the bad cases. Being the first of a group of duplicates does not make a case bad."""
+        """Returns the indices of the bad cases. A group of duplicates keeps its first case, unless that is bad too."""
         copies = [index for _, *others in self.duplicates for index in others]
         conflicting = [index for group in self.conflicts for index in group]
         return {*copies, *conflicting, *self.repeated_endings, *self.empty_endings}
@@ -89,7 +90,7 @@ def _duplicates_and_conflicts(cases: list[Case], answers: list[int], similarity:
 
     def similar_neighbours(sort_key: Callable[[_CaseText], Any]) -> list[Pair]:
         ordered = (sorted(group, key=lambda index: sort_key(texts[index])) for group in similarity.groups)
-        return similarity.among(as_array(pair for group in ordered for pair in pairwise(group)))
+        return similarity.filter_pairs(as_array(pair for group in ordered for pair in pairwise(group)))
 
     # MinHash compares only cases that are adjacent in its order, so it misses two copies if another similar case lies
     # between them. Sorting each group by its text makes the copies adjacent.
@@ -139,10 +140,12 @@ def _changed_words(first: str, second: str) -> set[str]:
 
 
 def _have_same_answer(first: _CaseText, second: _CaseText) -> bool:
-    return _is_nearest_to_right(first.right_ending, second) and _is_nearest_to_right(second.right_ending, first)
+    return _best_matches_right_ending(first.right_ending, second) and _best_matches_right_ending(
+        second.right_ending, first
+    )
 
 
-def _is_nearest_to_right(ending: str, other: _CaseText) -> bool:
+def _best_matches_right_ending(ending: str, other: _CaseText) -> bool:
     """Returns whether the ending is more like the other case's right ending than like any of its wrong ones."""
     tokens = set(ending.casefold().split())
 

@@ -13,8 +13,8 @@ from common.text import story_key
 from model.evaluation.folds import held_out_masks
 
 FOLDS = 5
-# An ending that occurs in more cases than one fold holds is treated as a class label, such as "yes". The fold size is
-# computed as if the set had at least this many cases, so that a few repeats in a tiny set do not make a class label.
+# An ending is treated as a class label, such as "yes", if its count exceeds the size of a fold. That size is computed
+# as if the set had at least this many cases, so that a few repeats in a tiny set do not make a class label.
 MIN_SET_SIZE = 50
 
 
@@ -37,11 +37,11 @@ class CaseGroups:
         self._texts_by_case = _incidence(
             [story | (texts - class_labels) for story, texts in zip(stories, endings, strict=True)]
         )
-        linked = _components(self._texts_by_case)
+        components = _components(self._texts_by_case)
         # If wrong endings were borrowed from other cases, shared endings can chain the whole set into one group.
         # The cases of a group that is larger than a fold are therefore regrouped by story alone.
-        is_too_large = np.bincount(linked)[linked] > fold_size
-        self.labels = np.where(is_too_large, len(cases) + _components(_incidence(stories)), linked)
+        is_too_large = np.bincount(components)[components] > fold_size
+        self.labels = np.where(is_too_large, len(cases) + _components(_incidence(stories)), components)
 
     def training_and_held_out(self, active: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields a training mask and a held-out mask for each fold, covering only the cases in the mask `active`.

@@ -21,7 +21,7 @@ TOLERANCE = 1e-4
 class CrossValidator:
     """Cross-validates a conditional logit, selecting each fold's cases with a mask.
 
-    scikit-learn is not used, because it would copy the features for each fold, at 16 bytes per value.
+    Masks avoid the copy of the features that scikit-learn would make for each fold, at 16 bytes per value.
     """
 
     def __init__(self, cases: list[Case], answers: list[int], groups: CaseGroups) -> None:
@@ -46,8 +46,8 @@ class CrossValidator:
         return self._sum_by_case(weights * self._is_right) / self._sum_by_case(weights)
 
     def credit(self, probabilities: np.ndarray) -> np.ndarray:
-        """Returns 1 for each solved case and 0 for each unsolved case. A tie gets fractional credit."""
-        return self.right_share(1.0 * (probabilities == self._maximum_by_case(probabilities)))
+        """Returns, for each case, 1 if its most probable ending is right and 0 if not. Ties get fractional credit."""
+        return self.right_share(1.0 * (probabilities == self._case_max_for_each_ending(probabilities)))
 
     def _fit(self, features: Blocks, training: np.ndarray) -> np.ndarray:
         rows = self._for_each_ending(training)
@@ -64,7 +64,7 @@ class CrossValidator:
         return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=TOLERANCE, options=options).x
 
     def _log_softmax(self, logits: np.ndarray) -> np.ndarray:
-        logits = logits - self._maximum_by_case(logits)
+        logits = logits - self._case_max_for_each_ending(logits)
         return logits - self._for_each_ending(np.log(self._sum_by_case(np.exp(logits))))
 
     def _for_each_ending(self, by_case: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class CrossValidator:
     def _sum_by_case(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self._first_rows)
 
-    def _maximum_by_case(self, values: np.ndarray) -> np.ndarray:
+    def _case_max_for_each_ending(self, values: np.ndarray) -> np.ndarray:
         """Returns, for each ending, the largest value in its case."""
         return self._for_each_ending(np.maximum.reduceat(values, self._first_rows))
 

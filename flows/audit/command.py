@@ -77,12 +77,12 @@ def audit(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, options: 
     if options.keep:
         log("Filtering the set.")
         names = _shortcuts_to_filter(results, answers)
-        mask = shortcuts.filter(result.bad_places(), names, [giveaway.word for giveaway in words])
+        mask = shortcuts.filter(result.bad_indices(), names, [giveaway.word for giveaway in words])
         del shortcuts  # Frees its features, because auditing the kept cases builds new ones of a similar size.
         result = replace(result, kept=_audit_kept(case_set, mask, options.keep))
     if options.html:
         write_page(options.html, result, _page_inputs(run.request, source, scoring, options))
-    # Written last: --keep never overwrites a file, so an earlier write would block a rerun after an interruption.
+    # Write the --keep file last. It is never overwritten, so a copy left by an interrupted audit would block a rerun.
     if result.kept and result.kept.mask.any():
         _write_kept(source, case_set, result.kept)
     return result
@@ -130,7 +130,7 @@ def _answers_file(cases_file: str) -> str:
 
 class _Corpora(NamedTuple):
     files: FileInfos
-    # The stores and model folders inside the searched locations.
+    # The artifact stores and model folders inside the --against locations. They are not searched.
     skipped_folders: list[str]
 
 

@@ -15,8 +15,9 @@ LARGEST_MARGIN = 1e30
 
 
 class Doubt(NamedTuple):
+    # The case's index in the set.
     case: int
-    # The ending that all the systems choose.
+    # The 1-based number of the ending that all the systems choose.
     choice: int
     # The chosen ending's score minus the labelled ending's score, averaged over the systems. Each system's difference
     # is first divided by its median margin, which is the median gap between its best and second-best scores.

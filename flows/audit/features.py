@@ -16,13 +16,14 @@ from model.baselines.ngrams import MIN_COUNT, style_counts
 from model.evaluation.system import endings_of
 from model.tokenizer import words_of
 
-# The set's most frequent words are treated as function words. This needs no tagger and works in any language.
+# The most frequent words in the endings count as function words. This needs no tagger and works in any language.
 FUNCTION_WORD_COUNT = 100
 # Scales down the standardised features, such as length. Unscaled, they would outweigh the unit-norm n-gram features.
 DENSE_SCALE = 0.3
 
 # Feature matrices that are used side by side, as if their columns were concatenated.
 Blocks = list[sparse.csr_matrix]
+# Maps each shortcut's name to a description of what its classifier sees.
 SHORTCUTS = {
     "position": "an ending's position",
     "length": "an ending's length",

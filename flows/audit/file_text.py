@@ -35,7 +35,7 @@ _MARKUP_PARTS = {
     "epub": re.compile(r"(?!META-INF/).*\.(?:x?html?|xml)", re.IGNORECASE),
     "xlsx": re.compile(r"xl/(?:comments|threadedComments/|drawings/).*\.xml"),
 }
-# Bytes that confirm that a file is a wiki dump. The elements `page` and `doc` do not, since other XML has them too.
+# Bytes that confirm that a file is a wiki dump. A `<page>` or `<doc>` tag is not enough: other XML has them too.
 _WIKI_SIGNATURES = {"mediawiki": b"<revision", "wikiextractor": b' title="'}
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 # Matches the tags to remove. CDATA, comments and multi-line tags do not match, so they are searched as text.
@@ -111,7 +111,7 @@ class FileText:
         if member.layout == "csv" and (table := sniff_table(member.head, Content.CORPUS)):
             # The table reader skips the lines above the header, so they are yielded here.
             yield from islice(_lines(Stream(member.stream.name, iter([member.head]))), table.title_lines)
-        # JSON is read as stories, because the story reader accepts any JSON and the corpus reader only JSON Lines.
+        # Use the story reader for JSON, because it accepts any JSON. The corpus reader accepts only JSON Lines.
         content = Content.STORIES if member.layout in ("json", "jsonl") else Content.CORPUS
         rows = ((record.number, record.value) for record in read_records(member, content))
         yield from self._cells(rows, "line" if member.layout in ("csv", "jsonl") else "row")
@@ -183,7 +183,7 @@ def _markup_passages(lines: Iterable[Text]) -> Iterator[list[Text]]:
 
 
 def _unescaped(text: str) -> str:
-    """Resolves entities. Feeds and forum dumps hold escaped HTML, whose tags are then removed too."""
+    """Unescapes HTML entities, then removes any tags that this reveals. Feeds and forum dumps hold escaped HTML."""
     return _TAG.sub(" ", html.unescape(text.replace("<![CDATA[", " ")))
 
 

@@ -80,7 +80,7 @@ def _entry_metrics(audit: Audit, name: str) -> dict[str, Metric | None]:
 
 
 def verdict(audit: Audit) -> list[str]:
-    """Returns the findings, a sentence or two for each."""
+    """Returns the audit's findings as prose, with one or two sentences per item."""
     lines = [_shortcut_verdict(audit.shortcuts)]
     if "position" in audit.shortcuts.found:
         lines.append("The position of an ending gives the answer away. To fix this, shuffle each case's endings.")
@@ -97,7 +97,7 @@ def verdict(audit: Audit) -> list[str]:
     if not any(audit.bad):
         lines.append("No case is a duplicate, or has a repeated or empty ending.")
     if not audit.entries.systems:
-        lines.append("Labels were not checked. Name a system or its predictions with --with to check them.")
+        lines.append("Labels were not checked. To check them, pass a system or a predictions file to --with.")
     elif not audit.doubtful:
         lines.append("No label is doubtful.")
     return [*lines, *_search_verdict(audit.search), *_kept_verdict(audit)]
@@ -160,15 +160,15 @@ def _kept_verdict(audit: Audit) -> list[str]:
     if not (kept := audit.kept):
         return []
     size = int(kept.mask.sum())
-    bad = len(audit.bad_places())
+    bad = len(audit.bad_indices())
     dropped = f"{bad:,} bad and {len(kept.mask) - size - bad:,} easy cases"
     if not kept.shortcuts:
         return [f"No case remains after removing {dropped}, so {kept.file} was not written."]
-    on_kept = kept.shortcuts
+    kept_results = kept.shortcuts
     lines = [
         f"Kept {_case_count_text(size)} in {redact(kept.file)}, after removing {dropped}. "
         "An endings-only classifier that is retrained on the kept cases scores "
-        f"{on_kept.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {on_kept.outcomes.chance:.1%}."
+        f"{kept_results.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {kept_results.outcomes.chance:.1%}."
     ]
     if audit.doubtful:
         lines.append("Doubtful labels are listed for review. They did not cause any case to be dropped.")
@@ -176,10 +176,10 @@ def _kept_verdict(audit: Audit) -> list[str]:
 
 
 def _shortcut_rows(audit: Audit) -> list[Row]:
-    on_kept = audit.kept and audit.kept.shortcuts
+    kept_results = audit.kept and audit.kept.shortcuts
     return [
         {"shortcut": name, "accuracy": with_interval(metric), "p": p_value(metric["p"])}
-        | ({"kept cases": with_interval(on_kept.figures[name])} if on_kept else {})
+        | ({"kept cases": with_interval(kept_results.figures[name])} if kept_results else {})
         for name, metric in audit.shortcuts.figures.items()
     ]
 

@@ -78,7 +78,7 @@ class KeptCases(NamedTuple):
 
 @dataclass(frozen=True)
 class Audit:
-    # The predictions of the systems given by `--with`. It holds the cases and their answers even without any system.
+    # The cases, their answers, and the predictions of any systems that were passed to `--with`.
     entries: Outcomes
     shortcuts: ShortcutResults
     words: list[GiveawayWord]
@@ -87,8 +87,8 @@ class Audit:
     search: SearchResult
     kept: KeptCases | None = None
 
-    def bad_places(self) -> set[int]:
-        """Returns the indices of the cases to drop. A doubtful label drops no case, since the systems may be wrong."""
+    def bad_indices(self) -> set[int]:
+        """Returns the indices of the cases to drop. Doubtful labels don't count, since the systems may be wrong."""
         return self.bad.to_drop() | {overlap.case for overlap in self.search.overlaps}
 
     def ids(self, indices: list[int]) -> list[str]:

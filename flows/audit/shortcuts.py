@@ -27,7 +27,7 @@ GIVEAWAY_SHORTCUT = "giveaway words"
 
 
 class Shortcuts:
-    """The shortcut classifiers of one set. Each list of case indices in `similar` stays in one fold."""
+    """The shortcut classifiers of one set. Each group of case indices in `similar` is held out together."""
 
     def __init__(self, cases: list[Case], answers: list[int], similar: list[list[int]]) -> None:
         self._cases = cases
@@ -40,7 +40,7 @@ class Shortcuts:
         return by_case(self._probabilities(name, np.ones(len(self._cases), bool), seed=0).tolist(), self._cases)
 
     def filter(self, dropped: Collection[int], names: list[str], words: list[str]) -> np.ndarray:
-        """Returns a mask of the cases that remain after removing `dropped` and those that the named shortcuts solve.
+        """Returns a mask of the cases to keep. Removes `dropped`, then easy cases until no named shortcut beats chance.
 
         This is AFLite (Le Bras et al. 2020): remove the most predictable cases, refit on new folds, and repeat.
         `words` are the giveaway words, which occur mostly in right endings or mostly in wrong ones. They get their own

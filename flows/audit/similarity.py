@@ -28,6 +28,8 @@ Groups = list[list[int]]
 
 
 class Similarity:
+    """Finds similar cases. `pairs` holds their indices, and `groups` holds the connected components of the pairs."""
+
     def __init__(self, cases: list[Case]) -> None:
         parts = list(map(_normalised_parts, cases))
         cases_per_part = Counter(part for distinct in set(parts) for part in distinct)
@@ -43,10 +45,12 @@ class Similarity:
         self._ending_words = _word_sets(
             normalised_words(" ".join([case.question, case.lead_in, *case.endings])) for case in cases
         )
-        self.pairs = {pair for candidates in _candidates(self._distinctive_words) for pair in self.among(candidates)}
+        self.pairs = {
+            pair for candidates in _candidates(self._distinctive_words) for pair in self.filter_pairs(candidates)
+        }
         self.groups = connected_groups(self.pairs, len(cases))
 
-    def among(self, candidates: np.ndarray) -> list[Pair]:
+    def filter_pairs(self, candidates: np.ndarray) -> list[Pair]:
         """Returns the similar pairs among `candidates`, which holds case indices and has the shape [2, pairs]."""
         is_similar = (
             (_jaccard(self._all_words, *candidates) >= SIMILARITY)
@@ -88,7 +92,7 @@ def _word_sets(word_lists: Iterable[list[str]]) -> sparse.csr_matrix:
 def _candidates(word_sets: sparse.csr_matrix) -> Iterator[np.ndarray]:
     """Yields the candidate pairs of each LSH band, as an array of case indices with the shape [2, pairs].
 
-    Two cases are a candidate pair if they agree in the band, and are adjacent when sorted by their MinHash values.
+    Two cases are a candidate pair if their hashes in that band are equal and they are adjacent when sorted by hash.
     """
     random = np.random.default_rng(0)
     hashes = (random.integers(2**32, size=word_sets.shape[1], dtype=np.uint32) for _ in range(BANDS * BAND_ROWS))

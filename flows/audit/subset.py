@@ -33,13 +33,13 @@ def without_rows(url: str, content: Content, dropped: Collection[int], kept: Col
     table = sniff_table(member.head, content)
     layout = table[0] if table else ""
     if layout == "xml":
-        return _without_dropped_items(data, dropped)
-    if layout == "json" and not _has_a_value_on_each_line(data, records):
+        return _without_dropped_xml_items(data, dropped)
+    if layout == "json" and not _is_json_lines(data, records):
         return json.dumps([record.value for record in remaining], indent=1).encode() + b"\n"
     return _without_dropped_lines(data, records, dropped)
 
 
-def _has_a_value_on_each_line(data: bytes, records: list[Record]) -> bool:
+def _is_json_lines(data: bytes, records: list[Record]) -> bool:
     """Returns whether the data is JSON Lines, as opposed to a JSON array with one item and a comma per line."""
     lines = list(filter(None, map(bytes.strip, data.splitlines())))
     return len(lines) == len(records) and not lines[0].endswith(b",")
@@ -73,7 +73,7 @@ def _as_workbook(records: Iterable[Record]) -> bytes:
     return sink.getvalue()
 
 
-def _without_dropped_items(data: bytes, dropped: Collection[int]) -> bytes:
+def _without_dropped_xml_items(data: bytes, dropped: Collection[int]) -> bytes:
     from lxml import etree
 
     root = etree.parse(io.BytesIO(data), etree.XMLParser(resolve_entities=False))

@@ -11,7 +11,7 @@ from common.cases import Case
 from model.tokenizer import words_of
 
 FALSE_DISCOVERY_RATE = 0.05
-# A word is tested only if it occurs in this many cases. With fewer, the normal approximation is poor.
+# A word is tested only if it occurs in at least this many cases. With fewer, the normal approximation is poor.
 MIN_CASES = 10
 CONTINUITY_CORRECTION = 0.5
 
@@ -28,7 +28,7 @@ class GiveawayWord(NamedTuple):
 
 
 def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
-    """Returns the words that are in right endings more or less often than by chance, most significant first."""
+    """Returns the words that occur in right endings more often, or less often, than chance. Sorted by significance."""
     cases: Counter[str] = Counter()
     right: Counter[str] = Counter()
     expected: dict[str, float] = {}
@@ -54,8 +54,8 @@ def giveaway_words(labelled: Iterable[tuple[Case, int]]) -> list[GiveawayWord]:
     z = np.array(
         [(abs(right[word] - expected[word]) - CONTINUITY_CORRECTION) / variance[word] ** 0.5 for word in tested]
     )
-    adjusted = stats.false_discovery_control(np.minimum(1, 2 * stats.norm.sf(z)))
-    significant = (tested[index] for index in np.argsort(-z, kind="stable") if adjusted[index] < FALSE_DISCOVERY_RATE)
+    adjusted_p = stats.false_discovery_control(np.minimum(1, 2 * stats.norm.sf(z)))
+    significant = (tested[index] for index in np.argsort(-z, kind="stable") if adjusted_p[index] < FALSE_DISCOVERY_RATE)
     return [
         GiveawayWord(
             word,

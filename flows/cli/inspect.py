@@ -33,9 +33,10 @@ def inspect(
     store: options.StoreUrl = options.DEFAULT_STORE,
     use: options.Use = None,
 ) -> None:
-    """Print random training pairs or sentences, or examples of dropped text.
+    """Print samples of the text that a stage kept or dropped.
 
-    Each record is shown with the file and the document that it came from.
+    Kept records are training pairs or sentences, chosen at random. Each record is shown with the file and the document
+    that it came from.
     """
     from flows.commands.inspection import dropped_examples, kept_records, require_text_stage
     from flows.resolve.run import Needs, resolve_run

@@ -46,7 +46,9 @@ class PretrainedModel(NamedTuple):
     contaminated: bool = False
 
 
-def model_card(exported: FoundSystem, request: Request, bases: list[PretrainedModel], has_code: bool) -> str:
+def model_card(
+    exported: FoundSystem, request: Request, pretrained_models: list[PretrainedModel], has_code: bool
+) -> str:
     manifests = read_manifests(exported.folders)
     training = exported.training_files()
     accuracies = _accuracy_rows(exported)
@@ -66,8 +68,8 @@ def model_card(exported: FoundSystem, request: Request, bases: list[PretrainedMo
         about=redact(exported.system.declared.about),
         note=evaluation.counts.get("note", "") if evaluation else "",
         has_code=has_code,
-        tuned_from=next((base for base in bases if not base.path), None),
-        contaminated=[base.name for base in bases if base.contaminated],
+        tuned_from=next((model for model in pretrained_models if not model.path), None),
+        contaminated=[model.name for model in pretrained_models if model.contaminated],
         accuracies=accuracies,
         rules={rule: describe_rule(rule) for rule in (row["rule"].removesuffix(HEADLINE_SUFFIX) for row in accuracies)},
         is_trained=bool(exported.needs),
@@ -80,8 +82,8 @@ def model_card(exported: FoundSystem, request: Request, bases: list[PretrainedMo
         source_folder=SOURCE,
         settings=_setting_rows(exported, manifests),
         adopted=[name for name, manifest in manifests.items() if manifest.adopted],
-        bases=list(map(_base_row, bases)),
-        is_pretrained=any(base.section != "tagger" for base in bases),
+        bases=list(map(_pretrained_model_row, pretrained_models)),
+        is_pretrained=any(model.section != "tagger" for model in pretrained_models),
         libraries={"storycloze": library_version("storycloze"), **libraries},
     )
 
@@ -137,10 +139,10 @@ def _accuracy_rows(exported: FoundSystem) -> list[Row]:
     return rows
 
 
-def _base_row(base: PretrainedModel) -> Row:
+def _pretrained_model_row(model: PretrainedModel) -> Row:
     return {
-        "model": base.name,
-        "revision": base.version or "not known",
-        "licence": base.licence or "not stated",
-        "copy": base.path or "the tuned weights replace it",
+        "model": model.name,
+        "revision": model.version or "not known",
+        "licence": model.licence or "not stated",
+        "copy": model.path or "the tuned weights replace it",
     }

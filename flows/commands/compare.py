@@ -11,7 +11,7 @@ from flows.resolve.run import ResolvedRun
 
 
 def compare(run: ResolvedRun, source: CaseSource, scoring: EntryOptions, html: str | None, log: Log) -> Outcomes:
-    """Scores the entries on the cases, and writes a page if `html` names a file."""
+    """Scores the entries on the cases, and writes an HTML report if `html` names a file."""
     if not scoring.given:
         raise InputError("Give at least one entry: a file of predictions, a model folder or a system.")
     if html:

@@ -12,7 +12,7 @@ from model.evaluation.results import Metric
 
 
 def _requested_settings(run: RunRecord, keys: set[str]) -> dict[str, Any]:
-    """Returns the run's preset and its values of these settings, even the settings of stages that it never reached."""
+    """Returns the run's preset and its value for each key, including settings of stages that it never reached."""
     settings = run.settings()
     return {"preset": run.preset} | {key: settings.get(key) for key in sorted(keys)}
 

@@ -44,6 +44,7 @@ from pipelines.stories.sets import CaseSet
 
 
 class EntryOptions(NamedTuple):
+    # The entries as the user typed them.
     given: Sequence[str]
     # The scoring rule. If it is None, or an entry does not support it, the entry uses its own default rule.
     rule: str | None = None
@@ -81,15 +82,15 @@ class Entry(NamedTuple):
     given: str
     # Called only after every entry has been validated, since scoring can be slow.
     score: Callable[[], Scored]
-    # The description of a declared system.
+    # The system's description from the settings. Empty for other kinds of entry.
     about: str = ""
 
 
 def resolve_for_entries(request: Request, cases: str, options: EntryOptions, log: Log) -> ResolvedRun:
     """Returns the run in which to look up the cases and the systems.
 
-    An entry may itself be a run's name. The first such entry supplies the run, unless an option selects a run or
-    another entry names a declared system.
+    If some entries are run names, the first of them is used. This does not apply if an option selects a run, or if
+    another entry names a system that is declared in the settings.
     """
     kinds = {entry: _kind_of(entry, request) for entry in options.given}
     systems = system_needs(entry for entry, kind in kinds.items() if kind is EntryKind.SYSTEM)
@@ -132,7 +133,7 @@ def score_entries(run: ResolvedRun, case_set: CaseSet, options: EntryOptions, sw
         if remarks := [*predictions.remarks, *_remarks(predictions, cases, options.rule)]:
             outcomes.notes[name] = redact("; ".join(remarks))
             log(f"{name}: {outcomes.notes[name]}")
-    if options.rule and not any(_is_rule(rule, options.rule) for rule in outcomes.headline.values()):
+    if options.rule and not any(_is_same_rule(rule, options.rule) for rule in outcomes.headline.values()):
         raise InputError(f"No entry has the rule {options.rule!r}. A language model has pmi, sum, acc_norm and others.")
     return outcomes
 
@@ -142,13 +143,13 @@ def _description(entry: str, request: Request) -> str:
     return redact(system.declared.about) if system and _kind_of(entry, request) is EntryKind.SYSTEM else ""
 
 
-def _is_rule(rule: str, wanted: str) -> bool:
+def _is_same_rule(rule: str, wanted: str) -> bool:
     return rule == wanted or {rule, wanted} == {ACC, "sum"}
 
 
 def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | None) -> list[str]:
     remarks = []
-    if wanted_rule and not _is_rule(predictions.rule, wanted_rule):
+    if wanted_rule and not _is_same_rule(predictions.rule, wanted_rule):
         remarks.append(f"this entry has no rule {wanted_rule}, so its own rule is used")
     if blanks := predictions.choices.count(NO_CHOICE):
         remarks.append(f"no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
@@ -161,7 +162,7 @@ def _entries_of_file(
     url: str, name: str | None, cases: list[Case], answers: list[int], options: EntryOptions
 ) -> list[Entry]:
     stem = PurePosixPath(files.name_of(url).removesuffix(".gz")).stem
-    metrics = _metrics_beside(url)
+    metrics = _read_stage_metrics(url)
     entries = []
     for system, predictions in read_prediction_file(
         url, cases, answers, options.rule or "", options.choice_base
@@ -179,7 +180,7 @@ def _entries_of_file(
     return entries
 
 
-def _metrics_beside(url: str) -> dict[str, dict[str, Any]]:
+def _read_stage_metrics(url: str) -> dict[str, dict[str, Any]]:
     """Returns each system's metrics if a stage wrote this file of predictions, and an empty dictionary otherwise."""
     if files.name_of(url) == PREDICTIONS_FILE:
         with suppress(OSError, ValueError, TypeError, KeyError):

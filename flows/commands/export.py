@@ -46,7 +46,7 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
     if "fit" in config.inputs:
         require_learned(config.inputs["fit"])
     if not config.user_files:
-        fitted_scorer(config)  # Load the system now, so that a failure shows here and not for the recipient.
+        fitted_scorer(config)  # Load the system now, so that a broken one fails before it is shared.
     if not exported.has_figures:
         log(
             "The model card will have no accuracy. "
@@ -62,14 +62,16 @@ def _write_folder(exported: FoundSystem, request: Request, config: SystemConfig,
     if config.system.scorer == "pretrained-lm" and "tune" in config.inputs:
         from model.pretrained.export import save_tuned_lm  # Imported late, because it needs the `lm` extra.
 
-        bases = [_describe(model, copy_path="") for model in hub_models(config.settings)]
+        pretrained_models = [_describe(model, copy_path="") for model in hub_models(config.settings)]
         config = save_tuned_lm(config, folder)
     else:
-        bases = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
+        pretrained_models = [_copy_hub_model(model, folder) for model in hub_models(config.settings)]
     if "tagger" in config.settings:
-        bases.append(_copy_tagger(config.settings["tagger"]["model"], folder))
+        pretrained_models.append(_copy_tagger(config.settings["tagger"]["model"], folder))
     copied_model_settings = {
-        base.section: config.settings[base.section] | {"model": saved.HERE + base.path} for base in bases if base.path
+        model.section: config.settings[model.section] | {"model": saved.HERE + model.path}
+        for model in pretrained_models
+        if model.path
     }
     if "fit" in config.inputs:
         for name in (saved.VALUES_FILE, saved.ARRAYS_FILE, *cross_validation.FILES):
@@ -79,8 +81,10 @@ def _write_folder(exported: FoundSystem, request: Request, config: SystemConfig,
     saved.save_system(
         str(folder), replace(config, settings=config.settings | copied_model_settings), self_contained=True
     )
-    write_checksums(str(folder))  # The card has no checksum, since its owner may edit it.
-    (folder / CARD_FILE).write_text(model_card(exported, request, bases, has_code=bool(config.user_files)), "utf-8")
+    write_checksums(str(folder))  # Before writing the model card, so that the user can edit the card freely.
+    (folder / CARD_FILE).write_text(
+        model_card(exported, request, pretrained_models, has_code=bool(config.user_files)), "utf-8"
+    )
 
 
 def _copy_scorer(exported: FoundSystem, config: SystemConfig, folder: str) -> None:

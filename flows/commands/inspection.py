@@ -66,7 +66,7 @@ def _sample_rows(
 
 
 def _shuffled_row_groups(shards: list[str], random: Random) -> Iterator[pa.Table]:
-    """Yields every row group. The row groups of MAX_ROW_GROUPS random shards at a time are shuffled together."""
+    """Yields every row group in random order, reading the metadata of MAX_ROW_GROUPS shards at a time."""
     shards = random.sample(shards, len(shards))
     for start in range(0, len(shards), MAX_ROW_GROUPS):
         groups = []
@@ -91,7 +91,7 @@ def _sentences_in(corpus: str, source_files: SourceFiles, segments: pa.Table) ->
 
 
 def _documents_by_id(folder: str, doc_ids: list[str]) -> dict[str, Record]:
-    """Returns the file and the name of each document. The `stories` stage does not list its documents."""
+    """Returns each document's file and name. Empty for the `stories` stage, which does not list its documents."""
     if not files.exists(f"{folder}/{DOCUMENTS}"):
         return {}
     with files.open_binary(f"{folder}/{DOCUMENTS}") as file:
@@ -104,7 +104,7 @@ def dropped_examples(
 ) -> list[DroppedText]:
     """Returns up to `count` examples for each source, unit and drop reason.
 
-    The examples of a `pairs` stage start with those of the stages that cleaned its corpora.
+    For a `pairs` stage, the examples from its corpora's `segment` stages are included, and come first.
     """
     groups: defaultdict[tuple[str, str, str], list[DroppedText]] = defaultdict(list)
     for example in _stored_examples(run, stage, log):
@@ -125,9 +125,11 @@ def dropped_examples(
 def _stored_examples(run: ResolvedRun, stage: str, log: Log) -> list[DroppedText]:
     folder = run.folder(stage)
     corpora = files.read_json(f"{folder}/{SIZES_FILE}")["train"] if role_of(stage) == "pairs" else {}
-    cleaners = [name for name in run.graph[stage].needs if run.graph[name].id.corpus in corpora]
-    folders = run.folders(cleaners) | {stage: folder}
-    by_stage = {name: read_dropped_text(folders[name]) if name in folders else None for name in (*cleaners, stage)}
+    segment_stages = [name for name in run.graph[stage].needs if run.graph[name].id.corpus in corpora]
+    folders = run.folders(segment_stages) | {stage: folder}
+    by_stage = {
+        name: read_dropped_text(folders[name]) if name in folders else None for name in (*segment_stages, stage)
+    }
     if missing := [name for name, examples in by_stage.items() if examples is None]:
         problem = (
             f"No examples of dropped text are stored for {', '.join(missing)}. To record them, repeat the run with "

@@ -36,7 +36,7 @@ def output_folder(target: str, marker: str) -> Iterator[Path]:
 
     Args:
         target: A new or empty folder, as a path or a URL.
-        marker: The name of a file that keeps the target from loading while it exists.
+        marker: The marker file's name. Readers refuse a folder that contains this file.
     """
     require_empty(target, marker)
     path = Path(files.absolute(target)).resolve() if files.is_local(target) else None

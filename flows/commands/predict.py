@@ -59,7 +59,8 @@ class Choices:
         self.rule = rule
 
     def __iter__(self) -> Iterator[tuple[Case, int, list[float]]]:
-        if self._model.is_supervised:  # Rejects an altered copy of a training case before anything is printed.
+        if self._model.is_supervised:
+            # `fitted_indices` raises for an altered copy of a training case. Check this before anything is printed.
             for cases in self._source.batches():
                 self._model.fitted_indices(cases)
         wanted = self.rule
@@ -95,6 +96,6 @@ def write_choices(choices: Choices, max_endings: int, as_submission: bool, outpu
 
 
 def _rounded(scores: list[float]) -> list[str]:
-    """Formats scores with four decimals, unless that would make a tie."""
+    """Formats scores with four decimals, or at full precision if rounding would create a tie."""
     rounded = [f"{score:.4f}" for score in scores]
     return rounded if len(set(map(float, rounded))) == len(set(scores)) else list(map(repr, scores))

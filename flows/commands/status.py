@@ -15,7 +15,7 @@ StatusRow = dict[str, Any]
 
 
 def status_rows(plan: Plan, log: Log) -> list[StatusRow]:
-    """Returns what `status --json` prints. Also logs any live run that is building only stages outside this plan."""
+    """Returns what `status --json` prints. Also logs live runs that are building with different options."""
     statuses = plan.statuses()
     live = [run for run in read_runs(plan.store.url) if run.is_live]
     rows = []

@@ -39,7 +39,7 @@ def training_overlap(config: SystemConfig, cases: list[Case], log: Log) -> Train
 
 
 def _lineage(artifact: Artifact | None) -> Iterator[Artifact | None]:
-    """Yields an artifact and its inputs, back to the text. None stands for an input that the store does not have."""
+    """Yields an artifact and, recursively, its inputs, stopping at text stages. Yields None for a missing input."""
     yield artifact
     if not artifact or role_of(artifact.manifest.stage) in TEXTS:
         return

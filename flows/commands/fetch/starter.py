@@ -1,4 +1,4 @@
-"""`storycloze fetch starter`: fills the four data folders with a small real data set."""
+"""`storycloze fetch starter`: downloads a small set of real data into cloze/, rocstories/, books/ and wikipedia/."""
 
 import shlex
 import shutil

@@ -1,4 +1,4 @@
-"""The sources of `fetch starter`, and which files to take from a repository whose layout may change."""
+"""Lists the sources of `fetch starter`. Files are chosen by pattern, because a repository's layout may change."""
 
 import re
 from collections import defaultdict
@@ -84,12 +84,13 @@ STARTER = (
 # In order of preference, where a repository holds the same data in several formats.
 FORMATS = ("parquet", "jsonl", "csv", "tsv", "json", "txt")
 _SUFFIX = re.compile(rf"\.({'|'.join(FORMATS)})(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
-# A format's files are treated as metadata if their total size is below this fraction of the largest format's total.
+# A format is skipped as metadata if its files total less than this fraction of the largest format's size, as with a
+# small JSON file beside large Parquet files.
 MIN_FORMAT_SHARE = 0.1
 
 
 def choose_files(source: Source, listed: list[HubFile]) -> dict[str, HubFile]:
-    """Returns the files to download, by the name that each gets in the source's folder."""
+    """Returns the files to download, keyed by their local file names."""
     candidates = [file for file in listed if _is_data(file, source.subset)]
     if not candidates:
         raise Unavailable(f"the repository has no data files{f' in {source.subset}' if source.subset else ''}")
@@ -154,5 +155,5 @@ def _choose_cloze_file(split: str, candidates: list[HubFile], max_bytes: int) ->
 
 
 def _split_of(file: HubFile) -> str | None:
-    """Returns the split that the file's name mentions, or else the split that the nearest folder's name mentions."""
+    """Returns the split in the file's name. If the name has none, uses the innermost folder that names a split."""
     return next(filter(None, map(split_named_in, reversed(PurePosixPath(file.path).parts))), None)

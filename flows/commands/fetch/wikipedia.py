@@ -1,4 +1,4 @@
-"""`storycloze fetch wikipedia`, and what it shares with `fetch starter`."""
+"""`storycloze fetch wikipedia`, and helpers that `fetch starter` also uses."""
 
 import re
 import shlex
@@ -56,7 +56,7 @@ class DownloadProgress(Terminal):
         self.show(self._label, {"event": "note", "message": message})
 
     def next_file(self) -> Callable[[int], None]:
-        """Returns a callback for the next file. Call it with the size on disk before downloading, then as it grows."""
+        """Returns a callback that takes the next file's size on disk. Call it before and during the download."""
         earlier_files_bytes = self._bytes_on_disk
         has_started = False
 
@@ -81,7 +81,7 @@ class DownloadProgress(Terminal):
 def fetch_wikipedia(
     data: str, mirror: Mirror, date: str | None, source: str | None, count: int | None
 ) -> Iterator[Path]:
-    """Yields each file once it is complete, checked and recorded."""
+    """Downloads a Wikipedia dump. Yields each file's path after verifying its checksum and recording its origin."""
     folder = local_data_folder(data) / "wikipedia"
     parts = list_parts(mirror, date, source, count)
     release = re.split(r"-p(?:ages|\d)", parts[0].name)[0]
