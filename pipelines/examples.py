@@ -20,7 +20,7 @@ _HASH_LIMIT = 2**32
 
 
 class Origin(NamedTuple):
-    """Says where a text came from. The fields are those of a `Segment`."""
+    """Says where a text came from. `source` names the corpus or data set, and `member` is as in `Segment`."""
 
     source: str = ""
     # An index into the corpus's list of files, or -1 if the file is unknown.
@@ -43,7 +43,7 @@ class ExampleSample:
     def __init__(self) -> None:
         # For each (source, unit, reason), maps an example's (hash, text) to its origin.
         self._groups: defaultdict[tuple[str, str, str], dict[tuple[int, str], Origin]] = defaultdict(dict)
-        # For each full group, the highest hash in the group. Most texts are rejected by this number alone.
+        # For each full group, the highest hash in the group. A text with a higher hash is rejected at once.
         self._highest_hashes: dict[tuple[str, str, str], int] = {}
 
     def add(self, unit: str, reason: str, texts: Iterable[str], origin: Origin) -> None:
@@ -51,7 +51,7 @@ class ExampleSample:
         highest_hash = self._highest_hashes.get(group, _HASH_LIMIT)
         for text in texts:
             encoded = text[:MAX_CHARACTERS].encode("utf-8", "replace")
-            # A binary or oversized file has no text to show, so its example is chosen by its origin.
+            # A binary or oversized file has no text to show, so its origin is hashed instead.
             if (text_hash := zlib.crc32(encoded or repr(origin).encode())) <= highest_hash:
                 highest_hash = self._insert(group, (text_hash, encoded.decode()), origin)
 

@@ -42,12 +42,12 @@ def names_by_corpus(pairs_job: Job) -> dict[str, FileNames]:
 
 
 def current_names(job: Job) -> FileNames | dict[str, FileNames]:
-    """Returns what the `files.json` of a `segment` or `pairs` job would hold now."""
+    """Returns the contents of `files.json` for a `segment` or `pairs` job, using the files' current names."""
     return file_names(*job.data.values()) if job.data else names_by_corpus(job)
 
 
 def rename_files(job: Job, earlier: str) -> None:
-    """Copies `files.json` and `documents.parquet` from the artifact `earlier`, updating the names of renamed files."""
+    """Copies `files.json` and `documents.parquet` from the artifact folder `earlier`, with updated file names."""
     old = files.read_json(f"{earlier}/{FILE_NAMES}")
     new = current_names(job)
     files.write_json(f"{job.output}/{FILE_NAMES}", new)
@@ -79,7 +79,7 @@ def rename_files(job: Job, earlier: str) -> None:
 
 
 def write_documents_file(job: Job, row_groups: Iterable[pa.Table], schema: pa.Schema) -> None:
-    """Writes `documents.parquet` through a temporary local file, since Wikipedia has seven million documents."""
+    """Writes `documents.parquet` via a local file, to keep Wikipedia's seven million documents out of memory."""
     with tempfile.NamedTemporaryFile() as local:
         with pq.ParquetWriter(local.name, schema, compression="zstd", write_statistics=False) as writer:
             for group in row_groups:

@@ -17,7 +17,10 @@ COUNTS_BY_FILE = ("losses", "encodings", "skipped")
 
 
 class Drops(Counter[str]):
-    """Counts the drops of one unit, such as lines, by reason. Holds their text until the document's name is known."""
+    """Counts dropped items of one unit, such as lines, by drop reason.
+
+    The dropped text waits in `pending` until `Funnel.end_document` supplies the name of its document.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,7 +45,7 @@ class Funnel:
         self.rows_taken_for: Counter[str] = Counter()
         # The number of characters in books' paragraphs, before any paragraph is dropped.
         self.characters_read = 0
-        # For each file that gets a warning about lost text: its characters before (`held`) and after (`kept`) cleaning.
+        # For each file that lost enough text for a warning: its length before (`held`) and after (`kept`) cleaning.
         self.losses: dict[str, dict[str, int]] = {}
         # For each file that is not UTF-8: the encodings that it was read with.
         self.encodings: dict[str, dict[str, int]] = {}
@@ -55,10 +58,10 @@ class Funnel:
         self.end_document(name)
 
     def end_document(self, name: str | None = None) -> None:
-        """Samples the text that was dropped since the last call, as text of the named document."""
+        """Samples the text that was dropped since the last call, and attributes it to the document `name`."""
         for unit, drops in self.dropped.items():
             if drops.pending:
-                # A record that could not be read, such as an oversized page, is no part of the next document.
+                # An unreadable record, such as an oversized page, must not get the name of the document after it.
                 origin = self.origin if unit == "documents" else self.origin._replace(document=name or "")
                 for reason, texts in drops.pending.items():
                     self.examples.add(unit, reason, texts, origin)
@@ -153,7 +156,7 @@ def what_was_dropped(counts: dict[str, dict]) -> str:
     return "; ".join(parts) or "nothing"
 
 
-def what_was_written(counts: dict[str, dict], **further: int) -> str:
-    """Describes what a stage kept and dropped. `further` adds counts of units that the funnel does not track."""
-    kept = ", ".join(f"{count:,} {unit}" for unit, count in (further | counts["kept"]).items())
+def what_was_written(counts: dict[str, dict], **extra_counts: int) -> str:
+    """Describes what a stage kept and dropped. `extra_counts` adds counts of units that the funnel does not track."""
+    kept = ", ".join(f"{count:,} {unit}" for unit, count in (extra_counts | counts["kept"]).items())
     return f"wrote {kept}; dropped {what_was_dropped(counts)}"

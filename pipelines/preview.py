@@ -31,7 +31,10 @@ def sentences_in(
     corpus: Corpus | None = None,
     built_in: Mapping[str, Corpus] = BUILT_IN,
 ) -> Iterator[str]:
-    """Yields the file's sentences. Without `corpus`, each file's format decides: Wikipedia or books."""
+    """Yields the file's sentences.
+
+    If `corpus` is None, the file (or each file in an archive) is read as Wikipedia or as books, based on its format.
+    """
     funnel = funnel or Funnel()
     options = (corpus or built_in[kind_of(url, size)]).read_options
     check_not_truncated(url, size, options)

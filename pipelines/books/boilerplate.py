@@ -34,7 +34,8 @@ HEADING_CHARACTERS = 120
 # Untitled prose before chapter 1 is kept as a prologue if it has at least this many characters. Shorter prose is
 # treated as a dedication or a motto.
 OPENING_CHARACTERS = 400
-# Front and back matter are looked for in a margin at each end of a book. The margin is the larger of these two sizes.
+# Only the two ends of a book are searched for front and back matter. Each margin is this share of the book, or this
+# many characters if that is more.
 MARGIN_SHARE = 0.05
 MARGIN_CHARACTERS = 3000
 # A first chapter's heading must be followed by prose within this many paragraphs, counting the heading.
@@ -167,19 +168,19 @@ def without_licence(text: str, dropped: Drops) -> str:
         return text
     kept = []
     position = 0
-    has_ended = False
-    # The pattern starts with "\n", which is much faster to find than `^`. Prepending "\n" makes each match start at
-    # its line's offset in `text`.
+    follows_end_mark = False
+    # The pattern starts with "\n", which is much faster to find than `^`. Prepending "\n" lets the first line match,
+    # and shifts offsets by one, so that `mark.start()` is where the marker's line starts in `text`.
     for mark in [*_LICENCE_MARK.finditer(f"\n{text}"), None]:
         part = text[position : mark.start() if mark else None]
         is_header = mark is not None and bool(mark["start"])
-        if (has_ended or is_header) and len(part) <= LONGEST_LICENCE:
+        if (follows_end_mark or is_header) and len(part) <= LONGEST_LICENCE:
             dropped.add("licence", *filter(None, map(str.strip, part.splitlines())))
         else:
             kept.append(part)
         if mark:
             position = mark.end() - 1
-            has_ended = not is_header
+            follows_end_mark = not is_header
     return "\n\n\n#\n\n\n".join(kept)
 
 

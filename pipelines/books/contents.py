@@ -1,4 +1,4 @@
-"""Finds a book's tables of contents, by a heading such as "Contents" or as a list of the book's chapter titles."""
+"""Finds a book's tables of contents: lists that follow a heading such as "Contents", or that name its chapters."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ _BETWEEN_ENTRIES = re.compile(r"""(?: \d{1,3}[.)]? | [IVXLC]{1,7}\. |—)(?=["']
 # are excluded, because the heading may omit them.
 _WORD = re.compile(r"\b(?!(?:[ivxlc]+|chapter|book|part|page)\b)[^\W\d_]{2,}")
 _QUOTES = ('"', "'")
-# A paragraph's first two words are looked for in this many characters.
+# Only this many leading characters are searched for a paragraph's first two words.
 _OPENING_CHARACTERS = 40
 # Matches a word that a title would nearly always capitalise: four letters or more, and not a preposition or the like.
 _LONG_WORD = re.compile(r"\b(?!(?:with|from|into|upon|over|that|than|under|through)\b)[A-Za-z]{4,}")
@@ -67,7 +67,7 @@ class ContentsFinder:
             if self._is_heading(text):
                 yield from doubtful
                 if self._titles.get(words) == index and words in listed_words:
-                    return
+                    return  # This heading was listed earlier and does not recur, so its chapter starts here.
                 doubtful = []
                 follows_other_heading = True
             elif self._titles_in(index):
@@ -108,7 +108,7 @@ class ContentsFinder:
         return titles if len(rest.strip()) < (1 - MIN_TITLE_SHARE) * len(words) else []
 
     def _cannot_start_with_title(self, paragraph: str) -> bool:
-        """Returns whether no title starts with the paragraph's first words. A fast check that rules out most prose."""
+        """Returns True if the paragraph's first words begin no chapter title. This quickly rules out most prose."""
         words = _WORD.findall(paragraph[:_OPENING_CHARACTERS].lower())
         return self._title_openings.isdisjoint([tuple(words[:1]), tuple(words[:2])])
 

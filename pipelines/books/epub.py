@@ -38,7 +38,7 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | Non
 
 
 def epub_title(file: IO[bytes]) -> str | None:
-    """Returns the title in the metadata of a book that `epub_text` can read."""
+    """Returns the title in the book's metadata. Assumes that `epub_text` can read the book."""
     with zipfile.ZipFile(file) as book:
         return " ".join(_parse(book, _package_path(book)).findtext(".//{*}title", "").split()) or None
 
@@ -66,8 +66,9 @@ def _story_paths(book: zipfile.ZipFile) -> list[str]:
 
     items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
     references = list(package.iterfind(".//{*}reference"))
-    # A reference that contains "#" points to part of a file, so it matches no path.
+    # A reference such as "ch1.html#toc" covers only part of a file. It equals no spine path, so that file is kept.
     not_story = {path_of(reference) for reference in references if reference.get("type") in NOT_STORY_TYPES}
+    # Always keep the file in which the main text starts.
     not_story -= {path_of(reference).partition("#")[0] for reference in references if reference.get("type") == "text"}
     spine = list(package.iterfind(".//{*}itemref"))
     paths = []

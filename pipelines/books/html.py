@@ -12,7 +12,8 @@ _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
 # `rt`, `rp` and `rtc` hold ruby annotations (pronunciation guides).
 _NOT_STORY_TAGS = {"head", "script", "style", "nav", "figure", "aside", "svg", "rt", "rp", "rtc"}
-# These come from the EPUB Structural Semantics Vocabulary, EPUB 2's guide, and DPUB-ARIA's roles without `doc-`.
+# Semantic types of non-story content. The names come from the EPUB Structural Semantics Vocabulary, EPUB 2's `<guide>`,
+# and DPUB-ARIA's roles (minus their `doc-` prefix).
 NOT_STORY_TYPES = frozenset(
     """noteref annoref backlink biblioref pagebreak footnote footnotes endnote endnotes rearnote rearnotes note notes
     annotation marginalia sidebar pullquote bridgehead toc landmarks page-list pagelist loi lot index glossary
@@ -41,7 +42,7 @@ _PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
 # Tables are dropped, because most hold data and not prose. A table is kept if any cell has more characters than this,
 # since a table with long cells is only being used for page layout.
 LONGEST_CELL = 400
-# The page's title is looked for within this many characters of its start.
+# Only this many leading characters are searched for the page's title.
 HEAD_CHARACTERS = 20_000
 
 
@@ -116,8 +117,8 @@ def _is_note_mark(element: html.HtmlElement) -> bool:
     before = element.getparent().text if previous is None else (previous.tail or previous.text_content())
     before = before or ""
     if element.tag == "a":
-        is_word_of_the_sentence = text.isdecimal() and before[-1:].isspace() and element.find("sup") is None
-        return "#" in element.get("href", "") and not is_word_of_the_sentence
+        is_number_in_prose = text.isdecimal() and before[-1:].isspace() and element.find("sup") is None
+        return "#" in element.get("href", "") and not is_number_in_prose
     is_exponent = re.search(r"(?:\d|\b[a-zA-Z]{1,2})$", before[-3:])
     return not is_exponent
 

@@ -17,7 +17,7 @@ _AFTER_BREAK = re.compile(r"[^\W\d_]+")
 
 @cache
 def english_words() -> Container[str]:
-    """Returns a dictionary of English words in lower case."""
+    """Returns a vocabulary of lower-case English words, for membership tests."""
     from spellchecker import SpellChecker  # Imported here, since it is slow and many books do not need it.
 
     return SpellChecker().word_frequency.dictionary
@@ -35,7 +35,7 @@ class LineJoiner:
         joined = " ".join(lines)
         if not ("- " in joined or "‐ " in joined or f"{SOFT_HYPHEN} " in joined):
             return joined
-        lines = list(map(to_nfc, lines))  # Compose accents, since a combining accent does not match as a letter.
+        lines = list(map(to_nfc, lines))  # Compose accents, since the regexes do not match combining accents.
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 
     def _with_separator(self, line: str, following: str) -> str:
@@ -52,7 +52,10 @@ class LineJoiner:
         return line
 
     def _is_one_word(self, start: str, rest: str) -> bool:
-        """Returns whether the parts form one word. A spelling in the book ("to-day") overrides the dictionary."""
+        """Returns whether the parts form one word.
+
+        The book's spelling overrides the dictionary: if "to-day" occurs elsewhere in the book, the hyphen stays.
+        """
         is_name = rest.istitle()
         rest = rest.lower()
         if f"{start}-{rest}" in self._words:

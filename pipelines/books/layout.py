@@ -64,7 +64,7 @@ class Lines:
         text = self.texts[index]
         return Line(text, self.raw[index].index(text[0]), self.blank_lines_before[index], index in self.page_tops)
 
-    def with_the_one_before(self, indices: Iterable[int]) -> list[tuple[Line, Line]]:
+    def pairs_with_previous(self, indices: Iterable[int]) -> list[tuple[Line, Line]]:
         """Returns (previous line, line) for each index."""
         return [(self[index - 1], self[index]) for index in indices]
 
@@ -87,10 +87,10 @@ def lines_of(text: str) -> Lines:
 class Wrapping(NamedTuple):
     # The number of blank lines between a paragraph's lines: 1 in a double-spaced book.
     spacing: int
-    # The wrap width, estimated from the lines that break in mid-sentence: 98% of those lines would reach this length if
-    # the first word of the next line were added.
+    # The estimated wrap width. A line that breaks in mid-sentence had no room for the next word, so this is the 2nd
+    # percentile of the lengths that such lines would have with that word added.
     width: int
-    # The indent of a paragraph's later lines.
+    # The indent of a paragraph's lines, other than its first.
     margin: int
 
 
@@ -100,10 +100,10 @@ def blocks_of(text: str) -> list[list[str]]:
     if not lines:
         return []
     step = (len(lines) - 1) // SAMPLE_LINES + 1
-    sample = lines.with_the_one_before(index for index in range(1, len(lines), step) if index not in lines.page_tops)
+    sample = lines.pairs_with_previous(index for index in range(1, len(lines), step) if index not in lines.page_tops)
     wrapping = _detect_wrapping(sample)
     if wrapping and not _indents_or_short_lines_mark_paragraphs(sample, wrapping):
-        # As in most books, only blank lines and page breaks can separate paragraphs.
+        # The common case: a paragraph can start only after a blank line or a page break.
         after_blanks = set(compress(count(), map(wrapping.spacing.__lt__, lines.blank_lines_before)))
         tops = {
             index
@@ -149,8 +149,10 @@ def _indents_or_short_lines_mark_paragraphs(neighbours: list[tuple[Line, Line]],
     # Compare the two counts, because a book that separates paragraphs by blank lines also has some indents and short
     # lines, in verse or letters.
     close = [(before, line) for before, line in neighbours if line.blank_lines_before <= wrapping.spacing]
-    by_shape = sum(before.is_finished and _looks_like_paragraph_start(before, line, wrapping) for before, line in close)
-    return by_shape > len(neighbours) - len(close)
+    starts_without_blank_line = sum(
+        before.is_finished and _looks_like_paragraph_start(before, line, wrapping) for before, line in close
+    )
+    return starts_without_blank_line > len(neighbours) - len(close)
 
 
 def _looks_like_paragraph_start(before: Line, line: Line, wrapping: Wrapping) -> bool:
@@ -194,8 +196,8 @@ def _numbered_series(lines: Lines) -> list[list[int]]:
 
 def _are_page_numbers(lines: Lines, series: list[int]) -> bool:
     """Returns whether the series of numbered lines are page numbers, rather than section numbers."""
-    heads = _recurring_titles(lines, [index + 1 for index in series])
-    following = [index + 2 if index + 1 in heads else index + 1 for index in series]
+    headers = _recurring_titles(lines, [index + 1 for index in series])
+    following = [index + 2 if index + 1 in headers else index + 1 for index in series]
     mid_sentence = sum(lines[index].text[0].islower() for index in following if index < len(lines))
     return mid_sentence > MID_SENTENCE_SHARE * len(series)
 

@@ -38,9 +38,9 @@ def _without_inserts(text: str) -> str:
 
 
 def _insert_replacement(insert: re.Match[str]) -> str:
-    """Returns the replacement for an insert such as "[Illustration]": a page break if it is on separate lines, or "".
+    """Returns a page break for an insert that is on its own lines, and "" for one inside a line of text.
 
-    Like a page break, an insert on separate lines may interrupt a sentence.
+    An "[Illustration]" on its own line is treated as a page break, because both can fall in mid-sentence.
     """
     neighbours = insert.string[insert.start() - 1 : insert.start()] + insert.string[insert.end() : insert.end() + 1]
     return "" if neighbours.strip("\r\n") else PAGE_BREAK

@@ -22,12 +22,12 @@ from pipelines.segmenting.documents import BREAK, Document, Paragraphs
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.segmenting.tokenised import HEADING, is_tokenised
 
-# A corpus with no book boundaries is cut into pseudo-documents. A cut can follow any line that ends with a period. On
-# average, one in this many of those lines is chosen.
+# A corpus with no book boundaries is cut into pseudo-documents. Cuts fall after lines that end with a period: on
+# average, after one such line in this many.
 MEAN_PSEUDO_LINES = 256
 MAX_PSEUDO_LINES = 20_000
-# A line is chosen for a cut only if it has at least this many characters. Shorter lines, such as "yes .", repeat too
-# often.
+# A line is chosen for a cut only if it has at least this many characters. Cuts depend on a hash of the line, so a
+# short, frequent line such as "yes ." could cause a cut at every occurrence.
 MIN_CUT_LINE = 40
 # A line with more characters than this always ends a pseudo-document.
 DOCUMENT_LINE = 2000
@@ -35,8 +35,8 @@ DOCUMENT_LINE = 2000
 # Matches a sentence boundary within a table's row. Four letters must precede the period, which excludes titles such as
 # "Mrs.". A quotation followed by a dialogue tag ("he said") does not match either.
 _SENTENCE_BOUNDARY = re.compile(r"""\w{4} ?[.!?](?:\s+\w|["')”’]?\s+["(“‘]?[A-Z])|\S\s*\n\s*\S""")
-# Rows are read as documents if more than this fraction of them contain several sentences. In a table of single
-# sentences, splitting errors affect far fewer rows than this.
+# Rows are read as documents if more than this fraction of them contain several sentences. A table of single
+# sentences also has such rows, where its sentence splitter missed a boundary, but far fewer.
 SEVERAL_SENTENCES_SHARE = 1 / 3
 # A table's rows are read as lines of wrapped text only if no row has more characters than this.
 WIDEST_LINE = 135
@@ -93,7 +93,7 @@ def _book(text: str, funnel: Funnel, title: str | None) -> Document:
 
 
 def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
-    """Returns the text's paragraphs, and counts their characters so that the file's loss can be measured."""
+    """Returns the text's paragraphs, and counts their characters to measure how much of the file is dropped."""
     paragraphs = paragraphs_of(without_licence(text, funnel.dropped["lines"]))
     funnel.characters_read += sum(map(len, paragraphs))
     return paragraphs
@@ -155,7 +155,7 @@ def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Do
 
 
 def _row_as_document(row: CorpusRow, funnel: Funnel) -> Document:
-    """Returns the row as a document. In a row of one or two paragraphs, the last paragraph always counts as prose."""
+    """Returns the row as a document. If it has only one or two paragraphs, the last is never dropped as a heading."""
     text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2 or HEADING in paragraphs:
@@ -178,7 +178,8 @@ def _guess_row_type(table: CorpusTable) -> tuple[str, str]:
     if _are_wrapped_lines(texts):
         return "sentences", "they are wrapped lines, so they are joined"
     several = [text for text in texts if _SENTENCE_BOUNDARY.search(text)]
-    if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):  # A row may be too long for the sample.
+    # The sample is empty if the first row is too long to fit in it.
+    if not sample or len(several) > SEVERAL_SENTENCES_SHARE * len(texts):
         return "documents", "they hold several sentences"
     if table.has_positions or table.has_passages:
         return "sentences", "they are numbered, so consecutive ones are joined"
@@ -195,7 +196,7 @@ def _are_wrapped_lines(texts: list[str]) -> bool:
     if width > WIDEST_LINE or all(map(str.islower, texts)):
         return False
     lines = lines_of("\n".join(texts))
-    neighbours = lines.with_the_one_before(range(1, len(lines)))
+    neighbours = lines.pairs_with_previous(range(1, len(lines)))
     full_line = FULL_LINE_SHARE * width
     wrapped = sum(line.runs_on_from(before) and len(before.text) > full_line for before, line in neighbours)
     return wrapped > len(lines) / 4

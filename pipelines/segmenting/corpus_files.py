@@ -1,4 +1,4 @@
-"""Opens a corpus's files with the corpus's settings. Used by both the `segment` stage and the `sentences` command.
+"""Opens a corpus's files and skips those that hold no data. Used by the `segment` stage and the `sentences` command.
 
 A *slice* is a byte range of a file, or the whole file. A *member* is one decompressed file, possibly from an archive.
 """

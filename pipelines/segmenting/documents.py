@@ -23,10 +23,10 @@ BREAK = ""
 # marker is removed after the sentences are split.
 NO_SPLIT = "\ue002"
 
-# A document with no title, id or URL is named after this many of its first characters.
+# If a document has no title, id or URL, this many leading characters serve as its name.
 OPENING_CHARACTERS = 60
 
-# Older books lead into speech with ":-", as in "He said:-".
+# A final ":-" also counts, because older books use it to introduce speech, as in "He said:-".
 _FINAL_PUNCTUATION = re.compile(r"""(?:[.!?]|[:—]-?)["')\]»]{0,4}$""")
 
 Paragraphs = list[str]
@@ -41,7 +41,7 @@ _BARE_NOTE_NUMBER = r"""(?:(?<=[a-z]{3}[.!?])(?<!vol\.|fig\.|art\.|sec\.)|(?<=["
 _NOTES_AFTER_SENTENCE = re.compile(
     rf"""([.!?]["')]{{0,2}}+)(?>{_NOTE_MARK}|{_BARE_NOTE_NUMBER}){{1,5}}+(?= ["'(]?[A-Z]|$)"""
 )
-# Every footnote marker contains a digit, a "[" or a non-ASCII character. These are all the other bytes.
+# Every footnote marker contains a digit, a "[" or a non-ASCII character. These are the remaining ASCII bytes.
 _NON_MARKER_BYTES = bytes(code for code in range(128) if chr(code) not in "0123456789[")
 
 
@@ -56,7 +56,7 @@ class Document(NamedTuple):
 
 
 def document_name(name: str | None, passages: Passages) -> str:
-    """Returns the document's title, id or URL, or else its first characters."""
+    """Returns `name` (a title, id or URL), or the document's first characters if it has no name."""
     return name or passages[0][0][:OPENING_CHARACTERS]
 
 
@@ -73,8 +73,8 @@ class Corpus:
     readers: dict[str, Callable[[Member, Funnel], Iterator[Document]]]
     # The second argument is the value of the setting `rows`.
     read_table: Callable[[CorpusTable, str, Funnel], Iterator[Document]]
-    # Returns the reason to drop a sentence, or None. It is first called on the whole paragraph, and must then return a
-    # reason if any sentence in the paragraph would be dropped.
+    # Returns the reason to drop a sentence, or None. As a shortcut, it is first called on the whole paragraph. If that
+    # returns None, every sentence is kept, so it must return a reason whenever it would drop any of the sentences.
     drop_reason: Callable[[str], str | None]
     # What the files should contain, for error messages.
     expected: str

@@ -35,7 +35,7 @@ def numbered_documents(table: CorpusTable) -> Iterator[NumberedDocument]:
 
 
 def _with_positions(table: CorpusTable) -> Iterator[CorpusRow]:
-    """Returns the rows, numbered in the file's order if the table has passages and no positions."""
+    """Returns the rows. If the table has no `position` values, each row's index in the file is used instead."""
     if table.has_positions:
         return table.rows
     return (row._replace(position=position) for position, row in enumerate(table.rows))

@@ -36,9 +36,9 @@ class Segment(NamedTuple):
     passages: Passages
     # The document's title, id or URL, if its file provides one.
     name: str | None = None
-    # An index into the artifact's list of files, so that a shard's bytes do not depend on file names.
+    # An index into the artifact's list of files. Storing the name instead would change the shard if a file is renamed.
     file_number: int | None = None
-    # A colon followed by the file's name within an archive, or an empty string.
+    # For a file inside an archive, a colon and its name, such as ":books/a.txt". Otherwise an empty string.
     member: str = ""
 
 

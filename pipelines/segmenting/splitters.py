@@ -1,4 +1,4 @@
-"""Loads the splitter that `segment.splitter` names."""
+"""Loads the sentence splitter selected by the `segment.splitter` setting."""
 
 from collections.abc import Iterator
 from functools import cache

@@ -35,16 +35,16 @@ from pipelines.segmenting.splitters import load_splitter
 from pipelines.settings import CorpusSettings, SegmentSettings
 
 
-def _declared_corpus(job: Job, base_corpus: Corpus) -> Corpus:
+def _with_job_settings(job: Job, base_corpus: Corpus) -> Corpus:
     ((name, settings),) = job.rows("corpora", CorpusSettings).items()
     return replace(base_corpus, name=name, settings=settings)
 
 
 def check(job: Job, base_corpus: Corpus) -> None:
-    """Checks the splitter and the start and end of each file, so that bad input is reported before the job starts."""
+    """Checks that the splitter loads, and that each file starts and ends validly, before the job starts."""
     if (splitter := job.section("segment", SegmentSettings).splitter) != "fast":
         load_splitter(splitter)
-    corpus = _declared_corpus(job, base_corpus)
+    corpus = _with_job_settings(job, base_corpus)
     raw_files = job.data[corpus.name]
     for_each(partial(_check_file, corpus), raw_files, max_workers=files.max_readers(raw_files[0]["url"]))
 
@@ -60,7 +60,7 @@ def _check_file(corpus: Corpus, file: RawFile) -> None:
 
 def segment(job: Job, base_corpus: Corpus) -> Counts:
     """Cleans the corpus and splits it into sentences. Returns the counts of what was kept and dropped."""
-    corpus = _declared_corpus(job, base_corpus)
+    corpus = _with_job_settings(job, base_corpus)
     settings = job.section("segment", SegmentSettings)
     raw_files = job.data[corpus.name]
     slices_by_item = plan(raw_files, int(settings.slice_megabytes * MEGABYTE), corpus.read_options)
@@ -95,7 +95,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
 
 
 def _with_file_name(file_id: str, names: list[dict[str, str]]) -> str:
-    """Turns `NUMBER` or `NUMBER:MEMBER` into `NAME` or `NAME:MEMBER`."""
+    """Replaces a file's number with its name. For example, "3:a.txt" becomes "books.zip:a.txt"."""
     number, colon, member = file_id.partition(":")
     return names[int(number)]["name"] + colon + member
 

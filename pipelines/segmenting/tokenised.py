@@ -1,4 +1,4 @@
-"""Detects and undoes the tokenisation in which BookCorpus (Penn Treebank) and WikiText are distributed."""
+"""Detects and undoes the tokenisation of pre-tokenised corpora: BookCorpus (Penn Treebank style) and WikiText."""
 
 import re
 
@@ -10,7 +10,7 @@ _WIKITEXT_HEADING = re.compile(r"^ ?= [^\n]* = ?(?=\r?$)", re.MULTILINE)
 # Evidence of tokenisation, such as a space before a period or a comma.
 _TOKENISATION_SIGN = re.compile(r" [.?!](?: '')? ?\r?$| n't | , | @[-,.]@ | = ?\r?$", re.MULTILINE)
 _SAMPLE_CHARACTERS = 20_000
-# A sample with very long lines is treated as having one line per this many characters.
+# The sample counts as at least one line per this many characters, so that long lines need more signs of tokenisation.
 _MAX_MEAN_LINE_CHARACTERS = 300
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
 _UNTOKENISE_RULES = [

@@ -1,4 +1,4 @@
-"""Reads articles as wikitext: from MediaWiki XML of any schema, and CirrusSearch and Wikimedia Enterprise dumps."""
+"""Reads wikitext articles from MediaWiki XML (any schema version), CirrusSearch and Wikimedia Enterprise dumps."""
 
 import re
 from collections.abc import Iterator
@@ -93,5 +93,5 @@ def read_wiki_rows(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 
 def _field_or_value(value: Any, name: str) -> Any:
-    """Returns `value[name]` if the value is a dict, as in Wikimedia Enterprise, or else the value (CirrusSearch)."""
+    """Unwraps a field: Wikimedia Enterprise has `{"identifier": 0}`, for example, where CirrusSearch has just `0`."""
     return value.get(name) if isinstance(value, dict) else value

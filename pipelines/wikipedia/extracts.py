@@ -30,7 +30,7 @@ def read_documents(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 
 def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Document]:
-    """Yields each row as an article."""
+    """Yields each row as an article. `rows_are` is ignored."""
     is_tokenised_table = is_tokenised("\n".join(row.text for row in table.sample))
     for row in takewhile(lambda row: row.owned, table.rows):
         lines = [line for line in row.text.splitlines() if line != row.names.get("title")]
@@ -60,7 +60,7 @@ def _paragraphs(lines: list[str], funnel: Funnel) -> Paragraphs:
 
 
 def _is_heading(line: str) -> bool:
-    """Returns whether the line is a heading. WikiExtractor adds a period to each heading."""
+    """Returns whether the line is a heading. A heading may end with a period, because WikiExtractor adds one."""
     if not is_finished(line):
         return ". " not in line
     # A line with final punctuation is a heading if it has at most `HEADING_WORDS` words and no verb.

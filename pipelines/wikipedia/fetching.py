@@ -13,7 +13,7 @@ from pipelines.wikipedia.releases import Part
 
 
 def download(mirror: Mirror, part: Part, folder: Path, report: Callable[[int], None]) -> Path:
-    """Downloads and verifies the file, and returns its path. `report` is called with the bytes downloaded so far."""
+    """Downloads and verifies the file, and returns its path. `report` is called with the byte count so far."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / part.name
     if not path.exists():
@@ -30,20 +30,20 @@ def download(mirror: Mirror, part: Part, folder: Path, report: Callable[[int], N
 def _download(mirror: Mirror, part: Part, path: Path, report: Callable[[int], None]) -> None:
     partial = path.with_name(f"{path.name}.part")
     with partial.open("ab") as file:
-        furthest = file.tell()
-        report(furthest)
+        bytes_received = file.tell()
+        report(bytes_received)
 
         def resume() -> None:
             """Continues the download. A dropped connection counts as a failure only if no new bytes arrived."""
-            nonlocal furthest
+            nonlocal bytes_received
             try:
                 _receive(mirror, part, file, report)
             except NETWORK_ERRORS:
-                if file.tell() <= furthest:
+                if file.tell() <= bytes_received:
                     raise
-            furthest = file.tell()
+            bytes_received = file.tell()
 
-        while furthest < part.size:
+        while bytes_received < part.size:
             mirror.with_retries(part.path, resume)
     if not _matches_size_and_checksum(partial, part):
         partial.unlink()

@@ -1,6 +1,6 @@
 """Handles the two kinds of wikitext that nest: tags that enclose content, such as `<ref>`, and templates.
 
-Each kind is handled in a single forward scan, so unclosed markup takes no longer than closed markup.
+Each kind is handled in a single forward scan, so a tag or template that is never closed does not slow the scan down.
 """
 
 import re
@@ -62,13 +62,13 @@ def expand_templates(text: str) -> str:
     """Renders templates from the inside out."""
     parts: list[str] = []
     starts: list[int] = []
-    for number, opened in enumerate(_SIMPLE_CITATION.sub("", text).split("{{")):
+    for number, piece in enumerate(_SIMPLE_CITATION.sub("", text).split("{{")):
         if number:
             starts.append(len(parts))
             if len(starts) > MAX_TEMPLATE_DEPTH:
                 raise TooDeepError
             parts.append(HOLE)  # This placeholder remains if the template is never closed.
-        inside, *after_closings = opened.split("}}")
+        inside, *after_closings = piece.split("}}")
         parts.append(inside)
         for following in after_closings:
             start = starts.pop() if starts else len(parts)

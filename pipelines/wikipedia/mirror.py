@@ -1,4 +1,4 @@
-"""An HTTP client for a mirror of Wikimedia's dumps. It uses one connection, and retries when the mirror is busy."""
+"""An HTTP client for a mirror of Wikimedia's dumps. It makes one request at a time, and retries temporary failures."""
 
 import http.client
 import urllib.error
@@ -47,7 +47,7 @@ class Mirror:
         return self.with_retries(path, lambda: self.open(path).read()).decode(errors="replace")
 
     def size_of(self, path: str) -> int:
-        def ask() -> str | None:
+        def content_length() -> str | None:
             try:
                 response = self.open(path, method="HEAD")
             except urllib.error.HTTPError as error:
@@ -57,7 +57,7 @@ class Mirror:
             with response:
                 return response.headers["Content-Length"]
 
-        if not (length := self.with_retries(path, ask)):
+        if not (length := self.with_retries(path, content_length)):
             raise StageError(f"The server did not report the size of {self.url_of(path)}. Choose another --mirror.")
         return int(length)
 
@@ -88,5 +88,5 @@ def _is_retryable(error: BaseException) -> bool:
 def _retry_delay(state: RetryCallState) -> float:
     """Returns the seconds to wait before the next attempt. The server's Retry-After header takes precedence."""
     error = state.outcome and state.outcome.exception()
-    asked = getattr(error, "headers", {}).get("Retry-After", "")
-    return int(asked) if asked.isdecimal() else RETRY_SECONDS[state.attempt_number - 1]
+    retry_after = getattr(error, "headers", {}).get("Retry-After", "")
+    return int(retry_after) if retry_after.isdecimal() else RETRY_SECONDS[state.attempt_number - 1]

@@ -32,7 +32,10 @@ class Part(NamedTuple):
 
 
 def list_parts(mirror: Mirror, date: str | None, source: str | None = None, count: int | None = None) -> list[Part]:
-    """Returns the first `count` files, in page order, of the release of `date` or of the newest complete release."""
+    """Returns a release's first `count` files, in order of page ID.
+
+    `date` selects the release. Without a date, the newest complete release is used.
+    """
     if date and not re.fullmatch(r"\d{8}|\d{4}-\d\d(-\d\d)?", date):
         raise InputError("--date must be YYYY-MM-DD for an export, or YYYYMMDD for an older dump.")
     listers = {"exports": _complete_exports, "dumps": _complete_dumps}
@@ -58,7 +61,7 @@ def _in_page_order(names: list[str]) -> list[str]:
 
 
 def _complete_exports(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
-    """Yields each complete export's files, the newest first. SHA256SUMS appears once an export is complete."""
+    """Yields each complete export's files, newest export first. An export is complete if it has a SHA256SUMS file."""
     for date in [f"{day[:4]}-{day[4:6]}-{day[6:]}"] if day else _recent_months():
         folder = f"{EXPORTS}/{date}/xml/bzip2"
         if digests := _checksums(mirror, f"{folder}/SHA256SUMS"):
@@ -91,7 +94,7 @@ def _recent_months() -> list[str]:
 
 
 def _complete_dumps(mirror: Mirror, day: str | None, count: int | None) -> Iterator[list[Part]]:
-    """Yields each complete dump's files, the newest first."""
+    """Yields each complete dump's files, newest dump first."""
     days = [day] if day else []
     with suppress(FileNotFoundError):
         days = days or sorted(set(re.findall(r'href="(\d{8})/', mirror.read(f"{DUMPS}/"))), reverse=True)

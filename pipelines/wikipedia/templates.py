@@ -51,7 +51,7 @@ _MAX_NUMBER_CHARACTERS = 40
 _MAX_NAME_CHARACTERS = 100
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
-# Marks a pronunciation. Inside parentheses it is removed with its clause, and anywhere else it counts as a `HOLE`.
+# Marks a pronunciation. Inside parentheses, the clause that holds it is removed. Anywhere else it counts as a `HOLE`.
 PRONUNCIATION = "\ue000"
 # Replaces removed block content. It looks like a list item, so it ends the current passage.
 BLOCK = "\n*\n"
@@ -59,7 +59,10 @@ TABLE_END = "\n|}\n"
 
 
 class Arguments(dict[str, str]):
-    """A template's arguments by name, with positional ones as "1", "2" and so on. A missing one renders as `HOLE`."""
+    """A template's arguments by name. Positional arguments are named "1", "2" and so on.
+
+    Looking up a missing argument raises KeyError, and `render` then returns `HOLE` for the whole template.
+    """
 
     def __init__(self, text: str) -> None:
         position = 0
@@ -75,7 +78,7 @@ class Arguments(dict[str, str]):
         return [self[name] for name in sorted(filter(str.isdecimal, self), key=int) if self[name]]
 
     def first(self, *names: str) -> str:
-        """Returns the value of the first of these arguments that has one."""
+        """Returns the first non-empty value among the named arguments. Raises KeyError if there is none."""
         return self[next((name for name in names if self.get(name)), "")]
 
 
@@ -116,12 +119,12 @@ def _unit(code: str, singular: bool = False) -> str:
 
 
 def _value_with_uncertainty(arguments: Arguments) -> str:
-    number, *errors = arguments.positional
+    number, *uncertainties = arguments.positional
     text = _with_thousands_separators(number)
-    if len(errors) == 1 and errors[0][0] != "(":
-        text += f" ± {errors[0]}"
+    if len(uncertainties) == 1 and uncertainties[0][0] != "(":
+        text += f" ± {uncertainties[0]}"
     else:
-        text += "".join(errors)
+        text += "".join(uncertainties)
     if "e" in arguments:
         text += f"×10^{arguments['e']}"
     if unit := arguments.get("u") or arguments.get("ul"):

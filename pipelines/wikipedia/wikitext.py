@@ -1,6 +1,6 @@
 """Turns wikitext into paragraphs of prose.
 
-Every pattern runs in linear time: after an unclosed `[[` or `<`, it gives up at the next one.
+Every regex runs in linear time. A match that starts at an unclosed `[[` or `<` fails at the next `[[` or `<`.
 
 Three markers are inserted into the text. `HOLE` stands for missing words, `PRONUNCIATION` for a removed pronunciation,
 and `NO_SPLIT` follows punctuation that does not end a sentence.
@@ -84,10 +84,10 @@ _APOSTROPHE_RUN = re.compile(r"''++")
 # Matches a possible name or title: a link, or up to 60 characters in italics or bold.
 _NAME = re.compile(r"\[\[[^\[\]]{1,200}+\]\]|('{2,5}+)(?>[^']|'(?!')){1,60}+\1")
 _MARK_INSIDE_NAME = re.compile(r"[!?](?= )")
-# The sentence continues in "Oklahoma! (1943)" and "Yahoo! Inc.".
+# Matches a "!" or "?" that ends a name but not the sentence, as in "''Oklahoma!'' (1943)" and "[[Yahoo!]] Inc.".
 _MARK_ENDING_NAME = re.compile(r"[!?](?=(?:\]\]|'')[\]']{0,5}+ (?:\(|Inc\b))")
-# Exclamations are rare in Wikipedia, so "Yahoo! Japan" is read as one name even without markup. If one of these words
-# follows the "!", it starts a new sentence instead.
+# Exclamations are rare in Wikipedia, so "Yahoo! Japan" is read as one name even without markup. The "!" does end the
+# sentence if one of these words follows it.
 _SENTENCE_OPENERS = (
     "The|A|An|It|Its|He|His|She|Her|They|Their|This|That|These|There|In|On|As|By|After|When|But|And|I|We|You"
 )
@@ -218,7 +218,8 @@ def _normalise(line: str) -> str:
         line = _BRACKETED_PRONUNCIATION.sub(_without_pronunciations, line)
     if HOLE in line:
         line = _FOOTNOTE.sub("", line)
-    # A removed footnote can leave a space before punctuation. Deleting it is safe: missing words leave a `HOLE`.
+    # A removed footnote can leave a space before punctuation. Deleting the space cannot hide missing words, because
+    # those are marked by `HOLE`.
     if " ," in line or " ." in line or " ;" in line:
         line = _SPACE_BEFORE_PUNCTUATION.sub("", line)
     return line
@@ -236,7 +237,10 @@ def _without_pronunciations(brackets: re.Match[str]) -> str:
 
 
 def with_punctuation_guarded(line: str) -> str:
-    """Protects punctuation before markup is removed: an apostrophe next to italics, and "!" or "?" within a name."""
+    """Escapes apostrophes that follow italics, and adds `NO_SPLIT` after "!" or "?" in a name.
+
+    Must run before markup is removed, because links, italics and bold show where the names are.
+    """
     if BOLD in line:
         line = _escape_apostrophes_after_italics(line)
     if "!" in line or "?" in line:
