@@ -1,6 +1,7 @@
 """Declares the settings of the text-processing stages."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from common.settings import setting
 
@@ -40,6 +41,32 @@ class CorpusSettings:
     allow_truncated: bool = setting(
         False, "Accept a truncated dump, which has no closing tag, and read it up to its last complete page."
     )
+
+
+@dataclass(frozen=True)
+class FilterSettings:
+    function: str = setting(
+        "",
+        "A function that takes a text and returns true to keep it, as `file.py:name`, or a built-in filter: `regex` or "
+        "`english`. See [Filters](filters.md).",
+    )
+    level: str = setting(
+        "auto",
+        "Whether the function gets each sentence or each document. `auto` is `document` for `english`, and `sentence` "
+        "for any other function.",
+        choices=("auto", "sentence", "document"),
+    )
+    corpora: tuple[str, ...] = setting((), "The corpora to filter. By default, all of them.")
+    options: dict[str, Any] = setting({}, "Keyword arguments for the function.")
+    files: tuple[str, ...] = setting(
+        (),
+        "Files, folders or globs that the function reads, apart from files that an option names. Their content is "
+        "part of the cache key, and they are copied to remote workers.",
+    )
+    libraries: tuple[str, ...] = setting(
+        (), "Python packages that the function needs. Their versions become part of the cache key."
+    )
+    enabled: bool = setting(True, "Apply the filter. A system can override this, to train on unfiltered text.")
 
 
 @dataclass(frozen=True)

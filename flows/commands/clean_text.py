@@ -16,6 +16,7 @@ from common.job import DOCUMENTS
 from common.tables import read_table, write_table
 from flows.commands.output_folder import output_folder
 from flows.commands.sentences import find_data_files, named_corpus
+from flows.config.filters import filters_of
 from flows.config.request import Request
 from flows.config.schema import field_key, rows_of
 from flows.config.sources import NONE
@@ -54,13 +55,19 @@ def _declare_corpora(
     """
     rows = rows_of(request.settings(), "corpora")
     settings = {field_key("corpora", name, "path"): NONE for name in rows}
+    filtered = {name: list(declared.corpora) for name, declared in filters_of(request.settings()).items()}
     local: dict[str, str] = {}
     for number, (location, data_files) in enumerate(find_data_files(locations, log).items(), 1):
         kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in data_files.items()}
         if files.is_local(location):
             local |= kinds
         else:
-            row = rows[next(iter(kinds.values()))] | {"path": location}
+            read_as = next(iter(kinds.values()))
+            row = rows[read_as] | {"path": location}
+            for name, corpora in filtered.items():
+                if read_as in corpora:  # The URL becomes a corpus of its own, which must get the same filters.
+                    corpora.append(f"url{number}")
+                    settings[f"filters.{name}.corpora"] = ",".join(corpora)
             # These settings override the user's, so fields that have their default value are left out. The user can
             # then still set a field such as `corpora.url1.encoding` when an error message asks for it.
             changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]

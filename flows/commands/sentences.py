@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from common.errors import InputError
 from common.events import Log
+from flows.commands.filtered_corpus import PrintingFilters
 from flows.config.file_search import FileInfos, NoDataError, find_files
 from flows.config.load import nearest
 from flows.config.schema import Settings, rows_of, section_of
@@ -23,8 +24,16 @@ from pipelines.settings import CorpusSettings, SegmentSettings
 
 
 def sentences_of(locations: list[str], corpus_name: str | None, settings: Settings, log: Log) -> Iterator[str]:
-    corpus = named_corpus(corpus_name, settings) if corpus_name else None
-    built_in = {name: named_corpus(name, settings) for name in BUILT_IN}
+    with PrintingFilters(settings) as filters:
+        yield from _filtered_sentences(locations, corpus_name, settings, filters, log)
+        filters.report(log)
+
+
+def _filtered_sentences(
+    locations: list[str], corpus_name: str | None, settings: Settings, filters: PrintingFilters, log: Log
+) -> Iterator[str]:
+    corpus = filters.wrap(named_corpus(corpus_name, settings)) if corpus_name else None
+    built_in = {name: filters.wrap(named_corpus(name, settings)) for name in BUILT_IN}
     splitter = section_of(settings, "segment", SegmentSettings).splitter
     for data_files in find_data_files(locations, log).values():
         for url, info in data_files.items():

@@ -84,6 +84,8 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         key = prefix + name
         if value == {} and re.fullmatch(r"(corpora|sets)\.[^.]+", key) and setting_for(f"{key}.path"):
             yield f"{key}.path", ""  # An empty TOML table, such as `[sets.mine]`, still declares the set or corpus.
+        elif value == {} and re.fullmatch(r"filters\.[^.]+", key):
+            yield f"{key}.function", ""  # Declare the filter, so that its missing function is reported.
         elif isinstance(value, dict) and not setting_for(key):
             yield from _flattened(value, f"{key}.")
         else:

@@ -15,7 +15,8 @@ A preset gives every setting a value. A TOML file passed with `--config FILE` ov
 from `demo`. A setting marked ° controls how or where work runs, so changing it does not rebuild any stage.
 """
 OVERRIDES_ROW = (
-    "| `set.section.name` | | Overrides a training or scoring setting, or a corpus's weight, for this system only. |"
+    "| `set.section.name` | | Overrides a training or scoring setting, a filter's field or a corpus's weight, for this "
+    "system only. |"
 )
 
 

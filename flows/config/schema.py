@@ -1,7 +1,7 @@
 """The schema of the settings.
 
-A section has fixed keys, such as `pretrain.steps`. The three tables (`corpora`, `sets` and `systems`) have rows that
-the user names: `sets.mine.path` is the field `path` of the row `mine`.
+A section has fixed keys, such as `pretrain.steps`. The tables (`corpora`, `filters`, `sets` and `systems`) have rows
+that the user names: `sets.mine.path` is the field `path` of the row `mine`.
 """
 
 import re
@@ -19,6 +19,7 @@ from pipelines.settings import (
     BeamSettings,
     ClozeSettings,
     CorpusSettings,
+    FilterSettings,
     PairsSettings,
     SegmentSettings,
     SetSettings,
@@ -119,7 +120,12 @@ SECTIONS: dict[str, type] = {
     "beam": BeamSettings,
     "compute": ComputeSettings,
 }
-TABLES: dict[str, type] = {"corpora": CorpusSettings, "sets": SetSettings, "systems": SystemSettings}
+TABLES: dict[str, type] = {
+    "corpora": CorpusSettings,
+    "filters": FilterSettings,
+    "sets": SetSettings,
+    "systems": SystemSettings,
+}
 # The sections that are TrainSettings.
 TRAINED = ("pretrain", "finetune", "tune")
 # The paths of the built-in corpora and sets are settings of `data`, and not fields of their rows.
@@ -130,7 +136,7 @@ BUILT_IN_PATHS = {
     "sets.test.path": "data.test",
 }
 
-ROW_KEY = re.compile(r"(?P<table>corpora|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
+ROW_KEY = re.compile(r"(?P<table>corpora|filters|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
 # Matches a setting that is overridden for one system, such as `systems.mine.set.pretrain.steps`. All systems share the
 # data, the cases and the machines, so those settings cannot be overridden. The one exception is a corpus's weight.
 OVERRIDE_KEY = re.compile(
@@ -194,7 +200,7 @@ def named_systems(settings: Settings, stage: str) -> tuple[str, ...]:
 
 
 def rows_of(settings: Settings, table: str) -> Sections:
-    """Returns each row of `corpora` or `sets` by name, with a value for every field."""
+    """Returns each row of `corpora`, `filters` or `sets` by name, with a value for every field."""
     matches = (ROW_KEY.fullmatch(key) for key in settings if key.startswith(table))
     return {
         row: {

@@ -29,7 +29,7 @@ ENDING_ONLY = "bow"
 DECLARING_FIELDS = {"about", "like", "scorer"}
 _DESCRIPTION_FIELDS = {"about", "published", "differs"}
 NEURAL_DEFAULTS = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
-_PRETRAINING_SECTIONS = {"corpora", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
+_PRETRAINING_SECTIONS = {"corpora", "filters", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
 # By training stage, the sections of settings that affect its model.
 SECTIONS_AFFECTING = {"pretrain": _PRETRAINING_SECTIONS, "finetune": _PRETRAINING_SECTIONS | {"finetune"}}
 
@@ -149,7 +149,7 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
 
 
 def _is_model_setting(key: str) -> bool:
-    """Returns False for the settings that all systems share: the files, the cases and the tagger."""
+    """Returns False for the settings that all systems share: the files, the filters, the cases and the tagger."""
     if key.startswith("corpora."):
         return key.endswith(".weight")
-    return not key.startswith(("cloze.", "sets.", "tagger.")) and not is_operational(key)
+    return not key.startswith(("cloze.", "filters.", "sets.", "tagger.")) and not is_operational(key)

@@ -24,6 +24,7 @@ from flows.config.sources import Sources
 from flows.engine.cache_miss import cloze_with_same_file, why_pending
 from flows.engine.data_files import changed_reads, find_current
 from flows.engine.external import check_used, continued_model, used_artifact
+from flows.engine.filters import check_filter_names, filters_in
 from flows.graph.build import build_graph
 from flows.graph.stage import Graph, Stage, StageKind, role_of, with_ancestors
 from flows.graph.validate import RawFiles, validate_stages
@@ -70,6 +71,7 @@ class Plan:
         if any(stage.files or stage.skip_reason for stage in built):
             self.sources.require_folder()
         _check_buildable(built, request.force)
+        check_filter_names(name for stage in built for name in filters_in(stage))
 
         self.store = Store(request.store)
         self.used = {name: used_artifact(self.store, self.graph[name], url) for name, url in given.items()}

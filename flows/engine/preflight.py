@@ -8,6 +8,7 @@ from common.job import Job
 from common.user_code import is_user_class
 from flows.config.schema import by_section, expects_gpu, named_systems, section_of
 from flows.engine.cache_miss import ADOPT_HINT, ADOPTABLE
+from flows.engine.filters import filter_notices, filters_in
 from flows.engine.plan import Artifacts, Plan, Status
 from flows.engine.trials import trial_job
 from flows.graph.stage import Stage, StageId, StageKind, settings_up_to
@@ -37,6 +38,7 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
             yield f"skipped in {source}, because each looks like a store or a model: {', '.join(sorted(stores))}"
     if "pairs" in pending and plan.raw_files.get("cloze") == {}:
         yield "there is no set of cases, so nothing is held out of the training text"
+    yield from filter_notices(plan.stages, pending, plan.used)
     bpe = section_of(plan.settings, "bpe", BpeSettings)
     if "bpe" in pending and bpe.use_stories and "stories" not in plan.graph["bpe"].needs:
         yield "there are no stories, so the vocabulary is learned from the corpus alone"
@@ -68,7 +70,7 @@ def _runner_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
 def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
     """Returns each stage's input check. Stages that read the same files with the same code share one check."""
     distinct = {
-        repr((stage.code.check, stage.code.models, stage.files, stage.arguments)): stage
+        repr((stage.code.check, stage.code.models, stage.files, stage.arguments, filters_in(stage))): stage
         for stage in pending
         if stage.code.check
     }

@@ -63,9 +63,9 @@ class StageCode:
     function: str
     # The dotted name of a quick function that rejects bad input before any stage runs.
     check: str = ""
-    # The classes that the function loads: dotted names, or a user's `file.py:Class`.
+    # The classes that the function loads: dotted names, or a user's `file.py:Class` or `file.py:function`.
     classes: tuple[str, ...] = ()
-    # The patterns of the data files that the settings declare for a user's class.
+    # The patterns of the data files that the settings declare for a user's code.
     files: tuple[str, ...] = ()
     # The distributions whose major and minor versions are in the cache key.
     libraries: tuple[str, ...] = ()

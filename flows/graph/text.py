@@ -10,6 +10,7 @@ from common.extras import requirements
 from common.job import DOCUMENTS, DROPPED, FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
 from flows.config.experiment import Experiment
+from flows.config.filters import data_patterns, filter_libraries, filter_sections, filters_of, user_functions
 from flows.config.schema import Settings, by_section, corpora_of, field_key, row_sections, section_of, sets_of
 from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
@@ -99,13 +100,20 @@ def _pairs(experiment: Experiment) -> Stage:
         "There is no corpus: --data gives no wikipedia/ or books/ folder. Check --data, set corpora.NAME.path, "
         "or start from a pretrained model with --use pretrain=URL. For clean text alone, use `storycloze sentences`."
     )
+    filters = filters_of(experiment.settings)
     return Stage(
         StageId("pairs"),
         StageKind.BEAM,
-        StageCode("pipelines.pairs.stage.make_pairs", libraries=("pyarrow", "numpy")),
+        StageCode(
+            "pipelines.pairs.stage.make_pairs",
+            check="pipelines.filters.filter_set.check" if filters else "",
+            classes=user_functions(filters),
+            files=data_patterns(filters),
+            libraries=("pyarrow", "numpy", *filter_libraries(filters)),
+        ),
         outputs=("train/*-*-*.parquet", SIZES_FILE, *PROVENANCE_FILES),
         optional_outputs=(f"heldout/*{SHARD_SUFFIX}", DROPPED, "work/*/*"),
-        settings=by_section(experiment.settings, ["pairs", "beam"]),
+        settings=by_section(experiment.settings, ["pairs", "beam"]) | filter_sections(filters),
         needs=(*(StageId("segment", corpus).name for corpus in experiment.corpora), "cloze"),
         only_file={"cloze": FINGERPRINTS},
         skip_reason="" if experiment.corpora else no_corpus,

@@ -27,6 +27,7 @@ from flows.store.runs import RunRecord, find_runs
 
 # The settings whose values may be paths.
 _PATH_KEY = re.compile(r"^data\.|[._](path|continue_from|files|scorer|architecture|model|splitter|options)$")
+_FILTER_KEY = re.compile(r"(^|\.set\.)filters\.[^.]+\.(function|options)$")
 
 
 @contextmanager
@@ -52,7 +53,7 @@ def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
     if not os.path.samefile(directory, "."):
         log(f"That run's relative paths start in {directory}.")
         request = _with_absolute_paths(request)
-        values = [(key, map_options(value, _absolute) if _PATH_KEY.search(key) else value) for key, value in values]
+        values = [(key, _with_absolute_values(key, value)) for key, value in values]
     merged = _merged(request, values, run, store)
     with chdir(directory):
         yield merged
@@ -125,6 +126,20 @@ def _with_absolute_paths(request: Request) -> Request:
         data=files.absolute(request.data) if request.data and request.data != SAMPLE_NAME else request.data,
         use=[f"{stage}={files.absolute(url)}" for stage, url in request.used_urls().items()],
     )
+
+
+def _with_absolute_values(key: str, value: Any) -> Any:
+    if _FILTER_KEY.search(key):
+        return map_options(value, _absolute_filter_value)
+    return map_options(value, _absolute) if _PATH_KEY.search(key) else value
+
+
+def _absolute_filter_value(option: str, value: Any) -> Any:
+    """Like `_absolute`, but leaves a built-in filter's name or a regular expression that happens to match files."""
+    if not isinstance(value, str) or option == "pattern":
+        return value
+    is_path = os.path.isfile(value) if option else is_user_class(value)
+    return _absolute(option, value) if is_path else value
 
 
 def _absolute(_: str, value: Any) -> Any:

@@ -19,12 +19,14 @@ def user_files(classes: tuple[str, ...]) -> dict[str, str]:
     for file in map(_class_file, filter(is_user_class, classes)):
         for name, path in {file.name: file, **_user_modules(file)}.items():
             if paths.setdefault(name, str(path)) != str(path):
-                raise InputError(f"One system has two files called {path.name}: {paths[name]} and {path}. Rename one.")
+                raise InputError(
+                    f"One stage would run two files called {path.name}: {paths[name]} and {path}. Rename one."
+                )
     return paths
 
 
 def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[str, str]:
-    """Returns the path of each file that `systems.NAME.files` names, by a name that is relative to the code."""
+    """Returns the path of each file that a `files` field names, by a name that is relative to the code."""
     paths: dict[str, str] = {}
     for pattern in patterns:
         code_folder = _class_file(next(filter(is_user_class, classes))).parent
@@ -34,7 +36,9 @@ def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[
         within = [path for match in matches for path in glob.glob(f"{glob.escape(match)}/**", recursive=True)]
         matched = [path for path in sorted({*matches, *within}) if os.path.isfile(path) and "__pycache__" not in path]
         if not matched:
-            raise InputError(f"The pattern {pattern} in a system's `files` setting matches no file. Check the path.")
+            raise InputError(
+                f"The pattern {pattern} in the `files` of a system or filter matches no file. Check the path."
+            )
         paths |= {DECLARED + os.path.relpath(path, code_folder): path for path in matched}
     return paths
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from common import files
 from common.errors import InputError
+from common.file_access import FileAccess, observe
 from common.migrations import upgrade_code_copy
-from model.user_code.file_access import FileAccess, observe
 
 INDEX_FILE = "code.json"
 # The subfolder of a model folder that holds the copied files.

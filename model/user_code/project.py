@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection
 
 from common import files
+from common.file_access import is_within
+from common.importer import Importer
 from common.redaction import is_credential_file
 from common.user_code import DECLARED, UserFiles
 from model.user_code.copies import MAX_STORED_BYTES, TREE, CodeCopy, DataFile
-from model.user_code.file_access import is_within
-from model.user_code.importer import Importer
 from model.user_code.reads import ABSENT, Recorder
 
 

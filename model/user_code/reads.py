@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from common import files
+from common.file_access import FileAccess, is_called_by_user, is_installed, is_library_state, is_within
 from common.job import WORK, Job
 from common.user_code import UserFiles
-from model.user_code.file_access import FileAccess, is_called_by_user, is_installed, is_library_state, is_within
 
 # A subfolder of an attempt's folder. An attempt is one run of a stage, and each of its processes writes one JSON file
 # here.

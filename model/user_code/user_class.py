@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from common.errors import InputError, is_retryable
+from common.file_access import observe
+from common.importer import Importer, PrivateSearchPath
 from common.options import map_options, option_values, resolve_secrets
 from common.stopping import IN_CONTAINER
 from common.user_code import MODULES, STORED, UserFiles, explain_user_errors, without_folder
 from model.user_code.copies import RestoredProject, read_code_copy
-from model.user_code.file_access import observe
-from model.user_code.importer import Importer, PrivateSearchPath
 from model.user_code.project import save_project
 from model.user_code.reads import current_recorder
 

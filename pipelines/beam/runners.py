@@ -19,7 +19,8 @@ from common.parallel import available_cores
 from common.versions import require_same_versions, versions_of
 from pipelines.beam import dask, dataflow
 from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
-from pipelines.settings import BeamSettings, SegmentSettings, splitter_models
+from pipelines.filters.built_in import libraries_of
+from pipelines.settings import BeamSettings, FilterSettings, SegmentSettings, splitter_models
 
 # The input size that justifies one more worker, if the number of workers is not set. A running worker processes about
 # this much while a new worker starts.
@@ -87,7 +88,8 @@ def version_check_for(job: Job) -> Callable[[], None]:
     """Returns the version check that a worker runs before each item. For local workers, it checks nothing."""
     remote = job.section("beam", BeamSettings).runner != "DirectRunner"
     models = splitter_models(job.section("segment", SegmentSettings).splitter)
-    return partial(require_same_versions, versions_of((*WORKER_PACKAGES, *models) if remote else ()))
+    libraries = [name for declared in job.rows("filters", FilterSettings).values() for name in libraries_of(declared)]
+    return partial(require_same_versions, versions_of((*WORKER_PACKAGES, *models, *libraries) if remote else ()))
 
 
 @cache

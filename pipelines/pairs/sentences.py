@@ -1,6 +1,7 @@
-"""The `sentences` stage: drops duplicate documents, and writes each remaining sentence with its position."""
+"""The `sentences` stage: drops duplicate documents, applies the filters, and writes each sentence with its position."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -10,10 +11,13 @@ from common.job import Counts, Job
 from common.tables import source_of, write_table
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.examples import merge_item_examples
+from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_written
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
+from pipelines.pairs.filtering import apply_filters, prepare_filters, require_text
 from pipelines.pairs.provenance import write_documents
 from pipelines.pairs.shard_log import ShardLog
+from pipelines.segmenting.shards import Segment
 from pipelines.settings import PairsSettings
 
 SENTENCES = pa.schema(
@@ -30,29 +34,40 @@ SENTENCES = pa.schema(
 
 def write_sentences(job: Job) -> Counts:
     items, originals, heldout_ends = deduplicate_segments(job, job.section("pairs", PairsSettings))
-    write = partial(_write_shard, job.output, job.work, heldout_ends)
+    filters = prepare_filters(job, items)
+    write = partial(_write_shard, job.output, job.work, filters, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
+    require_text(filters, counts)
     write_documents(job, [item.name for item in items], originals)
     merge_item_examples(job.work, [item.name for item in items], job.output)
     note(what_was_written(counts))
     return counts
 
 
-def _write_shard(output: str, work: str, heldout_ends: dict[str, float], item: WorkItem) -> WorkResult:
+def _kept_documents(work: str, filter_set: FilterSet, item: WorkItem, log: ShardLog) -> Iterator[tuple[Segment, str]]:
+    """Yields what is kept of each document, with the document's split."""
+    with filter_set.loaded(source_of(item.name)) as filters:
+        for segment, status in documents_of(work, item):
+            log.start(segment)
+            if status in REASON_OF:
+                log.drop_with_sentences(segment, REASON_OF[status])
+            elif passages := apply_filters(filters, segment, segment.passages, log):
+                log.keep(segment, SPLIT_OF[status])
+                yield segment._replace(passages=passages), SPLIT_OF[status]
+
+
+def _write_shard(
+    output: str, work: str, filters: FilterSet, heldout_ends: dict[str, float], item: WorkItem
+) -> WorkResult:
     log = ShardLog(item.name, source_of(item.name))
     rows: dict[str, list[tuple[object, ...]]] = {split: [] for split in SPLIT_OF.values()}
-    for segment, status in documents_of(work, item):
+    for segment, document_split in _kept_documents(work, filters, item, log):
         sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
-        log.start(segment)
-        if status in REASON_OF:
-            log.drop_with_sentences(segment, REASON_OF[status])
-            continue
-        log.keep(segment, SPLIT_OF[status])
         log.funnel.kept["sentences"] += len(sentences)
         # The sentences from this position on are held out, if the document is divided between the splits.
         heldout_start = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
         for position, (passage, text) in enumerate(sentences):
-            split = SPLIT_OF[status] if position < heldout_start else "heldout"
+            split = document_split if position < heldout_start else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
     written = log.write(work)
     for split, split_rows in rows.items():

@@ -1,7 +1,7 @@
 """The `pairs` stage: writes training pairs, each a target sentence with the sentences before it as its context.
 
 One Beam job hashes the documents, to find duplicates. A second job drops duplicates and leaks (copies of
-evaluation cases), and writes the pairs.
+evaluation cases), applies the filters, and writes the pairs.
 """
 
 import math
@@ -15,9 +15,12 @@ from common.job import Counts, Job
 from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.examples import merge_item_examples
+from pipelines.filters.filter import Filter
+from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_dropped, what_was_written
 from pipelines.pairs.chains import PairWriter, cut_chains
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
+from pipelines.pairs.filtering import apply_filters, prepare_filters, require_text
 from pipelines.pairs.leaks import LeakFinder, leak_finder
 from pipelines.pairs.provenance import write_documents
 from pipelines.pairs.shard_log import ShardLog
@@ -30,10 +33,12 @@ LEAK = "cloze leak"
 def make_pairs(job: Job) -> Counts:
     settings = job.section("pairs", PairsSettings)
     items, originals, heldout_ends = deduplicate_segments(job, settings)
-    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, heldout_ends)
+    filters = prepare_filters(job, items)
+    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, filters, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, items))
+    require_text(filters, add_counts(counts["sources"].values()))
     _require_pairs(counts, settings)
-    _report_heldout(counts, settings, bool(heldout_ends))
+    _report_heldout(counts, settings, bool(heldout_ends), bool(filters.declared))
     write_documents(job, [item.name for item in items], originals)
     merge_item_examples(job.work, [item.name for item in items], job.output)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
@@ -54,7 +59,7 @@ def _require_pairs(counts: Counts, settings: PairsSettings) -> None:
         note(f"warning: {source} leaves no training pairs (dropped: {what_was_dropped(counts['sources'][source])})")
 
 
-def _report_heldout(counts: Counts, settings: PairsSettings, has_divided_document: bool) -> None:
+def _report_heldout(counts: Counts, settings: PairsSettings, has_divided_document: bool, has_filters: bool) -> None:
     train = sum(size["pairs"] for size in counts["sizes"]["train"].values())
     heldout = sum(size["pairs"] for size in counts["sizes"]["heldout"].values())
     if heldout:
@@ -63,19 +68,27 @@ def _report_heldout(counts: Counts, settings: PairsSettings, has_divided_documen
         )
         note(f"held out {heldout:,} of {train + heldout:,} pairs ({heldout / (train + heldout):.1%}){ends}")
     elif settings.heldout:
-        note(f"nothing is held out, because pairs.heldout = {settings.heldout} selects too little text for one pair")
+        cause = f"pairs.heldout = {settings.heldout} selects too little text for one pair"
+        note(f"nothing is held out, because {cause}{', or the filters dropped that text' if has_filters else ''}")
 
 
 def _write_pairs(
-    output: str, work: str, cloze: str, settings: PairsSettings, heldout_ends: dict[str, float], item: WorkItem
+    output: str,
+    work: str,
+    cloze: str,
+    settings: PairsSettings,
+    filter_set: FilterSet,
+    heldout_ends: dict[str, float],
+    item: WorkItem,
 ) -> WorkResult:
-    shard = _PairsShard(item.name, settings, leak_finder(cloze))
-    for segment, status in documents_of(work, item):
-        shard.log.start(segment)
-        if status in SPLIT_OF:
-            shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
-        else:
-            shard.log.drop_with_sentences(segment, REASON_OF[status])
+    with filter_set.loaded(source_of(item.name)) as filters:
+        shard = _PairsShard(item.name, settings, leak_finder(cloze), filters)
+        for segment, status in documents_of(work, item):
+            shard.log.start(segment)
+            if status in SPLIT_OF:
+                shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
+            else:
+                shard.log.drop_with_sentences(segment, REASON_OF[status])
     return shard.write(output, work)
 
 
@@ -92,21 +105,21 @@ def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[s
 
 
 class _PairsShard:
-    def __init__(self, name: str, settings: PairsSettings, finder: LeakFinder) -> None:
+    def __init__(self, name: str, settings: PairsSettings, finder: LeakFinder, filters: list[Filter]) -> None:
         self._name = name
         self._source = source_of(name)
         self._settings = settings
         self._leak_finder = finder
+        self._document_filters = [text_filter for text_filter in filters if text_filter.level == "document"]
+        self._sentence_filters = [text_filter for text_filter in filters if text_filter.level == "sentence"]
         self.log = ShardLog(name, self._source)
         self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
 
     def keep(self, segment: Segment, split: str, heldout_fraction: float) -> None:
-        passages = self._leak_finder.without_leaks(segment.passages)
+        passages = self._usable_passages(segment)
         if not passages:
-            self.log.drop_with_sentences(segment, LEAK)
             return
         sentences = sum(map(len, passages))
-        self.log.drop_sentences(LEAK, segment.passages, passages)
         self.log.funnel.kept["sentences"] += sentences
         start, end = _cut_off_end(passages, math.ceil(heldout_fraction * sentences))
         if start and end:  # The end becomes a separate document, so that no document is in both splits.
@@ -114,6 +127,18 @@ class _PairsShard:
             self._add(segment._replace(doc_id=document_id(text_of(end)), passages=end), end, "heldout")
         else:
             self._add(segment, passages, split)
+
+    def _usable_passages(self, segment: Segment) -> list[list[str]]:
+        """Returns the passages without leaks and filtered text, and logs what was dropped."""
+        if not apply_filters(self._document_filters, segment, segment.passages, self.log):
+            return []
+        # Leaks are found before sentences are filtered, because a case with a sentence missing might not be recognised.
+        passages = self._leak_finder.without_leaks(segment.passages)
+        if not passages:
+            self.log.drop_with_sentences(segment, LEAK)
+            return []
+        self.log.drop_sentences(LEAK, segment.passages, passages)
+        return apply_filters(self._sentence_filters, segment, passages, self.log)
 
     def _add(self, segment: Segment, passages: list[list[str]], split: str) -> None:
         writer = self._writers[split]

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from common.file_access import is_installed
 from common.user_code import MODULES
-from model.user_code.file_access import is_installed
 
 
 class Importer(MetaPathFinder, Loader):
@@ -38,6 +38,14 @@ class Importer(MetaPathFinder, Loader):
         sys.modules[module.__name__] = module  # `dataclasses` looks up a class's module in `sys.modules`.
         self._run(module, name)
         return module
+
+    def close(self) -> None:
+        """Forgets the imported modules, so that a long-lived process can free their memory."""
+        if self in sys.meta_path:
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        for name in list(sys.modules):
+            if name.partition(".")[0] in (self._package, f"{self._package}_main"):
+                del sys.modules[name]
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, *parts = fullname.split(".")

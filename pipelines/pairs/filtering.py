@@ -1,0 +1,37 @@
+"""Applies filters in the `pairs` and `sentences` stages, and records what each filter drops under its name."""
+
+from common.events import note
+from common.job import Counts, Job
+from common.tables import source_of
+from pipelines.beam.work import WorkItem
+from pipelines.filters.filter import Filter
+from pipelines.filters.filter_set import FilterSet
+from pipelines.pairs.shard_log import ShardLog
+from pipelines.segmenting.documents import Passages
+from pipelines.segmenting.shards import Segment
+
+
+def prepare_filters(job: Job, items: list[WorkItem]) -> FilterSet:
+    filters = FilterSet.for_workers(job)
+    used = {name for corpus in {source_of(item.name) for item in items} for name in filters.names_for(corpus)}
+    for name, declared in filters.declared.items():
+        if name not in used and declared.corpora:
+            note(f"warning: the filter {name} is not applied, because no text is from {' or '.join(declared.corpora)}")
+    return filters
+
+
+def apply_filters(filters: list[Filter], segment: Segment, passages: Passages, log: ShardLog) -> Passages:
+    """Returns what the filters keep of a document's passages. If that is nothing, the document is logged as dropped."""
+    for text_filter in filters:
+        kept = text_filter.apply(passages)
+        log.drop_sentences(text_filter.name, passages, kept)
+        if not kept:
+            log.drop_document(segment, text_filter.name)
+            return []
+        passages = kept
+    return passages
+
+
+def require_text(filters: FilterSet, funnel_counts: Counts) -> None:
+    kept = funnel_counts.get("kept", {}).get("sentences", 0)
+    filters.require_text(kept, funnel_counts.get("dropped", {}).get("sentences", {}))
