@@ -62,6 +62,7 @@ class FilterSettings:
         (),
         "Files, folders or globs that the function reads, apart from files that an option names. Their content is "
         "part of the cache key, and they are copied to remote workers.",
+        operational=True,
     )
     libraries: tuple[str, ...] = setting(
         (), "Python packages that the function needs. Their versions become part of the cache key."

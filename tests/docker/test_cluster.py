@@ -20,6 +20,8 @@ DISK = fsspec.filesystem("file")
 # Small work items, so that a failure meets a job that is under way.
 SETTINGS = ["segment.slice_megabytes=0.05"]
 OUTAGE_SECONDS = 60
+# The filter's file and its block list exist only on this machine.
+FILTER = "def keep(text, path):\n    return text[4:6] not in open(path).read().split()\n"
 
 
 @pytest.fixture(scope="module")
@@ -82,18 +84,25 @@ def upload(cluster, folder):
 
 @pytest.fixture(scope="module")
 def books(cluster, tmp_path_factory):
-    """The URL of a data folder with generated books, and the outputs of a local run on that folder."""
+    """The URL of a data folder with generated books, the outputs of a filtered local run, and that run's settings."""
     folder, generator = tmp_path_factory.mktemp("books"), random.Random(0)
     (folder / "data/books").mkdir(parents=True)
     for number in range(100):
         (folder / f"data/books/{number}.txt").write_text(" ".join(invented_sentences(generator, 800)))
-    build(folder / "store", "pairs", data=folder / "data", set=SETTINGS)
-    return upload(cluster, folder / "data"), outputs(DISK, folder / "store")
+    (folder / "blocked.py").write_text(FILTER)
+    (folder / "blocked.txt").write_text("bb dd")
+    settings = [
+        *SETTINGS,
+        f"filters.blocked.function={folder}/blocked.py:keep",
+        f"filters.blocked.options.path={folder}/blocked.txt",
+    ]
+    build(folder / "store", "pairs", data=folder / "data", set=settings)
+    return upload(cluster, folder / "data"), outputs(DISK, folder / "store"), settings
 
 
 @pytest.fixture
 def run_on_books(cluster, prefect, books):
-    run = Run(cluster, prefect, books[0], "pairs", [*TINY, *SETTINGS])
+    run = Run(cluster, prefect, books[0], "pairs", [*TINY, *books[2]])
     run.wait_until_under_way()
     return run
 

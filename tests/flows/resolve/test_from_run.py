@@ -105,3 +105,15 @@ def test_the_beam_options_of_an_earlier_release_come_from_its_command():
     stored = {"format_version": 2, "changed": {}, "external": {}}
     stored["command_line"] = "storycloze run --runner DataflowRunner --only --project p"
     assert upgrade_run(stored, "")["compute"] == {"beam.runner": "DataflowRunner", "beam.options": ["--project", "p"]}
+
+
+def test_a_filters_paths_are_made_absolute_but_its_other_values_are_not(tmp_path, monkeypatch):
+    record(tmp_path / "store", "cloze")
+    monkeypatch.chdir(tmp_path)
+    for name in ("mine.py", "block.txt", "regex"):
+        Path(name).touch()
+    given = ["a.function=mine.py:keep", "a.options.path=block.txt", "b.function=regex", "b.options.pattern=[a-z]*"]
+    settings = merged(tmp_path / "store", set=[f"filters.{setting}" for setting in given]).settings()
+    assert settings["filters.a.function"] == f"{tmp_path}/mine.py:keep"
+    assert settings["filters.a.options"] == {"path": f"{tmp_path}/block.txt"}
+    assert (settings["filters.b.function"], settings["filters.b.options"]) == ("regex", {"pattern": "[a-z]*"})

@@ -59,7 +59,8 @@ def test_drops_end_chains_are_counted_and_hide_no_leak():
     assert all(any(" ".join([*row["context"], row["target"]]) in " ".join(run) for run in runs) for row in rows)
     dropped = artifact("store", "pairs", set=SETTINGS).manifest.counts["sources"]["books"]["dropped"]
     assert dropped == {"documents": {"dull": 1}, "sentences": {"blocked": 1, "cloze leak": 6, "dull": 41}}
-    assert pq.read_table(pairs / "documents.parquet")["reason"].to_pylist() == [None, None, "dull"]
+    documents = pq.read_table(pairs / "documents.parquet").sort_by("file")
+    assert documents["reason"].to_pylist() == [None, None, "dull"]
     examples = [example for example in read_dropped_text(str(pairs)) if example["reason"] == "blocked"]
     assert [(example["text"], example["file"]) for example in examples] == [(BLOCKED, "0.txt")]
 
@@ -87,7 +88,7 @@ def test_dask_workers_in_another_folder_give_the_same_bytes(tmp_path):
 
 def test_written_and_printed_sentences_are_filtered_alike(printed):
     write_clean_text(Request(set=[*FILTERS, "pairs.heldout=0"]), ["books"], None, "out", print)
-    rows = pq.read_table("out").to_pylist()
+    rows = pq.read_table("out").sort_by("file").to_pylist()
     sentences, log = printed("books", set=FILTERS)
     assert [row["text"] for row in rows] == sentences == [*BOOKS[0], *BOOKS[1][:20], LEAK[1], *BOOKS[1][20:]]
     assert [row["passage"] for row in rows[:40]] == [0] * 20 + [1] * 20
