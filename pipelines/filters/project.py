@@ -46,7 +46,8 @@ class Project:
             Path(root + self.working_folder).mkdir(parents=True, exist_ok=True)
             for path, url in self.copies.items():
                 Path(root + path).parent.mkdir(parents=True, exist_ok=True)
-                files.copy(url, root + path)
+                filesystem, stored_path = files.locate(url)
+                filesystem.get_file(stored_path, root + path)
             yield root
 
 

@@ -33,7 +33,7 @@ def job(tmp_path, monkeypatch):
         Path("code/mine.py").write_text(code)
         settings = ["filters.mine.function=code/mine.py:keep", f"beam.runner={runner}", *settings]
         stage = plan(tmp_path / "store", "pairs", set=settings).graph["pairs"]
-        return Job("", str(tmp_path / "output"), settings=stage.settings, user_files=stage_files(stage))
+        return Job("", f"memory://{tmp_path.name}", settings=stage.settings, user_files=stage_files(stage))
 
     return job
 

@@ -4,7 +4,9 @@ import os
 import random
 import subprocess
 import sys
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pyarrow.parquet as pq
 import pytest
@@ -93,6 +95,15 @@ def test_written_and_printed_sentences_are_filtered_alike(printed):
     assert [row["text"] for row in rows] == sentences == [*BOOKS[0], *BOOKS[1][:20], LEAK[1], *BOOKS[1][20:]]
     assert [row["passage"] for row in rows[:40]] == [0] * 20 + [1] * 20
     assert "blocked dropped 2 sentences" in log
+
+
+def test_a_url_gets_the_filters_of_the_corpus_that_it_is_read_as():
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/books/0.txt"
+        written = write_clean_text(Request(set=[*FILTERS, "filters.blocked.corpora=books"]), [url], None, "out", print)
+        server.shutdown()
+    assert written == len(BOOKS[0])
 
 
 def test_printing_reports_a_filter_that_is_unused_or_drops_everything(printed):
