@@ -52,7 +52,15 @@ _V1_SCORERS = {
 }
 _V1_KEYS = {"pretrain.wikipedia_weight": "corpora.wikipedia.weight", "pretrain.books_weight": "corpora.books.weight"}
 _V2_FLAGS = "--data --preset --config --set --store --runner --force --use --image --name --sweep".split()
-_ADDED_SINCE_04CEC82 = {"network.options", "network.residual", "network.bag_of_words"}
+_ADDED_SINCE_04CEC82 = {
+    "network.options",
+    "network.residual",
+    "network.bag_of_words",
+    "pretrain.data_fraction",
+    "finetune.data_fraction",
+    "tune.data_fraction",
+    "tune.heldout_pairs",
+}
 # The cache keys of 04cec82 included `accumulation`. `guess_training_recipes` tries every value up to this one.
 _MAX_GUESSED_ACCUMULATION = 64
 
@@ -235,6 +243,11 @@ def comparable_inputs(role: str, old_code: Mapping[str, str], old_inputs: Json, 
 def upgrade_recipe(stored: Json) -> Json:
     """Converts the recipe (settings, inputs, code and library versions) that an unfinished training run stored."""
     return stored | {"settings": upgrade_settings(stored["settings"])}
+
+
+def upgrade_checkpoint_state(stored: Json) -> Json:
+    """Adds the entries that an older checkpoint lacks. Its tokens and seconds are unknown, so it has no totals."""
+    return {"data_fraction": 1.0, "totals": {}, "warned_of_overfitting": False} | stored
 
 
 def upgrade_settings(stored: Json) -> Json:

@@ -17,6 +17,8 @@ ARCHITECTURES = {
 # A network beyond these limits would not fit in any machine's memory.
 MAX_WIDTH = 2**16
 MAX_LAYERS = 1000
+# The most context sentences that a prepared pair can have.
+MAX_CONTEXT = 20
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,13 @@ class TrainSettings:
         minimum=1,
         maximum=10**7,
     )
+    data_fraction: float = setting(
+        1.0,
+        "Fraction of the training documents to train on. A smaller fraction is a subset of a larger one. The held-out "
+        "text and the tokenizer stay the same.",
+        minimum=1e-6,
+        maximum=1,
+    )
     accumulation: int = setting(
         1,
         "Gradient accumulation: the number of micro-batches per process in each optimizer step.",
@@ -125,7 +134,9 @@ class TrainSettings:
     no_context_share: float = setting(
         0.0, "Fraction of chains whose last target is also trained on with an empty context.", minimum=0, maximum=1
     )
-    max_context: int = setting(20, "Maximum number of context sentences before a target.", minimum=1, maximum=20)
+    max_context: int = setting(
+        MAX_CONTEXT, "Maximum number of context sentences before a target.", minimum=1, maximum=MAX_CONTEXT
+    )
     endings_only: bool = setting(False, "Train only on the last target of each chain.")
     negatives: int = setting(
         0,

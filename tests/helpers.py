@@ -119,3 +119,8 @@ def invented_sentences(random, count):
     """Distinct sentences of made-up words."""
     word = lambda: "".join(random.choices("bdfglmnprt", k=2)) + random.choice("aeiou") + "sk"  # noqa: E731
     return [f"The {' '.join(word() for _ in range(random.randint(6, 12)))}." for _ in range(count)]
+
+
+def without_time(counts):
+    """Returns the counts that two identical runs share."""
+    return {name: value for name, value in counts.items() if name != "training_seconds"}

@@ -149,6 +149,7 @@ def _tune_stage(settings: Settings) -> Stage:
         # Leave out lm.precision. It applies only to scoring, so changing it must not tune the model again.
         settings={"lm": {"model": model}} | by_section(settings, ["tune", "compute"]),
         needs=("stories",),
+        monitors=("cloze",),
     )
 
 

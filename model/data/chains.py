@@ -4,9 +4,11 @@ A pair is one training example: a target sentence and its context, which is the 
 consecutive sentences. It holds several pairs, which share their context sentences.
 """
 
+import hashlib
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,6 +43,9 @@ class PairSource:
     shards: list[str]
     pairs: int
     chains: int
+    # Set by `subset_of`: the fraction of the documents that is used, and each shard's row groups that hold any of them.
+    fraction: float = 1.0
+    row_groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 def sources_in(folder: str, split: str) -> list[PairSource]:
@@ -91,14 +96,19 @@ class ChainStream(Iterator[Chain]):
         shards = self.source.shards
         pool_count = math.ceil(len(shards) / OPEN_SHARDS)
         readers = files.max_readers(shards[0])
+        read = partial(_read_row_group, fraction=self.source.fraction)
         while True:
             pool_shards = [shards[i] for i in self._permutation(len(shards), epoch)[pool::pool_count]]
             footers = zip(pool_shards, thread_map(_read_footer, pool_shards, readers), strict=True)
-            groups = [_RowGroup(url, footer, i) for url, footer in footers for i in range(footer.num_row_groups)]
+            groups = [
+                _RowGroup(url, footer, i)
+                for url, footer in footers
+                for i in self.source.row_groups.get(url, range(footer.num_row_groups))
+            ]
             buffer_count = math.ceil(len(groups) / BUFFER_ROW_GROUPS)
             while buffer < buffer_count:
                 buffer_groups = [groups[i] for i in self._permutation(len(groups), epoch, pool)[buffer::buffer_count]]
-                chains = [chain for group in thread_map(_read_row_group, buffer_groups, readers) for chain in group]
+                chains = [chain for group in thread_map(read, buffer_groups, readers) for chain in group]
                 for i in self._permutation(len(chains), epoch, pool, buffer)[offset:]:
                     offset += 1
                     self.position = StreamPosition(epoch, pool, buffer, offset)
@@ -130,10 +140,31 @@ def _read_footer(url: str) -> pq.FileMetaData:
         return pq.read_metadata(file)
 
 
-def _read_row_group(group: _RowGroup) -> list[Chain]:
+def _read_row_group(group: _RowGroup, fraction: float) -> list[Chain]:
     with files.open_binary(group.url) as file:
         shard = pq.ParquetFile(file, metadata=group.footer, read_dictionary=["context.list.element"])
-        return chains_of(shard.read_row_group(group.number, use_threads=False))
+        pairs = shard.read_row_group(group.number, use_threads=False)
+    return chains_of(selected_pairs(pairs, fraction))
+
+
+def selected_pairs(pairs: pa.Table, fraction: float) -> pa.Table:
+    """Returns the pairs of the documents whose id hashes into the lowest `fraction` of the hash's range."""
+    if fraction == 1:
+        return pairs
+    selected = [doc_id for doc_id in pairs["doc_id"].unique().to_pylist() if _hash_of(doc_id) < fraction * 2**64]
+    return pairs.filter(pc.is_in(pairs["doc_id"], pa.array(selected, pa.string())))
+
+
+def _hash_of(doc_id: str) -> int:
+    return int.from_bytes(hashlib.blake2b(doc_id.encode(), digest_size=8).digest())
+
+
+def chain_ends(pairs: pa.Table, context_lengths: np.ndarray) -> np.ndarray:
+    """Returns the index that follows each chain's last row."""
+    same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
+    same_chain = np.diff(pairs["chain"].to_numpy()) == 0
+    continues_chain = same_document & same_chain & (np.diff(context_lengths) > 0)
+    return np.append(np.flatnonzero(~continues_chain) + 1, len(pairs))
 
 
 def chains_of(pairs: pa.Table) -> list[Chain]:
@@ -142,10 +173,7 @@ def chains_of(pairs: pa.Table) -> list[Chain]:
     A chain's last row holds the chain's whole context, so the contexts of the other rows are never decoded.
     """
     context_lengths = pc.list_value_length(pairs["context"]).to_numpy()
-    same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
-    same_chain = np.diff(pairs["chain"].to_numpy()) == 0
-    continues_chain = same_document & same_chain & (np.diff(context_lengths) > 0)
-    ends = np.append(np.flatnonzero(~continues_chain) + 1, len(pairs))
+    ends = chain_ends(pairs, context_lengths)
     contexts = pairs["context"].take(ends - 1).cast(pa.list_(pa.string())).to_pylist()
     targets = list(zip(context_lengths.tolist(), pairs["target"].to_pylist(), strict=True))
     spans = pairwise([0, *ends.tolist()])

@@ -23,6 +23,7 @@ from model.folder import load_model
 from model.hardware import choose_device
 from model.networks.base import Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
+from model.networks.users import UsersNetwork
 from model.settings import ComputeSettings, EvaluateSettings
 
 # SentencePiece spells a character that is not in the vocabulary as its UTF-8 bytes, one token per byte.
@@ -42,6 +43,16 @@ class Neural(System):
 
     def score(self, cases: list[Case]) -> Scores:
         return network_scores(self.network, self.batcher, cases)
+
+    def truncates(self, case: Case) -> bool:
+        if not isinstance(self.network, UsersNetwork) or self.network.max_length is None:
+            return False
+        return max(map(self._sequence_length, continuations(case) or [case.joined()])) > self.network.max_length
+
+    def _sequence_length(self, case: Case) -> int:
+        """Returns the number of tokens in the start token, the story and the longest ending."""
+        encode = partial(self.batcher.tokenizer.encode, max_tokens=self.batcher.max_tokens)
+        return 1 + sum(map(len, encode(case.context))) + max(map(len, encode(case.endings)))
 
     def details(self, cases: list[Case]) -> dict[str, Any]:
         network, settings = self.network, self.job.section("evaluate", EvaluateSettings)

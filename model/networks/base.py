@@ -6,7 +6,7 @@ length. "The paper" is Wang et al. 2019.
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -95,6 +95,18 @@ class Ranker(Network):
     @abstractmethod
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         """Returns the batch's share of the step's mean loss. In the batch, each true target precedes its negatives."""
+
+
+class WrappedLm(nn.Module):
+    """Holds a pretrained language model in `lm`, so that the training loop can evaluate it."""
+
+    def __init__(self, lm: Any) -> None:
+        super().__init__()
+        self.lm = lm
+
+    @abstractmethod
+    def total_loss(self, batch: Batch) -> Tensor:
+        """Returns the negative log-likelihood of the batch's targets, summed over their tokens."""
 
 
 class WithEmbedding(Network):

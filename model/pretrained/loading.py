@@ -1,5 +1,7 @@
 """Loads a causal language model and its tokenizer."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -90,6 +92,13 @@ class LmTokenizer:
         self.start = candidates[0]
         # Whether the model was trained with the start token before every text. GPT-2 was not.
         self.adds_bos = self._tokenizer("a")["input_ids"][:1] == [self.start]
+
+    @property
+    def digest(self) -> str:
+        """Returns a hash of the vocabulary and of the rules that split a text into tokens."""
+        backend = getattr(self._tokenizer, "backend_tokenizer", None)
+        rules = backend.to_str() if backend else sorted(self._tokenizer.get_vocab().items())
+        return hashlib.sha256(json.dumps([self.start, rules]).encode()).hexdigest()
 
     def tokens(self, texts: list[str]) -> list[TokenIds]:
         return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]

@@ -44,11 +44,12 @@ class TuneSettings(TrainSettings):
     frozen: float = setting(
         0.0, "Fraction of the weights to freeze, starting from the input side.", minimum=0, maximum=0.99
     )
-    # Tuning has an unweighted loss and no held-out metric, so these inherited settings are fixed.
+    # These defaults make evaluation cheaper than in the other stages, because a large model is slow on a CPU.
+    heldout_pairs: int = setting(250, "Number of held-out pairs on which perplexity is measured.", minimum=1)
+    heldout_steps: int = setting(100, "Steps between held-out evaluations.", minimum=1, operational=True)
+    # Tuning has an unweighted loss and does not measure the context gain, so these inherited settings are fixed.
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)
     anchor: float = field(default=0.0, init=False)
     negatives: int = field(default=0, init=False)
-    heldout_pairs: int = field(default=0, init=False)
     patience: int = field(default=0, init=False)
-    heldout_steps: int = field(default=TrainSettings().heldout_steps, init=False)

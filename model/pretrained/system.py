@@ -8,6 +8,7 @@ baseline, which is the ending's log-probability without the story.
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import torch
 
@@ -39,13 +40,16 @@ def _scoring_dtype(config: Config, device: torch.device) -> torch.dtype | None:
 class PretrainedLm(System):
     sees_parts = True
 
-    def __init__(self, config: Config, is_tuned: bool = False) -> None:
-        """`is_tuned` means that `lm.model` itself holds the weights of a `tune` stage, as in an export."""
+    def __init__(self, config: Config, is_tuned: bool = False, lm: Any = None) -> None:
+        """`is_tuned` means that `lm.model` itself holds the weights of a `tune` stage, as in an export.
+
+        `lm` is a model that is already loaded, such as one that is being tuned.
+        """
         super().__init__(config)
         self._model = lm_hub_model(config)
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
-        self.lm = load_lm(config, device, _scoring_dtype(config, device))
+        self.lm = load_lm(config, device, _scoring_dtype(config, device)) if lm is None else lm
         # As in lm-evaluation-harness, add a BOS token if the tokenizer does. A fine-tuned model always gets one,
         # because fine-tuning put a BOS token before every story.
         self._add_bos = self.tokenizer.adds_bos or is_tuned or "tune" in config.inputs

@@ -1,7 +1,7 @@
 """Fine-tunes a pretrained language model on ROCStories (the `tune` stage), with the shared training loop."""
 
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.saved import write_description
 from model.folder import load_weights, save_weights
 from model.hardware import configure_stage_process
+from model.networks.base import WrappedLm
 from model.pretrained.checkpoint import quiet_transformers
 from model.pretrained.loading import LmTokenizer, load_lm
 from model.pretrained.settings import TuneSettings
@@ -25,19 +26,20 @@ MAX_TOKENS = 128
 # Sequences are batched in buckets of similar length, and this is the cost of one more bucket, in padded tokens. It is
 # lower than for an LSTM, because a transformer's cost depends mostly on its token count.
 BUCKET_COST = 60
+# Held-out batches are small, because the logits of a large vocabulary take much memory.
+HELDOUT_BATCH_CHAINS = 8
 
 
-class TrainableLm(nn.Module):
-    def __init__(self, lm: Any) -> None:
-        super().__init__()
-        self.lm = lm
-
+class TrainableLm(WrappedLm):
     def train(self, mode: bool = True) -> Self:
         """Keeps dropout off, since its masks would depend on how a step is split among processes."""
         return super().train(False)
 
-    @quiet_transformers()
     def loss(self, batch: Batch, negatives: int) -> Tensor:
+        return self.total_loss(batch) / batch.global_batch.tokens
+
+    @quiet_transformers()
+    def total_loss(self, batch: Batch) -> Tensor:
         sequences = batch.sequences
         assert sequences
         # No attention mask is needed: the padding is on the right, and a causal model never attends to it.
@@ -46,7 +48,7 @@ class TrainableLm(nn.Module):
             for bucket in sequences.buckets
         ]
         predictions = torch.cat(logits).index_select(0, sequences.before)
-        return functional.cross_entropy(predictions, sequences.tokens, reduction="sum") / batch.global_batch.tokens
+        return functional.cross_entropy(predictions, sequences.tokens, reduction="sum")
 
 
 def _freeze(network: nn.Module, fraction: float) -> None:
@@ -81,4 +83,4 @@ def tune_spec(job: Job) -> TrainSpec:
             folder, SystemConfig(system=SYSTEM, settings={"lm": job.settings["lm"]}, inputs={"tune": "."})
         )
 
-    return TrainSpec(network, make_batcher, save, settings, "tune", "stories")
+    return TrainSpec(network, make_batcher, save, settings, "tune", "stories", HELDOUT_BATCH_CHAINS)

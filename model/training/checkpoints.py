@@ -13,6 +13,7 @@ from torch import Tensor
 from common import files
 from common.errors import check_version
 from common.events import note
+from common.migrations import upgrade_checkpoint_state
 
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
@@ -83,5 +84,5 @@ def load_checkpoint(folder: str) -> Checkpoint | None:
         for full_name, value in tensors.items():
             part, _, name = full_name.partition("/")
             parts[part][name] = value
-        return Checkpoint(int(match[1]), parts["network"], parts["optimizer"], state)
+        return Checkpoint(int(match[1]), parts["network"], parts["optimizer"], upgrade_checkpoint_state(state))
     return None

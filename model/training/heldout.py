@@ -1,5 +1,7 @@
 """Measures perplexity, bits per byte and context gain on a fixed held-out sample, and keeps the best weights."""
 
+import hashlib
+import json
 import math
 import tempfile
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from common.events import note
 from model.data.batches import Batch, Batcher
 from model.data.chains import Chain
 from model.folder import BEST_RECORD_FILE, weights_digest
-from model.networks.base import Generative
+from model.networks.base import Generative, WrappedLm
 from model.training.background import BackgroundWriter
 from model.user_code.reads import SCRATCH_PREFIX
 
@@ -22,6 +24,7 @@ BATCH_CHAINS = 32
 GAIN_CONTEXT_SENTENCES = 4
 # The loss is capped at this value, because math.exp overflows a little above it.
 MAX_LOG_PERPLEXITY = 700
+ID_LENGTH = 12
 
 
 class HeldoutSet:
@@ -30,9 +33,12 @@ class HeldoutSet:
     The context gain is the loss per token given another chain's context, minus the loss given the true context.
     """
 
-    def __init__(self, chains: list[Chain], training_chains: list[Chain], batcher: Batcher) -> None:
+    def __init__(
+        self, chains: list[Chain], training_chains: list[Chain], batcher: Batcher, batch_chains: int = BATCH_CHAINS
+    ) -> None:
         """If fewer than two held-out chains have a context, the context gain is measured on `training_chains`."""
         self._batcher = batcher
+        self._batch_chains = batch_chains
         self._batches = self._batched(chains)
         # Count one extra byte per sentence, for the space or line end that the END token represents.
         self._bytes = sum(len(target.encode()) + 1 for chain in chains for _, target in chain.targets)
@@ -44,10 +50,11 @@ class HeldoutSet:
         self._wrong_context_batches = self._batched(list(map(_with_context_of, gain_chains, donors)))
 
     def _batched(self, chains: list[Chain]) -> list[Batch]:
-        return [self._batcher(chains[i : i + BATCH_CHAINS]) for i in range(0, len(chains), BATCH_CHAINS)]
+        size = self._batch_chains
+        return [self._batcher(chains[i : i + size]) for i in range(0, len(chains), size)]
 
     def measure(self, network: torch.nn.Module) -> dict[str, float]:
-        if not isinstance(network, Generative):
+        if not isinstance(network, Generative | WrappedLm):
             return {}
         network.eval()
         metrics = {}
@@ -55,7 +62,8 @@ class HeldoutSet:
             nats = self._total_loss(network, self._batches, repeat_bonus=True)
             metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), MAX_LOG_PERPLEXITY))
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
-        if self._true_context_batches:
+        # A pretrained model already uses its context, so its gain is not worth two more passes.
+        if self._true_context_batches and isinstance(network, Generative):
             # The repeat bonus is left out, because it would show a gain even if the encoder ignored the context.
             true_context_loss = self._total_loss(network, self._true_context_batches, repeat_bonus=False)
             wrong_context_loss = self._total_loss(network, self._wrong_context_batches, repeat_bonus=False)
@@ -64,12 +72,28 @@ class HeldoutSet:
         return metrics
 
     @torch.no_grad()
-    def _total_loss(self, network: Generative, batches: list[Batch], repeat_bonus: bool) -> float:
+    def _total_loss(self, network: Generative | WrappedLm, batches: list[Batch], repeat_bonus: bool) -> float:
+        if isinstance(network, WrappedLm):
+            return sum(torch.stack([network.total_loss(self._batcher.send(batch)) for batch in batches]).tolist())
         losses = []
         for batch in batches:
             decoded = network(self._batcher.send(batch), repeat_bonus=repeat_bonus)
             losses.append(network.token_loss(decoded, torch.ones_like(decoded.tokens).float())[0])
         return sum(torch.stack(losses).tolist())
+
+
+def heldout_ids(chains: list[Chain], batcher: Batcher) -> dict[str, str]:
+    """Returns hashes that say which trainings can be compared.
+
+    Bits per byte are comparable if `heldout_text_id` is equal: it covers the sample and the truncation limit.
+    Perplexities are comparable if `heldout_id` is equal: it also covers the tokenizer.
+    """
+    text_id = _short_hash([chains, batcher.max_tokens])
+    return {"heldout_id": _short_hash([text_id, batcher.tokenizer.digest]), "heldout_text_id": text_id}
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:ID_LENGTH]
 
 
 def _tokens(batches: list[Batch]) -> int:

@@ -20,6 +20,7 @@ from model.training.checkpoints import CHECKPOINTS, Checkpoint, load_checkpoint,
 from model.training.distributed import require_same_step
 from model.training.heldout import BestWeights, HeldoutSet
 from model.training.monitor import MIN_CONTEXT_GAIN, LogRecord, Monitor
+from model.training.overfitting import HeldoutTrend
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
 
@@ -48,6 +49,9 @@ class TrainingLoop:
         self.step = 0
         self.pairs = 0
         self.positions: dict[str, StreamPosition] = {}
+        # The totals before this process started. A total that the checkpoint lacks is unknown, and stays absent.
+        self._earlier_totals: dict[str, float] = {"tokens": 0, "training_seconds": 0.0}
+        self._warned_of_overfitting = False
         curves = self._resume()
         require_same_step(self.hardware, self.step)
         self.monitor = Monitor(job.logs, self.settings.steps, self.step, self.pairs, curves)
@@ -56,6 +60,7 @@ class TrainingLoop:
         self.best = BestWeights(f"{job.output}/{BEST}", spec.save, self._best_writer)
         self._saved_step = self.step
         self._saved_at = time.monotonic()
+        self._began = time.monotonic()
 
     def run(self) -> Counts:
         rank = self.hardware.rank
@@ -75,7 +80,27 @@ class TrainingLoop:
             finally:
                 self._wait_for_writes()
             self.hardware.barrier()
-            return {"steps": self.step, "pairs": self.pairs, **self.heldout.measure(self.trainer.network)}
+            return self._counts()
+
+    def _counts(self) -> Counts:
+        counts: Counts = {"steps": self.step, "pairs": self.pairs, "passes": self._passes(), **self._totals()}
+        counts |= self.heldout.measure(self.trainer.network)
+        if "perplexity" in counts:
+            # Only rank 0 tracks the best weights, but every rank returns the counts.
+            best = [self.best.step, self.best.perplexity] if self.hardware.is_main else [0, 0]
+            best_step, best_perplexity = self.hardware.all_reduce(torch.tensor(best, dtype=torch.float64)).tolist()
+            trend = HeldoutTrend(self._passes(), self.step, counts["perplexity"], int(best_step), best_perplexity)
+            if trend.is_overfitting:
+                counts["overfitting"] = trend.summary()
+        return counts
+
+    def _passes(self) -> float:
+        return self.pairs / sum(source.pairs for source, _ in self.weights)
+
+    def _totals(self) -> dict[str, float]:
+        """Returns the tokens and seconds since step 0. The tokens are up to date only after `_log`."""
+        since_start = {"tokens": self.trainer.tokens, "training_seconds": time.monotonic() - self._began}
+        return {name: round(earlier + since_start[name], 3) for name, earlier in self._earlier_totals.items()}
 
     def _after_step(self, stop: Event) -> None:
         settings = self.settings
@@ -148,8 +173,15 @@ class TrainingLoop:
             self.monitor.record(self.step, {"loss": loss, **speed, **metrics})
             if "perplexity" in metrics:
                 self.best.update(self.step, metrics["perplexity"])
+                self._warn_if_overfitting(metrics["perplexity"])
             if evaluating:
                 self.monitor.save()
+
+    def _warn_if_overfitting(self, perplexity: float) -> None:
+        trend = HeldoutTrend(self._passes(), self.step, perplexity, self.best.step, self.best.perplexity)
+        if trend.is_overfitting and not self._warned_of_overfitting:
+            note(trend.warning(self.spec.section, self.best.folder))
+            self._warned_of_overfitting = True
 
     def _save(self, folder: str) -> None:
         """Starts writing a checkpoint from rank 0, once all ranks have finished the step."""
@@ -161,6 +193,9 @@ class TrainingLoop:
                 "positions": self.positions,
                 "optimizer": self.settings.optimizer,
                 "sources": self._source_sizes(),
+                "data_fraction": self.settings.data_fraction,
+                "totals": self._totals(),
+                "warned_of_overfitting": self._warned_of_overfitting,
                 "scaler": optimizers.scaler.state_dict(),
                 "curves": list(self.monitor.points),
             }
@@ -193,6 +228,9 @@ class TrainingLoop:
             return []
         self.step = checkpoint.step
         self.pairs = checkpoint.state["pairs"]
+        self._earlier_totals = checkpoint.state["totals"]
+        # A stage that continues another model gives its own warning.
+        self._warned_of_overfitting = bool(latest) and checkpoint.state["warned_of_overfitting"]
         self.positions = {name: StreamPosition(*position) for name, position in checkpoint.state["positions"].items()}
         self.trainer.network.load_state_dict(checkpoint.network)
         self.trainer.optimizers.load_state_dict(checkpoint.optimizer)
@@ -211,7 +249,10 @@ class TrainingLoop:
             reason = f"has no {RESUME}/ folder"
         elif checkpoint.state["optimizer"] != self.settings.optimizer:
             reason = f"was trained with {checkpoint.state['optimizer']}"
-        elif checkpoint.state["sources"] != self._source_sizes():
+        elif (
+            checkpoint.state["sources"] != self._source_sizes()
+            or checkpoint.state["data_fraction"] != self.settings.data_fraction
+        ):
             reason = "was trained on other text"
         elif checkpoint.step >= steps:
             raise InputError(

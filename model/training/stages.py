@@ -10,6 +10,7 @@ from common.events import note
 from common.job import Counts, Job
 from model.data.batches import Batcher
 from model.data.chains import Chain, PairSource, sample_chains, sources_in
+from model.data.subset import subset_of
 from model.diagnostics import explain_out_of_memory
 from model.folder import load_model, load_tokenizer, new_network, save_model
 from model.hardware import Hardware
@@ -17,7 +18,7 @@ from model.networks.base import Network
 from model.settings import ComputeSettings, NetworkSettings, TrainSettings
 from model.tokenizer import Tokenizer
 from model.training.distributed import require_shared_folder, retry_if_rank_lost
-from model.training.heldout import HeldoutSet
+from model.training.heldout import HeldoutSet, heldout_ids
 from model.training.loop import TrainingLoop
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
@@ -81,6 +82,38 @@ def weighted_sources(job: Job, spec: TrainSpec, split: str) -> list[tuple[PairSo
     return [(source, weight) for source, weight in weighted if weight]
 
 
+def training_sources(job: Job, spec: TrainSpec) -> tuple[list[tuple[PairSource, float]], Counts]:
+    """Returns the weighted training sources after `data_fraction` is applied, and the counts that it adds, if any."""
+    whole = weighted_sources(job, spec, "train")
+    fraction = spec.settings.data_fraction
+    if fraction == 1:
+        return whole, {}
+    subsets = []
+    documents = 0
+    for source, weight in whole:
+        subset, subset_documents = subset_of(source, fraction)
+        documents += subset_documents
+        if subset.pairs:
+            subsets.append((subset, weight))
+    if not subsets:
+        raise InputError(
+            f"{spec.section}.data_fraction = {fraction:g} selects no document of the training text in "
+            f"{job.inputs[spec.dataset]}. Raise {spec.section}.data_fraction, or add more documents."
+        )
+    return subsets, {"selected": {"documents": documents, "pairs": sum(subset.pairs for subset, _ in subsets)}}
+
+
+def _report_subset(job: Job, spec: TrainSpec, subsets: list[PairSource], selected: Counts) -> None:
+    whole = [source for source, _ in weighted_sources(job, spec, "train")]
+    setting = f"{spec.section}.data_fraction = {spec.settings.data_fraction:g}"
+    note(
+        f"{setting} selects {selected['documents']:,} documents with {selected['pairs']:,} of the "
+        f"{sum(source.pairs for source in whole):,} training pairs"
+    )
+    for name in sorted({source.name for source in whole} - {subset.name for subset in subsets}):
+        note(f"warning: {setting} selects no document of {name}, so training leaves that corpus out")
+
+
 def _warn_of_unused_weights(job: Job, sources: list[PairSource]) -> None:
     present = {source.name for source in sources}
     for name, weight in _corpus_weights(job).items():
@@ -101,24 +134,28 @@ def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
 def train(job: Job, spec: TrainSpec) -> Counts:
     """Trains and saves the model, and then returns the counts on every rank."""
     settings = spec.settings
-    source_weights = weighted_sources(job, spec, "train")
-    _warn_of_unused_weights(job, [source for source, _ in source_weights])
+    source_weights, subset_counts = training_sources(job, spec)
+    sources = [source for source, _ in source_weights]
+    if subset_counts:
+        _report_subset(job, spec, sources, subset_counts["selected"])
+    _warn_of_unused_weights(job, sources)
     with explain_out_of_memory(), retry_if_rank_lost():
         hardware = Hardware.set_up(job.section("compute", ComputeSettings), settings.precision)
         require_shared_folder(hardware, job.work)
         batcher = spec.make_batcher(hardware.device)
         heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
-        training_chains = list(sample_chains([source for source, _ in source_weights], TRAINING_SAMPLE_PAIRS))
+        training_chains = list(sample_chains(sources, TRAINING_SAMPLE_PAIRS))
         _report_truncation(heldout_chains or training_chains, batcher)
-        heldout = HeldoutSet(heldout_chains, training_chains, batcher)
-        validation = ValidationSet.read(job, batcher)
+        heldout = HeldoutSet(heldout_chains, training_chains, batcher, spec.heldout_batch_chains)
+        validation = ValidationSet.read(job, spec.network, batcher)
         trainer = Trainer(spec.network, batcher, settings, hardware)
         counts = TrainingLoop(job, spec, trainer, source_weights, heldout, validation).run()
     return {
         **counts,
+        **subset_counts,
+        **(heldout_ids(heldout_chains, batcher) if "perplexity" in counts else {}),
         "parameters": sum(weight.numel() for weight in spec.network.parameters()),
-        "passes": counts["pairs"] / sum(source.pairs for source, _ in source_weights),
         "device": hardware.device.type,
         "precision": str(hardware.dtype).removeprefix("torch."),
     }

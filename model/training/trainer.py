@@ -15,6 +15,7 @@ from model.diagnostics import explain_out_of_memory
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.settings import TrainSettings
+from model.training.heldout import BATCH_CHAINS
 from model.training.objective import Objective, OwnLossObjective
 from model.training.optimizers import OptimizerGroup
 
@@ -32,6 +33,8 @@ class TrainSpec:
     section: str
     # The name of the input that the stage trains on.
     dataset: str
+    # The batch size of held-out evaluations, in chains.
+    heldout_batch_chains: int = BATCH_CHAINS
 
 
 class Trainer:
@@ -50,6 +53,8 @@ class Trainer:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         # The total negative log-likelihood and the number of tokens since the last call of `read_loss`.
         self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
+        # The target tokens of all processes, up to the last call of `read_loss`.
+        self.tokens = 0
         # Replaces an empty micro-batch, because every process must take part in averaging the gradients.
         self._dummy_batch = batcher([Chain(["."], [(1, ".")] * (1 + settings.negatives))])
 
@@ -84,6 +89,7 @@ class Trainer:
         """Returns the mean negative log-likelihood per token since the last call. This waits for the device."""
         nll, tokens = self.hardware.all_reduce(self._totals).tolist()
         self._totals.zero_()
+        self.tokens += int(tokens)
         return nll / max(tokens, 1)
 
     def is_finite(self) -> bool:

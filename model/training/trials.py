@@ -29,11 +29,12 @@ from model.data.loader import Loader, StepData, take_chains, transform_chains
 from model.diagnostics import explain_out_of_memory, hint_for, why_no_gpu
 from model.folder import new_network
 from model.hardware import Hardware
+from model.networks.users import MAX_CHAIN_SENTENCES, UsersNetwork
 from model.settings import BpeSettings, ComputeSettings, NetworkSettings
 from model.tokenizer import END, SPECIAL_WORDS, Tokenizer
 from model.training.checkpoints import CHECKPOINTS, KEEP_LAST, Checkpoint, saved_step, serialise, snapshot
 from model.training.heldout import HeldoutSet
-from model.training.stages import starting_model, train_spec, weighted_sources
+from model.training.stages import starting_model, train_spec, training_sources, weighted_sources
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
 from model.user_code.reads import recording
@@ -56,6 +57,8 @@ WORDS = "the old farmer walked slowly across a field and his neighbour told them
 # For each dataset: sentences per chain, median words per sentence, and the standard deviation of log(words per
 # sentence). Measured on books, Wikipedia and ROCStories.
 SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
+# For each dataset: the sentences in its longest chain.
+LONGEST_CHAINS = {"pairs": MAX_CHAIN_SENTENCES, "stories": 5}
 # Measured on the same text: the characters per token at each vocabulary size.
 VOCAB_SIZES = (400, 2000, 8000, 35000)
 TOKEN_LENGTHS = (1.75, 3.15, 3.95, 4.4)
@@ -71,6 +74,7 @@ def check(job: Job, expects_gpu: bool) -> None:
     for training in job.subjobs:
         try:
             with explain_out_of_memory(), closing(_Trial(training, compute)) as trial:
+                trial.try_longest_sequence()
                 trial.step()
                 if not math.isfinite(trial.trainer.read_loss()):
                     raise FloatingPointError("the loss is not finite")
@@ -102,6 +106,7 @@ def observe_files(job: Job) -> Counts:
         small_step_settings = {name: training.settings[name] | OBSERVED_STEP_SETTINGS for name in sections}
         training = replace(training, output="", settings=training.settings | small_step_settings)
         with recording(training) as recorder, closing(_Trial(training, compute)) as trial:
+            trial.try_longest_sequence()
             trial.step()
         if recorder:
             read.update(map(recorder.path_of, recorder.reads()))
@@ -188,7 +193,7 @@ class _Trial:
         batcher = self.trainer.batcher
         settings = self.spec.settings
         if self.spec.dataset in self.job.inputs:
-            weights = weighted_sources(self.job, self.spec, "train")
+            weights, _ = training_sources(self.job, self.spec)
             with closing(Loader(weights, batcher, settings, rank=rank, world_size=world_size)) as loader:
                 while True:
                     yield next(loader)
@@ -203,6 +208,13 @@ class _Trial:
 
     def close(self) -> None:
         self._steps.close()
+
+    def try_longest_sequence(self) -> None:
+        """Checks that a user's network accepts the stage's longest sequence, which a random step rarely holds."""
+        if isinstance(network := self.spec.network, UsersNetwork):
+            hardware = self.trainer.hardware
+            with hardware.autocast():
+                network.try_longest_sequence(LONGEST_CHAINS[self.spec.dataset], hardware.device)
 
     def step(self) -> None:
         self.trainer.step_or_explain(self._step_count, next(self._steps), self.spec.section)
@@ -232,7 +244,7 @@ class _Trial:
         else:
             chains = synthetic_chains(self.spec.dataset)
         sample = take_chains(chains, min(pairs, HELDOUT_PAIRS))
-        heldout = HeldoutSet(sample, [], self.trainer.batcher)
+        heldout = HeldoutSet(sample, [], self.trainer.batcher, self.spec.heldout_batch_chains)
         began = time.perf_counter()
         if not heldout.measure(self.spec.network):
             return 0.0
@@ -240,8 +252,8 @@ class _Trial:
 
     def validation_seconds(self) -> float:
         """Estimates the seconds of one pass over the validation set, from a sample."""
-        whole = ValidationSet.read(self.job, self.trainer.batcher)
-        sample = ValidationSet(whole.cases[:VALIDATION_CASES], whole.answers[:VALIDATION_CASES], whole.batcher)
+        whole = ValidationSet.read(self.job, self.spec.network, self.trainer.batcher)
+        sample = replace(whole, cases=whole.cases[:VALIDATION_CASES], answers=whole.answers[:VALIDATION_CASES])
         began = time.perf_counter()
         sample.measure(self.spec.network)
         return (time.perf_counter() - began) * len(whole.cases) / max(len(sample.cases), 1)

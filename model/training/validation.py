@@ -6,15 +6,19 @@ from typing import Self
 from torch import nn
 
 from common.cases import Case, choose, correct_choices
-from common.job import Job
+from common.job import Config, Job
 from common.tables import read_answers, read_set, set_names
 from model.data.batches import Batcher
 from model.evaluation.neural import network_scores
-from model.networks.base import Network
+from model.evaluation.system import Scores
+from model.networks.base import Network, WrappedLm
 from model.tokenizer import NO_LIMIT
 
 # At most this many cases (stories with candidate endings) are scored. Both Story Cloze validation sets are smaller.
 MAX_CASES = 2000
+# The limits for a pretrained language model, which is much slower.
+MAX_LM_CASES_ON_CPU = 100
+MAX_LM_CASES_ON_GPU = 500
 
 
 @dataclass(frozen=True)
@@ -22,20 +26,32 @@ class ValidationSet:
     cases: list[Case]
     answers: list[int]
     batcher: Batcher
+    config: Config
 
     @classmethod
-    def read(cls, job: Job, batcher: Batcher) -> Self:
-        """Reads up to MAX_CASES validation cases. The result is empty if the job has no labelled validation set."""
+    def read(cls, job: Job, network: nn.Module, batcher: Batcher) -> Self:
+        """Reads the first validation cases. The result is empty if the job has no labelled validation set."""
         cloze = job.inputs.get("cloze", "")
         answers = read_answers(cloze, "validation") if cloze and "validation" in set_names(cloze) else None
         cases = read_set(cloze, "validation") if answers else []
-        return cls(cases[:MAX_CASES], (answers or [])[:MAX_CASES], replace(batcher, max_tokens=NO_LIMIT))
+        limit = MAX_CASES
+        if isinstance(network, WrappedLm):
+            limit = MAX_LM_CASES_ON_CPU if batcher.device.type == "cpu" else MAX_LM_CASES_ON_GPU
+        return cls(cases[:limit], (answers or [])[:limit], replace(batcher, max_tokens=NO_LIMIT), job)
 
     def measure(self, network: nn.Module) -> dict[str, float]:
-        if not self.cases or not isinstance(network, Network):
+        if not self.cases or not isinstance(network, Network | WrappedLm):
             return {}
-        default_rule_scores, *_ = network_scores(network.eval(), self.batcher, self.cases).values()
+        default_rule_scores, *_ = self._scores(network.eval()).values()
         network.train()
         graded = zip(self.cases, default_rule_scores, self.answers, strict=True)
         correct = sum(choose(case, scores) in correct_choices(case, answer) for case, scores, answer in graded)
         return {"validation_accuracy": correct / len(self.cases)}
+
+    def _scores(self, network: Network | WrappedLm) -> Scores:
+        if isinstance(network, Network):
+            return network_scores(network, self.batcher, self.cases)
+        from model.pretrained.system import PretrainedLm  # Imported here because it needs optional dependencies.
+
+        # Create the system anew each time, because it caches scores of the current weights.
+        return PretrainedLm(self.config, is_tuned=True, lm=network.lm).score(self.cases)

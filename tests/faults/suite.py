@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tests.faults.disturbing import disturbed, seeded_points
 from tests.faults.upkeep import SUBJECTS, Upkeep
-from tests.helpers import TINY, artifact, build, contents
+from tests.helpers import TINY, artifact, build, contents, without_time
 
 # Several work items and several checkpoints, so that there is something to keep.
 SETTINGS = [
@@ -63,7 +63,7 @@ def trial(reference, stage, kind, at, match=""):
             result, _ = run(store, stage)
         assert result.returncode == 0, result.stderr
         made, expected = (artifact(built, stage, set=SETTINGS).manifest for built in (store, reference))
-        assert made.counts == expected.counts
+        assert without_time(made.counts) == without_time(expected.counts)
         # The page draws measured speeds, which is why it is rebuilt here from the same upstream artifacts.
         assert made.files == expected.files
         return result.stdout

@@ -75,6 +75,7 @@ def test_the_first_releases_half_trained_checkpoint_is_resumed(command, tmp_path
     assert "resuming from the checkpoint of step 12" in caplog.text
     manifest = artifact(store, "pretrain", set=HALF_TRAINED).manifest
     assert (manifest.counts["steps"], manifest.adopted[0]["checkpoint_step"]) == (20, 12)
+    assert not manifest.counts.keys() & {"tokens", "training_seconds"}
 
 
 def test_after_a_new_library_run_points_to_adopt_which_leaves_everything_cached(store, command, monkeypatch):

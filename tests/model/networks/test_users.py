@@ -2,6 +2,7 @@
 
 import pytest
 
+from common.cases import Case
 from common.errors import InputError, StageError
 from model.api import StoryModel
 from model.training.trainer import Trainer
@@ -88,3 +89,47 @@ def test_a_fault_is_named_before_any_text_is_read(tmp_path, mine, old, new, mess
     with pytest.raises(InputError, match=message):
         build(tmp_path / "store", "finetune", **mine(source=NETWORK.replace(old, new)))
     assert not list(tmp_path.glob("store/*/*/"))
+
+
+POSITIONS = """
+import torch
+from torch import nn
+
+class Bigrams(nn.Module):
+    def __init__(self, vocab_size, max_length):
+        super().__init__()
+        self.embedding = nn.Embedding(vocab_size, vocab_size)
+        self.positions = nn.Embedding(max_length, 1)
+
+    def forward(self, tokens):
+        return self.embedding(tokens) + self.positions(torch.arange(tokens.shape[1]))
+"""
+
+
+@pytest.mark.parametrize(("steps", "length"), [(0, 641), (1, 2689)])
+def test_too_few_positions_fail_in_the_trial_step(tmp_path, mine, steps, length):
+    source = POSITIONS.replace("max_length):", "max_length=600):")
+    with pytest.raises(InputError, match=rf"line 12, .*\[1, {length}\].*`max_length`.*network\.max_tokens"):
+        build(tmp_path / "store", "finetune", **mine(f"pretrain.steps={steps}", source=source))
+    assert not list(tmp_path.glob("store/*/*/"))
+
+
+def test_it_is_told_the_longest_sequence_and_a_longer_case_is_scored_in_windows(tmp_path, mine):
+    options = mine("network.max_tokens=4", source=POSITIONS)
+    build(tmp_path, "finetune", **options)
+    model = StoryModel(folder(tmp_path, "finetune", **options), trust_code=True)
+    system = model._scorer.system
+    assert system.network.module.positions.num_embeddings == 1 + 21 * 4
+    short, long = (Case("", ["Tom ran."] * sentences, ["He fell.", "He won it."]) for sentences in (1, 70))
+    assert (system.truncates(short), system.truncates(long)) == (False, True)
+    # A position adds the same amount to every logit, so only the previous token affects a score.
+    assert model.score(long.context, long.endings) == pytest.approx(model.score(short.context, short.endings), abs=1e-3)
+
+
+@pytest.mark.parametrize(("parameter", "option"), [("max_length=700", []), ("max_length", ["max_length=700"])])
+def test_its_own_max_length_is_kept(tmp_path, mine, parameter, option):
+    source = POSITIONS.replace("max_length):", f"{parameter}):")
+    options = mine(*(f"network.options.{text}" for text in option), source=source)
+    build(tmp_path, "finetune", **options)
+    network = StoryModel(folder(tmp_path, "finetune", **options), trust_code=True)._scorer.system.network
+    assert network.module.positions.num_embeddings == 700

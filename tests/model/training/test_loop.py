@@ -27,7 +27,7 @@ from model.training.checkpoints import load_checkpoint, save_checkpoint
 from model.training.heldout import HeldoutSet
 from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
-from tests.helpers import TINY, artifact, folder, wait_for
+from tests.helpers import TINY, artifact, folder, wait_for, without_time
 from tests.model.small_networks import after_step
 
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
@@ -65,7 +65,7 @@ def test_a_signal_checkpoints_and_resuming_gives_the_same_bytes(job, monkeypatch
     with pytest.raises(StageError, match="Stopped at step 5"):
         pretrain(stopped)
     assert load_checkpoint(f"{stopped.work}/checkpoints").step == 5
-    assert pretrain(stopped) == counts
+    assert without_time(pretrain(stopped)) == without_time(counts)
     assert weights(stopped) == weights(calm)
 
 
@@ -134,7 +134,8 @@ def test_two_gloo_processes_train_as_one_does(job):
     )
     counts = pretrain(one)
     with start_worker(two, trains=True) as worker:
-        assert stream_events(worker, print)["pairs"] == counts["pairs"]
+        shared_counts = stream_events(worker, print)
+    assert (shared_counts["pairs"], shared_counts["tokens"]) == (counts["pairs"], counts["tokens"])
     assert_same_weights(one, two)
 
 
@@ -167,7 +168,7 @@ def test_the_validation_set_however_large_changes_no_weight_and_no_count(job, mo
     monkeypatch.setattr("model.training.validation.MAX_CASES", 3)
     watched, unwatched = job("a", "pretrain.heldout_steps=3"), job("b")
     del unwatched.inputs["cloze"]
-    assert pretrain(watched) == pretrain(unwatched)
+    assert without_time(pretrain(watched)) == without_time(pretrain(unwatched))
     assert weights(watched) == weights(unwatched)
 
 
@@ -225,7 +226,7 @@ def test_a_finished_model_trained_further_is_the_longer_run(job):
     shorter, longer = job("a", "pretrain.decay=0", "pretrain.steps=5"), job("b", "pretrain.decay=0")
     further = continuing(shorter, job("c", "pretrain.decay=0"))
     pretrain(shorter)
-    assert pretrain(further) == pretrain(longer)
+    assert without_time(pretrain(further)) == without_time(pretrain(longer))
     assert weights(further) == weights(longer)
     with pytest.raises(InputError, match="already been trained for 12 steps"):
         pretrain(continuing(longer, job("d")))
