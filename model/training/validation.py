@@ -1,6 +1,7 @@
 """Measures accuracy on the validation set during training. The accuracy is only logged and affects no decision."""
 
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import Self
 
 from torch import nn
@@ -10,6 +11,7 @@ from common.job import Config, Job
 from common.tables import read_answers, read_set, set_names
 from model.data.batches import Batcher
 from model.evaluation.neural import network_scores
+from model.evaluation.registry import SCORERS
 from model.evaluation.system import Scores
 from model.networks.base import Network, WrappedLm
 from model.tokenizer import NO_LIMIT
@@ -51,7 +53,7 @@ class ValidationSet:
     def _scores(self, network: Network | WrappedLm) -> Scores:
         if isinstance(network, Network):
             return network_scores(network, self.batcher, self.cases)
-        from model.pretrained.system import PretrainedLm  # Imported here because it needs optional dependencies.
-
+        # Load the class by name, because it needs optional dependencies.
+        system_class = resolve_name(SCORERS["pretrained-lm"])
         # Create the system anew each time, because it caches scores of the current weights.
-        return PretrainedLm(self.config, is_tuned=True, lm=network.lm).score(self.cases)
+        return system_class(self.config, is_tuned=True, lm=network.lm).score(self.cases)

@@ -4,7 +4,6 @@ import re
 import shutil
 import signal
 import threading
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,9 +13,6 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from common.errors import InputError, StageError
-from common.job import Job
-from flows.config.load import load_settings
-from flows.config.schema import by_section, row_sections
 from flows.engine.jobs import start_worker, stream_events
 from model.api import StoryModel
 from model.hardware import Hardware, choose_device
@@ -27,27 +23,11 @@ from model.training.checkpoints import load_checkpoint, save_checkpoint
 from model.training.heldout import HeldoutSet
 from model.training.optimizers import Muon, OptimizerGroup, lr_factor
 from model.training.stages import pretrain
-from tests.helpers import TINY, artifact, folder, wait_for, without_time
+from tests.helpers import artifact, folder, wait_for, without_time
 from tests.model.small_networks import after_step
+from tests.model.training.helpers import continuing, weights
 
 EXACT = ["pretrain.optimizer=adamw", "network.dropout=0", "network.embedding_dropout=0", "pretrain.precision=float32"]
-
-
-@pytest.fixture
-def job(built, tmp_path):
-    def job(name, *assignments):
-        settings = load_settings("demo", None, [*TINY, "compute.device=cpu", "pretrain.steps=12", *assignments])
-        inputs = {stage: str(folder(built, stage)) for stage in ("pairs", "bpe", "cloze")}
-        sections = by_section(settings, ["network", "pretrain", "compute"]) | row_sections(
-            settings, "corpora", "weight"
-        )
-        return Job("model.training.stages.pretrain", str(tmp_path / name), settings=sections, inputs=inputs)
-
-    return job
-
-
-def weights(job):
-    return Path(job.output, "model.safetensors").read_bytes()
 
 
 def checkpoints(job):
@@ -215,10 +195,6 @@ def test_the_best_held_out_weights_are_kept_beside_the_last(job, monkeypatch):
     assert json.loads((best / "heldout.json").read_text()).items() >= {"step": 8, "perplexity": 20.0}.items()
     assert (best / "model.safetensors").read_bytes() == weights(shorter) != weights(longer)
     assert len(StoryModel(best).score(["Tom ran."], ["He fell.", "He won."])) == 2
-
-
-def continuing(earlier, later):
-    return replace(later, inputs={"pairs": later.inputs["pairs"], "continued": earlier.output})
 
 
 @pytest.mark.slow

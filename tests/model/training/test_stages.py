@@ -18,9 +18,8 @@ from model.training.stages import finetune, pretrain
 from model.training.trainer import Trainer
 from tests.helpers import folder, pending, without_time
 from tests.model.small_networks import after_step
-from tests.model.training.test_loop import continuing, job, weights  # noqa: F401
+from tests.model.training.helpers import continuing, weights
 
-# ruff: noqa: F811
 pytestmark = pytest.mark.slow
 
 
