@@ -298,7 +298,9 @@ def _found_no_overlap(artifact: Artifact) -> bool:
 def _reported_digest(artifact: Artifact) -> str:
     """Returns a digest of the outputs, and of the parts of the manifest that a report shows."""
     manifest = artifact.manifest
-    return digest_of([artifact.digest(), manifest.settings, manifest.counts, manifest.adopted])
+    # The time differs between identical trainings, so it must stay out of the report's cache key.
+    counts = {name: value for name, value in manifest.counts.items() if name != "training_seconds"}
+    return digest_of([artifact.digest(), manifest.settings, counts, manifest.adopted])
 
 
 def _without_secrets(settings: Settings) -> Settings:
