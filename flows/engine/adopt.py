@@ -53,12 +53,12 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
     if may_have_leaks and (leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)):
         return f"pending ({leaks:,} passages of its text contain held-out cases, so `run` will rebuild it)"
 
-    # Stamp the folder as a copy. Otherwise, `run` could resume after an interrupted copy and mix old and new files.
+    # This input stamp keeps `run` from resuming in a half-copied artifact, which would mix old and new files.
     input_stamp = "" if old.checkpoint_step else f"a copy of {files.name_of(old.folder)}"
     if plan.store.owner(old.folder) or not (folder := runner.claim(stage, recipe, input_stamp)):
         return "pending (another run is building it: stop that run, and adopt again)"
     changes = summary(recipe.code_changes(old.recipe))
-    if not isinstance(old.recipe, Manifest):
+    if not isinstance(old.recipe, Manifest):  # Only a finished artifact has a manifest, so this is a checkpoint.
         _copy_checkpoint(old, recipe, folder)
         return f"adopted the checkpoint of step {old.checkpoint_step}, from which `run` resumes ({changes})"
 

@@ -36,8 +36,8 @@ class Adoptable(NamedTuple):
 
 def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
     """Returns why the store has no usable artifact for this recipe, as `status` shows it."""
-    if same := next(store.history(stage.name, recipe.key), None):
-        return f"its output is damaged: {store.integrity_error(same)}"
+    if same_key_artifact := next(store.history(stage.name, recipe.key), None):
+        return f"its output is damaged: {store.integrity_error(same_key_artifact)}"
     if adoptable := find_adoptable(store, stage, recipe):
         offer = _adoption_offer(stage, recipe, adoptable)
         if store.unfinished(stage.name, recipe.key):
@@ -56,7 +56,7 @@ def why_pending(store: Store, stage: Stage, recipe: Recipe) -> str:
 
 
 def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | None:
-    """Returns a `cloze` artifact whose `file` was made from the same sets, settings and code as the recipe's."""
+    """Returns a `cloze` artifact whose `file` was built from the sets, settings and code that `recipe` would use."""
 
     def key_of_file(full_recipe: Recipe) -> str:
         held_out = [name for name in full_recipe.data if full_recipe.settings.get(f"sets.{name}.hold_out")]
@@ -69,7 +69,7 @@ def cloze_with_same_file(store: Store, recipe: Recipe, file: str) -> Artifact | 
 
 
 def evaluation_on_other_sets(store: Store, stage: Stage, recipe: Recipe) -> Artifact | None:
-    """Returns the newest intact evaluation whose recipe differs from this one only in its sets."""
+    """Returns the newest intact evaluation whose recipe differs from this one only in the sets of cases to score."""
 
     def key_without_sets(full_recipe: Recipe) -> str:
         inputs = {

@@ -66,7 +66,7 @@ def access_for(job: Job, job_path: str, user_data: UserData) -> Access:
     environment |= {
         "HOME": str(Path.home()),
         "USER": "storycloze",  # torch needs a user name, and the image has none for the host's user id.
-        "XDG_CACHE_HOME": "/tmp/cache",  # Not ~/.cache, which root owns if anything is mounted below it.
+        "XDG_CACHE_HOME": "/tmp/cache",  # ~/.cache is owned by root if anything is mounted below it.
         IN_CONTAINER: "1",
     }
     return Access(readable - writable, writable, environment)
@@ -77,7 +77,7 @@ def _variables(prefixes: tuple[str, ...]) -> dict[str, str]:
 
 
 def _secret_variables(job: Job) -> list[str]:
-    """Returns the variables that a network's options name as `env:NAME`, in the settings or in a model's folder."""
+    """Returns each NAME for which a network option is `env:NAME`, in the settings or an input model's config.json."""
     options = [part.settings.get("network", {}) for part in (job, *job.subjobs)]
     configs = (f"{folder}/config.json" for folder in job.inputs.values() if job.user_files)
     return variables_in([*options, *map(files.read_json, filter(files.exists, configs))])

@@ -27,7 +27,7 @@ def changed_reads(reads: list[Read], stage: Stage, store: Store) -> list[str]:
 
 
 def changed_files(reads: list[Read], stage: Stage, store: Store) -> list[str]:
-    """Like `changed_reads`, but ignores folder listings, to which an unfinished stage may itself have added files."""
+    """Like `changed_reads`, but skips folders, because an unfinished stage may itself have added files to them."""
     return changed_reads([read for read in reads if not read.is_listing], stage, store)
 
 

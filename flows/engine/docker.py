@@ -16,7 +16,7 @@ from flows.store.digests import digest_of
 from model.settings import ComputeSettings
 
 IMAGE_PACKAGES = ("common", "model", *requirements("network"))
-# Raised from Docker's default of 64 MB, because NCCL passes tensors through shared memory.
+# Larger than Docker's default of 64 MB, because NCCL passes tensors through shared memory.
 SHARED_MEMORY = "8g"
 
 
@@ -25,12 +25,12 @@ class Container:
         self._container = container
 
     def lines(self) -> Iterator[str]:
-        rest = b""
+        unfinished_line = b""
         for chunk in self._container.logs(stream=True, follow=True):
-            *lines, rest = (rest + chunk).split(b"\n")
+            *lines, unfinished_line = (unfinished_line + chunk).split(b"\n")
             yield from (line.decode(errors="replace") for line in lines)
-        if rest:
-            yield rest.decode(errors="replace")
+        if unfinished_line:
+            yield unfinished_line.decode(errors="replace")
 
     def wait(self) -> int:
         return self._container.wait()["StatusCode"]
@@ -122,7 +122,7 @@ def _stop_and_remove(container: Any) -> None:
 
 
 def _user_options(client: Any) -> dict[str, str]:
-    """Returns the options that give the container the same file ownership as the user who launched it."""
+    """Returns the options with which the files that the container writes belong to the user who launched it."""
     modes = client.info().get("SecurityOptions") or []
     if "name=rootless" in modes:  # In rootless mode, the container's root is the user who runs the engine.
         return {"user": "0:0"}

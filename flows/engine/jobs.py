@@ -24,7 +24,7 @@ from model.settings import ComputeSettings
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
-# The slow imports that come with each of a stage's libraries.
+# For each library that a stage may use, the modules that are slow to import.
 _SLOW_IMPORTS = {
     "pyarrow": ["pyarrow.parquet", "pyarrow.compute"],
     "spacy": ["spacy.lang.en"],

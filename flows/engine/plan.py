@@ -129,7 +129,7 @@ class Plan:
         settings = stage.key_settings
         settings |= {key: files.name_of(files.absolute(value)) for key, value in settings.items() if value in paths}
         if stage.kind is StageKind.REPORT and (sources := self._stated_sources()):
-            # The report is rebuilt when a data source is added or withdrawn.
+            # The report says where the data came from, so it is rebuilt when that information changes.
             settings |= {"sources of the data": digest_of(sources)[:8]}
         libraries = {name: library_version(name) for name in code.libraries}
         return Recipe(
@@ -186,7 +186,7 @@ class Plan:
         allowed = {*self.targets, *self.request.force}
         # Asking for a system's evaluation also asks for its `fit` stage.
         allowed |= {replace(self.graph[name].id, role="fit").name for name in allowed if role_of(name) == "evaluate"}
-        allowed |= {name for name in self.graph if role_of(name) == "overlap"}  # An evaluation needs these searches.
+        allowed |= {name for name in self.graph if role_of(name) == "overlap"}  # Evaluation needs these stages too.
         for name, artifact, reason in statuses:
             if self.request.only and not artifact and name not in allowed:
                 raise InputError(
@@ -218,7 +218,7 @@ class Plan:
         return {name: described[path]["digest"] for name, path in paths.items()}
 
     def _run_options(self, stage: Stage) -> RunOptions:
-        """Returns the run options that a report shows. Only the data sources among them are in the report's key."""
+        """Returns the run options that a report shows. Of these, only the data's origins are in its cache key."""
         return RunOptions(
             stage=stage.name,
             data=redact(self.request.data or ""),
@@ -257,7 +257,7 @@ class Plan:
         digests: dict[str, str | None] = {}
         for name in stage.needs:
             if name in artifacts and _found_no_overlap(artifacts[name]):
-                continue  # A search that found no overlap does not change the result.
+                continue  # An `overlap` stage that found no case in the training text does not affect the result.
             artifact = artifacts.get(name)
             file = stage.only_file.get(self.graph[name].role, "")
             label = "/".join(filter(None, [self._input_name(stage, name), file]))
@@ -265,7 +265,7 @@ class Plan:
         for name in self._reported_stages(stage):
             digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None
         if model := self.continued.get(stage.name):
-            # Hashing the checkpoints' file names is enough, because each name includes the checkpoint's hash.
+            # The model's checkpoints need not be read, because each one's file name includes its hash.
             digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
         return digests
 

@@ -62,7 +62,7 @@ def _runner_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
     if not plan.beam.options and plan.beam.runner == "DirectRunner":
         return []
     jobs = [plan.job(stage, plan.used, plan.store.url) for stage in pending if stage.kind is StageKind.BEAM]
-    if plan.beam.options and not jobs:  # A mistyped storycloze option ends up among Beam's, and must be rejected.
+    if plan.beam.options and not jobs:  # A mistyped storycloze option is parsed as a Beam option, so check those.
         return [Job(check, plan.store.url, settings=by_section(plan.settings, ["beam"]))]
     return [replace(job, function=check) for job in jobs]
 
@@ -78,7 +78,7 @@ def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
 
 
 def _external_folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
-    """Yields a job that loads each external folder that has no manifest, or needs a user's code."""
+    """Yields a job to load each `--use` or `continue_from` folder that has no manifest or needs a user's code."""
     needed = {name for stage in pending for name in (*stage.needs, f"{stage.name}.continue_from")}
     for name in needed & plan.external.keys():
         stage = plan.graph[name.partition(".")[0]]
@@ -93,7 +93,7 @@ def _external_folder_checks(plan: Plan, pending: list[Stage]) -> Iterator[Job]:
 def _sets_to_fit_on(plan: Plan) -> list[str]:
     """Returns the sets whose answers are needed to train the supervised systems that the user asked for by name.
 
-    Any other supervised system is skipped if its set has no answers, so that set need not be checked.
+    The sets of other supervised systems are not checked, because those systems are skipped if answers are missing.
     """
     named = [name for target in plan.targets for name in named_systems(plan.settings, target)]
     scoring = [stage for stage in plan.stages if stage.kind is StageKind.SCORING]

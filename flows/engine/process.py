@@ -24,7 +24,8 @@ from common.versions import ROOT
 CAN_FORK = sys.platform == "linux" and not driver_cuda_version()
 # The exit status that multiprocessing reports if the fork server has died. The child may still be alive.
 UNKNOWN_STATUS = 255
-# Keeps `start()` and `join()` apart: `start()` polls every child, and could consume the status that `join()` awaits.
+# Keeps `start()` and `join()` from running at once. `start()` polls every child, so it could consume the exit status
+# that `join()` is waiting for.
 _EXIT_STATUS_LOCK = threading.Lock()
 
 
@@ -42,7 +43,7 @@ def start_fork_server(modules: list[str]) -> None:
 
 
 def _set_child_defaults() -> None:
-    # Keeps a user's own model.py or flows/ from hiding these packages.
+    # Keeps a user's own model.py or flows/ from shadowing storycloze's packages of the same name.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
     # Shorten OpenMP's spin-waits, because long ones make training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
@@ -50,7 +51,7 @@ def _set_child_defaults() -> None:
 
 class Process:
     def __init__(self, command: list[str], environment: dict[str, str] | None = None, fork: bool = True) -> None:
-        """Runs a module and its arguments, as `python -m` does."""
+        """Starts `command`, a module name followed by its arguments, as `python -m` does."""
         _set_child_defaults()
         environment = os.environ | (environment or {})
         if (ROOT / "pyproject.toml").exists():  # Lets the child import from a checkout that is not installed.

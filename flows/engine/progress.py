@@ -16,7 +16,7 @@ from common.redaction import redact
 from common.text import printable
 
 # If a stage is built for the first time and ends within this many seconds, its start and end are not printed.
-# Its notes still are.
+# Its other messages are still printed.
 QUICK_SECONDS = 10
 # The time between progress lines when the output is not a terminal.
 PLAIN_LINE_SECONDS = 30
@@ -63,7 +63,7 @@ class _Console(Console):
 
 class Terminal:
     def __init__(self, first_label: str) -> None:
-        """Shows a bar with this label until the first event."""
+        """Shows a bar labelled `first_label` until the first event arrives."""
         self._console = _Console(stderr=True, markup=False, highlight=False, emoji=False)
         text = TextColumn("{task.fields[text]}", markup=False, table_column=Column(ratio=1))
         live = self._console.is_terminal

@@ -14,7 +14,7 @@ class ResourceLimiter:
     def __init__(self, settings: Settings) -> None:
         self._on_gpu = expects_gpu(settings)
         cores = max(available_cores(), 2)
-        # Scoring has its own slots, so that the inputs of training do not queue behind other systems' evaluations.
+        # Scoring has its own slots, so that evaluations do not delay the stages that prepare the training data.
         self._cores = threading.Semaphore(cores)
         self._cores_for_scoring = threading.Semaphore(cores)
         self._device = threading.Semaphore(section_of(settings, "compute", ComputeSettings).side_by_side)

@@ -53,8 +53,8 @@ def with_retries(
 ) -> Result:
     """Calls `work`, and retries transient errors with exponential backoff.
 
-    `resumes` says that the work continues from checkpoints. An attempt that lasts longer than PROGRESS_SECONDS then
-    resets the retry count. tenacity is not used, because it is not among the packages installed on a training cluster.
+    Set `resumes` if `work` continues from checkpoints. An attempt that lasts longer than PROGRESS_SECONDS then
+    resets the retry count. The `tenacity` library is not used, because it is not installed on a training cluster.
     """
     pauses = iter(RETRY_SECONDS)
     while True:
@@ -99,7 +99,7 @@ class Runner:
     def preflight(self, listen: Listener) -> None:
         """Runs the preflight checks, which raise for problems that can be detected before any long work."""
         statuses = self.plan.statuses()
-        # Recorded now, so that `gc` keeps the cached artifacts that this run has not reached yet.
+        # Record the cached artifacts now, so that `gc` does not remove one before this run reaches its stage.
         self.run.use({stage: artifact.url for stage, artifact in cached(statuses).items()})
         pending = self.plan.pending(statuses)
         preload_libraries(pending)
@@ -209,7 +209,7 @@ class Runner:
         return True
 
     def _with_current_names(self, stage: Stage, artifact: Artifact) -> Artifact:
-        """Returns the artifact, or a copy with the new names if a corpus file was renamed."""
+        """Returns the artifact. If a corpus file has been renamed, returns a copy that records the new file names."""
         if stage.name in self.plan.used or FILE_NAMES not in artifact.manifest.files:
             return artifact
         job = self.plan.job(stage, self.artifacts, "")
@@ -246,12 +246,12 @@ class Runner:
         adopted = files.read_json(url) if files.exists(url := f"{folder}/{ADOPTED}") else []
         if stage.trains:
             files.write_json(f"{folder}/{RECIPE}", recipe.recipe_fields())
-        earlier_records = record_names(folder) if job.user_files else set()
+        earlier_read_logs = record_names(folder) if job.user_files else set()
         counts = self._run_job(job, listen, stage.trains)
         inputs.require_unchanged(folder)
         if missing := stage.missing_outputs(files.listing(folder), counts):
             raise StageError(f"The stage ended, but did not write {' or '.join(missing)}. Run the same command again.")
-        reads = self._unchanged_reads(stage, folder, earlier_records) if job.user_files else []
+        reads = self._unchanged_reads(stage, folder, earlier_read_logs) if job.user_files else []
         seconds = round(time.monotonic() - began, 1)
         manifest = Manifest(
             **recipe.recipe_fields(),
@@ -268,9 +268,9 @@ class Runner:
         listen({"event": "finished", "message": f"done in {seconds:,.0f} s"})
         return artifact
 
-    def _unchanged_reads(self, stage: Stage, folder: str, earlier_records: set[str]) -> list[Read]:
+    def _unchanged_reads(self, stage: Stage, folder: str, earlier_read_logs: set[str]) -> list[Read]:
         """Returns the files that the user's code read. Raises, and invalidates the attempt, if one has changed."""
-        reads = recorded_reads(folder, ignored=earlier_records)
+        reads = recorded_reads(folder, ignored=earlier_read_logs)
         if changed := changed_files(reads, stage, self.store):
             self.store.invalidate(folder)
             raise TransientError(f"{changed[0]} changed while it was being read")

@@ -11,7 +11,7 @@ from flows.store.digests import digest_of
 
 
 class InputSnapshot:
-    """A stage's files, code and needed artifacts, as they are when it is about to run."""
+    """The state of a stage's input files, code and upstream artifacts just before it runs."""
 
     def __init__(self, plan: Plan, stage: Stage, artifacts: Artifacts) -> None:
         self._plan = plan

@@ -52,7 +52,8 @@ def _stage_trial(plan: Plan, stage: Stage, artifacts: Artifacts) -> Job:
     settings = {
         name: upstream_settings[name] for name in ("network", "bpe") if name in upstream_settings
     } | job.settings
-    # With several machines, each machine processes only part of a batch. The trial's micro-batches shrink to match.
+    # With N machines, each processes 1/N of a batch. The trial runs on one, so it accumulates N times as many
+    # micro-batches to keep their size the same.
     accumulation = stage.training.accumulation * machine_count(plan.settings)
     settings[stage.role] = settings[stage.role] | {"accumulation": accumulation}
     return replace(job, settings=settings, inputs=upstream_inputs | job.inputs)

@@ -28,8 +28,8 @@ class Manifest(Recipe):
     sample: bool = False
     counts: Counts = field(default_factory=dict)
     timings: Timings = field(default_factory=lambda: Timings(finished="", seconds=0))
-    # `storycloze adopt` reuses an artifact after a code or library change. Each entry says from where, when, and what
-    # differed.
+    # `storycloze adopt` reuses an artifact after a code or library change. Each entry records one adoption: the
+    # source folder, the time, and what had changed.
     adopted: list[dict[str, Any]] = field(default_factory=list)
     # The data files that a user's code read.
     reads: list[Read] = field(default_factory=list)
@@ -49,7 +49,10 @@ class Artifact:
         return sum(entry["size"] for entry in self.manifest.files.values())
 
     def digest(self, file: str = "") -> str:
-        """Returns the hash of all the outputs, or only of `file` if it is given. A missing `file` gives "absent"."""
+        """Returns the hash of the outputs, or only of `file` if it is given. A missing `file` gives "absent".
+
+        The files that only record where text came from, or which text was dropped, do not count as outputs here.
+        """
         excluded = (*PROVENANCE_FILES, DROPPED)
         outputs = {name: entry["digest"] for name, entry in self.manifest.files.items() if name not in excluded}
         return outputs.get(file, "absent") if file else digest_of(outputs)

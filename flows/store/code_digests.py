@@ -43,7 +43,10 @@ def is_ours(file: str) -> bool:
 
 
 def code_digests(*names: str) -> dict[str, str]:
-    """Returns a digest for each source file that these dotted names, or a user's `file.py:Class`, depend on."""
+    """Returns a digest for each source file that the named functions and classes depend on.
+
+    Each name is either one of ours, such as `model.folder.check`, or a user's `file.py:Class`.
+    """
     digests: dict[str, str] = {}
     modules_to_visit = [name.rpartition(".")[0] for name in names if not is_user_class(name)]
     for file_name, path in user_files(names).items():
@@ -72,8 +75,8 @@ def _digest(text: str) -> str:
 def _read(source: bytes, ours: bool) -> tuple[str, list[str]]:
     """Returns a file's digest, and which of our modules it imports."""
     tree = parse(source)
-    # A user's docstring may be a prompt, so it must be hashed. Older releases ignored docstrings, so the digest has the
-    # form CODE+DOCSTRINGS, and the CODE part can still be compared with the digest in an older artifact.
+    # A user's code may use a docstring as a model's prompt, so its docstrings are hashed too. The digest has the form
+    # CODE+DOCSTRINGS, so that CODE can still be compared with a digest from an older release, which ignored docstrings.
     docstrings = [] if ours else docstrings_in(tree)
     tree = without_docstrings(tree)
     imports = [name for name in imported(list(ast.walk(tree))) if name.partition(".")[0] in PACKAGES]

@@ -52,7 +52,7 @@ def stamp_of(info: dict[str, Any]) -> str:
 
 
 class Digests:
-    """A cache of file hashes. Losing it, or losing a race to write it, only costs time."""
+    """A cache of file hashes. If it is deleted, or another process overwrites it, files are just hashed again."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -70,13 +70,13 @@ class Digests:
     def describe(
         self, infos: dict[str, dict[str, Any]], known_digests: KnownDigests | None = None
     ) -> dict[str, FileDigest]:
-        """Returns each file's size and digest by URL, given its `files.info`."""
+        """Returns each file's size and digest by URL, given each URL's `files.info` in `infos`."""
         entries = {url: self._cache.get(_cache_key(url), [None]) for url in infos}
-        unknown = [url for url, info in infos.items() if entries[url][0] != stamp_of(info)]
-        cacheable = {url for url in unknown if _has_reliable_stamp(infos[url])}
-        hashed = {url: entry for url in unknown if (entry := _known_digest(infos[url], known_digests or {}))}
-        hashed |= _hash_files({url: infos[url]["size"] or 0 for url in unknown if url not in hashed})
-        for url in unknown:
+        uncached = [url for url, info in infos.items() if entries[url][0] != stamp_of(info)]
+        cacheable = {url for url in uncached if _has_reliable_stamp(infos[url])}
+        hashed = {url: entry for url in uncached if (entry := _known_digest(infos[url], known_digests or {}))}
+        hashed |= _hash_files({url: infos[url]["size"] or 0 for url in uncached if url not in hashed})
+        for url in uncached:
             entries[url] = [stamp_of(infos[url]), *hashed[url]]
             if url in cacheable:
                 self._cache[_cache_key(url)] = entries[url]

@@ -48,9 +48,9 @@ class GarbageCollector:
     store: Store
     # Returns the glob patterns of the files that a stage declares, given its name.
     outputs_of: Callable[[str], Sequence[str]]
-    # If set, only the runs of the latest `keep` commands are kept. Named runs are kept regardless.
+    # If set, a run expires once this many other commands have finished since its command last ran. Named runs do not.
     keep: int | None = None
-    # The ids of runs that expire.
+    # The ids of the runs given to `--forget`, which expire.
     forget: Sequence[str] = ()
 
     def find(self) -> list[Garbage]:
@@ -80,8 +80,8 @@ class GarbageCollector:
         if METRICS_FILE in names:
             files.copy(f"{folder}/{METRICS_FILE}", archived_path(self.store.url, stage, folder, METRICS_FILE))
 
-        # The manifest, or else the claims, show which run built the folder. They are removed last, so that the next
-        # `gc` can finish an interrupted removal.
+        # The manifest shows which run built the folder. In an unfinished folder, the claims do. These files are removed
+        # last, so that the next `gc` can finish an interrupted removal.
         removed_last = [MANIFEST] if MANIFEST in names else [INPUT_STAMP, CLAIMS]
         others = [name for name in names if not name.startswith(tuple(removed_last))]
         # Outputs are removed before auxiliary files, so that a half-removed artifact is detected as damaged.
@@ -162,7 +162,7 @@ class GarbageCollector:
         removable = [
             name
             for name in listing
-            if _is_written_by_storycloze(name, artifact, patterns) and not _is_behind_link(folder, name)
+            if _is_written_by_storycloze(name, artifact, patterns) and not _path_has_symlink(folder, name)
         ]
         size = sum(listing[name]["size"] for name in removable)
         return Garbage(stage, folder, reason, removable, size, sorted(listing.keys() - set(removable)))
@@ -180,7 +180,7 @@ def _count_later_commands(runs: list[RunRecord]) -> dict[str, int]:
 
 
 def _run_uses_folder(run: RunRecord, folder_name: str) -> bool:
-    """Returns whether the run uses the folder under any stage's name, or a folder within it."""
+    """Returns whether the run uses the folder as the output of any stage, or uses one of its subfolders."""
     if folder_name in run.artifacts.values():
         return True
     return any(folder_name in path.split("/") for path in run.external.values())
@@ -196,5 +196,5 @@ def _is_written_by_storycloze(name: str, artifact: Artifact | None, patterns: li
     return any(fnmatchcase(_PARTIAL_SUFFIX.sub("", name), pattern) for pattern in patterns)
 
 
-def _is_behind_link(folder: str, name: str) -> bool:
+def _path_has_symlink(folder: str, name: str) -> bool:
     return files.is_local(folder) and os.path.realpath(f"{folder}/{name}") != f"{os.path.realpath(folder)}/{name}"

@@ -13,7 +13,7 @@ from flows.store.digests import digest_of
 KEY_LENGTH = 12
 SHOWN_CHANGES = 4
 CODE_CHANGED = "code changed"
-# A model folder is listed among the libraries, with its digest as its version.
+# A user's model folder is listed in `Recipe.libraries`, with a digest of this form in place of a version.
 _FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
 
 
@@ -24,14 +24,14 @@ class DataFile(TypedDict):
     digest: str
 
 
-# The user's files by source: a corpus, a set, `rocstories` or `vectors`.
+# The user's files by source: the name of a corpus or of a set of cases, `rocstories` or `vectors`.
 DataFiles = dict[str, list[DataFile]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     settings: Settings = field(default_factory=dict)
-    # The digest of each needed artifact's content. None while that artifact is still to be built.
+    # The digest of each upstream artifact that the stage reads, or None if that artifact is not built yet.
     inputs: dict[str, str | None] = field(default_factory=dict)
     data: DataFiles = field(default_factory=dict)
     # The digest of each source file.
@@ -56,7 +56,8 @@ class Recipe:
             if now or name not in self.inputs
         ]
         settings = _with_current_defaults(old.settings, self.settings)
-        if "continued" in self.inputs:  # The continued model determines the network's sizes.
+        if "continued" in self.inputs:
+            # With `continue_from`, the network's sizes come from that model, so the old size settings are ignored.
             settings = {key: value for key, value in settings.items() if key in self.settings}
         return [*changed_values(settings, self.settings), *self.file_changes(old), *inputs]
 
@@ -121,7 +122,7 @@ def _value_text(value: Any) -> str:
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[tuple[str, Any, Any]]:
-    """Returns (name, old value, new value) for each difference. A tuple equals the list that JSON turns it into."""
+    """Returns (name, old value, new value) for each difference. Values compare as JSON, so (1, 2) equals [1, 2]."""
     pairs = ((name, old.get(name), new.get(name)) for name in {**old, **new})
     return [(name, before, now) for name, before, now in pairs if before != now and digest_of(before) != digest_of(now)]
 

@@ -36,7 +36,7 @@ FINISHED = "finished"
 
 @dataclass
 class RunRecord:
-    # The record's file name: the start time in nanoseconds, and a few random digits.
+    # The record's file name: the start time in nanoseconds, and a few random hex digits.
     name: str
     # A hash that is the same for runs with the same stages, settings and paths.
     command: str
@@ -59,7 +59,7 @@ class RunRecord:
     data: str = ""
     sample: bool = False
     in_sweep: bool = False
-    # The artifacts from `--use` and `continue_from`: URLs, or paths within the store.
+    # The location of each `--use` or `continue_from` artifact. A path inside the store is relative to the store.
     external: dict[str, str] = field(default_factory=dict)
     # The stages that were named on the command line.
     stages: list[str] = field(default_factory=list)
@@ -162,7 +162,7 @@ class RunRecorder:
                 if time.monotonic() - self._saved_at >= (PROGRESS_SECONDS if has_new_progress else HEARTBEAT_SECONDS):
                     self._save()
                     if files.is_object_store(self._url):
-                        # Waits with the lock held, so that a stage's next write also keeps this gap.
+                        # Hold the lock while waiting, so that other threads cannot write the record during the gap.
                         self._ended.wait(WRITE_GAP_SECONDS)
 
 

@@ -52,7 +52,7 @@ class Store:
         return files.names_in(self.url)
 
     def attempts(self, stage: str, key: str | None = None) -> list[str]:
-        """Returns the folders of a stage's attempts, for each key the newest first."""
+        """Returns the folders of a stage's attempts, from the highest attempt number to the lowest."""
         names = files.names_in(f"{self.url}/{stage}")
         matches = [match for match in map(_ATTEMPT.fullmatch, names) if match and key in (None, match[1])]
         return [f"{self.url}/{stage}/{match[0]}" for match in sorted(matches, key=lambda match: -int(match[2]))]
@@ -81,6 +81,7 @@ class Store:
         return f"{extra_shards[0]} is not in the manifest" if extra_shards else None
 
     def describe(self, folder: str) -> dict[str, FileDigest]:
+        """Returns the size and digest of each output file in the folder."""
         return self._describe_files(folder, _outputs(folder))
 
     def _describe_files(
@@ -179,7 +180,7 @@ def _can_resume(folder: str, input_stamp: str) -> bool:
         return files.read_bytes(f"{folder}/{INPUT_STAMP}") == input_stamp.encode()
     if all(name.startswith(CLAIMS) for name in names):
         return True
-    # A folder with files but no claim cannot be resumed. Its files were left behind when `gc` removed an artifact.
+    # A folder with files but no claim holds what `gc` left of a removed artifact, so it cannot be resumed.
     return not input_stamp and any(name.startswith(CLAIMS) for name in names)
 
 

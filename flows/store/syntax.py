@@ -25,7 +25,7 @@ def parse(source: bytes) -> ast.Module:
 
 
 def imported(nodes: list[ast.AST]) -> Iterator[str]:
-    """Yields every name that may be an imported module."""
+    """Yields every name that may be an imported module. For `from a import b`, these are `a` and `a.b`."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

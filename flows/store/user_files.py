@@ -14,7 +14,7 @@ from flows.store.syntax import PACKAGES, imported, parse
 
 
 def user_files(classes: tuple[str, ...]) -> dict[str, str]:
-    """Returns the path of each `file.py:Class` among these, and of each user module that it imports, by name."""
+    """Returns {name: path} for the file of each `file.py:Class` in `classes`, and for the user modules it imports."""
     paths: dict[str, str] = {}
     for file in map(_class_file, filter(is_user_class, classes)):
         for name, path in {file.name: file, **_user_modules(file)}.items():
@@ -26,7 +26,10 @@ def user_files(classes: tuple[str, ...]) -> dict[str, str]:
 
 
 def declared_files(classes: tuple[str, ...], patterns: tuple[str, ...]) -> dict[str, str]:
-    """Returns the path of each file that a `files` field names, by a name that is relative to the code."""
+    """Returns {name: path} for the files that match `patterns`, the `files` setting of a system or filter.
+
+    A name is based on the path from the class's folder: `words.txt` next to the class is named `files/words.txt`.
+    """
     paths: dict[str, str] = {}
     for pattern in patterns:
         code_folder = _class_file(next(filter(is_user_class, classes))).parent
@@ -50,7 +53,7 @@ def _class_file(class_name: str) -> Path:
 
 
 def _user_modules(file: Path) -> dict[str, Path]:
-    """Returns the modules that the file imports from beside it, the current folder or PYTHONPATH."""
+    """Returns the modules that the file imports from its own folder, the current folder or PYTHONPATH."""
     search_path = ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]
     folders = [file.parent, *(Path(entry).resolve() for entry in search_path)]
     # Skip folders of installed packages, such as site-packages, unless the user's file is in one.
