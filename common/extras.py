@@ -1,4 +1,7 @@
-"""Lists the packages of an extra in pyproject.toml. The Dockerfiles run this file alone: `python extras.py NAME`."""
+"""Lists the packages of an extra in pyproject.toml.
+
+The Dockerfiles run this file as a standalone script: `python extras.py NAME`.
+"""
 
 import re
 import sys
@@ -23,7 +26,7 @@ def requirements(extra: str) -> tuple[str, ...]:
 
 
 def _declared_requirements(extra: str) -> list[str]:
-    """Reads pyproject.toml in a checkout, even one that is not installed. Otherwise reads the wheel's metadata."""
+    """Reads pyproject.toml if this file is in a source checkout, and the installed package's metadata otherwise."""
     file = Path(__file__).parents[1] / "pyproject.toml"
     project = tomllib.loads(file.read_text("utf-8")).get("project", {}) if file.exists() else {}
     if project.get("name") == PROJECT:

@@ -22,7 +22,7 @@ _DEVICE_FOLDERS = ("/dev", "/proc", "/sys")
 _CONFIGURATION_FOLDERS = ("/etc", "/private/etc", "/run", "/usr/share/zoneinfo", "/usr/share/fonts")
 # Environment variables with these suffixes name a library's cache.
 _CACHE_VARIABLES = ("_CACHE", "_CACHE_DIR", "_CACHE_HOME", "_CONFIG_HOME", "HF_HOME", "TORCH_HOME", "MPLCONFIGDIR")
-# With any of these flags, a file's earlier content is not read.
+# Opening a file with any of these flags counts as writing an output, and not as reading an input.
 _OUTPUT_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
@@ -103,11 +103,11 @@ def is_installed(path: str) -> bool:
     return not _PACKAGE_FOLDERS.isdisjoint(Path(path).parts) or any(is_within(path, folder) for folder in folders)
 
 
-def is_library_state(path: str, project: str) -> bool:
-    """Returns whether the file is in a cache or configuration folder that does not also contain the project."""
+def is_library_state(path: str, user_code_path: str) -> bool:
+    """Returns whether the file is in a cache or configuration folder, other than one that holds the user's code."""
     folders = [*_CONFIGURATION_FOLDERS, *map(str, Path.home().glob(".*")), str(Path.home() / "Library")]
     folders += [value for name, value in os.environ.items() if name.endswith(_CACHE_VARIABLES) and os.path.isabs(value)]
-    return any(is_within(path, folder) and not is_within(project, folder) for folder in folders)
+    return any(is_within(path, folder) and not is_within(user_code_path, folder) for folder in folders)
 
 
 def is_called_by_user() -> bool:

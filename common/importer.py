@@ -18,12 +18,12 @@ from common.user_code import MODULES
 
 
 class Importer(MetaPathFinder, Loader):
-    """Runs a class's file, and loads the user's modules that the file imports into a private package."""
+    """Runs a user's Python file. Any of the user's own modules that it imports are placed in a private package."""
 
     _package_numbers = count()
 
     def __init__(self, paths: dict[str, str]) -> None:
-        """`paths` holds the paths of the class's file and of its modules, keyed by their names in `UserFiles`."""
+        """`paths` has the file and its modules, named as in `UserFiles`, such as `net.py` and `modules/utils.py`."""
         self._package = f"users_code_{next(self._package_numbers)}"
         self.paths = paths
         # Read each file only once, so that a later edit cannot make the saved code differ from the code that ran.
@@ -80,7 +80,7 @@ class Importer(MetaPathFinder, Loader):
 
 
 class PrivateSearchPath:
-    """Hides from other code the folders that a user's code adds to `sys.path`, and the modules imported from them."""
+    """Makes a user's additions to `sys.path`, and the modules imported from them, visible only within `active`."""
 
     def __init__(self) -> None:
         self._folders: list[str] = []

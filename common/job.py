@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, TypeVar
 Section = TypeVar("Section")
 # Maps a section, such as `pairs`, to its settings. Each corpus, set or system has a section, such as `corpora.news`.
 Sections = dict[str, dict[str, Any]]
-# What a stage returns for its manifest.
+# The statistics that a stage returns. They are saved in the manifest, the file that describes the artifact.
 Counts = dict[str, Any]
 # The work folder survives a crash, and is removed on success.
 WORK = "work"
@@ -23,7 +23,8 @@ LOGS = "logs"
 BEST = "best"
 RESUME = "resume"
 AUXILIARY_FOLDERS = (LOGS, BEST, RESUME)
-# An evaluation's optional input: the same system's evaluation on other sets of cases. Not part of any cache key.
+# The name of an optional input to an evaluation: an earlier evaluation of the same system, on other sets of cases.
+# This input is not part of any cache key.
 EARLIER = "earlier"
 # Outputs that list the user's file names. Cache keys exclude these outputs, so renaming a file retrains nothing.
 FILE_NAMES = "files.json"
@@ -70,7 +71,7 @@ class Job(Config):
     arguments: dict[str, Any] = field(default_factory=dict)
     # The user's input files, grouped under the name of a corpus, a set or another input, such as `rocstories`.
     data: dict[str, list[RawFile]] = field(default_factory=dict)
-    # The versions that the process must have, if it runs in a container or another Python installation.
+    # The code and library versions that the process must have in a container or another Python installation.
     versions: dict[str, str] = field(default_factory=dict)
     # If this job is a preflight check or an estimate: the jobs that it examines.
     subjobs: list["Job"] = field(default_factory=list)

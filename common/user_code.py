@@ -10,11 +10,11 @@ from common.errors import InputError, is_retryable
 # The user's files that a job may run or read, as a map from name to path. The file that defines a class is listed
 # under its file name. Every other name starts with one of the three prefixes below.
 UserFiles = Mapping[str, str]
-# A module that the class imports.
+# One of the user's own modules that the class's file imports, such as `modules/utils.py`.
 MODULES = "modules/"
 # A file that `systems.NAME.files` declares.
 DECLARED = "files/"
-# A model folder that holds a copy of a class's file. That copy is run instead of the user's original file.
+# `stored/net.py` maps to a model folder that holds a copy of `net.py`. The copy is run instead of the original.
 STORED = "stored/"
 
 

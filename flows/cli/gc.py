@@ -37,6 +37,10 @@ def gc(
         log("Nothing to remove. The artifacts of a named run are kept until you pass --forget NAME.")
     elif yes or (yes is None and sys.stdin.isatty() and confirm("Remove these?", err=True)):
         removed = sum(map(collector.remove, removable))
-        log("Removed." if removed == len(removable) else f"Removed {removed}. A new run needs the others.")
+        log(
+            "Removed."
+            if removed == len(removable)
+            else f"Removed {removed}. The others were kept, because a new run needs them."
+        )
     else:
         log("Nothing was removed. Add --yes to remove these.")

@@ -10,7 +10,7 @@ from flows.cli import options
 from flows.cli.options import log, request_from, show, show_json
 
 _STAGE_HELP = "A text stage: pairs, stories, or segment-NAME for a corpus, such as segment-books."
-_COUNT_HELP = "The number of records to print. With --dropped, the number for each reason, of which 20 are stored."
+_COUNT_HELP = "The number of records to print. With --dropped, the number per reason; at most 20 per reason are stored."
 # A pair's context may have 20 sentences. Only this many are printed, unless --json is given.
 SHOWN_CONTEXT_SENTENCES = 3
 

@@ -23,7 +23,7 @@ COMMANDS = (
 ).split()
 # These commands pass unknown options on to Beam.
 BEAM_COMMANDS = ("run", "status", "estimate", "adopt")
-EXIT_SECONDS = 15
+EXIT_TIMEOUT_SECONDS = 15
 
 app = typer.Typer(
     help="Train a model on raw Wikipedia and books to choose a story's ending, and report its Story Cloze accuracy.",
@@ -66,10 +66,10 @@ def main() -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Exits, by force after EXIT_SECONDS. Otherwise Prefect could retry an unreachable server for many minutes."""
+    """Exits, forcibly if shutdown takes too long. Prefect may otherwise retry an unreachable server for minutes."""
     with suppress(BrokenPipeError):
         sys.stdout.flush()
-    deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    deadline = threading.Timer(EXIT_TIMEOUT_SECONDS, os._exit, [status])
     deadline.daemon = True
     deadline.start()
     sys.exit(status)

@@ -129,7 +129,7 @@ AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
 def request_from(context: typer.Context) -> "Request":
-    """Builds a request from the command's options that are named like the fields of `Request`."""
+    """Builds a `Request`, filling each field from the command's option of the same name."""
     from flows.config.request import Request
 
     given = {part.name: context.params[part.name] for part in fields(Request) if part.name in context.params}
@@ -142,7 +142,7 @@ def request_from(context: typer.Context) -> "Request":
 
 
 def run_request(context: typer.Context) -> "Request":
-    """Builds the request of a command that has `--from-run`. Also changes to the earlier run's directory."""
+    """Like `request_from`, but also applies `--from-run`, which changes to the earlier run's working directory."""
     from flows.resolve.from_run import with_recorded_options
 
     return context.with_resource(with_recorded_options(request_from(context), log))

@@ -55,7 +55,7 @@ def _declare_corpora(
     """
     rows = rows_of(request.settings(), "corpora")
     settings = {field_key("corpora", name, "path"): NONE for name in rows}
-    filtered = {name: list(declared.corpora) for name, declared in filters_of(request.settings()).items()}
+    corpora_by_filter = {name: list(declared.corpora) for name, declared in filters_of(request.settings()).items()}
     local: dict[str, str] = {}
     for number, (location, data_files) in enumerate(find_data_files(locations, log).items(), 1):
         kinds = {url: corpus or kind_of(url, info["size"] or 0) for url, info in data_files.items()}
@@ -64,12 +64,12 @@ def _declare_corpora(
         else:
             read_as = next(iter(kinds.values()))
             row = rows[read_as] | {"path": location}
-            for name, corpora in filtered.items():
+            for name, corpora in corpora_by_filter.items():
                 if read_as in corpora:  # The URL becomes a corpus of its own, which must get the same filters.
                     corpora.append(f"url{number}")
                     settings[f"filters.{name}.corpora"] = ",".join(corpora)
-            # These settings override the user's, so fields that have their default value are left out. The user can
-            # then still set a field such as `corpora.url1.encoding` when an error message asks for it.
+            # Copy only the fields that differ from their defaults, because these settings override the user's --set.
+            # The user can then still set a field such as `corpora.url1.encoding` when an error message asks for it.
             changed = [field for field, default in asdict(CorpusSettings()).items() if row[field] != default]
             settings |= {f"corpora.url{number}.{field}": row[field] for field in changed}
     root = os.path.commonpath([os.path.dirname(path) for path in local]) if local else ""
@@ -86,7 +86,7 @@ def _export(artifact: str, target: str) -> int:
     written = 0
     patterns = {}
     for split, name, table in _shards(artifact):
-        # Only this shard's documents are indexed, which is cheaper than indexing the whole corpus.
+        # Find each sentence's document. Searching only this shard's documents is cheaper than searching all of them.
         shard_documents = documents.filter(pc.is_in(documents["doc_id"], table["doc_id"].unique()))
         document_of_sentence = shard_documents.take(
             pc.index_in(table["doc_id"], shard_documents["doc_id"].combine_chunks())

@@ -17,7 +17,7 @@ from pipelines.reading.containers import Member
 from pipelines.segmenting.documents import Corpus, Passages, Splitter
 
 
-class PrintingFilters(ExitStack):
+class LoadedFilters(ExitStack):
     """Holds the loaded filters until it is closed, and counts the sentences that they keep and drop."""
 
     def __init__(self, settings: Settings) -> None:
@@ -59,7 +59,7 @@ class PrintingFilters(ExitStack):
 
 @dataclass(frozen=True, kw_only=True)
 class _FilteredCorpus(Corpus):
-    filters: PrintingFilters
+    filters: LoadedFilters
 
     def documents(self, member: Member, split: Splitter, funnel: Funnel) -> Iterator[tuple[str | None, Passages]]:
         for name, passages in super().documents(member, split, funnel):

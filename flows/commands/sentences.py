@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from common.errors import InputError
 from common.events import Log
-from flows.commands.filtered_corpus import PrintingFilters
+from flows.commands.filtered_corpus import LoadedFilters
 from flows.config.file_search import FileInfos, NoDataError, find_files
 from flows.config.load import nearest
 from flows.config.schema import Settings, rows_of, section_of
@@ -24,13 +24,13 @@ from pipelines.settings import CorpusSettings, SegmentSettings
 
 
 def sentences_of(locations: list[str], corpus_name: str | None, settings: Settings, log: Log) -> Iterator[str]:
-    with PrintingFilters(settings) as filters:
+    with LoadedFilters(settings) as filters:
         yield from _filtered_sentences(locations, corpus_name, settings, filters, log)
         filters.report(log)
 
 
 def _filtered_sentences(
-    locations: list[str], corpus_name: str | None, settings: Settings, filters: PrintingFilters, log: Log
+    locations: list[str], corpus_name: str | None, settings: Settings, filters: LoadedFilters, log: Log
 ) -> Iterator[str]:
     corpus = filters.wrap(named_corpus(corpus_name, settings)) if corpus_name else None
     built_in = {name: filters.wrap(named_corpus(name, settings)) for name in BUILT_IN}
@@ -49,7 +49,8 @@ def _filtered_sentences(
 def find_data_files(locations: list[str], log: Log) -> dict[str, FileInfos]:
     """Returns the data files of each location that has any, and logs the names of the other files.
 
-    Several locations usually come from a shell wildcard, so files such as a README are skipped, as within a folder.
+    If there are several locations, files such as a README are skipped, as they are within a folder. Such a list
+    usually comes from a shell wildcard, such as `books/*`.
     """
     by_location: dict[str, FileInfos] = {}
     skipped: list[str] = []

@@ -1,4 +1,4 @@
-"""A model folder's copy of a user's code and of the data files that the code read.
+"""Reads and restores the copy of a user's code and data files that is saved in a model folder.
 
 The copy keeps the files' locations relative to each other and to the working folder, so the code finds its data as it
 did in the user's project.
@@ -46,7 +46,7 @@ class CodeCopy:
     # The path of the copy of each Python file (the class's file and its modules), keyed by its name in `UserFiles`.
     code: dict[str, str]
     data: list[DataFile] = field(default_factory=list)
-    # The folder that stands for the original working folder, if the code uses relative paths.
+    # The folder to run the copied code in, so that its relative paths still work. Empty if it uses none.
     working_folder: str = ""
     # For each option that held an absolute path: maps the option's dotted name to the path of the copy.
     options: dict[str, str] = field(default_factory=dict)
@@ -87,7 +87,7 @@ def _unchanged_source(file: DataFile) -> str:
 
 
 class RestoredProject:
-    """A temporary folder of symbolic links in which stored code runs.
+    """A temporary folder in which stored code runs. It holds symbolic links to the stored files.
 
     Files that the code creates are written to this temporary folder, and so stay out of the model folder.
     """

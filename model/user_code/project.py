@@ -15,14 +15,14 @@ from model.user_code.reads import ABSENT, Recorder
 def save_project(
     folder: str, importer: Importer, trusted: UserFiles, recorder: Recorder, option_paths: dict[str, str]
 ) -> None:
-    """Writes the files below `code/`, and then their index.
+    """Copies the files into the model folder's `code/` subfolder, and then writes their index, `code.json`.
 
     Args:
         folder: The model folder.
         importer: Holds the source of the class's file and of its modules.
         trusted: The user's files, including the data files that the settings declare.
         recorder: The recorder that observed which files the class's code read.
-        option_paths: The options that may hold a path, by dotted name.
+        option_paths: Maps an option's dotted name to its value, for each option that names an existing path.
     """
     reads = [read for read in recorder.reads() if not read.is_listing]
     declared_paths = {path for name, path in trusted.items() if name.startswith(DECLARED)}

@@ -18,8 +18,8 @@ from common.file_access import FileAccess, is_called_by_user, is_installed, is_l
 from common.job import WORK, Job
 from common.user_code import UserFiles
 
-# A subfolder of an attempt's folder. An attempt is one run of a stage, and each of its processes writes one JSON file
-# here.
+# Where the records are kept, within an attempt's output folder. An attempt is one run of a stage. Each of its processes
+# writes one JSON file here.
 READS = f"{WORK}/reads"
 # Stands in for the hash of a file that the code looked for and did not find.
 ABSENT = "absent"
@@ -33,8 +33,8 @@ class Read:
 
     # A relative path. It ends with a slash for a folder that the code listed.
     name: str
-    # The user's Python file whose folder `name` is relative to, so that a project can be moved. If this is empty,
-    # `name` is relative to the current folder.
+    # If this is `net.py`, then `name` is relative to the folder of the user's `net.py`, so the project can be moved.
+    # If this is empty, `name` is relative to the working folder.
     beside: str
     digest: str
 
@@ -84,7 +84,7 @@ class Recorder:
         self._outputs: set[str] = set()
         # The inputs that the code may be writing.
         self._possibly_written: set[str] = set()
-        # The inputs that an option names, and that Python has not opened.
+        # Files that are recorded only because an option names them. No Python code has opened them yet.
         self._unopened_option_files: set[str] = set()
         self._saved: list[Read] = []
 
@@ -119,7 +119,7 @@ class Recorder:
         return user_files == self._job.user_files
 
     def reads(self) -> list[Read]:
-        """Returns the inputs so far, including any that the output folder had already recorded when this run began."""
+        """Returns the inputs so far, including any that an earlier process recorded in the same output folder."""
         self._move_changed_inputs_to_outputs()
         earlier = [read for read in self._earlier_reads if self.path_of(read) not in self._outputs]
         return sorted({*earlier, *self._inputs.values()})
@@ -191,7 +191,7 @@ _recorder: Recorder | None = None
 
 @contextmanager
 def recording(job: Job) -> Iterator[Recorder | None]:
-    """Records the files that are read by any user class that is loaded within the block.
+    """Makes each user class that is loaded within the block record the files that it reads.
 
     Yields the recorder, or None if the job has no user code.
     """

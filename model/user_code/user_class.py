@@ -58,7 +58,7 @@ class UserClass:
         self.kind = kind
 
     def create(self, first_argument: Any, options: dict[str, Any], is_not_user_error: ErrorTest = is_retryable) -> Any:
-        """Returns an instance. Secrets in the options are resolved, and stored code gets the copied files' paths."""
+        """Returns an instance. Resolves secrets in the options. For stored code, points path options at the copies."""
         copied_paths = self._restored.options if self._restored else {}
         arguments = resolve_secrets(map_options(options, lambda name, value: copied_paths.get(name, value)))
         for name, value in option_values(options):

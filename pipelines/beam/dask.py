@@ -72,7 +72,7 @@ def _connect(options: dict[str, Any]) -> Any:
 
 
 def _require_same_python(client: Any) -> None:
-    """Raises if a worker has another version of Python, which could not run the bytecode that Beam sends."""
+    """Raises if a worker has a different minor version of Python, because Beam sends bytecode to the workers."""
     required = minor_version(platform.python_version())
     for address, version in client.run(platform.python_version).items():
         if minor_version(version) != required:
@@ -95,6 +95,6 @@ def submitted(graph: JobGraph, options: list[str], parsed: dict[str, Any], worke
             cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
             stack.enter_context(cluster)
             options.append(f"--dask_client_address={cluster.scheduler_address}")
-        result: Any = graph.pipeline(options, portable=False).run()
+        result: Any = graph.pipeline(options, for_dask=True).run()
         stack.callback(result.client.close)  # Closing the client also cancels the items that have not run.
         yield RunningJob(result.wait_until_finish, _POLL_SECONDS)

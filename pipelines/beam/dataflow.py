@@ -40,7 +40,7 @@ def check(job: Job, options: dict[str, Any]) -> None:
 
 
 @contextmanager
-def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[RunningJob]:
+def submitted(graph: JobGraph, job: Job, options: dict[str, Any]) -> Iterator[RunningJob]:
     """Submits the job. If the job is still running when the `with` block exits, it is cancelled."""
     name = f"storycloze-{re.sub('[^a-z]+', '-', graph.label.lower())}-{uuid.uuid4().hex[:8]}"
     defaults = [f"--job_name={name}", f"--temp_location={job.work}/dataflow", "--sdk_location=container"]
@@ -48,14 +48,14 @@ def submitted(graph: JobGraph, job: Job, given: dict[str, Any]) -> Iterator[Runn
         pipeline = graph.pipeline(["--runner=DataflowRunner", *defaults, *job.section("beam", BeamSettings).options])
     except ValueError as error:
         raise InputError(f"Nothing was sent to Dataflow. {' '.join(str(error).split())}") from None
-    if given["dry_run"]:
+    if options["dry_run"]:
         pipeline.run()
         raise DryRun(f"dry run: the options are valid, and the graph has {len(graph.items):,} work items")
     # Submit on a thread, so that an interrupt cannot lose the id of a job that Dataflow has already accepted.
     submission: Future[Any] = ThreadPoolExecutor(1).submit(pipeline.run)
     try:
         result = submission.result()
-        link = f"https://console.cloud.google.com/dataflow/jobs/{given['region']}/{result.job_id()}?project={given['project']}"
+        link = f"https://console.cloud.google.com/dataflow/jobs/{options['region']}/{result.job_id()}?project={options['project']}"
         emit("note", message=f"Dataflow job: {link}", link=link)
         # Dataflow has already tried each item four times, so a failed job is not retried.
         yield RunningJob(lambda: _wait_for_success(result), POLL_SECONDS, StageError)

@@ -23,19 +23,19 @@ class JobGraph:
     work: Callable[[Any], Counts]
     items: Sequence[Any]
 
-    def pipeline(self, options: list[str], portable: bool = True) -> beam.Pipeline:
+    def pipeline(self, options: list[str], for_dask: bool = False) -> beam.Pipeline:
         """Returns the Beam pipeline. It has no branches, because Dask runs only the last of two terminal branches.
 
-        Pass `portable=False` for Dask, which has no metrics. The reshuffle and the counters are then omitted.
+        With `for_dask`, the reshuffle and the counters are omitted. The Dask runner does not support metrics.
         """
         pipeline = beam.Pipeline(options=PipelineOptions(options))
         work = self.work  # Use a local, so that pickling the lambda below does not pickle `self.items` too.
         items = pipeline | "List work items" >> beam.Create(self.items, reshuffle=False)
-        if portable:
-            # Without this, Dataflow fuses the job into one step on one worker.
+        if not for_dask:
+            # Without a reshuffle, Dataflow fuses the job into one step on one worker.
             items |= "Spread over workers" >> beam.Reshuffle()
         counts = items | self.label >> beam.Map(lambda item: work(item))
-        if portable:
+        if not for_dask:
             counts | "Count what was kept and dropped" >> beam.Map(_record_metrics)
         return pipeline
 
@@ -57,11 +57,11 @@ class RunningJob:
     """Waits for a pipeline in a background thread, so that the stage can check which work items have finished."""
 
     def __init__(
-        self, run: Callable[[], object], poll_seconds: float, failure: type[StageError] = TransientError
+        self, run: Callable[[], object], poll_seconds: float, error_type: type[StageError] = TransientError
     ) -> None:
         self.error: StageError | None = None
         self._poll_seconds = poll_seconds
-        self._failure = failure
+        self._error_type = error_type
         self._ended = threading.Event()
         threading.Thread(target=self._run, args=[run], daemon=True).start()
 
@@ -75,7 +75,7 @@ class RunningJob:
     def end(self, error: BaseException | None) -> None:
         if not self._ended.is_set():
             if error:
-                self.error = self._failure(f"The Beam job failed: {str(error)[-_ERROR_TAIL_CHARACTERS:]}")
+                self.error = self._error_type(f"The Beam job failed: {str(error)[-_ERROR_TAIL_CHARACTERS:]}")
             self._ended.set()
 
     def wait(self) -> bool:

@@ -22,9 +22,9 @@ from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.filters.built_in import libraries_of
 from pipelines.settings import BeamSettings, FilterSettings, SegmentSettings, splitter_models
 
-# The input size that justifies one more worker, if the number of workers is not set. A running worker processes about
-# this much while a new worker starts.
-BYTES_FOR_A_WORKER = 16 * 2**20
+# If the number of workers is not set, each 16 MiB of input adds one worker, up to one per core. A worker can process
+# about this much in the time that it takes to start another.
+BYTES_PER_WORKER = 16 * 2**20
 _LOCAL_POLL_SECONDS = 0.2
 # For each remote runner: a module that it needs, and the extra that installs the module.
 EXTRAS = {"DaskRunner": ("distributed", "dask"), "DataflowRunner": ("gcsfs", "gcp")}
@@ -74,7 +74,7 @@ def start_job(
     logging.getLogger().setLevel(logging.ERROR)
     settings = job.section("beam", BeamSettings)
     graph = JobGraph(label, work, items)
-    useful_workers = 1 + sum(item.size for item in items) // BYTES_FOR_A_WORKER
+    useful_workers = 1 + sum(item.size for item in items) // BYTES_PER_WORKER
     requested_workers = settings.workers or min(available_cores(), useful_workers)
     workers = min(requested_workers, len(items))
     if settings.runner == "DataflowRunner":
@@ -107,7 +107,7 @@ def _run_locally(graph: JobGraph, settings: BeamSettings, workers: int) -> Itera
     _bind_grpc_to_loopback()
     mode = "multi_processing" if workers > 1 else "in_memory"
     options = [f"--direct_running_mode={mode}", f"--direct_num_workers={workers}", *settings.options]
-    # Name FnApiRunner explicitly: DirectRunner first tries to download another engine, and only then falls back to it.
+    # Name FnApiRunner explicitly: DirectRunner would try to download another runner before falling back to this one.
     pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
     running = RunningJob(lambda: pipeline.run().wait_until_finish(), _LOCAL_POLL_SECONDS)
     # Beam waits forever for a dead worker, and only the thread that started the worker sees the failure. So an uncaught

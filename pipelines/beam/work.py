@@ -61,7 +61,7 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
         finished = False
         while not finished:
             finished = running.wait()
-            _raise_worker_error(folder, stopped=running.error is not None)
+            _raise_worker_error(folder, job_failed=running.error is not None)
             if running.error:
                 raise running.error
             if done := pending_sizes.keys() & files.names_in(f"{folder}/done"):
@@ -104,7 +104,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
     def is_intact(name: str) -> bool:
         with suppress(FileNotFoundError, ValueError):
             written = files.read_json(f"{folder}/done/{name}")["files"]
-            # A file is not read if the object store already reports the expected MD5 hash.
+            # Skip reading a file if the object store already reports the expected MD5 hash for it.
             unconfirmed = {path: sums for path, sums in written.items() if stored.get(path) != sums["md5"]}
             if not find_damage(unconfirmed, lambda path: _checksums(f"{output}/{path}")):
                 return True
@@ -114,12 +114,12 @@ def _intact_items(output: str, folder: str) -> set[str]:
     return set(compress(names, thread_map(is_intact, names, files.max_readers(output))))
 
 
-def _raise_worker_error(folder: str, stopped: bool) -> None:
-    """Raises a worker's error: immediately for bad input, and otherwise only after the runner's own retries."""
+def _raise_worker_error(folder: str, job_failed: bool) -> None:
+    """Raises a worker's error. Only an input error is raised before the job fails, since a retry may fix any other."""
     for name in files.listing(f"{folder}/failed"):
         if not name.endswith(files.PARTIAL):
             failure = files.read_json(f"{folder}/failed/{name}")
-            if stopped or failure["kind"] == "input":
+            if job_failed or failure["kind"] == "input":
                 raise ERROR_KINDS[failure["kind"]](failure["message"])
 
 

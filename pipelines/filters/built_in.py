@@ -7,8 +7,8 @@ from typing import NamedTuple
 from common.errors import InputError
 from pipelines.settings import FilterSettings
 
-# A long document's language is decided by a vote of this many evenly spaced excerpts, so that a foreign preface or
-# quotation does not decide it, and the cost does not grow with the document.
+# A long document's language is the majority vote of up to this many evenly spaced excerpts. A foreign preface or
+# quotation is then outvoted, and the cost does not grow with the document.
 EXCERPTS = 5
 EXCERPT_CHARACTERS = 1000
 
@@ -44,7 +44,7 @@ def english(text: str) -> bool:
 
 class BuiltIn(NamedTuple):
     function: Callable[..., bool]
-    # The level that `level = "auto"` stands for.
+    # Whether the function gets each "sentence" or each "document", if the settings have `level = "auto"`.
     level: str = "sentence"
     # The packages whose versions enter the cache key when the filter is used.
     libraries: tuple[str, ...] = ()

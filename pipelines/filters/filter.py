@@ -1,4 +1,7 @@
-"""Loads one filter, and applies it to documents. A document is a list of passages: runs of consecutive sentences."""
+"""Loads one filter, and applies it to documents.
+
+A document is a list of passages, and a passage is a list of consecutive sentences.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -18,8 +21,9 @@ from pipelines.settings import FilterSettings
 
 # An error message quotes at most this much of the text.
 QUOTED_CHARACTERS = 300
-# These results have a truth value, but come from a missing `return` or from an attempt to edit the text.
-_NOT_DECISIONS = (NoneType, str, GeneratorType, CoroutineType)
+# Results of these types are rejected, although `bool` accepts them. They indicate a mistake, such as a missing `return`
+# or an attempt to edit the text.
+_REJECTED_RESULT_TYPES = (NoneType, str, GeneratorType, CoroutineType)
 _TRIAL_TEXT = "This sentence shows which files a filter reads."
 
 
@@ -49,7 +53,7 @@ class Filter:
         return passages if kept == passages else kept
 
     def reject_undeclared_files(self) -> None:
-        """Calls the function once, and raises only if it reads a file that a remote worker would not have."""
+        """Tries the filter on one sentence, and raises only if it reads a file that remote workers lack."""
         with self._running(), suppress(InputError):
             self._keeps(_TRIAL_TEXT)
 
@@ -59,7 +63,7 @@ class Filter:
     def _keeps(self, text: str) -> bool:
         try:
             result = self._function(text, **self._options)
-            if not isinstance(result, _NOT_DECISIONS):
+            if not isinstance(result, _REJECTED_RESULT_TYPES):
                 return bool(result)
         except (Exception, SystemExit) as error:
             if not self._user_file:

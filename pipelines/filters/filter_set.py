@@ -1,4 +1,4 @@
-"""A run's filters, in the order in which they apply: document filters, then sentence filters, each by name."""
+"""A run's filters. Document filters apply before sentence filters, and each group is sorted by name."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,10 +14,10 @@ from pipelines.settings import BeamSettings, FilterSettings
 
 @dataclass(frozen=True)
 class FilterSet:
-    """Plain data, which Beam sends to the workers within the work function."""
+    """Describes the filters without loading them, so that Beam can pickle it and send it to the workers."""
 
     declared: dict[str, FilterSettings]
-    # For each filter, the options that are paths on the launcher.
+    # For each filter, maps each option that names a file or folder to its absolute path where the run was started.
     path_options: dict[str, dict[str, str]]
     project: Project
 
@@ -32,7 +32,9 @@ class FilterSet:
     def for_workers(cls, job: Job) -> "FilterSet":
         """Returns the job's filters. Unless the runner is local, their files are first copied to the store."""
         filters = cls.of(job)
-        return replace(filters, project=filters.project.shipped(f"{job.work}/filters")) if _is_remote(job) else filters
+        return (
+            replace(filters, project=filters.project.copied_to(f"{job.work}/filters")) if _is_remote(job) else filters
+        )
 
     def names_for(self, corpus: str) -> list[str]:
         return [name for name, declared in self.declared.items() if not declared.corpora or corpus in declared.corpora]

@@ -20,13 +20,13 @@ from pipelines.settings import FilterSettings
 
 @dataclass(frozen=True)
 class Project:
-    # The files' absolute paths on the launcher, by name.
+    # Maps each file's name to its absolute path on the launcher.
     paths: UserFiles
     working_folder: str = field(default_factory=os.getcwd)
     # Maps each path to the URL of its copy in the store. Empty if the workers use the original files.
     copies: dict[str, str] = field(default_factory=dict)
 
-    def shipped(self, folder: str) -> "Project":
+    def copied_to(self, folder: str) -> "Project":
         """Copies the files into a folder of the store, and returns the project that refers to the copies."""
         copies = {}
         for number, path in enumerate(sorted(set(self.paths.values()))):
@@ -37,7 +37,10 @@ class Project:
 
     @contextmanager
     def restored(self) -> Iterator[str]:
-        """Yields the prefix that turns a path on the launcher into a path here. It is empty for the original files."""
+        """Downloads the copies into a temporary folder, and yields that folder as `root`.
+
+        The launcher's file `/a/b.txt` is then at `root + "/a/b.txt"`. If there are no copies, `root` is empty.
+        """
         if not self.copies:
             yield ""
             return
@@ -52,7 +55,7 @@ class Project:
 
 
 def path_options(declared: FilterSettings) -> dict[str, str]:
-    """Returns the absolute path of each option that names a file, or a folder listed in `files`, by dotted name."""
+    """Returns {dotted option name: absolute path} for options that name a file, or a folder in `declared.files`."""
     if not is_user_class(declared.function):
         return {}
     listed = set(map(_absolute, declared.files))

@@ -15,8 +15,8 @@ from common.importer import Importer
 from common.user_code import MODULES, file_of, without_folder
 from pipelines.filters.project import Project
 
-# The working folder and standard output belong to the whole process, and a worker may have several threads.
-_RUNNING = threading.RLock()
+# Lets one thread at a time run a user's code, because `running` changes the process's working folder and stdout.
+_USER_CODE_LOCK = threading.RLock()
 
 
 class UserFile:
@@ -57,7 +57,7 @@ class UserFile:
         return function
 
     def close(self) -> None:
-        with _RUNNING:
+        with _USER_CODE_LOCK:
             self._importer.close()
 
     @contextmanager
@@ -72,13 +72,14 @@ class UserFile:
         working_folder = chdir(self._root + self._project.working_folder) if self._root else nullcontext()
         try:
             # Standard output is for a command's results.
-            with _RUNNING, working_folder, redirect_stdout(sys.stderr), observe(check):
+            with _USER_CODE_LOCK, working_folder, redirect_stdout(sys.stderr), observe(check):
                 yield
         finally:
             if undeclared:  # Raised only now, so that the user's code cannot catch the error.
                 raise InputError(
-                    f"The filter {self._filter_name} read {undeclared[0]}, whose changes would not rebuild the output. "
-                    f"List the file in filters.{self._filter_name}.files, and open it by a relative path."
+                    f"The filter {self._filter_name} read {undeclared[0]}, which is not declared, so editing it would "
+                    f"not rebuild the output. List the file in filters.{self._filter_name}.files, and open it by a "
+                    "relative path."
                 ) from None
 
     def _is_undeclared(self, access: FileAccess) -> bool:

@@ -25,7 +25,7 @@ REASON_OF = {DocumentStatus.DUPLICATE: DUPLICATE, DocumentStatus.NEAR_DUPLICATE:
 
 
 class Deduplicated(NamedTuple):
-    # One work item for each shard that a `segment-*` stage wrote. Read an item with `documents_of`.
+    # One work item for each shard that a `segment-*` stage wrote. Pass an item to `documents_of` to read it.
     items: list[WorkItem]
     # See `DeduplicationResult` for these two fields.
     originals: np.ndarray

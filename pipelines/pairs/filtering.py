@@ -1,4 +1,4 @@
-"""Applies filters in the `pairs` and `sentences` stages, and records what each filter drops under its name."""
+"""Applies filters in the `pairs` and `sentences` stages. Logs dropped text with the filter's name as the reason."""
 
 from common.events import note
 from common.job import Counts, Job

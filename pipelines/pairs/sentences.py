@@ -64,7 +64,7 @@ def _write_shard(
     for segment, document_split in _kept_documents(work, filters, item, log):
         sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
         log.funnel.kept["sentences"] += len(sentences)
-        # The sentences from this position on are held out, if the document is divided between the splits.
+        # If the end of this document is held out, it starts at this position. Otherwise this is past the last sentence.
         heldout_start = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
         for position, (passage, text) in enumerate(sentences):
             split = document_split if position < heldout_start else "heldout"

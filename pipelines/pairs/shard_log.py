@@ -13,7 +13,8 @@ from pipelines.segmenting.shards import Segment, text_of
 class ShardLog:
     """Holds a shard's counts, its examples of dropped text, and its rows of `documents.parquet`.
 
-    For each document, call `start`, then any of the `drop_*` methods, and end with `keep` or a dropped document.
+    For each document, call `start`, then `drop_sentences` any number of times. Finish with `keep`, `drop_document` or
+    `drop_with_sentences`.
     """
 
     def __init__(self, shard: str, source: str) -> None:

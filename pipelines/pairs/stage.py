@@ -92,11 +92,11 @@ def _write_pairs(
     return shard.write(output, work)
 
 
-def _cut_off_end(passages: list[list[str]], sentences: int) -> tuple[list[list[str]], list[list[str]]]:
-    """Splits the passages before their last `sentences` sentences, and returns both parts."""
+def _cut_off_end(passages: list[list[str]], end_length: int) -> tuple[list[list[str]], list[list[str]]]:
+    """Splits a document into a start and an end, where the end has the last `end_length` sentences."""
     start = []
     end = []
-    left = sum(map(len, passages)) - sentences
+    left = sum(map(len, passages)) - end_length
     for passage in passages:
         start.append(passage[:left])
         end.append(passage[left:])
@@ -132,7 +132,7 @@ class _PairsShard:
         """Returns the passages without leaks and filtered text, and logs what was dropped."""
         if not apply_filters(self._document_filters, segment, segment.passages, self.log):
             return []
-        # Leaks are found before sentences are filtered, because a case with a sentence missing might not be recognised.
+        # Find leaks first: if a filter removed one sentence of a leaked case, the rest might not be recognised.
         passages = self._leak_finder.without_leaks(segment.passages)
         if not passages:
             self.log.drop_with_sentences(segment, LEAK)
