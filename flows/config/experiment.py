@@ -17,7 +17,7 @@ class Experiment:
     systems: dict[str, SystemDefinition]
     # The stages that the user requested.
     targets: Collection[str]
-    # The stages whose outputs are supplied with `--use`, and so are not built.
+    # The stages that are not built, because `--use` supplies their outputs.
     given: Collection[str]
     # The corpora that the run uses.
     corpora: list[str]
@@ -31,7 +31,7 @@ class Experiment:
 def experiment_from(
     settings: Settings, sources: Sources, given: Collection[str], targets: Collection[str]
 ) -> Experiment:
-    """Validates the tables of corpora, sets and systems, and determines which data is available."""
+    """Validates the `corpora.*`, `sets.*` and `systems.*` settings, and determines which data is available."""
     systems = systems_in(settings)
     _check_corpora(settings)
     _check_sets(settings)
@@ -50,7 +50,10 @@ def experiment_from(
 
 
 def full_experiment(settings: Settings) -> Experiment:
-    """Returns the experiment as if all its data were available. Missing data does not change any stage's name."""
+    """Returns the experiment as if all its data were available, for looking up stages without searching for files.
+
+    The stages have the same names as in a run that lacks some of the data.
+    """
     corpora = list(corpora_of(settings))
     return Experiment(settings, systems_in(settings), (), (), corpora, has_stories=True, has_sets=True)
 

@@ -21,7 +21,7 @@ _MODEL_FILES = ("system.json", "model.safetensors")
 # Matches the URL of a run's record or of an artifact's file. Group 1 is the URL of the store.
 _IN_A_STORE = re.compile(r"(.*)/(?:runs/\d{16,}-[0-9a-f]{6}\.json|[\w-]+/[0-9a-f]{12}-\d+/.+)")
 
-# The `files.info` of each file, by URL.
+# Maps each file's URL to its metadata from `files.info`, such as its size.
 FileInfos = dict[str, dict[str, Any]]
 
 
@@ -38,7 +38,8 @@ def find_files(
 ) -> FileInfos:
     """Returns the files of a path, folder, glob or URL, skipping auxiliary files, stores and models within it.
 
-    `hint` is appended to error messages. The two callbacks get the URL of each file or folder that is skipped.
+    `hint` is appended to error messages, and `store` is the current run's store. `on_skipped_file` is called with the
+    URL of each auxiliary file, and `on_skipped_store` with the URL of each store or model folder that is skipped.
     """
     root = files.absolute(location)
     if root == store:
@@ -87,7 +88,7 @@ def _expand(location: str, store: str = "") -> FileInfos:
         links = {link.rstrip("/") for link in filesystem.ls(f"{path}/", detail=False) if "?" not in link}
         inside = [link for link in sorted(links) if link != path and not is_system_file(files.name_of(link))]
         return {url: info for link in inside for url, info in _expand(link).items()}
-    if files.is_local(location) and Path(path).is_dir():  # Walked by hand, so that an error can name a broken link.
+    if files.is_local(location) and Path(path).is_dir():  # Visit each child, so an error can name a broken symlink.
         names = sorted(f"{child.name}/" if child.is_dir() else child.name for child in Path(path).iterdir())
         inside = [f"{path}/{name.rstrip('/')}" for name in names if not is_system_file(name)]
         return {url: info for child in inside for url, info in _expand(child, store).items()}

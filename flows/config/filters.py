@@ -1,4 +1,4 @@
-"""The table of filters: `filters.NAME.FIELD` declares a function that drops sentences or documents from the corpora."""
+"""Reads the `filters.NAME.FIELD` settings. A filter is a function that drops sentences or documents from corpora."""
 
 from dataclasses import asdict, replace
 
@@ -15,7 +15,7 @@ Filters = dict[str, FilterSettings]
 
 
 def filters_of(settings: Settings) -> Filters:
-    """Validates every filter's row, and returns the enabled filters, sorted by name."""
+    """Validates every filter's settings, and returns the enabled filters, sorted by name."""
     rows = {name: FilterSettings(**row) for name, row in sorted(rows_of(settings, "filters").items())}
     for name, declared in rows.items():
         _check_function(name, declared)
@@ -24,7 +24,10 @@ def filters_of(settings: Settings) -> Filters:
 
 
 def filter_sections(filters: Filters) -> Sections:
-    """Returns the filters as a job's sections, in one canonical form, so that equal filters give equal cache keys."""
+    """Returns the filters' settings in the form `{"filters.NAME": {field: value}}`.
+
+    Defaults are omitted, and corpora and options are sorted, so that equivalent filters give the same cache key.
+    """
     defaults = asdict(FilterSettings())
     sections = {}
     for name, declared in filters.items():
@@ -45,7 +48,7 @@ def user_functions(filters: Filters) -> tuple[str, ...]:
 
 
 def data_patterns(filters: Filters) -> tuple[str, ...]:
-    """Returns the data files of the filters: those in `files`, and those that an option names."""
+    """Returns the paths or globs of the data that the filters read, from each filter's `files` and `options`."""
     return tuple(path for declared in filters.values() for path in (*declared.files, *path_options(declared).values()))
 
 

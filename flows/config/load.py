@@ -24,7 +24,8 @@ from pipelines.settings import PairsSettings
 
 FOLDER = Path(__file__).parent
 PRESETS = FOLDER / "presets"
-BUILT_IN_ROWS = (FOLDER / "data.toml", FOLDER / "systems.toml")
+# The files that declare the built-in corpora, sets and systems.
+BUILT_IN_FILES = (FOLDER / "data.toml", FOLDER / "systems.toml")
 
 
 def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -> Settings:
@@ -43,7 +44,7 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
 
 
 def given_values(config: str | None, assignments: Iterable[str]) -> Iterator[tuple[str, Any]]:
-    """Yields the validated key and value of each setting in the file, and then of each assignment."""
+    """Yields the validated key and value of each setting in the TOML file `config`, then of each assignment."""
     if config:
         yield from _file_values(config)
     for assignment in assignments:
@@ -57,7 +58,7 @@ def given_values(config: str | None, assignments: Iterable[str]) -> Iterator[tup
 def built_in_settings() -> Settings:
     """Returns the settings before any preset is applied."""
     settings = {key: declared.default for key, declared in FIELDS.items()}
-    for path in BUILT_IN_ROWS:
+    for path in BUILT_IN_FILES:
         _assign(settings, _file_values(str(path)))
     return settings
 
@@ -92,7 +93,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield key, value
 
 
-def _holds_options(key: str) -> bool:
+def _is_dict_setting(key: str) -> bool:
     return bool((declared := setting_for(key)) and declared.kind is dict)
 
 
@@ -111,13 +112,13 @@ def _parse_value(key: str, text: str) -> Any:
 def _assign(settings: Settings, values: Iterable[tuple[str, Any]]) -> None:
     """Updates the settings. A dict, such as `network.options`, is merged with the old dict instead of replacing it."""
     for key, value in values:
-        settings[key] = settings.get(key, {}) | value if _holds_options(key) else value
+        settings[key] = settings.get(key, {}) | value if _is_dict_setting(key) else value
 
 
 def _checked_entry(key: str, value: Any, origin: str) -> tuple[str, Any]:
     """Returns a setting's key and validated value. `network.options.x=1` becomes ("network.options", {"x": 1})."""
     parent, _, option = key.rpartition(".")
-    if _holds_options(parent):
+    if _is_dict_setting(parent):
         return parent, _checked_value(parent, {option: value}, origin)
     return key, _checked_value(key, value, origin)
 

@@ -1,4 +1,4 @@
-"""Records where `fetch` got each file. Each data folder has its own record, which therefore moves with the folder."""
+"""Records where `fetch` got each file. The record is kept beside the files, so it moves with their folder."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 class Origin(TypedDict):
-    # The origin applies only to a file with this content, not to any later file of the same name.
+    # The hash of the fetched file. If the file is edited or replaced, this origin no longer applies to it.
     sha256: str
     url: str
     source: str
@@ -52,7 +52,7 @@ def without_login(url: str) -> str:
 
 
 def is_source_setting(key: str) -> bool:
-    """Returns whether the setting is the user's own statement of where a corpus or a set came from."""
+    """Returns whether the key is `corpora.NAME.source` or `sets.NAME.source`, which says where data came from."""
     return bool(re.fullmatch(r"(corpora|sets)\.[^.]+\.source", key))
 
 

@@ -1,4 +1,4 @@
-"""The settings' documentation: `python -m flows.config.reference > docs/settings.md`."""
+"""Generates the settings' documentation: `python -m flows.config.reference > docs/settings.md`."""
 
 import json
 

@@ -76,10 +76,10 @@ class Request:
         return bool(self.data or self.preset or self.config or self.use or output_settings)
 
     def for_model(self) -> "Request":
-        """Returns the request with which to look up a model.
+        """Returns the request to use when looking up a trained model.
 
-        Options that only declare sets to score, such as `--set sets.mine.path=cases.csv`, do not select a model. If the
-        request has only such options, the result omits them, and keeps just the setting `compute.device`.
+        An option such as `--set sets.mine.path=cases.csv` says which cases to score, not which model to use. If the
+        request has only such options, the result drops `--config` and every `--set` except `compute.device`.
         """
         settings = self.settings()
         changed = self.changes(settings)
@@ -116,7 +116,7 @@ class Request:
         return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":
-        """Adds a command's extra arguments. Those before the first unknown option are stages. The rest go to Beam."""
+        """Splits leftover arguments, such as `pairs --num_workers=4`, into leading stage names and Beam options."""
         first_option = next((i for i, argument in enumerate(arguments) if argument.startswith("-")), len(arguments))
         known_flags = [_flag(field.name) for field in fields(self) if field.name not in _FIELDS_WITHOUT_FLAG]
         known_flags.append("--untracked")
@@ -143,7 +143,7 @@ class Request:
         return shlex.join(map(redact, [*words, *self.beam_options]))
 
     def used_urls(self) -> dict[str, str]:
-        """Returns the URL of each stage's output that `--use` gives."""
+        """Parses each `--use STAGE=URL`, and returns the URLs by stage."""
         urls = {}
         for use in self.use:
             stage, _, url = use.partition("=")

@@ -26,8 +26,8 @@ from pipelines.settings import (
     StoriesSettings,
 )
 
-# The flat form, by dotted key, in which settings are loaded, overridden, compared, hashed and stored. To read a
-# particular setting, use `section_of`, `corpora_of` or `sets_of`.
+# Maps dotted keys to values, as in `{"pretrain.steps": 500}`. Settings are loaded, overridden, compared, hashed and
+# stored in this form. To read a particular setting, use `section_of`, `corpora_of` or `sets_of`.
 Settings = dict[str, Any]
 Section = TypeVar("Section")
 
@@ -128,7 +128,7 @@ TABLES: dict[str, type] = {
 }
 # The sections that are TrainSettings.
 TRAINED = ("pretrain", "finetune", "tune")
-# The paths of the built-in corpora and sets are settings of `data`, and not fields of their rows.
+# The built-in corpora and sets keep their paths in the `data` section. This maps each row's key to the key to use.
 BUILT_IN_PATHS = {
     "corpora.wikipedia.path": "data.wikipedia",
     "corpora.books.path": "data.books",
@@ -138,13 +138,13 @@ BUILT_IN_PATHS = {
 
 ROW_KEY = re.compile(r"(?P<table>corpora|filters|sets|systems)\.(?P<row>[a-z0-9_-]+)\.(?P<field>\w+)")
 # Matches a setting that is overridden for one system, such as `systems.mine.set.pretrain.steps`. All systems share the
-# data, the cases and the machines, so those settings cannot be overridden. The one exception is a corpus's weight.
+# settings for data, cases, reports and hardware, so those cannot be overridden. The exception is a corpus's weight.
 OVERRIDE_KEY = re.compile(
     r"systems\.(?P<row>[a-z0-9_-]+)\.set\."
     r"(?P<key>corpora\.[^.]+\.weight|(?!data|cloze|report|study|beam|compute|corpora|sets|systems).+)"
 )
 
-# By section or table, the declaration of each of its settings.
+# The declaration of every setting, as in `_DECLARATIONS["pretrain"]["steps"]` or `_DECLARATIONS["sets"]["path"]`.
 _DECLARATIONS = {name: settings_of(kind) for name, kind in (SECTIONS | TABLES).items()}
 FIELDS = {f"{section}.{name}": declared for section in SECTIONS for name, declared in _DECLARATIONS[section].items()}
 
@@ -212,14 +212,14 @@ def rows_of(settings: Settings, table: str) -> Sections:
 
 
 def row_sections(settings: Settings, table: str, *fields: str) -> Sections:
-    """Returns these fields of each row, as sections for a job."""
+    """Returns the given fields of each row in a table, as in `{"sets.test": {"hold_out": True}}`."""
     return {
         f"{table}.{name}": {field: row[field] for field in fields} for name, row in rows_of(settings, table).items()
     }
 
 
 def by_section(settings: Settings, names: Iterable[str]) -> Sections:
-    """Returns these sections in the nested form that a job carries."""
+    """Returns the named sections in the nested form that stages receive, as in `{"pretrain": {"steps": 500}}`."""
     return {section: {name: settings[f"{section}.{name}"] for name in _DECLARATIONS[section]} for section in names}
 
 

@@ -1,4 +1,4 @@
-"""Finds the raw files: those that the settings name, or else those in the `--data` folder."""
+"""Finds the raw data files, at the path that a setting gives or, if it is unset, in the `--data` folder."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ from pipelines.reading.formats import is_system_file
 # The subfolders of the `--data` folder.
 FOLDERS = ("wikipedia", "books", "rocstories", "cloze")
 SAMPLE = str(Path(__file__).parent.parent / "sample")
-# This value of `--data` selects the bundled sample, even if the settings also name files of the user's.
+# This value of `--data` selects the bundled sample, even if the settings also name the user's own files.
 SAMPLE_NAME = "builtin:sample"
 # As the path of a corpus or a set, this value turns the corpus or set off.
 NONE = "none"
@@ -43,7 +43,7 @@ def is_folder_or_bucket(url: str) -> bool:
 def data_folder(request: Request, settings: Settings) -> str:
     """Returns the `--data` folder, which defaults to the bundled sample.
 
-    There is no default, and the result is "", if the run uses any of the user's own data or models.
+    Without `--data`, a run that uses any of the user's own data or models gets "" instead of the sample.
     """
     if request.data:
         return SAMPLE if request.data == SAMPLE_NAME else files.absolute(request.data)
@@ -64,7 +64,7 @@ def _is_from_sample(artifact: str) -> bool:
 class Sources:
     """Finds the files of each source: a corpus, a set, `rocstories` or `vectors`.
 
-    A source's `path_key` is the dotted key of the setting that holds its path, which error messages name.
+    In the methods, `path_key` is the key of the setting that holds the source's path, such as `data.books`.
     """
 
     def __init__(self, request: Request, settings: Settings) -> None:
@@ -188,7 +188,7 @@ def without_answers_files(infos: FileInfos) -> FileInfos:
 def answers_beside(url: str) -> str | None:
     """Returns the file of answers next to a file of cases, such as `dev-labels.lst` for `dev.jsonl`, if it exists.
 
-    Returns None for a URL with a query, because a signed URL gives access to only one file.
+    Returns None for a URL with a query string, since it may be a signed URL, which gives access to only one file.
     """
     if "?" in url and not files.is_local(url):
         return None

@@ -27,9 +27,9 @@ SYNONYMS = {
     "lr_scheduler": "decay",
     "seq_len": "max_tokens",
 }
-# A name that scores at least this counts as a variant spelling of a setting, and not merely as the closest name.
+# The minimum score for a good match. `nearest_key` prefers any good match to a poorer one in the typed section.
 GOOD_MATCH = 0.75
-# A synonym or a name's initials rank just below an exact match.
+# The score for a synonym or for initials, such as `lr` for `learning_rate`. An exact match scores 1.
 SYNONYM_MATCH = 0.99
 
 
@@ -39,7 +39,7 @@ def nearest_name(name: str, known: Collection[str]) -> str:
 
 
 def nearest_key(key: str, known: Collection[str]) -> str:
-    """Returns the likeliest dotted key. Keys are ranked by whether the name is a good match, and then by section."""
+    """Returns the likeliest `section.name`. Good matches on the name come first, ordered by section similarity."""
     section, _, name = key.rpartition(".")
 
     def rank(candidate: str) -> tuple[bool, float, float]:

@@ -23,7 +23,7 @@ from model.evaluation.registry import SCORERS
 
 # The main model: a hierarchical LSTM.
 MAIN = "hlstm"
-# The baseline that never sees the story. The report also gives each system's accuracy on the cases `bow` gets wrong.
+# The baseline that sees only the endings. The report also scores each system on the cases that `bow` gets wrong.
 ENDING_ONLY = "bow"
 # A row with none of these fields is treated as a mistyped system name.
 DECLARING_FIELDS = {"about", "like", "scorer"}
@@ -96,14 +96,14 @@ def _inherited(name: str, rows: dict[str, _SystemRow], children: tuple[str, ...]
         raise InputError(f"systems.{name}.like cannot be {parent_name!r}. {hint}")
     parent = _inherited(parent_name, rows, (name, *children))
     not_inherited = set(_DESCRIPTION_FIELDS)
-    if "scorer" in row.fields:  # A new scorer class does not inherit the fields that describe the parent's class.
+    if "scorer" in row.fields:  # These fields are specific to the parent's scorer, which this row replaces.
         not_inherited |= {"options", "fitted_on"}
     fields = {key: value for key, value in parent.fields.items() if key not in not_inherited}
     return _SystemRow(_merged(fields, row.fields), _merged(parent.overrides, row.overrides))
 
 
 def _merged(base: Settings, changes: Settings) -> Settings:
-    """Merges tables of options, and replaces other values."""
+    """Returns `base` updated with `changes`. A dict value, such as `options`, is merged instead of replaced."""
     merged = {key: base[key] | value for key, value in changes.items() if key in base and isinstance(value, dict)}
     return base | changes | merged
 
@@ -140,7 +140,7 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
         base |= {key: default.default for key in shared if _is_model_setting(key) and (default := setting_for(key))}
     if "network.architecture" in overrides:  # The main network's options do not apply to another architecture.
         base["network.options"] = {}
-    # Clear `continue_from` for a system with different settings, because it names a model trained with the main ones.
+    # `continue_from` names a model trained with the main model's settings. Clear it if this system's settings differ.
     changed_sections = {key.partition(".")[0] for key in overrides}
     for stage, sections in SECTIONS_AFFECTING.items():
         if declared.independent or changed_sections & sections:
@@ -149,7 +149,10 @@ def _settings_for(declared: SystemSettings, overrides: Settings, shared: Setting
 
 
 def _is_model_setting(key: str) -> bool:
-    """Returns False for the settings that all systems share: the files, the filters, the cases and the tagger."""
+    """Returns whether `independent` resets this setting to its default.
+
+    It keeps operational settings, and those that all systems share: the files, the filters, the cases and the tagger.
+    """
     if key.startswith("corpora."):
         return key.endswith(".weight")
     return not key.startswith(("cloze.", "filters.", "sets.", "tagger.")) and not is_operational(key)

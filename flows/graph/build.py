@@ -18,16 +18,16 @@ from flows.graph.scoring import scoring_stages
 from flows.graph.stage import Graph, Stage, role_of, with_ancestors
 from flows.graph.text import text_stages
 
-# The sections whose seed is offset in each repeat of the study.
+# With `study.seeds` above 1, repeat n (counting from 0) adds n to the `seed` setting of each of these sections.
 SEEDED_SECTIONS = (*TRAINED, "cnn")
 
 
 def build_graph(experiment: Experiment) -> Graph:
     """Returns every stage of every system and seed, followed by the reports, in topological order."""
     merged = _MergedStages()
-    # The main model's stages are added first, so they get the plain names: `finetune`, not `finetune-scratch`. `tune`
-    # is the exception, because each system chooses its own model to tune. The plain name `tune` therefore goes to the
-    # first system that needs such a stage.
+    # The main model's stages are added first, so their names get no suffix: `finetune`, not `finetune-scratch`.
+    # `tune`, which fine-tunes a pretrained model, is left out because each system chooses its own model to tune. The
+    # first system that needs such a stage gets the name `tune`.
     main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
     merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
     for seed in range(section_of(experiment.settings, "study", StudySettings).seeds):
@@ -48,7 +48,7 @@ def declared_outputs(stage_name: str) -> tuple[str, ...]:
 
 
 def _data_and_model_stages(experiment: Experiment, system: SystemDefinition) -> Graph:
-    """Returns every stage that could lead up to the system's scores."""
+    """Returns every data and training stage, built with this system's settings, whether or not it needs them."""
     system_experiment = replace(experiment, settings=system.settings)
     stages = [*text_stages(system_experiment), *model_stages(system_experiment, system.declared)]
     return {stage.name: stage for stage in stages}

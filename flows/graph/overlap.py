@@ -1,4 +1,4 @@
-"""The `overlap-*` stages, which search the training text for cases so that an evaluation can count them."""
+"""The `overlap-*` stages, which find evaluation cases that also occur in the training text, so they can be counted."""
 
 from dataclasses import replace
 
@@ -10,9 +10,9 @@ from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_
 
 
 def with_overlap_stages(experiment: Experiment, graph: Graph) -> Graph:
-    """Adds a search stage for each training text.
+    """Adds a search stage for each stage that outputs training text, such as `overlap-pairs` for `pairs`.
 
-    Each evaluation is made to depend on the search stages of the texts that were used to train its system.
+    An `evaluate` stage depends on a search if its system was trained on that text and the text may contain cases.
     """
     extended: Graph = {}
     for stage in graph.values():
@@ -41,8 +41,8 @@ def _search_stage(text: Stage) -> Stage:
 def _may_contain_cases(text: Stage, experiment: Experiment) -> bool:
     """Returns whether the training text may contain cases.
 
-    It may if a set has `hold_out` turned off. It also may if the text or the cases come from `--use`, because the
-    text may then have been filtered against different sets.
+    That is possible if a set has `hold_out` turned off. It is also possible if the text or the cases come from `--use`,
+    because the sets that were held out of the text may then differ from the current ones.
     """
     sets = sets_of(experiment.settings).values()
     is_given = text.name in experiment.given or "cloze" in experiment.given

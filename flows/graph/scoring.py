@@ -1,4 +1,4 @@
-"""The stages that score one system (a model or baseline): `evaluate`, preceded by `fit` if it sets `fitted_on`."""
+"""Declares the `evaluate` stage of a system (a model or baseline), and a `fit` stage if the system has `fitted_on`."""
 
 from dataclasses import replace
 
@@ -55,7 +55,7 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
 
 
 def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
-    """Returns the stages whose artifacts a system needs for scoring. After `fit`, it needs no training text."""
+    """Returns the stages whose artifacts a system needs for scoring. For a fitted system, omits the training text."""
     upstream = [name for name in evaluation.needs if graph[name].role not in ("cloze", "overlap")]
     if evaluation.system.fitted_on:
         return [name for name in upstream if graph[name].role in ("fit", *MODEL_INPUTS)]

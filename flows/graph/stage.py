@@ -38,7 +38,7 @@ class StageId:
 
     @property
     def input_name(self) -> str:
-        """Returns the stage's name among the inputs of later jobs, which is the same for every variant."""
+        """Returns this stage's key in a later job's `inputs`: `finetune` for both `finetune` and `finetune-scratch`."""
         return replace(self, variant="").name
 
 
@@ -65,11 +65,11 @@ class StageCode:
     check: str = ""
     # The classes that the function loads: dotted names, or a user's `file.py:Class` or `file.py:function`.
     classes: tuple[str, ...] = ()
-    # The patterns of the data files that the settings declare for a user's code.
+    # The paths or globs of the data files that a user's code reads, such as those in `systems.NAME.files`.
     files: tuple[str, ...] = ()
-    # The distributions whose major and minor versions are in the cache key.
+    # The Python packages whose major and minor versions are in the cache key.
     libraries: tuple[str, ...] = ()
-    # The pretrained models whose versions are in the key, each a name or a folder.
+    # The names or folders of the pretrained models whose versions are in the cache key.
     models: tuple[str, ...] = ()
 
 
@@ -87,11 +87,12 @@ class Stage:
     arguments: dict[str, Any] = field(default_factory=dict)
     # The names of the stages that it reads.
     needs: tuple[str, ...] = ()
-    # Stages that it reads only for logging, if the run has them. They are not in its key.
+    # Stages that it reads only for logging, if the run has them. They are not in its cache key.
     monitors: tuple[str, ...] = ()
-    # Maps the role of a needed stage, such as `cloze`, to the only file read from it. Only that file is in the key.
+    # By role, the one file that it reads from a needed stage, as in `{"cloze": "fingerprints.txt"}`. The cache key
+    # ignores that stage's other files.
     only_file: dict[str, str] = field(default_factory=dict)
-    # For each source of raw files that it reads (such as a corpus or a set), the setting that holds the path.
+    # Maps each source of raw files that it reads to the setting that holds the path, as in `{"books": "data.books"}`.
     files: dict[str, str] = field(default_factory=dict)
     # Why the stage cannot run here, and how to fix that. Empty if it can run.
     skip_reason: str = ""
@@ -123,7 +124,7 @@ class Stage:
         return SystemSpec(**self.arguments["system"])
 
     def missing_outputs(self, written: Collection[str], counts: Counts) -> list[str]:
-        """Returns the required outputs that were not written. A stage that skipped its system requires no outputs."""
+        """Returns the required outputs that were not written, or `[]` if the stage skipped its system."""
         if "left_out" in counts:
             return []
         return [pattern for pattern in self.outputs if not fnmatch.filter(written, pattern)]
@@ -138,7 +139,7 @@ Graph = dict[str, Stage]
 
 
 def with_ancestors(graph: Graph, names: Iterable[str], given: Container[str] = ()) -> list[Stage]:
-    """Returns these stages and their ancestors, in order. The search stops at stages whose output is `given`."""
+    """Returns these stages and their ancestors, in order. The search does not go past a stage in `given`."""
     wanted = set(names)
     for stage in reversed(graph.values()):
         if stage.name in wanted and stage.name not in given:

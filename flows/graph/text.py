@@ -16,7 +16,7 @@ from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
 from pipelines.settings import CorpusSettings, SegmentSettings, splitter_models
 
-# The output of `cloze` with which later stages recognise evaluation cases, and drop them from the training text.
+# `cloze` writes this file. Later stages use it to recognise evaluation cases and drop them from the training text.
 FINGERPRINTS = "fingerprints.txt"
 SHARD_SUFFIX = "-[0-9][0-9][0-9][0-9][0-9]*.parquet"
 TEXT_LIBRARIES = requirements("text")
@@ -140,7 +140,7 @@ def _skip_reason_if_off(path_key: str, settings: Settings) -> str:
 
 
 def _install_hint(stage: Stage) -> str:
-    """Returns a skip reason on a machine that has only the libraries for training."""
+    """Returns a skip reason if the stage's libraries are missing, as on a machine set up only for training."""
     libraries = [*stage.code.libraries, "apache-beam"] if stage.kind is StageKind.BEAM else stage.code.libraries
     if missing := missing_libraries(libraries):
         return (

@@ -7,10 +7,10 @@ from common.user_code import is_user_class
 from flows.graph.stage import Graph, Stage, with_ancestors
 from model.settings import BpeSettings, NetworkSettings
 
-# The 4 special tokens and the 256 single bytes, which need no text to be learned.
+# Every BPE vocabulary starts with 4 special tokens and the 256 single bytes. Only the rest are learned from text.
 FIXED_TOKENS = 260
 
-# By stage, and then by source: a corpus, a set, `rocstories` or `vectors`.
+# Indexed as `raw_files[stage][source]`, where a source is a corpus, a set, `rocstories` or `vectors`.
 RawFiles = dict[str, dict[str, list[RawFile]]]
 
 

@@ -23,7 +23,7 @@ from pipelines.stories.sets import CaseSet, read_case_set
 
 
 class CaseOptions(NamedTuple):
-    """The options that name a file's columns, which are otherwise detected, and a separate file of answers."""
+    """Column names, which are detected if not given, and `answers`, the path of a separate file of answers."""
 
     id_column: str | None = None
     story_columns: Sequence[str] | None = None
@@ -47,7 +47,7 @@ class CaseSource:
     urls: list[str]
     answers_url: str | None
     declared: SetSettings
-    # The setting that says whether the answers count from 0 or from 1.
+    # The key of the setting that says whether the answers are 0-based or 1-based.
     numbering_key: str = "cloze.answers"
     # Cases that were passed from Python as objects. The file then supplies only the answers.
     parsed: list[Case] | None = None

@@ -34,8 +34,8 @@ _FILTER_KEY = re.compile(r"(^|\.set\.)filters\.[^.]+\.(function|options)$")
 def with_recorded_options(request: Request, log: Log) -> Iterator[Request]:
     """Yields the request merged with the options of the run that `from_run` names. The request takes precedence.
 
-    The block runs in that run's working directory, because its settings and the user's code may contain relative
-    paths, and rewriting those would change cache keys.
+    Inside the `with` block, the working directory is the recorded run's. That run's settings and the user's code may
+    contain relative paths, and making those absolute would change cache keys.
     """
     if request.from_run is None:
         yield request
@@ -135,7 +135,7 @@ def _with_absolute_values(key: str, value: Any) -> Any:
 
 
 def _absolute_filter_value(option: str, value: Any) -> Any:
-    """Like `_absolute`, but leaves a built-in filter's name or a regular expression that happens to match files."""
+    """Like `_absolute`, but never changes a built-in filter's name or a regex, even if it matches a file's name."""
     if not isinstance(value, str) or option == "pattern":
         return value
     is_path = os.path.isfile(value) if option else is_user_class(value)

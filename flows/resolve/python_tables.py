@@ -18,7 +18,7 @@ _MEMORY_FOLDER = re.compile("memory://python-[0-9a-f]{32}/")
 
 @contextmanager
 def as_location(table: Any, name: str) -> Iterator[str]:
-    """Yields a path or a set's name unchanged. For a table, yields the URL of an in-memory JSON Lines copy."""
+    """Yields the URL of an in-memory JSON Lines copy of `table`. A path or a set's name is yielded unchanged."""
     if isinstance(table, str | os.PathLike):
         yield os.fspath(table)
         return

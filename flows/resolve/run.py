@@ -38,13 +38,13 @@ class Needs:
     systems: Sequence[str] = ()
     # A set's name, or a path that a run may have declared as a set.
     cases: str = ""
-    # Whether to prefer a run that evaluated the system, even if the system needs no training and so needs no run.
+    # A system that needs no training can be used without a run. If True, still prefer a run that evaluated it.
     prefers_evaluation: bool = False
 
 
 @dataclass(frozen=True)
 class ResolvedRun:
-    """A recorded run, or else the run that the command's options describe."""
+    """A recorded run or, if `record` is None, the run that the command's options describe."""
 
     # The options given to the current command, which may differ from the recorded run's.
     request: Request
@@ -130,11 +130,11 @@ def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> R
 
     The first of these rules that applies decides:
 
-    1. If `name` is given, it is the run with that name.
-    2. If options such as `--data` or `--preset` are given, it is the run that they describe.
-    3. If the command needs nothing from a run, it gets the default settings.
-    4. It is the latest finished run that has everything in `needs`. A run on the user's data is preferred to a run on
-       the sample, and a sweep's runs are never chosen.
+    1. If `name` is given, use the run with that name.
+    2. If options such as `--data` or `--preset` are given, use the run that they describe.
+    3. If the command needs nothing from a run, use the default settings.
+    4. Otherwise, use the latest finished run that has everything in `needs`. A run on the user's data is preferred to
+       a run on the sample, and a sweep's runs are never chosen.
     """
     run_from_options = ResolvedRun(request)
     # Options that only declare a set select the cases, not the model.
@@ -154,7 +154,7 @@ def resolve_run(request: Request, name: str | None, needs: Needs, log: Log) -> R
 
 
 def _named_run(request: Request, name: str, needs: Needs) -> ResolvedRun:
-    """Of the runs with this name, returns the latest one that includes the needed stages, or else the latest one."""
+    """Returns the latest run of this name that has the needed stages. If none has them, returns the latest anyway."""
     runs = [ResolvedRun(request, record) for record in find_runs(files.absolute(request.store), name)]
     for run in runs:
         stages = _required_stages(run, needs)
@@ -213,8 +213,8 @@ def _has_artifacts(run: ResolvedRun, needs: Needs) -> bool:
 
 def _no_such_run(run_from_options: ResolvedRun, needs: Needs, wanted: list[str]) -> InputError:
     for system in needs.systems:
-        declared = (record.changed for record in read_runs(run_from_options.store.url))
-        is_recorded = any(key.startswith(f"systems.{system}.") for changed in declared for key in changed)
+        changes_per_run = (record.changed for record in read_runs(run_from_options.store.url))
+        is_recorded = any(key.startswith(f"systems.{system}.") for changed in changes_per_run for key in changed)
         if run_from_options.stages_for(system) is None and not is_recorded:
             return unknown_system(system, run_from_options.settings)
     targets = [*needs.stages, *(StageId.evaluation(system).name for system in needs.systems)]

@@ -42,7 +42,7 @@ from model.user_code.copies import read_code_copy
 class FoundSystem:
     system: SystemDefinition
     graph: Graph
-    # By stage, the folders of the intact artifacts that lead to the system's evaluation.
+    # Maps the system's `evaluate` stage and its ancestors to their folders. Missing or damaged artifacts are omitted.
     folders: dict[str, str]
     # The run that supplied the settings, or None if the command's options did.
     run: RunRecord | None = None
@@ -71,7 +71,7 @@ class FoundSystem:
 
     @property
     def results(self) -> Artifact | None:
-        """Returns the system's `fit` artifact, or else its `evaluate` artifact, if the store has either."""
+        """Returns the system's `fit` artifact if the store has one, otherwise its `evaluate` artifact or None."""
         return next(iter(self._scoring_artifacts.values()), None)
 
     @property
@@ -115,7 +115,7 @@ class FoundSystem:
         return with_code(config, copies if has_copies else self._unchanged_code(), trust_code)
 
     def _was_fitted_by_another_scorer(self) -> bool:
-        """Returns whether a built-in system's scorer was replaced after this run fitted the system."""
+        """Returns whether this run fitted the system with a different scorer from the built-in one that it now has."""
         fit = self.results
         scorer = self.evaluation.system.scorer
         if not fit or SYSTEM_FILE not in fit.manifest.files or is_user_class(scorer):
@@ -123,7 +123,7 @@ class FoundSystem:
         return fit.manifest.settings["system.scorer"] != scorer
 
     def _unchanged_code(self) -> dict[str, str]:
-        """Returns the user's source files, for results that have no copy of them. Raises if a file has changed."""
+        """Returns the user's source files, for use when the store has no copy. Raises if one changed after the run."""
         classes = self.evaluation.code.classes
         artifact = self.results
         recorded = artifact.manifest.code if artifact else {}
@@ -147,7 +147,7 @@ def system_config(run: ResolvedRun, name: str, trust_code: bool, log: Log) -> Sy
 
 
 def system_needs(names: Iterable[str]) -> list[str]:
-    """Returns the names to look up in a run, which are all those without the prefix `hf:`."""
+    """Returns the system names that must be looked up in a run. `hf:NAME` needs no run, so it is omitted."""
     return [name for name in names if not name.startswith(HUB_PREFIX)]
 
 
@@ -186,7 +186,7 @@ def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = F
 
 
 def _with_recorded_models(resolved: FoundSystem, settings: Settings) -> FoundSystem:
-    """Returns the system with the pretrained models that its artifacts name.
+    """Returns the system, set to use the pretrained models that its artifacts were built with.
 
     A run's record omits default settings, and the default model may have changed since the run.
     """
