@@ -65,8 +65,12 @@ def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
             reasons[system] = (
                 f"It needs {' and '.join(sorted(extra_texts))}, which this run does not build: {HOW_TO_INCLUDE}."
             )
-    user_systems = [system for system in experiment.systems if f"systems.{system}.about" not in built_in_settings()]
+    user_systems = [system for system in experiment.systems if _is_users(system)]
     return reasons | dict.fromkeys(user_systems, f"To run it, {HOW_TO_INCLUDE}.")
+
+
+def _is_users(system: str) -> bool:
+    return f"systems.{system}.about" not in built_in_settings()
 
 
 def _stages_to_build(system: str, experiment: Experiment, graph: Graph) -> list[Stage]:
@@ -93,6 +97,8 @@ def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -
         declared = experiment.systems[system].declared
         stages = [stage.name for stage in with_ancestors(graph, _evaluations(graph, [system])[:1], experiment.given)]
         description = {"about": declared.about, "published": declared.published, "differs": declared.differs}
+        if _is_users(system):
+            description["reference"] = declared.like or MAIN
         rows[f"systems.{system}"] = {"left_out": reason} if reason else description | {"stages": stages}
     evaluations = list(dict.fromkeys([*_evaluations(graph, shown), StageId.evaluation(ENDING_ONLY).name]))
     return Stage(

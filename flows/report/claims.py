@@ -29,23 +29,30 @@ def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
     return "supported" if len(significant) == expected else "undecided"
 
 
+def comparison_entry(outcomes: Outcomes, first: str, second: str, p: float) -> dict[str, Any]:
+    """Returns one comparison of `verdicts.json`, given its corrected p-value."""
+
+    def accuracy(system: str, rule: str) -> float:
+        return float(outcomes.right(system, rule if outcomes.has_rule(system, rule) else "").mean())
+
+    comparison = outcomes.comparison(first, second)
+    return {
+        "systems": (first, second),
+        "difference": accuracy(first, "") - accuracy(second, ""),
+        "ci_low": comparison.ci_low,
+        "ci_high": comparison.ci_high,
+        "under_mean": accuracy(first, "mean") - accuracy(second, "mean"),
+        "p": p,
+        "rules": outcomes.headline_rules([first, second]),
+    }
+
+
 def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     """Returns a verdict on each claim. A claim is omitted unless both systems of at least one pair were evaluated."""
     evaluated = set(outcomes.systems if outcomes.answers else ())
     pairs = [pair for claimed in CLAIMS.values() for pair in claimed if evaluated.issuperset(pair)]
     corrected_p_values = holm([paired_p(*map(outcomes.right, pair)) for pair in pairs])
-
-    def accuracy(system: str, rule: str) -> float:
-        return float(outcomes.right(system, rule if outcomes.has_rule(system, rule) else "").mean())
-
-    def difference(first: str, second: str, rule: str = "") -> float:
-        return accuracy(first, rule) - accuracy(second, rule)
-
-    by_pair = {
-        pair: {"systems": pair, "difference": difference(*pair), "under_mean": difference(*pair, "mean"), "p": p}
-        | {"rules": [outcomes.headline[system] for system in pair]}
-        for pair, p in zip(pairs, corrected_p_values, strict=True)
-    }
+    by_pair = {pair: comparison_entry(outcomes, *pair, p) for pair, p in zip(pairs, corrected_p_values, strict=True)}
     return [
         {"claim": claim, "verdict": verdict(comparisons, len(claimed)), "comparisons": comparisons}
         for claim, claimed in CLAIMS.items()

@@ -60,7 +60,6 @@ def _environment() -> jinja2.Environment:
         "grouped": "{:,}".format,
         "percent": lambda share: f"{100 * share:.1f}",
         "describe_rule": glossary.describe_rule,
-        "describe_drop_reason": glossary.describe_drop_reason,
     }
     templates.globals |= {
         "version": install.version(),

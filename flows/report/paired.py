@@ -1,24 +1,42 @@
-"""The paired test of each system that the user added, as a sentence for the summary."""
+"""The paired test of each system that the user added: an entry of `verdicts.json`, and a sentence for the summary."""
+
+from collections.abc import Iterator
+from typing import Any
 
 from flows.config.systems import MAIN
+from flows.report.claims import comparison_entry, verdict
 from flows.report.findings import with_difference
 from flows.report.outcomes import Outcomes, Results
 from flows.report.tables import p_value
 
 
-def paired_verdicts(folders: dict[str, str], systems: list[str], parents: dict[str, str]) -> list[str]:
-    """Tests each system that the user added against a reference system.
+def judge_user_systems(results: Results, parents: dict[str, str]) -> list[dict[str, Any]]:
+    """Returns a verdict on the claim that each added system beats its reference, in the form of the paper's claims.
+
+    Args:
+        results: The systems that were scored. As in the report, p is corrected for all their pairwise comparisons.
+        parents: For each added system, its `like` setting.
+    """
+    entries = []
+    for outcomes, system, reference in _tests(results, parents):
+        comparisons = [comparison_entry(outcomes, system, reference, outcomes.comparison(system, reference).p)]
+        claim = {"claim": f"{system} beats {reference}", "verdict": verdict(comparisons, 1), "comparisons": comparisons}
+        entries.append(claim | {"system": system, "set": outcomes.name})
+    return entries
+
+
+def verdict_sentences(results: Results, parents: dict[str, str]) -> list[str]:
+    """Returns the same verdicts as `judge_user_systems`, in words."""
+    return [_sentence(*test) for test in _tests(results, parents)]
+
+
+def _tests(results: Results, parents: dict[str, str]) -> Iterator[tuple[Outcomes, str, str]]:
+    """Yields (set, added system, reference) for each set with answers. A test set replaces the validation set.
 
     The reference is the system that the added one inherits from with `like`. If that system was not scored, the
     reference is the main model, or else any other scored system.
-
-    Args:
-        folders: The run's artifacts, by stage.
-        systems: The systems that were scored. As in the report, p is corrected for all their pairwise comparisons.
-        parents: For each added system, its `like` setting.
     """
-    labelled = {name: outcomes for name, outcomes in Results(folders, systems).sets.items() if outcomes.answers}
-    verdicts = []
+    labelled = {name: outcomes for name, outcomes in results.sets.items() if outcomes.answers}
     for system, parent in parents.items():
         scored = {name: outcomes for name, outcomes in labelled.items() if system in outcomes.systems}
         if "test" in scored:
@@ -26,11 +44,10 @@ def paired_verdicts(folders: dict[str, str], systems: list[str], parents: dict[s
         for outcomes in scored.values():
             others = [other for other in outcomes.systems if other != system]
             if reference := next((other for other in (parent, MAIN, *others) if other in others), None):
-                verdicts.append(_verdict(outcomes, system, reference))
-    return verdicts
+                yield outcomes, system, reference
 
 
-def _verdict(outcomes: Outcomes, system: str, reference: str) -> str:
+def _sentence(outcomes: Outcomes, system: str, reference: str) -> str:
     comparison = outcomes.comparison(system, reference)
     if not comparison.is_significant:
         relation = "is not significantly different from"

@@ -2,29 +2,22 @@
 
 import base64
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from flows.report.lines import STYLE, LineStyle, draw_curve, label_log_axis, spans_decades
+
 BLUE = "#2563a8"
-STYLE: dict[Any, Any] = {
-    "svg.hashsalt": "storycloze",  # A fixed salt makes the SVG output reproducible.
-    "svg.fonttype": "none",
-    "font.size": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 # In inches. A plot of this size fits on a phone without scaling.
-FIGURE_SIZE = (3.0, 2.1)
+FIGURE_SIZE = (3.3, 2.6)
 # The edges of the plotting area, as fractions of the figure. The left edge moves right if the labels need more room.
-LEFT, BOTTOM, RIGHT, TOP = 0.2, 0.22, 0.94, 0.87
+LEFT, BOTTOM, RIGHT, TOP = 0.18, 0.17, 0.94, 0.9
 # In inches: an upper bound on the width of a tick label's character, and the space between the label and the axis.
 CHARACTER_WIDTH = 0.09
 TICK_SPACE = 0.13
-# A curve with fewer points than this also gets markers.
-MAX_MARKED_POINTS = 40
 CURVE_TITLES = {
     "loss": "training loss",
     "perplexity": "held-out perplexity",
@@ -34,6 +27,14 @@ CURVE_TITLES = {
     "pairs_per_second": "pairs per second",
     "data_wait": "share of time waiting for data",
 }
+
+
+class Curve(NamedTuple):
+    # The metric's values, by step.
+    values: dict[float, float]
+    style: LineStyle
+    # Whether the curve ends in an asterisk, which the plot's caption explains.
+    is_marked: bool = False
 
 
 def _fit_y_labels(axes: Axes) -> None:
@@ -52,11 +53,11 @@ def _data_url(figure: Figure) -> str:
 
 
 def _new_plot(title: str, label: str) -> tuple[Figure, Axes]:
-    # Use a fixed layout and few ticks. Otherwise the hundreds of plots in a study would dominate its rendering time.
+    # A fixed layout is faster to render, and keeps the plots of a row aligned.
     figure = Figure(figsize=FIGURE_SIZE)
     axes = figure.add_axes((LEFT, BOTTOM, RIGHT - LEFT, TOP - BOTTOM), xlabel=label)
     axes.set_title(title, fontsize=STYLE["font.size"], y=1)
-    axes.locator_params(nbins=3)
+    axes.locator_params(nbins=4)
     return figure, axes
 
 
@@ -75,16 +76,24 @@ def negative_count_plots(points: list[dict[str, Any]]) -> dict[str, str]:
 
 
 @matplotlib.rc_context(STYLE)
-def curves(points: list[dict[str, float]]) -> dict[str, str]:
-    """Returns the plots by their titles. Each plot is a separate image, so that they can stack on a phone."""
-    images = {}
-    logged_metrics = [name for name in CURVE_TITLES if name in points[-1]]
-    for name in logged_metrics:
-        figure, axes = _new_plot(CURVE_TITLES[name], "step")
-        steps, values = zip(*((point["step"], point[name]) for point in points if name in point), strict=True)
-        axes.plot(steps, values, color=BLUE, marker="." if len(steps) < MAX_MARKED_POINTS else "")
-        axes.set_xlim(0, points[-1]["step"] * 1.04)
-        if name in ("pairs_per_second", "data_wait"):
-            axes.set_ylim(bottom=0)
-        images[CURVE_TITLES[name]] = _data_url(figure)
-    return images
+def overlaid_curves(metric: str, curves: list[Curve]) -> str:
+    """Plots one metric. The page holds the legend, where any number of names can wrap to the screen's width."""
+    figure, axes = _new_plot(CURVE_TITLES[metric], "step")
+    for curve in reversed(curves):  # The first curve, usually the main model's, is drawn on top.
+        draw_curve(axes, curve.values, curve.style)
+        if curve.is_marked:
+            end = max(curve.values.items())
+            axes.annotate("*", end, (3, -3), textcoords="offset points", color=curve.style.colour, fontsize=13)
+    last_steps = [max(curve.values) for curve in curves]
+    if spans_decades(last_steps):
+        axes.set_xscale("log")
+        label_log_axis(axes.xaxis)
+    else:
+        axes.set_xlim(0, max(1, *last_steps) * 1.04)
+    values = [value for curve in curves for value in curve.values.values()]
+    if metric in ("loss", "perplexity", "pairs_per_second") and spans_decades(values):
+        axes.set_yscale("log")
+        label_log_axis(axes.yaxis)
+    elif metric in ("pairs_per_second", "data_wait"):
+        axes.set_ylim(bottom=0)
+    return _data_url(figure)

@@ -23,6 +23,8 @@ class ReportedSystem:
     differs: str = ""
     # The stages that the system's evaluation depends on.
     stages: Sequence[str] = ()
+    # For a system that the user declared, the system to test it against. Empty for a built-in system.
+    reference: str = ""
     # The reason why the report omits the system, if it does.
     left_out: str = ""
 
@@ -59,20 +61,25 @@ def _model_size_text(stages: Manifests) -> str:
     return f"{stages['finetune'].counts['parameters']:,} parameters{hidden_size}"
 
 
-def _examples_seen(available: int, training: Manifest | None) -> str:
-    """Formats the number of examples that a network saw. Under one epoch, it sees only part of `available`."""
+def _training_data_text(available: int, unit: str, training: Manifest | None, published: str) -> str:
+    """Says how many examples a system was trained on. In less than one epoch, a network sees only some of them."""
     epochs = training.counts.get("passes", 1) if training else 1
-    return f"about {round(epochs * available):,} ({epochs:.1%}) of {available:,}" if epochs < 1 else f"{available:,}"
+    share = training.settings.get(f"{role_of(training.stage)}.data_fraction", 1) if training else 1
+    seen = round(min(epochs, 1) * share * available)
+    # The number of stories seen is estimated from the pairs seen, and a data fraction is a share of documents.
+    about = "about " if unit == "stories" or share < 1 else ""
+    amount = f"{about}{seen:,} of the {available:,} available" if seen < available else f"{available:,}"
+    return f"trained on {amount} {unit} (the paper had {published})"
 
 
 def _data_descriptions(stages: Manifests, outcomes: Outcomes) -> list[str]:
     parts = []
     if "pairs" in stages:
         pairs = sum(size["pairs"] for size in stages["pairs"].counts["sizes"]["train"].values())
-        parts.append(f"{_examples_seen(pairs, stages.get('pretrain'))} pairs (published: {PUBLISHED_PAIRS})")
+        parts.append(_training_data_text(pairs, "pairs", stages.get("pretrain"), PUBLISHED_PAIRS))
     if "stories" in stages:
         stories = stages["stories"].counts["sizes"]["train"]["stories"]["chains"]
-        parts.append(f"{_examples_seen(stories, stages.get('finetune'))} stories (published: {PUBLISHED_STORIES})")
+        parts.append(_training_data_text(stories, "stories", stages.get("finetune"), PUBLISHED_STORIES))
     if (outcomes.name, len(outcomes.cases)) != ("test", PUBLISHED_CASES):
         parts.append(
             f"scored on {len(outcomes.cases):,} {outcomes.name} cases, not the {PUBLISHED_CASES:,} of the 2016 test set"

@@ -1,6 +1,7 @@
 """`storycloze runs`: each run's settings and metrics. Test accuracy is omitted, so that nobody selects a run by it."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from common import files
@@ -8,8 +9,8 @@ from common.errors import InputError
 from flows.config.load import nearest
 from flows.config.systems import MAIN
 from flows.graph.stage import role_of
-from flows.report.provenance import as_typed
-from flows.report.tables import Row, as_text, overlap_note
+from flows.report.networks import TrainedSystem, Training, trained_systems
+from flows.report.tables import Row
 from flows.store.artifact import MANIFEST, read_manifest
 from flows.store.gc import archived_path
 from flows.store.runs import RunRecord
@@ -17,6 +18,7 @@ from model.evaluation.results import METRICS_FILE, Metric
 
 # The metrics that runs can be sorted by.
 HIGHER_IS_BETTER = {"perplexity": False, "bits_per_byte": False, "validation_accuracy": True}
+_VALIDATION_FIELDS = ("rule", "n", "accuracy", "ci_low", "ci_high", "clean_n", "clean_accuracy")
 RunSummary = dict[str, Any]
 
 
@@ -37,10 +39,13 @@ class RunResults:
         self.store = store
         self.run = run
         self.recipes = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
+        self._metrics_by_stage: dict[str, list[Metric]] = {
+            stage: files.read_json(url) for stage, url in self._find(METRICS_FILE)
+        }
         self.metrics = {
             (metric["system"], metric["rule"], metric["split"]): metric
-            for _, url in self._find(METRICS_FILE)
-            for metric in files.read_json(url)
+            for metrics in self._metrics_by_stage.values()
+            for metric in metrics
         }
 
     def _find(self, name: str) -> Iterator[tuple[str, str]]:
@@ -49,6 +54,25 @@ class RunResults:
             candidates = f"{folder}/{name}", archived_path(self.store, stage, folder, name)
             if url := next(filter(files.exists, candidates), None):
                 yield stage, url
+
+    def systems(self) -> list[dict[str, Any]]:
+        """Returns each system and seed that the run trained or evaluated."""
+        return [self._system_summary(system) for system in trained_systems(self.recipes)]
+
+    def _system_summary(self, system: TrainedSystem) -> dict[str, Any]:
+        metrics = self._metrics_by_stage.get(system.evaluation, [])
+        metric = next((each for each in metrics if each["headline"] and each["split"] == "validation"), {})
+        return {
+            "system": system.system,
+            "seed": system.seed,
+            "evaluation": system.evaluation or None,
+            "supervised": any(each["supervised"] for each in metrics),
+            "contaminated": any(each.get("contaminated") for each in metrics),
+            "parameters": system.parameters,
+            "tokens": system.tokens,
+            "training": list(map(asdict, system.training)),
+            "validation": {name: metric[name] for name in _VALIDATION_FIELDS if name in metric} or None,
+        }
 
     def selection_metrics(self) -> dict[str, Any]:
         """Returns the main model's perplexity and validation accuracy, or else those of another system in the run."""
@@ -76,12 +100,23 @@ def summarise_runs(store: str, runs: list[RunRecord]) -> list[RunSummary]:
     differing = [
         key for key in ("preset", "data", *changed) if len({repr(run_values[key]) for run_values in values}) > 1
     ]
-    return [
-        run_row(run)
-        | {"settings": {key: run_values[key] for key in differing}}
-        | RunResults(store, run).selection_metrics()
-        for run, run_values in zip(runs, values, strict=True)
-    ]
+    summaries = []
+    for run, run_values in zip(runs, values, strict=True):
+        results = RunResults(store, run)
+        settings = {key: run_values[key] for key in differing}
+        summaries.append(
+            run_row(run) | {"settings": settings} | results.selection_metrics() | {"systems": results.systems()}
+        )
+    return summaries
+
+
+def systems_of(run: RunSummary) -> list[tuple[TrainedSystem, dict[str, Any]]]:
+    """Returns each item of the run's `systems`, preceded by its typed form."""
+    systems = []
+    for each in run["systems"]:
+        training = [Training(**stage) for stage in each["training"]]
+        systems.append((TrainedSystem(each["system"], each["seed"], each["evaluation"] or "", training), each))
+    return systems
 
 
 def _values_of(run: RunRecord, keys: list[str]) -> dict[str, Any]:
@@ -112,25 +147,3 @@ def sorted_runs(runs: list[RunSummary], key: str) -> list[RunSummary]:
 
 def _sortable(value: Any) -> tuple[float, str]:
     return (value, "") if isinstance(value, int | float) else (0, str(value))
-
-
-def run_table(runs: list[RunSummary], with_commands: bool = True) -> str:
-    def metric_cell(run: RunSummary, name: str, spec: str, usual_source: str) -> str:
-        if run[name] is None:
-            return ""
-        text = format(run[name], spec)
-        source = run[f"{name}_of"]
-        return text if source == usual_source else f"{text} ({source})"
-
-    rows = [
-        {name: run[name] for name in ("name", "id", "started", "state")}
-        | {key: "" if value is None else as_typed(value) for key, value in run["settings"].items()}
-        | {
-            "held-out perplexity": metric_cell(run, "perplexity", ".1f", "finetune"),
-            "validation accuracy": metric_cell(run, "validation_accuracy", ".1%", MAIN)
-            + overlap_note(run["validation_overlap"]),
-        }
-        | ({"command": run["command"]} if with_commands else {})
-        for run in runs
-    ]
-    return as_text(rows)

@@ -5,14 +5,16 @@ from typing import Any
 
 from common import files
 from common.events import note
-from common.job import LOGS, Counts, Job
+from common.job import Counts, Job
 from common.tables import SPLITS, write_table
 from flows.config.systems import MAIN
 from flows.graph.stage import role_of
 from flows.report import findings, plots
 from flows.report.claims import judge_claims
+from flows.report.funnel import funnel_bars
 from flows.report.outcomes import Outcomes, Results
 from flows.report.page import render_page
+from flows.report.paired import judge_user_systems, verdict_sentences
 from flows.report.provenance import RunOptions, provenance_of_run, recorded_libraries
 from flows.report.published import ReportedSystem, published_rows
 from flows.report.tables import (
@@ -21,15 +23,14 @@ from flows.report.tables import (
     Manifests,
     adoption_rows,
     claim_rows,
-    funnels,
     raw_files,
     read_manifests,
     result_rows,
     sampled_roles,
 )
+from flows.report.training import training_section
 from flows.store.artifact import Manifest
 from model.evaluation.results import METRICS_FILE, PREDICTIONS, PREDICTIONS_FILE
-from model.training.monitor import CURVES_FILE
 
 
 def write_report(job: Job, run: dict[str, Any]) -> Counts:
@@ -39,8 +40,9 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
     results = Results(job.inputs, list(shown))
     manifests = read_manifests(job.inputs)
     claims = judge_claims(results.main)
+    references = {name: system.reference for name, system in shown.items() if system.reference}
     files.write_json(f"{job.output}/{METRICS_FILE}", results.metrics)
-    files.write_json(f"{job.output}/{VERDICTS_FILE}", claims)
+    files.write_json(f"{job.output}/{VERDICTS_FILE}", claims + judge_user_systems(results, references))
     write_table(f"{job.output}/{PREDICTIONS_FILE}", [results.predictions], PREDICTIONS)
 
     left_out = _counts_by_system(manifests, "left_out", shown)
@@ -58,6 +60,7 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
         provenance_of_run(options, manifests, recorded_libraries(manifests)),
         title=f"Story Cloze {options.stage}",
         claims=claim_rows(claims),
+        user_verdicts=verdict_sentences(results, references),
         left_out=left_out,
         sampled=sampled,
         **_template_variables(job, shown, results, manifests),
@@ -72,7 +75,6 @@ def _template_variables(
     main = results.main
     about = {name: system.about for name, system in shown.items()}
     published = {name: system.published for name, system in shown.items()}
-    curve_files = {name: f"{folder}/{LOGS}/{CURVES_FILE}" for name, folder in job.inputs.items()}
     sweep = findings.negatives_sweep(main, manifests)
     added_sets = [outcomes for name, outcomes in results.sets.items() if name not in SPLITS]
     return {
@@ -93,8 +95,8 @@ def _template_variables(
         "overlaps": [_overlap_section(results, name) for name, overlaps in results.overlaps.items() if overlaps],
         "bleu": findings.bleu_rows(results),
         "sweep": plots.negative_count_plots(sweep) if sweep else None,
-        "funnels": funnels(manifests),
-        "curves": {name: plots.curves(files.read_json(url)) for name, url in curve_files.items() if files.exists(url)},
+        "funnels": funnel_bars(job.inputs, manifests),
+        "training": training_section(job.inputs, manifests),
         "adopted": adoption_rows(manifests),
         "manifests": manifests,
     }

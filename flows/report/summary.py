@@ -15,7 +15,8 @@ from flows.config.load import built_in_settings
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.systems import MAIN
 from flows.graph.stage import role_of
-from flows.report.runs import run_table, summarise_runs
+from flows.report.run_table import run_table
+from flows.report.runs import summarise_runs
 from flows.report.tables import (
     VERDICTS_FILE,
     Row,
@@ -54,7 +55,8 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
     """Summarises a finished run. `folders` maps each stage to its artifact."""
     page = next((folders[stage] for stage in PAGE_STAGES if stage in folders), "")
     metrics = _headline_metrics([page] if page else _evaluations(folders))
-    claims = files.read_json(f"{page}/{VERDICTS_FILE}") if page else []
+    entries = files.read_json(f"{page}/{VERDICTS_FILE}") if page else []
+    claims = [entry for entry in entries if "system" not in entry]  # The other entries are about the user's systems.
     if run.in_sweep:  # Test accuracy must not be used to select among a sweep's runs.
         metrics = [metric for metric in metrics if metric["split"] == "validation"]
         claims = []
@@ -104,9 +106,12 @@ def summarise_sweep(request: Request, runs: list[RunRecord]) -> Summary:
         accuracy = f"{best['validation_accuracy']:.1%}{overlap_note(best['validation_overlap'])}"
         headline += f" The highest validation accuracy is {accuracy}, in {best['name']}."
         next_step = _suggestion(request, "report on the best run", "run", "report", "--from-run", best["id"])
+    plot_step = ""
+    if any(row["systems"] for row in rows):
+        plot_step = _suggestion(request, "plot the sweep", "runs", "--plot", "sweep.svg")
     columns = ("name", "id", "state", "perplexity", "validation_accuracy", "validation_accuracy_of")
     results = [_rounded({name: row[name] for name in columns} | row["validation_overlap"]) for row in rows]
-    paragraphs = [run_table(rows, with_commands=False), _joined_lines([warning, next_step])]
+    paragraphs = [run_table(rows), _joined_lines([warning, plot_step, next_step])]
     return Summary(
         text="\n\n".join(filter(None, paragraphs)),
         headline=f"{headline} {warning}".strip(),
@@ -198,10 +203,12 @@ def _result_rows(metrics: list[Metric]) -> list[dict[str, Any]]:
 def _verdicts(folders: dict[str, str], systems: list[str], user_systems: list[str], run: RunRecord) -> list[str]:
     if not user_systems or len(systems) < 2 or "cloze" not in folders:
         return []
-    from flows.report.paired import paired_verdicts  # It imports SciPy, which would slow down every other run.
+    # These import SciPy, which would slow down every other run.
+    from flows.report.outcomes import Results
+    from flows.report.paired import verdict_sentences
 
     parents = {system: run.changed.get(f"systems.{system}.like", "") for system in user_systems}
-    return paired_verdicts(folders, systems, parents)
+    return verdict_sentences(Results(folders, systems), parents)
 
 
 def _locations(request: Request, folders: dict[str, str]) -> list[str]:

@@ -56,12 +56,19 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
             "comparison": " over ".join(comparison["systems"]),
             "rule": " and ".join(dict.fromkeys(comparison.get("rules", []))),
             "points": f"{100 * comparison['difference']:+.1f}",
+            "95% interval": _interval_text(comparison),
             "corrected p": p_value(comparison["p"]),
             "points, the paper's rule": f"{100 * comparison['under_mean']:+.1f}",
         }
         for claim in claims
         for number, comparison in enumerate(claim["comparisons"])
     ]
+
+
+def _interval_text(comparison: dict[str, Any]) -> str:
+    if "ci_low" not in comparison:  # An older report has no intervals.
+        return ""
+    return f"{100 * comparison['ci_low']:+.1f} to {100 * comparison['ci_high']:+.1f}"
 
 
 def system_label(metric: Metric) -> str:

@@ -1,0 +1,133 @@
+"""The report's section on training: a table of every network, and the curves of all systems and seeds overlaid."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from common import files
+from common.job import LOGS
+from flows.report import plots
+from flows.report.lines import LineStyle, line_style, series
+from flows.report.networks import (
+    TRAINING_TITLES,
+    TrainedSystem,
+    Training,
+    epochs_text,
+    heldout_letters,
+    perplexity_text,
+    time_text,
+    trained_systems,
+)
+from flows.report.tables import Manifests, Row
+from model.training.monitor import CURVES_FILE
+
+# For each metric on held-out text, the field of `Training` that is equal if two values are comparable, and its meaning.
+_COMPARABLE_BY = {
+    "perplexity": ("heldout_id", "tokenizer or held-out text"),
+    "bits_per_byte": ("heldout_text_id", "held-out text"),
+    "context_gain": ("heldout_id", "tokenizer or held-out text"),
+}
+
+
+class Plot(NamedTuple):
+    title: str
+    image: str
+    caption: str
+
+
+class StagePlots(NamedTuple):
+    """The plots of one kind of training stage, such as pretraining."""
+
+    title: str
+    # Each line's style, by the names of the systems that the line belongs to.
+    legend: dict[str, LineStyle]
+    plots: list[Plot]
+
+
+class TrainingSection(NamedTuple):
+    rows: list[Row]
+    warnings: list[str]
+    stages: list[StagePlots]
+
+
+class _LoggedStage(NamedTuple):
+    # The systems that share the stage.
+    label: str
+    style: LineStyle
+    training: Training
+    points: list[dict[str, float]]
+
+
+def training_section(folders: dict[str, str], manifests: Manifests) -> TrainingSection:
+    systems = [system for system in trained_systems(manifests) if system.training]
+    stages = {stage.stage: stage for system in systems for stage in system.training}
+    logged = _logged_stages(folders, systems, list(stages.values()))
+    by_role = {role: [each for each in logged if each.training.role == role] for role in TRAINING_TITLES}
+    return TrainingSection(
+        rows=_rows(systems, manifests),
+        warnings=[f"{name}: {stage.overfitting}" for name, stage in stages.items() if stage.overfitting],
+        stages=[_stage_plots(TRAINING_TITLES[role], of_role) for role, of_role in by_role.items() if of_role],
+    )
+
+
+def _rows(systems: list[TrainedSystem], manifests: Manifests) -> list[Row]:
+    letters = heldout_letters(stage for system in systems for stage in system.training)
+    rows = []
+    for system in systems:
+        name = system.system + (f", seed {system.seed}" if system.seed else "")
+        for stage in system.training:
+            counts = manifests[stage.stage].counts
+            rows.append(
+                {
+                    "system": name,
+                    "stage": TRAINING_TITLES[stage.role],
+                    "parameters": _formatted(stage.parameters, ","),
+                    "tokens seen": _formatted(stage.tokens, ","),
+                    "epochs": epochs_text(stage),
+                    "training time": time_text([stage]),
+                    "perplexity": perplexity_text(stage, letters),
+                    "context gain": _formatted(counts.get("context_gain"), ".3f"),
+                    "steps": _formatted(counts.get("steps"), ","),
+                    "pairs": _formatted(counts.get("pairs"), ","),
+                    "device": ", ".join(counts[key] for key in ("device", "precision") if key in counts),
+                }
+            )
+        if len(system.training) > 1:
+            totals = {"tokens seen": _formatted(system.tokens, ","), "training time": time_text(system.training)}
+            rows.append(dict.fromkeys(rows[-1], "") | {"system": name, "stage": "total"} | totals)
+    return rows
+
+
+def _formatted(number: float | None, spec: str) -> str:
+    return "" if number is None else format(number, spec)
+
+
+def _logged_stages(folders: dict[str, str], systems: list[TrainedSystem], stages: list[Training]) -> list[_LoggedStage]:
+    """Reads each stage's curves. A system has one style, for all its seeds and stages."""
+    styles: dict[str, LineStyle] = {}
+    logged = []
+    for stage in stages:
+        if files.exists(url := f"{folders[stage.stage]}/{LOGS}/{CURVES_FILE}"):
+            names = list(dict.fromkeys(system.system for system in systems if stage in system.training))
+            style = styles.setdefault(names[0], line_style(len(styles)))
+            logged.append(_LoggedStage(", ".join(names), style, stage, files.read_json(url)))
+    return logged
+
+
+def _stage_plots(title: str, stages: list[_LoggedStage]) -> StagePlots:
+    by_metric = {metric: [each for each in stages if series(each.points, metric)] for metric in plots.CURVE_TITLES}
+    legend = {stage.label: stage.style for stage in stages}
+    return StagePlots(title, legend, [_plot(metric, measured) for metric, measured in by_metric.items() if measured])
+
+
+def _plot(metric: str, stages: list[_LoggedStage]) -> Plot:
+    """Plots one metric. The curves that are not comparable with the majority are marked."""
+    marked = []
+    caption = ""
+    if metric in _COMPARABLE_BY:
+        field, meaning = _COMPARABLE_BY[metric]
+        ((usual, _),) = Counter(getattr(stage.training, field) for stage in stages).most_common(1)
+        if marked := [stage for stage in stages if getattr(stage.training, field) != usual]:
+            names = ", ".join(dict.fromkeys(stage.label for stage in marked))
+            caption = f"* Not comparable with the other lines, because the {meaning} differs: {names}."
+    curves = [plots.Curve(series(stage.points, metric), stage.style, stage in marked) for stage in stages]
+    return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves), caption)
