@@ -51,9 +51,10 @@ def series(points: list[dict[str, float]], metric: str) -> dict[float, float]:
     return {point["step"]: point[metric] for point in points if math.isfinite(point.get(metric, math.nan))}
 
 
-def draw_curve(axes: Axes, values: dict[float, float], style: LineStyle) -> None:
+def draw_curve(axes: Axes, values: dict[float, float], style: LineStyle, svg_id: str | None = None) -> None:
     stride = math.ceil(len(values) / _MAX_MARKERS)
-    axes.plot(list(values), list(values.values()), markevery=((len(values) - 1) % stride, stride), **style.options())
+    marked_points = ((len(values) - 1) % stride, stride)  # The last point always has a marker.
+    axes.plot(list(values), list(values.values()), markevery=marked_points, gid=svg_id, **style.options())
 
 
 def spans_decades(values: Sequence[float]) -> bool:

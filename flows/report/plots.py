@@ -2,13 +2,14 @@
 
 import base64
 import io
+import re
 from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from flows.report.lines import STYLE, LineStyle, draw_curve, label_log_axis, spans_decades
+from flows.report.lines import STYLE, draw_curve, label_log_axis, line_style, spans_decades
 
 BLUE = "#2563a8"
 # In inches. A plot of this size fits on a phone without scaling.
@@ -32,7 +33,8 @@ CURVE_TITLES = {
 class Curve(NamedTuple):
     # The metric's values, by step.
     values: dict[float, float]
-    style: LineStyle
+    # The number of the curve's system, which decides its style.
+    system: int
     # Whether the curve ends in an asterisk, which the plot's caption explains.
     is_marked: bool = False
 
@@ -45,11 +47,19 @@ def _fit_y_labels(axes: Axes) -> None:
     axes.set_position((left, BOTTOM, RIGHT - left, TOP - BOTTOM))
 
 
-def _data_url(figure: Figure) -> str:
+def _data_url(figure: Figure, extra_elements: str = "") -> str:
     _fit_y_labels(figure.axes[0])
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    text = re.sub("<svg[^>]*>", lambda tag: tag[0] + extra_elements, svg.getvalue().decode(), count=1)
+    return f"data:image/svg+xml;base64,{base64.b64encode(text.encode()).decode()}"
+
+
+def _highlighting(systems: int) -> str:
+    """Returns SVG elements that fade all but one system's curves, if the image's URL ends in #pick-NUMBER."""
+    anchors = "".join(f'<g id="pick-{system}"/>' for system in range(systems))
+    selectors = (f'#pick-{n}:target ~ g [id^="curve-"]:not([id^="curve-{n}-"])' for n in range(systems))
+    return f"{anchors}<style>{', '.join(selectors)} {{ opacity: 0.08 }}</style>"
 
 
 def _new_plot(title: str, label: str) -> tuple[Figure, Axes]:
@@ -76,14 +86,15 @@ def negative_count_plots(points: list[dict[str, Any]]) -> dict[str, str]:
 
 
 @matplotlib.rc_context(STYLE)
-def overlaid_curves(metric: str, curves: list[Curve]) -> str:
-    """Plots one metric. The page holds the legend, where any number of names can wrap to the screen's width."""
+def overlaid_curves(metric: str, curves: list[Curve], systems: int) -> str:
+    """Plots one metric. The legend of the `systems` systems is in the page, where it can wrap to the screen."""
     figure, axes = _new_plot(CURVE_TITLES[metric], "step")
-    for curve in reversed(curves):  # The first curve, usually the main model's, is drawn on top.
-        draw_curve(axes, curve.values, curve.style)
+    for number, curve in enumerate(reversed(curves)):  # The first curve, usually the main model's, is drawn on top.
+        style = line_style(curve.system)
+        draw_curve(axes, curve.values, style, f"curve-{curve.system}-{number}")
         if curve.is_marked:
             end = max(curve.values.items())
-            axes.annotate("*", end, (3, -3), textcoords="offset points", color=curve.style.colour, fontsize=13)
+            axes.annotate("*", end, (3, -3), textcoords="offset points", color=style.colour, fontsize=13)
     last_steps = [max(curve.values) for curve in curves]
     if spans_decades(last_steps):
         axes.set_xscale("log")
@@ -95,5 +106,5 @@ def overlaid_curves(metric: str, curves: list[Curve]) -> str:
         axes.set_yscale("log")
         label_log_axis(axes.yaxis)
     elif metric in ("pairs_per_second", "data_wait"):
-        axes.set_ylim(bottom=0)
-    return _data_url(figure)
+        axes.set_ylim(0, 1.08 * max(values) or 1)
+    return _data_url(figure, _highlighting(systems))

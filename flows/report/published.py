@@ -63,11 +63,15 @@ def _model_size_text(stages: Manifests) -> str:
 
 def _training_data_text(available: int, unit: str, training: Manifest | None, published: str) -> str:
     """Says how many examples a system was trained on. In less than one epoch, a network sees only some of them."""
-    epochs = training.counts.get("passes", 1) if training else 1
-    share = training.settings.get(f"{role_of(training.stage)}.data_fraction", 1) if training else 1
-    seen = round(min(epochs, 1) * share * available)
-    # The number of stories seen is estimated from the pairs seen, and a data fraction is a share of documents.
-    about = "about " if unit == "stories" or share < 1 else ""
+    counts = training.counts if training else {}
+    if counts.get("steps") == 0:
+        return f"trained on none of the {available:,} available {unit} (the paper had {published})"
+    epochs = counts.get("passes", 1)
+    if unit == "pairs":
+        seen = round(counts.get("pairs", available) / max(epochs, 1))
+    else:  # A manifest counts only the pairs that were seen, so the number of stories is an estimate.
+        seen = round(min(epochs, 1) * counts.get("selected", {}).get("documents", available))
+    about = "about " if unit != "pairs" and epochs < 1 else ""
     amount = f"{about}{seen:,} of the {available:,} available" if seen < available else f"{available:,}"
     return f"trained on {amount} {unit} (the paper had {published})"
 

@@ -1,6 +1,7 @@
 """The report's section on training: a table of every network, and the curves of all systems and seeds overlaid."""
 
 from collections import Counter
+from statistics import quantiles
 from typing import NamedTuple
 
 from common import files
@@ -26,6 +27,8 @@ _COMPARABLE_BY = {
     "bits_per_byte": ("heldout_text_id", "held-out text"),
     "context_gain": ("heldout_id", "tokenizer or held-out text"),
 }
+# A plot needs this many curves before any of them can count as an outlier.
+MIN_CURVES_FOR_OUTLIERS = 6
 
 
 class Plot(NamedTuple):
@@ -38,8 +41,8 @@ class StagePlots(NamedTuple):
     """The plots of one kind of training stage, such as pretraining."""
 
     title: str
-    # Each line's style, by the names of the systems that the line belongs to.
-    legend: dict[str, LineStyle]
+    # The number and the style of each line, by the names of the systems that the line belongs to.
+    legend: dict[str, tuple[int, LineStyle]]
     plots: list[Plot]
 
 
@@ -52,7 +55,8 @@ class TrainingSection(NamedTuple):
 class _LoggedStage(NamedTuple):
     # The systems that share the stage.
     label: str
-    style: LineStyle
+    # The number of the first of those systems.
+    system: int
     training: Training
     points: list[dict[str, float]]
 
@@ -102,32 +106,60 @@ def _formatted(number: float | None, spec: str) -> str:
 
 
 def _logged_stages(folders: dict[str, str], systems: list[TrainedSystem], stages: list[Training]) -> list[_LoggedStage]:
-    """Reads each stage's curves. A system has one style, for all its seeds and stages."""
-    styles: dict[str, LineStyle] = {}
+    """Reads each stage's curves. A system has one number, and so one style, for all its seeds and stages."""
+    numbers: dict[str, int] = {}
     logged = []
     for stage in stages:
         if files.exists(url := f"{folders[stage.stage]}/{LOGS}/{CURVES_FILE}"):
             names = list(dict.fromkeys(system.system for system in systems if stage in system.training))
-            style = styles.setdefault(names[0], line_style(len(styles)))
-            logged.append(_LoggedStage(", ".join(names), style, stage, files.read_json(url)))
+            number = numbers.setdefault(names[0], len(numbers))
+            logged.append(_LoggedStage(", ".join(names), number, stage, files.read_json(url)))
     return logged
 
 
 def _stage_plots(title: str, stages: list[_LoggedStage]) -> StagePlots:
     by_metric = {metric: [each for each in stages if series(each.points, metric)] for metric in plots.CURVE_TITLES}
-    legend = {stage.label: stage.style for stage in stages}
-    return StagePlots(title, legend, [_plot(metric, measured) for metric, measured in by_metric.items() if measured])
+    legend = {stage.label: (stage.system, line_style(stage.system)) for stage in stages}
+    systems = 1 + max(stage.system for stage in stages)
+    drawn = [_plot(metric, measured, systems) for metric, measured in by_metric.items() if measured]
+    return StagePlots(title, legend, drawn)
 
 
-def _plot(metric: str, stages: list[_LoggedStage]) -> Plot:
-    """Plots one metric. The curves that are not comparable with the majority are marked."""
+def _plot(metric: str, stages: list[_LoggedStage], systems: int) -> Plot:
+    """Plots one metric. The caption names the curves that are not comparable with the others, or are off the scale."""
+    captions = []
     marked = []
-    caption = ""
+    outliers = _outliers(metric, stages)
     if metric in _COMPARABLE_BY:
         field, meaning = _COMPARABLE_BY[metric]
         ((usual, _),) = Counter(getattr(stage.training, field) for stage in stages).most_common(1)
         if marked := [stage for stage in stages if getattr(stage.training, field) != usual]:
             names = ", ".join(dict.fromkeys(stage.label for stage in marked))
-            caption = f"* Not comparable with the other lines, because the {meaning} differs: {names}."
-    curves = [plots.Curve(series(stage.points, metric), stage.style, stage in marked) for stage in stages]
-    return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves), caption)
+            captions.append(f"* Not comparable with the other lines, because the {meaning} differs: {names}.")
+    if outliers:
+        last_values = (f"{stage.label} ({_values(stage, metric)[-1]:.3g})" for stage in outliers)
+        captions.append(f"Off the scale, with the last value: {', '.join(last_values)}.")
+    shown = [stage for stage in stages if stage not in outliers]
+    curves = [plots.Curve(series(stage.points, metric), stage.system, stage in marked) for stage in shown]
+    return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves, systems), " ".join(captions))
+
+
+def _values(stage: _LoggedStage, metric: str) -> list[float]:
+    return list(series(stage.points, metric).values())
+
+
+def _outliers(metric: str, stages: list[_LoggedStage]) -> list[_LoggedStage]:
+    """Returns the curves, such as a diverged network's, that would squeeze all the others into part of the plot."""
+    if len(stages) < MIN_CURVES_FOR_OUTLIERS:
+        return []
+    curves = [_values(stage, metric) for stage in stages]
+    lower, _, upper = quantiles([curve[-1] for curve in curves], method="inclusive")
+    fence = 3 * (upper - lower)  # Tukey's fence for extreme outliers.
+    # The first curve, usually the main model's, is always drawn.
+    usual = curves[0] + [value for curve in curves if lower - fence <= curve[-1] <= upper + fence for value in curve]
+    spread = max(usual) - min(usual)
+    return [
+        stage
+        for stage, curve in zip(stages, curves, strict=True)
+        if min(curve) > max(usual) + spread or max(curve) < min(usual) - spread
+    ]

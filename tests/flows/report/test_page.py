@@ -138,7 +138,7 @@ def test_search_finds_contractions_and_punctuation(browse, tmp_path):
 
 @pytest.mark.parametrize("gains", [(-0.0006, 0.0004), (-0.00012, -0.00011), (1_000, 900_000)])
 def test_an_axis_label_keeps_its_sign_and_decimal_point(browse, tmp_path, gains):
-    (image,) = plots.curves([{"step": step, "context_gain": gain} for step, gain in enumerate(gains)]).values()
+    image = plots.overlaid_curves("context_gain", [plots.Curve(dict(enumerate(gains)), system=0)], systems=1)
     (tmp_path / "plot.svg").write_bytes(base64.b64decode(image.partition(",")[2]))
     labels = browse(tmp_path / "plot.svg").locator("[id^=ytick] text").all()
     assert len(labels) >= 2
@@ -320,6 +320,34 @@ def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, c
     # The same keys give the same results, with no need to train again.
     statuses = json.loads(command("status", *arguments, f"--store={store}", "--json").out)
     assert {status["state"] for status in statuses} == {"cached"}
+
+
+def test_a_bar_of_the_funnel_opens_its_examples_as_text(store, data, browse):
+    book = data / "books" / "the-ferry.txt"
+    book.write_text(f"All rights reserved. {TRAP}\n\n{book.read_text()}")
+    build(store, data=data)
+    page = browse(folder(store, "report", data=data) / "report.html")
+    notices = page.locator(".funnel details:has-text('dropped: notice')")
+    assert not notices.locator("li").first.is_visible()
+    notices.locator("summary").click()
+    assert "File: the-ferry.txt" in notices.inner_text()
+    assert TRAP in notices.inner_text()
+    assert page.locator(".funnel img").count() == 0
+
+
+def test_systems_share_the_training_plots_and_the_legend_highlights_one(store, browse):
+    options = {"set": ["report.systems=hlstm,scratch"]}
+    build(store, **options)
+    page = browse(folder(store, "report", **options) / "report.html")
+    assert page.locator(".curves img").count() <= 2 * len(plots.CURVE_TITLES)
+    finetuning = page.locator(".curves").last
+    plot = finetuning.locator("img").first
+    pictures = []
+    for name in ("hlstm", "scratch", "scratch"):
+        finetuning.get_by_role("button", name=name).click()
+        plot.evaluate("image => image.decode()")
+        pictures.append(plot.screenshot())
+    assert len(set(pictures)) == 3
 
 
 def test_a_report_is_legible_on_a_phone(built, browse):
