@@ -62,11 +62,11 @@ def test_sweep_a_setting(follow, command):
     (swept, listed, predicted), _ = follow("Sweep a setting")
     assert [len(list(Path("artifacts").glob(f"{stage}/*"))) for stage in ("pretrain", "finetune")] == [1, 3]
     assert "test" not in swept
-    assert re.search(r"name +id +started +state +finetune.learning_rate +held-out perplexity +validation acc", swept)
+    assert re.search(r"finetune.learning_rate=0.01 \(\w+\) +finished.*\n +hlstm .*%\n", swept)
     assert [line.split(",")[0] for line in predicted.splitlines()] == ["id", "q1", "q2", "q3"]
     runs = json.loads(command("runs", "--sort=perplexity", "--json").out)
     assert [run["perplexity"] for run in runs] == sorted(run["perplexity"] for run in runs)
-    assert [run["id"] for run in runs] == [line.split()[1] for line in listed.splitlines()[1:]]
+    assert [run["id"] for run in runs] == re.findall(r"(\w{6})\)? +finished", listed)
     (run,) = (run for run in runs if run["name"] == "finetune.learning_rate=0.01")
     assert run["settings"]["finetune.learning_rate"] == 0.01
     metrics = Path(command("path", "evaluate", f"--run={run['id']}").out.strip(), "metrics.json")

@@ -104,9 +104,10 @@ def _draw_accuracy(runs: list[PlottedRun], axes: Axes) -> None:
     others = [other for other in runs[0].settings if other != key] if key else []
     values = [run.settings[key] if key else run.label for run in runs]
     positions, is_scale = _place_values(axes, values)
-    by_series = defaultdict(list)
+    by_series: defaultdict[str, list[tuple[float, Metric]]] = defaultdict(list)
     for position, run in sorted(zip(positions, runs, strict=True), key=lambda pair: pair[0]):
-        by_series[", ".join(setting_text(run.settings[other]) for other in others)].append((position, run.validation))
+        label = ", ".join(setting_text(run.settings[other]) for other in others)
+        by_series[label].append((position, run.validation or {}))
     # The series are grey, since colours identify the runs' curves.
     styles = [line_style(index)._replace(colour=str(0.6 * index / len(by_series))) for index in range(len(by_series))]
     for index, (points, style) in enumerate(zip(by_series.values(), styles, strict=True)):
@@ -115,9 +116,11 @@ def _draw_accuracy(runs: list[PlottedRun], axes: Axes) -> None:
         # Shifts each series by a few points, so that the intervals do not hide each other.
         shift = ScaledTranslation((index - (len(styles) - 1) / 2) * 4 / 72, 0, axes.figure.dpi_scale_trans)
         axes.update_datalim([*zip(places, low, strict=True), *zip(places, high, strict=True)])
-        options = style.options() | {"transform": axes.transData + shift} | ({} if is_scale else {"linestyle": ""})
-        axes.plot(places, middle, **options)
-        axes.vlines(places, low, high, style.colour, linewidth=0.8, transform=options["transform"])
+        options = style.options()
+        if not is_scale:  # A line between categories would suggest a trend.
+            options["linestyle"] = ""
+        axes.plot(places, middle, transform=axes.transData + shift, **options)
+        axes.vlines(places, low, high, style.colour, linewidth=0.8, transform=axes.transData + shift)
     axes.autoscale_view()
     axes.set(title="Accuracy, with 95% interval", ylabel="validation accuracy (%)")
     axes.set_xlabel(_label_text(key or "run", 45))

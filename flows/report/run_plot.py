@@ -85,7 +85,7 @@ def _differs(system: str, summaries: list[RunSummary]) -> bool:
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         is_table = isinstance(value, dict)
         flat |= _flattened({f"{key}.{name}": item for name, item in value.items()}) if is_table else {key: value}

@@ -1,6 +1,6 @@
 """The report's section on training: a table of every network, and the curves of all systems and seeds overlaid."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from statistics import quantiles
 from typing import NamedTuple
 
@@ -137,8 +137,11 @@ def _plot(metric: str, stages: list[_LoggedStage], systems: int) -> Plot:
             names = ", ".join(dict.fromkeys(stage.label for stage in marked))
             captions.append(f"* Not comparable with the other lines, because the {meaning} differs: {names}.")
     if outliers:
-        last_values = (f"{stage.label} ({_values(stage, metric)[-1]:.3g})" for stage in outliers)
-        captions.append(f"Off the scale, with the last value: {', '.join(last_values)}.")
+        last_values = defaultdict(list)
+        for stage in outliers:
+            last_values[stage.label].append(f"{_values(stage, metric)[-1]:.3g}")
+        listed = ", ".join(f"{label} ({', '.join(values)})" for label, values in last_values.items())
+        captions.append(f"Off the scale, with the last value: {listed}.")
     shown = [stage for stage in stages if stage not in outliers]
     curves = [plots.Curve(series(stage.points, metric), stage.system, stage in marked) for stage in shown]
     return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves, systems), " ".join(captions))

@@ -327,11 +327,11 @@ def test_a_bar_of_the_funnel_opens_its_examples_as_text(store, data, browse):
     book.write_text(f"All rights reserved. {TRAP}\n\n{book.read_text()}")
     build(store, data=data)
     page = browse(folder(store, "report", data=data) / "report.html")
-    notices = page.locator(".funnel details:has-text('dropped: notice')")
-    assert not notices.locator("li").first.is_visible()
-    notices.locator("summary").click()
-    assert "File: the-ferry.txt" in notices.inner_text()
-    assert TRAP in notices.inner_text()
+    dropped = page.locator(".funnel details", has_text="onerror")
+    assert not dropped.locator("li").first.is_visible()
+    dropped.locator("summary").click()
+    assert "File: the-ferry.txt" in dropped.inner_text()
+    assert TRAP in dropped.inner_text()
     assert page.locator(".funnel img").count() == 0
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from flows.engine.untracked import build_in_threads
-from tests.helpers import folder, request
+from tests.helpers import build, folder, request
 
 
 @pytest.mark.usefixtures("in_process")
@@ -15,6 +15,7 @@ def test_each_added_system_has_a_verdict_after_the_papers_claims(store):
         "systems.other.like=bow",
         "report.systems=hlstm,first,mine,other,scratch,scratch-no-attention",
     ]
+    build(store, set=settings)
     summary = build_in_threads(request(store, set=settings)).summary
     report = folder(store, "report", set=settings)
     claim, mine, other = json.loads((report / "verdicts.json").read_text())

@@ -61,6 +61,7 @@ def test_a_sweep_and_its_runs_show_no_test_accuracy(store, command):
     assert {row["split"] for row in summary.results} == {"validation"}
     assert "test accuracy" not in summary.headline
     printed = command("run", "--untracked", "--store", store, *TINY_OPTIONS, "--sweep=beam.workers=1,2").out
-    assert "validation accuracy" in printed
+    assert re.search(r"validation\n.*accuracy\n", printed)
+    assert "storycloze runs --plot" in printed
     assert "accuracy means nothing" in printed
     assert not re.search(r"\btest\b", printed)

@@ -45,7 +45,7 @@ def test_runs_lists_the_newest_first_with_its_command_and_state(run, command, da
     assert first["command"].startswith(f"storycloze run evaluate --data {data} --set bpe.vocab_size=400")
     assert first["command"].endswith("--name 'base line'")
     assert first["started"] <= failed["started"]
-    assert len(command("runs").out.splitlines()) == 4
+    assert command("runs", "--commands").out.count("$ storycloze run") == 3
 
 
 @pytest.mark.slow
