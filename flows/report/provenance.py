@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from common import files
+from common.options import option_values
 from common.tables import SPLITS
 from common.user_code import file_of, is_user_class
 from flows.config.origins import Origins
@@ -111,7 +112,9 @@ def without_url(text: str) -> str:
 def without_locations(value: Any) -> Any:
     """Applies `without_location` to settings, or to the value of one."""
     if isinstance(value, dict):
-        return {key: item if key.endswith(".source") else without_locations(item) for key, item in value.items()}
+        # A regular expression may look like a path or a URL.
+        verbatim = {key for key in value if key.endswith(".source") or key == "pattern"}
+        return {key: item if key in verbatim else without_locations(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(without_locations, value))
     return without_location(value) if isinstance(value, str) else value
@@ -212,8 +215,13 @@ def _expected_files(run: RunOptions, portable: Settings) -> list[str]:
 
 def _user_files(changed: Settings, portable: Settings) -> Iterable[str]:
     for key, value in changed.items():
-        if key.endswith((".scorer", ".architecture")) and is_user_class(value):
+        if key.endswith((".scorer", ".architecture", ".function")) and is_user_class(value):
             yield file_of(portable[key])
+        elif key.endswith(".files"):
+            yield from portable[key]
+        elif "filters." in key and key.endswith(".options"):
+            paths = {name for name, item in option_values(value) if isinstance(item, str) and os.path.isfile(item)}
+            yield from (item for name, item in option_values(portable[key]) if name in paths)
         elif key.endswith(".model") and os.path.isdir(value):
             yield portable[key]
 
