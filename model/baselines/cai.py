@@ -54,7 +54,7 @@ class AttentiveReader(nn.Module):
         return self.output(self.dropout(torch.cat([final_plot_state, endings], 1)))
 
     def _encode_words(self, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Returns each word's state [sentences, words, width], and a mask that is False for padding."""
+        """Returns each word's state [sentences, words, 2 * HIDDEN], and a mask that is False for padding."""
         lengths = torch.tensor(list(map(len, sentences)))
         vectors = pad_sequence(sentences)
         states = self.words(self.dropout(vectors), lengths).transpose(0, 1)
@@ -79,5 +79,5 @@ class Cai(SmallNetwork):
         return EmbeddedCase(list(map(self._embedded, story)), list(map(self._embedded, case.endings)))
 
     def _embedded(self, sentence: str) -> Tensor:
-        # The vectors have unit norm, so their entries are tiny. Scale the entries to about 0.5, which suits an LSTM.
+        # The vectors have unit norm, so their entries are tiny. Scale them to an RMS of 0.5, which suits an LSTM.
         return torch.from_numpy(self._vectors.lookup(sentence)) * self._vectors.width**0.5 / 2

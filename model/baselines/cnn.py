@@ -19,7 +19,7 @@ PADDING = 2
 
 
 class _PerEndingSequential(nn.Sequential):
-    """Pads the endings and applies the layers to each. A case is given as one tensor for each candidate ending."""
+    """Pads the endings and applies the layers to each. A case is a list with one [words, width] tensor per ending."""
 
     def forward(self, cases: list[list[Tensor]]) -> Tensor:
         endings = pad_sequence([ending for case in cases for ending in case], batch_first=True)

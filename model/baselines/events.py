@@ -21,6 +21,8 @@ SUBJECT_PRONOUN_OF = {"me": "i", "us": "we", "them": "they", "him": "he", "her":
 
 
 class Mention(NamedTuple):
+    """A subject or object of a verb. "Tom bought it" has `Mention("tom", True, "buy subject")`, and one for "it"."""
+
     who: str
     is_name: bool
     # A verb and a grammatical role, such as "buy subject".
@@ -42,7 +44,7 @@ def mentions(sentence: Doc) -> list[Mention]:
 def protagonists_events(story: Iterable[Mention], ending: Iterable[Mention] = ()) -> tuple[set[str], set[str]]:
     """Returns the protagonist's events in the story and in the ending.
 
-    The protagonist is whoever has the most events in the story. "He" and "she" are resolved to the earliest name.
+    The protagonist is whoever has the most events in the story. "He" and "she" refer to whoever is named first.
     """
     in_story: defaultdict[str, set[str]] = defaultdict(set)
     in_ending: defaultdict[str, set[str]] = defaultdict(set)

@@ -119,10 +119,10 @@ def ordered_pmi(counts: dict[str, Any], earlier: str, later: str) -> float:
 
 
 def _trajectories(story: list[Sentence]) -> list[str]:
-    """Returns the story's four sentiment trajectories, such as `["+", "-+", "=-+", "whole +"]`.
+    """Returns the story's four sentiment trajectories, each a string of polarities.
 
-    They are the polarities of: the climax; the body and climax; the opening, body and climax; and the whole story.
-    The opening is the first sentence, the climax is the last sentence, and the body is everything in between.
+    The opening is the first sentence, the climax is the last sentence, and the body is everything in between. A neutral
+    opening, a negative body and a positive climax give `["+", "-+", "=-+", "whole +"]`, if the total is positive.
     """
     opening = story[0].polarity
     climax = story[-1].polarity
@@ -179,7 +179,11 @@ def _event_features(story: list[Sentence], ending: Sentence, learned: Learned) -
 
 
 def _sentiment_features(story: list[Sentence], ending: Sentence, learned: Learned) -> list[float]:
-    """Returns the ending's sentiment, and the log-probability of its polarity after each trajectory."""
+    """Returns the ending's sentiment features.
+
+    They are its sentiment, the product of that with the sentiment of the first and of the last sentence, and the
+    log-probability of its polarity given each of the story's trajectories.
+    """
     row = [ending.sentiment, *(ending.sentiment * sentence.sentiment for sentence in (story[0], story[-1]))]
     for trajectory in _trajectories(story):
         counts = {polarity: 1 + learned["transitions"].get(trajectory + polarity, 0) for polarity in POLARITIES}
@@ -196,7 +200,7 @@ class Chaturvedi(Logistic):
         self.note = vectors.note
 
 
-def _parts(sentence: Sentence, relation: str) -> list[str]:
+def _items_for(sentence: Sentence, relation: str) -> list[str]:
     """Returns the items of the sentence that `relation` compares: its events, its entities or its polarity."""
     return {"events": sentence.events, "entities": sentence.entities, "sentiment": [sentence.polarity]}[relation]
 
@@ -209,7 +213,7 @@ class LinFeatures(DenseFeatures):
     def learn_from_text(self) -> Learned:
         stories = self._analyser.training_stories()
         return {
-            relation: count_ordered_pairs([_parts(sentence, relation) for sentence in story] for story in stories)
+            relation: count_ordered_pairs([_items_for(sentence, relation) for sentence in story] for story in stories)
             for relation in RELATIONS
         }
 
@@ -224,10 +228,10 @@ def _pmi_features(story: list[Sentence], ending: Sentence, learned: Learned) -> 
     row = [ending.sentiment, ending.sentiment * story[-1].sentiment]
     for relation in RELATIONS:
         for sentences in (story, story[-1:]):
-            premises = [part for sentence in sentences for part in _parts(sentence, relation)]
+            story_items = [item for sentence in sentences for item in _items_for(sentence, relation)]
             pmis = [
-                [ordered_pmi(learned[relation], premise, part) for premise in premises] or [0.0]
-                for part in _parts(ending, relation)
+                [ordered_pmi(learned[relation], story_item, item) for story_item in story_items] or [0.0]
+                for item in _items_for(ending, relation)
             ] or [[0.0]]
             row += [fmean(map(max, pmis)), fmean(map(fmean, pmis))]
     return row

@@ -1,4 +1,4 @@
-"""Implements the TF-IDF system, and the logistic regression on single endings that the supervised systems share.
+"""Implements the logistic regression that several supervised systems share, and the TF-IDF system built on it.
 
 A case is a story with its candidate endings. Each ending gives one row of features, labelled right or wrong.
 """
@@ -32,7 +32,7 @@ class Features(ABC):
 
     @abstractmethod
     def learn(self, cases: list[Case]) -> Learned:
-        """Computes the statistics that `rows` needs. No two extractors of a system may return the same key."""
+        """Computes the statistics that `rows` needs. A system merges its extractors' results, so keys must differ."""
 
     @abstractmethod
     def rows(self, cases: list[Case], learned: Learned) -> Any: ...
@@ -59,9 +59,8 @@ class DenseFeatures(Features):
 
     def rows(self, cases: list[Case], learned: Learned) -> np.ndarray:
         rows_by_case = self._cache | self._new_rows(cases, learned)
-        return (np.array([row for case in cases for row in rows_by_case[repr(case)]]) - learned["mean"]) / learned[
-            "spread"
-        ]
+        unscaled = np.array([row for case in cases for row in rows_by_case[repr(case)]])
+        return (unscaled - learned["mean"]) / learned["spread"]
 
     def _new_rows(self, cases: list[Case], learned: Learned) -> dict[str, list[np.ndarray]]:
         if not (uncached := [case for case in cases if repr(case) not in self._cache]):

@@ -15,7 +15,7 @@ from model.evaluation.system import by_case, endings_of
 
 PARTS_OF_SPEECH = ("NOUN", "VERB", "ADJ", "ADV", "PRON")
 # Each n gives one feature: the mean of the n highest similarities between a word of the ending and the story's vector.
-CLOSEST_WORDS = (1, 2, 3, 5)
+TOP_N_VALUES = (1, 2, 3, 5)
 
 
 class Similarities(DenseFeatures):
@@ -35,7 +35,7 @@ class Similarities(DenseFeatures):
         ending_words = self._vectors.lookup(ending.text)
         story_mean, ending_mean = normalize([story_words.mean(0), ending_words.mean(0)])
         similarities_to_story = np.sort(ending_words @ story_mean)
-        top_similarities = [similarities_to_story[-count:].mean() for count in CLOSEST_WORDS]
+        top_similarities = [similarities_to_story[-count:].mean() for count in TOP_N_VALUES]
         mean_best_match = (story_words @ ending_words.T).max(1).mean()
         part_of_speech_similarities = [
             first @ second

@@ -1,4 +1,4 @@
-"""Implements Srinivasan et al. 2018: a feed-forward network on the last sentence's vector plus the ending's vector."""
+"""Implements Srinivasan et al. 2018: a feed-forward network on the sum of the last sentence's and ending's vectors."""
 
 from abc import abstractmethod
 

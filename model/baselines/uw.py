@@ -1,4 +1,4 @@
-"""Implements the language-model features of Schwartz et al. 2017, and the system that adds their style features."""
+"""Implements the language-model features of Schwartz et al. 2017, and their full system, which adds style features."""
 
 import numpy as np
 

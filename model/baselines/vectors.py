@@ -26,7 +26,7 @@ VECTORS_FILE = "vectors.parquet"
 SYSTEM = SystemSpec("word-similarity", scorer="word-similarity")
 # The preflight check reads only this many lines of a GloVe file.
 CHECKED_LINES = 100
-# Raising the context counts to this power reduces PMI's bias towards rare words.
+# Raising each context word's count to this power reduces PMI's bias towards rare words.
 CONTEXT_SMOOTHING = 0.75
 Vectors = tuple[list[str], np.ndarray]
 
@@ -101,7 +101,7 @@ def _from_spacy(name: str, count: int) -> Vectors:
 
 
 def _texts(job: Job, settings: VectorsSettings) -> Iterator[str]:
-    """Yields the texts within which co-occurrences are counted."""
+    """Yields sentences, or whole passages if `across_sentences` is set. Words co-occur only within one such text."""
     stages = ("stories", "pairs") if settings.use_pairs else ("stories",)
     for stage in stages:
         for chain in sample_chains(sources_in(job.inputs[stage], "train"), settings.sample_sentences // len(stages)):

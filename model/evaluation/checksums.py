@@ -7,7 +7,7 @@ from common import files
 from common.errors import InputError
 from common.integrity import find_damage
 
-# In the format of `sha256sum`.
+# Lists each file's checksum, in the format that the `sha256sum` command writes.
 CHECKSUMS_FILE = "SHA256SUMS"
 # Marks an incomplete export. An export is normally renamed into place when it is complete. If renaming is impossible,
 # the files are copied one by one, and this marker exists until the copy is finished.

@@ -1,7 +1,7 @@
 """Stores a supervised system's cross-validated scores, and recognises its training cases (the "fitted cases").
 
-A case is a story with its candidate endings. The system has seen the answers to the fitted cases, so their
-cross-validated scores are used in place of new scores.
+A case is a story with its candidate endings. The system has seen the answers to the fitted cases, so scoring them
+again would inflate its accuracy. Their cross-validated scores are used instead.
 """
 
 import hashlib
@@ -21,8 +21,8 @@ SCORES_FILE = "cross-validation.json"
 CASES_FILE = "fitted-cases.json"
 FILES = (SCORES_FILE, CASES_FILE)
 # A new case is an altered copy of a fitted case if it has the same story, or if the two cases share:
-# - at least this many of the new case's endings, or
-# - at least this many parts, which make up at least half of the new case's parts.
+# - at least SHARED_PARTS of the new case's endings, or
+# - at least SHARED_PARTS parts, which also make up at least half of the new case's parts.
 # Two shared parts alone are not enough, because unrelated stories of the Story Cloze Test can share two sentences.
 SHARED_PARTS = 2
 # A part is ignored if it is too short or too common to identify a case: if it has fewer than MIN_PART_WORDS words, or
@@ -45,7 +45,7 @@ class FittedCases:
 
     def __init__(self, hashes: list[list[str]]) -> None:
         self._index_by_case_hash = {case_hash: index for index, (_, case_hash, *_) in enumerate(hashes)}
-        # The empty story is excluded, because all the cases that have only a question would share it.
+        # Exclude the empty story. Otherwise, all cases with a question but no story would count as the same story.
         self._stories = {story for story, *_ in hashes} - {_hash("")}
         self._stories_with_part: defaultdict[str, set[str]] = defaultdict(set)
         for story, case_hash, *parts in hashes:

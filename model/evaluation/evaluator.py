@@ -1,7 +1,7 @@
 """Scores sets of cases in chunks, and saves each chunk so that an interrupted stage can resume.
 
-A case is a story with its candidate endings. The shuffled-context control scores the same endings after a different
-story, which shows how much a system relies on the story.
+A case is a story with its candidate endings. The shuffled-context control scores the same endings with another case's
+story as the context, which shows how much a system relies on the story.
 """
 
 import hashlib
@@ -57,7 +57,7 @@ def _count_words(cases: list[Case]) -> int:
 
 class Evaluator:
     def __init__(self, scorer: Scorer, work: str, to_score: list[Case]) -> None:
-        """`to_score` only sets the progress total. List a case twice if it also gets a shuffled-context control."""
+        """`to_score` is used only to size the progress bar. List a case twice if it is also scored in the control."""
         self._scorer = scorer
         self._folder = f"{work}/scores"
         # Progress is in words, so that the estimated time left is accurate when sets differ in length.

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def held_out_masks(groups: np.ndarray, folds: int, seed: int | None = None) -> Iterator[np.ndarray]:
-    """Yields a boolean mask of the held-out rows for each fold. Groups are assigned to the folds in turn.
+    """Yields a boolean mask of the held-out rows for each fold. Groups are assigned to folds round-robin.
 
     Args:
         groups: A sortable label for each row. Rows with the same label are held out together.

@@ -30,8 +30,8 @@ class _Decoder:
         tokens = [continuation[-1] for continuation in continuations]
         lstm_state = [(h[:, parents], c[:, parents]) for h, c in self.lstm_state or []]
         embedded = self.network.embed([torch.tensor([tokens], device=self.memory.device)])[0]
-        states, self.lstm_state = self.network.decoder.forward_with_state(embedded, lstm_state)
-        scores = self.network.next_token_log_probs(self.batch, self.memory, states[0])
+        outputs, self.lstm_state = self.network.decoder.forward_with_state(embedded, lstm_state)
+        scores = self.network.next_token_log_probs(self.batch, self.memory, outputs[0])
         scores[:, :END] = -torch.inf  # Never generate a special token other than END.
         if is_first_step:
             scores[:, END] = -torch.inf  # Never generate an empty sentence.
@@ -41,7 +41,7 @@ class _Decoder:
         return scores.cpu()
 
     def _banned_tokens(self, generated: list[int]) -> list[int]:
-        """Returns the tokens that would complete an n-gram that already occurs in the story or the sentence."""
+        """Returns the tokens that would complete an n-gram that already occurs in the story or in `generated`."""
         ngram_size = self.no_repeat
         ngrams = (
             text[i : i + ngram_size] for text in (*self.story, generated) for i in range(len(text) - ngram_size + 1)
@@ -54,7 +54,7 @@ class _Decoder:
 def beam_search(
     network: HierarchicalNetwork, batcher: Batcher, context: list[str], width: int, no_repeat: int = 0
 ) -> list[int]:
-    """Returns the finished sentence with the best mean log-probability. A width of 1 is greedy."""
+    """Returns the tokens of the finished sentence with the best mean log-probability. `width=1` is greedy decoding."""
     decoder = _Decoder(network, batcher, context, no_repeat)
     # For each beam: its tokens, its total log-probability, and the index of the previous step's beam that it extends.
     beams = [[START]]

@@ -43,7 +43,7 @@ def _python_files(name: str, location: str) -> list[str]:
 
 
 def fitted_scorer(config: SystemConfig) -> Scorer:
-    """Returns the scorer, restored from the output of its `fit` stage if the system has one."""
+    """Returns the scorer. If the system has a `fit` stage, restores what it learned from that stage's output."""
     if "fit" in config.inputs:
         require_learned(config.inputs["fit"])
     scorer = Scorer(config)
@@ -85,6 +85,6 @@ def _read_config(folder: str) -> SystemConfig:
 def copies_of_code(folder: str, config: SystemConfig) -> dict[str, str]:
     """Maps the Python file of each user-defined class in the system to the folder that holds a copy of it."""
     folders = {config.system.scorer: folder}
-    for network in filter(None, map(config.inputs.get, ("pretrain", "finetune"))):
-        folders[networks.architecture_of(network)] = network
+    for network_folder in filter(None, map(config.inputs.get, ("pretrain", "finetune"))):
+        folders[networks.architecture_of(network_folder)] = network_folder
     return {STORED + file_of(without_folder(name)): path for name, path in folders.items() if is_user_class(name)}

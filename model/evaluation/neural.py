@@ -50,7 +50,7 @@ class Neural(System):
         return max(map(self._sequence_length, continuations(case) or [case.joined()])) > self.network.max_length
 
     def _sequence_length(self, case: Case) -> int:
-        """Returns the number of tokens in the start token, the story and the longest ending."""
+        """Returns the length in tokens of the story plus its longest ending, counting the start token."""
         encode = partial(self.batcher.tokenizer.encode, max_tokens=self.batcher.max_tokens)
         return 1 + sum(map(len, encode(case.context))) + max(map(len, encode(case.endings)))
 
@@ -116,8 +116,8 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
 def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
     """Returns a row for each token of each ending: [text, weight, PMI in nats, *attention].
 
-    The weight is the paper's equation 6. Any text after the ending is scored separately, as in `language_model_scores`,
-    so the PMIs add up to the score.
+    The weight is the token's weight in the loss (equation 6 of Wang et al. 2019). The tokens of `case.following` are
+    scored separately and appended, as in `language_model_scores`, so that the PMIs add up to the ending's score.
     """
     explained = _explain(network, batcher, case._replace(following="").joined())
     for tokens, continued in zip(explained, continuations(case), strict=False):

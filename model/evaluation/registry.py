@@ -41,7 +41,7 @@ class SystemSpec:
     scorer: str
     supervised: bool = False
     seed: int = 0
-    # The training data: the name of a set of cases, `pairs` or `stories`.
+    # The training data: `pairs` (pretraining text), `stories` (fine-tuning text), or the name of a set of cases.
     fitted_on: str = ""
     # Keyword arguments for the scorer.
     options: dict[str, Any] = field(default_factory=dict)

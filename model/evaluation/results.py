@@ -65,7 +65,7 @@ def truncation_note(truncated: int, cases: int) -> str:
 
 
 def accuracy(right: float, n: int) -> Metric:
-    """Returns the accuracy with Wilson's 95% interval."""
+    """Returns the accuracy for `right` correct choices out of `n`, with its 95% Wilson score interval."""
     z = NormalDist().inv_cdf(0.975)
     centre = right + z**2 / 2
     margin = z * math.sqrt(right * (n - right) / n + z**2 / 4)
@@ -77,7 +77,8 @@ def accuracy(right: float, n: int) -> Metric:
 def clean_accuracy(right: Sequence[float], overlapping: Collection[int]) -> Metric:
     """Counts the cases that occur in the training text, and returns the accuracy on the remaining (clean) cases.
 
-    Returns {} if no case occurs in the training text.
+    `right` has the credit for each case, and `overlapping` has the indices of the cases in the training text. Returns
+    {} if `overlapping` is empty.
     """
     if not overlapping:
         return {}

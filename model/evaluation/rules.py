@@ -49,7 +49,7 @@ def language_model_scores(
     following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        # If the case has only a lead-in, do not subtract the unconditional term: every ending's PMI would be zero.
+        # With a lead-in but no story, the two log-probabilities are equal, so subtracting would make every PMI zero.
         if case.lead_in and not case.context:
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:
@@ -59,7 +59,7 @@ def language_model_scores(
 
 
 def continuations(case: Case) -> list[Case]:
-    """Returns one new case per ending, in which the ending joins the story and `case.following` is the text to score.
+    """Returns one new case per ending, with that ending appended to the story and `case.following` as its ending.
 
     Returns an empty list if `case.following` is empty.
     """
@@ -87,7 +87,7 @@ def resolve_rule(wanted: str, rules: Collection[str]) -> str:
 
 
 def scores_under(rule: str, case: Case, by_rule: Mapping[str, list[float]]) -> list[float]:
-    """Returns the endings' scores under a rule. lm-evaluation-harness's rules are derived from `sum`."""
+    """Returns the endings' scores under a rule. lm-evaluation-harness's `acc` and `acc_norm` are derived from `sum`."""
     if rule in by_rule:
         return by_rule[rule]
     return per_character(case.endings, by_rule["sum"]) if rule == ACC_NORM else by_rule["sum"]

@@ -30,7 +30,7 @@ HERE = "{folder}/"
 
 
 def write_description(folder: str, config: SystemConfig) -> None:
-    """Writes `system.json`. The config's inputs are paths within the folder."""
+    """Writes `system.json`. The paths in `config.inputs` must be relative to the folder."""
     options = storable_options(config.system.name, config.system.options)
     system = replace(config.system, scorer=without_folder(config.system.scorer), options=options)
     settings = {name: values for name, values in config.settings.items() if name != "compute"}
@@ -65,7 +65,7 @@ def read_description(folder: str) -> SystemConfig:
 
 
 def save_system(folder: str, config: SystemConfig, self_contained: bool = False) -> None:
-    """Copies the system's input models and writes `system.json`. A user's scorer must already be in the folder."""
+    """Copies the system's input models and writes `system.json`. Save the code of a user's scorer before this call."""
     inputs = {stage: f"inputs/{stage}" for stage in config.inputs if stage in MODEL_INPUTS}
     for stage, path in inputs.items():
         source = config.inputs[stage]

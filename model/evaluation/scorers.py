@@ -32,7 +32,7 @@ class Scorer:
 
     def __init__(self, config: SystemConfig) -> None:
         self._spec = config.system
-        # Maps each requested rule to the rules that the system returned for it.
+        # Maps each `wanted` argument of `score` to the rules that the system first returned. Later calls must match.
         self._rules: dict[str, list[str]] = {}
         remember_secrets(self._spec.options)
         self.user_class = UserClass(self._spec.scorer, config.user_files) if is_user_class(self._spec.scorer) else None
@@ -80,7 +80,7 @@ class Scorer:
         ]
 
     def save_code(self, folder: str, has_scored: bool = True) -> None:
-        """Copies a user's scorer and the files that it has read into the folder, so that the result is reproducible."""
+        """Saves a copy of a user's scorer, and of the files that it has read, so that the result is reproducible."""
         if not self.user_class:
             return
         if not has_scored:  # Score one case, because a scorer may open some files only when it scores.

@@ -1,9 +1,10 @@
 """The `fit` and `evaluate` stages of any system.
 
 A case is a story with its candidate endings. `fit` trains a system, and `evaluate` scores each set of cases, such as
-the validation and test sets. A set's answers are read only for training, or after all the cases have been scored.
+the validation and test sets. `fit` reads a set's answers to train. `evaluate` compares a system's choices with the
+answers only after it has scored all the cases.
 
-The shuffled-context control scores each case's endings a second time, after a different story.
+The shuffled-context control scores each case's endings again, with another case's story as the context.
 """
 
 import json
@@ -34,7 +35,7 @@ class _ScoredSet(NamedTuple):
 
 
 def fit(job: Job, system: dict[str, Any]) -> Counts:
-    """Fits the system on text or on labelled cases, and saves it. Labelled cases are also cross-validated."""
+    """Fits the system on text or on labelled cases, and saves it. A supervised system is also cross-validated."""
     config = _system_config(job, system)
     if reason := _skip_reason(config):
         return {"left_out": reason}
@@ -135,7 +136,10 @@ def _score_sets(
 
 
 def _results_path(cases: list[Case], has_control: bool, is_main: bool) -> str:
-    """Returns the path of a set's results. For a given system, the arguments fully determine those results."""
+    """Returns the relative path of a set's results.
+
+    The path encodes all the arguments, so a file at that path in an earlier evaluation of this system can be reused.
+    """
     stem = digest_of_cases(cases)
     if has_control:
         stem += "-swapped"

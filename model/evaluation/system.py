@@ -33,8 +33,8 @@ class System(ABC):
         note: A remark that the report shows beside the system's results.
         sees_order: If False, each case's endings are sorted before the system sees them, so that no choice can
             depend on their order.
-        sees_parts: Whether the system reads a case's optional fields itself. If False, `question` is appended to the
-            context, `lead_in` is put before each ending, and `following` is put after each ending.
+        sees_parts: Whether the system reads a case's `question`, `lead_in` and `following` itself. If False,
+            `question` is appended to the context, `lead_in` is put before each ending, and `following` is put after it.
         contaminated: Whether the system is known to have been trained on text of the Story Cloze Test.
 
     Example:
@@ -166,7 +166,7 @@ def by_case(values: Iterable[Value], cases: list[Case]) -> list[list[Value]]:
 
 
 def batches_of(cases: Sequence[Case]) -> Iterator[list[Case]]:
-    """Yields batches of cases. Cases are never truncated, so a batch of longer cases holds fewer of them."""
+    """Yields batches of at most BATCH_CASES cases. Long cases get smaller batches instead of being truncated."""
     batch: list[Case] = []
     longest = 0
     for case in cases:

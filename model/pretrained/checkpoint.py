@@ -49,7 +49,7 @@ def running(model: HubModel, device: torch.device) -> Iterator[None]:
 
 
 def load_config(model: HubModel) -> Any:
-    model.config()  # This rejects a quantised model, and a folder that holds no model.
+    model.config()  # Called for its checks: it rejects a quantised model, and a folder that holds no model.
     with _reading(model, "its config.json is not usable", "Check the file, or upgrade transformers."):
         return transformers.AutoConfig.from_pretrained(model.folder(), trust_remote_code=False)
 
@@ -160,8 +160,9 @@ def _weights_problem(network: Any, report: dict[str, Any], unused_modules: tuple
 
 
 def _belongs_to_a_layer(network: Any, weight_name: str) -> bool:
-    """Returns whether an unused weight belongs to an extra layer, or is a bias or scale of a loaded layer.
+    """Returns whether the network would compute something else without this unused checkpoint weight.
 
+    That is so if the weight belongs to a layer that the network lacks, or is a bias or scale of a layer that it has.
     Other unused weights are harmless: they are heads for other tasks, or buffers saved by an older transformers.
     """
     path = weight_name.removeprefix(f"{network.base_model_prefix}.").split(".")

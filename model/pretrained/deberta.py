@@ -24,7 +24,7 @@ def is_deberta_v3(config: Any) -> bool:
 
 @torch.no_grad()
 def can_run(model: Any) -> bool:
-    """Returns whether the model has the internal attributes used here, which transformers does not guarantee."""
+    """Returns whether this module can run the model. It relies on internals that transformers may change."""
     try:
         logits(model, hidden_states(model, torch.zeros(1, 2, dtype=torch.long, device=model.device), None)[-1])
     except (AttributeError, TypeError):
@@ -77,7 +77,7 @@ def _attend(attention: Any, states: Tensor, positions: Tensor, offsets: Tensor) 
     position_to_content = by_text(keys @ by_head(attention.query_proj(positions)).mT)
     index = offsets.expand(heads, texts, length, length)
     bias = content_to_position.gather(-1, index) + position_to_content.gather(-1, index.mT).mT
-    # The factor 3 counts a score's terms: content to content, content to position, and position to content.
+    # The 3 is the number of terms in a score: content to content, content to position, and position to content.
     scale = (3 * attention.attention_head_size) ** -0.5
     attended = functional.scaled_dot_product_attention(
         by_text(queries), by_text(keys), by_text(values), attn_mask=(bias * scale).contiguous(), scale=scale

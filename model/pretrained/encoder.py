@@ -76,7 +76,7 @@ def encode_stories(job: Job) -> Counts:
     Hardware.set_up(job.section("compute", ComputeSettings))
     encoder = SentenceEncoder(job)
     (source,) = sources_in(job.inputs["stories"], "train")
-    # Each story is stored as one chain: a context, followed by a last target sentence.
+    # Each story is stored as one `Chain`, whose last target is the final sentence and whose context is the rest.
     chains = islice(ChainStream(source, seed=0), source.chains)
     stories = ([*chain.context, chain.targets[-1][1]] for chain in chains)
     progress = Progress(source.chains, "stories")

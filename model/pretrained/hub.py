@@ -14,7 +14,7 @@ from typing import Any
 
 from common.errors import InputError
 
-# The sections of settings whose `model` names a pretrained model.
+# The settings sections that name a pretrained model: `lm.model`, `nli.model` and `encoder.model`.
 HUB_SECTIONS = ("lm", "nli", "encoder")
 # The default commit of each of these models. The documented results were measured with these commits.
 PINNED = {
@@ -122,7 +122,7 @@ class HubModel:
         raise self.rejection(f"its {path.name} is missing or is not a JSON object. Copy or download the model again.")
 
     def licence(self) -> str:
-        """Returns the licence that the model card states, and ANLI's restriction, which a card may omit."""
+        """Returns the model card's licence. For a model trained on ANLI, adds that ANLI is for non-commercial use."""
         stated = str(self._card.get("license", ""))
         anli = "trained on ANLI, whose data is for non-commercial use" if self.is_contaminated() else ""
         return "; ".join(filter(None, [stated or "not stated", anli]))
@@ -150,7 +150,7 @@ class HubModel:
     def skip_reason(self) -> str:
         """Returns why the model is unavailable, or "" if it is available.
 
-        This check fails quickly, whereas a download would retry for half a minute before failing.
+        If the hub is unreachable, this check returns quickly, whereas a download would retry for half a minute.
         """
         from huggingface_hub import model_info
 

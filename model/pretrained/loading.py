@@ -84,12 +84,12 @@ class LmTokenizer:
     def __init__(self, config: Config) -> None:
         model = lm_hub_model(config)
         self._tokenizer = load_tokenizer(model, _load_lm_config(model))
-        candidates = [
+        start_tokens = [
             token for token in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if token is not None
         ]
-        if not candidates:
+        if not start_tokens:
             raise model.rejection("its tokenizer has no token to start a text. Set bos_token in tokenizer_config.json.")
-        self.start = candidates[0]
+        self.start = start_tokens[0]
         # Whether the model was trained with the start token before every text. GPT-2 was not.
         self.adds_bos = self._tokenizer("a")["input_ids"][:1] == [self.start]
 
@@ -106,7 +106,7 @@ class LmTokenizer:
     def request(self, context: str, endings: Sequence[str]) -> LmRequest:
         """Tokenises the context together with each ending, and splits the tokens where the context ends.
 
-        If a token spans that boundary, the split moves back for all endings, so that their scores stay comparable.
+        If a token spans that boundary, every ending is split at the same earlier token, so the scores stay comparable.
         """
         if not context:
             return LmRequest([], self._without_context(endings))

@@ -27,8 +27,8 @@ from model.settings import ComputeSettings
 
 LABELS = ("entailment", "neutral", "contradiction")
 MAX_TOKENS = 512
-# The top two layers encode little more than the three labels, so hidden states come from the third layer from the top.
-LAYERS_ABOVE_STATE = 2
+# `NliOutputs.states` skips this many top layers, because they encode little more than the three labels.
+SKIPPED_TOP_LAYERS = 2
 
 
 class NliOutputs(NamedTuple):
@@ -126,7 +126,7 @@ class Entailment(System):
             with FastMatmulMode():
                 batch_logits, layers = self._forward(inputs)
             logits[batch] = batch_logits[:, self._columns].cpu()
-            hidden = layers[max(0, len(layers) - 1 - LAYERS_ABOVE_STATE)].float().cpu()
+            hidden = layers[max(0, len(layers) - 1 - SKIPPED_TOP_LAYERS)].float().cpu()
             states[batch] = (hidden * in_ending[..., None]).sum(1) / in_ending.sum(1, keepdim=True)
         return NliOutputs(logits, states)
 

@@ -17,8 +17,8 @@ from model.networks.matmul import FastMatmulMode
 # The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
 CPU_TOKENS = 256
 GPU_TOKENS = 1024
-# A sequence may grow past the target length to avoid reading a long prefix again. The prefix that it shares with the
-# next continuation must be at least this fraction of the sequence.
+# A sequence grows past the target length if at least this fraction of it is a prefix of the next continuation. This
+# avoids reading a long prefix again.
 MIN_SHARED_FRACTION = 1 / 8
 
 
@@ -29,7 +29,7 @@ class Continuation(NamedTuple):
 
 
 class _PrefixTree:
-    """Continuations must be added in sorted order, because each can share a prefix only with the previous one."""
+    """One packed sequence. Add continuations in sorted order, because each is matched only with the previous one."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []

@@ -41,7 +41,7 @@ class NextSentenceNetwork(nn.Module):
         return self.layers(contexts) * contexts.shape[-1] ** -0.5
 
     def loss(self, stories: Tensor) -> Tensor:
-        """Returns the loss of picking each true ending out of the batch's endings, and out of its story's sentences."""
+        """Sums two contrastive losses, whose negatives are the batch's other endings and the story's own sentences."""
         predicted = self(stories[:, :-1])
         endings = stories[:, -1]
         in_batch_loss = functional.cross_entropy(

@@ -47,7 +47,8 @@ class TuneSettings(TrainSettings):
     # These defaults make evaluation cheaper than in the other stages, because a large model is slow on a CPU.
     heldout_pairs: int = setting(250, "Number of held-out pairs on which perplexity is measured.", minimum=1)
     heldout_steps: int = setting(100, "Steps between held-out evaluations.", minimum=1, operational=True)
-    # Tuning has an unweighted loss and does not measure the context gain, so these inherited settings are fixed.
+    # These inherited settings are fixed, because tuning uses an unweighted loss and does not measure the context gain
+    # (how much the right context lowers the loss).
     token_weights: str = field(default="sum", init=False)
     sentence_weights: bool = field(default=False, init=False)
     anchor: float = field(default=0.0, init=False)

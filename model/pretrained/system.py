@@ -41,9 +41,12 @@ class PretrainedLm(System):
     sees_parts = True
 
     def __init__(self, config: Config, is_tuned: bool = False, lm: Any = None) -> None:
-        """`is_tuned` means that `lm.model` itself holds the weights of a `tune` stage, as in an export.
+        """Loads the language model and its tokenizer.
 
-        `lm` is a model that is already loaded, such as one that is being tuned.
+        Args:
+            config: The system's configuration.
+            is_tuned: Whether the `lm.model` setting names a model that a `tune` stage trained, such as an export.
+            lm: An already loaded model to use instead, such as one that is being tuned.
         """
         super().__init__(config)
         self._model = lm_hub_model(config)

@@ -23,8 +23,8 @@ from model.training.trainer import TrainSpec
 
 SYSTEM = SystemSpec("pretrained-lm-tuned", scorer="pretrained-lm")
 MAX_TOKENS = 128
-# Sequences are batched in buckets of similar length, and this is the cost of one more bucket, in padded tokens. It is
-# lower than for an LSTM, because a transformer's cost depends mostly on its token count.
+# A batch is split into buckets of similar length. An extra bucket must save this many padding tokens to be worthwhile.
+# The value is lower than for an LSTM, because a transformer's cost depends mostly on its token count.
 BUCKET_COST = 60
 # Held-out batches are small, because the logits of a large vocabulary take much memory.
 HELDOUT_BATCH_CHAINS = 8
