@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from common.errors import InputError
@@ -103,3 +104,30 @@ def test_use_it_from_a_notebook(follow):
     assert (accuracies["guess"], accuracies["always the first"]) == (2 / 3, 2 / 3)
     for name in ("cases", "mine", "comparison", "findings"):
         assert "<table>" in variables[name]._repr_html_()
+
+
+def test_improve_my_training_data(follow):
+    (_, kept, dropped, _, filtered, compared, listed), _ = follow("Improve my training data")
+    assert kept.count("target:") == 10
+    assert "== wikipedia, lines: heading" in dropped
+    assert "== books, sentences: speech" in filtered
+    assert [len(list(Path("artifacts").glob(f"{stage}/*"))) for stage in ("segment-books", "pairs")] == [1, 2]
+    has_speech = {
+        any('"' in target for target in pq.read_table(train)["target"].to_pylist())
+        for train in Path("artifacts").glob("pairs/*/train")
+    }
+    assert has_speech == {True, False}
+    assert re.search(r"filtered \(pmi\) +plain \(pmi\) .*significant", compared)
+    assert "filters.speech.function" in listed
+    assert "validation accuracy" in Path("speech.svg").read_text()
+
+
+def test_plot_a_learning_curve(follow, command):
+    follow("Plot a learning curve")
+    assert Path("curve.pdf").read_bytes().startswith(b"%PDF")
+    assert [len(list(Path("artifacts").glob(f"{stage}/*"))) for stage in ("stories", "bpe", "finetune")] == [1, 1, 3]
+    runs = json.loads(command("runs", "--sort=finetune.data_fraction", "--json").out)
+    trainings = [run["systems"][0]["training"][-1] for run in runs]
+    assert len({training["heldout_id"] for training in trainings}) == 1
+    assert trainings[0]["epochs"] > trainings[-1]["epochs"]
+    assert all(training["tokens"] and training["training_seconds"] for training in trainings)

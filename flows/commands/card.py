@@ -118,7 +118,7 @@ def _setting_rows(exported: FoundSystem, manifests: Manifests) -> list[Row]:
 def _accuracy_rows(exported: FoundSystem) -> list[Row]:
     stages = ("cloze", exported.evaluation.name)
     name = exported.system.name
-    if not exported.has_figures:
+    if not exported.has_accuracy:
         return []
     results = Results({stage: exported.folders[stage] for stage in stages}, [name])
     rows = []

@@ -47,7 +47,7 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
         require_learned(config.inputs["fit"])
     if not config.user_files:
         fitted_scorer(config)  # Load the system now, so that a broken one fails before it is shared.
-    if not exported.has_figures:
+    if not exported.has_accuracy:
         log(
             "The model card will have no accuracy. "
             f"To add it, first run `storycloze run {exported.evaluation.name}` with these options."

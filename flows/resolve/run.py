@@ -112,7 +112,7 @@ class ResolvedRun:
             problem = "is unfinished or damaged"
         return InputError(
             f"The {stage} stage of the run {record.label} ({record.state}) {problem}. "
-            "`storycloze runs` shows that run's command."
+            "`storycloze runs --commands` shows that run's command."
         )
 
     def _not_built(self, stage: str) -> InputError:

@@ -84,7 +84,7 @@ class FoundSystem:
         return next(filter(read_code_copy, folders), None) if self.evaluation.system.has_user_scorer else None
 
     @property
-    def has_figures(self) -> bool:
+    def has_accuracy(self) -> bool:
         """Returns whether the system has accuracies to show. An evaluation by code with a known bug does not count."""
         artifact = self._scoring_artifacts.get(self.evaluation.name)
         return bool(artifact and "cloze" in self.folders and not has_faulty_code("evaluate", artifact.manifest.code))
