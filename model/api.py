@@ -68,9 +68,9 @@ class StoryModel:
         self._truncated_count = 0
         # Only a supervised system has a training set of labelled cases.
         self._training_set_name = config.system.fitted_on if config.system.supervised else ""
-        has_record = self._training_set_name and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
-        self._training_cases = FittedCases.read(config.inputs["fit"]) if has_record else None
-        self._cross_validated = read_cross_validation(config.inputs["fit"]) if has_record else SetScores([], [])
+        has_cases_file = self._training_set_name and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
+        self._training_cases = FittedCases.read(config.inputs["fit"]) if has_cases_file else None
+        self._cross_validated = read_cross_validation(config.inputs["fit"]) if has_cases_file else SetScores([], [])
         # The indices of the training cases that the caller has asked to score so far.
         self._scored_training_indices: set[int] = set()
 
@@ -121,8 +121,7 @@ class StoryModel:
         Args:
             story: Running text, or a list of sentences.
             endings: The candidate endings.
-            rule: The scoring rule. The default is `pmi`. If the system has no `pmi` rule, the default is the system's
-                first rule.
+            rule: The scoring rule. The default is `pmi`, or the system's first rule if it has no `pmi`.
 
         Returns:
             One score for each ending, in the same order. Higher is better.
@@ -133,7 +132,7 @@ class StoryModel:
         return self.score_many([(story, endings)], rule)[0]
 
     def choose(self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE) -> int:
-        """Chooses the highest-scoring ending. As in an evaluation, ties are broken at random, seeded by the text.
+        """Chooses the highest-scoring ending. As in evaluation, a tie is broken at random, with the text as the seed.
 
         Args:
             story: Running text, or a list of sentences.
@@ -279,8 +278,8 @@ def _case(story: Sequence[str], endings: Sequence[str]) -> Case:
 
 def _normalized(text: str) -> str:
     """Normalises text in the same way that `predict` normalises each cell of a table of cases."""
-    # Skip the encoding repair if ftfy is missing, as it may be on a cluster. `predict` cannot read tables without
-    # ftfy, so the two still never normalise a text differently.
+    # ftfy may be missing on a cluster. Skipping the repair there cannot cause a mismatch with `predict`, which cannot
+    # read tables without ftfy.
     with suppress(ImportError):
         from ftfy import fix_encoding
 

@@ -1,4 +1,4 @@
-"""Trains the tokenizer (the `bpe` stage) on a bounded, seeded sample of training sentences."""
+"""Trains the tokenizer (the `bpe` stage) on a reproducible random sample of the training sentences."""
 
 import io
 import re
@@ -23,7 +23,7 @@ MIN_WORD_COUNT = 3
 
 
 def train_bpe(job: Job) -> Counts:
-    """Trains a SentencePiece BPE model. With `bpe.use_stories`, up to half of the sample comes from the stories."""
+    """Trains a SentencePiece BPE model. With `bpe.use_stories`, up to half of the sample comes from ROCStories."""
     settings = job.section("bpe", BpeSettings)
     sample: list[str] = []
     if settings.use_stories:
@@ -54,7 +54,8 @@ def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[
 def train_sentencepiece(sentences: list[str], settings: BpeSettings) -> bytes:
     proto = io.BytesIO()
     try:
-        # Pass an iterator and a writer instead of files. The model then contains no path, and is reproducible.
+        # Pass an iterator and a writer instead of files. Otherwise the saved model would contain their paths, and so
+        # would differ between runs.
         SentencePieceTrainer.train(
             sentence_iterator=iter(sentences),
             model_writer=proto,

@@ -11,7 +11,7 @@ from common.nvidia import driver_cuda_version
 # The minimum NVIDIA driver version for each major version of CUDA.
 MIN_DRIVERS = {12: 525, 13: 580}
 _DOCKER_BUILD_HINT = "(for the Docker image, run `make train-image TORCH_INDEX=URL`; docs/gpu.md lists the builds)"
-# Each hint applies to errors whose message contains the given text.
+# Each hint applies to errors whose message contains its key.
 _HINTS = {
     "C compiler": "Triton needs a C compiler. Install gcc, set CC to a compiler, or set TORCH_DISABLE_NATIVE_JIT=1.",
     "Python.h": "Triton needs Python's headers. Install python3-dev, or set TORCH_DISABLE_NATIVE_JIT=1.",
@@ -20,8 +20,8 @@ _HINTS = {
     "cudnn": "Remove other copies of cuDNN from LD_LIBRARY_PATH, so that torch loads its own copy.",
     "nccl": "Set NCCL_DEBUG=INFO to see why the GPUs cannot communicate, or set compute.processes=1 to use one GPU.",
 }
-# Out-of-memory errors are recognised by these texts, because CPU allocators raise a plain RuntimeError. The last text
-# comes from oneDNN.
+# Out-of-memory errors are recognised by these substrings, because CPU allocators raise a plain RuntimeError. The last
+# substring comes from oneDNN.
 _OUT_OF_MEMORY_MESSAGES = (
     "out of memory",
     "allocate memory",
@@ -32,7 +32,7 @@ _OUT_OF_MEMORY_MESSAGES = (
 
 
 def why_no_gpu() -> str:
-    """Returns why PyTorch finds no GPU, and how to fix that. The caller adds the final period."""
+    """Returns a message that says why PyTorch finds no GPU and how to fix that. It has no final period."""
     if not torch.version.cuda:
         return f"The installed torch ({torch.__version__}) is a CPU build. Install a CUDA build"
     if not (driver := driver_cuda_version()):

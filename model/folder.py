@@ -26,8 +26,9 @@ from model.user_code.user_class import UserClass
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 CONFIG_FILE = "config.json"
-# Training also saves the weights that had the lowest held-out perplexity, in a separate model folder. This file holds
-# their step, perplexity and SHA-256 hash. Loading checks this hash, because an unfinished stage has no manifest.
+# Training also saves the weights that had the lowest held-out perplexity, in a separate model folder. In that
+# folder, this file records their step, perplexity and SHA-256 hash. Loading checks the weights against this hash,
+# because the folder may belong to an unfinished stage, which has no manifest to check them against.
 BEST_RECORD_FILE = "heldout.json"
 
 

@@ -58,7 +58,7 @@ def without_tf32() -> Iterator[None]:
 
 
 def configure_stage_process(compute: ComputeSettings) -> torch.device:
-    """Applies settings for the whole process, and returns its device. The Python API must never call this.
+    """Applies process-wide settings and returns the device. The Python API must not call this in a user's process.
 
     Call it before any network runs: oneDNN reads its settings once, and new threads inherit the denormal mode.
     """
@@ -112,7 +112,7 @@ class Hardware:
         return torch.float16 in (self.dtype, self._lstm_dtype())
 
     def _enable_onednn_if_usable(self) -> None:
-        """Disables oneDNN if its LSTM lacks bfloat16, as on older CPUs. PyTorch's native LSTM runs on any CPU."""
+        """Enables oneDNN unless its LSTM fails in bfloat16, as on older CPUs. PyTorch's own LSTM runs on any CPU."""
         torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
         try:
             self._lstm_dtype()
@@ -134,7 +134,7 @@ class Hardware:
         return values
 
     def all_gather(self, number: int) -> list[int]:
-        """Returns each process's number. The exchange uses CPU tensors, so it does not synchronise the GPU."""
+        """Returns every process's `number`, in rank order. Uses CPU tensors, to avoid synchronising the GPU."""
         numbers = torch.zeros(self.world_size, dtype=torch.int64)
         numbers[self.rank] = number
         return self.all_reduce(numbers).tolist()
@@ -155,7 +155,7 @@ def _keep_freed_memory() -> None:
 
 
 def _limit_kernel_caches() -> None:
-    """Stops oneDNN, and PyTorch's wrapper of it, from keeping a kernel for each of the last 1,024 batch shapes.
+    """Shrinks the kernel caches of oneDNN and PyTorch's oneDNN wrapper, which default to 1,024 batch shapes.
 
     Cached kernels are small and long-lived, so they fragment the heap. The heap then grows by many times their size.
     """

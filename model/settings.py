@@ -5,7 +5,7 @@ from typing import Any
 
 from common.settings import setting
 
-# The classes are given as strings, so that a model's cache key covers only the code of its own architecture.
+# The classes are named instead of imported, so that editing one architecture does not change the others' cache keys.
 ARCHITECTURES = {
     "hierarchical": "model.networks.hierarchical.HierarchicalNetwork",
     "flat-encoder": "model.networks.flat.FlatEncoder",

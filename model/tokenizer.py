@@ -12,9 +12,10 @@ from common.text import normalize_text
 PAD, UNKNOWN, START, END = range(4)
 # Pass this as `max_tokens` to disable truncation.
 NO_LIMIT = 2**31
-# To bound the work on a huge line, a sentence is cut to `max_tokens` times this many characters before tokenising.
+# A sentence is cut to `max_tokens * _MAX_TOKEN_CHARACTERS` characters first, so that a huge line tokenises quickly.
 _MAX_TOKEN_CHARACTERS = 32
 TOKENIZER_FILE = "tokenizer.model"
+# The first lines of a whole-word vocabulary file. They distinguish it from a SentencePiece model.
 SPECIAL_WORDS = "<pad>\n<unk>\n<s>\n</s>\n"
 _WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|\w+|\S")
 

@@ -39,7 +39,7 @@ class Bucket:
     keys: Tensor  # [sentences]: the seed of each sentence's dropout masks
 
     def unpad(self, states: Tensor) -> Tensor:
-        """Returns a row of `states` [time, sentences, width] for each real token, sentence after sentence."""
+        """Converts `states` from [time, sentences, width] to [real tokens, width], ordered by sentence."""
         return states.transpose(0, 1).flatten(0, 1).index_select(0, self.real)
 
 
@@ -49,12 +49,11 @@ class Sequences:
 
     buckets: list[Bucket]
     ends: Tensor  # [chains, 1 + sentences]: the last token of each prefix of the context
-    # For each token of each target: the index of the preceding token, the token id, the index of the target, and the
-    # token's index within the target.
-    before: Tensor
-    tokens: Tensor
-    target: Tensor
-    token_index: Tensor
+    # The remaining tensors have one entry for each token of each target.
+    before: Tensor  # the index of the preceding token
+    tokens: Tensor  # the token id
+    target: Tensor  # the index of the token's target
+    token_index: Tensor  # the token's index within its target
 
 
 @dataclass(frozen=True)
@@ -70,10 +69,10 @@ class GlobalBatch:
 @dataclass(frozen=True)
 class Batch:
     contexts: list[Bucket]
-    # [longest context, chains]: the index of each context sentence among the buckets' sentences.
+    # [longest context, chains]: the index of each context sentence in the concatenation of the `contexts` buckets.
     grid: Tensor
     targets: list[Bucket]
-    target_order: Tensor  # [targets]: the index of each target among the buckets' sentences
+    target_order: Tensor  # [targets]: the index of each target in the concatenation of the `targets` buckets
     target_chain: Tensor  # [targets]
     target_position: Tensor  # [targets]: how many context sentences each target sees
     target_length: Tensor  # [targets]
@@ -125,7 +124,7 @@ class Batcher:
     def micro_batches(
         self, chains: Sequence[Chain], seed: int, accumulation: int = 1, rank: int = 0, world_size: int = 1
     ) -> dict[int, Batch | None]:
-        """Returns this rank's micro-batches of a step, by their index across all ranks. An empty batch is None.
+        """Returns this rank's micro-batches of a step, keyed by their index across all ranks. An empty one is None.
 
         A batch stays in CPU memory until `send` is called. The memory is pinned if the device is a GPU.
         """
@@ -234,7 +233,7 @@ def _bucket_boundaries(sorted_lengths: np.ndarray, bucket_cost: int) -> list[tup
 
 
 def _bucket_order(buckets: list[Bucket]) -> np.ndarray:
-    """Returns each sentence's index among the buckets' sentences."""
+    """Returns each sentence's index in the concatenation of the buckets."""
     return np.argsort(np.concatenate([bucket.rows.numpy() for bucket in buckets]))
 
 

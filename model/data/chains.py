@@ -43,7 +43,7 @@ class PairSource:
     shards: list[str]
     pairs: int
     chains: int
-    # Set by `subset_of`: the fraction of the documents that is used, and each shard's row groups that hold any of them.
+    # `subset_of` sets these two: the fraction of the documents to use, and {shard: row groups with those documents}.
     fraction: float = 1.0
     row_groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
@@ -75,8 +75,9 @@ class _RowGroup(NamedTuple):
 class ChainStream(Iterator[Chain]):
     """Yields a source's chains endlessly, each once per epoch.
 
-    Shuffling has three levels: shards are shuffled into pools, a pool's row groups into buffers, and then the chains
-    within a buffer. Each order depends only on the seed and the position, so resuming reads just one buffer.
+    Shuffling has three levels: the shards are split at random into pools, each pool's row groups are split at random
+    into buffers, and each buffer's chains are shuffled. Each order depends only on the seed and the position, so
+    resuming reads just one buffer.
     """
 
     def __init__(self, source: PairSource, seed: int, position: StreamPosition | None = None) -> None:
@@ -88,8 +89,8 @@ class ChainStream(Iterator[Chain]):
     def __next__(self) -> Chain:
         return next(self._chains)
 
-    def _permutation(self, size: int, *path: int) -> list[int]:
-        return np.random.default_rng([self.seed, len(path), *path]).permutation(size).tolist()
+    def _permutation(self, size: int, *indices: int) -> list[int]:
+        return np.random.default_rng([self.seed, len(indices), *indices]).permutation(size).tolist()
 
     def _generate(self) -> Iterator[Chain]:
         epoch, pool, buffer, offset = self.position
@@ -160,7 +161,7 @@ def _hash_of(doc_id: str) -> int:
 
 
 def chain_ends(pairs: pa.Table, context_lengths: np.ndarray) -> np.ndarray:
-    """Returns the index that follows each chain's last row."""
+    """Returns each chain's exclusive end: the index of its last row, plus one."""
     same_document = pc.equal(pairs["doc_id"][1:], pairs["doc_id"][:-1]).to_numpy()
     same_chain = np.diff(pairs["chain"].to_numpy()) == 0
     continues_chain = same_document & same_chain & (np.diff(context_lengths) > 0)

@@ -77,14 +77,14 @@ class Loader:
         self._collators.shutdown(cancel_futures=True)
 
     def _submit(self) -> Future[StepData]:
-        number = self._step
+        step_number = self._step
         self._step += 1
-        sampled = self._sampler.submit(self._sample, number)
-        return self._collators.submit(self._collate, number, sampled)
+        sampled = self._sampler.submit(self._sample, step_number)
+        return self._collators.submit(self._collate, step_number, sampled)
 
-    def _sample(self, number: int) -> StepData:
-        """Returns the step without its micro-batches."""
-        random = np.random.default_rng([self.settings.seed, number])
+    def _sample(self, step_number: int) -> StepData:
+        """Samples the step's chains. `_collate` fills in the micro-batches later."""
+        random = np.random.default_rng([self.settings.seed, step_number])
         sampled = take_chains(self._draw_chains(random), self.settings.batch_pairs)
         return StepData(
             micro_batches={},
@@ -98,15 +98,15 @@ class Loader:
             source_index = np.searchsorted(self._thresholds, random.random(), side="right")
             yield next(self._streams[source_index])
 
-    def _collate(self, number: int, sampled: Future[StepData]) -> StepData:
+    def _collate(self, step_number: int, sampled: Future[StepData]) -> StepData:
         step = sampled.result()
-        seed = hash((self.settings.seed, number))
+        seed = hash((self.settings.seed, step_number))
         batches = self.batcher.micro_batches(step.chains, seed, self.settings.accumulation, self.rank, self.world_size)
         return replace(step, micro_batches=batches)
 
 
 def take_chains(chains: Iterator[Chain], pairs: int) -> list[Chain]:
-    """Returns whole chains, until they hold `pairs` pairs."""
+    """Takes whole chains from the iterator until they hold at least `pairs` pairs."""
     taken = []
     while pairs > 0:
         taken.append(next(chains))

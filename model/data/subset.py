@@ -1,7 +1,7 @@
-"""Restricts a source to a fraction of its documents, and measures the result.
+"""Restricts a source to a fraction of its documents, and counts the documents, chains and pairs that remain.
 
 A hash of a document's id decides whether the document is selected. So a smaller fraction is a subset of a larger one,
-whatever the seed, the shards and the number of processes are.
+regardless of the seed, the sharding and the number of processes.
 """
 
 from dataclasses import dataclass, field, replace

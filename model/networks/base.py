@@ -1,4 +1,4 @@
-"""Defines what the training loop needs of a network, and the parts that the built-in networks share.
+"""Defines the interface between a network and the training loop, and the parts that built-in networks share.
 
 A target is a sentence to predict from the sentences before it. A bucket is a padded group of sentences of similar
 length. "The paper" is Wang et al. 2019.
@@ -86,7 +86,7 @@ class Generative(Network):
 
     @abstractmethod
     def token_loss(self, decoded: DecoderOutput, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
+        """Returns the weighted sum of the token losses, and the individual token losses, which are detached."""
 
 
 class Ranker(Network):
@@ -94,7 +94,10 @@ class Ranker(Network):
 
     @abstractmethod
     def loss(self, batch: Batch, negatives: int) -> Tensor:
-        """Returns the batch's share of the step's mean loss. In the batch, each true target precedes its negatives."""
+        """Returns this micro-batch's contribution to the mean loss of the optimizer step.
+
+        In the batch, each true target is followed by `negatives` negative examples.
+        """
 
 
 class WrappedLm(nn.Module):

@@ -44,6 +44,7 @@ class Discriminator(WithEmbedding, Ranker):
         return vectors.index_select(0, batch.target_order)
 
     def compare(self, batch: Batch, memory: Tensor, sentences: Tensor) -> Tensor:
+        """Returns a score between 0 and 1 for each target, given its sentence vector in `sentences`."""
         # Scale by 1/sqrt(hidden). Otherwise the sigmoid is saturated at initialisation and the network does not learn.
         endings = self.projection(sentences)[:, None] * self.settings.hidden**-0.5
         memory = memory.index_select(0, batch.target_chain)
@@ -69,16 +70,16 @@ class Adversarial(Discriminator):
         target_keys = torch.cat([bucket.keys for bucket in batch.targets]).index_select(0, batch.target_order)
         encoder_keys, *sampling_keys = random_bits(target_keys, 1 + NEGATIVE_TOKENS, "forging").T
         samples = self.sample_negatives(batch, sampling_keys)
-        # Keep the values but negate their gradient, so that the generator maximises the discriminator's loss.
+        # Gradient reversal: the values are unchanged, but the generator maximises the discriminator's loss.
         samples = 2 * samples.detach() - samples
         # A sample ends at its first END token.
         lengths = (samples[:-1, :, END].detach().cumsum(0) < 0.5).sum(0) + 1
         embedded_samples = samples @ self.embedding * self.settings.embedding**0.5
-        negative = self.encoder.pool(embedded_samples, lengths, encoder_keys)
+        negative_vectors = self.encoder.pool(embedded_samples, lengths, encoder_keys)
         memory = self.memory(batch)
         decoded = self.generator(batch)
         discriminator_loss = hinge(
-            self.compare(batch, memory, self.targets(batch)), self.compare(batch, memory, negative)
+            self.compare(batch, memory, self.targets(batch)), self.compare(batch, memory, negative_vectors)
         )
         generator_nll, _ = self.generator.token_loss(
             decoded, torch.ones_like(decoded.tokens, dtype=self.embedding.dtype)

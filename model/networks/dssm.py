@@ -70,7 +70,7 @@ class Dssm(WithEmbedding, Ranker):
         return self.cosines(batch, self.contexts(batch))
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
-        """Returns the softmax loss with the step's other endings as in-batch negatives, so `negatives` is unused."""
+        """Returns the softmax loss. The step's other targets serve as in-batch negatives; `negatives` is ignored."""
         contexts = self.contexts(batch)
         logits = INVERSE_TEMPERATURE * (contexts @ self.endings(batch.global_batch.targets).T).float()
         losses = logits.logsumexp(1) - INVERSE_TEMPERATURE * self.cosines(batch, contexts)

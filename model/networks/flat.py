@@ -12,7 +12,7 @@ from model.settings import NetworkSettings
 
 
 def _token_states(network: WithEmbedding, lstm: Lstm, sequences: Sequences) -> Tensor:
-    """Returns the LSTM state after each non-padding token, one bucket (padded group of sequences) after another."""
+    """Returns the LSTM's output at every non-padding token, concatenated over the buckets: [tokens, hidden]."""
     pairs = zip(sequences.buckets, network.embed_buckets(sequences.buckets), strict=True)
     return torch.cat([bucket.unpad(lstm(vectors, bucket.keys)) for bucket, vectors in pairs])
 

@@ -56,7 +56,7 @@ class HierarchicalNetwork(WithTiedSoftmax):
 
     def forward(self, batch: Batch, repeat_bonus: bool = True) -> DecoderOutput:
         memory = self.encode(batch)
-        columns = []
+        bucket_outputs = []
         for bucket, states in zip(batch.targets, self.decoder_states(batch), strict=True):
             target_memory = memory.index_select(0, batch.target_chain[bucket.rows])
             joined = self.join(states, target_memory, batch.target_position[bucket.rows])
@@ -66,8 +66,8 @@ class HierarchicalNetwork(WithTiedSoftmax):
             joined = joined.flatten(0, 1).index_select(0, real)
             target = bucket.rows[real // time_steps]
             token_index = real % time_steps
-            columns.append((joined, tokens, target, token_index))
-        joined, tokens, target, token_index = map(torch.cat, zip(*columns, strict=True))
+            bucket_outputs.append((joined, tokens, target, token_index))
+        joined, tokens, target, token_index = map(torch.cat, zip(*bucket_outputs, strict=True))
         states = joined[:, : self.settings.hidden]
         return DecoderOutput(
             features=self.projection(joined).tanh(),
@@ -112,7 +112,7 @@ class HierarchicalEncoder(nn.Module):
         self.start = nn.Parameter(torch.zeros(settings.hidden))
 
     def forward(self, batch: Batch, embedded: list[Tensor]) -> Tensor:
-        """Returns [chains, 1 + sentences, hidden]: the start vector, then each sentence's document state."""
+        """Returns [chains, 1 + sentences, hidden]: a learned start vector, then the state after each sentence."""
         sentences = functional.embedding(batch.grid, self.sentences(batch.contexts, embedded))
         states = self.document(sentences, batch.chain_keys)
         if self.shortcut:
@@ -132,7 +132,10 @@ class HierarchicalEncoder(nn.Module):
 
 
 def attend(states: Tensor, memory: Tensor, positions: Tensor, attention: bool) -> Tensor:
-    """Returns attention weights [targets, time, 1 + sentences]. Only an empty context attends to the start vector."""
+    """Returns attention weights [targets, time, 1 + sentences].
+
+    A target attends to its context sentences, or to the learned start vector if its context is empty.
+    """
     slots = torch.arange(memory.shape[1], device=memory.device)
     first_slot = positions[:, None].clamp(max=1)  # Slot 0 is the start vector.
     visible = (slots <= positions[:, None]) & (slots >= first_slot)

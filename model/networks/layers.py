@@ -29,24 +29,24 @@ class Lstm(nn.Module):
         self.dropout = dropout
         self.residual = residual
 
-    def forward(self, states: Tensor, keys: Tensor | None = None) -> Tensor:
-        return self.forward_with_state(states, None, keys)[0]
+    def forward(self, sequence: Tensor, keys: Tensor | None = None) -> Tensor:
+        return self.forward_with_state(sequence, None, keys)[0]
 
     def forward_with_state(
-        self, states: Tensor, lstm_state: list[LstmState] | None, keys: Tensor | None = None
+        self, sequence: Tensor, lstm_state: list[LstmState] | None, keys: Tensor | None = None
     ) -> tuple[Tensor, list[LstmState]]:
         final_states = []
         for i, layer in enumerate(self.layers):
-            outputs, final = layer(states, lstm_state[i] if lstm_state else None)
+            outputs, final = layer(sequence, lstm_state[i] if lstm_state else None)
             if self.training:
                 outputs = dropout(outputs, keys, self.dropout, f"layer {i}")
-            states = states + outputs if self.residual and i > 0 else outputs
+            sequence = sequence + outputs if self.residual and i > 0 else outputs
             final_states.append(final)
-        return states, final_states
+        return sequence, final_states
 
 
 class BiLstm(nn.Module):
-    """A bidirectional LSTM stack. The backward LSTM reverses each sentence but still reads its padding last."""
+    """A bidirectional LSTM stack. Each sentence is reversed for the backward LSTM, and its padding stays last."""
 
     def __init__(self, inputs: int, hidden: int, layers: int, dropout: float, residual: bool) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ _PREFERS_ONEDNN = (
 
 
 def fast_matmul(left: Tensor, right: Tensor) -> Tensor:
-    """Returns `left @ right`, without a gradient."""
+    """Returns `left @ right`. Use it only where no gradient is needed."""
     in_float32 = left.dtype == right.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if _PREFERS_ONEDNN and left.is_cpu and in_float32:
         return torch.nn.functional.linear(left.to_mkldnn(), right.T).to_dense()

@@ -17,7 +17,7 @@ BIAS_COLUMNS = 8
 
 
 class LogitBonus(NamedTuple):
-    """Holds amounts to add to a few of each token's logits. Both fields are [tokens, adjusted logits per token]."""
+    """A sparse addition to the logits: `logits[i, token_ids[i, j]] += amounts[i, j]`, for each predicted token i."""
 
     token_ids: Tensor
     amounts: Tensor
@@ -26,7 +26,7 @@ class LogitBonus(NamedTuple):
 def weighted_token_loss(
     features: Tensor, embedding: Tensor, bias: Tensor, tokens: Tensor, weights: Tensor, bonus: LogitBonus | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Returns the weighted sum of the tokens' losses, and each token's loss without a gradient."""
+    """Returns the weighted sum of the token losses, and the individual token losses, which are detached."""
     # `table` is the output layer's matrix: the embedding, with the bias appended.
     table = torch.cat([embedding, functional.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], 1)
     features = functional.pad(features, (0, BIAS_COLUMNS), value=1.0)

@@ -8,8 +8,8 @@ from model.networks.output import LogitBonus
 
 # The vocabulary starts with 4 special tokens and 256 byte tokens.
 SPECIAL_AND_BYTE_TOKENS = 260
-# The per-token parameters are multiplied by this factor, so that a bonus can move by several nats within a few
-# thousand steps.
+# The per-token parameters are multiplied by this factor, so that they learn faster: a bonus can then change by several
+# nats within a few thousand steps.
 LEARNING_GAIN = 4
 
 
@@ -23,8 +23,8 @@ class RepeatBonus(nn.Module):
 
     def __init__(self, hidden: int, vocab_size: int) -> None:
         super().__init__()
-        # Rare tokens start with a larger bonus, because one occurrence raises a rare token's probability the most. A
-        # token's id serves as its frequency rank, since BPE ids run from common to rare tokens.
+        # Rare tokens start with a larger bonus, because the rarer a token is, the more its presence in the context
+        # raises its probability. A token's id serves as its frequency rank, since BPE ids run from common to rare.
         ranks = (torch.arange(vocab_size) - SPECIAL_AND_BYTE_TOKENS).clamp(min=1)
         # The bonus is the sum of a term for the token and a term for the decoder's state.
         self.by_piece = nn.Parameter(ranks.log() / 2 / LEARNING_GAIN)

@@ -1,7 +1,7 @@
 """Derives dropout masks and sampling noise from a per-sentence RNG key, and not from a stateful generator.
 
 A stateful generator's numbers would depend on a sentence's index in its batch, and so on the number of processes.
-Numbers derived from a key are the same however a step is split, and on every device.
+Numbers derived from a key are the same on every device, and for any split of a step into micro-batches.
 """
 
 import zlib
@@ -39,6 +39,6 @@ def dropout(values: Tensor, keys: Tensor | None, rate: float, purpose: str) -> T
 
 def gumbel(keys: Tensor, count: int) -> Tensor:
     """Returns `count` samples of standard Gumbel noise for each key."""
-    # With 23 bits, float32 holds each number exactly, and none rounds to 0 or 1.
+    # Keep 23 bits, so that each uniform sample is exact in float32 and cannot round to 0 or 1.
     uniform = ((random_bits(keys, count, "gumbel") >> 9) + 0.5) / 2**23 + 0.5
     return -(-uniform.log()).log()

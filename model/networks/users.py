@@ -25,7 +25,7 @@ class UsersNetwork(Generative):
         super().__init__(settings, vocab_size)
         self.code = code
         options = settings.options
-        # The length that the module was told, and is never given more than. None if the module did not ask for it.
+        # The `max_length` that this class passes to the module's constructor, if any. No input is longer than that.
         self.max_length: int | None = None
         if "max_length" not in options and _requires_max_length(code.kind):
             self.max_length = self._sequence_length(MAX_CHAIN_SENTENCES)
@@ -108,7 +108,7 @@ class UsersNetwork(Generative):
 
 
 def _requires_max_length(kind: type) -> bool:
-    """Returns whether the constructor has a `max_length` without a default. A default is the user's own choice."""
+    """Returns whether the constructor requires `max_length`. If the user gave it a default, that default is kept."""
     try:
         parameter = inspect.signature(kind).parameters.get("max_length")
     except ValueError:  # A class from an extension module may have no signature.

@@ -62,7 +62,7 @@ def save_checkpoint(folder: str, checkpoint: Checkpoint) -> None:
     """Writes the checkpoint, and deletes all but the newest `KEEP_LAST` checkpoints."""
     name, data = serialise(checkpoint)
     files.write_bytes(f"{folder}/{name}", data)
-    # Also delete any other checkpoint at this step or later. If it were intact, training would have resumed from it.
+    # Any other checkpoint at this step or later is damaged, or training would have resumed from it. Delete it too.
     others = [match for match in _checkpoint_names(folder) if match[0] != name]
     earlier = [match for match in others if int(match[1]) < checkpoint.step]
     for match in others:

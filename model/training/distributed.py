@@ -12,7 +12,7 @@ from model.hardware import Hardware
 
 
 def require_shared_folder(hardware: Hardware, work: str) -> None:
-    """Checks that all ranks share one folder. Only rank 0 writes, so a separate folder would get no output."""
+    """Checks that all ranks share one folder. Only rank 0 writes, so a rank's separate folder would stay empty."""
     if hardware.world_size == 1:
         return
     # Rank 0 writes a file with a random name, and every rank checks that it can see the file.

@@ -62,7 +62,7 @@ class HeldoutSet:
             nats = self._total_loss(network, self._batches, repeat_bonus=True)
             metrics["perplexity"] = math.exp(min(nats / _tokens(self._batches), MAX_LOG_PERPLEXITY))
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
-        # A pretrained model already uses its context, so its gain is not worth two more passes.
+        # A pretrained model is known to use its context, so skip the two extra passes that measure the gain.
         if self._true_context_batches and isinstance(network, Generative):
             # The repeat bonus is left out, because it would show a gain even if the encoder ignored the context.
             true_context_loss = self._total_loss(network, self._true_context_batches, repeat_bonus=False)
@@ -83,7 +83,7 @@ class HeldoutSet:
 
 
 def heldout_ids(chains: list[Chain], batcher: Batcher) -> dict[str, str]:
-    """Returns hashes that say which trainings can be compared.
+    """Returns hashes that show whether two training runs' held-out metrics can be compared.
 
     Bits per byte are comparable if `heldout_text_id` is equal: it covers the sample and the truncation limit.
     Perplexities are comparable if `heldout_id` is equal: it also covers the tokenizer.

@@ -1,4 +1,4 @@
-"""Runs a training job as `common.worker` does, under torchrun if there are several GPUs or processes."""
+"""Runs a training job through `common.worker`: directly for one process, and under torchrun for several."""
 
 import os
 import signal
@@ -32,7 +32,7 @@ _SIGNAL_EXIT_BASE = 128
 def main(job_url: str) -> NoReturn:
     if os.environ.get(IN_CONTAINER):
         stop_when_stdin_closes()
-    # The settings are not validated here, so that a worker from another version can start and report the mismatch.
+    # The settings are not validated here, so that a job from another version reaches the worker's version check.
     job_settings = files.read_json(job_url)["settings"].get("compute", {})
     compute = SimpleNamespace(**{**vars(ComputeSettings()), **job_settings})
     on_gpu = compute.device != "cpu" and torch.cuda.is_available()
@@ -98,7 +98,7 @@ def _torchrun(options: list[str], job_url: str) -> int:
 
 
 def _exit_with_parent(parent: int) -> None:
-    """Exits when torchrun has exited. Each rank runs in a separate process session, and would otherwise live on."""
+    """Ends this rank when torchrun exits. Each rank has its own process session, so it would otherwise live on."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

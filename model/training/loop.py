@@ -49,7 +49,7 @@ class TrainingLoop:
         self.step = 0
         self.pairs = 0
         self.positions: dict[str, StreamPosition] = {}
-        # The totals before this process started. A total that the checkpoint lacks is unknown, and stays absent.
+        # The totals restored from a checkpoint. If the checkpoint lacks one, that total is unknown and is not reported.
         self._earlier_totals: dict[str, float] = {"tokens": 0, "training_seconds": 0.0}
         self._warned_of_overfitting = False
         curves = self._resume()
@@ -98,9 +98,9 @@ class TrainingLoop:
         return self.pairs / sum(source.pairs for source, _ in self.weights)
 
     def _totals(self) -> dict[str, float]:
-        """Returns the tokens and seconds since step 0. The tokens are up to date only after `_log`."""
-        since_start = {"tokens": self.trainer.tokens, "training_seconds": time.monotonic() - self._began}
-        return {name: round(earlier + since_start[name], 3) for name, earlier in self._earlier_totals.items()}
+        """Returns the token count and training time since step 0. The token count is current only after `_log`."""
+        in_this_process = {"tokens": self.trainer.tokens, "training_seconds": time.monotonic() - self._began}
+        return {name: round(earlier + in_this_process[name], 3) for name, earlier in self._earlier_totals.items()}
 
     def _after_step(self, stop: Event) -> None:
         settings = self.settings
@@ -229,7 +229,7 @@ class TrainingLoop:
         self.step = checkpoint.step
         self.pairs = checkpoint.state["pairs"]
         self._earlier_totals = checkpoint.state["totals"]
-        # A stage that continues another model gives its own warning.
+        # With `continue_from`, warn again even if the earlier model's training already warned.
         self._warned_of_overfitting = bool(latest) and checkpoint.state["warned_of_overfitting"]
         self.positions = {name: StreamPosition(*position) for name, position in checkpoint.state["positions"].items()}
         self.trainer.network.load_state_dict(checkpoint.network)

@@ -1,4 +1,4 @@
-"""Records training curves for the launcher's progress, TensorBoard and the report."""
+"""Records training curves for the progress display, TensorBoard and the report."""
 
 import io
 import time

@@ -77,7 +77,10 @@ class OwnLossObjective(nn.Module):
         self.negatives = settings.negatives
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Returns (loss * the step's pair count, loss * its token count). The trainer divides by those counts."""
+        """Returns the loss twice: times the step's pair count for backward, and times its token count for logging.
+
+        The network's loss is already a mean, so these factors cancel the trainer's division by the same counts.
+        """
         loss = self.network.loss(batch, self.negatives)
         return loss * batch.global_batch.pairs, loss.detach() * batch.global_batch.tokens
 

@@ -55,7 +55,10 @@ class OptimizerGroup:
             optimizer.zero_grad()
 
     def _unscale(self) -> Tensor:
-        """Returns whether any gradient overflowed, as a tensor, so that the host does not wait for the device."""
+        """Undoes loss scaling, zeroes the gradients if any overflowed, and returns whether any did.
+
+        The result is a tensor, so that the host does not wait for the device.
+        """
         for optimizer in self.members:
             self.scaler.unscale_(optimizer)
         self.scaler.update()
@@ -134,7 +137,7 @@ def _create_optimizers(
 
 
 class Muon(Optimizer):
-    """The Muon optimizer: momentum whose update is approximately orthogonalised.
+    """The Muon optimizer: SGD with momentum, in which each update matrix is approximately orthogonalised.
 
     This class replaces torch.optim.Muon, which always computes in bfloat16 and is very slow on a CPU that emulates it.
     """

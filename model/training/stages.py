@@ -83,7 +83,10 @@ def weighted_sources(job: Job, spec: TrainSpec, split: str) -> list[tuple[PairSo
 
 
 def training_sources(job: Job, spec: TrainSpec) -> tuple[list[tuple[PairSource, float]], Counts]:
-    """Returns the weighted training sources after `data_fraction` is applied, and the counts that it adds, if any."""
+    """Returns the weighted training sources, restricted to `data_fraction` of their documents.
+
+    Also returns the numbers of selected documents and pairs, or an empty dict if `data_fraction` is 1.
+    """
     whole = weighted_sources(job, spec, "train")
     fraction = spec.settings.data_fraction
     if fraction == 1:
@@ -132,7 +135,7 @@ def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
 
 
 def train(job: Job, spec: TrainSpec) -> Counts:
-    """Trains and saves the model, and then returns the counts on every rank."""
+    """Trains and saves the model. Every rank returns the run's statistics, such as its steps and perplexity."""
     settings = spec.settings
     source_weights, subset_counts = training_sources(job, spec)
     sources = [source for source, _ in source_weights]

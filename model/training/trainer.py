@@ -53,7 +53,7 @@ class Trainer:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         # The total negative log-likelihood and the number of tokens since the last call of `read_loss`.
         self._totals = torch.zeros(2, device=hardware.device, dtype=torch.float64)
-        # The target tokens of all processes, up to the last call of `read_loss`.
+        # The number of target tokens trained on, summed over all processes. Updated only by `read_loss`.
         self.tokens = 0
         # Replaces an empty micro-batch, because every process must take part in averaging the gradients.
         self._dummy_batch = batcher([Chain(["."], [(1, ".")] * (1 + settings.negatives))])
@@ -61,7 +61,7 @@ class Trainer:
     def step(self, number: int, step: StepData) -> None:
         last_index = max(step.micro_batches)
         for index, batch in step.micro_batches.items():
-            # Seed torch's global generator, so that resuming is exact. Only a user's network uses it for dropout.
+            # A user's network may draw dropout masks from torch's global generator. Seed it so that resuming is exact.
             torch.manual_seed(hash((self.settings.seed, number, index)))
             accumulating = isinstance(self.objective, DistributedDataParallel) and index != last_index
             with self.objective.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
@@ -75,7 +75,7 @@ class Trainer:
         self.optimizers.update(number)
 
     def step_or_explain(self, number: int, step: StepData, section: str) -> None:
-        """Takes the step. If memory runs out, the error suggests more accumulation in the settings of `section`."""
+        """Takes the step. If memory runs out, the error suggests raising the setting `{section}.accumulation`."""
         accumulation = self.settings.accumulation
         can_split = accumulation * self.hardware.world_size < len(step.chains)
         hint = (

@@ -1,6 +1,6 @@
 """Takes a few real steps of the pending training stages, to check the hardware and to estimate their cost.
 
-Each training stage is passed in as a subjob. A chain is a run of consecutive sentences of the training text.
+`job.subjobs` holds one job per training stage. A chain is a run of consecutive sentences of the training text.
 """
 
 import math
@@ -56,12 +56,12 @@ OBSERVED_STEP_SETTINGS = {"batch_pairs": 8, "accumulation": 1, "precision": "flo
 WORDS = "the old farmer walked slowly across a field and his neighbour told them about summer weather there".split()
 # For each dataset: sentences per chain, median words per sentence, and the standard deviation of log(words per
 # sentence). Measured on books, Wikipedia and ROCStories.
-SHAPES = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
+TEXT_STATISTICS = {"pairs": (17, 13, 0.67), "stories": (5, 8, 0.33)}
 # For each dataset: the sentences in its longest chain.
 LONGEST_CHAINS = {"pairs": MAX_CHAIN_SENTENCES, "stories": 5}
 # Measured on the same text: the characters per token at each vocabulary size.
 VOCAB_SIZES = (400, 2000, 8000, 35000)
-TOKEN_LENGTHS = (1.75, 3.15, 3.95, 4.4)
+CHARACTERS_PER_TOKEN = (1.75, 3.15, 3.95, 4.4)
 
 
 def check(job: Job, expects_gpu: bool) -> None:
@@ -133,7 +133,7 @@ def estimate(job: Job) -> Counts:
     training_seconds = steps * step_seconds + evaluations * evaluation_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))
     model_bytes = sum(weight.nbytes for weight in trial.spec.network.state_dict().values())
-    models = 2 if heldout_seconds else 1  # The last weights, and the best.
+    models = 2 if heldout_seconds else 1  # With held-out evaluation, the best weights are saved too.
     return {
         "seconds": start_up + training_seconds + (checkpoints + 1) * checkpoint_seconds,
         "peak_bytes": max(hardware.all_gather(peak_bytes(hardware.device))),
@@ -210,7 +210,7 @@ class _Trial:
         self._steps.close()
 
     def try_longest_sequence(self) -> None:
-        """Checks that a user's network accepts the stage's longest sequence, which a random step rarely holds."""
+        """Checks that a user's network accepts the stage's longest sequence, which a random batch rarely contains."""
         if isinstance(network := self.spec.network, UsersNetwork):
             hardware = self.trainer.hardware
             with hardware.autocast():
@@ -274,7 +274,7 @@ class _Trial:
 
 def synthetic_chains(dataset: str) -> Iterator[Chain]:
     """Yields endless chains like those of the `pairs` or `stories` stage, to try training before that stage has run."""
-    sentence_count, median_words, log_deviation = SHAPES[dataset]
+    sentence_count, median_words, log_deviation = TEXT_STATISTICS[dataset]
     random = np.random.default_rng(0)
     while True:
         lengths = (
@@ -292,7 +292,7 @@ class SyntheticTokenizer(Tokenizer):
 
     def __init__(self, size: int) -> None:
         super().__init__((SPECIAL_WORDS + "\n".join(f"token{number}" for number in range(END + 1, size))).encode())
-        self._token_length = np.interp(math.log(size), np.log(VOCAB_SIZES), TOKEN_LENGTHS)
+        self._token_length = np.interp(math.log(size), np.log(VOCAB_SIZES), CHARACTERS_PER_TOKEN)
 
     def encode(self, sentences: Sequence[str], max_tokens: int) -> list[list[int]]:
         return [[*self._token_ids(sentence)[: max_tokens - 1], END] for sentence in sentences]

@@ -55,5 +55,5 @@ class ValidationSet:
             return network_scores(network, self.batcher, self.cases)
         # Load the class by name, because it needs optional dependencies.
         system_class = resolve_name(SCORERS["pretrained-lm"])
-        # Create the system anew each time, because it caches scores of the current weights.
+        # Create a new system each time, because a system caches scores, which go stale when the weights change.
         return system_class(self.config, is_tuned=True, lm=network.lm).score(self.cases)
