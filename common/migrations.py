@@ -29,7 +29,7 @@ UNRECORDED_OUTCOME = "ended"
 # Where a model folder kept its copy of a user's code before `code.json` and `code/`.
 OLD_USER_CODE = ("network.py", "scorer.py", "modules/*.py")
 
-# Version 1 stored a built-in scorer under its module's path, and had aliases for two corpus weights.
+# Format version 1 stored a built-in scorer under its module's path, and had aliases for two corpus weights.
 _V1_SCORERS = {
     "model.baselines.cai.Cai": "cai",
     "model.baselines.chaturvedi.Chaturvedi": "chaturvedi",
@@ -163,7 +163,7 @@ def _was_on_sample(run: Json) -> bool:
 
 
 def _was_in_sweep(run: Json) -> bool:
-    """Recognizes a sweep's run by its name, which listed the swept values or else was numbered."""
+    """Recognizes a sweep's run by its name, which either listed the swept values or was `sweep-NUMBER`."""
     return bool(re.search(r"(^|,)\w+(\.[\w-]+)+=|^sweep-\d+$", run.get("given_name", "")))
 
 
@@ -291,7 +291,7 @@ def upgrade_segment(row: Json) -> Json:
 
 
 def upgrade_details(stored: Json, main_set: str) -> Json:
-    """Adds `explained_sets` to the details of 04cec82, which explained only the main set."""
+    """Adds `explained_sets` to an evaluation's details. 04cec82 stored explanations only for the main set."""
     return {"explained_sets": {main_set: stored.get("explained")}} | stored
 
 
@@ -329,7 +329,7 @@ def _has_listed_digest(code: Mapping[str, str], digests: Mapping[str, tuple[str,
 
 
 def guess_training_recipes(role: str, settings: Json, libraries: Mapping[str, str]) -> Iterator[Json]:
-    """Yields the settings, code and libraries that the same training may have had in 04cec82.
+    """Yields guesses at the settings, code and libraries that 04cec82 would have recorded for this training stage.
 
     That release did not store these beside a checkpoint. A guess is right if its cache key is in the folder's name.
     """

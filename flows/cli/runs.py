@@ -12,7 +12,7 @@ _SORT_HELP = (
 )
 _PLOT_HELP = (
     "Also write a figure (.svg, .pdf or .png) of the runs' held-out curves, and of validation accuracy against the "
-    "swept setting. Without RUN, it shows the latest sweep, or else the latest finished runs."
+    "swept setting. Without RUN, it shows the latest sweep, or the latest finished runs if there is no sweep."
 )
 _SYSTEM_HELP = "The system that --plot shows. Default: the first one whose results differ between the runs."
 

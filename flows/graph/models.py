@@ -90,7 +90,8 @@ def _pretrain_stage(experiment: Experiment, code: StageCode) -> Stage:
     if experiment.corpora and not any(corpora[name].weight for name in experiment.corpora):
         names = " and ".join(experiment.corpora)
         return replace(stage, skip_reason=f"It gives {names} no weight, and there is no other corpus.")
-    if stage.continue_from:  # The continued model determines the sizes and the tokenizer.
+    if stage.continue_from:
+        # The network's sizes and the tokenizer come from the model that training continues from.
         without_sizes = {name: values for name, values in sections.items() if name != "network"}
         return replace(stage, settings=without_sizes, needs=("pairs",))
     return stage

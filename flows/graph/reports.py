@@ -25,13 +25,13 @@ Reasons = dict[str, str]
 
 def report_stages(experiment: Experiment, graph: Graph) -> Graph:
     stages = {}
-    for name, by_default in (("report", _default_report), ("study", _default_study)):
+    for name, default_reasons in (("report", _default_report), ("study", _default_study)):
         named = named_systems(experiment.settings, name)
         if unknown := [system for system in named if system not in experiment.systems]:
             meant = nearest(unknown[0], experiment.systems)
             raise InputError(f"{name}.systems: there is no system {unknown[0]!r}. Did you mean {meant}?")
         # A system that is requested by name is never left out. If it cannot run, the plan raises an error.
-        reasons = dict.fromkeys(named, "") if named else by_default(experiment, graph)
+        reasons = dict.fromkeys(named, "") if named else default_reasons(experiment, graph)
         stages[name] = _report(name, reasons, experiment, graph)
     return stages
 
@@ -65,11 +65,11 @@ def _default_report(experiment: Experiment, graph: Graph) -> Reasons:
             reasons[system] = (
                 f"It needs {' and '.join(sorted(extra_texts))}, which this run does not build: {HOW_TO_INCLUDE}."
             )
-    user_systems = [system for system in experiment.systems if _is_users(system)]
+    user_systems = [system for system in experiment.systems if _is_user_system(system)]
     return reasons | dict.fromkeys(user_systems, f"To run it, {HOW_TO_INCLUDE}.")
 
 
-def _is_users(system: str) -> bool:
+def _is_user_system(system: str) -> bool:
     return f"systems.{system}.about" not in built_in_settings()
 
 
@@ -97,7 +97,7 @@ def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -
         declared = experiment.systems[system].declared
         stages = [stage.name for stage in with_ancestors(graph, _evaluations(graph, [system])[:1], experiment.given)]
         description = {"about": declared.about, "published": declared.published, "differs": declared.differs}
-        if _is_users(system):
+        if _is_user_system(system):
             description["reference"] = declared.like or MAIN
         rows[f"systems.{system}"] = {"left_out": reason} if reason else description | {"stages": stages}
     evaluations = list(dict.fromkeys([*_evaluations(graph, shown), StageId.evaluation(ENDING_ONLY).name]))

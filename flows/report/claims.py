@@ -18,9 +18,9 @@ CLAIMS = {
 
 
 def verdict(comparisons: list[dict[str, Any]], expected: int) -> str:
-    """Returns the verdict on a claim that has `expected` comparisons.
+    """Returns the verdict on a claim about `expected` pairs of systems, given the comparisons of the evaluated pairs.
 
-    It is `supported` if every comparison significantly favours the claim, `contradicted` if any significantly
+    It is `supported` if all `expected` pairs significantly favour the claim, `contradicted` if any significantly
     opposes it, and otherwise `undecided`.
     """
     significant = [comparison["difference"] for comparison in comparisons if comparison["p"] < LEVEL]
@@ -33,6 +33,7 @@ def comparison_entry(outcomes: Outcomes, first: str, second: str, p: float) -> d
     """Returns one comparison of `verdicts.json`, given its corrected p-value."""
 
     def accuracy(system: str, rule: str) -> float:
+        """Uses the system's headline (default) rule if `rule` is "" or the system does not have it."""
         return float(outcomes.right(system, rule if outcomes.has_rule(system, rule) else "").mean())
 
     comparison = outcomes.comparison(first, second)

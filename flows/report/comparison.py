@@ -9,7 +9,7 @@ from flows.report.standalone import PageInputs, write_standalone
 from flows.report.statistics import LEVEL, POWER, Comparison
 from flows.report.tables import Row, as_text, p_value
 
-# The "cloze labels" column, which says whether a system was trained on the answers of a set of cases.
+# The "cloze labels" column, which says whether a system was trained on labelled cases.
 SUPERVISION_TEXT = {True: "supervised", False: "none", None: "not known"}
 
 

@@ -24,7 +24,7 @@ class SourceFiles:
 
     def __init__(self, folder: str) -> None:
         url = f"{folder}/{FILE_NAMES}"
-        # A list for a `segment` stage, which has one corpus, and a list for each corpus otherwise.
+        # A `segment` stage has one corpus, so it stores a list of files. Other stages store {corpus: list of files}.
         self._names = files.read_json(url) if files.exists(url) else {}
         artifact = read_artifact(folder)
         story_files = artifact.manifest.data.get("rocstories", []) if artifact else []
@@ -32,7 +32,10 @@ class SourceFiles:
         self._only_story_file = story_files[0]["name"] if len(story_files) == 1 else None
 
     def name(self, source: str, file_number: int | None = None, member: str = "") -> str | None:
-        """Returns the file's name, followed by `member` if the file is an archive, or None if it was not recorded."""
+        """Returns the file's name, or None if it was not recorded.
+
+        For a file inside an archive, `member` (such as ":books/a.txt") is appended to the archive's name.
+        """
         names = self._names if isinstance(self._names, list) else self._names.get(source)
         if not names or file_number is None or file_number < 0:
             return self._only_story_file

@@ -53,7 +53,7 @@ def published_accuracies(published: dict[str, str]) -> dict[str, float]:
 
 
 def accuracy_rows(results: Results, published: dict[str, str], supervised: bool) -> list[Row]:
-    """Returns a row for each system, on the two sets of the Story Cloze Test."""
+    """Returns the validation and test accuracy of either the supervised or the unsupervised systems, one per row."""
     metrics = [metric for metric in results.metrics if metric["supervised"] == supervised and metric["split"] in SPLITS]
     headlines = {(metric["system"], metric["split"]): metric for metric in metrics if metric["headline"]}
     test_by_mean_rule = {
@@ -86,7 +86,7 @@ def story_use_rows(outcomes: Outcomes) -> list[Row]:
 
 
 def control_rows(outcomes: Outcomes) -> list[Row]:
-    """Returns a row for each system, with its accuracy and any accuracy in the shuffled-context control."""
+    """Returns a row for each system, with its accuracy and, if it ran the shuffled-context control, that accuracy."""
     if not outcomes.answers:
         return []
     bow_is_wrong = ~outcomes.right(ENDING_ONLY)[0] if ENDING_ONLY in outcomes.headline else np.zeros(0, bool)
@@ -153,7 +153,10 @@ def bleu_rows(results: Results) -> list[Row]:
 
 
 def negatives_sweep(outcomes: Outcomes, manifests: Manifests) -> list[dict[str, Any]]:
-    """Returns the points of the paper's Figure 4. The margin is the gap between the first two endings' scores."""
+    """Returns `hlstm-d`'s accuracy and margin for each number of negative examples, as in the paper's Figure 4.
+
+    The margin is the mean gap between the first two endings' scores.
+    """
     points = []
     for name in outcomes.systems if outcomes.answers else ():
         if re.fullmatch(r"hlstm-d(-\d+)?", name) and (trained := manifests.get(StageId("finetune", variant=name).name)):

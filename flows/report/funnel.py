@@ -1,4 +1,7 @@
-"""The report's funnels, with examples of the text that was dropped for each reason."""
+"""The report's funnels: bar charts of how much text was kept, and how much was dropped for each reason.
+
+Each reason comes with examples of the dropped text.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -31,9 +34,9 @@ def funnel_bars(folders: dict[str, str], manifests: Manifests) -> dict[str, dict
     filters = {key.split(".")[1] for each in manifests.values() for key in each.settings if key.startswith("filters.")}
     for source, steps in steps_by_source.items():
         for unit, outcome, count in steps:
-            of_unit = [step for step in steps if step[0] == unit]
-            total = sum(number for _, _, number in of_unit)
-            share = count / (total or 1) if of_unit[-1][1].startswith("kept") else None
+            unit_steps = [step for step in steps if step[0] == unit]
+            total = sum(number for _, _, number in unit_steps)
+            share = count / (total or 1) if unit_steps[-1][1].startswith("kept") else None
             reason = outcome.removeprefix("dropped: ")
             definition = (
                 f"The filter {reason} rejected the text." if reason in filters else describe_drop_reason(reason)

@@ -19,7 +19,7 @@ SOURCE = "storycloze-src"
 # Maps an optional library to the pip extra that installs it.
 EXTRAS = {"transformers": "lm"}
 _SPACY_MODEL = re.compile(r"[a-z]{2,3}_(?:core|dep|ent|sent)_\w+")
-# A release number without its build label, such as `+cpu`. A model's commit or hash has no period, so it never matches.
+# Matches `2.5.1` in `2.5.1+cpu`. A model's commit or hash has no period, so it is never taken for a release.
 _RELEASE = re.compile(r"\d+\.[^+]+")
 _PUBLIC_REPOSITORY = re.compile(r"(?:(?:https|ssh)://(?:[^/@]*@)?|git@)([\w.-]+\.[a-z]+)[/:]([\w./-]+)")
 
@@ -41,18 +41,20 @@ def version() -> str:
 
 
 def installation(libraries: Iterable[Library]) -> Installation:
-    """Returns the commands that install from the lock file, and then any other library that the run used."""
+    """Returns the commands that install the lock file's versions, then the run's libraries that differ from them."""
     used = [(name, release[0]) for name, recorded in sorted(set(libraries)) if (release := _RELEASE.match(recorded))]
     from_author, commands = _source_code()
     extras = ",".join(sorted({EXTRAS[name] for name, _ in used if name in EXTRAS}))
     commands.append(f"make -C {SOURCE} install" + (f" EXTRAS={extras}" if extras else ""))
     commands.append(f". {SOURCE}/.venv/bin/activate")
-    models = dict.fromkeys(name for name, _ in used if _SPACY_MODEL.fullmatch(name))
+    spacy_models = dict.fromkeys(name for name, _ in used if _SPACY_MODEL.fullmatch(name))
     locked = _locked_versions()
-    if pins := {name: release for name, release in used if name not in models and _pin(name, release) not in locked}:
+    if pins := {
+        name: release for name, release in used if name not in spacy_models and _pin(name, release) not in locked
+    }:
         commands.append(shlex.join(["python", "-m", "pip", "install", *map(_pin, pins, pins.values())]))
     # Download any missing spaCy model. `make install` tries only the default model, and ignores a failed download.
-    commands += [f"python -c 'import {name}' || python -m spacy download {name}" for name in models]
+    commands += [f"python -c 'import {name}' || python -m spacy download {name}" for name in spacy_models]
     return Installation(from_author, "\n".join(commands))
 
 

@@ -19,8 +19,8 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-# Mostly from Okabe and Ito's palette for colour-blind readers. The lengths of the three tables have no common factor,
-# so the first 140 styles all differ, and neighbouring styles also differ in greyscale.
+# Mostly from Okabe and Ito's palette for colour-blind readers. Styles cycle through 7 colours, 4 dash patterns and 5
+# markers at once, so the first 140 styles all differ, and neighbouring styles also differ in greyscale.
 _COLOURS = ("#2563a8", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2))
 _MARKERS = ("o", "s", "^", "D", "v")

@@ -92,7 +92,7 @@ def trained_systems(manifests: Manifests) -> list[TrainedSystem]:
 
 
 def _system_in_name(stage: str, training: list[Training]) -> TrainedSystem:
-    """Reads a stage's name, such as `finetune-scratch-seed-1`."""
+    """Parses the system and the seed from a stage's name, such as `finetune-scratch-seed-1`."""
     role, _, variant = stage.partition("-")
     if seeded := re.fullmatch(r"(.+)-seed-(\d+)", variant):
         return TrainedSystem(seeded[1], int(seeded[2]), "", training)
@@ -103,7 +103,7 @@ def _lineage(stage: str, manifests: Manifests, digests: dict[str, str]) -> list[
     """Returns the training stages that led to this stage, followed by the stage itself if it trains."""
     inputs = manifests[stage].inputs
     parents = [name for name, digest in digests.items() if name != stage and inputs.get(role_of(name)) == digest]
-    # Prefer the latest role. Among stages with identical outputs, prefer the one that is named after the same system.
+    # Prefer the later stage (finetune over pretrain). Among stages with identical outputs, prefer this system's own.
     roles = list(TRAINING_TITLES)
     variant = stage.partition("-")[2]
     parent = max(parents, key=lambda name: (roles.index(role_of(name)), name.partition("-")[2] == variant), default="")
@@ -130,7 +130,7 @@ def _training(stage: str, manifest: Manifest) -> Training:
 
 
 def _inferred_ids(manifest: Manifest) -> tuple[str, str]:
-    """Returns stand-ins for the ids that an older manifest lacks, from the hashes of its text and its tokenizer."""
+    """Derives `heldout_id` and `heldout_text_id`, which an older manifest lacks, from its text and tokenizer hashes."""
     text = manifest.inputs.get("pairs") or manifest.inputs.get("stories") or manifest.key
     settings = {key: value for key, value in manifest.settings.items() if key.endswith(_SETTINGS_OF_HELDOUT_TEXT)}
     tokenizer = manifest.files["tokenizer.model"]["digest"] if "tokenizer.model" in manifest.files else manifest.key
@@ -145,6 +145,7 @@ def heldout_letters(stages: Iterable[Training]) -> dict[str | None, str]:
 
 
 def perplexity_text(stage: Training, letters: dict[str | None, str]) -> str:
+    """Formats a perplexity with its letter, such as `41.2 a`. Perplexities with the same letter are comparable."""
     if stage.perplexity is None:
         return ""
     return f"{stage.perplexity:{'.1f' if stage.perplexity < 1e5 else '.1e'}} {letters[stage.heldout_id]}"

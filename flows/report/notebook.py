@@ -34,7 +34,8 @@ class PredictionList(list[dict[str, Any]]):
 class CaseList(list[Case]):
     """The list of cases that `read_cases` returns.
 
-    The answers are stored on the list and not on each `Case`, so that a scorer never sees them. Slices keep them.
+    The answers are stored on the list and not on each `Case`, so that a scorer never sees them. A slice of the list
+    keeps the answers of its cases.
 
     Args:
         cases: The cases.

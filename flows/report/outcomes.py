@@ -33,7 +33,7 @@ from pipelines.overlap.stage import read_overlaps
 
 
 class Outcomes:
-    """Every system's predictions on one set."""
+    """Every system's predictions on one set. `shown` names the systems to report, in order."""
 
     def __init__(self, name: str, cases: list[Case], answers: list[int] | None, shown: list[str]) -> None:
         self.name = name
@@ -42,9 +42,9 @@ class Outcomes:
         self._shown = shown
         # Each system's headline rule: its default scoring rule, which is the first rule added for it.
         self.headline: dict[str, str] = {}
-        # By system and rule, the predictions of each seed.
+        # Maps (system, rule) to a table of predictions for each seed.
         self._predictions: dict[tuple[str, str], list[pa.Table]] = {}
-        # Whether each system was trained on the answers of a set, where that is known.
+        # Whether each system was trained on labelled cases, of this set or another. Absent if unknown.
         self.supervised: dict[str, bool] = {}
         # The systems whose pretrained model was trained on text of this benchmark.
         self.contaminated: set[str] = set()
@@ -149,7 +149,10 @@ class Outcomes:
 
 
 class Results:
-    """Every system's predictions and metrics on every set."""
+    """Every system's predictions and metrics on every set.
+
+    `folders` maps each stage to its artifact's folder, and `shown` names the systems to report, in order.
+    """
 
     def __init__(self, folders: dict[str, str], shown: list[str]) -> None:
         cloze = folders["cloze"]
@@ -168,8 +171,8 @@ class Results:
             for name, rule in product(table["split"].unique().to_pylist(), table["rule"].unique().to_pylist()):
                 rows = table.filter(pc.and_(pc.equal(table["split"], name), pc.equal(table["rule"], rule)))
                 self.sets[name].add(system, rule, rows)
-                marked = [index for index, is_seen in enumerate(rows["in_training_text"].to_pylist()) if is_seen]
-                self.sets[name].overlapping.setdefault(system, set()).update(marked)
+                seen = [index for index, is_seen in enumerate(rows["in_training_text"].to_pylist()) if is_seen]
+                self.sets[name].overlapping.setdefault(system, set()).update(seen)
             if system not in self.details:
                 self.details[system] = upgrade_details(files.read_json(f"{folder}/{DETAILS_FILE}"), self.main.name)
             if system in shown:

@@ -11,11 +11,11 @@ from flows.report.tables import p_value
 
 
 def judge_user_systems(results: Results, parents: dict[str, str]) -> list[dict[str, Any]]:
-    """Returns a verdict on the claim that each added system beats its reference, in the form of the paper's claims.
+    """Returns a verdict on whether each added system beats its reference system, in the format of `judge_claims`.
 
     Args:
         results: The systems that were scored. As in the report, p is corrected for all their pairwise comparisons.
-        parents: For each added system, its `like` setting.
+        parents: For each added system, the system that it inherits from with `like`. This is normally its reference.
     """
     entries = []
     for outcomes, system, reference in _tests(results, parents):
@@ -31,10 +31,12 @@ def verdict_sentences(results: Results, parents: dict[str, str]) -> list[str]:
 
 
 def _tests(results: Results, parents: dict[str, str]) -> Iterator[tuple[Outcomes, str, str]]:
-    """Yields (set, added system, reference) for each set with answers. A test set replaces the validation set.
+    """Yields (set, added system, reference) for each set with answers.
+
+    The validation set is skipped if the system also scored the test set.
 
     The reference is the system that the added one inherits from with `like`. If that system was not scored, the
-    reference is the main model, or else any other scored system.
+    reference is the main model. If neither was scored, it is the first other system that was.
     """
     labelled = {name: outcomes for name, outcomes in results.sets.items() if outcomes.answers}
     for system, parent in parents.items():

@@ -33,7 +33,7 @@ CURVE_TITLES = {
 class Curve(NamedTuple):
     # The metric's values, by step.
     values: dict[float, float]
-    # The number of the curve's system, which decides its style.
+    # The index of the curve's system, which decides its style.
     system: int
     # Whether the curve ends in an asterisk, which the plot's caption explains.
     is_marked: bool = False
@@ -87,7 +87,7 @@ def negative_count_plots(points: list[dict[str, Any]]) -> dict[str, str]:
 
 @matplotlib.rc_context(STYLE)
 def overlaid_curves(metric: str, curves: list[Curve], systems: int) -> str:
-    """Plots one metric. The legend of the `systems` systems is in the page, where it can wrap to the screen."""
+    """Plots one metric. `systems` is the number of systems. The legend is left to the HTML page, where it can wrap."""
     figure, axes = _new_plot(CURVE_TITLES[metric], "step")
     for number, curve in enumerate(reversed(curves)):  # The first curve, usually the main model's, is drawn on top.
         style = line_style(curve.system)

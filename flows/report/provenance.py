@@ -62,7 +62,7 @@ class Provenance:
     layout: list[Row] = field(default_factory=list)
     # Shell commands that download the files which `fetch` recorded.
     downloads: str = ""
-    # The files other than data that the command expects in the current folder.
+    # The files that the command expects in the current folder, apart from data: for example, the user's code.
     own_files: list[str] = field(default_factory=list)
     # The name, size and hash of each input file.
     inputs: list[Row] = field(default_factory=list)
@@ -105,12 +105,12 @@ def without_location(text: str) -> str:
 
 
 def without_url(text: str) -> str:
-    """Replaces each URL by its file's name, since any other part of a URL may give access to the file."""
+    """Replaces each URL by its file's name, since the rest of a URL may be secret, such as an access token."""
     return re.sub(r"""[\w+:-]+://[^\s'"]+""", lambda url: files.name_of(url[0].partition("#")[0]), text)
 
 
 def without_locations(value: Any) -> Any:
-    """Applies `without_location` to settings, or to the value of one."""
+    """Applies `without_location` to every string in a dictionary of settings, or in one setting's value."""
     if isinstance(value, dict):
         # A regular expression may look like a path or a URL.
         verbatim = {key for key in value if key.endswith(".source") or key == "pattern"}

@@ -18,6 +18,7 @@ PUBLISHED_CASES = 1871
 
 @dataclass(frozen=True)
 class ReportedSystem:
+    # A description, the published accuracy, and how this implementation differs from the published system.
     about: str = ""
     published: str = ""
     differs: str = ""
@@ -71,8 +72,8 @@ def _training_data_text(available: int, unit: str, training: Manifest | None, pu
         seen = round(counts.get("pairs", available) / max(epochs, 1))
     else:  # A manifest counts only the pairs that were seen, so the number of stories is an estimate.
         seen = round(min(epochs, 1) * counts.get("selected", {}).get("documents", available))
-    about = "about " if unit != "pairs" and epochs < 1 else ""
-    amount = f"{about}{seen:,} of the {available:,} available" if seen < available else f"{available:,}"
+    qualifier = "about " if unit != "pairs" and epochs < 1 else ""
+    amount = f"{qualifier}{seen:,} of the {available:,} available" if seen < available else f"{available:,}"
     return f"trained on {amount} {unit} (the paper had {published})"
 
 

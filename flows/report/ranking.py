@@ -1,4 +1,4 @@
-"""Ranks the systems of each kind, such as supervised, on one set of cases, for the findings at the top of a page.
+"""Groups the systems by whether they are supervised, and ranks each group, for the findings at the top of a page.
 
 A system is supervised if it was trained on cloze labels, which are the answers of a set of cases. The shuffled-context
 control scores each case again with the story of another case.

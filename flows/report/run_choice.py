@@ -26,7 +26,10 @@ def named_runs(store: str, names: list[str]) -> list[RunRecord]:
 
 
 def runs_to_plot(store: str, log: Log) -> list[RunRecord]:
-    """Returns the runs of the latest sweep, or else the latest finished runs on the same data, the oldest first."""
+    """Returns the runs of the latest sweep, the oldest first.
+
+    If there is no sweep, returns the latest finished runs that used the same data as the newest one.
+    """
     runs = read_runs(store)[::-1]
     usable = [run for run in runs if run.has_finished and RunResults(store, run).systems()]
     if not usable:
@@ -59,7 +62,7 @@ def _sweep_name(run: RunRecord) -> str:
 
 
 def _sweep_identity(run: RunRecord) -> tuple[Any, ...]:
-    """Returns what the runs of one sweep share. A later sweep over more values of the same settings shares it too."""
+    """Returns a value that is equal for all runs of a sweep, and for a later sweep that only tries more values."""
     keys = _SWEPT_KEY.findall(run.given_name)
     # A swept key may be one item of a table of options, such as `filters.short.options.words`.
     fixed = {key: value for key, value in run.changed.items() if not any(f"{k}.".startswith(f"{key}.") for k in keys)}

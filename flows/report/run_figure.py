@@ -19,7 +19,7 @@ from flows.report.run_table import setting_text
 from flows.store.runs import RunRecord
 from model.evaluation.results import Metric
 
-# In inches. Two panels span the text of a paper's page.
+# In inches. Two panels side by side fill the text width of a typical paper.
 PANEL_WIDTH = 3.4
 PANEL_HEIGHT = 2.6
 # A numeric setting has a tick at each of its values, unless two values are closer than this share of the axis.
@@ -32,7 +32,7 @@ class PlottedRun(NamedTuple):
     record: RunRecord
     system: TrainedSystem
     validation: Metric | None
-    # The settings that differ among the plotted runs. Each item of a table of options is a setting of its own.
+    # The settings that differ among the plotted runs. Nested options are flattened into dotted keys.
     settings: dict[str, Any]
     label: str = ""
 
@@ -40,7 +40,7 @@ class PlottedRun(NamedTuple):
 class HeldoutCurve(NamedTuple):
     training: Training
     points: list[dict[str, float]]
-    # The indices of the runs that share the stage.
+    # The indices of the runs that share this training stage, and so this curve.
     runs: tuple[int, ...]
 
 
@@ -113,7 +113,7 @@ def _draw_accuracy(runs: list[PlottedRun], axes: Axes) -> None:
     for index, (points, style) in enumerate(zip(by_series.values(), styles, strict=True)):
         low, middle, high = ([100 * each[name] for _, each in points] for name in ("ci_low", "accuracy", "ci_high"))
         places = [position for position, _ in points]
-        # Shifts each series by a few points, so that the intervals do not hide each other.
+        # Offset the series horizontally, 4 pt apart, so that their intervals do not hide each other.
         shift = ScaledTranslation((index - (len(styles) - 1) / 2) * 4 / 72, 0, axes.figure.dpi_scale_trans)
         axes.update_datalim([*zip(places, low, strict=True), *zip(places, high, strict=True)])
         options = style.options()

@@ -80,8 +80,8 @@ def _plotted_runs(store: str, records: list[RunRecord], system: str | None, log:
 
 def _differs(system: str, summaries: list[RunSummary]) -> bool:
     """Returns whether the system's results differ among the runs. A sweep may affect only some systems."""
-    firsts = (next((each for each in run["systems"] if each["system"] == system), None) for run in summaries)
-    return len({repr(first) for first in firsts if first}) > 1
+    first_seeds = (next((each for each in run["systems"] if each["system"] == system), None) for run in summaries)
+    return len({repr(first) for first in first_seeds if first}) > 1
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
@@ -93,7 +93,10 @@ def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _labelled(runs: list[PlottedRun]) -> tuple[list[PlottedRun], str]:
-    """Labels the runs by their settings if a few settings tell them apart, or else by name. Also returns a title."""
+    """Returns the labelled runs and the legend's title.
+
+    A label is the run's settings if a few settings tell the runs apart, and otherwise the run's name.
+    """
     labels = [", ".join(map(setting_text, run.settings.values())) for run in runs]
     keys = list(runs[0].settings) if runs else []
     is_named = not all(run.record.in_sweep or not run.record.given_name for run in runs)
@@ -113,16 +116,16 @@ def _curve_panels(store: str, runs: list[PlottedRun], log: Log) -> list[Panel]:
 
 
 def _read_curves(store: str, runs: list[PlottedRun], role: str, log: Log) -> list[HeldoutCurve]:
-    users = defaultdict(list)
+    runs_by_url = defaultdict(list)
     stages = {}
     for index, run in enumerate(runs):
         for stage in run.system.training:
             if stage.role == role and stage.perplexity is not None:
                 url = f"{run.record.folder(store, stage.stage)}/{LOGS}/{CURVES_FILE}"
-                users[url].append(index)
+                runs_by_url[url].append(index)
                 stages[url] = stage
     curves = []
-    for url, indices in users.items():
+    for url, indices in runs_by_url.items():
         if files.exists(url) and series(points := files.read_json(url), "perplexity"):
             curves.append(HeldoutCurve(stages[url], points, tuple(indices)))
         else:

@@ -80,7 +80,7 @@ def _usual_settings(runs: list[RunSummary]) -> dict[str, str]:
 def _settings_line(run: RunSummary, usual: dict[str, str]) -> list[str]:
     values = {key: setting_text(value) for key, value in run["settings"].items()}
     listed = [f"{key}={value}" for key, value in values.items() if value != usual.get(key, _NOT_SET)]
-    # A sweep's run is named after its values.
+    # The name of a sweep's run already lists the swept values, so do not repeat them.
     listed = [assignment for assignment in listed if assignment not in run["name"].split(",")]
     return [f"  with {', '.join(listed)}"] if listed else []
 

@@ -75,7 +75,7 @@ class RunResults:
         }
 
     def selection_metrics(self) -> dict[str, Any]:
-        """Returns the main model's perplexity and validation accuracy, or else those of another system in the run."""
+        """Returns the main model's perplexity and validation accuracy. For a missing one, another system's is used."""
         trained = [stage for stage, manifest in self.recipes.items() if "perplexity" in manifest.counts]
         network = min(trained, key=lambda stage: (role_of(stage) != "finetune", "-" in stage), default=None)
         counts = self.recipes[network].counts if network else {}
@@ -111,7 +111,7 @@ def summarise_runs(store: str, runs: list[RunRecord]) -> list[RunSummary]:
 
 
 def systems_of(run: RunSummary) -> list[tuple[TrainedSystem, dict[str, Any]]]:
-    """Returns each item of the run's `systems`, preceded by its typed form."""
+    """Returns each of the run's `systems` in two forms: as a `TrainedSystem`, and as the original dictionary."""
     systems = []
     for each in run["systems"]:
         training = [Training(**stage) for stage in each["training"]]

@@ -45,7 +45,7 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
     files.write_json(f"{job.output}/{VERDICTS_FILE}", claims + judge_user_systems(results, references))
     write_table(f"{job.output}/{PREDICTIONS_FILE}", [results.predictions], PREDICTIONS)
 
-    left_out = _counts_by_system(manifests, "left_out", shown)
+    left_out = _field_by_system(manifests, "left_out", shown)
     left_out |= {name: system.left_out for name, system in systems.items() if system.left_out}
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
@@ -83,7 +83,7 @@ def _template_variables(
         "main_model": MAIN,
         "about": about,
         "rules": [metric["rule"] for metric in results.metrics],
-        "notes": _counts_by_system(manifests, "note", about),
+        "notes": _field_by_system(manifests, "note", about),
         "published": findings.published_accuracies(published),
         "published_rows": published_rows(main, shown, manifests),
         "unsupervised": findings.accuracy_rows(results, published, supervised=False),
@@ -103,7 +103,7 @@ def _template_variables(
 
 
 def _added_set_section(results: Results, outcomes: Outcomes, manifests: Manifests) -> dict[str, Any]:
-    skipped = _counts_by_system(manifests, "skipped", results.systems)
+    skipped = _field_by_system(manifests, "skipped", results.systems)
     rows = findings.control_rows(outcomes)
     cloze = manifests.get("cloze", Manifest())
     return {
@@ -128,8 +128,8 @@ def _overlap_section(results: Results, name: str) -> dict[str, Any]:
     }
 
 
-def _counts_by_system(manifests: Manifests, count_name: str, systems: Iterable[str]) -> dict[str, Any]:
-    """Returns the named count from each system's evaluation manifest, where it is set."""
+def _field_by_system(manifests: Manifests, field_name: str, systems: Iterable[str]) -> dict[str, Any]:
+    """Returns one field of `counts`, such as `note`, from the evaluation manifest of each system that has it."""
     evaluations = (manifest for stage, manifest in manifests.items() if role_of(stage) == "evaluate")
-    counts = {manifest.settings.get("system.name"): manifest.counts.get(count_name) for manifest in evaluations}
+    counts = {manifest.settings.get("system.name"): manifest.counts.get(field_name) for manifest in evaluations}
     return {name: counts[name] for name in systems if counts.get(name)}

@@ -69,7 +69,7 @@ def _provenance(target: str, command: str, inputs: PageInputs) -> Provenance:
     words = shlex.split(replace(request, stages=arguments).command_line(command))
     locations = inputs.locations | {"settings": [request.config] if request.config else []}
     return Provenance(
-        # The libraries that each entry needed are not known here, so every extra is installed.
+        # The libraries that each system needed are not known here, so the commands install every pip extra.
         installation=installation((name, library_version(name)) for name in EXTRAS),
         preset=request.preset or DEFAULT_PRESET,
         command=shlex.join(map(without_location, words)),

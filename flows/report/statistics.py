@@ -68,7 +68,8 @@ def compare_all(right: Mapping[str, np.ndarray]) -> list[Comparison]:
 def paired_p(first: np.ndarray, second: np.ndarray) -> float:
     """Returns the p-value of McNemar's exact test, for one seed.
 
-    With several seeds, a difference must hold across both cases and seeds, so this is the larger p of two t-tests.
+    With several seeds, a difference must hold across both cases and seeds. So this runs a t-test across cases and
+    another across seeds, and returns the larger p-value.
     """
     differences = first.astype(float) - second
     if len(differences) == 1:
@@ -92,7 +93,7 @@ def holm(p_values: list[float]) -> list[float]:
 
 
 def _interval(differences: np.ndarray) -> tuple[float, float]:
-    """Returns Bonett and Price's (2012) interval, which adds a win and a loss to keep its coverage."""
+    """Returns Bonett and Price's (2012) interval, which adds one win and one loss to keep the coverage near 95%."""
     padded = np.append(differences, [1, -1])
     half_width = Z * padded.std() / math.sqrt(len(padded))
     return max(-1.0, float(padded.mean() - half_width)), min(1.0, float(padded.mean() + half_width))
@@ -114,7 +115,10 @@ def detectable_difference(cases: int, discordant: int, level: float) -> float | 
 
 
 def p_above_chance(right: np.ndarray, chance: np.ndarray, groups: np.ndarray) -> float:
-    """Returns the one-sided p-value of a cross-validated accuracy. The cases of a group may depend on each other."""
+    """Returns the one-sided p-value of a cross-validated accuracy.
+
+    `groups` has each case's group index. Cases in the same group need not be independent.
+    """
     margins = np.bincount(groups, right - chance)
     variance = CROSS_VALIDATION_VARIANCE * max((chance * (1 - chance)).sum(), (margins**2).sum())
     return float(stats.norm.sf(margins.sum() / math.sqrt(variance))) if variance else 1.0

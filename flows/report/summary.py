@@ -151,7 +151,7 @@ def _accuracy_text(metric: Metric) -> str:
 
 
 def _cloze_table(metrics: list[Metric]) -> str:
-    """Returns a table of each system's validation and test accuracy. It must fit the 60 columns of `--watch`."""
+    """Returns a table of each system's validation and test accuracy. Prefect's `--watch` allows 60 columns."""
     sizes = {metric["split"]: metric["n"] for metric in metrics}
     splits = [split for split in SPLITS if split in sizes]
     rows: dict[str, Row] = {}
@@ -180,7 +180,7 @@ def _other_set_rows(metrics: list[Metric]) -> list[Row]:
 
 
 def _main_result(metrics: list[Metric]) -> str:
-    """Returns the accuracies of the main model, or else of the first system, as a sentence."""
+    """Returns the accuracies of the main model as a sentence. Without the main model, uses the first system."""
     if not metrics:
         return ""
     first = next((metric for metric in metrics if metric["system"] == MAIN), metrics[0])

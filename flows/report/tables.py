@@ -112,7 +112,7 @@ def funnels(manifests: Manifests) -> dict[str, list[FunnelStep]]:
     steps: dict[str, list[FunnelStep]] = {}
     for stage, manifest in manifests.items():
         for corpus in manifest.data:
-            if stage == StageId("segment", corpus).name:  # Skips the segment stages of variants.
+            if stage == StageId("segment", corpus).name:  # Skips a segment stage that is specific to another system.
                 steps[corpus] = list(_dropped_steps(manifest.counts))
     for stage in filter(manifests.get, ("pairs", "stories")):
         counts = manifests[stage].counts
@@ -148,6 +148,7 @@ def input_row(role: str, file: DataFile) -> Row:
 
 
 def adoption_rows(manifests: Manifests) -> list[Row]:
+    """Returns a row for each time that `storycloze adopt` kept a stage's output after the code or a library changed."""
     return [
         {
             "stage": stage,

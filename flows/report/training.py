@@ -21,7 +21,8 @@ from flows.report.networks import (
 from flows.report.tables import Manifests, Row
 from model.training.monitor import CURVES_FILE
 
-# For each metric on held-out text, the field of `Training` that is equal if two values are comparable, and its meaning.
+# Two values of a held-out metric are comparable only if their stages have the same value of a field of `Training`.
+# Maps each metric to (that field, what the caption says differs).
 _COMPARABLE_BY = {
     "perplexity": ("heldout_id", "tokenizer or held-out text"),
     "bits_per_byte": ("heldout_text_id", "held-out text"),
@@ -41,7 +42,7 @@ class StagePlots(NamedTuple):
     """The plots of one kind of training stage, such as pretraining."""
 
     title: str
-    # The number and the style of each line, by the names of the systems that the line belongs to.
+    # Maps a line's label, such as "hlstm, scratch", to its system's index and its style.
     legend: dict[str, tuple[int, LineStyle]]
     plots: list[Plot]
 
@@ -53,9 +54,9 @@ class TrainingSection(NamedTuple):
 
 
 class _LoggedStage(NamedTuple):
-    # The systems that share the stage.
+    # The names of the systems that share the stage.
     label: str
-    # The number of the first of those systems.
+    # The index of the first of those systems, which decides the line's style.
     system: int
     training: Training
     points: list[dict[str, float]]
@@ -106,7 +107,7 @@ def _formatted(number: float | None, spec: str) -> str:
 
 
 def _logged_stages(folders: dict[str, str], systems: list[TrainedSystem], stages: list[Training]) -> list[_LoggedStage]:
-    """Reads each stage's curves. A system has one number, and so one style, for all its seeds and stages."""
+    """Reads each stage's curves. A system has one index, and so one style, for all its seeds and stages."""
     numbers: dict[str, int] = {}
     logged = []
     for stage in stages:
@@ -120,12 +121,12 @@ def _logged_stages(folders: dict[str, str], systems: list[TrainedSystem], stages
 def _stage_plots(title: str, stages: list[_LoggedStage]) -> StagePlots:
     by_metric = {metric: [each for each in stages if series(each.points, metric)] for metric in plots.CURVE_TITLES}
     legend = {stage.label: (stage.system, line_style(stage.system)) for stage in stages}
-    systems = 1 + max(stage.system for stage in stages)
-    drawn = [_plot(metric, measured, systems) for metric, measured in by_metric.items() if measured]
+    system_count = 1 + max(stage.system for stage in stages)
+    drawn = [_plot(metric, measured, system_count) for metric, measured in by_metric.items() if measured]
     return StagePlots(title, legend, drawn)
 
 
-def _plot(metric: str, stages: list[_LoggedStage], systems: int) -> Plot:
+def _plot(metric: str, stages: list[_LoggedStage], system_count: int) -> Plot:
     """Plots one metric. The caption names the curves that are not comparable with the others, or are off the scale."""
     captions = []
     marked = []
@@ -144,7 +145,7 @@ def _plot(metric: str, stages: list[_LoggedStage], systems: int) -> Plot:
         captions.append(f"Off the scale, with the last value: {listed}.")
     shown = [stage for stage in stages if stage not in outliers]
     curves = [plots.Curve(series(stage.points, metric), stage.system, stage in marked) for stage in shown]
-    return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves, systems), " ".join(captions))
+    return Plot(plots.CURVE_TITLES[metric], plots.overlaid_curves(metric, curves, system_count), " ".join(captions))
 
 
 def _values(stage: _LoggedStage, metric: str) -> list[float]:
