@@ -23,8 +23,8 @@ _CREDENTIAL_NAME = re.compile(
 # These names denote a credential only in a URL's query, as in `?key=...`.
 _CREDENTIAL_PARAMETERS = {"key", "sig", "jwt"}
 _CREDENTIAL_SUFFIXES = {".env", ".key", ".p12", ".pem"}
-# Matches `user:password@` in a URL. A password may contain a slash. The exception is a slash after only digits, as in
-# `host:8080/`, where the digits are taken to be a port number.
+# Matches `user:password@` in a URL. A password may contain a slash, but `:digits/`, as in `host:8080/`, is read as a
+# port number.
 _USER_INFO = re.compile(r"(?<=://)([^/\s]+|[^/\s:@]*:(?!\d*/)[^\s@]*)@")
 _URL = re.compile(r"""://[^\s'"]+""")
 _PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&#]+)")

@@ -44,13 +44,15 @@ _DROP_REASONS = {
     "appendix": 'Part of a closing section, such as "References" or "See also".',
     "table": "Part of a table.",
     "list": "A list item.",
-    "template": "A line that holds only a Wikipedia template, such as an infobox. It is shown as \ufffd.",
+    "template": "A line that holds only a Wikipedia template, such as an infobox. In the examples, the placeholder "
+    "\ufffd marks the removed template.",
     "licence": "Licence text, such as the Project Gutenberg header.",
     "front or back matter": "Text before or after the story itself, such as a preface or an index.",
     "table of contents": "Part of a table of contents or a list of illustrations.",
     "notice": 'A publisher\'s notice, such as "All rights reserved."',
     # Sentences and targets
-    "hole": "Words are missing where a template or a formula was removed, which is shown as \ufffd.",
+    "hole": "Words are missing where a template or a formula was removed. In the examples, the placeholder "
+    "\ufffd marks the gap.",
     "markup": 'Wiki markup remains in the sentence, such as "[[" or "{{".',
     "fragment": 'The text is not a complete sentence, such as "Map of the old town".',
     "undecodable": "The sentence has bytes that could not be decoded.",

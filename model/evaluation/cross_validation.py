@@ -23,7 +23,7 @@ FILES = (SCORES_FILE, CASES_FILE)
 # A new case is an altered copy of a fitted case if it has the same story, or if the two cases share:
 # - at least SHARED_PARTS of the new case's endings, or
 # - at least SHARED_PARTS parts, which also make up at least half of the new case's parts.
-# Two shared parts alone are not enough, because unrelated stories of the Story Cloze Test can share two sentences.
+# The second rule requires half of the parts, because unrelated Story Cloze stories can share two sentences.
 SHARED_PARTS = 2
 # A part is ignored if it is too short or too common to identify a case: if it has fewer than MIN_PART_WORDS words, or
 # occurs in more than MAX_STORIES_WITH_PART stories.

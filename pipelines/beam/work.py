@@ -115,7 +115,7 @@ def _intact_items(output: str, folder: str) -> set[str]:
 
 
 def _raise_worker_error(folder: str, job_failed: bool) -> None:
-    """Raises a worker's error. Only an input error is raised before the job fails, since a retry may fix any other."""
+    """Raises a worker's input error at once. Other errors are raised only if the job fails, as a retry may fix them."""
     for name in files.listing(f"{folder}/failed"):
         if not name.endswith(files.PARTIAL):
             failure = files.read_json(f"{folder}/failed/{name}")

@@ -4,7 +4,7 @@ MEGABYTE = 2**20
 
 # The maximum size of one record: a wiki page's XML, a row or a line. MediaWiki itself limits a page's text to 2 MB.
 MAX_RECORD_BYTES = 16 * MEGABYTE
-# A larger text file is treated as a corpus with no book boundaries.
+# The maximum size of one book. A larger text file is treated as a corpus with no book boundaries.
 MAX_BOOK_BYTES = 16 * MEGABYTE
 # The maximum size of a file that is loaded into memory, such as a zip or Parquet file inside an archive.
 MAX_IN_MEMORY_BYTES = 256 * MEGABYTE

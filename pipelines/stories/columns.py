@@ -31,7 +31,7 @@ _NAMES = {
     r"(?:candidates?|candidateanswers)(\d{1,3})": "ending",
     r"(?:ending|option|answer)([a-j])": "ending",
     r"([a-e])": "ending",
-    r"mc1targetschoices(\d{1,3})": "target",
+    r"mc1targetschoices(\d{1,3})": "choice",
     r"mc1targetslabels(\d{1,3})": "truth",
     r"incorrectanswers(\d{1,3})": "incorrect",
     r"choices": "endings",
@@ -70,11 +70,11 @@ class Table:
         """Maps each kind of numbered column to its roles, such as "ending" to ("ending 1", "ending 2").
 
         The kind `text` is for the story columns that the user specified. A `key` column holds the label by which the
-        answers refer to an ending, as in ARC. `target` and `incorrect` columns hold TruthfulQA's options.
+        answers refer to an ending, as in ARC. `choice` and `incorrect` columns hold TruthfulQA's options.
         """
         return {
             kind: tuple(takewhile(self.columns.__contains__, (f"{kind} {number}" for number in count(1))))
-            for kind in ("sentence", "text", "ending", "key", "target", "incorrect")
+            for kind in ("sentence", "text", "ending", "key", "choice", "incorrect")
         }
 
     def filled(self, row: TableRow, kind: str, least: int, allow_empty: bool = False) -> list[str]:
@@ -132,7 +132,7 @@ def _is_header(row: TableRow, layout: SetLayout) -> bool:
 
 
 def base_name(cell: str) -> str:
-    """Returns the column's name without an index. A list has a column for each item, such as `endings[0]`."""
+    """Returns the column's name without an index. A list-valued field is read as columns such as `endings[0]`."""
     return cell.partition("[")[0]
 
 

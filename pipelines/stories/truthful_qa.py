@@ -33,7 +33,7 @@ def has_marked_options(table: Table) -> bool:
     """Returns whether the table marks its options as true or false, and has no ordinary ending columns."""
     if "endings" in table.columns or "ending 1" in table.columns:
         return False
-    return "best" in table.columns or "target 1" in table.columns
+    return "best" in table.columns or "choice 1" in table.columns
 
 
 def marked_options(table: Table, row: TableRow) -> list[Option]:
@@ -52,7 +52,7 @@ def true_option(table: Table, row: TableRow) -> int:
 
 def _from_targets(table: Table, row: TableRow) -> list[Option]:
     options = []
-    for number, role in enumerate(table.numbered["target"], 1):
+    for number, role in enumerate(table.numbered["choice"], 1):
         text = table.cell(row, role)
         label = without_zero_fraction(table.cell(row, f"truth {number}"))
         if text and label not in ("0", "1"):
