@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from common import files
@@ -15,7 +16,7 @@ from common.events import Log
 from common.job import DOCUMENTS
 from common.migrations import upgrade_segment
 from common.tables import SIZES_FILE
-from flows.config.load import nearest
+from flows.config.schema import rows_of
 from flows.graph.stage import role_of
 from flows.report.dropped import DroppedText, SourceFiles, read_dropped_text
 from flows.resolve.run import ResolvedRun
@@ -76,7 +77,7 @@ def _shuffled_row_groups(shards: list[str], random: Random) -> Iterator[pa.Table
         random.shuffle(groups)
         for url, index in groups:
             with files.open_binary(url) as file:
-                yield pq.ParquetFile(file).read_row_group(index)
+                yield pq.ParquetFile(file).read_row_group(index, use_threads=False)
 
 
 def _sentences_in(corpus: str, source_files: SourceFiles, segments: pa.Table) -> pa.Table:
@@ -94,9 +95,15 @@ def _documents_by_id(folder: str, doc_ids: list[str]) -> dict[str, Record]:
     """Returns each document's file and name. Empty for the `stories` stage, which does not list its documents."""
     if not files.exists(f"{folder}/{DOCUMENTS}"):
         return {}
+    wanted = pa.array(doc_ids, pa.string())
+    rows = []
+    # Read without threads: a pyarrow thread that still holds a Python file can abort the process at exit.
     with files.open_binary(f"{folder}/{DOCUMENTS}") as file:
-        table = pq.read_table(file, filters=[("doc_id", "in", doc_ids), ("kept", "=", True)])
-    return {row["doc_id"]: {"file": row["file"], "document": row["name"]} for row in table.to_pylist()}
+        documents = pq.ParquetFile(file)
+        for index in range(documents.num_row_groups):
+            group = documents.read_row_group(index, ["doc_id", "file", "name", "kept"], use_threads=False)
+            rows += group.filter(pc.and_(pc.is_in(group["doc_id"], wanted), group["kept"])).to_pylist()
+    return {row["doc_id"]: {"file": row["file"], "document": row["name"]} for row in rows}
 
 
 def dropped_examples(
@@ -109,10 +116,8 @@ def dropped_examples(
     groups: defaultdict[tuple[str, str, str], list[DroppedText]] = defaultdict(list)
     for example in _stored_examples(run, stage, log):
         groups[example["source"], example["unit"], example["reason"]].append(example)
-    reasons = sorted({group_reason for _, _, group_reason in groups})
-    if reason is not None and reason not in reasons:
-        choices = f"The reasons are: {', '.join(reasons)}. Did you mean {nearest(reason, reasons)}?" if reasons else ""
-        raise InputError(f"--reason {reason}: {stage} dropped nothing for that reason. {choices}".strip())
+    if reason is not None:
+        _require_known_reason(run, stage, reason, {group_reason for _, _, group_reason in groups})
     random = Random(seed)
     return [
         example
@@ -120,6 +125,19 @@ def dropped_examples(
         if reason in (None, group_reason)
         for example in random.sample(examples, min(count, len(examples)))
     ]
+
+
+def _require_known_reason(run: ResolvedRun, stage: str, reason: str, reasons: set[str]) -> None:
+    """Raises unless the stage dropped text for that reason, or the reason is the name of a filter that it applies."""
+    is_filter = reason in rows_of(run.settings, "filters")
+    if reason in reasons or (is_filter and role_of(stage) == "pairs"):
+        return
+    if is_filter:
+        raise InputError(f"Filters do not run in {stage}. Their drops are listed by `storycloze inspect pairs`.")
+    raise InputError(
+        f"--reason {reason}: {stage} dropped nothing for that reason in this run. The reasons are: "
+        f"{', '.join(sorted(reasons)) or 'none'}. To inspect another run, add --run NAME or --run latest."
+    )
 
 
 def _stored_examples(run: ResolvedRun, stage: str, log: Log) -> list[DroppedText]:

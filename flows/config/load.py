@@ -100,8 +100,10 @@ def _is_dict_setting(key: str) -> bool:
 def _parse_value(key: str, text: str) -> Any:
     """Parses a TOML value, except that a string needs no quotes and a list of strings needs no brackets."""
     kind = declared.kind if (declared := setting_for(key)) else None
+    # An option of a user's code has no declared type. As a string, Python's `False` would reach that code as true.
+    is_boolean = kind is bool or (kind is None and text in ("True", "False"))
     try:
-        value = tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
+        value = tomllib.loads(f"value = {text.lower() if is_boolean else text}")["value"]
     except tomllib.TOMLDecodeError:
         value = text
     if kind is tuple and isinstance(value, str):

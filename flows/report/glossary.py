@@ -51,8 +51,8 @@ _DROP_REASONS = {
     "table of contents": "Part of a table of contents or a list of illustrations.",
     "notice": 'A publisher\'s notice, such as "All rights reserved."',
     # Sentences and targets
-    "hole": "Words are missing where a template or a formula was removed. In the examples, the placeholder "
-    "\ufffd marks the gap.",
+    "hole": "Words are missing where a template or a formula was removed (the placeholder \ufffd in the examples), "
+    'or stray punctuation such as ",)" suggests a gap.',
     "markup": 'Wiki markup remains in the sentence, such as "[[" or "{{".',
     "fragment": 'The text is not a complete sentence, such as "Map of the old town".',
     "undecodable": "The sentence has bytes that could not be decoded.",

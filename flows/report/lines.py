@@ -15,6 +15,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a user's name or value is only text.
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,  # With an offset, perplexities near 1,167 would be labelled 0.4 to 0.6.
     "font.size": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -11,7 +11,6 @@ from common import files
 from common.errors import InputError
 from common.events import Log
 from common.job import LOGS
-from flows.config.load import nearest
 from flows.report.lines import STYLE, series
 from flows.report.networks import TRAINING_TITLES
 from flows.report.run_figure import MAX_LEGEND_SETTINGS, HeldoutCurve, Panel, PlottedRun, draw_figure
@@ -59,7 +58,7 @@ def _plotted_runs(store: str, records: list[RunRecord], system: str | None, log:
     summaries = summarise_runs(store, records)
     names = list(dict.fromkeys(each["system"] for summary in summaries for each in summary["systems"]))
     if system and names and system not in names:
-        raise InputError(f"--system {system}: these runs have no such system. Did you mean {nearest(system, names)}?")
+        raise InputError(f"--system {system}: these runs have no such system. Choose from {', '.join(names)}.")
     preferred = system or next((name for name in names if _differs(name, summaries)), names[0] if names else "")
     runs = []
     for record, summary in zip(records, summaries, strict=True):

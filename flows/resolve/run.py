@@ -217,6 +217,10 @@ def _no_such_run(run_from_options: ResolvedRun, needs: Needs, wanted: list[str])
         is_recorded = any(key.startswith(f"systems.{system}.") for changed in changes_per_run for key in changed)
         if run_from_options.stages_for(system) is None and not is_recorded:
             return unknown_system(system, run_from_options.settings)
+    recorded_stages = [stage for record in read_runs(run_from_options.store.url) for stage in record.artifacts]
+    known_stages = [*run_from_options.graph, *recorded_stages]
+    if unknown := [stage for stage in needs.stages if stage not in known_stages]:
+        return InputError(f"No run has a stage {unknown[0]!r}. Did you mean {nearest(unknown[0], known_stages)}?")
     targets = [*needs.stages, *(StageId.evaluation(system).name for system in needs.systems)]
     return InputError(
         f"No finished run in {run_from_options.store.url} has {' and '.join(wanted)}. Build that with `storycloze run "

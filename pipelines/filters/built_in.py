@@ -20,7 +20,9 @@ def regex(text: str, pattern: str, keep: bool = False) -> bool:
 
 def _check_regex(pattern: object, keep: object = False) -> None:
     if not isinstance(pattern, str) or not pattern:
-        raise InputError(f"pattern must be a regular expression, not {pattern!r}. Write it in single quotes.")
+        raise InputError(f"pattern must be a regular expression, not {pattern!r}. Quote it, as in pattern='{pattern}'.")
+    if "\b" in pattern:
+        raise InputError(r"pattern has a backspace, which is what \b means in TOML's double quotes. Use single quotes.")
     if not isinstance(keep, bool):
         raise InputError(f"keep must be true or false, not {keep!r}.")
     try:

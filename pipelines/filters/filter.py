@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from itertools import groupby
+from numbers import Real
 from types import CoroutineType, GeneratorType, NoneType
 from typing import Any
 
@@ -63,13 +64,13 @@ class Filter:
     def _keeps(self, text: str) -> bool:
         try:
             result = self._function(text, **self._options)
-            if not isinstance(result, _REJECTED_RESULT_TYPES):
+            if not isinstance(result, _REJECTED_RESULT_TYPES) and not _is_score(result):
                 return bool(result)
         except (Exception, SystemExit) as error:
             if not self._user_file:
                 raise
             raise self._user_file.failure(error, f"on {self._quoted(text)}") from None
-        returned = "None" if result is None else f"a {type(result).__name__}"
+        returned = str(result) if result is None or _is_score(result) else f"a {type(result).__name__}"
         raise InputError(
             f"The filter {self.name} ({self._declared.function}) returned {returned} for {self._quoted(text)}. "
             "Return True to keep the text, or False to drop it. For a regular expression's match, return bool(match)."
@@ -92,6 +93,11 @@ class Filter:
                 f"{error}. The function gets the text, and then each option as a keyword argument. "
                 f"The options given are: {', '.join(self._options) or 'none'}."
             ) from None
+
+
+def _is_score(result: object) -> bool:
+    """Returns whether the result is a number other than 0 or 1, which suggests that a comparison was forgotten."""
+    return isinstance(result, Real) and result not in (0, 1)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Applies filters in the `pairs` and `sentences` stages. Logs dropped text with the filter's name as the reason."""
 
 from common.events import note
-from common.job import Counts, Job
+from common.job import Counts
 from common.tables import source_of
 from pipelines.beam.work import WorkItem
 from pipelines.filters.filter import Filter
@@ -9,15 +9,6 @@ from pipelines.filters.filter_set import FilterSet
 from pipelines.pairs.shard_log import ShardLog
 from pipelines.segmenting.documents import Passages
 from pipelines.segmenting.shards import Segment
-
-
-def prepare_filters(job: Job, items: list[WorkItem]) -> FilterSet:
-    filters = FilterSet.for_workers(job)
-    used = {name for corpus in {source_of(item.name) for item in items} for name in filters.names_for(corpus)}
-    for name, declared in filters.declared.items():
-        if name not in used and declared.corpora:
-            note(f"warning: the filter {name} is not applied, because no text is from {' or '.join(declared.corpora)}")
-    return filters
 
 
 def apply_filters(filters: list[Filter], segment: Segment, passages: Passages, log: ShardLog) -> Passages:
@@ -32,6 +23,13 @@ def apply_filters(filters: list[Filter], segment: Segment, passages: Passages, l
     return passages
 
 
-def require_text(filters: FilterSet, funnel_counts: Counts) -> None:
-    kept = funnel_counts.get("kept", {}).get("sentences", 0)
-    filters.require_text(kept, funnel_counts.get("dropped", {}).get("sentences", {}))
+def check_drops(filters: FilterSet, items: list[WorkItem], funnel_counts: Counts) -> None:
+    """Raises if the filters left no text, and warns about each filter that dropped nothing."""
+    dropped = funnel_counts.get("dropped", {}).get("sentences", {})
+    filters.require_text(funnel_counts.get("kept", {}).get("sentences", 0), dropped)
+    used = {name for corpus in {source_of(item.name) for item in items} for name in filters.names_for(corpus)}
+    for name, declared in filters.declared.items():
+        if name not in used and declared.corpora:
+            note(f"warning: the filter {name} is not applied, because no text is from {' or '.join(declared.corpora)}")
+        elif name not in dropped:
+            note(f"warning: the filter {name} dropped nothing")

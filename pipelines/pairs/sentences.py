@@ -14,7 +14,7 @@ from pipelines.examples import merge_item_examples
 from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_written
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
-from pipelines.pairs.filtering import apply_filters, prepare_filters, require_text
+from pipelines.pairs.filtering import apply_filters, check_drops
 from pipelines.pairs.provenance import write_documents
 from pipelines.pairs.shard_log import ShardLog
 from pipelines.segmenting.shards import Segment
@@ -34,10 +34,10 @@ SENTENCES = pa.schema(
 
 def write_sentences(job: Job) -> Counts:
     items, originals, heldout_ends = deduplicate_segments(job, job.section("pairs", PairsSettings))
-    filters = prepare_filters(job, items)
+    filters = FilterSet.for_workers(job)
     write = partial(_write_shard, job.output, job.work, filters, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
-    require_text(filters, counts)
+    check_drops(filters, items, counts)
     write_documents(job, [item.name for item in items], originals)
     merge_item_examples(job.work, [item.name for item in items], job.output)
     note(what_was_written(counts))

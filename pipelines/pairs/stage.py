@@ -20,7 +20,7 @@ from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_dropped, what_was_written
 from pipelines.pairs.chains import PairWriter, cut_chains
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
-from pipelines.pairs.filtering import apply_filters, prepare_filters, require_text
+from pipelines.pairs.filtering import apply_filters, check_drops
 from pipelines.pairs.leaks import LeakFinder, leak_finder
 from pipelines.pairs.provenance import write_documents
 from pipelines.pairs.shard_log import ShardLog
@@ -33,10 +33,10 @@ LEAK = "cloze leak"
 def make_pairs(job: Job) -> Counts:
     settings = job.section("pairs", PairsSettings)
     items, originals, heldout_ends = deduplicate_segments(job, settings)
-    filters = prepare_filters(job, items)
+    filters = FilterSet.for_workers(job)
     write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, filters, heldout_ends)
     counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, items))
-    require_text(filters, add_counts(counts["sources"].values()))
+    check_drops(filters, items, add_counts(counts["sources"].values()))
     _require_pairs(counts, settings)
     _report_heldout(counts, settings, bool(heldout_ends), bool(filters.declared))
     write_documents(job, [item.name for item in items], originals)

@@ -24,7 +24,7 @@ See www.example.org for more.
 """
 PAGES = [
     page("#REDIRECT [[Mill]]", "Mills"),
-    page("The mill stands by the river. It weighs {{unknown}} in all.\n== History ==\nIt was built in stone.", "Mill"),
+    page("The mill is by the river. It weighs {{IPAc-en|a}} in all.\n== History ==\nIt was built in stone.", "Mill"),
     *(page(f"The tower number {n} is tall.\n* item {n}", f"Tower {n}") for n in range(3 * EXAMPLES_PER_REASON)),
 ]
 
@@ -89,7 +89,7 @@ def test_dropped_text_includes_that_of_the_cleaners(inspect):
     assert len(lists) == EXAMPLES_PER_REASON
     assert all(each["text"].split()[-1] == each["document"].split()[-1] for each in lists)
 
-    with pytest.raises(InputError, match="Did you mean hole"):
+    with pytest.raises(InputError, match=r"The reasons are: .*hole"):
         inspect("pairs", "--reason", "holes")
     with pytest.raises(InputError, match="Cannot inspect bpe"):
         inspect("bpe")
@@ -125,3 +125,14 @@ def test_a_released_store_shows_its_records_and_says_how_to_get_examples(command
         assert len(records(command("inspect", stage, "-n", 2, "--json", "--store", store))) == 2
     with pytest.raises(InputError, match=r"--force segment-books .*--force pairs"):
         command("inspect", "pairs", "--dropped", "--store", store)
+
+
+def test_a_filter_that_drops_nothing_is_named_as_such(command, corpus, tmp_path, caplog):
+    idle = ["filters.idle.function=regex", "filters.idle.options.pattern=zzz"]
+    build(tmp_path, "pairs", data=corpus, set=idle)
+    assert "warning: the filter idle dropped nothing" in caplog.text
+    assert command("inspect", "pairs", "--reason=idle", "--store", tmp_path).out == "pairs dropped nothing.\n"
+    with pytest.raises(InputError, match="listed by `storycloze inspect pairs"):
+        command("inspect", "segment-books", "--reason=idle", "--store", tmp_path)
+    with pytest.raises(InputError, match="Did you mean segment-books"):
+        command("inspect", "segment-book", "--store", tmp_path)

@@ -85,3 +85,9 @@ def test_an_empty_table_is_rejected():
     Path("empty.toml").write_text("[filters.mine]")
     with pytest.raises(InputError, match="mine has no function"):
         plan("store", config="empty.toml")
+
+
+@pytest.mark.parametrize(("typed", "value"), [("False", False), ("true", True), ("'False'", "False"), ("No", "No")])
+def test_an_option_may_spell_a_boolean_as_python_does(typed, value):
+    settings = plan("store", "pairs", set=[*MINE, f"filters.mine.options.on={typed}"]).settings
+    assert settings["filters.mine.options"]["on"] == value

@@ -105,7 +105,10 @@ def test_an_exception_names_the_filter_the_line_and_the_text(job, runner):
     assert expected in str(raised.value)
 
 
-@pytest.mark.parametrize(("body", "result"), [("pass", "None"), ("return text", "a str"), ("yield", "a generator")])
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [("pass", "None"), ("return text", "a str"), ("yield", "a generator"), ("return 0.1", "0.1"), ("return -1", "-1")],
+)
 def test_a_result_that_is_no_decision_is_an_error(job, body, result):
     with pytest.raises(InputError, match=f"returned {result} for the sentence"):
         kept(FilterSet.of(job(f"def keep(text): {body}")))
@@ -127,7 +130,7 @@ def test_each_shard_starts_from_fresh_state_and_leaves_no_modules(job):
         (["options.limit=1"], "unexpected keyword argument 'limit'"),
         (["function=regex"], "missing a required argument: 'pattern'"),
         (["function=regex", "options.pattern=(a"], "options.pattern .* not a valid regular expression"),
-        (["function=regex", "options.pattern=1999"], "single quotes"),
+        (["function=regex", "options.pattern=1999"], "Quote it"),
         (["function=regex", "options.pattern=a", "options.keep=no"], "true or false"),
         (["function=english", "options.language=fr"], "unexpected keyword"),
     ],
