@@ -100,7 +100,7 @@ def _is_dict_setting(key: str) -> bool:
 def _parse_value(key: str, text: str) -> Any:
     """Parses a TOML value, except that a string needs no quotes and a list of strings needs no brackets."""
     kind = declared.kind if (declared := setting_for(key)) else None
-    # An option of a user's code has no declared type. As a string, Python's `False` would reach that code as true.
+    # Options of a user's code have no declared type. TOML rejects `False`, which would then remain a truthy string.
     is_boolean = kind is bool or (kind is None and text in ("True", "False"))
     try:
         value = tomllib.loads(f"value = {text.lower() if is_boolean else text}")["value"]

@@ -10,7 +10,7 @@ HUB_PREFIX = "hf:"
 
 
 def hub_system(entry: str) -> tuple[str, str]:
-    """Given `hf:NAME`, returns the built-in system that can run that model, and a `key=value` that selects it."""
+    """Given `hf:NAME`, returns the built-in system for that model, and the `key=value` that loads the model."""
     model = HubModel("", entry.removeprefix(HUB_PREFIX))
     if not model.name:
         raise InputError(f"{HUB_PREFIX} needs a model's name or folder, as in hf:openai-community/gpt2.")

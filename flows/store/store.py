@@ -180,7 +180,7 @@ def _can_resume(folder: str, input_stamp: str) -> bool:
         return files.read_bytes(f"{folder}/{INPUT_STAMP}") == input_stamp.encode()
     if all(name.startswith(CLAIMS) for name in names):
         return True
-    # A folder with files but no claim holds what `gc` left of a removed artifact, so it cannot be resumed.
+    # If a folder has files but no claim, they are leftovers of an artifact that `gc` removed, and cannot be resumed.
     return not input_stamp and any(name.startswith(CLAIMS) for name in names)
 
 

@@ -142,7 +142,7 @@ class BestWeights:
                 files.copy(f"{folder}/{name}", f"{self.folder}/{name}")
             files.write_json(self._url, record | {"weights_sha256": weights_digest(folder)})
 
-    def report_if_earlier(self, step: int) -> None:
+    def report_if_best_is_not_last(self, step: int) -> None:
         if self.step not in (0, step):
             note(
                 f"held-out perplexity was lowest at step {self.step} ({self.perplexity:.1f}); "

@@ -219,7 +219,7 @@ class TrainingLoop:
             self._save(f"{self.job.output}/{RESUME}")
         if self.hardware.is_main:
             self.spec.save(self.job.output)
-            self.best.report_if_earlier(self.step)
+            self.best.report_if_best_is_not_last(self.step)
 
     def _resume(self) -> list[LogRecord]:
         """Restores the latest checkpoint, if there is one, and returns its curves."""

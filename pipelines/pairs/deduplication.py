@@ -74,12 +74,12 @@ class DeduplicationResult(NamedTuple):
     originals: np.ndarray
     # Maps the id of each document that is divided between the splits to its held-out fraction. For example, 0.1 means
     # that the last tenth of the document is held out.
-    heldout_ends: dict[str, float]
+    heldout_fractions: dict[str, float]
 
 
 def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -> DeduplicationResult:
     """Writes each document's status as one byte. `documents` maps each shard, in order, to its document count."""
-    heldout_ends: dict[str, float] = {}
+    heldout_fractions: dict[str, float] = {}
     with closing(_DiskArray(RECORD)) as records, closing(_DiskArray(SKETCH)) as sketches:
         summaries = thread_map(files.read_bytes, (summary_url(work, shard) for shard in documents))
         for count, summary in zip(documents.values(), summaries, strict=True):
@@ -91,9 +91,9 @@ def deduplicate(work: str, documents: dict[str, int], settings: PairsSettings) -
             kept &= statuses == DocumentStatus.TRAIN.value
             whole, ends = _select_heldout_text(records, kept, settings)
             statuses[whole] = DocumentStatus.HELDOUT
-            heldout_ends |= ends
+            heldout_fractions |= ends
     files.write_bytes(statuses_url(work), statuses.tobytes())
-    return DeduplicationResult(originals, heldout_ends)
+    return DeduplicationResult(originals, heldout_fractions)
 
 
 def _mark_duplicates(records: _DiskArray, sketches: _DiskArray, similarity: float) -> tuple[np.ndarray, np.ndarray]:

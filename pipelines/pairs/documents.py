@@ -29,7 +29,7 @@ class Deduplicated(NamedTuple):
     items: list[WorkItem]
     # See `DeduplicationResult` for these two fields.
     originals: np.ndarray
-    heldout_ends: dict[str, float]
+    heldout_fractions: dict[str, float]
 
 
 def deduplicate_segments(job: Job, settings: PairsSettings) -> Deduplicated:
@@ -43,10 +43,10 @@ def deduplicate_segments(job: Job, settings: PairsSettings) -> Deduplicated:
     ]
     fingerprinted = run_work(job, "Fingerprint documents", partial(_write_summary, job.work), items)
     documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
-    originals, heldout_ends = deduplicate(job.work, documents, settings)
+    originals, heldout_fractions = deduplicate(job.work, documents, settings)
     spans = pairwise(accumulate(documents.values(), initial=0))
     with_ranges = [item._replace(payload=(item.payload, *span)) for item, span in zip(items, spans, strict=True)]
-    return Deduplicated(with_ranges, originals, heldout_ends)
+    return Deduplicated(with_ranges, originals, heldout_fractions)
 
 
 def documents_of(work: str, item: WorkItem) -> Iterator[tuple[Segment, DocumentStatus]]:

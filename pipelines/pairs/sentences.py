@@ -33,9 +33,9 @@ SENTENCES = pa.schema(
 
 
 def write_sentences(job: Job) -> Counts:
-    items, originals, heldout_ends = deduplicate_segments(job, job.section("pairs", PairsSettings))
+    items, originals, heldout_fractions = deduplicate_segments(job, job.section("pairs", PairsSettings))
     filters = FilterSet.for_workers(job)
-    write = partial(_write_shard, job.output, job.work, filters, heldout_ends)
+    write = partial(_write_shard, job.output, job.work, filters, heldout_fractions)
     counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
     check_drops(filters, items, counts)
     write_documents(job, [item.name for item in items], originals)
@@ -57,15 +57,15 @@ def _kept_documents(work: str, filter_set: FilterSet, item: WorkItem, log: Shard
 
 
 def _write_shard(
-    output: str, work: str, filters: FilterSet, heldout_ends: dict[str, float], item: WorkItem
+    output: str, work: str, filters: FilterSet, heldout_fractions: dict[str, float], item: WorkItem
 ) -> WorkResult:
     log = ShardLog(item.name, source_of(item.name))
     rows: dict[str, list[tuple[object, ...]]] = {split: [] for split in SPLIT_OF.values()}
     for segment, document_split in _kept_documents(work, filters, item, log):
         sentences = [(number, text) for number, passage in enumerate(segment.passages) for text in passage]
         log.funnel.kept["sentences"] += len(sentences)
-        # If the end of this document is held out, it starts at this position. Otherwise this is past the last sentence.
-        heldout_start = len(sentences) - math.ceil(heldout_ends.get(segment.doc_id, 0) * len(sentences))
+        # The index of the first held-out sentence, or `len(sentences)` if none is held out.
+        heldout_start = len(sentences) - math.ceil(heldout_fractions.get(segment.doc_id, 0) * len(sentences))
         for position, (passage, text) in enumerate(sentences):
             split = document_split if position < heldout_start else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))

@@ -32,13 +32,13 @@ LEAK = "cloze leak"
 
 def make_pairs(job: Job) -> Counts:
     settings = job.section("pairs", PairsSettings)
-    items, originals, heldout_ends = deduplicate_segments(job, settings)
+    items, originals, heldout_fractions = deduplicate_segments(job, settings)
     filters = FilterSet.for_workers(job)
-    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, filters, heldout_ends)
+    write = partial(_write_pairs, job.output, job.work, job.inputs["cloze"], settings, filters, heldout_fractions)
     counts = add_counts(run_work(job, "Drop duplicates and leaks, write pairs", write, items))
     check_drops(filters, items, add_counts(counts["sources"].values()))
     _require_pairs(counts, settings)
-    _report_heldout(counts, settings, bool(heldout_ends), bool(filters.declared))
+    _report_heldout(counts, settings, bool(heldout_fractions), bool(filters.declared))
     write_documents(job, [item.name for item in items], originals)
     merge_item_examples(job.work, [item.name for item in items], job.output)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
@@ -78,7 +78,7 @@ def _write_pairs(
     cloze: str,
     settings: PairsSettings,
     filter_set: FilterSet,
-    heldout_ends: dict[str, float],
+    heldout_fractions: dict[str, float],
     item: WorkItem,
 ) -> WorkResult:
     with filter_set.loaded(source_of(item.name)) as filters:
@@ -86,7 +86,7 @@ def _write_pairs(
         for segment, status in documents_of(work, item):
             shard.log.start(segment)
             if status in SPLIT_OF:
-                shard.keep(segment, SPLIT_OF[status], heldout_ends.get(segment.doc_id, 0))
+                shard.keep(segment, SPLIT_OF[status], heldout_fractions.get(segment.doc_id, 0))
             else:
                 shard.log.drop_with_sentences(segment, REASON_OF[status])
     return shard.write(output, work)
