@@ -80,7 +80,7 @@ def test_it_shows_the_system_that_the_runs_change_unless_told_otherwise(tmp_path
         write_run(tmp_path, [evaluation_manifest("hlstm"), evaluation_manifest("mine", accuracy=accuracy)])
     assert "shows mine in" in plot()[1]
     assert "shows hlstm in" in plot("--system", "hlstm")[1]
-    with pytest.raises(InputError, match=r"Did you mean .?mine"):
+    with pytest.raises(InputError, match="Choose from hlstm, mine"):
         plot("--system", "mien")
 
 
