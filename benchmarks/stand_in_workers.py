@@ -71,7 +71,7 @@ def _random_documents(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _write_pairs(
-    output: str, work: str, cloze: str, settings: object, heldout_fractions: object, item: WorkItem
+    output: str, work: str, cloze: str, settings: object, filters: object, heldout_fractions: object, item: WorkItem
 ) -> WorkResult:
     statuses = files.read_bytes(statuses_url(work), *item.payload[1:])
     counts = {

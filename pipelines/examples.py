@@ -7,16 +7,17 @@ on how the input was divided among workers.
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from common import files
 from common.job import DROPPED
-from common.parallel import thread_map
 
 EXAMPLES_PER_REASON = 20
 # A longer text is cut to this many characters.
 MAX_CHARACTERS = 500
 _HASH_LIMIT = 2**32
+
+StoredExamples = list[dict[str, Any]]
 
 
 class Origin(NamedTuple):
@@ -72,25 +73,17 @@ class ExampleSample:
             for (_, text), origin in sorted(origins.items())
         ]
 
-    def write(self, url: str) -> str:
-        """Writes the examples as JSON, and returns `url`."""
-        files.write_json(url, [example._asdict() | {"origin": example.origin._asdict()} for example in self.examples()])
-        return url
+    def as_json(self) -> StoredExamples:
+        return [example._asdict() | {"origin": example.origin._asdict()} for example in self.examples()]
+
+    def merge(self, other: StoredExamples) -> None:
+        """Adds the examples of another sample, such as a worker's."""
+        for unit, reason, text, origin in examples_from_json(other):
+            self.add(unit, reason, [text], origin)
+
+    def write(self, folder: str) -> None:
+        files.write_json(f"{folder}/{DROPPED}", self.as_json())
 
 
-def read_examples(url: str) -> list[Example]:
-    return [Example(**stored | {"origin": Origin(**stored["origin"])}) for stored in files.read_json(url)]
-
-
-def item_examples_url(work: str, item_name: str) -> str:
-    """Returns where a Beam work item writes its own sample."""
-    return f"{work}/dropped/{item_name}"
-
-
-def merge_item_examples(work: str, item_names: Iterable[str], output: str) -> None:
-    """Merges the samples of a stage's work items into the stage's `dropped.json`."""
-    merged = ExampleSample()
-    for examples in thread_map(read_examples, (item_examples_url(work, name) for name in item_names)):
-        for unit, reason, text, origin in examples:
-            merged.add(unit, reason, [text], origin)
-    merged.write(f"{output}/{DROPPED}")
+def examples_from_json(stored: StoredExamples) -> list[Example]:
+    return [Example(each["unit"], each["reason"], each["text"], Origin(**each["origin"])) for each in stored]

@@ -6,7 +6,7 @@ from typing import TypedDict
 from common import files
 from common.job import DROPPED, FILE_NAMES
 from flows.store.artifact import read_artifact
-from pipelines.examples import read_examples
+from pipelines.examples import examples_from_json
 
 # The cleaners mark some removed text, such as a pronunciation, with these private-use characters, which no font shows.
 _REMOVAL_MARKER = re.compile("[\ue000-\ue003]")
@@ -60,5 +60,5 @@ def read_dropped_text(folder: str) -> list[DroppedText] | None:
             file=source_files.name(origin.source, origin.file_number, origin.member),
             document=origin.document or None,
         )
-        for unit, reason, text, origin in read_examples(f"{folder}/{DROPPED}")
+        for unit, reason, text, origin in examples_from_json(files.read_json(f"{folder}/{DROPPED}"))
     ]

@@ -16,6 +16,7 @@ from common.events import Progress, note
 from common.integrity import find_damage
 from common.job import CHECKSUMS, Counts, Job
 from common.parallel import thread_map
+from pipelines.examples import ExampleSample
 
 
 class WorkItem(NamedTuple):
@@ -28,13 +29,18 @@ class WorkItem(NamedTuple):
 class WorkResult(NamedTuple):
     files: list[str]
     counts: Counts
+    # Examples of the dropped text, or None if this job drops nothing.
+    examples: ExampleSample | None = None
 
 
 WorkFunction = Callable[[WorkItem], WorkResult]
 
 
 def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) -> list[Counts]:
-    """Runs the items that are not done yet, and returns every item's counts, in order."""
+    """Runs the items that are not done yet, and returns every item's counts, in order.
+
+    The items' examples of dropped text, if any, are merged into the stage's `dropped.json`.
+    """
     name = label.lower().replace(",", "").replace(" ", "-")
     folder = f"{job.work}/{name}"
     files.remove(f"{folder}/failed")
@@ -44,7 +50,15 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
         note(f"keeping {len(items) - len(pending)} of {len(items)} work items from the interrupted run")
     if pending:
         _run_job(job, label, work, pending, folder)
-    results = list(thread_map(files.read_json, (f"{folder}/done/{item.name}" for item in items)))
+    results = []
+    examples = None
+    for marker in thread_map(files.read_json, (f"{folder}/done/{item.name}" for item in items)):
+        if "examples" in marker:  # Merge and discard each item's examples at once, so that memory use stays bounded.
+            examples = examples or ExampleSample()
+            examples.merge(marker.pop("examples"))
+        results.append(marker)
+    if examples:
+        examples.write(job.output)
     written = (file for result in results for file in result["files"].values())
     checksums = {file["md5"]: [file["sha256"], file["size"]] for file in written}
     files.write_json(f"{job.output}/{CHECKSUMS}/{name}.json", checksums)
@@ -81,7 +95,10 @@ def _run_item(
         check_version()
         result = work(item)
         written = {url.removeprefix(f"{output}/"): _checksums(url) for url in result.files}
-        files.write_json(f"{folder}/done/{item.name}", {"files": written, "counts": result.counts})
+        marker: dict[str, Any] = {"files": written, "counts": result.counts}
+        if result.examples:
+            marker["examples"] = result.examples.as_json()
+        files.write_json(f"{folder}/done/{item.name}", marker)
         return result.counts
     except Exception as error:
         files.write_json(f"{folder}/failed/{item.name}", serialize_error(error))

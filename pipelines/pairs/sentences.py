@@ -10,7 +10,6 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import source_of, write_table
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.examples import merge_item_examples
 from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_written
 from pipelines.pairs.documents import REASON_OF, SPLIT_OF, deduplicate_segments, documents_of
@@ -39,7 +38,6 @@ def write_sentences(job: Job) -> Counts:
     counts = add_counts(run_work(job, "Drop duplicates, write sentences", write, items))
     check_drops(filters, items, counts)
     write_documents(job, [item.name for item in items], originals)
-    merge_item_examples(job.work, [item.name for item in items], job.output)
     note(what_was_written(counts))
     return counts
 
@@ -69,11 +67,11 @@ def _write_shard(
         for position, (passage, text) in enumerate(sentences):
             split = document_split if position < heldout_start else "heldout"
             rows[split].append((text, source_of(item.name), segment.doc_id, passage, position))
-    written = log.write(work)
+    written = [log.write(work)]
     for split, split_rows in rows.items():
         if split_rows:
             url = f"{output}/{split}/{item.name}.parquet"
             columns = list(zip(*split_rows, strict=True))
             write_table(url, [pa.table(columns, schema=SENTENCES)], SENTENCES)
             written.append(url)
-    return WorkResult(written, log.funnel.counts())
+    return WorkResult(written, log.funnel.counts(), log.funnel.examples)

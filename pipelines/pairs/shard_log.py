@@ -3,7 +3,6 @@
 from collections import Counter
 from itertools import chain
 
-from pipelines.examples import item_examples_url
 from pipelines.funnel import Funnel
 from pipelines.pairs.provenance import ProvenanceWriter
 from pipelines.segmenting.documents import Passages, document_name
@@ -46,7 +45,6 @@ class ShardLog:
         self.drop_sentences(reason, segment.passages, [])
         self.drop_document(segment, reason)
 
-    def write(self, work: str) -> list[str]:
-        """Writes the rows and the examples to the stage's work folder, and returns the files' URLs."""
-        examples = self.funnel.examples.write(item_examples_url(work, self._shard))
-        return [self._provenance.write(work, self._shard), examples]
+    def write(self, work: str) -> str:
+        """Writes the shard's rows of `documents.parquet` to the stage's work folder, and returns the file's URL."""
+        return self._provenance.write(work, self._shard)

@@ -14,7 +14,6 @@ from common.events import note
 from common.job import Counts, Job
 from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.examples import merge_item_examples
 from pipelines.filters.filter import Filter
 from pipelines.filters.filter_set import FilterSet
 from pipelines.funnel import what_was_dropped, what_was_written
@@ -40,7 +39,6 @@ def make_pairs(job: Job) -> Counts:
     _require_pairs(counts, settings)
     _report_heldout(counts, settings, bool(heldout_fractions), bool(filters.declared))
     write_documents(job, [item.name for item in items], originals)
-    merge_item_examples(job.work, [item.name for item in items], job.output)
     files.write_json(f"{job.output}/{SIZES_FILE}", counts["sizes"])
     pairs = sum(size["pairs"] for sizes in counts["sizes"].values() for size in sizes.values())
     note(what_was_written(add_counts(counts["sources"].values()), pairs=pairs))
@@ -166,8 +164,9 @@ class _PairsShard:
         return False
 
     def write(self, output: str, work: str) -> WorkResult:
-        written = self.log.write(work)
+        written = [self.log.write(work)]
         for split, writer in self._writers.items():
             written += writer.write(f"{output}/{split}/{self._name}.parquet")
         sizes = {split: {self._source: writer.size()} for split, writer in self._writers.items()}
-        return WorkResult(written, {"sources": {self._source: self.log.funnel.counts()}, "sizes": sizes})
+        counts = {"sources": {self._source: self.log.funnel.counts()}, "sizes": sizes}
+        return WorkResult(written, counts, self.log.funnel.examples)

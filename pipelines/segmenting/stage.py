@@ -14,7 +14,6 @@ from common.events import note
 from common.job import FILE_NAMES, Counts, Job, RawFile
 from common.parallel import for_each
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
-from pipelines.examples import item_examples_url, merge_item_examples
 from pipelines.file_names import file_names
 from pipelines.funnel import (
     COUNTS_BY_FILE,
@@ -68,7 +67,7 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
         WorkItem(f"{corpus.name}-{number:05}", sum(part.end - part.start for part in slices), slices)
         for number, slices in enumerate(slices_by_item)
     ]
-    work = partial(_segment_item, corpus, settings.splitter, job.output, job.work)
+    work = partial(_segment_item, corpus, settings.splitter, job.output)
     counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
     names = file_names(raw_files)
     for count_name in filter(counts.get, COUNTS_BY_FILE):
@@ -90,7 +89,6 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
         )
     note(what_was_written(counts))
     files.write_json(f"{job.output}/{FILE_NAMES}", names)
-    merge_item_examples(job.work, [item.name for item in items], job.output)
     return counts
 
 
@@ -108,7 +106,7 @@ def _load_and_freeze(splitter: str) -> Splitter:
     return loaded
 
 
-def _segment_item(corpus: Corpus, splitter: str, output: str, work: str, item: WorkItem) -> WorkResult:
+def _segment_item(corpus: Corpus, splitter: str, output: str, item: WorkItem) -> WorkResult:
     funnel = Funnel(corpus.name)
 
     def segments_in(part: Slice) -> Iterator[Segment]:
@@ -122,5 +120,4 @@ def _segment_item(corpus: Corpus, splitter: str, output: str, work: str, item: W
 
     segments = (segment for part in item.payload for segment in segments_in(part))
     shards = write_segments(f"{output}/{item.name}", segments)
-    examples = funnel.examples.write(item_examples_url(work, item.name))
-    return WorkResult([*shards, examples], funnel.counts())
+    return WorkResult(shards, funnel.counts(), funnel.examples)

@@ -8,7 +8,7 @@ import numpy as np
 from common import files
 from common.errors import InputError
 from common.events import note
-from common.job import DROPPED, Counts, Job
+from common.job import Counts, Job
 from common.tables import SIZES_FILE
 from pipelines.funnel import Funnel, what_was_written
 from pipelines.pairs.chains import PairWriter
@@ -65,7 +65,7 @@ def prepare_stories(job: Job) -> Counts:
     files.write_json(f"{job.output}/{SIZES_FILE}", sizes)
     funnel.kept["stories"] = len(kept)
     funnel.end_document()
-    funnel.examples.write(f"{job.output}/{DROPPED}")
+    funnel.examples.write(job.output)
     note(what_was_written(funnel.counts(), pairs=sum(writer.pairs for writer in writers.values())))
     return {"sources": {SOURCE: funnel.counts()}, "sizes": sizes}
 

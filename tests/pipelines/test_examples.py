@@ -6,9 +6,6 @@ from pipelines.examples import (
     MAX_CHARACTERS,
     ExampleSample,
     Origin,
-    item_examples_url,
-    merge_item_examples,
-    read_examples,
 )
 
 DROPS = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 60).map(str), st.integers(0, 3)), max_size=200)
@@ -22,13 +19,12 @@ def sample_of(drops):
 
 
 @given(DROPS, st.randoms(), st.integers(1, 4))
-def test_the_sample_does_not_depend_on_the_order_or_on_the_number_of_workers(tmp_path_factory, drops, random, workers):
-    folder = str(tmp_path_factory.mktemp("work"))
+def test_the_sample_does_not_depend_on_the_order_or_on_the_number_of_workers(drops, random, workers):
+    merged = ExampleSample()
     shuffled = random.sample(drops, len(drops))
     for worker in range(workers):
-        sample_of(shuffled[worker::workers]).write(item_examples_url(folder, str(worker)))
-    merge_item_examples(folder, map(str, range(workers)), folder)
-    assert read_examples(f"{folder}/dropped.json") == sample_of(drops).examples()
+        merged.merge(sample_of(shuffled[worker::workers]).as_json())
+    assert merged.examples() == sample_of(drops).examples()
 
 
 def test_the_sample_is_bounded_and_a_rare_reason_keeps_its_examples():
