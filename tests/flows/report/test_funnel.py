@@ -14,7 +14,7 @@ def test_a_users_filter_has_a_bar_with_a_few_examples_if_the_stage_kept_any(tmp_
 
     sample = ExampleSample()
     sample.add("sentences", "shouting", [f"NO {number}!" for number in range(30)], Origin("books", document="Emma"))
-    sample.write(f"{tmp_path}/dropped.json")
+    sample.write(str(tmp_path))
     dropped, kept = funnel_bars({"pairs": str(tmp_path)}, manifests)["books"]["sentences"]
     assert [example["document"] for example in dropped.examples] == ["Emma"] * 5
     assert not kept.examples
