@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from lxml import etree
 
 from common.errors import InputError
-from pipelines.books.html import NOT_STORY_TYPES, html_text
+from pipelines.books.html import NOT_STORY_TYPES, story_text
 from pipelines.funnel import Funnel
 from pipelines.reading.encoding import Decoder
 from pipelines.reading.limits import MAX_BOOK_BYTES
@@ -17,11 +17,13 @@ from pipelines.reading.streams import incomplete
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
-def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | None = None) -> str | None:
-    """Returns the book's text, or None if its chapters exceed the limit on a book's size."""
+def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder) -> tuple[str | None, str | None]:
+    """Returns the book's text and title. The text is None if the chapters exceed the limit on a book's size."""
     with zipfile.ZipFile(file) as book:
         try:
-            paths = _story_paths(book)
+            package_path = _package_path(book)
+            package = _parse(book, package_path)
+            paths = _story_paths(package, package_path)
             encrypted = _encrypted_paths(book)
         except (KeyError, AttributeError, TypeError, etree.XMLSyntaxError) as error:
             raise incomplete(name, f"its table of contents cannot be read ({error})") from None
@@ -32,15 +34,11 @@ def epub_text(name: str, file: IO[bytes], funnel: Funnel, decoder: Decoder | Non
         chapters = [entries[path.lower()] for path in paths if path.lower() in entries]
         missing = [path for path in paths if path.lower() not in entries]
         funnel.dropped["documents"].add("missing part of an EPUB", *missing)
+        title = " ".join(package.findtext(".//{*}title", "").split()) or None
         if sum(chapter.file_size for chapter in chapters) > MAX_BOOK_BYTES:
-            return None
-        return "\n\n#\n\n".join(html_text(book.read(chapter), decoder) for chapter in chapters)
-
-
-def epub_title(file: IO[bytes]) -> str | None:
-    """Returns the title in the book's metadata. Assumes that `epub_text` can read the book."""
-    with zipfile.ZipFile(file) as book:
-        return " ".join(_parse(book, _package_path(book)).findtext(".//{*}title", "").split()) or None
+            return None, title
+        sources = (decoder.decode(book.read(chapter)) or "" for chapter in chapters)
+        return "\n\n#\n\n".join(map(story_text, sources)), title
 
 
 def _package_path(book: zipfile.ZipFile) -> str:
@@ -53,13 +51,11 @@ def _parse(book: zipfile.ZipFile, path: str) -> etree._Element:
     return etree.fromstring(book.open(path).read(MAX_BOOK_BYTES), parser)
 
 
-def _story_paths(book: zipfile.ZipFile) -> list[str]:
+def _story_paths(package: etree._Element, package_path: str) -> list[str]:
     """Returns the paths in the spine, which is the EPUB's list of files in reading order.
 
     Leaves out non-linear (supplementary) items, and the front and back matter that EPUB 2's `<guide>` lists.
     """
-    package_path = _package_path(book)
-    package = _parse(book, package_path)
 
     def path_of(element: etree._Element) -> str:
         return posixpath.normpath(posixpath.join(posixpath.dirname(package_path), unquote(element.get("href", ""))))

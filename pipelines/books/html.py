@@ -46,12 +46,17 @@ LONGEST_CELL = 400
 HEAD_CHARACTERS = 20_000
 
 
-def html_text(data: bytes, decoder: Decoder | None = None) -> str:
-    """Returns the page's story text, with a blank line between paragraphs and "# " before each heading."""
-    decoder = decoder or Decoder()
+def html_text(data: bytes, decoder: Decoder) -> tuple[str, str | None]:
+    """Returns the page's story text, and its title if it has one."""
+    source = decoder.decode(data) or ""
+    return story_text(source), _title(source)
+
+
+def story_text(source: str) -> str:
+    """Returns the story in the HTML, with a blank line between paragraphs and "# " before each heading."""
     # Rewrite XHTML's `<span/>` as `<span></span>`. Otherwise the HTML parser would leave the element open, and the
     # element would swallow the text after it.
-    source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", decoder.decode(data) or "")
+    source = _SELF_CLOSING.sub(lambda tag: f"{tag[0][:-2]}></{tag[1]}>", source)
     page = etree.fromstring(source.encode() or b" ", html.HTMLParser(encoding="utf-8", remove_comments=True))
     if page is None:
         return ""
@@ -63,9 +68,8 @@ def html_text(data: bytes, decoder: Decoder | None = None) -> str:
     return "\n\n".join(_with_drop_caps_joined(_blocks_in(page)))
 
 
-def html_title(data: bytes, decoder: Decoder) -> str | None:
-    head = (decoder.decode(data) or "")[:HEAD_CHARACTERS]
-    page = etree.fromstring(head.encode() or b" ", html.HTMLParser(encoding="utf-8"))
+def _title(source: str) -> str | None:
+    page = etree.fromstring(source[:HEAD_CHARACTERS].encode() or b" ", html.HTMLParser(encoding="utf-8"))
     return None if page is None else " ".join(page.findtext("head/title", "").split()) or None
 
 

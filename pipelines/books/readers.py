@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
 from pipelines.books.boilerplate import gutenberg_title, story_of, without_contents, without_headings, without_licence
-from pipelines.books.epub import epub_text, epub_title
-from pipelines.books.html import html_text, html_title
+from pipelines.books.epub import epub_text
+from pipelines.books.html import html_text, story_text
 from pipelines.books.layout import lines_of
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel
@@ -61,16 +61,14 @@ def read_text(member: Member, funnel: Funnel) -> Iterator[Document]:
 
 def read_epub(member: Member, funnel: Funnel) -> Iterator[Document]:
     assert member.file
-    text = epub_text(member.stream.name, member.file, funnel, member.decoder)
-    yield from _book_or_dropped(text, funnel, "too large", epub_title(member.file))
+    text, title = epub_text(member.stream.name, member.file, funnel, member.decoder)
+    yield from _book_or_dropped(text, funnel, "too large", title)
 
 
 def read_html(member: Member, funnel: Funnel) -> Iterator[Document]:
     data = member.stream.whole(MAX_BOOK_BYTES)
-    if data:
-        yield _book(html_text(data, member.decoder), funnel, html_title(data, member.decoder))
-    else:
-        funnel.drop_document("too large")
+    text, title = html_text(data, member.decoder) if data else (None, None)
+    yield from _book_or_dropped(text, funnel, "too large", title)
 
 
 def read_binary(member: Member, funnel: Funnel) -> Iterator[Document]:
@@ -84,12 +82,8 @@ def _book_or_dropped(
     if text is None:
         funnel.drop_document(drop_reason, name=title)
     else:
-        yield _book(text, funnel, title)
-
-
-def _book(text: str, funnel: Funnel, title: str | None) -> Document:
-    paragraphs = read_paragraphs(text, funnel)
-    return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), gutenberg_title(text) or title)
+        paragraphs = read_paragraphs(text, funnel)
+        yield Document(story_of(paragraphs, funnel.dropped["paragraphs"]), gutenberg_title(text) or title)
 
 
 def read_paragraphs(text: str, funnel: Funnel) -> Paragraphs:
@@ -156,7 +150,7 @@ def read_table(table: CorpusTable, rows_are: str, funnel: Funnel) -> Iterator[Do
 
 def _row_as_document(row: CorpusRow, funnel: Funnel) -> Document:
     """Returns the row as a document. If it has only one or two paragraphs, the last is never dropped as a heading."""
-    text = html_text(row.text.encode()) if _HTML.search(row.text) else row.text
+    text = story_text(row.text) if _HTML.search(row.text) else row.text
     paragraphs = read_paragraphs(text, funnel)
     if len(paragraphs) > 2 or HEADING in paragraphs:
         return Document(story_of(paragraphs, funnel.dropped["paragraphs"]), row.name)
