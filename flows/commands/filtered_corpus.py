@@ -11,7 +11,7 @@ from flows.config.filters import data_patterns, filter_sections, filters_of, use
 from flows.config.schema import Settings
 from flows.engine.filters import check_filter_names
 from flows.store.user_files import declared_files, user_files
-from pipelines.filters.filter_set import FilterSet
+from pipelines.filters.filter_set import FilterSet, apply_in_order
 from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.segmenting.documents import Corpus, Passages, Splitter
@@ -37,24 +37,28 @@ class LoadedFilters(ExitStack):
 
     def apply(self, corpus: str, passages: Passages) -> Passages:
         self._corpora.add(corpus)
-        for name in self._set.names_for(corpus):
-            kept = self._filters[name].apply(passages) if passages else []
-            self._dropped[name] += sum(map(len, passages)) - sum(map(len, kept))
-            passages = kept
-        self._kept += sum(map(len, passages))
-        return passages
+        filters = [self._filters[name] for name in self._set.names_for(corpus)]
+        kept = apply_in_order(filters, passages, self._count_drops)
+        self._kept += sum(map(len, kept))
+        return kept
+
+    def _count_drops(self, name: str, before: Passages, after: Passages) -> None:
+        self._dropped[name] += sum(map(len, before)) - sum(map(len, after))
 
     def report(self, log: Log) -> None:
         """Logs what each filter did, or raises if the filters left no text."""
         self._set.require_text(self._kept, self._dropped)
+        if not self._corpora:  # The files had no documents.
+            return
+        not_applied = self._set.not_applied(self._corpora)
         for name, declared in self._set.declared.items():
-            if name in self._dropped:
-                log(f"The filter {name} dropped {self._dropped[name]:,} sentences.")
-            elif self._corpora:
+            if name in not_applied:
                 log(
                     f"The filter {name} was not applied, because it is for {' and '.join(declared.corpora)}, and the "
                     f"files were read as {' and '.join(sorted(self._corpora))}. To choose the corpus, use --corpus."
                 )
+            else:
+                log(f"The filter {name} dropped {self._dropped[name]:,} sentences.")
 
 
 @dataclass(frozen=True, kw_only=True)

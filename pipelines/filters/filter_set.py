@@ -1,6 +1,6 @@
 """A run's filters. Document filters apply before sentence filters, and each group is sorted by name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
@@ -9,6 +9,7 @@ from common.job import Config, Job
 from pipelines.filters.built_in import level_of
 from pipelines.filters.filter import Filter, load_filter
 from pipelines.filters.project import Project, path_options
+from pipelines.segmenting.documents import Passages
 from pipelines.settings import BeamSettings, FilterSettings
 
 
@@ -39,6 +40,11 @@ class FilterSet:
     def names_for(self, corpus: str) -> list[str]:
         return [name for name, declared in self.declared.items() if not declared.corpora or corpus in declared.corpora]
 
+    def not_applied(self, corpora: Collection[str]) -> list[str]:
+        """Returns the names of the filters that are for none of the given corpora."""
+        applied = {name for corpus in corpora for name in self.names_for(corpus)}
+        return [name for name in self.declared if name not in applied]
+
     @contextmanager
     def loaded(self, corpus: str | None = None) -> Iterator[list[Filter]]:
         """Yields the filters of one corpus, or all the filters.
@@ -66,6 +72,19 @@ class FilterSet:
                 f"The filters leave no text: {', and '.join(drops)}. A filter's function must return true for the "
                 "text to keep. Correct the filter, or set filters.NAME.enabled=false."
             )
+
+
+def apply_in_order(
+    filters: list[Filter], passages: Passages, record: Callable[[str, Passages, Passages], None]
+) -> Passages:
+    """Returns what the filters keep of a document. `record` gets each filter's name, input and output."""
+    for text_filter in filters:
+        if not passages:
+            break
+        kept = text_filter.apply(passages)
+        record(text_filter.name, passages, kept)
+        passages = kept
+    return passages
 
 
 def check(job: Job) -> None:

@@ -5,7 +5,7 @@ from common.job import Counts
 from common.tables import source_of
 from pipelines.beam.work import WorkItem
 from pipelines.filters.filter import Filter
-from pipelines.filters.filter_set import FilterSet
+from pipelines.filters.filter_set import FilterSet, apply_in_order
 from pipelines.pairs.shard_log import ShardLog
 from pipelines.segmenting.documents import Passages
 from pipelines.segmenting.shards import Segment
@@ -13,23 +13,22 @@ from pipelines.segmenting.shards import Segment
 
 def apply_filters(filters: list[Filter], segment: Segment, passages: Passages, log: ShardLog) -> Passages:
     """Returns what the filters keep of a document's passages. If that is nothing, the document is logged as dropped."""
-    for text_filter in filters:
-        kept = text_filter.apply(passages)
-        log.drop_sentences(text_filter.name, passages, kept)
-        if not kept:
-            log.drop_document(segment, text_filter.name)
-            return []
-        passages = kept
-    return passages
+
+    def record(name: str, before: Passages, after: Passages) -> None:
+        log.drop_sentences(name, before, after)
+        if not after:
+            log.drop_document(segment, name)
+
+    return apply_in_order(filters, passages, record)
 
 
 def check_drops(filters: FilterSet, items: list[WorkItem], funnel_counts: Counts) -> None:
     """Raises if the filters left no text, and warns about each filter that dropped nothing."""
     dropped = funnel_counts.get("dropped", {}).get("sentences", {})
     filters.require_text(funnel_counts.get("kept", {}).get("sentences", 0), dropped)
-    used = {name for corpus in {source_of(item.name) for item in items} for name in filters.names_for(corpus)}
+    not_applied = filters.not_applied({source_of(item.name) for item in items})
     for name, declared in filters.declared.items():
-        if name not in used and declared.corpora:
+        if name in not_applied:
             note(f"warning: the filter {name} is not applied, because no text is from {' or '.join(declared.corpora)}")
         elif name not in dropped:
             note(f"warning: the filter {name} dropped nothing")
