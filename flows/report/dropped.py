@@ -1,15 +1,12 @@
 """Reads a text stage's examples of dropped text, with the name of the file that each example came from."""
 
-import re
 from typing import TypedDict
 
 from common import files
 from common.job import DROPPED, FILE_NAMES
 from flows.store.artifact import read_artifact
 from pipelines.examples import examples_from_json
-
-# The cleaners mark some removed text, such as a pronunciation, with these private-use characters, which no font shows.
-_REMOVAL_MARKER = re.compile("[\ue000-\ue003]")
+from pipelines.segmenting.markers import with_visible_markers
 
 
 class DroppedText(TypedDict):
@@ -56,7 +53,7 @@ def read_dropped_text(folder: str) -> list[DroppedText] | None:
             source=origin.source,
             unit=unit,
             reason=reason,
-            text=_REMOVAL_MARKER.sub("\ufffd", text),
+            text=with_visible_markers(text),
             file=source_files.name(origin.source, origin.file_number, origin.member),
             document=origin.document or None,
         )

@@ -7,6 +7,7 @@ from lxml import etree, html
 from pipelines.books.hyphens import LineJoiner, english_words
 from pipelines.books.layout import blocks_of
 from pipelines.reading.encoding import Decoder
+from pipelines.segmenting.markers import LINE_END, PARAGRAPH_END
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = ("p", "div", "blockquote", "li", "dt", "dd", "td", "pre", "hr", "section", "article", *_HEADINGS)
@@ -35,10 +36,7 @@ _NOTE_MARK = re.compile(r"[\[({]?(?:\d{1,3}|[*†‡§]{1,3})[\])}]?|\[[a-zA-Z]\
 _DROP_CAP = re.compile(r"[\"'“‘]?[A-Z]")
 _AFTER_DROP_CAP = re.compile(r"(?:[a-z]+|[A-Z]+)\b")
 _SELF_CLOSING = re.compile(r"<(?!br|hr|img)([a-z][\w:]*+)[^<>]*+(?<=/)>")
-# Private-use characters that mark the page's structure in its extracted text.
-_PARAGRAPH_END = "\ue001"
-_LINE_END = "\ue003"
-_PARAGRAPH_GAP = re.compile(rf"{_PARAGRAPH_END}|{_LINE_END}\s*+{_LINE_END}")
+_PARAGRAPH_GAP = re.compile(rf"{PARAGRAPH_END}|{LINE_END}\s*+{LINE_END}")
 # Tables are dropped, because most hold data and not prose. A table is kept if any cell has more characters than this,
 # since a table with long cells is only being used for page layout.
 LONGEST_CELL = 400
@@ -76,19 +74,19 @@ def _title(source: str) -> str | None:
 def _blocks_in(page: html.HtmlElement) -> list[str]:
     for element in page.iter("br"):
         is_in_heading = next(element.iterancestors(*_HEADINGS), None) is not None
-        element.tail = (" " if is_in_heading else _LINE_END) + (element.tail or "")
+        element.tail = (" " if is_in_heading else LINE_END) + (element.tail or "")
     for element in page.findall(".//pre"):
         blocks = blocks_of(element.text_content())
         element.clear(keep_tail=True)
-        element.text = _PARAGRAPH_END.join(map(_LINE_END.join, blocks))
+        element.text = PARAGRAPH_END.join(map(LINE_END.join, blocks))
     for element in page.iter(*_BLOCKS):
         mark = "# " if element.tag in (*_HEADINGS, "hr") else ""
-        element.text = _PARAGRAPH_END + mark + (element.text or "")
-        element.tail = _PARAGRAPH_END + (element.tail or "")
+        element.text = PARAGRAPH_END + mark + (element.text or "")
+        element.tail = PARAGRAPH_END + (element.tail or "")
     text = page.text_content()
-    joiner = LineJoiner(text.replace(_LINE_END, " ").replace(_PARAGRAPH_END, " "))
+    joiner = LineJoiner(text.replace(LINE_END, " ").replace(PARAGRAPH_END, " "))
     return [
-        joiner.join([line.strip() for line in block.split(_LINE_END) if line.strip()])
+        joiner.join([line.strip() for line in block.split(LINE_END) if line.strip()])
         for block in _PARAGRAPH_GAP.split(text)
     ]
 

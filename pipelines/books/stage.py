@@ -3,7 +3,8 @@
 from common.job import Counts, Job
 from pipelines.books.readers import read_binary, read_epub, read_html, read_table, read_text
 from pipelines.segmenting import stage
-from pipelines.segmenting.documents import HOLE, Corpus
+from pipelines.segmenting.documents import Corpus
+from pipelines.segmenting.markers import HOLE
 
 
 def drop_reason(text: str) -> str | None:

@@ -12,16 +12,12 @@ from pipelines.funnel import Funnel
 from pipelines.reading.containers import WORD_PROCESSORS, Member, ReadOptions
 from pipelines.reading.corpus_tables import CorpusTable, open_table
 from pipelines.reading.formats import LFS_POINTER, TABLE_LAYOUTS
+from pipelines.segmenting.markers import NO_SPLIT
 from pipelines.segmenting.numbered_sentences import numbered_documents
 from pipelines.settings import CorpusSettings
 
-# Marks where words were lost, such as a formula. Decoders also use this character for a byte that they cannot decode.
-HOLE = "\ufffd"
 # An empty paragraph marks where text was removed, and ends the current passage.
 BREAK = ""
-# A marker that is inserted after punctuation that does not end a sentence, such as the "!" in "Yahoo! Japan". The
-# marker is removed after the sentences are split.
-NO_SPLIT = "\ue002"
 
 # If a document has no title, id or URL, this many leading characters serve as its name.
 OPENING_CHARACTERS = 60

@@ -10,7 +10,8 @@ from pipelines.funnel import Funnel
 from pipelines.reading.containers import Member
 from pipelines.reading.corpus_tables import CorpusTable
 from pipelines.reading.streams import records
-from pipelines.segmenting.documents import BREAK, HOLE, Document, Paragraphs, is_finished
+from pipelines.segmenting.documents import BREAK, Document, Paragraphs, is_finished
+from pipelines.segmenting.markers import HOLE
 from pipelines.segmenting.tokenised import is_tokenised, untokenise, without_joiners
 from pipelines.wikipedia.wikitext import APPENDICES
 

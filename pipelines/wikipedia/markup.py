@@ -6,7 +6,7 @@ Each kind is handled in a single forward scan, so a tag or template that is neve
 import re
 
 from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
-from pipelines.segmenting.documents import HOLE
+from pipelines.segmenting.markers import HOLE
 from pipelines.wikipedia.templates import BLOCK, render
 
 # Maps each *opaque* tag (one whose content is not prose) to the text that replaces the tag and its content. `HOLE`

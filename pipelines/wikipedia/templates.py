@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from pipelines.segmenting.documents import HOLE
+from pipelines.segmenting.markers import HOLE, PRONUNCIATION
 
 # Matches one argument and the "|" after it. A "|" inside a link, as in `[[target|text]]`, does not end the argument.
 _ARGUMENT = re.compile(r"(?>[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+\|")
@@ -51,8 +51,6 @@ _MAX_NUMBER_CHARACTERS = 40
 _MAX_NAME_CHARACTERS = 100
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d[\d/+e–-]*")
 
-# Marks a pronunciation. Inside parentheses, the clause that holds it is removed. Anywhere else it counts as a `HOLE`.
-PRONUNCIATION = "\ue000"
 # Replaces removed block content. It looks like a list item, so it ends the current passage.
 BLOCK = "\n*\n"
 TABLE_END = "\n|}\n"

@@ -13,9 +13,9 @@ from itertools import zip_longest
 
 from common.text import normalize_text
 from pipelines.funnel import Drops, Funnel
-from pipelines.segmenting.documents import BREAK, HOLE, NO_SPLIT, Paragraphs, is_finished, without_note_marks
+from pipelines.segmenting.documents import BREAK, Paragraphs, is_finished, without_note_marks
+from pipelines.segmenting.markers import HOLE, NO_SPLIT, PRONUNCIATION
 from pipelines.wikipedia.markup import expand_templates, strip_opaque
-from pipelines.wikipedia.templates import PRONUNCIATION
 
 # The headings of the sections that are dropped because they hold no prose.
 APPENDICES = frozenset(

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from pipelines.funnel import Funnel
 from pipelines.reading.limits import MAX_TEMPLATE_DEPTH
-from pipelines.segmenting.documents import HOLE
+from pipelines.segmenting.markers import HOLE, PRONUNCIATION
 from pipelines.segmenting.splitters import load_splitter
 from pipelines.wikipedia.stage import WIKIPEDIA
-from pipelines.wikipedia.templates import PRONUNCIATION, TEMPLATES, render
+from pipelines.wikipedia.templates import TEMPLATES, render
 from pipelines.wikipedia.wikitext import prose
 from tests.helpers import dump, page
 
