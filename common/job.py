@@ -30,6 +30,8 @@ EARLIER = "earlier"
 FILE_NAMES = "files.json"
 DOCUMENTS = "documents.parquet"
 PROVENANCE_FILES = (FILE_NAMES, DOCUMENTS)
+# A file number is an index into a corpus's list in `FILE_NAMES`. This value means that the file was not recorded.
+UNKNOWN_FILE = -1
 # Examples of the text that a stage dropped. Cache keys exclude this output too, because no later stage trains on it.
 DROPPED = "dropped.json"
 

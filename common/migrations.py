@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from common import files
 from common.errors import check_version
-from common.job import FILE_NAMES
+from common.job import FILE_NAMES, UNKNOWN_FILE
 from common.options import map_options, reference_for
 from common.redaction import MASK
 from common.user_code import MODULES, file_of, without_folder
@@ -287,7 +287,7 @@ def without_old_score_columns(header: list[str], score_columns: list[int]) -> li
 
 def upgrade_segment(row: Json) -> Json:
     """Adds the columns that a row of a `segment` shard lacked in 04cec82: the document's name and source file."""
-    return {"name": None, "file_number": None, "member": ""} | row
+    return {"name": None, "file_number": UNKNOWN_FILE, "member": ""} | row
 
 
 def upgrade_details(stored: Json, main_set: str) -> Json:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from common import files
-from common.job import DROPPED
+from common.job import DROPPED, UNKNOWN_FILE
 
 EXAMPLES_PER_REASON = 20
 # A longer text is cut to this many characters.
@@ -24,8 +24,8 @@ class Origin(NamedTuple):
     """Says where a text came from. `source` names the corpus or data set, and `member` is as in `Segment`."""
 
     source: str = ""
-    # An index into the corpus's list of files, or -1 if the file is unknown.
-    file_number: int = -1
+    # An index into the corpus's list of files.
+    file_number: int = UNKNOWN_FILE
     member: str = ""
     document: str = ""
 

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from common import files
-from common.job import DROPPED, FILE_NAMES
+from common.job import DROPPED, FILE_NAMES, UNKNOWN_FILE
 from flows.store.artifact import read_artifact
 from pipelines.examples import examples_from_json
 from pipelines.segmenting.markers import with_visible_markers
@@ -32,13 +32,13 @@ class SourceFiles:
         # The `stories` stage does not record which of several files a story came from.
         self._only_story_file = story_files[0]["name"] if len(story_files) == 1 else None
 
-    def name(self, source: str, file_number: int | None = None, member: str = "") -> str | None:
+    def name(self, source: str, file_number: int = UNKNOWN_FILE, member: str = "") -> str | None:
         """Returns the file's name, or None if it was not recorded.
 
         For a file inside an archive, `member` (such as ":books/a.txt") is appended to the archive's name.
         """
         names = self._names if isinstance(self._names, list) else self._names.get(source)
-        if not names or file_number is None or file_number < 0:
+        if not names or file_number == UNKNOWN_FILE:
             return self._only_story_file
         return names[file_number]["name"] + member
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from common import files
-from common.job import FILE_NAMES, Job
+from common.job import FILE_NAMES, UNKNOWN_FILE, Job
 from common.parallel import thread_map
 from common.tables import read_table, source_of, write_table
 from pipelines.file_names import names_by_corpus, write_documents_file
@@ -82,7 +82,9 @@ def write_documents(job: Job, shards: list[str], originals: np.ndarray) -> None:
 
 
 def _join_provenance(provenance: pa.Table, source: str, file_table: pa.Table, original_ids: Iterator[str]) -> pa.Table:
-    file_rows = file_table.take(provenance["file_number"])
+    file_numbers = provenance["file_number"]
+    # A null index selects a row of nulls.
+    file_rows = file_table.take(pc.if_else(pc.equal(file_numbers, UNKNOWN_FILE), None, file_numbers))
     reasons = provenance["reason"].to_pylist()
     columns = {
         "doc_id": provenance["doc_id"],

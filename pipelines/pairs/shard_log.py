@@ -22,7 +22,7 @@ class ShardLog:
         self._provenance = ProvenanceWriter()
 
     def start(self, segment: Segment) -> None:
-        self.funnel.start_file(-1 if segment.file_number is None else segment.file_number, segment.member)
+        self.funnel.start_file(segment.file_number, segment.member)
 
     def keep(self, segment: Segment, split: str) -> None:
         self.funnel.kept["documents"] += 1

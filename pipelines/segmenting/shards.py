@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import files
+from common.job import UNKNOWN_FILE
 from common.migrations import upgrade_segment
 from common.tables import write_table
 from pipelines.segmenting.documents import Passages
@@ -37,7 +38,7 @@ class Segment(NamedTuple):
     # The document's title, id or URL, if its file provides one.
     name: str | None = None
     # An index into the artifact's list of files. Storing the name instead would change the shard if a file is renamed.
-    file_number: int | None = None
+    file_number: int = UNKNOWN_FILE
     # For a file inside an archive, a colon and its name, such as ":books/a.txt". Otherwise an empty string.
     member: str = ""
 
