@@ -33,14 +33,18 @@ class WorkResult(NamedTuple):
     examples: ExampleSample | None = None
 
 
+class JobResult(NamedTuple):
+    # Each item's counts, in the order of the items.
+    counts: list[Counts]
+    # One sample of the text that all the items dropped.
+    examples: ExampleSample
+
+
 WorkFunction = Callable[[WorkItem], WorkResult]
 
 
-def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) -> list[Counts]:
-    """Runs the items that are not done yet, and returns every item's counts, in order.
-
-    The items' examples of dropped text, if any, are merged into the stage's `dropped.json`.
-    """
+def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) -> JobResult:
+    """Runs the items that are not done yet, and returns the results of all the items."""
     name = label.lower().replace(",", "").replace(" ", "-")
     folder = f"{job.work}/{name}"
     files.remove(f"{folder}/failed")
@@ -51,18 +55,14 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
     if pending:
         _run_job(job, label, work, pending, folder)
     results = []
-    examples = None
+    examples = ExampleSample()
     for marker in thread_map(files.read_json, (f"{folder}/done/{item.name}" for item in items)):
-        if "examples" in marker:  # Merge and discard each item's examples at once, so that memory use stays bounded.
-            examples = examples or ExampleSample()
-            examples.merge(marker.pop("examples"))
+        examples.merge(marker.pop("examples"))  # Discard each item's examples at once, to bound memory use.
         results.append(marker)
-    if examples:
-        examples.write(job.output)
     written = (file for result in results for file in result["files"].values())
     checksums = {file["md5"]: [file["sha256"], file["size"]] for file in written}
     files.write_json(f"{job.output}/{CHECKSUMS}/{name}.json", checksums)
-    return [result["counts"] for result in results]
+    return JobResult([result["counts"] for result in results], examples)
 
 
 def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], folder: str) -> None:
@@ -95,9 +95,8 @@ def _run_item(
         check_version()
         result = work(item)
         written = {url.removeprefix(f"{output}/"): _checksums(url) for url in result.files}
-        marker: dict[str, Any] = {"files": written, "counts": result.counts}
-        if result.examples:
-            marker["examples"] = result.examples.as_json()
+        examples = result.examples.as_json() if result.examples else []
+        marker = {"files": written, "counts": result.counts, "examples": examples}
         files.write_json(f"{folder}/done/{item.name}", marker)
         return result.counts
     except Exception as error:

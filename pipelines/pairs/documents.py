@@ -41,7 +41,7 @@ def deduplicate_segments(job: Job, settings: PairsSettings) -> Deduplicated:
         for name, info in files.listing(folder).items()
         if name.endswith(".parquet")
     ]
-    fingerprinted = run_work(job, "Fingerprint documents", partial(_write_summary, job.work), items)
+    fingerprinted = run_work(job, "Fingerprint documents", partial(_write_summary, job.work), items).counts
     documents = {item.name: counts["documents"] for item, counts in zip(items, fingerprinted, strict=True)}
     originals, heldout_fractions = deduplicate(job.work, documents, settings)
     spans = pairwise(accumulate(documents.values(), initial=0))

@@ -68,7 +68,9 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
         for number, slices in enumerate(slices_by_item)
     ]
     work = partial(_segment_item, corpus, settings.splitter, job.output)
-    counts = add_counts(run_work(job, f"Read, clean and split {corpus.name}", work, items))
+    result = run_work(job, f"Read, clean and split {corpus.name}", work, items)
+    result.examples.write(job.output)
+    counts = add_counts(result.counts)
     names = file_names(raw_files)
     for count_name in filter(counts.get, COUNTS_BY_FILE):
         counts[count_name] = {_with_file_name(file_id, names): value for file_id, value in counts[count_name].items()}
