@@ -58,13 +58,14 @@ def input_check(plan: Plan, pending: list[Stage]) -> Job | None:
 
 
 def _runner_checks(plan: Plan, pending: list[Stage]) -> list[Job]:
-    check = "pipelines.beam.runners.check"
-    if not plan.beam.options and plan.beam.runner == "DirectRunner":
-        return []
+    """Returns one check of the runner for all the Beam stages, or none if there is nothing to check."""
     jobs = [plan.job(stage, plan.used, plan.store.url) for stage in pending if stage.kind is StageKind.BEAM]
-    if plan.beam.options and not jobs:  # A mistyped storycloze option is parsed as a Beam option, so check those.
-        return [Job(check, plan.store.url, settings=by_section(plan.settings, ["beam"]))]
-    return [replace(job, function=check) for job in jobs]
+    has_remote_work = jobs and plan.beam.runner != "DirectRunner"
+    # Options are checked even if no Beam stage is pending, because a mistyped storycloze option is parsed as Beam's.
+    if not has_remote_work and not plan.beam.options:
+        return []
+    settings = by_section(plan.settings, ["beam"])
+    return [Job("pipelines.beam.runners.check", plan.store.url, settings=settings, subjobs=jobs)]
 
 
 def _stage_checks(plan: Plan, pending: list[Stage]) -> list[Job]:

@@ -34,7 +34,7 @@ def check(job: Job, options: dict[str, Any], check_versions: Callable[[], None])
     """Checks that every worker of a remote cluster has this code, and can reach the data and the store.
 
     Args:
-        job: The job of a Beam stage, with `output` set to the store's URL.
+        job: Has the store's URL as its `output`, and the jobs of the pending Beam stages as its `subjobs`.
         options: The parsed Beam options.
         check_versions: Raises on a worker whose code or libraries differ from the launcher's.
     """

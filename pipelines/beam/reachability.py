@@ -19,8 +19,9 @@ _REMOTE_HINT = "Check the workers' credentials, storage endpoint and network acc
 
 
 def files_to_probe(job: Job) -> list[RawFile]:
-    """Returns one of the job's data files from each folder, since a corpus may have thousands of files."""
-    by_folder = {posixpath.dirname(file["url"]): file for raw_files in job.data.values() for file in raw_files}
+    """Returns one of the subjobs' data files from each folder, since a corpus may have thousands of files."""
+    corpora = [raw_files for subjob in job.subjobs for raw_files in subjob.data.values()]
+    by_folder = {posixpath.dirname(file["url"]): file for raw_files in corpora for file in raw_files}
     return list(by_folder.values())
 
 

@@ -32,7 +32,10 @@ WORKER_PACKAGES = ("common", "pipelines", *requirements("text"))
 
 
 def check(job: Job) -> None:
-    """Raises if the chosen runner is not installed, has invalid options, or cannot reach the data or the store."""
+    """Raises if the chosen runner is not installed, has invalid options, or cannot reach the data or the store.
+
+    `job.output` is the store's URL, and `job.subjobs` are the jobs of the pending Beam stages.
+    """
     settings = job.section("beam", BeamSettings)
     if settings.runner in EXTRAS:
         module, extra = EXTRAS[settings.runner]
@@ -40,11 +43,12 @@ def check(job: Job) -> None:
             raise InputError(f"{settings.runner} needs optional dependencies. Install storycloze with [{extra}].")
     options = parsed_options(settings)
     if settings.runner == "DataflowRunner":
-        dataflow.check(job, options)
+        for stage_job in job.subjobs or [job]:
+            dataflow.check(stage_job, options)
     elif options["dry_run"]:
         raise InputError("--dry_run works only with DataflowRunner. Use `storycloze status` to see what would run.")
     elif settings.runner == "DaskRunner":
-        dask.check(job, options, version_check_for(job))
+        dask.check(job, options, version_check_for(job, *job.subjobs))
 
 
 def parsed_options(settings: BeamSettings) -> dict[str, Any]:
@@ -84,12 +88,19 @@ def start_job(
     return _run_locally(graph, settings, workers)
 
 
-def version_check_for(job: Job) -> Callable[[], None]:
+def version_check_for(*jobs: Job) -> Callable[[], None]:
     """Returns the version check that a worker runs before each item. For local workers, it checks nothing."""
-    remote = job.section("beam", BeamSettings).runner != "DirectRunner"
+    packages = {name for job in jobs for name in _remote_packages(job)}
+    return partial(require_same_versions, versions_of(sorted(packages)))
+
+
+def _remote_packages(job: Job) -> list[str]:
+    """Returns the packages that the job's workers need, or an empty list if the workers are local."""
+    if job.section("beam", BeamSettings).runner == "DirectRunner":
+        return []
     models = splitter_models(job.section("segment", SegmentSettings).splitter)
     libraries = [name for declared in job.rows("filters", FilterSettings).values() for name in libraries_of(declared)]
-    return partial(require_same_versions, versions_of((*WORKER_PACKAGES, *models, *libraries) if remote else ()))
+    return [*WORKER_PACKAGES, *models, *libraries]
 
 
 @cache

@@ -3,6 +3,7 @@
 import json
 import threading
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,10 +11,12 @@ import torch
 from common.errors import InputError
 from common.job import Job
 from common.worker import call
-from flows.engine.preflight import hardware_check
+from flows.engine.preflight import hardware_check, input_check
 from flows.engine.resources import ResourceLimiter
 from model import diagnostics
 from model.training.trainer import Trainer
+from pipelines.beam import dask
+from pipelines.beam.reachability import files_to_probe
 from tests.helpers import TINY_OPTIONS, build, folder, plan, storycloze
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
@@ -84,3 +87,14 @@ def test_evaluations_take_turns_on_a_gpu(tmp_path, device, together):
         threading.Thread(target=evaluate_another).start()
         assert entered.wait(30 if together else 0.3) == together
     assert entered.wait(30)
+
+
+def test_a_dask_cluster_is_checked_once_for_the_files_of_every_stage(tmp_path, monkeypatch):
+    probed = []
+    monkeypatch.setattr(dask, "check", lambda job, *_: probed.append(files_to_probe(job)))
+    planned = plan(tmp_path, "pairs", runner="DaskRunner")
+    for job in input_check(planned, planned.stages).subjobs:
+        if job.function == "pipelines.beam.runners.check":
+            call(job)
+    (data_files,) = probed
+    assert {Path(file["url"]).parent.name for file in data_files} == {"books", "wikipedia"}
