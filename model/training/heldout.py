@@ -14,10 +14,9 @@ from common import files
 from common.events import note
 from model.data.batches import Batch, Batcher
 from model.data.chains import Chain
-from model.folder import BEST_RECORD_FILE, weights_digest
+from model.folder import BEST_RECORD_FILE, WEIGHTS_FILE
 from model.networks.base import Generative, WrappedLm
 from model.training.background import BackgroundWriter
-from model.user_code.reads import SCRATCH_PREFIX
 
 BATCH_CHAINS = 32
 # The context gain is measured on contexts of at most this many sentences, the length of a Story Cloze context.
@@ -132,15 +131,21 @@ class BestWeights:
         if perplexity < self.perplexity:
             self.step = step
             self.perplexity = perplexity
-            snapshot = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX)
-            self._save(snapshot.name)
-            self._writer.submit(partial(self._upload, snapshot, {"step": step, "perplexity": perplexity}))
+            self._writer.submit(partial(self._upload, self._snapshot(), {"step": step, "perplexity": perplexity}))
 
-    def _upload(self, snapshot: tempfile.TemporaryDirectory[str], record: dict[str, float]) -> None:
-        with snapshot as folder:
-            for name in files.listing(folder):
-                files.copy(f"{folder}/{name}", f"{self.folder}/{name}")
-            files.write_json(self._url, record | {"weights_sha256": weights_digest(folder)})
+    def _snapshot(self) -> dict[str, bytes]:
+        """Returns the model folder's files by name.
+
+        They are read now, because a file that the writer opened while a user's network ran would count as its input.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            self._save(folder)
+            return {name: files.read_bytes(f"{folder}/{name}") for name in files.listing(folder)}
+
+    def _upload(self, snapshot: dict[str, bytes], record: dict[str, float]) -> None:
+        for name, data in snapshot.items():
+            files.write_bytes(f"{self.folder}/{name}", data)
+        files.write_json(self._url, record | {"weights_sha256": hashlib.sha256(snapshot[WEIGHTS_FILE]).hexdigest()})
 
     def report_if_best_is_not_last(self, step: int) -> None:
         if self.step not in (0, step):

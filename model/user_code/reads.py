@@ -23,8 +23,6 @@ from common.user_code import UserFiles
 READS = f"{WORK}/reads"
 # Stands in for the hash of a file that the code looked for and did not find.
 ABSENT = "absent"
-# Temporary folders with this prefix are never recorded, because our own threads use them while the user's code runs.
-SCRATCH_PREFIX = "storycloze-scratch-"
 
 
 @dataclass(frozen=True, order=True)
@@ -149,7 +147,7 @@ class Recorder:
 
     def _is_artifact(self, path: str) -> bool:
         folders = filter(None, [*self._job.inputs.values(), self._job.output])
-        return f"/{SCRATCH_PREFIX}" in path or any(is_within(path, folder) for folder in folders)
+        return any(is_within(path, folder) for folder in folders)
 
     def _is_data(self, path: str, class_file: str) -> bool:
         """Returns whether to record the file as an input.

@@ -241,7 +241,7 @@ def test_what_training_copies_in_the_background_is_not_taken_for_the_networks_da
         code, uploads = UserClass("net.py:Net", user_files), []
         save = lambda snapshot: write(f"{snapshot}/model.safetensors", "weights")  # noqa: E731
         BestWeights(str(tmp_path / "best"), save, SimpleNamespace(submit=uploads.append)).update(1, 10.0)
-        # The upload ends with this call, just before it deletes the snapshot.
+        # The upload ends with this call.
         monkeypatch.setattr(files, "write_json", lambda url, value: recorded.append(recorder.reads()))
         with code.running():
             uploads[0]()
