@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from common import files
-from common.errors import check_version
+from common.errors import InputError, check_version
 from common.job import FILE_NAMES, UNKNOWN_FILE
 from common.options import map_options, reference_for
 from common.redaction import MASK
@@ -322,6 +322,18 @@ def segment_lacks_file_names(folder: str) -> bool:
 def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
     """Returns whether an evaluation is from 04cec82, which fitted a system within that stage and saved no model."""
     return "fit" not in evaluation_inputs
+
+
+def reject_unsaved_fit(folder: str) -> None:
+    """Raises if the folder has a fitted system's cross-validated scores, but not the system.
+
+    Earlier releases could fit a scorer that was not a `Learner`, and then stored only these scores.
+    """
+    if files.exists(f"{folder}/cross-validation.json") and not files.exists(f"{folder}/system.json"):
+        raise InputError(
+            f"{folder} does not hold what its system learned. "
+            "Make the scorer a subclass of Learner: see docs/your-own.md."
+        )
 
 
 def _has_listed_digest(code: Mapping[str, str], digests: Mapping[str, tuple[str, ...]]) -> bool:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from common import files
 from common.errors import InputError
+from common.migrations import reject_unsaved_fit
 from common.user_code import STORED, file_of, is_user_class, without_folder
 from model import folder as networks
-from model.evaluation import cross_validation, saved
+from model.evaluation import saved
 from model.evaluation.checksums import COPY_AGAIN, UNFINISHED_FILE, require_intact
 from model.evaluation.registry import SystemConfig, SystemSpec
 from model.evaluation.scorers import Scorer
@@ -56,11 +57,7 @@ def require_learned(folder: str) -> None:
     """Raises an InputError unless the output of a `fit` stage holds a fitted system that can be loaded."""
     if files.exists(f"{folder}/{saved.SYSTEM_FILE}"):
         return
-    if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
-        raise InputError(
-            f"{folder} does not hold what its system learned. "
-            "Make the scorer a subclass of Learner: see docs/your-own.md."
-        )
+    reject_unsaved_fit(folder)
     raise InputError(f"{folder} is empty: its system had too few stories with answers to be fitted on.")
 
 
@@ -73,8 +70,7 @@ def _read_config(folder: str) -> SystemConfig:
         raise InputError(
             f"{folder} does not exist. To load a system by name, use --system NAME or storycloze.load_system."
         )
-    if files.exists(f"{folder}/{cross_validation.SCORES_FILE}"):
-        require_learned(folder)
+    reject_unsaved_fit(folder)
     if files.exists(f"{folder}/tokenizer_config.json"):
         raise InputError(f"{folder} is a Hugging Face model. Pass it as the system hf:{folder}.")
     if files.exists(f"{folder}/{saved.VALUES_FILE}") or files.exists(f"{folder}/inputs"):

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from common import migrations
+from common.errors import InputError
 from common.tables import read_cases
 from flows.api import export_system, load_system
 from flows.graph.build import declared_outputs
@@ -114,3 +115,17 @@ def test_a_store_with_fitted_systems_and_a_named_run_opens(tmp_path, fixture, na
         model = load_system(system, store=store.url, run=name)
         scores = model.score_many([(case.context, case.endings) for case in cases])
         assert scores == [pytest.approx(row, abs=1e-5) for row in stored["scores"].to_pylist()]
+
+
+def test_a_fit_that_stored_only_its_cross_validation_is_explained(tmp_path):
+    shutil.copy(next(ROOT.glob("tests/fixtures/store-77f8d74/fit-bow/*/cross-validation.json")), tmp_path)
+    with pytest.raises(InputError, match="subclass of Learner"):
+        StoryModel(tmp_path)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_documents_from_segments_with_no_file_numbers_have_no_file(old, tmp_path):
+    use = [f"{stage}={url(old, stage)}" for stage in ("segment-wikipedia", "segment-books")]
+    build(tmp_path / "new", "pairs", use=use)
+    documents = pq.read_table(f"{url(Store(str(tmp_path / 'new')), 'pairs')}/documents.parquet")
+    assert set(documents["file"].to_pylist()) == {None}
