@@ -45,11 +45,6 @@ def save_weights(folder: str, network: nn.Module) -> None:
     files.write_bytes(f"{folder}/{WEIGHTS_FILE}", safetensors.torch.save(weights))
 
 
-def weights_digest(folder: str) -> str:
-    with _reading(folder, WEIGHTS_FILE) as data:
-        return hashlib.sha256(data).hexdigest()
-
-
 def _recorded_digest(folder: str) -> str | None:
     if not files.exists(f"{folder}/{BEST_RECORD_FILE}"):
         return None
