@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from common.plurals import counted
 from pipelines.examples import ExampleSample, Origin
 from pipelines.reading.encoding import UNKNOWN, replace_surrogates
 
@@ -136,7 +137,7 @@ def loss_warnings(losses: dict[str, dict[str, int]]) -> list[str]:
         outcome = f"lost {1 - loss['kept'] / loss['held']:.0%} of its text" if loss["kept"] else "gave no sentences"
         warnings.append(f"warning: {name} {outcome}")
     if len(losses) > MAX_WARNINGS:
-        warnings.append(f"warning: {len(losses) - MAX_WARNINGS:,} more files lost much of their text")
+        warnings.append(f"warning: much text was lost from {counted(len(losses) - MAX_WARNINGS, 'more files')}")
     return warnings
 
 
@@ -149,7 +150,7 @@ def dropped_documents(counts: dict[str, dict]) -> str:
 def what_was_dropped(counts: dict[str, dict]) -> str:
     """Describes everything that was dropped, by unit and reason."""
     parts = [
-        f"{count:,} {unit}: {reason}"
+        f"{counted(count, unit)}: {reason}"
         for unit, reasons in counts["dropped"].items()
         for reason, count in reasons.items()
     ]
@@ -158,5 +159,5 @@ def what_was_dropped(counts: dict[str, dict]) -> str:
 
 def what_was_written(counts: dict[str, dict], **extra_counts: int) -> str:
     """Describes what a stage kept and dropped. `extra_counts` adds counts of units that the funnel does not track."""
-    kept = ", ".join(f"{count:,} {unit}" for unit, count in (extra_counts | counts["kept"]).items())
+    kept = ", ".join(counted(count, unit) for unit, count in (extra_counts | counts["kept"]).items())
     return f"wrote {kept}; dropped {what_was_dropped(counts)}"

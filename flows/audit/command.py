@@ -17,6 +17,7 @@ from common import files
 from common.cases import Case, choose
 from common.errors import InputError
 from common.events import Log
+from common.plurals import counted
 from flows.audit.bad_cases import find_bad_cases
 from flows.audit.doubtful import doubtful_cases
 from flows.audit.features import SHORTCUTS
@@ -150,7 +151,7 @@ def _files_to_search(locations: Sequence[str], audited_file: str, log: Log) -> _
 
 def _search(cases: list[Case], corpora: _Corpora, log: Log) -> SearchResult:
     if corpora.files:
-        log(f"Searching {len(corpora.files):,} file(s) for the cases.")
+        log(f"Searching {counted(len(corpora.files), 'files')} for the cases.")
     result = search_files(cases, {url: info["size"] or 0 for url, info in corpora.files.items()})
     skipped = [Unsearched(url, "it is a store or a model folder") for url in corpora.skipped_folders]
     return result._replace(unsearched=sorted([*result.unsearched, *skipped]))

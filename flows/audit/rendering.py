@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from common import files
+from common.plurals import counted
 from common.redaction import redact
 from flows.audit.doubtful import Doubt
 from flows.audit.features import SHORTCUTS
@@ -92,7 +93,7 @@ def verdict(audit: Audit) -> list[str]:
             links = _case_links(audit, indices[:MAX_NAMED])
             more = ", ..." if len(indices) > MAX_NAMED else ""
             lines.append(
-                LinkedText(f"{kind.capitalize()}: {_case_count_text(len(indices))} (", *links.parts, f"{more}).")
+                LinkedText(f"{kind.capitalize()}: {counted(len(indices), 'cases')} (", *links.parts, f"{more}).")
             )
     if not any(audit.bad):
         lines.append("No case is a duplicate, or has a repeated or empty ending.")
@@ -133,25 +134,22 @@ def _unsearched_rows(search: SearchResult) -> list[Row]:
     return [{"file": without_location(redact(file)), "reason": reason} for file, reason in search.unsearched]
 
 
-def _case_count_text(count: int) -> str:
-    return f"{count:,} {'case' if count == 1 else 'cases'}"
-
-
 def _shortcut_verdict(results: ShortcutResults) -> str:
     size = len(results.groups)
     chance = f"{results.outcomes.chance:.1%}"
     if results.found:
         best = results.found[0]
         return (
-            f"This set has a shortcut: {results.figures[best]['accuracy']:.1%} of its {_case_count_text(size)} "
+            f"This set has a shortcut: {results.figures[best]['accuracy']:.1%} of its {counted(size, 'cases')} "
             f"can be solved from {SHORTCUTS[best]}, where chance is {chance}."
         )
     if results.is_too_small:
         independent = len(set(results.groups))
-        sharing = f", in {independent:,} group(s) that share a story or an ending," if independent < size else ""
-        return f"This set is too small to test: {_case_count_text(size)}{sharing} could hide even a strong shortcut."
+        groups = counted(independent, "groups that share", "group that shares")
+        sharing = f", in {groups} a story or an ending," if independent < size else ""
+        return f"This set is too small to test: {counted(size, 'cases')}{sharing} could hide even a strong shortcut."
     return (
-        f"No shortcut was found in {_case_count_text(size)}, where chance is {chance}. "
+        f"No shortcut was found in {counted(size, 'cases')}, where chance is {chance}. "
         f"A shortcut worth less than {100 * results.detectable:.1f} points could be missed."
     )
 
@@ -161,12 +159,12 @@ def _kept_verdict(audit: Audit) -> list[str]:
         return []
     size = int(kept.mask.sum())
     bad = len(audit.bad_indices())
-    dropped = f"{bad:,} bad and {len(kept.mask) - size - bad:,} easy cases"
+    dropped = f"{bad:,} bad and {counted(len(kept.mask) - size - bad, 'easy cases')}"
     if not kept.shortcuts:
         return [f"No case remains after removing {dropped}, so {kept.file} was not written."]
     kept_results = kept.shortcuts
     lines = [
-        f"Kept {_case_count_text(size)} in {redact(kept.file)}, after removing {dropped}. "
+        f"Kept {counted(size, 'cases')} in {redact(kept.file)}, after removing {dropped}. "
         "An endings-only classifier that is retrained on the kept cases scores "
         f"{kept_results.figures[ENDINGS_ONLY]['accuracy']:.1%}, where chance is {kept_results.outcomes.chance:.1%}."
     ]

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from common.plurals import counted
 from common.text import printable
 from flows.cli import options
 from flows.cli.options import log, request_from, show
@@ -26,7 +27,7 @@ def sentences(
     if out:
         from flows.commands.clean_text import write_clean_text
 
-        show(f"{write_clean_text(request, files, corpus, out, log):,} sentences: {out}")
+        show(f"{counted(write_clean_text(request, files, corpus, out, log), 'sentences')}: {out}")
         return
     from flows.commands.sentences import sentences_of
 

@@ -19,6 +19,7 @@ from common import files
 from common.cases import ACC, HARNESS_RULES, NO_CHOICE, Case, choose, is_tie
 from common.errors import InputError
 from common.events import Log
+from common.plurals import counted
 from common.redaction import redact
 from common.text import normalize_text, printable, story_key
 from flows.commands.training_text import training_overlap
@@ -152,9 +153,9 @@ def _remarks(predictions: Predictions, cases: list[Case], wanted_rule: str | Non
     if wanted_rule and not _is_same_rule(predictions.rule, wanted_rule):
         remarks.append(f"this entry has no rule {wanted_rule}, so its own rule is used")
     if blanks := predictions.choices.count(NO_CHOICE):
-        remarks.append(f"no answer in {blanks:,} of {len(cases):,} cases, which count as wrong")
+        remarks.append(f"no answer in {blanks:,} of {counted(len(cases), 'cases')}, counted as wrong")
     if ties := sum(is_tie(case, row) for case, row in zip(cases, predictions.scores or [], strict=False) if row):
-        remarks.append(f"{ties:,} of {len(cases):,} cases tied; ties are broken at random")
+        remarks.append(f"{ties:,} of {counted(len(cases), 'cases')} tied; ties are broken at random")
     return remarks
 
 
@@ -242,7 +243,7 @@ def _score(name: str, config: SystemConfig, cases: list[Case], wanted_rule: str 
     from model.api import StoryModel
 
     control_note = ", and running the shuffled-context control" if swap else ""
-    log(f"Scoring {len(cases):,} cases with {name}{control_note}.")
+    log(f"Scoring {counted(len(cases), 'cases')} with {name}{control_note}.")
     model = StoryModel.from_config(config)
     scores_by_rule = model.score_cases(cases, wanted_rule or "")
     remarks = list(filter(None, [model.note, *_origin_notes(config)]))

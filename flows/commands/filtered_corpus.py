@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from common.events import Log
 from common.job import Config
+from common.plurals import counted
 from flows.config.filters import data_patterns, filter_sections, filters_of, user_functions
 from flows.config.schema import Settings
 from flows.engine.filters import check_filter_names
@@ -58,7 +59,7 @@ class LoadedFilters(ExitStack):
                     f"files were read as {' and '.join(sorted(self._corpora))}. To choose the corpus, use --corpus."
                 )
             else:
-                log(f"The filter {name} dropped {self._dropped[name]:,} sentences.")
+                log(f"The filter {name} dropped {counted(self._dropped[name], 'sentences')}.")
 
 
 @dataclass(frozen=True, kw_only=True)

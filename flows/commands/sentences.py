@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from common.errors import InputError
 from common.events import Log
+from common.plurals import counted
 from flows.commands.filtered_corpus import LoadedFilters
 from flows.config.file_search import FileInfos, NoDataError, find_files
 from flows.config.load import nearest
@@ -77,7 +78,7 @@ def _log_outcome(url: str, funnel: Funnel, log: Log) -> None:
         log(f"{url} gave no sentences (dropped: {what_was_dropped(funnel.counts())}).")
         return
     if dropped := dropped_documents(funnel.counts()):
-        log(f"{url}: kept {funnel.kept['documents']:,} documents, and dropped {dropped}.")
+        log(f"{url}: kept {counted(funnel.kept['documents'], 'documents')}, and dropped {dropped}.")
     for warning in loss_warnings(funnel.losses):
         log(f"{warning} (dropped: {what_was_dropped(funnel.counts())}).")
 

@@ -13,6 +13,7 @@ from typing import Any
 from common import files, migrations
 from common.job import AUXILIARY_FOLDERS, FILE_NAMES, WORK
 from common.parallel import for_each
+from common.plurals import counted
 from common.tables import read_table
 from flows.config.request import Request
 from flows.engine.cache_miss import Adoptable, find_adoptable
@@ -51,7 +52,8 @@ def _adopt_stage(runner: Runner, stage: Stage) -> str:
         return f"pending ({reason})"
     may_have_leaks = migrations.may_have_leaks(stage.role, old.recipe.code)
     if may_have_leaks and (leaks := _count_leaks(old.folder, runner.artifacts["cloze"].url)):
-        return f"pending ({leaks:,} passages of its text contain held-out cases, so `run` will rebuild it)"
+        passages = counted(leaks, "passages of its text contain", "passage of its text contains")
+        return f"pending ({passages} held-out cases, so `run` will rebuild it)"
 
     # This input stamp keeps `run` from resuming in a half-copied artifact, which would mix old and new files.
     input_stamp = "" if old.checkpoint_step else f"a copy of {files.name_of(old.folder)}"

@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
+from common.plurals import counted
 from common.redaction import redact
 from common.text import printable
 
@@ -41,7 +42,7 @@ def time_left_text(event: Event) -> str:
 def amounts_text(event: Event) -> str:
     if event["unit"] == "bytes":
         return f"{decimal(event['done'])} of {decimal(event['total'])}"
-    return f"{event['done']:,} of {event['total']:,} {event['unit']}"
+    return f"{event['done']:,} of {counted(event['total'], event['unit'])}"
 
 
 def progress_text(event: Event) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from common import files
 from common.errors import InputError, StageError
 from common.events import Log
+from common.plurals import counted
 from flows.config.request import Request
 from flows.engine.jobs import ignore_event
 from flows.engine.plan import Plan
@@ -49,5 +50,7 @@ def _run_each(requests: list[Request], build: Callable[[Request], Runner], log: 
             failures.append(error)
     if failures:
         kind = InputError if isinstance(failures[0], InputError) else StageError
-        raise kind(f"{len(failures)} of the sweep's {len(requests)} runs failed. The first error: {failures[0]}")
+        raise kind(
+            f"{len(failures)} of the sweep's {counted(len(requests), 'runs')} failed. The first error: {failures[0]}"
+        )
     return runner

@@ -12,6 +12,7 @@ from spacy.tokens import Doc
 from common.cases import Case
 from common.events import Progress
 from common.job import Config
+from common.plurals import counted
 from model.baselines.settings import ChainsSettings
 from model.baselines.tagging import load_tagger
 from model.evaluation.system import Learner, Scores
@@ -82,7 +83,7 @@ class NarrativeChains(Learner):
             "alone": {event: others.total() for event, others in cooccurrences.items()},
             "total": sum(others.total() for others in cooccurrences.values()),
         }
-        self.note = f"event pairs counted on {sum(map(len, stories)):,} sentences"
+        self.note = f"event pairs counted on {counted(sum(map(len, stories)), 'sentences')}"
 
     def score(self, cases: list[Case]) -> Scores:
         unparsed = [text for case in cases for text in (*case.context, *case.endings) if text not in self._mentions]

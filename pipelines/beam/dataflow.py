@@ -11,6 +11,7 @@ from common import files
 from common.errors import DryRun, InputError, StageError
 from common.events import emit, note
 from common.job import Job
+from common.plurals import counted
 from pipelines.beam.graph import JobGraph, RunningJob
 from pipelines.settings import BeamSettings
 
@@ -50,7 +51,7 @@ def submitted(graph: JobGraph, job: Job, options: dict[str, Any]) -> Iterator[Ru
         raise InputError(f"Nothing was sent to Dataflow. {' '.join(str(error).split())}") from None
     if options["dry_run"]:
         pipeline.run()
-        raise DryRun(f"dry run: the options are valid, and the graph has {len(graph.items):,} work items")
+        raise DryRun(f"dry run: the options are valid, and the graph has {counted(len(graph.items), 'work items')}")
     # Submit on a thread, so that an interrupt cannot lose the id of a job that Dataflow has already accepted.
     submission: Future[Any] = ThreadPoolExecutor(1).submit(pipeline.run)
     try:

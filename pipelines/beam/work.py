@@ -16,6 +16,7 @@ from common.events import Progress, note
 from common.integrity import find_damage
 from common.job import CHECKSUMS, Counts, Job
 from common.parallel import thread_map
+from common.plurals import counted
 from pipelines.examples import ExampleSample
 
 
@@ -51,7 +52,7 @@ def run_work(job: Job, label: str, work: WorkFunction, items: list[WorkItem]) ->
     done = _intact_items(job.output, folder)
     pending = [item for item in items if item.name not in done]
     if len(pending) < len(items):
-        note(f"keeping {len(items) - len(pending)} of {len(items)} work items from the interrupted run")
+        note(f"keeping {len(items) - len(pending):,} of {counted(len(items), 'work items')} from the interrupted run")
     if pending:
         _run_job(job, label, work, pending, folder)
     results = []
@@ -82,8 +83,8 @@ def _run_job(job: Job, label: str, work: WorkFunction, items: list[WorkItem], fo
                 progress.advance(sum(map(pending_sizes.pop, done)), label.lower())
     if pending_sizes:
         raise TransientError(
-            f"The Beam runner reported success, but {len(pending_sizes)} work items did not write a completion marker. "
-            "Check that every worker shares the store."
+            f"The Beam runner reported success, but {counted(len(pending_sizes), 'work items')} did not write a "
+            "completion marker. Check that every worker shares the store."
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from common.errors import InputError
 from common.job import Config, Job
+from common.plurals import counted
 from pipelines.filters.built_in import level_of
 from pipelines.filters.filter import Filter, load_filter
 from pipelines.filters.project import Project, path_options
@@ -63,7 +64,7 @@ class FilterSet:
     def require_text(self, kept_sentences: int, dropped_sentences: dict[str, int]) -> None:
         """Raises if the filters left no text. `dropped_sentences` counts the drops by reason."""
         drops = [
-            f"{name} dropped {dropped_sentences[name]:,} sentences"
+            f"{name} dropped {counted(dropped_sentences[name], 'sentences')}"
             for name in self.declared
             if dropped_sentences.get(name)
         ]

@@ -11,6 +11,7 @@ from common import files
 from common.cases import Case
 from common.events import Progress, note
 from common.job import DOCUMENTS, Counts, Job
+from common.plurals import counted
 from common.tables import OVERLAPS_FILE, TEXTS, read_cases, source_of
 from pipelines.overlap.finder import Overlap, Text, case_finder, first_overlaps
 from pipelines.pairs.leaks import FINGERPRINTS_FILE, fingerprint
@@ -30,7 +31,7 @@ def search_training_text(job: Job) -> Counts:
         set_overlaps = [overlap for overlap in overlaps if start <= overlap.case < end]
         by_set[name] = [overlap._replace(case=overlap.case - start)._asdict() for overlap in set_overlaps]
         if set_overlaps:
-            note(f"{len(set_overlaps):,} of the {end - start:,} cases of {name} occur in the {text_stage}")
+            note(f"found {len(set_overlaps):,} of the {counted(end - start, 'cases')} of {name} in the {text_stage}")
     files.write_json(f"{job.output}/{OVERLAPS_FILE}", by_set)
     return {"overlaps": {name: len(overlaps) for name, overlaps in by_set.items()}}
 

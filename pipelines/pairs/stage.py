@@ -12,6 +12,7 @@ from common import files
 from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
+from common.plurals import counted
 from common.tables import SIZES_FILE, source_of
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.filters.filter import Filter
@@ -66,7 +67,7 @@ def _report_heldout(counts: Counts, settings: PairsSettings, has_divided_documen
         ends = (
             ", including the end of a document that was too long to be held out whole" if has_divided_document else ""
         )
-        note(f"held out {heldout:,} of {train + heldout:,} pairs ({heldout / (train + heldout):.1%}){ends}")
+        note(f"held out {heldout:,} of {counted(train + heldout, 'pairs')} ({heldout / (train + heldout):.1%}){ends}")
     elif settings.heldout:
         cause = f"pairs.heldout = {settings.heldout} selects too little text for one pair"
         note(f"nothing is held out, because {cause}{', or the filters dropped that text' if has_filters else ''}")

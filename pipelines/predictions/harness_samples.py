@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from common.cases import ACC, ACC_NORM, Case, correct_choices, is_tie, per_character
 from common.errors import InputError
+from common.plurals import counted
 from common.text import story_key
 from pipelines.predictions.records import Predictions, choices_by_score, normalised_id
 from pipelines.reading.records import Record
@@ -62,7 +63,9 @@ def read_samples(
             disagreements += 1
     remarks = [f"the harness's samples were matched by {matcher.matched_by}"]
     if disagreements:
-        remarks.append(f"warning: the harness's `{rule}` disagrees with the cases' answers on {disagreements:,} cases")
+        remarks.append(
+            f"warning: the harness's `{rule}` disagrees with the cases' answers on {counted(disagreements, 'cases')}"
+        )
     return Predictions(choices_by_score(cases, scores), rule, scores, remarks=tuple(remarks))
 
 
@@ -141,7 +144,7 @@ class _Matcher:
             matched[case_index] = sample, order
         if missing := [case for index, case in enumerate(self._cases) if index not in matched]:
             raise InputError(
-                f"{self._url} has no sample for {len(missing):,} cases, such as the id {missing[0].id!r}. "
+                f"{self._url} has no sample for {counted(len(missing), 'cases')}, such as the id {missing[0].id!r}. "
                 "Run the task without --limit."
             )
         return [matched[index] for index in range(len(self._cases))]

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from common.cases import ACC_NORM, NO_CHOICE, Case, is_tie, per_character
 from common.errors import InputError
+from common.plurals import counted
 from pipelines.predictions.choices import ChoiceColumn, IndexBase
 from pipelines.predictions.harness_samples import is_harness_sample, read_samples
 from pipelines.predictions.layouts import by_system, detect_columns
@@ -96,7 +97,7 @@ class _SystemRows:
             bool(row and choice and row[choice - 1] < max(row)) for row, choice in zip(scores, choices, strict=False)
         )
         if below_highest:
-            remarks.append(f"in {below_highest:,} cases the choice is not the ending with the highest score")
+            remarks.append(f"in {counted(below_highest, 'cases')} the choice is not the ending with the highest score")
         return Predictions(
             self._with_unbiased_ties(choices),
             rule or GIVEN_CHOICES,

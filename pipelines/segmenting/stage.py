@@ -13,6 +13,7 @@ from common.errors import InputError
 from common.events import note
 from common.job import FILE_NAMES, Counts, Job, RawFile
 from common.parallel import for_each
+from common.plurals import counted
 from pipelines.beam.work import WorkItem, WorkResult, add_counts, run_work
 from pipelines.file_names import file_names
 from pipelines.funnel import (
@@ -81,10 +82,10 @@ def segment(job: Job, base_corpus: Corpus) -> Counts:
     for warning in loss_warnings(counts.get("losses", {})):
         note(warning)
     for guess, count in counts.get("rows_taken_for", {}).items():
-        note(f"read the rows of {count:,} file(s) as {guess}; to override this, set corpora.{corpus.name}.rows")
+        note(f"read the rows of {counted(count, 'files')} as {guess}; to override this, set corpora.{corpus.name}.rows")
     if not counts["kept"]:
         other_count = len(raw_files) - 1
-        others = f" or the {other_count:,} other file(s) of {corpus.name}" if other_count else ""
+        others = f" or the {counted(other_count, 'other files')} of {corpus.name}" if other_count else ""
         raise InputError(
             f"No sentences were found in {raw_files[0]['url']}{others} (dropped: {what_was_dropped(counts)}). "
             f"Set corpora.{corpus.name}.path to files that contain English prose."

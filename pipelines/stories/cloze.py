@@ -10,6 +10,7 @@ from common import files
 from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
+from common.plurals import counted
 from common.tables import SPLITS, write_set
 from pipelines.pairs.leaks import write_held_out_cases
 from pipelines.settings import ClozeSettings, SetSettings
@@ -31,8 +32,9 @@ def _read_sets(job: Job) -> dict[str, CaseSet]:
     if sets.keys() >= set(SPLITS):
         validation, test = ({case.story_id for case in sets[split].cases} for split in SPLITS)
         if shared := validation & test:
+            stories = counted(len(shared), "stories")
             raise InputError(
-                f"{sets['validation'].url} and {sets['test'].url} overlap in {len(shared):,} stories. A system that is "
+                f"{sets['validation'].url} and {sets['test'].url} overlap in {stories}. A system that is "
                 "fitted or selected on the validation set must not be tested on the same stories. Set data.validation "
                 "and data.test to sets of the same release, or delete those cases from one file."
             )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from common import files
 from common.cases import Case
 from common.errors import InputError
+from common.plurals import counted
 from pipelines.reading.formats import Content
 from pipelines.reading.tables import read_rows, without_zero_fraction
 from pipelines.settings import SetSettings
@@ -44,7 +45,8 @@ def read_case_set(
     answers, remark = answers_of(table, cases, declared.answers, setting_key)
     remarks.append(remark if answers else "the set has no answers, so choices are reported but no accuracy")
     if repeating := sum(len(set(case.endings)) < len(case.endings) for case in cases):
-        remarks.append(f"{repeating:,} cases list an ending twice; either copy of the correct ending counts as correct")
+        subject = counted(repeating, "cases list", "case lists")
+        remarks.append(f"{subject} an ending twice; either copy of the correct ending counts as correct")
     return CaseSet(url, cases, answers, list(filter(None, remarks)), rows, [row.number for row in table.rows])
 
 
@@ -62,7 +64,7 @@ def table_of_answers(url: str, cases: Table) -> Table:
         del rows[0]  # A header.
     if len(rows) != len(cases.rows) or any(any(row.cells[1:]) for row in rows):
         raise InputError(
-            f"{url} has {len(rows):,} lines, and {cases.url} has {len(cases.rows):,} cases. "
+            f"{url} has {counted(len(rows), 'lines')}, and {cases.url} has {counted(len(cases.rows), 'cases')}. "
             "An answer file needs one line per case, in the same order, that contains only the answer."
         )
     return Table(url, rows, {"answer": 0}, [], cases.layout)

@@ -43,7 +43,7 @@ def test_a_corpus_alone_trains_a_model_and_no_pair_crosses_a_document(news, tmp_
     options = {"data": news.parent, "set": ["corpora.news.weight=2"]}
     assert build(store, "pretrain", events=events, **options) == ["segment-news", "cloze", "pairs", "bpe", "pretrain"]
     assert [event["message"][:19] for event in events[:2]] == ["there is no set of ", "there are no storie"]
-    assert "read the rows of 2 file(s) as documents" in caplog.text
+    assert "read the rows of 2 files as documents" in caplog.text
     traced = documents(store, **options)
     by_id = {row["doc_id"]: NEWS[int(name[1:])] for name, row in traced.items() if row["kept"]}
     pairs = [

@@ -195,7 +195,7 @@ def test_old_text_that_holds_a_held_out_case_is_not_adopted(command, tmp_path, d
     build(store, "cloze", set=mine)
     found = outcomes(command("adopt", "pairs", "stories", "--data", data, "--store", store, *set_options(*mine)))
     assert found["stories"].startswith("adopted")
-    assert "passages of its text contain held-out cases" in found["pairs"]
+    assert "1 passage of its text contains held-out cases" in found["pairs"]
 
 
 @pytest.mark.slow

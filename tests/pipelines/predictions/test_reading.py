@@ -180,7 +180,7 @@ def test_a_guess_is_said(read):
         "the choices count from 0, since line 2 has a 0",
         "columns read: id, pred; columns ignored: gold",
     )
-    assert "in 1 cases the choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
+    assert "in 1 case the choice is not" in read("id,choice,p1,p2,p3\n007,1,0,1,\n-b,3,0,0,1\né3,2,0,1,").remarks[0]
     logged = lines(*(sample(place, SCORES[place]) | {"acc": 0.0} for place in range(3)))
     assert "`acc` disagrees with the cases' answers on 3 cases" in read(logged).remarks[-1]
 
@@ -232,7 +232,7 @@ def test_a_file_may_hold_several_systems_but_not_several_sheets(tmp_path):
         ("id,score_1,score_2\n007,1,2\n-b,1,2\né3,1,2", "line 3: the case '-b' has 3 endings"),
         ("id,p1,p2,p3\n007,nan,2\n-b,1,2,3\né3,1,2", "line 2: the case '007'"),
         ("choice\n1\n3\n2", "The file needs a column `id`"),
-        (lines(sample(0, [1, 2]), sample(1, [1, 2, 3])), "has no sample for 1 cases, such as the id 'é3'"),
+        (lines(sample(0, [1, 2]), sample(1, [1, 2, 3])), "has no sample for 1 case, such as the id 'é3'"),
         (lines(*(sample(i, SCORES[i]) for i in range(3))).replace("He won", "He hid"), "line 3: .* match no case"),
         (lines(*(sample(i, SCORES[i]) for i in (0, 1, 2, 0))), "line 4: .* an earlier line matched"),
         (lines({"doc_id": 0, "filtered_resps": ["He fell."]}), "no log-likelihoods"),

@@ -202,7 +202,7 @@ def test_answers_in_a_file_of_their_own_and_every_part_reach_the_artifact(tmp_pa
         cloze = str(folder(tmp_path / "store", "cloze", set=settings))
         assert (read_set(cloze, "anli"), read_answers(cloze, "anli")) == ([SETS["aNLI"][1]] * 2, answers)
     (tmp_path / "dev-labels.lst").write_text("2\n")
-    with pytest.raises(InputError, match=r"dev-labels\.lst has 1 lines, and .* has 2 cases"):
+    with pytest.raises(InputError, match=r"dev-labels\.lst has 1 line, and .* has 2 cases"):
         build(tmp_path / "store", "cloze", set=[named])
 
 

@@ -157,7 +157,7 @@ def test_leaked_and_repeated_stories_are_dropped(data, store):
 def test_sets_that_overlap_are_refused(data, tmp_path):
     with (data / "cloze/validation.csv").open("a") as file:
         file.write((data / "cloze/test.csv").read_text().splitlines()[1])
-    with pytest.raises(InputError, match="overlap in 1 stories"):
+    with pytest.raises(InputError, match="overlap in 1 story"):
         build(tmp_path / "store", "cloze", data=data)
 
 
