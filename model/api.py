@@ -1,4 +1,4 @@
-"""The public Python interface: load a model folder, score endings, continue a story."""
+"""The public Python interface: load a model folder, score and explain endings, continue a story."""
 
 import os
 from collections.abc import Iterable, Sequence, Sized
@@ -15,6 +15,7 @@ from common.sentences import split_story
 from common.text import normalize_text
 from model.evaluation.cross_validation import CASES_FILE, FittedCases, read_cross_validation
 from model.evaluation.evaluator import CHUNK_CASES, swap_contexts
+from model.evaluation.explanation import WordContribution
 from model.evaluation.generation import beam_search, sample
 from model.evaluation.loading import fitted_scorer, folder_config
 from model.evaluation.neural import Neural
@@ -174,6 +175,37 @@ class StoryModel:
         scored = zip(checked, self.score_cases(checked, rule), strict=True)
         return [scores_under(resolve_rule(rule, by_rule), case, by_rule) for case, by_rule in scored]
 
+    def explain(
+        self, story: Sequence[str], endings: Sequence[str], rule: str = HEADLINE_RULE
+    ) -> list[list[WordContribution]]:
+        """Splits each ending's score among the ending's words. Only networks and language models can do so.
+
+        Args:
+            story: Running text, or a list of sentences.
+            endings: The candidate endings.
+            rule: The scoring rule, as in `score`.
+
+        Returns:
+            For each ending, a list of `(word, contribution)` named tuples whose contributions add up to the ending's
+            score. The text is split into words at spaces. The last tuple, `(end)`, is for the end of the sentence.
+
+        Raises:
+            InputError: If an argument is invalid, or if the system cannot explain its scores.
+
+        Example:
+            flew, ate = model.explain("Tom bought a kite.", ["The kite flew high.", "Tom ate the kite."])
+            for word, contribution in flew:
+                print(f"{word:10} {contribution:+.2f}")
+        """
+        case = _case(story, endings)
+        _require(bool(case.endings), "Give at least one ending to explain.")
+        return self.explain_cases([case], rule)[0]
+
+    @without_tf32()
+    def explain_cases(self, cases: list[Case], rule: str) -> list[list[list[WordContribution]]]:
+        """Returns what `explain` returns, for each case. The cases are explained in batches. Internal."""
+        return [endings for chunk in _chunks(cases) for endings in self._scorer.explain(chunk, rule)]
+
     def score_cases(self, cases: list[Case], rule: str = "") -> list[CaseScores]:
         """Returns, for each case, a mapping from scoring rules to the endings' scores. Internal.
 
@@ -203,8 +235,7 @@ class StoryModel:
         self, cases: list[Case], rule: str, training_indices: dict[int, int], cross_validated: list[CaseScores]
     ) -> list[CaseScores]:
         unseen = [case for index, case in enumerate(cases) if index not in training_indices]
-        chunks = (unseen[start : start + CHUNK_CASES] for start in range(0, len(unseen), CHUNK_CASES))
-        scores = iter([by_rule for chunk in chunks for by_rule in self._scorer.score(chunk, rule)])
+        scores = iter([by_rule for chunk in _chunks(unseen) for by_rule in self._scorer.score(chunk, rule)])
         self._scored_count += len(cases)
         self._truncated_count += self._scorer.count_truncated(cases)
         self._scored_training_indices.update(training_indices.values())
@@ -262,6 +293,10 @@ class StoryModel:
                 tokens = beam_search(system.network, system.batcher, context, beam_count, no_repeat)
             context.append(system.batcher.tokenizer.decode(tokens))
         return context[-sentences:]
+
+
+def _chunks(cases: list[Case]) -> list[list[Case]]:
+    return [cases[start : start + CHUNK_CASES] for start in range(0, len(cases), CHUNK_CASES)]
 
 
 def _require(condition: bool, message: str) -> None:

@@ -4,30 +4,39 @@ A case is a story with its candidate endings. A scoring rule is one way to compu
 network predicts an ending's tokens, whereas a ranker outputs a score directly.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from common.cases import Case
 from common.job import Config
-from model.data.batches import Batcher
+from model.data.batches import Batch, Batcher
 from model.data.chains import Chain
+from model.evaluation.attention import weights_and_attention
+from model.evaluation.explanation import (
+    END_LABEL,
+    ending_words,
+    language_model_contributions,
+    prefix_contributions,
+    round_keeping_total,
+)
 from model.evaluation.generation import beam_search
-from model.evaluation.rules import Likelihood, continuations, language_model_scores
-from model.evaluation.system import Scores, System, batches_of, by_case
+from model.evaluation.network_words import split_by_target, sum_sentence_by_word
+from model.evaluation.rules import HEADLINE_RULE, Likelihood, continuations, language_model_scores
+from model.evaluation.system import Contributions, Scores, System, batches_of, by_case, endings_of
 from model.folder import load_model
 from model.hardware import choose_device
-from model.networks.base import Generative, Network
+from model.networks.base import DecoderOutput, Generative, Network
 from model.networks.hierarchical import HierarchicalNetwork
 from model.networks.users import UsersNetwork
 from model.settings import ComputeSettings, EvaluateSettings
 
-# SentencePiece spells a character that is not in the vocabulary as its UTF-8 bytes, one token per byte.
-_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+REPORT_DECIMALS = 2
 
 
 class Neural(System):
@@ -43,6 +52,9 @@ class Neural(System):
 
     def score(self, cases: list[Case]) -> Scores:
         return network_scores(self.network, self.batcher, cases)
+
+    def contributions(self, cases: list[Case]) -> Contributions:
+        return network_contributions(self.network, self.batcher, cases)
 
     def truncates(self, case: Case) -> bool:
         if not isinstance(self.network, UsersNetwork) or self.network.max_length is None:
@@ -65,7 +77,7 @@ class Neural(System):
         if not isinstance(self.network, HierarchicalNetwork):
             return []
         count = self.job.section("evaluate", EvaluateSettings).explained
-        return [explain(self.network, self.batcher, case) for case in cases[:count]]
+        return report_rows(self.network, self.batcher, cases[:count])
 
 
 @torch.no_grad()
@@ -90,14 +102,8 @@ def likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) ->
 def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Case]) -> list[list[Likelihood]]:
     # Sort the endings, so that their original order cannot affect the scores, even through rounding errors.
     distinct_endings = [sorted(set(case.endings)) for case in cases]
-    chains = [
-        Chain(case.context, [(position, ending) for ending in endings for position in (len(case.context), 0)])
-        for case, endings in zip(cases, distinct_endings, strict=True)
-    ]
-    batch = batcher.send(batcher(chains))
-    decoded = network(batch, repeat_bonus=False)
-    _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.dtype))
-    bag_losses = torch.zeros_like(losses) if decoded.bag_losses is None else decoded.bag_losses
+    distinct_cases = [case._replace(endings=endings) for case, endings in zip(cases, distinct_endings, strict=True)]
+    batch, decoded, losses, bag_losses = _token_losses(network, batcher, distinct_cases)
     sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -losses)
     bag_sums = losses.new_zeros(batch.pairs).index_add(0, decoded.target, -bag_losses)
     # Even rows are endings with their story, and odd rows are the same endings without it.
@@ -113,63 +119,55 @@ def _batch_likelihoods(network: Generative, batcher: Batcher, cases: Sequence[Ca
     ]
 
 
-def explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    """Returns a row for each token of each ending: [text, weight, PMI in nats, *attention].
-
-    The weight is the token's weight in the loss (equation 6 of Wang et al. 2019). The tokens of `case.following` are
-    scored separately and appended, as in `language_model_scores`, so that the PMIs add up to the ending's score.
-    """
-    explained = _explain(network, batcher, case._replace(following="").joined())
-    for tokens, continued in zip(explained, continuations(case), strict=False):
-        tokens += _explain(network, batcher, continued)[0]
-    return explained
-
-
 @torch.no_grad()
-def _explain(network: HierarchicalNetwork, batcher: Batcher, case: Case) -> list[list[list[Any]]]:
-    story_length = len(case.context)
-    targets = [(position, ending) for ending in case.endings for position in (story_length, 0)]
-    batch = batcher.send(batcher([Chain(case.context, targets)]))
-    memory = network.encode(batch)
-    decoded = network(batch, repeat_bonus=False)
-    _, losses = network.token_loss(decoded, torch.ones_like(decoded.token_scores))
-    if decoded.bag_losses is not None and story_length:
-        losses = losses + decoded.bag_losses
-    attention = torch.cat(
-        [
-            bucket.unpad(network.attend(states, memory, batch.target_position[bucket.rows]).transpose(0, 1))
-            for bucket, states in zip(batch.targets, network.decoder_states(batch), strict=True)
-        ]
-    )
-    explained = []
-    for ending in range(len(case.endings)):
-        conditional = decoded.target == 2 * ending
-        unconditional = decoded.target == 2 * ending + 1
-        weights = decoded.token_scores[conditional].softmax(0) * conditional.sum()
-        pmi = (losses[unconditional] if story_length else 0) - losses[conditional]
-        # Round the running total and take its differences, so that rounding errors do not accumulate.
-        pmi = pmi.double().cumsum(0).round(decimals=2).diff(prepend=pmi.new_zeros(1))
-        values = torch.column_stack([weights, pmi, attention[conditional, 1:]]).double()
-        tokens = _decode_byte_tokens(batcher.tokenizer.ids_to_tokens(decoded.tokens[conditional].tolist()))
-        explained.append([[token, *row] for token, row in zip(tokens, values.round(decimals=2).tolist(), strict=True)])
-    return explained
+def _token_losses(
+    network: Generative, batcher: Batcher, cases: Sequence[Case]
+) -> tuple[Batch, DecoderOutput, Tensor, Tensor]:
+    """Runs the network on each ending, first with its story and then without it.
 
-
-def _decode_byte_tokens(tokens: list[str]) -> list[str]:
-    """Replaces byte tokens, such as `<0x34>`, with the characters that they spell. The number of tokens is unchanged.
-
-    For example, `["<0xC3>", "<0xA9>"]` becomes `["é", ""]`: a character of several bytes goes in its first token.
+    Returns the batch, the network's output, and each token's loss under the decoder and under the bag-of-words head.
     """
-    texts: list[str] = []
-    for is_bytes, group in groupby(tokens, lambda token: bool(_BYTE_TOKEN.fullmatch(token))):
-        run = list(group)
-        if not is_bytes:
-            texts += run
-            continue
-        encoded = bytes.fromhex(_BYTE_TOKEN.sub(r"\1", "".join(run)))
-        # `surrogateescape` decodes an invalid byte as one character, which encodes back to one byte.
-        for character in encoded.decode(errors="surrogateescape"):
-            character_bytes = character.encode(errors="surrogateescape")
-            texts.append(character_bytes.decode(errors="replace"))
-            texts += [""] * (len(character_bytes) - 1)
-    return texts
+    chains = [
+        Chain(case.context, [(position, ending) for ending in case.endings for position in (len(case.context), 0)])
+        for case in cases
+    ]
+    batch = batcher.send(batcher(chains))
+    decoded = network(batch, repeat_bonus=False)
+    _, losses = network.token_loss(decoded, torch.ones_like(decoded.tokens, dtype=network.dtype))
+    bag_losses = torch.zeros_like(losses) if decoded.bag_losses is None else decoded.bag_losses
+    return batch, decoded, losses, bag_losses
+
+
+def network_contributions(network: Network, batcher: Batcher, cases: list[Case]) -> Contributions:
+    """Splits the scores of `network_scores` among the endings' words."""
+    if isinstance(network, Generative):
+        return language_model_contributions(cases, partial(_word_likelihoods, network, batcher))
+    return prefix_contributions(cases, partial(network_scores, network, batcher))
+
+
+def _word_likelihoods(network: Generative, batcher: Batcher, cases: list[Case]) -> Iterator[list[np.ndarray]]:
+    """Yields a table for each ending of each case. A row holds the fields of one word's `Likelihood`."""
+    for batch in batches_of([case.joined() for case in cases]):
+        _, decoded, losses, bag_losses = _token_losses(network, batcher, batch)
+        log_probs = split_by_target(-torch.column_stack([losses, bag_losses]), decoded)
+        tables = []
+        for ending, with_story, alone in zip(endings_of(batch), log_probs[::2], log_probs[1::2], strict=True):
+            conditional, bag_conditional = with_story.T
+            unconditional, bag_unconditional = alone.T
+            columns = [conditional, unconditional, torch.ones_like(conditional), bag_conditional - bag_unconditional]
+            tables.append(sum_sentence_by_word(columns, ending, batcher.tokenizer))
+        yield from by_case(tables, batch)
+
+
+def report_rows(network: HierarchicalNetwork, batcher: Batcher, cases: list[Case]) -> list[list[list[list[Any]]]]:
+    """Returns a row for each word of each ending of each case: [word, weight, contribution, *attention]."""
+    cases = [case.with_punctuated_endings() for case in cases]
+    contributions = chain.from_iterable(network_contributions(network, batcher, cases)[HEADLINE_RULE])
+    tables = chain.from_iterable(weights_and_attention(network, batcher, cases))
+    labels = ([*ending_words(case, ending), END_LABEL] for case in cases for ending in case.endings)
+    endings = []
+    for words, amounts, table in zip(labels, contributions, tables, strict=True):
+        columns = [table[:, 0], round_keeping_total(amounts, REPORT_DECIMALS), table[:, 1:]]
+        rows = np.column_stack(columns).round(REPORT_DECIMALS).tolist()
+        endings.append([[word, *row] for word, row in zip(words, rows, strict=True)])
+    return by_case(endings, cases)

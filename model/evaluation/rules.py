@@ -49,13 +49,18 @@ def language_model_scores(
     following_likelihoods = iter(likelihoods_of(continued) if continued else ())
     scores = []
     for case, endings in zip(cases, likelihoods_of([case._replace(following="") for case in cases]), strict=True):
-        # With a lead-in but no story, the two log-probabilities are equal, so subtracting would make every PMI zero.
-        if case.lead_in and not case.context:
+        if not has_baseline(case):
             endings = [ending._replace(unconditional=0) for ending in endings]
         if case.following:
             endings = [ending.plus(*next(following_likelihoods)) for ending in endings]
         scores.append([ending.scores() for ending in endings])
     return {rule: [[ending[rule] for ending in endings] for endings in scores] for rule in RULES}
+
+
+def has_baseline(case: Case) -> bool:
+    """Returns whether the PMI of the case's endings subtracts their log-probability without the story."""
+    # With a lead-in but no story, the two log-probabilities are equal, so subtracting would make every PMI zero.
+    return bool(case.context) or not case.lead_in
 
 
 def continuations(case: Case) -> list[Case]:

@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -19,8 +20,10 @@ from common.options import resolve_secrets
 from common.redaction import redacted, remember_secrets
 from common.tables import TEXTS
 from common.user_code import is_user_class
+from model.evaluation.explanation import END_LABEL, WordContribution, ending_words
 from model.evaluation.registry import SCORERS, SystemConfig, SystemSpec
 from model.evaluation.results import CaseScores
+from model.evaluation.rules import resolve_rule, scores_under
 from model.evaluation.system import Learner
 from model.user_code.user_class import UserClass
 
@@ -78,6 +81,28 @@ class Scorer:
             }
             for i, order in enumerate(orders)
         ]
+
+    def explain(self, cases: list[Case], rule: str) -> list[list[list[WordContribution]]]:
+        """Returns, for each ending of each case, the words' contributions to the ending's score under the rule."""
+        orders = list(map(self._order, cases))
+        inputs = list(map(self._as_system_input, cases, orders))
+        # `contributions` is internal, so a method of that name in a user's scorer need not match the scorer's scores.
+        by_rule = {} if self.user_class else self.system.contributions(inputs)
+        if not by_rule:
+            raise InputError(
+                f"The system {self._spec.name} cannot explain its scores word by word. Use a trained network (such as "
+                "hlstm, hlstm-d, dssm or your own network) or a language model (pretrained-lm, pretrained-lm-tuned "
+                "or hf:MODEL)."
+            )
+        rule = resolve_rule(rule, by_rule)
+        explained = []
+        for i, (case, given, order) in enumerate(zip(cases, inputs, orders, strict=True)):
+            # `acc_norm` divides by the length of an ending as the user wrote it.
+            reordered = case._replace(endings=[case.endings[index] for index in order])
+            arrays = scores_under(rule, reordered, {name: rows[i] for name, rows in by_rule.items()})
+            endings = map(partial(_labelled, given), given.endings, arrays)
+            explained.append([words for _, words in sorted(zip(order, endings, strict=True))])
+        return explained
 
     def save_code(self, folder: str, has_scored: bool = True) -> None:
         """Saves a copy of a user's scorer, and of the files that it has read, so that the result is reproducible."""
@@ -148,6 +173,11 @@ class Scorer:
             f" The case {case.id} has {len(case.endings)} endings. If this system supports only two endings, "
             f"list the two-ending sets in systems.{self._spec.name}.sets."
         )
+
+
+def _labelled(case: Case, ending: str, contributions: Any) -> list[WordContribution]:
+    words = [*ending_words(case, ending), END_LABEL]
+    return [WordContribution(word, float(amount)) for word, amount in zip(words, contributions, strict=True)]
 
 
 def _floats_or_empty(row: Any) -> list[float]:

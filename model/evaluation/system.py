@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 from common.cases import Case
 from common.job import Config
 
@@ -20,6 +22,9 @@ Value = TypeVar("Value")
 # Maps each scoring rule to one row per case, with one score per ending, such as `{"score": [[0.2, 0.8], [1.5, 0.1]]}`.
 # Higher is better. A scoring rule is one way to compute the scores. The first rule is the system's default.
 Scores = Mapping[str, Sequence[Sequence[float]]]
+# Like `Scores`, but with an array in place of each score. The array has one number for each word of the ending, and a
+# last number for the end of the sentence. Its sum is the score. See model/evaluation/explanation.py.
+Contributions = Mapping[str, Sequence[Sequence[np.ndarray]]]
 
 
 class System(ABC):
@@ -72,6 +77,10 @@ class System(ABC):
         """Like `score`, but may return only the rules needed to compute `rule`. This method is internal."""
         return self.score(cases)
 
+    def contributions(self, cases: list[Case]) -> Contributions:
+        """Splits each score among the ending's words. Returns no rules if the system cannot do so. Internal."""
+        return {}
+
     def truncates(self, case: Case) -> bool:
         """Reports whether the system truncates a case. The results include the number of truncated cases.
 
@@ -92,7 +101,7 @@ class System(ABC):
         return {}
 
     def explanations(self, cases: list[Case]) -> list[Any]:
-        """Returns token weights and attention for the report, for up to `evaluate.explained` cases. Internal."""
+        """Returns the report's word-by-word tables, for up to `evaluate.explained` cases. Internal."""
         return []
 
 

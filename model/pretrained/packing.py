@@ -87,6 +87,14 @@ class ContinuationScorer:
             totals.update(zip(tree.paths, self._score(tree), strict=True))
         return [totals[continuation] for continuation in continuations]
 
+    def token_log_probs(self, continuations: Sequence[Continuation]) -> list[list[float]]:
+        """Returns the log-probability of each scored token of each continuation."""
+        by_token: dict[Continuation, list[float]] = {}
+        for tree in self._trees(sorted(set(continuations))):
+            numbers, log_probs = self._score_tokens(tree)
+            by_token.update((path, log_probs[numbers == number].tolist()) for number, path in enumerate(tree.paths))
+        return [by_token[continuation] for continuation in continuations]
+
     def _trees(self, continuations: list[Continuation]) -> Iterator[_PrefixTree]:
         tree = _PrefixTree()
         for continuation in continuations:
@@ -101,8 +109,13 @@ class ContinuationScorer:
         if tree.paths:
             yield tree
 
-    @torch.no_grad()
     def _score(self, tree: _PrefixTree) -> list[float]:
+        numbers, log_probs = self._score_tokens(tree)
+        return log_probs.new_zeros(len(tree.paths)).index_add(0, numbers, log_probs).tolist()
+
+    @torch.no_grad()
+    def _score_tokens(self, tree: _PrefixTree) -> tuple[Tensor, Tensor]:
+        """Returns, for each scored token, the number of its continuation and its log-probability."""
         # For each scored token: its continuation's number, the index of the token that predicts it, and its id.
         predictions = [
             (number, index, token)
@@ -115,8 +128,7 @@ class ContinuationScorer:
         scored, rows = indices.unique(return_inverse=True)
         with FastMatmulMode():
             logits = self._logits(tree, scored).float()
-        log_probs = (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
-        return log_probs.new_zeros(len(tree.paths)).index_add(0, continuation_numbers.cpu(), log_probs).tolist()
+        return continuation_numbers.cpu(), (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
 
     def _logits(self, tree: _PrefixTree, scored: Tensor) -> Tensor:
         tokens, depths = torch.tensor([[tree.tokens], [tree.depths]], device=self._lm.device)

@@ -10,12 +10,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import torch
 
 from common.cases import Case, join_text
 from common.job import Config
+from model.evaluation.explanation import language_model_contributions, prefixes_of, sum_by_word
 from model.evaluation.rules import RULES_WITHOUT_BASELINE, Likelihood, continuations, language_model_scores
-from model.evaluation.system import Scores, System
+from model.evaluation.system import Contributions, Scores, System, by_case
 from model.folder import load_weights
 from model.hardware import choose_device
 from model.pretrained.checkpoint import running
@@ -77,6 +79,9 @@ class PretrainedLm(System):
         scores = language_model_scores(cases, partial(self._likelihoods, with_baseline=False))
         return {name: scores[name] for name in scores if name in RULES_WITHOUT_BASELINE}
 
+    def contributions(self, cases: list[Case]) -> Contributions:
+        return language_model_contributions(cases, self._word_likelihoods)
+
     def truncates(self, case: Case) -> bool:
         requests = map(self._request, continuations(case) or [case])
         return any(len(request.context) + request.longest_ending > self._max_tokens for request in requests)
@@ -107,6 +112,28 @@ class PretrainedLm(System):
         with running(self._model, self.lm.device):
             log_probs = iter(self._scorer.log_probs(flat))
         return [[sum(islice(log_probs, len(ending_windows))) for ending_windows in by_ending] for by_ending in windows]
+
+    def _word_likelihoods(self, cases: list[Case]) -> list[list[np.ndarray]]:
+        """Returns a table for each ending of each case. A row holds the fields of one word's `Likelihood`."""
+        without_story = [case._replace(context=[], endings=[ending]) for case in cases for ending in case.endings]
+        tables = []
+        for with_story, alone in zip(self._word_log_probs(cases), self._word_log_probs(without_story), strict=True):
+            conditional, tokens = with_story.T
+            tables.append(np.column_stack([conditional, alone[:, 0], tokens, np.zeros_like(tokens)]))
+        return by_case(tables, cases)
+
+    def _word_log_probs(self, cases: list[Case]) -> Iterator[np.ndarray]:
+        """Yields a table for each ending, with each word's log-probability and its number of tokens."""
+        windows = [ending_windows for case in cases for ending_windows in self._windows(self._request(case))]
+        with running(self._model, self.lm.device):
+            by_window = iter(self._scorer.token_log_probs(list(chain.from_iterable(windows))))
+        by_ending = (np.concatenate(list(islice(by_window, len(ending_windows)))) for ending_windows in windows)
+        for case in cases:
+            for ending, log_probs in zip(case.endings, by_ending, strict=False):
+                tokens, *prefixes = self._request(case._replace(endings=[ending, *prefixes_of(ending.split())])).endings
+                table = sum_by_word(np.column_stack([log_probs, np.ones_like(log_probs)]), tokens, prefixes)
+                # The lead-in is part of the prompt, so its words are not scored.
+                yield np.pad(table, [(len(case.lead_in.split()), 0), (0, 0)])
 
     def _windows(self, request: LmRequest) -> list[list[Continuation]]:
         """Returns the windows in which each ending is scored. An ending that is too long for one window is split."""

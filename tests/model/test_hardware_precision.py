@@ -12,7 +12,7 @@ import torch
 from benchmarks.synchronisations import count_synchronisations
 from common.cases import Case
 from model.evaluation.generation import _Decoder, beam_search, sample
-from model.evaluation.neural import explain, likelihoods
+from model.evaluation.neural import likelihoods, report_rows
 from model.hardware import Hardware
 from model.networks.base import Generative
 from model.networks.output import weighted_token_loss
@@ -99,7 +99,7 @@ def test_generation_is_close_to_float32s(tokenizer, name, hardware):
         torch.testing.assert_close(next_tokens(), exact, atol=0.05, rtol=0)
         assert beam_search(network, batcher, story, 3)
         assert sample(network, batcher, story, 1.0, torch.Generator().manual_seed(0))
-        assert len(explain(network, batcher, Case("", story, ["Yes.", "No."]))) == 2
+        assert len(report_rows(network, batcher, [Case("", story, ["Yes.", "No."])])[0]) == 2
 
 
 def test_float16_holds_a_vocabulary_larger_than_its_largest_number():

@@ -52,33 +52,18 @@ function shaded(text, strength, tag = "td") {
 
 const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
 
-// A token is [text, weight, gain, attention on each sentence]. A word sums its tokens' gains, and averages the other numbers.
-function wholeWords(tokens) {
-  const isInPieces = tokens.some(([text]) => text.startsWith("▁"));
-  const words = [];
-  for (const token of tokens) {
-    if (!words.length || !isInPieces || /^(▁|<\/s>$)/.test(token[0])) words.push([]);
-    words.at(-1).push(token);
-  }
-  return words.map(pieces => {
-    const sum = column => total(pieces.map(piece => piece[column]));
-    const text = pieces.map(([piece]) => piece).join("").replace("▁", "").replace("</s>", "(end)");
-    return { text, gain: sum(2), mean: column => sum(column) / pieces.length };
-  });
-}
-
 // A gain of this many nats gets the deepest shade.
 const STRONGEST_GAIN = 4;
 
-function wordTable(context, tokens, position) {
-  const words = wholeWords(tokens);
+function wordTable(context, wordRows, position) {
+  const words = wordRows.map(([text, weight, gain, ...attention]) => ({ text, weight, gain, attention }));
   const sum = total(words.map(word => word.gain));
   const row = (title, last, cell) => element("tr", [element("th", title, { scope: "row" }), ...words.map(cell), element("td", last)]);
   const rows = [
     row(`Ending ${position + 1}`, element("b", "score"), word => element("td", element("b", word.text))),
     row("gain from the story", element("b", sum.toFixed(2), { className: "total" }), word => shaded(word.gain.toFixed(2), word.gain / STRONGEST_GAIN)),
-    row("weight in training", "", word => shaded(word.mean(1).toFixed(2), word.mean(1) - 1)),
-    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, "", word => shaded(word.mean(3 + i).toFixed(2), word.mean(3 + i)))),
+    row("weight in training", "", word => shaded(word.weight.toFixed(2), word.weight - 1)),
+    ...context.map((_, i) => row(`attention on sentence ${i + 1}`, "", word => shaded(word.attention[i].toFixed(2), word.attention[i]))),
   ];
   return scrolling(element("table", rows, { className: "tokens" }));
 }
@@ -92,7 +77,7 @@ function explanationParts(set, index) {
     shaded("more likely (blue)", 0.8, "span"), " or ", shaded("less likely (orange)", -0.8, "span"),
     ", and a deeper shade is a stronger effect. \"Weight in training\" is how much the word would count in the training loss: blue is above the average weight of 1, and orange is below. Weights and attention are not part of the score.",
   ], { className: "aside key" });
-  return [key, ...explanation.map((tokens, position) => wordTable(context, tokens, position))];
+  return [key, ...explanation.map((wordRows, position) => wordTable(context, wordRows, position))];
 }
 
 function caseElement(set, index) {

@@ -305,7 +305,7 @@ def test_a_stranger_can_follow_the_page_in_a_clean_folder(store, data, browse, c
     scores = page.locator("#cases .scores tbody td").all_inner_texts()[1:3]
     totals = page.locator("#cases .total").all_inner_texts()
     assert list(map(float, totals)) == pytest.approx(list(map(float, scores)), abs=0.02)
-    assert page.inner_text(".tokens tr").split()[2:-1] == "it was tiring. (end) he slept well. (end)".split()
+    assert page.inner_text(".tokens tr").split()[2:-1] == "It was tiring. He slept well. (end)".split()
 
     assert ["data/mine/", "mine", "1", "Al"] in rows("layout")
     folders = {role: place for place, role, *_ in rows("layout")}
