@@ -13,13 +13,22 @@ from common.errors import InputError
 from common.job import Counts, Job
 from model.data.chains import PairSource, sample_chains, sources_in
 from model.settings import BpeSettings
-from model.tokenizer import END, PAD, SPECIAL_WORDS, START, TOKENIZER_FILE, UNKNOWN, words_of
+from model.tokenizer import (
+    END,
+    NAME,
+    PAD,
+    PRONOUNS,
+    SPECIAL_WORDS,
+    START,
+    TOKENIZER_FILE,
+    UNKNOWN,
+    cased_words_of,
+    words_of,
+)
 
 # Sentences are cut to this length, because SentencePiece silently skips a line of over 4,192 bytes. A character takes
 # at most four bytes.
 MAX_CHARACTERS = 1000
-# A whole-word vocabulary leaves out words that occur less often than this.
-MIN_WORD_COUNT = 3
 
 
 def train_bpe(job: Job) -> Counts:
@@ -38,11 +47,26 @@ def train_bpe(job: Job) -> Counts:
 def list_words(job: Job) -> Counts:
     """Builds a whole-word vocabulary from the most frequent words of the stories. Used if `bpe.words` is true."""
     settings = job.section("bpe", BpeSettings)
-    sample = sample_targets(sources_in(job.inputs["stories"], "train"), settings.sample_sentences, settings.seed)
+    stories = sources_in(job.inputs["stories"], "train")
+    sample = list(sample_targets(stories, settings.sample_sentences, settings.seed))
     counts = Counter(word for sentence in sample for word in words_of(sentence))
-    words = [word for word, count in counts.most_common(settings.vocab_size) if count >= MIN_WORD_COUNT]
+    words = [word for word, count in counts.most_common(settings.vocab_size) if count >= settings.min_count]
+    if settings.mask_names:
+        masked = names_in(sample) | PRONOUNS
+        words = [NAME, *(word for word in words if word not in masked)]
     files.write_bytes(f"{job.output}/{TOKENIZER_FILE}", (SPECIAL_WORDS + "\n".join(words)).encode())
     return {"words": len(words)}
+
+
+def names_in(sentences: list[str]) -> set[str]:
+    """Returns, in lower case, the words that are always capitalised, or mostly capitalised within a sentence."""
+    anywhere: Counter[str] = Counter()
+    not_first: Counter[str] = Counter()
+    for words in map(cased_words_of, sentences):
+        anywhere.update(words)
+        not_first.update(words[1:])
+    in_lower_case = {word: anywhere[word.lower()] for word in anywhere if word[0].isupper()}
+    return {word.lower() for word, count in in_lower_case.items() if count == 0 or count < not_first[word]}
 
 
 def sample_targets(sources: list[PairSource], size: int, seed: int) -> Iterator[str]:

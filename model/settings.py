@@ -13,6 +13,7 @@ ARCHITECTURES = {
     "discriminator": "model.networks.discriminators.Discriminator",
     "adversarial": "model.networks.discriminators.Adversarial",
     "dssm": "model.networks.dssm.Dssm",
+    "dual-encoder": "model.networks.dual_encoder.DualEncoder",
 }
 # A network beyond these limits would not fit in any machine's memory.
 MAX_WIDTH = 2**16
@@ -28,9 +29,9 @@ class BpeSettings:
     use_stories: bool = setting(True, "Draw up to half of the tokenizer's training sentences from ROCStories.")
     lowercase: bool = setting(True, "Convert text to lower case, as BookCorpus does.")
     seed: int = setting(0, "Random seed for sampling the tokenizer's training sentences.", minimum=0)
-    words: bool = setting(
-        False, "Use whole words, not subwords: the most frequent words that occur at least three times in the stories."
-    )
+    words: bool = setting(False, "Use whole words, not subwords: the most frequent words of the stories.")
+    min_count: int = setting(3, "With `words`, leave out the words that occur less often than this.", minimum=1)
+    mask_names: bool = setting(False, "With `words`, replace every name and personal pronoun with one token.")
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,9 @@ class NetworkSettings:
 @dataclass(frozen=True)
 class TrainSettings:
     steps: int = setting(100, "Number of optimizer steps, including warm-up.", minimum=0)
+    max_epochs: float = setting(
+        0.0, "Lower `steps` so that training makes at most this many passes over the text. 0 means no limit.", minimum=0
+    )
     batch_pairs: int = setting(
         160,
         "Batch size, in (context, target) pairs. A step takes whole chains (runs of consecutive sentences) until it "
@@ -134,6 +138,9 @@ class TrainSettings:
     no_context_share: float = setting(
         0.0, "Fraction of chains whose last target is also trained on with an empty context.", minimum=0, maximum=1
     )
+    min_context: int = setting(
+        0, "Train only on targets that have at least this many context sentences.", minimum=0, maximum=MAX_CONTEXT
+    )
     max_context: int = setting(
         MAX_CONTEXT, "Maximum number of context sentences before a target.", minimum=1, maximum=MAX_CONTEXT
     )
@@ -173,9 +180,7 @@ class TrainSettings:
 @dataclass(frozen=True)
 class EvaluateSettings:
     generated: int = setting(500, "Number of cases for which an ending is generated, to compute BLEU.", minimum=0)
-    explained: int = setting(
-        10_000, "Number of cases per set for which the report shows token weights and attention.", minimum=0
-    )
+    explained: int = setting(10_000, "Number of cases per set that the report explains word by word.", minimum=0)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from common.versions import library_version
 from flows.config.origins import recorded_origins
 from flows.config.request import DEFAULT_PRESET, Request
 from flows.config.sources import SAMPLE_NAME
-from flows.graph.stage import with_ancestors
+from flows.graph.stage import Graph, with_ancestors
 from flows.report.findings import with_interval
 from flows.report.formats import as_markdown, markdown_text
 from flows.report.glossary import describe_rule
@@ -109,8 +109,18 @@ def _provenance(exported: FoundSystem, request: Request, manifests: Manifests, l
 
 
 def _setting_rows(exported: FoundSystem, manifests: Manifests) -> list[Row]:
-    """Returns the settings of every stage that affects the system's weights."""
-    stages = [stage.name for stage in with_ancestors(exported.graph, exported.needs) if stage.role != "cloze"]
+    """Returns the settings that affect the system's weights. For an ensemble, each row also names its network."""
+    if not exported.system.members:
+        return _lineage_setting_rows(exported.graph, exported.needs, manifests)
+    return [
+        {"network": network, **row}
+        for network in exported.needs
+        for row in _lineage_setting_rows(exported.graph, [network], manifests)
+    ]
+
+
+def _lineage_setting_rows(graph: Graph, last_stages: list[str], manifests: Manifests) -> list[Row]:
+    stages = [stage.name for stage in with_ancestors(graph, last_stages) if stage.role != "cloze"]
     settings = {key: value for name in stages if name in manifests for key, value in manifests[name].settings.items()}
     return setting_rows(without_locations(settings))
 

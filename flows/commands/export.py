@@ -14,6 +14,7 @@ from common.redaction import storable_options
 from flows.commands.card import CARD_FILE, PretrainedModel, model_card
 from flows.commands.output_folder import output_folder, require_empty
 from flows.config.request import Request
+from flows.graph.stage import role_of
 from flows.resolve.hub_system import HUB_PREFIX
 from flows.resolve.run import Needs, resolve_run
 from flows.resolve.system import FoundSystem, find_system
@@ -38,7 +39,7 @@ def export_system(request: Request, name: str, target: str, run: str | None, log
     resolved = resolve_run(request, run, Needs(systems=[name], prefers_evaluation=True), log)
     exported = find_system(resolved, name, log, with_evaluation=True)
     config = exported.config({"device": "cpu"}, trust_code=True)
-    if texts := [role for role in config.inputs if role not in ("fit", *MODEL_INPUTS)]:
+    if texts := [name for name in config.inputs if role_of(name) not in ("fit", *MODEL_INPUTS)]:
         raise InputError(
             f"{name} cannot be exported, because it reads the {texts[0]} while scoring. "
             "Make it a Learner, so that what it learns is saved."

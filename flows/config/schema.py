@@ -78,6 +78,9 @@ class SystemSettings:
     )
     like: str = setting("", "Another system from which this one inherits its fields and settings.")
     scorer: str = setting("", "The scorer class, as `file.py:Class`. By default, the fine-tuned network scores.")
+    members: dict[str, Any] = setting(
+        {}, "For an ensemble, the weight of each member system. The members' default scores are weighted and summed."
+    )
     options: dict[str, Any] = setting({}, "Keyword arguments for the scorer class.")
     libraries: tuple[str, ...] = setting(
         (), "Python packages that the system needs. Their versions become part of its cache keys."

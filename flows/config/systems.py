@@ -26,9 +26,10 @@ MAIN = "hlstm"
 # The baseline that sees only the endings. The report also scores each system on the cases that `bow` gets wrong.
 ENDING_ONLY = "bow"
 # A row with none of these fields is treated as a mistyped system name.
-DECLARING_FIELDS = {"about", "like", "scorer"}
+DECLARING_FIELDS = {"about", "like", "members", "scorer"}
 _DESCRIPTION_FIELDS = {"about", "published", "differs"}
 NEURAL_DEFAULTS = {"scorer": "neural", "needs": ("finetune",), "reads": ("evaluate", "compute")}
+ENSEMBLE_DEFAULTS = {"scorer": "ensemble", "reads": ("compute",)}
 _PRETRAINING_SECTIONS = {"corpora", "filters", "segment", "stories", "pairs", "bpe", "network", "pretrain"}
 # By training stage, the sections of settings that affect its model.
 SECTIONS_AFFECTING = {"pretrain": _PRETRAINING_SECTIONS, "finetune": _PRETRAINING_SECTIONS | {"finetune"}}
@@ -40,6 +41,11 @@ class SystemDefinition:
     declared: SystemSettings
     # All the settings, with this system's overrides applied.
     settings: Settings
+
+    @property
+    def members(self) -> dict[str, float]:
+        """Returns the weights of an ensemble's members. A weight of 0 removes a member, such as an inherited one."""
+        return {name: weight for name, weight in self.declared.members.items() if weight}
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,34 @@ def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
     for name in rows:
         row = _inherited(name, rows)
         declared = _declaration(name, row.fields)
+        if declared.members:
+            _check_ensemble_row(name, row)
         systems[name] = SystemDefinition(name, declared, _settings_for(declared, row.overrides, shared))
+    for system in systems.values():
+        if system.declared.scorer == ENSEMBLE_DEFAULTS["scorer"]:
+            _check_members(system, systems)
     return systems
+
+
+def _check_ensemble_row(name: str, row: _SystemRow) -> None:
+    allowed = _DESCRIPTION_FIELDS | {"like", "members", "sets"}
+    if rejected := sorted({*row.fields, *(f"set.{key}" for key in row.overrides)} - allowed):
+        raise InputError(
+            f"systems.{name} is an ensemble, so it cannot have its own {rejected[0]}. Change a member's row instead."
+        )
+
+
+def _check_members(ensemble: SystemDefinition, systems: dict[str, SystemDefinition]) -> None:
+    key = f"systems.{ensemble.name}.members"
+    for name, weight in ensemble.declared.members.items():
+        if name not in systems:
+            raise InputError(f"{key}: there is no system {name!r}. Did you mean {nearest(name, systems)}?")
+        if type(weight) not in (int, float):
+            raise InputError(f"{key}.{name} must be a number, not {weight!r}.")
+        if systems[name].declared.scorer != NEURAL_DEFAULTS["scorer"]:
+            raise InputError(f"{key}: {name} is not a trained network. Choose networks, such as hlstm or dual-encoder.")
+    if not ensemble.members:
+        raise InputError(f"{key} needs at least one member with a weight other than 0.")
 
 
 def _check_rows(rows: dict[str, _SystemRow], corpora: list[str]) -> None:
@@ -109,7 +141,8 @@ def _merged(base: Settings, changes: Settings) -> Settings:
 
 
 def _declaration(name: str, fields: Settings) -> SystemSettings:
-    declared = SystemSettings(**(fields if "scorer" in fields else NEURAL_DEFAULTS | fields))
+    defaults = ENSEMBLE_DEFAULTS if "members" in fields else NEURAL_DEFAULTS
+    declared = SystemSettings(**(fields if "scorer" in fields else defaults | fields))
     if declared.scorer not in SCORERS and not is_user_class(declared.scorer):
         raise InputError(
             f"systems.{name}.scorer: there is no scorer {declared.scorer!r}. Give it as file.py:Class, "

@@ -105,7 +105,7 @@ class Plan:
     def job(self, stage: Stage, artifacts: Artifacts, output: str) -> Job:
         """Returns the job that builds the stage from these upstream artifacts into the folder `output`."""
         names = [name for name in [*stage.needs, *stage.monitors, *self._reported_stages(stage)] if name in artifacts]
-        inputs = {self._input_name(stage, name): artifacts[name].url for name in names}
+        inputs = {stage.input_name(self.graph[name]): artifacts[name].url for name in names}
         if model := self.continued.get(stage.name):
             inputs["continued"] = model.url
         job = Job(
@@ -250,9 +250,6 @@ class Plan:
             return []
         return [earlier.name for earlier in with_ancestors(self.graph, stage.needs, self.used)]
 
-    def _input_name(self, stage: Stage, needed: str) -> str:
-        return needed if stage.kind is StageKind.REPORT else self.graph[needed].id.input_name
-
     def _input_digests(self, stage: Stage, artifacts: Artifacts) -> dict[str, str | None]:
         digests: dict[str, str | None] = {}
         for name in stage.needs:
@@ -260,7 +257,7 @@ class Plan:
                 continue  # An `overlap` stage that found no case in the training text does not affect the result.
             artifact = artifacts.get(name)
             file = stage.only_file.get(self.graph[name].role, "")
-            label = "/".join(filter(None, [self._input_name(stage, name), file]))
+            label = "/".join(filter(None, [stage.input_name(self.graph[name]), file]))
             digests[label] = artifact.digest(file) if artifact else None
         for name in self._reported_stages(stage):
             digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None

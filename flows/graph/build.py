@@ -14,7 +14,7 @@ from flows.config.systems import MAIN, SystemDefinition
 from flows.graph.models import model_stages
 from flows.graph.overlap import with_overlap_stages
 from flows.graph.reports import report_stages
-from flows.graph.scoring import scoring_stages
+from flows.graph.scoring import ensemble_stage, scoring_stages
 from flows.graph.stage import Graph, Stage, role_of, with_ancestors
 from flows.graph.text import text_stages
 
@@ -31,13 +31,23 @@ def build_graph(experiment: Experiment) -> Graph:
     main_stages = _data_and_model_stages(experiment, experiment.systems[MAIN])
     merged.add([stage for stage in main_stages.values() if stage.role != "tune"], variant="")
     for seed in range(section_of(experiment.settings, "study", StudySettings).seeds):
-        for system in experiment.systems.values():
-            if seed == 0:
-                merged.add(_stages_of(experiment, system, seed), variant=system.name)
-            elif _has_a_seed(system):
-                merged.add(_stages_of(experiment, _reseeded(system, seed), seed), variant=f"{system.name}-seed-{seed}")
+        _add_systems(merged, experiment, seed)
     graph = with_overlap_stages(experiment, merged.graph)
     return graph | report_stages(experiment, graph)
+
+
+def _add_systems(merged: "_MergedStages", experiment: Experiment, seed: int) -> None:
+    """Adds the stages of one seed. Ensembles come last, because they read the networks of other systems."""
+    suffix = f"-seed-{seed}" if seed else ""
+    added: dict[str, Graph] = {}
+    for system in experiment.systems.values():
+        if not system.members and (seed == 0 or _has_a_seed(system)):
+            stages = _stages_of(experiment, _reseeded(system, seed) if seed else system, seed)
+            added[system.name] = merged.add(stages, variant=system.name + suffix)
+    for system in experiment.systems.values():
+        if system.members:
+            networks = {member: added[member]["finetune"] for member in system.members}
+            merged.add([ensemble_stage(system, networks, seed, experiment.has_sets)], variant=system.name + suffix)
 
 
 @cache
@@ -91,15 +101,20 @@ class _MergedStages:
         self.graph: Graph = {}
         self._names_by_identity: dict[str, str] = {}
 
-    def add(self, stages: list[Stage], variant: str) -> None:
-        """Adds one system's stages. A stage that is identical to an earlier one is merged with it."""
+    def add(self, stages: list[Stage], variant: str) -> Graph:
+        """Adds one system's stages, and returns them by their declared names.
+
+        A stage that is identical to an earlier one is merged with it. A stage may need the stages before it in the
+        list, and the stages that are already in the graph.
+        """
         names: dict[str, str] = {}
         for declared in stages:
-            stage = replace(declared, needs=tuple(names[need] for need in declared.needs))
+            stage = replace(declared, needs=tuple(names.get(need, need) for need in declared.needs))
             identity = repr((stage.id, stage.key_settings, stage.needs, stage.continue_from, stage.code.files))
             if identity not in self._names_by_identity:
                 self._names_by_identity[identity] = self._add_new(stage, variant)
             names[stage.name] = self._names_by_identity[identity]
+        return {declared_name: self.graph[name] for declared_name, name in names.items()}
 
     def _add_new(self, stage: Stage, variant: str) -> str:
         if stage.name in self.graph or stage.role == "fit":

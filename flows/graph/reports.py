@@ -16,7 +16,17 @@ from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_
 from model.pretrained.hub import PINNED, hub_models
 
 # The systems of the default report.
-DEFAULT_REPORT_SYSTEMS = (MAIN, "word-similarity", "first", "bow", "embedding", "uw-style", "uw-lm", "uw")
+DEFAULT_REPORT_SYSTEMS = (
+    MAIN,
+    "dual-encoder",
+    "word-similarity",
+    "first",
+    "bow",
+    "embedding",
+    "uw-style",
+    "uw-lm",
+    "uw",
+)
 HOW_TO_INCLUDE = "name it in report.systems"
 
 # By system, the reason why it is left out, or "" if it is shown.
@@ -108,4 +118,5 @@ def _report(name: str, reasons: Reasons, experiment: Experiment, graph: Graph) -
         outputs=("report.html", "metrics.json", "predictions.parquet", "verdicts.json"),
         settings=rows,
         needs=(*evaluations, "cloze"),
+        has_whole_input_names=True,
     )

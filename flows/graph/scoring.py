@@ -1,5 +1,6 @@
 """Declares the `evaluate` stage of a system (a model or baseline), and a `fit` stage if the system has `fitted_on`."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from common import files
@@ -54,6 +55,23 @@ def scoring_stages(system: SystemDefinition, seed: int, has_sets: bool) -> list[
     return [fit, replace(evaluate, needs=("fit", *evaluate.needs))]
 
 
+def ensemble_stage(system: SystemDefinition, networks: dict[str, Stage], seed: int, has_sets: bool) -> Stage:
+    """Returns an ensemble's `evaluate` stage, given the `finetune` stage of each member."""
+    weights: dict[str, float] = defaultdict(float)
+    for member, weight in system.members.items():
+        weights[networks[member].name] += weight  # Members with the same settings share one stage.
+    declared = replace(system.declared, needs=tuple(weights), options={"weights": dict(weights)})
+    (evaluate,) = scoring_stages(replace(system, declared=declared), seed, has_sets)
+    codes = [evaluate.code, *(network.code for network in networks.values())]
+    code = StageCode(
+        evaluate.code.function,
+        classes=tuple(dict.fromkeys(name for code in codes for name in code.classes)),
+        files=tuple(dict.fromkeys(path for code in codes for path in code.files)),
+        libraries=tuple(dict.fromkeys(library for code in codes for library in code.libraries)),
+    )
+    return replace(evaluate, code=code, has_whole_input_names=True)
+
+
 def model_stages_of(evaluation: Stage, graph: Graph) -> list[str]:
     """Returns the stages whose artifacts a system needs for scoring. For a fitted system, omits the training text."""
     upstream = [name for name in evaluation.needs if graph[name].role not in ("cloze", "overlap")]
@@ -66,7 +84,7 @@ def _code(system: SystemDefinition) -> StageCode:
     declared = system.declared
     classes = [SCORERS.get(declared.scorer, declared.scorer)]
     libraries = ["numpy", "pyarrow", *declared.libraries]
-    reads_a_network = not {"pretrain", "finetune"}.isdisjoint(declared.needs)
+    reads_a_network = not declared.members and not {"pretrain", "finetune"}.isdisjoint(declared.needs)
     if reads_a_network:
         classes.append(network_class(system.settings))
     if reads_a_network or is_user_class(declared.scorer):

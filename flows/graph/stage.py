@@ -92,6 +92,8 @@ class Stage:
     # By role, the one file that it reads from a needed stage, as in `{"cloze": "fingerprints.txt"}`. The cache key
     # ignores that stage's other files.
     only_file: dict[str, str] = field(default_factory=dict)
+    # Whether its job's `inputs` use the stages' whole names, which is necessary if several inputs have the same role.
+    has_whole_input_names: bool = False
     # Maps each source of raw files that it reads to the setting that holds the path, as in `{"books": "data.books"}`.
     files: dict[str, str] = field(default_factory=dict)
     # Why the stage cannot run here, and how to fix that. Empty if it can run.
@@ -122,6 +124,10 @@ class Stage:
     def system(self) -> SystemSpec:
         """Returns the system of a `fit` or `evaluate` stage."""
         return SystemSpec(**self.arguments["system"])
+
+    def input_name(self, needed: "Stage") -> str:
+        """Returns the needed stage's key in this stage's `inputs`."""
+        return needed.name if self.has_whole_input_names else needed.id.input_name
 
     def missing_outputs(self, written: Collection[str], counts: Counts) -> list[str]:
         """Returns the required outputs that were not written, or `[]` if the stage skipped its system."""

@@ -19,6 +19,7 @@ def validate_stages(graph: Graph, built: list[Stage], raw_files: RawFiles) -> No
     built_names = {stage.name for stage in built}
     for stage in built:
         if stage.role == "bpe":
+            _check_name_masking(stage)
             lineage = [earlier.name for earlier in with_ancestors(graph, [stage.name])]
             if built_names.issuperset(lineage):
                 sizes = (file["size"] for name in lineage for listed in raw_files[name].values() for file in listed)
@@ -29,6 +30,12 @@ def validate_stages(graph: Graph, built: list[Stage], raw_files: RawFiles) -> No
                     _check_negatives(stage, NetworkSettings(**earlier.settings["network"]).architecture)
         if "network" in stage.settings:
             _check_options(stage, NetworkSettings(**stage.settings["network"]))
+
+
+def _check_name_masking(stage: Stage) -> None:
+    bpe = BpeSettings(**stage.settings["bpe"])
+    if bpe.mask_names and not bpe.words:
+        raise InputError(f"{stage.name}: bpe.mask_names needs a vocabulary of whole words. Also set bpe.words=true.")
 
 
 def _check_vocab_size(stage: Stage, data_bytes: int) -> None:

@@ -55,7 +55,9 @@ class TrainedSystem:
 
     @property
     def parameters(self) -> int | None:
-        return self.training[-1].parameters if self.training else None
+        """Returns the size of the final network, or the total size of an ensemble's networks."""
+        networks = [stage for stage in self.training if stage.role == self.training[-1].role]
+        return sum(stage.parameters or 0 for stage in networks) or None
 
     @property
     def tokens(self) -> int | None:
@@ -102,6 +104,9 @@ def _system_in_name(stage: str, training: list[Training]) -> TrainedSystem:
 def _lineage(stage: str, manifests: Manifests, digests: dict[str, str]) -> list[str]:
     """Returns the training stages that led to this stage, followed by the stage itself if it trains."""
     inputs = manifests[stage].inputs
+    if manifests[stage].settings.get("system.scorer") == "ensemble":
+        members = [name for name in digests if name in inputs]
+        return list(dict.fromkeys(name for member in members for name in _lineage(member, manifests, digests)))
     parents = [name for name, digest in digests.items() if name != stage and inputs.get(role_of(name)) == digest]
     # Prefer the later stage (finetune over pretrain). Among stages with identical outputs, prefer this system's own.
     roles = list(TRAINING_TITLES)

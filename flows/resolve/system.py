@@ -106,7 +106,7 @@ class FoundSystem:
             return replace(stored, settings=stored.settings | {"compute": compute})
         if stage.skip_reason:
             raise InputError(f"{self.system.name} cannot run. {stage.skip_reason}")
-        inputs = {self.graph[name].id.input_name: self.folders[name] for name in self.needs}
+        inputs = {stage.input_name(self.graph[name]): self.folders[name] for name in self.needs}
         config = SystemConfig(system=stage.system, settings=stage.settings | {"compute": compute}, inputs=inputs)
         if not self.run:  # The code is trusted, because the user's own options name it and the cache keys cover it.
             return with_code(config, stage_files(stage), trust_code=True)

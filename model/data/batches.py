@@ -8,6 +8,7 @@ batch also holds each chain as one token sequence.
 
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor
 
 from model.data.chains import Chain
-from model.tokenizer import PAD, Tokenizer
+from model.tokenizer import NO_LIMIT, PAD, Tokenizer
 
 Nested = TypeVar("Nested")
 TokensByText = dict[str, list[int]]
@@ -62,8 +63,19 @@ class GlobalBatch:
 
     pairs: int
     tokens: int
-    # All the targets of the step. Empty unless the network uses them as in-batch negatives.
-    targets: list[Bucket]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Holds a step's distinct targets that follow the same number of sentences. Each is a negative for the others."""
+
+    sentences: Bucket
+    targets: Tensor  # the indices of the micro-batch's targets that follow that number of sentences
+    labels: Tensor  # the index in `sentences` of each of those targets
+
+
+# Maps a number of context sentences to the step's distinct targets at that position, and to each text's index there.
+CandidatePools = dict[int, tuple[Bucket, dict[str, int]]]
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,8 @@ class Batch:
     chain_keys: Tensor  # [chains]: the seed of each chain's dropout masks
     sequences: Sequences | None
     global_batch: GlobalBatch
+    # Empty unless the network uses in-batch negatives.
+    candidates: list[Candidates]
 
     @property
     def pairs(self) -> int:
@@ -113,7 +127,7 @@ class Batcher:
     device: torch.device
     bucket_cost: int | None = None
     flat: bool = False
-    with_all_targets: bool = False
+    with_candidates: bool = False
     with_context_tokens: bool = True
 
     def __call__(self, chains: Sequence[Chain]) -> Batch:
@@ -131,17 +145,19 @@ class Batcher:
         distinct = list(dict.fromkeys(["", *(sentence for chain in chains for sentence in chain.sentences)]))
         tokens = dict(zip(distinct, self.tokenizer.encode(distinct, self.max_tokens), strict=True))
         targets = [tokens[target] for chain in chains for _, target in chain.targets]
-        all_targets = make_buckets(targets, self._effective_bucket_cost) if self.with_all_targets else []
-        global_batch = GlobalBatch(len(targets), sum(map(len, targets)), all_targets)
+        global_batch = GlobalBatch(len(targets), sum(map(len, targets)))
+        pools = _candidate_pools(chains, tokens, seed + 1) if self.with_candidates else {}
         groups = split_by_tokens(list(chains), tokens, accumulation * world_size)
         indices = range(rank, len(groups), world_size)
-        return {i: self._batch(groups[i], tokens, global_batch, seed) if groups[i] else None for i in indices}
+        return {i: self._batch(groups[i], tokens, global_batch, pools, seed) if groups[i] else None for i in indices}
 
     @property
     def _effective_bucket_cost(self) -> int:
         return self.bucket_cost or (GPU_BUCKET_COST if self.device.type == "cuda" else CPU_BUCKET_COST)
 
-    def _batch(self, chains: list[Chain], tokens: TokensByText, global_batch: GlobalBatch, seed: int) -> Batch:
+    def _batch(
+        self, chains: list[Chain], tokens: TokensByText, global_batch: GlobalBatch, pools: CandidatePools, seed: int
+    ) -> Batch:
         stories = [[tokens[sentence] for sentence in chain.context] for chain in chains]
         # DDP requires every process to use every weight, so the encoder always gets at least one sentence.
         contexts = [sentence for story in stories for sentence in story] or [tokens[""]]
@@ -165,6 +181,7 @@ class Batcher:
             chain_keys=torch.from_numpy(_rng_keys(map(itertools.chain.from_iterable, stories), seed + 2)),
             sequences=_make_sequences(chains, tokens, self.tokenizer.start, bucket_cost, seed) if self.flat else None,
             global_batch=global_batch,
+            candidates=_candidates_of(chains, pools),
         )
         return map_tensors(batch, Tensor.pin_memory) if self.device.type == "cuda" else batch
 
@@ -259,6 +276,29 @@ def _context_tokens(contexts: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
         ids[row, : len(first)] = list(first)
         sentences[row, : len(first)] = list(first.values())
     return torch.from_numpy(ids), torch.from_numpy(sentences)
+
+
+def _candidate_pools(chains: Sequence[Chain], tokens: TokensByText, seed: int) -> CandidatePools:
+    texts_by_position = defaultdict(list)
+    for position, text in dict.fromkeys(target for chain in chains for target in chain.targets):
+        texts_by_position[position].append(text)
+    pools = {}
+    for position, texts in texts_by_position.items():
+        (bucket,) = make_buckets([tokens[text] for text in texts], bucket_cost=NO_LIMIT, seed=seed)
+        pools[position] = bucket, {texts[row]: index for index, row in enumerate(bucket.rows.tolist())}
+    return pools
+
+
+def _candidates_of(chains: list[Chain], pools: CandidatePools) -> list[Candidates]:
+    targets = [target for chain in chains for target in chain.targets]
+    candidates = []
+    for pool_position, (bucket, index_of) in pools.items():
+        labels = {
+            number: index_of[text] for number, (position, text) in enumerate(targets) if position == pool_position
+        }
+        if labels:
+            candidates.append(Candidates(bucket, torch.tensor(list(labels)), torch.tensor(list(labels.values()))))
+    return candidates
 
 
 def _make_sequences(

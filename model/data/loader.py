@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -115,9 +116,11 @@ def take_chains(chains: Iterator[Chain], pairs: int) -> list[Chain]:
 
 
 def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.random.Generator) -> list[Chain]:
-    """Applies the settings `endings_only`, `no_context_share`, `max_context` and `negatives`, in that order."""
+    """Applies the settings `endings_only`, `min_context`, `no_context_share`, `max_context` and `negatives`."""
     if settings.endings_only:
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
+    if settings.min_context:
+        chains = [chain for chain in map(partial(_require_context, settings.min_context), chains) if chain.targets]
     # In the selected chains, repeat the last target with an empty context.
     selected = random.random(len(chains)) < settings.no_context_share
     chains = [
@@ -126,6 +129,10 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
     ]
     chains = [part for chain in chains for part in _limit_context(chain, settings.max_context)]
     return _with_negatives(chains, settings.negatives, random) if settings.negatives else chains
+
+
+def _require_context(minimum: int, chain: Chain) -> Chain:
+    return Chain(chain.context, [(position, text) for position, text in chain.targets if position >= minimum])
 
 
 def _limit_context(chain: Chain, limit: int) -> Iterator[Chain]:

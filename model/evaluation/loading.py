@@ -9,7 +9,7 @@ from common.user_code import STORED, file_of, is_user_class, without_folder
 from model import folder as networks
 from model.evaluation import saved
 from model.evaluation.checksums import COPY_AGAIN, UNFINISHED_FILE, require_intact
-from model.evaluation.registry import SystemConfig, SystemSpec
+from model.evaluation.registry import SystemConfig, SystemSpec, inputs_with_role
 from model.evaluation.scorers import Scorer
 from model.user_code.copies import read_code_copy
 
@@ -81,6 +81,6 @@ def _read_config(folder: str) -> SystemConfig:
 def copies_of_code(folder: str, config: SystemConfig) -> dict[str, str]:
     """Maps the Python file of each user-defined class in the system to the folder that holds a copy of it."""
     folders = {config.system.scorer: folder}
-    for network_folder in filter(None, map(config.inputs.get, ("pretrain", "finetune"))):
+    for network_folder in inputs_with_role(config.inputs, ("pretrain", "finetune")).values():
         folders[networks.architecture_of(network_folder)] = network_folder
     return {STORED + file_of(without_folder(name)): path for name, path in folders.items() if is_user_class(name)}

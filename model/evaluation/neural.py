@@ -57,6 +57,8 @@ class Neural(System):
         return network_contributions(self.network, self.batcher, cases)
 
     def truncates(self, case: Case) -> bool:
+        if self.network.context_window:
+            return len(case.joined().context) > self.network.context_window
         if not isinstance(self.network, UsersNetwork) or self.network.max_length is None:
             return False
         return max(map(self._sequence_length, continuations(case) or [case.joined()])) > self.network.max_length

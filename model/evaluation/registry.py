@@ -1,5 +1,6 @@
 """Maps the short names of the built-in scorers to their classes, and defines `SystemSpec`, which describes a system."""
 
+from collections.abc import Container
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ SCORERS = {
     "cai": "model.baselines.cai.Cai",
     "chaturvedi": "model.baselines.linguistic.Chaturvedi",
     "cnn": "model.baselines.cnn.Cnn",
+    "ensemble": "model.evaluation.ensemble.Ensemble",
     "entailment": "model.pretrained.nli.Entailment",
     "first": "model.baselines.first.First",
     "lin": "model.baselines.linguistic.Lin",
@@ -32,6 +34,11 @@ SCORERS = {
 # The stages whose output is a model. A system's folder gets a copy of each model that the system uses. The other stages
 # output text or cases (stories with candidate endings).
 MODEL_INPUTS = ("bpe", "pretrain", "finetune", "tune", "vectors")
+
+
+def inputs_with_role(inputs: dict[str, str], roles: Container[str]) -> dict[str, str]:
+    """Returns the inputs that have one of the roles. For example, `finetune-scratch` has the role `finetune`."""
+    return {name: folder for name, folder in inputs.items() if name.partition("-")[0] in roles}
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from common.migrations import SYSTEM_VERSION, upgrade_system
 from common.options import map_options
 from common.redaction import redact, redacted, storable_options
 from common.user_code import without_folder
-from model.evaluation.registry import MODEL_INPUTS, SystemConfig, SystemSpec
+from model.evaluation.registry import MODEL_INPUTS, SystemConfig, SystemSpec, inputs_with_role
 from model.evaluation.system import Learner
 from model.user_code.copies import read_code_copy, transfer
 
@@ -66,7 +66,7 @@ def read_description(folder: str) -> SystemConfig:
 
 def save_system(folder: str, config: SystemConfig, self_contained: bool = False) -> None:
     """Copies the system's input models and writes `system.json`. Save the code of a user's scorer before this call."""
-    inputs = {stage: f"inputs/{stage}" for stage in config.inputs if stage in MODEL_INPUTS}
+    inputs = {stage: f"inputs/{stage}" for stage in inputs_with_role(config.inputs, MODEL_INPUTS)}
     for stage, path in inputs.items():
         source = config.inputs[stage]
         target = f"{folder}/{path}"

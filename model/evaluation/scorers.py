@@ -91,8 +91,8 @@ class Scorer:
         if not by_rule:
             raise InputError(
                 f"The system {self._spec.name} cannot explain its scores word by word. Use a trained network (such as "
-                "hlstm, hlstm-d, dssm or your own network) or a language model (pretrained-lm, pretrained-lm-tuned "
-                "or hf:MODEL)."
+                "hlstm, dual-encoder or your own network), an ensemble, or a language model (pretrained-lm, "
+                "pretrained-lm-tuned or hf:MODEL)."
             )
         rule = resolve_rule(rule, by_rule)
         explained = []

@@ -51,7 +51,9 @@ class Network(nn.Module):
     # Whether the network reads a chain (a run of consecutive sentences) as one token sequence.
     flat = False
     # Whether the loss uses the step's other targets as in-batch negatives.
-    with_all_targets = False
+    with_candidates = False
+    # The network reads at most this many of a context's last sentences. None means that it reads them all.
+    context_window: int | None = None
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__()
@@ -72,7 +74,7 @@ class Network(nn.Module):
             self.settings.max_tokens,
             device,
             flat=self.flat,
-            with_all_targets=self.with_all_targets,
+            with_candidates=self.with_candidates,
             with_context_tokens=self.settings.repeat_bonus,
         )
 

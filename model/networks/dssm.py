@@ -28,7 +28,7 @@ def _trigrams(word: str) -> list[int]:
 
 class Dssm(WithEmbedding, Ranker):
     trigrams: Tensor
-    with_all_targets = True
+    with_candidates = True
 
     def __init__(self, settings: NetworkSettings, vocab_size: int) -> None:
         super().__init__(settings, TRIGRAM_ROWS)
@@ -63,15 +63,15 @@ class Dssm(WithEmbedding, Ranker):
     def endings(self, buckets: list[Bucket]) -> Tensor:
         return functional.normalize(self.towers[1](self.bags(buckets)).float())
 
-    def cosines(self, batch: Batch, contexts: Tensor) -> Tensor:
-        return (contexts * self.endings(batch.targets).index_select(0, batch.target_order)).sum(1)
-
     def forward(self, batch: Batch) -> Tensor:
-        return self.cosines(batch, self.contexts(batch))
+        return (self.contexts(batch) * self.endings(batch.targets).index_select(0, batch.target_order)).sum(1)
 
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         """Returns the softmax loss. The step's other targets serve as in-batch negatives; `negatives` is ignored."""
         contexts = self.contexts(batch)
-        logits = INVERSE_TEMPERATURE * (contexts @ self.endings(batch.global_batch.targets).T).float()
-        losses = logits.logsumexp(1) - INVERSE_TEMPERATURE * self.cosines(batch, contexts)
-        return losses.sum() / batch.global_batch.pairs
+        losses = []
+        for candidates in batch.candidates:
+            cosines = contexts.index_select(0, candidates.targets) @ self.endings([candidates.sentences]).T
+            logits = INVERSE_TEMPERATURE * cosines.float()
+            losses.append(functional.cross_entropy(logits, candidates.labels, reduction="sum"))
+        return torch.stack(losses).sum() / batch.global_batch.pairs

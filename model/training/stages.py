@@ -1,6 +1,8 @@
 """Implements the `pretrain` and `finetune` stages."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,6 +10,7 @@ import torch
 from common.errors import InputError
 from common.events import note
 from common.job import Counts, Job
+from common.plurals import counted
 from model.data.batches import Batcher
 from model.data.chains import Chain, PairSource, sample_chains, sources_in
 from model.data.subset import subset_of
@@ -106,11 +109,19 @@ def training_sources(job: Job, spec: TrainSpec) -> tuple[list[tuple[PairSource, 
     return subsets, {"selected": {"documents": documents, "pairs": sum(subset.pairs for subset, _ in subsets)}}
 
 
+def steps_to_take(settings: TrainSettings, sources: list[PairSource]) -> int:
+    """Returns the setting `steps`, or fewer steps if `max_epochs` passes over the sources need fewer."""
+    if not settings.max_epochs:
+        return settings.steps
+    steps_per_epoch = sum(source.pairs for source in sources) / settings.batch_pairs
+    return min(settings.steps, math.ceil(settings.max_epochs * steps_per_epoch))
+
+
 def _report_subset(job: Job, spec: TrainSpec, subsets: list[PairSource], selected: Counts) -> None:
     whole = [source for source, _ in weighted_sources(job, spec, "train")]
     setting = f"{spec.section}.data_fraction = {spec.settings.data_fraction:g}"
     note(
-        f"{setting} selects {selected['documents']:,} documents with {selected['pairs']:,} of the "
+        f"{setting} selects {counted(selected['documents'], 'documents')} with {selected['pairs']:,} of the "
         f"{sum(source.pairs for source in whole):,} training pairs"
     )
     for name in sorted({source.name for source in whole} - {subset.name for subset in subsets}):
@@ -136,9 +147,9 @@ def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
 
 def train(job: Job, spec: TrainSpec) -> Counts:
     """Trains and saves the model. Every rank returns the run's statistics, such as its steps and perplexity."""
-    settings = spec.settings
     source_weights, subset_counts = training_sources(job, spec)
     sources = [source for source, _ in source_weights]
+    settings = replace(spec.settings, steps=steps_to_take(spec.settings, sources))
     if subset_counts:
         _report_subset(job, spec, sources, subset_counts["selected"])
     _warn_of_unused_weights(job, sources)
