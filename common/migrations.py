@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Container, Iterator, Mapping
 from itertools import product, takewhile
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
@@ -291,8 +292,33 @@ def upgrade_segment(row: Json) -> Json:
 
 
 def upgrade_details(stored: Json, main_set: str) -> Json:
-    """Adds `explained_sets` to an evaluation's details. 04cec82 stored explanations only for the main set."""
-    return {"explained_sets": {main_set: stored.get("explained")}} | stored
+    """Returns an evaluation's details with `explained_sets`, in which each ending has a row for each word.
+
+    04cec82 stored explanations only for the main set. Releases up to 149995e stored a row for each token.
+    """
+    by_set = stored.get("explained_sets", {main_set: stored.get("explained")})
+    by_word = {name: [list(map(_word_rows, endings)) for endings in cases or []] for name, cases in by_set.items()}
+    return stored | {"explained_sets": by_word}
+
+
+def _word_rows(rows: list[list[Any]]) -> list[list[Any]]:
+    """Merges the rows of tokens into rows of words. A row is [text, weight, gain, attention on each sentence]."""
+    if rows[-1][0] != "</s>":
+        return rows
+    # SentencePiece starts a word's first token with this character.
+    word_start = "▁"
+    has_subwords = any(text.startswith(word_start) for text, *_ in rows)
+    words: list[list[list[Any]]] = []
+    for row in rows:
+        if not words or not has_subwords or row[0].startswith((word_start, "</s>")):
+            words.append([])
+        words[-1].append(row)
+    merged = []
+    for tokens in words:
+        texts, weights, gains, *attention = zip(*tokens, strict=True)
+        text = "".join(texts).removeprefix(word_start).replace("</s>", "(end)")
+        merged.append([text, *(round(number, 2) for number in (fmean(weights), sum(gains), *map(fmean, attention)))])
+    return merged
 
 
 def has_faulty_code(role: str, code: Mapping[str, str]) -> bool:
@@ -322,6 +348,11 @@ def segment_lacks_file_names(folder: str) -> bool:
 def lacks_fit_stage(evaluation_inputs: Mapping[str, object]) -> bool:
     """Returns whether an evaluation is from 04cec82, which fitted a system within that stage and saved no model."""
     return "fit" not in evaluation_inputs
+
+
+def lacks_fitted_cases(folder: str) -> bool:
+    """Returns whether a supervised system's folder is from before the cases that it was fitted on were recorded."""
+    return not files.exists(f"{folder}/fitted-cases.json")
 
 
 def reject_unsaved_fit(folder: str) -> None:

@@ -10,10 +10,11 @@ import torch
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
+from common.migrations import lacks_fitted_cases
 from common.redaction import redact
 from common.sentences import split_story
 from common.text import normalize_text
-from model.evaluation.cross_validation import CASES_FILE, FittedCases, read_cross_validation
+from model.evaluation.cross_validation import FittedCases, read_cross_validation
 from model.evaluation.evaluator import CHUNK_CASES, swap_contexts
 from model.evaluation.explanation import WordContribution
 from model.evaluation.generation import beam_search, sample
@@ -69,7 +70,7 @@ class StoryModel:
         self._truncated_count = 0
         # Only a supervised system has a training set of labelled cases.
         self._training_set_name = config.system.fitted_on if config.system.supervised else ""
-        has_cases_file = self._training_set_name and files.exists(f"{config.inputs['fit']}/{CASES_FILE}")
+        has_cases_file = self._training_set_name and not lacks_fitted_cases(config.inputs["fit"])
         self._training_cases = FittedCases.read(config.inputs["fit"]) if has_cases_file else None
         self._cross_validated = read_cross_validation(config.inputs["fit"]) if has_cases_file else SetScores([], [])
         # The indices of the training cases that the caller has asked to score so far.

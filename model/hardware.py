@@ -1,6 +1,7 @@
 """Chooses the device and the precision, and connects the processes of a distributed run."""
 
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Iterator
@@ -67,6 +68,8 @@ def configure_stage_process(compute: ComputeSettings) -> torch.device:
         torch.set_num_threads(compute.threads)
     # Flush denormal numbers to zero. Saturated LSTM gates produce them, and they are many times slower on a CPU.
     torch.set_flush_denormal(True)
+    # Exclude torch's many objects from garbage collection. Scanning them takes a quarter of the data loader's time.
+    gc.freeze()
     if device.type == "cuda":
         torch.cuda.set_device(device)
         # Disable TF32. It rounds a float32 LSTM's products to ten bits, so GPU scores would differ from CPU scores.

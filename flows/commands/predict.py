@@ -8,6 +8,7 @@ from common import files
 from common.cases import Case, choose, is_tie
 from common.errors import InputError
 from common.events import Log
+from common.plurals import counted
 from common.text import printable
 from flows.config.request import Request
 from flows.config.schema import section_of
@@ -88,7 +89,8 @@ class Choices:
             yield case, choose(case, scores), scores
 
     def remarks(self) -> list[str]:
-        tie_note = f"{self._ties:,} of the choices were ties, broken at random with the text as the seed"
+        ties = counted(self._ties, "choices were ties", "choice was a tie")
+        tie_note = f"{ties}, broken at random with the text as the seed"
         return list(filter(None, [f"scoring rule: {self.rule}", tie_note if self._ties else "", self._model.note]))
 
 

@@ -13,7 +13,6 @@ from common.redaction import redact
 from common.tables import SPLITS
 from flows.config.systems import ENDING_ONLY
 from flows.graph.stage import StageId
-from flows.report.explanations import upgrade_explanations
 from flows.report.links import LinkedText, case_link
 from flows.report.outcomes import Outcomes, Results, mean_accuracy
 from flows.report.provenance import without_location
@@ -178,5 +177,5 @@ def case_extras(results: Results) -> dict[str, dict[str, Any]]:
     for system_details in details.values():
         for name, explained in system_details["explained_sets"].items():
             if explained:
-                extras[name].setdefault("explained", upgrade_explanations(explained))
+                extras[name].setdefault("explained", explained)
     return extras

@@ -16,6 +16,7 @@ import numpy as np
 from common import files
 from common.cases import Case
 from common.events import Progress, note
+from common.plurals import counted
 from model.evaluation.folds import held_out_masks
 from model.evaluation.results import CaseScores, SetScores
 from model.evaluation.scorers import Scorer
@@ -63,7 +64,7 @@ class Evaluator:
         # Progress is in words, so that the estimated time left is accurate when sets differ in length.
         self._progress = Progress(_count_words(to_score), "words")
         if saved := files.listing(self._folder):
-            note(f"resuming, with {len(saved)} chunks of scores from the interrupted run")
+            note(f"resuming, with {counted(len(saved), 'chunks')} of scores from the interrupted run")
 
     def score(self, cases: list[Case], swap: bool) -> SetScores:
         return SetScores(self._score(cases), self._score(swap_contexts(cases)) if swap else [])

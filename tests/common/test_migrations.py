@@ -129,3 +129,17 @@ def test_documents_from_segments_with_no_file_numbers_have_no_file(old, tmp_path
     build(tmp_path / "new", "pairs", use=use)
     documents = pq.read_table(f"{url(Store(str(tmp_path / 'new')), 'pairs')}/documents.parquet")
     assert set(documents["file"].to_pylist()) == {None}
+
+
+def test_explanations_of_tokens_become_explanations_of_words():
+    pieces = [["▁k", 1.0, 0.1, 0.2], ["im", 2.0, 0.2, 0.4], ["▁won", 1.0, -1.0, 1.0], ["</s>", 1.0, 0.5, 1.0]]
+    whole_words = [["kim", 1.5, 0.3, 0.3], ["won", 1.0, -1.0, 1.0], ["</s>", 1.0, 0.5, 1.0]]
+    current = [*whole_words[:2], ["(end)", 1.0, 0.5, 1.0]]
+    details = migrations.upgrade_details({"explained_sets": {"test": [[pieces, whole_words, current]]}}, "test")
+    assert details["explained_sets"] == {"test": [[current] * 3]}
+
+
+def test_the_first_releases_explanations_are_read():
+    (path,) = ROOT.glob("tests/fixtures/store-v1/evaluate/*/details.json")
+    rows = migrations.upgrade_details(json.loads(path.read_text()), "test")["explained_sets"]["test"][0][0]
+    assert " ".join(row[0] for row in rows) == "kim was glad she had come. (end)"

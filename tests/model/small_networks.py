@@ -24,6 +24,7 @@ TRAINING = {
     "discriminator": {"endings_only": True, "negatives": 3},
     "adversarial": {"endings_only": True},
     "dssm": {"endings_only": True},
+    "dual-encoder": {"min_context": 2},
     "tuned": {"no_context_share": 1.0},
 }
 

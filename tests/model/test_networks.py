@@ -37,7 +37,7 @@ def test_the_flat_language_model_is_one_lstm_over_the_story():
     torch.testing.assert_close(Objective(network, TrainSettings())(batcher(CHAINS))[0], expected)
 
 
-@pytest.mark.parametrize("architecture", ["flat-encoder", "discriminator", "dssm"])
+@pytest.mark.parametrize("architecture", ["flat-encoder", "discriminator", "dssm", "dual-encoder"])
 def test_a_target_sees_its_context_and_nothing_else(architecture):
     network, batcher = network_of(architecture)
 
@@ -50,7 +50,9 @@ def test_a_target_sees_its_context_and_nothing_else(architecture):
     assert not torch.allclose(first_target([Chain(["g b"], [(1, "c d")])]), alone)
 
 
-@pytest.mark.parametrize(("architecture", "negatives"), [("discriminator", 2), ("dssm", 0), ("adversarial", 0)])
+@pytest.mark.parametrize(
+    ("architecture", "negatives"), [("discriminator", 2), ("dssm", 0), ("dual-encoder", 0), ("adversarial", 0)]
+)
 @pytest.mark.slow
 def test_a_ranker_trains_all_its_weights_and_its_loss_falls(architecture, negatives):
     network, batcher = network_of(architecture)

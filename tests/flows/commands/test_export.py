@@ -21,7 +21,19 @@ from tests.helpers import TINY, build, folder, set_options
 pytestmark = [pytest.mark.xdist_group("study"), pytest.mark.usefixtures("module_in_process")]
 TEST_SET = f"{SAMPLE}/cloze/test.csv"
 # One of each kind of folder.
-SYSTEMS = ["hlstm", "dssm", "first", "lexvec", "chains-stories", "uw", "srinivasan", "sentence-lm", "chaturvedi"]
+SYSTEMS = [
+    "hlstm",
+    "dual-encoder",
+    "ensemble",
+    "dssm",
+    "first",
+    "lexvec",
+    "chains-stories",
+    "uw",
+    "srinivasan",
+    "sentence-lm",
+    "chaturvedi",
+]
 PRETRAINED = ["pretrained-lm", "pretrained-lm-tuned", "entailment", "entailment-tuned"]
 
 

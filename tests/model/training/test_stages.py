@@ -139,3 +139,13 @@ def test_overfitting_is_many_passes_and_a_rising_heldout_loss(
     assert len(re.findall(r"warning: .*overfitting.*finetune\.steps.*/best", caplog.text)) == warnings
     assert ("from 20.0 at step 4 to 30.0 at step 12" in counts.get("overfitting", "")) == is_recorded
     assert ("overfitting" in counts) == is_recorded
+
+
+@pytest.mark.parametrize(("max_epochs", "passes"), [(0.5, 0.5), (1000, None)])
+def test_training_stops_at_the_lower_of_steps_and_max_epochs(finetuning, max_epochs, passes):
+    limits = ["pretrain.steps=40", "pretrain.batch_pairs=5", f"pretrain.max_epochs={max_epochs}"]
+    counts = finetune(finetuning("a", *limits))
+    if passes:
+        assert counts["passes"] == pytest.approx(passes, abs=0.02)
+    else:
+        assert counts["steps"] == 40
