@@ -57,7 +57,7 @@ class DataSettings:
 @dataclass(frozen=True)
 class ReportSettings:
     systems: tuple[str, ...] = setting(
-        (), "The systems to show. By default, the main model, the UW systems and the baselines that are quick to fit."
+        (), "The systems to show. By default, the main model, the dual encoder, the UW systems and the quick baselines."
     )
 
 

@@ -107,7 +107,7 @@ def test_what_a_user_might_not_expect_is_said(built, tiny_nli, command, tmp_path
     )
     (tmp_path / "cases.json").write_text('{"story": "It ran.", "endings": ["Zzz.", "Qqq."]}')
     printed = command("predict", tmp_path / "cases.json", "--system=bow", f"--store={built}", "--preset=demo")
-    assert all(text in printed.err for text in ("System: bow, from", "bundled sample", "1 of the choices were ties"))
+    assert all(text in printed.err for text in ("System: bow, from", "bundled sample", "1 choice was a tie"))
     assert load_system("bow", store=built, device="cpu").choose(["It ran."], ["Zzz.", "Qqq."]) == 1
 
 
