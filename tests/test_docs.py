@@ -79,6 +79,11 @@ def test_a_variant(follow):
     assert ("scratch-wide", "test") in scored("study")
 
 
+def test_an_ensemble(follow):
+    follow("An ensemble")
+    assert ("mixed", "test") in scored("evaluate-mixed")
+
+
 def test_a_network(follow):
     _, predicted = follow("A network")
     assert {("hlstm", "test"), ("gru", "test")} <= scored("report")

@@ -5,15 +5,20 @@ from typing import Any
 from flows.report.outcomes import Outcomes
 from flows.report.statistics import LEVEL, holm, paired_p
 
-# Each claim maps to pairs of systems, and says that the first system of every pair is better than the second.
+# Each claim maps to pairs of systems, and says that the first system of every pair is better than the second. A pair's
+# number is the difference between the two accuracies in the paper's Tables 2 to 4.
 CLAIMS = {
-    "attention helps": [("scratch", "scratch-no-attention")],
-    "hierarchy helps": [("scratch", "flat-lstm"), ("scratch", "flat-lm")],
-    "reweighting helps, as printed": [("scratch-literal", "scratch")],
-    "reweighting helps, anchored": [("scratch-reweighted", "scratch")],
-    "pretraining helps": [("hlstm", "scratch-reweighted"), ("hlstm-unweighted", "scratch")],
-    "books help more than Wikipedia": [("hlstm-no-wikipedia", "hlstm-no-books")],
-    "generative beats discriminative": [("scratch", "hlstm-d"), ("scratch", "ahlstm-d"), ("scratch", "cgan")],
+    "attention helps": {("scratch", "scratch-no-attention"): 0.029},
+    "hierarchy helps": {("scratch", "flat-lstm"): 0.048, ("scratch", "flat-lm"): 0.051},
+    "reweighting helps, as printed": {("scratch-literal", "scratch"): 0.042},
+    "reweighting helps, anchored": {("scratch-reweighted", "scratch"): 0.042},
+    "pretraining helps": {("hlstm", "scratch-reweighted"): 0.051, ("hlstm-unweighted", "scratch"): 0.099},
+    "books help more than Wikipedia": {("hlstm-no-wikipedia", "hlstm-no-books"): 0.049},
+    "generative beats discriminative": {
+        ("scratch", "hlstm-d"): 0.089,
+        ("scratch", "ahlstm-d"): 0.061,
+        ("scratch", "cgan"): 0.051,
+    },
 }
 
 
@@ -57,5 +62,5 @@ def judge_claims(outcomes: Outcomes) -> list[dict[str, Any]]:
     return [
         {"claim": claim, "verdict": verdict(comparisons, len(claimed)), "comparisons": comparisons}
         for claim, claimed in CLAIMS.items()
-        if (comparisons := [by_pair[pair] for pair in claimed if pair in by_pair])
+        if (comparisons := [by_pair[pair] | {"published": claimed[pair]} for pair in claimed if pair in by_pair])
     ]

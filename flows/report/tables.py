@@ -57,12 +57,21 @@ def claim_rows(claims: list[dict[str, Any]]) -> list[Row]:
             "rule": " and ".join(dict.fromkeys(comparison.get("rules", []))),
             "points": f"{100 * comparison['difference']:+.1f}",
             "95% interval": _interval_text(comparison),
+            "published": _published_text(comparison),
             "corrected p": p_value(comparison["p"]),
             "points, the paper's rule": f"{100 * comparison['under_mean']:+.1f}",
         }
         for claim in claims
         for number, comparison in enumerate(claim["comparisons"])
     ]
+
+
+def _published_text(comparison: dict[str, Any]) -> str:
+    """Gives the paper's difference, and says whether this run's interval rules it out."""
+    if (published := comparison.get("published")) is None:
+        return ""
+    is_inside = comparison["ci_low"] <= published <= comparison["ci_high"]
+    return f"{100 * published:+.1f}, {'inside' if is_inside else 'outside'} the interval"
 
 
 def _interval_text(comparison: dict[str, Any]) -> str:

@@ -178,6 +178,7 @@ def test_seeds_repeat_training_and_their_mean_is_reported(store, sizes):
     assert found["scratch"]["accuracy"] == pytest.approx(sum(found["scratch"]["by_seed"]) / 2)
     (claim,) = json.loads((folder(store, "study", set=chosen) / "verdicts.json").read_text())
     assert (claim["claim"], claim["verdict"]) == ("attention helps", "undecided")
+    assert claim["comparisons"][0]["published"] == 0.029
 
 
 MEMORY = """
