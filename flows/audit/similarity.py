@@ -36,9 +36,9 @@ class Similarity:
         boilerplate = {part for part, count in cases_per_part.items() if count > MAX_SHARING_STORIES}
         self._all_words = _word_sets(map(_words, parts))
         # Boilerplate is text that many cases repeat, such as "Choose the best ending." Long boilerplate would make all
-        # cases similar, so all of a case's boilerplate counts as the single word "(stock)".
+        # cases similar, so all of a case's boilerplate is replaced by one placeholder word.
         self._distinctive_words = _word_sets(
-            [*_words(case_parts - boilerplate), *(["(stock)"] if case_parts & boilerplate else [])]
+            [*_words(case_parts - boilerplate), *(["(boilerplate)"] if case_parts & boilerplate else [])]
             for case_parts in parts
         )
         # Endings are also compared separately, because cases that share a long story may ask different questions.

@@ -20,7 +20,9 @@ def _requested_settings(run: RunRecord, keys: set[str]) -> dict[str, Any]:
 def differences(store: str, first: str, second: str) -> str:
     """Returns a text report of how the two named runs differ."""
     old, new = (RunResults(store, find_runs(store, name)[0]) for name in (first, second))
-    manifest_pairs = [(old.recipes[stage], recipe) for stage, recipe in new.recipes.items() if stage in old.recipes]
+    manifest_pairs = [
+        (old.manifests[stage], manifest) for stage, manifest in new.manifests.items() if stage in old.manifests
+    ]
     sections = {
         "settings": _setting_changes(old, new, manifest_pairs),
         "inputs": [
@@ -46,7 +48,7 @@ def _setting_changes(old: RunResults, new: RunResults, manifest_pairs: list[tupl
         changes = changed_values(_requested_settings(old.run, keys), _requested_settings(new.run, keys))
     for before, now in manifest_pairs:
         shared = [key for key in now.settings if key in before.settings and setting_for(key)]
-        changes += changed_values(*({key: recipe.settings[key] for key in shared} for recipe in (before, now)))
+        changes += changed_values(*({key: manifest.settings[key] for key in shared} for manifest in (before, now)))
     return changes
 
 
@@ -60,10 +62,10 @@ def _shared_and_rebuilt(old: RunResults, new: RunResults) -> list[str]:
     shared = []
     same_output = []
     other_output = []
-    for stage in filter(old.recipes.get, new.recipes):
+    for stage in filter(old.manifests.get, new.manifests):
         if old.run.folder(old.store, stage) == new.run.folder(new.store, stage):
             shared.append(stage)
-        elif old.recipes[stage].files == new.recipes[stage].files:
+        elif old.manifests[stage].files == new.manifests[stage].files:
             same_output.append(stage)
         else:
             other_output.append(stage)
@@ -75,11 +77,11 @@ def _shared_and_rebuilt(old: RunResults, new: RunResults) -> list[str]:
 
 def _sources(run: RunRecord) -> dict[str, str]:
     data = {"data": run.data or "the sample"} if run.preset else {}
-    return data | {f"given as {name}": path for name, path in run.external.items()}
+    return data | {f"external output used for {name}": path for name, path in run.external.items()}
 
 
 def _stages_only_in(this: RunResults, other: RunResults) -> list[str]:
-    stages = [stage for stage in this.recipes if stage not in other.recipes]
+    stages = [stage for stage in this.manifests if stage not in other.manifests]
     return [f"only {this.run.label} has {', '.join(stages)}"] if stages else []
 
 
@@ -89,13 +91,13 @@ def _column_titles(old: RunResults, new: RunResults) -> tuple[str, str]:
 
 def _perplexity_rows(old: RunResults, new: RunResults) -> list[Row]:
     def cell(results: RunResults, stage: str) -> str:
-        counts = results.recipes.get(stage, Manifest()).counts
+        counts = results.manifests.get(stage, Manifest()).counts
         return "{perplexity:.1f} ({bits_per_byte:.2f} bits per byte)".format(**counts) if "perplexity" in counts else ""
 
     first, second = _column_titles(old, new)
     return [
         {"held-out perplexity": stage, first: cell(old, stage), second: cell(new, stage)}
-        for stage in old.recipes | new.recipes
+        for stage in old.manifests | new.manifests
         if cell(old, stage) or cell(new, stage)
     ]
 

@@ -20,7 +20,7 @@ class FunnelBar(NamedTuple):
     outcome: str
     definition: str
     amount: int
-    # The share of the source's documents, sentences or targets. None if the number that was kept is unknown.
+    # `amount` as a fraction of the source's total, such as all of its sentences. None if the total is unknown.
     share: float | None
     examples: list[DroppedText]
 

@@ -163,10 +163,10 @@ def _data_layout(run: RunOptions, by_role: DataFiles) -> list[Row]:
         folder = _folder_of(role, run)
         rows.append(
             {
-                "folder": f"{folder}/" if folder else "none",
-                "for": role,
+                "folder": f"{folder}/" if folder else "not needed",
+                "used as": role,
                 "files": f"{len(data_files):,}",
-                "from": _source_of(role, data_files, run) if folder else "the bundled sample",
+                "source": _source_of(role, data_files, run) if folder else "the bundled sample",
             }
         )
     return rows

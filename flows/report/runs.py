@@ -38,7 +38,7 @@ class RunResults:
     def __init__(self, store: str, run: RunRecord) -> None:
         self.store = store
         self.run = run
-        self.recipes = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
+        self.manifests = {stage: manifest for stage, url in self._find(MANIFEST) if (manifest := read_manifest(url))}
         self._metrics_by_stage: dict[str, list[Metric]] = {
             stage: files.read_json(url) for stage, url in self._find(METRICS_FILE)
         }
@@ -57,7 +57,7 @@ class RunResults:
 
     def systems(self) -> list[dict[str, Any]]:
         """Returns each system and seed that the run trained or evaluated."""
-        return [self._system_summary(system) for system in trained_systems(self.recipes)]
+        return [self._system_summary(system) for system in trained_systems(self.manifests)]
 
     def _system_summary(self, system: TrainedSystem) -> dict[str, Any]:
         metrics = self._metrics_by_stage.get(system.evaluation, [])
@@ -76,9 +76,9 @@ class RunResults:
 
     def selection_metrics(self) -> dict[str, Any]:
         """Returns the main model's perplexity and validation accuracy. For a missing one, another system's is used."""
-        trained = [stage for stage, manifest in self.recipes.items() if "perplexity" in manifest.counts]
+        trained = [stage for stage, manifest in self.manifests.items() if "perplexity" in manifest.counts]
         network = min(trained, key=lambda stage: (role_of(stage) != "finetune", "-" in stage), default=None)
-        counts = self.recipes[network].counts if network else {}
+        counts = self.manifests[network].counts if network else {}
         headlines = [each for each in self.metrics.values() if each["headline"] and each["split"] == "validation"]
         metric: Metric = min(headlines, key=lambda each: (each["system"] != MAIN, each["supervised"]), default={})
         return {

@@ -38,7 +38,7 @@ FINISHED = "finished"
 class RunRecord:
     # The record's file name: the start time in nanoseconds, and a few random hex digits.
     name: str
-    # A hash that is the same for runs with the same stages, settings and paths.
+    # Identifies the command: a hash of its stages, settings and paths. The text of the command is `command_line`.
     command: str
     host: str
     pid: int

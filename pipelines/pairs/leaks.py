@@ -107,15 +107,15 @@ def fingerprints_of(cases: Iterable[Case]) -> str:
     return "\n".join(sorted(set(map(fingerprint, cases))))
 
 
-def write_held_out_cases(cloze: str, cases: Iterable[Case]) -> None:
-    files.write_bytes(f"{cloze}/{FINGERPRINTS_FILE}", fingerprints_of(cases).encode())
+def write_held_out_cases(cloze_folder: str, cases: Iterable[Case]) -> None:
+    files.write_bytes(f"{cloze_folder}/{FINGERPRINTS_FILE}", fingerprints_of(cases).encode())
 
 
-def leak_finder(cloze: str) -> "LeakFinder":
-    """Returns a finder for the held-out cases of the `cloze` artifact in this folder."""
-    fingerprints = files.read_bytes(f"{cloze}/{FINGERPRINTS_FILE}").decode()
+def leak_finder(cloze_folder: str) -> "LeakFinder":
+    """Returns a finder for the held-out cases in `cloze_folder`, the output of the `cloze` stage."""
+    fingerprints = files.read_bytes(f"{cloze_folder}/{FINGERPRINTS_FILE}").decode()
     if has_sentence_hashes(fingerprints):  # An old format, which does not say which sets are held out. Use all.
-        fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze).values()))
+        fingerprints = fingerprints_of(chain.from_iterable(read_cases(cloze_folder).values()))
     return _cached_finder(fingerprints)
 
 
@@ -127,7 +127,10 @@ class Leak(NamedTuple):
 
 
 class LeakFinder:
-    """Finds cases in text. Stock text is skipped when matching part of a case, but kept when matching a whole case."""
+    """Finds copies of cases in text.
+
+    A partial copy is recognised only by text that is not stock text. A complete copy is recognised by all of its text.
+    """
 
     def __init__(self, fingerprints: str) -> None:
         # Runs are stored as hashes, because a large set has millions of them.
@@ -137,7 +140,7 @@ class LeakFinder:
         self._leaks: dict[int, Lines] = {}
         # Maps a sentence that is too short to be a leak by itself to the cases that contain it.
         self._sentences: dict[int, Lines] = {}
-        self._options = _StockCaseFinder()
+        self._stock_case_finder = _StockCaseFinder()
 
         lines_of_case: defaultdict[CaseWords, list[int]] = defaultdict(list)
         for number, line in enumerate(fingerprints.splitlines()):
@@ -156,7 +159,8 @@ class LeakFinder:
                 run_hash = self._index_run(run)
                 if run_hash in self._leaks:
                     further_stories[run_hash] += 1
-                # A run that spans sentences may be stock text even if no single sentence is stock text.
+                # Stories with different sentences can still share words across a sentence boundary. If many do, those
+                # words are stock text too.
                 is_stock = further_stories[run_hash] >= stock.max_sharing
                 self._leaks[run_hash] = () if is_stock else self._leaks.get(run_hash, ()) + lines
 
@@ -187,7 +191,7 @@ class LeakFinder:
                 for ending, non_stock in zip(case.endings, non_stock_endings, strict=True)
                 if non_stock == [ending]
             ]
-            self._options.add(self._index_run(story), options, lines)
+            self._stock_case_finder.add(self._index_run(story), options, lines)
         runs |= {full_text for full_text in full_texts if len(full_text) >= SHORTEST_RUN}
         for sentences in (case.context, case.context + case.question):
             if len(full_text := _joined(sentences)) >= (ADJACENT_WORDS if len(sentences) > 1 else NGRAM_WORDS):
@@ -222,9 +226,11 @@ class LeakFinder:
                 run = hash(words[start:end])
                 if cases := self._leaks.get(run):
                     yield cases, (start, end)
-                if run in self._options.stories:
-                    for case, length_to_option in self._options.cases_in(run, words[end : end + WINDOW_WORDS]):
-                        yield [case], (start, end + length_to_option)
+                if run in self._stock_case_finder.stories:
+                    for case, option_end_offset in self._stock_case_finder.cases_in(
+                        run, words[end : end + WINDOW_WORDS]
+                    ):
+                        yield [case], (start, end + option_end_offset)
                 for case in self._sentences.get(run, ()):
                     other, (other_start, other_end) = latest.get(case, (run, (0, 0)))
                     if other != run and other_end <= start <= other_end + WINDOW_WORDS:
