@@ -85,7 +85,10 @@ class NetworkSettings:
 class TrainSettings:
     steps: int = setting(100, "Number of optimizer steps, including warm-up.", minimum=0)
     max_epochs: float = setting(
-        0.0, "Lower `steps` so that training makes at most this many passes over the text. 0 means no limit.", minimum=0
+        0.0,
+        "Lower `steps` to about this many passes over the training text, if that is fewer. Warm-up then takes at most "
+        "a tenth of the steps. 0 means no limit.",
+        minimum=0,
     )
     batch_pairs: int = setting(
         160,

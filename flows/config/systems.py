@@ -70,6 +70,7 @@ def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
         declared = _declaration(name, row.fields)
         if declared.members:
             _check_ensemble_row(name, row)
+            declared = replace(declared, about=_ensemble_description(declared))
         systems[name] = SystemDefinition(name, declared, _settings_for(declared, row.overrides, shared))
     for system in systems.values():
         if system.declared.scorer == ENSEMBLE_DEFAULTS["scorer"]:
@@ -77,11 +78,17 @@ def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
     return systems
 
 
+def _ensemble_description(declared: SystemSettings) -> str:
+    terms = " + ".join(f"{weight} × {name}" for name, weight in declared.members.items() if weight)
+    return ". ".join(filter(None, [f"An ensemble, whose score is {terms}", declared.about]))
+
+
 def _check_ensemble_row(name: str, row: _SystemRow) -> None:
     allowed = _DESCRIPTION_FIELDS | {"like", "members", "sets"}
     if rejected := sorted({*row.fields, *(f"set.{key}" for key in row.overrides)} - allowed):
         raise InputError(
-            f"systems.{name} is an ensemble, so it cannot have its own {rejected[0]}. Change a member's row instead."
+            f"systems.{name} is an ensemble, so it cannot set `{rejected[0]}`, or inherit it through `like`. "
+            "Set it for a member instead."
         )
 
 
@@ -93,7 +100,9 @@ def _check_members(ensemble: SystemDefinition, systems: dict[str, SystemDefiniti
         if type(weight) not in (int, float):
             raise InputError(f"{key}.{name} must be a number, not {weight!r}.")
         if systems[name].declared.scorer != NEURAL_DEFAULTS["scorer"]:
-            raise InputError(f"{key}: {name} is not a trained network. Choose networks, such as hlstm or dual-encoder.")
+            raise InputError(
+                f"{key}: {name} cannot be a member. A member must be one network that storycloze trains, such as hlstm."
+            )
     if not ensemble.members:
         raise InputError(f"{key} needs at least one member with a weight other than 0.")
 

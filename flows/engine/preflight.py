@@ -1,5 +1,6 @@
 """Preflight checks: quick jobs that detect, before any long work starts, problems that would make a run fail."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -42,8 +43,25 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
     bpe = section_of(plan.settings, "bpe", BpeSettings)
     if "bpe" in pending and bpe.use_stories and "stories" not in plan.graph["bpe"].needs:
         yield "there are no stories, so the vocabulary is learned from the corpus alone"
+    yield from _overridden_setting_notices(plan)
     if adoptable := [status.stage for status in statuses if status.reason.startswith(ADOPTABLE)]:
         yield f"{summary(adoptable, ', ')}: {ADOPTABLE}; {ADOPT_HINT}, after you stop this run"
+
+
+def _overridden_setting_notices(plan: Plan) -> Iterator[str]:
+    """Warns of changed settings that have no effect, because each system in the run has its own value for them."""
+    settings_by_stage = {stage.id: stage.key_settings for stage in plan.stages if stage.name not in plan.used}
+    keys_by_system = defaultdict(list)
+    for key in plan.request.changes(plan.settings):
+        values = {stage: settings[key] for stage, settings in settings_by_stage.items() if key in settings}
+        if plan.settings[key] not in values.values():
+            for system in {stage.variant.partition("-seed-")[0] for stage in values} - {""}:
+                keys_by_system[system].append(key)
+    for system, keys in sorted(keys_by_system.items()):
+        yield (
+            f"{system} has its own value for {summary(keys, ', ')}, so your value has no effect on this run. "
+            f"To change that system, set systems.{system}.set.{keys[0]}"
+        )
 
 
 def input_check(plan: Plan, pending: list[Stage]) -> Job | None:

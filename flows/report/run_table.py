@@ -90,9 +90,10 @@ def _system_lines(system: TrainedSystem, summary: dict[str, Any], letters: dict[
     name = system_label(summary) + (f", seed {system.seed}" if system.seed else "")
     totals = [count_text(system.parameters), count_text(system.tokens), "", time_text(system.training)]
     lines: list[Line] = [[f"  {name}", *totals, "", f"{validation['accuracy']:.1%}" if validation else ""]]
+    has_several_networks = len({stage.role for stage in system.training}) < len(system.training)
     for stage in system.training:
         cells = [count_text(stage.tokens), epochs_text(stage), time_text([stage]), perplexity_text(stage, letters)]
-        lines.append([f"    {stage.role}", "", *cells, ""])
+        lines.append([f"    {stage.stage if has_several_networks else stage.role}", "", *cells, ""])
         if stage.overfitting:
             lines.append(f"      warning: {stage.overfitting}")
     if validation and (note := overlap_note(validation)):

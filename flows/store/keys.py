@@ -13,6 +13,7 @@ from flows.store.digests import digest_of
 KEY_LENGTH = 12
 SHOWN_CHANGES = 4
 CODE_CHANGED = "code changed"
+_NOT_SET = "(not set)"
 # A user's model folder is listed in `Recipe.libraries`, with a digest of this form in place of a version.
 _FOLDER_DIGEST = re.compile("[0-9a-f]{12}")
 
@@ -107,7 +108,8 @@ def _with_current_defaults(old: Settings, new: Settings) -> Settings:
 
 
 def changed_values(old: Settings, new: Settings) -> list[str]:
-    return [f"{key}: {_value_text(before)} -> {_value_text(now)}" for key, before, now in _differences(old, new)]
+    texts = ((key, _value_text(before), _value_text(now)) for key, before, now in _differences(old, new))
+    return [f"{key}: {before} -> {now}" for key, before, now in texts if {before, now} != {_NOT_SET}]
 
 
 def summary(changes: list[str], separator: str = "; ") -> str:
@@ -117,7 +119,7 @@ def summary(changes: list[str], separator: str = "; ") -> str:
 
 def _value_text(value: Any) -> str:
     if value is None or value == "":
-        return "(not set)"
+        return _NOT_SET
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

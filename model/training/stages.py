@@ -1,6 +1,5 @@
 """Implements the `pretrain` and `finetune` stages."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -109,12 +108,13 @@ def training_sources(job: Job, spec: TrainSpec) -> tuple[list[tuple[PairSource, 
     return subsets, {"selected": {"documents": documents, "pairs": sum(subset.pairs for subset, _ in subsets)}}
 
 
-def steps_to_take(settings: TrainSettings, sources: list[PairSource]) -> int:
-    """Returns the setting `steps`, or fewer steps if `max_epochs` passes over the sources need fewer."""
-    if not settings.max_epochs:
-        return settings.steps
+def within_max_epochs(settings: TrainSettings, sources: list[PairSource]) -> TrainSettings:
+    """Returns the settings with a shorter schedule, if `steps` would exceed `max_epochs` passes over the sources."""
     steps_per_epoch = sum(source.pairs for source in sources) / settings.batch_pairs
-    return min(settings.steps, math.ceil(settings.max_epochs * steps_per_epoch))
+    steps = max(1, round(settings.max_epochs * steps_per_epoch))
+    if not settings.max_epochs or steps >= settings.steps:
+        return settings
+    return replace(settings, steps=steps, warmup_steps=min(settings.warmup_steps, steps // 10))
 
 
 def _report_subset(job: Job, spec: TrainSpec, subsets: list[PairSource], selected: Counts) -> None:
@@ -149,7 +149,7 @@ def train(job: Job, spec: TrainSpec) -> Counts:
     """Trains and saves the model. Every rank returns the run's statistics, such as its steps and perplexity."""
     source_weights, subset_counts = training_sources(job, spec)
     sources = [source for source, _ in source_weights]
-    settings = replace(spec.settings, steps=steps_to_take(spec.settings, sources))
+    settings = within_max_epochs(spec.settings, sources)
     if subset_counts:
         _report_subset(job, spec, sources, subset_counts["selected"])
     _warn_of_unused_weights(job, sources)

@@ -34,7 +34,7 @@ from model.settings import BpeSettings, ComputeSettings, NetworkSettings
 from model.tokenizer import END, SPECIAL_WORDS, Tokenizer
 from model.training.checkpoints import CHECKPOINTS, KEEP_LAST, Checkpoint, saved_step, serialise, snapshot
 from model.training.heldout import HeldoutSet
-from model.training.stages import starting_model, steps_to_take, train_spec, training_sources, weighted_sources
+from model.training.stages import starting_model, train_spec, training_sources, weighted_sources, within_max_epochs
 from model.training.trainer import Trainer, TrainSpec
 from model.training.validation import ValidationSet
 from model.user_code.reads import recording
@@ -128,11 +128,10 @@ def estimate(job: Job) -> Counts:
         settings = trial.spec.settings
         hardware = trial.trainer.hardware
 
-    total_steps = settings.steps
     if trial.spec.dataset in training.inputs:
         weights, _ = training_sources(training, trial.spec)
-        total_steps = steps_to_take(settings, [source for source, _ in weights])
-    steps = max(total_steps - _steps_taken(training), 0)
+        settings = within_max_epochs(settings, [source for source, _ in weights])
+    steps = max(settings.steps - _steps_taken(training), 0)
     evaluations = steps // settings.heldout_steps + 2  # Add one for the last step, and one for the finished model.
     training_seconds = steps * step_seconds + evaluations * evaluation_seconds
     checkpoints = int(max(steps / settings.checkpoint_steps, training_seconds / settings.checkpoint_seconds))

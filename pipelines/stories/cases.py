@@ -82,7 +82,7 @@ def _cloze_table(url: str, rows: list[TableRow], declared: SetSettings) -> Table
     )
     if not table:
         raise InputError(
-            f"{url}: cannot identify the story and ending columns among {', '.join(rows[0].cells)[:200]}. "
+            f"{url}: cannot identify the story and ending columns among {', '.join(rows[0].cells)[:200]!r}. "
             f"The file needs {EXPECTED_COLUMNS}."
         )
     table = _with_index_as_id(_with_named_columns(table, declared))

@@ -11,7 +11,9 @@ import torch
 from common.errors import InputError
 from common.job import Job
 from common.worker import call
-from flows.engine.preflight import hardware_check, input_check
+from flows.config.request import Request
+from flows.engine.plan import Plan
+from flows.engine.preflight import hardware_check, input_check, notices
 from flows.engine.resources import ResourceLimiter
 from model import diagnostics
 from model.training.trainer import Trainer
@@ -98,3 +100,14 @@ def test_a_dask_cluster_is_checked_once_for_the_files_of_every_stage(tmp_path, m
             call(job)
     (data_files,) = probed
     assert {Path(file["url"]).parent.name for file in data_files} == {"books", "wikipedia"}
+
+
+@pytest.mark.parametrize(("targets", "warns"), [(["finetune-dual-encoder"], True), (["evaluate-ensemble"], False)])
+def test_a_setting_that_every_system_of_the_run_overrides_gets_a_warning(tmp_path, targets, warns):
+    assignments = ["finetune.learning_rate=0.1", "finetune.data_fraction=0.5"]
+    planned = Plan(Request(stages=targets, set=assignments, store=str(tmp_path)))
+    expected = (
+        "dual-encoder has its own value for finetune.learning_rate, so your value has no effect on this run. "
+        "To change that system, set systems.dual-encoder.set.finetune.learning_rate"
+    )
+    assert list(notices(planned, planned.statuses())) == ([expected] if warns else [])

@@ -28,6 +28,7 @@ def test_an_ensemble_sums_its_members(store, in_process, tmp_path):
 
     export_system("mine", tmp_path / "exported", **options)
     card = (tmp_path / "exported" / "README.md").read_text()
+    assert "An ensemble, whose score is -0.5 × hlstm + 2 × dual-encoder + 1 × twin." in card.replace("\\", "")
     assert "| finetune | network.embedding | 16 |" in card
     assert "| finetune-dual-encoder | network.embedding | 128 |" in card
 
@@ -48,12 +49,12 @@ def test_a_weight_of_zero_removes_an_inherited_member(tmp_path):
     ("assignment", "message"),
     [
         ("systems.mine.members={hlstn = 1}", "Did you mean hlstm"),
-        ("systems.mine.members={bow = 1}", "bow is not a trained network"),
-        ("systems.mine.members={mine = 1}", "mine is not a trained network"),
+        ("systems.mine.members={bow = 1}", "bow cannot be a member"),
+        ("systems.mine.members={mine = 1}", "mine cannot be a member"),
         ("systems.mine.members={hlstm = 'half'}", "must be a number"),
         ("systems.mine.members={hlstm = 0}", "at least one member"),
         ("systems.mine.members={}", "at least one member"),
-        ("systems.ensemble.set.finetune.steps=1", "cannot have its own set.finetune.steps"),
+        ("systems.ensemble.set.finetune.steps=1", "cannot set `set.finetune.steps`"),
     ],
 )
 def test_a_bad_ensemble_is_rejected(tmp_path, assignment, message):

@@ -7,6 +7,8 @@ import torch
 from torch.nn import functional
 
 from common.cases import Case
+from flows.config.request import Request
+from flows.engine.plan import Plan
 from model.api import StoryModel
 from model.data.chains import Chain
 from model.data.loader import transform_chains
@@ -87,3 +89,11 @@ def test_a_story_of_over_four_sentences_is_reported_as_truncated(tmp_path, sente
     glad, sad = model.score(FILLERS[:sentences], ["glad", "sad"])
     assert glad != sad
     assert ("truncated" in model.note) == is_truncated
+
+
+def test_the_system_is_the_same_in_every_preset(tmp_path):
+    def key_settings(preset):
+        planned = Plan(Request(stages=["finetune-dual-encoder"], preset=preset, store=str(tmp_path)))
+        return [stage.key_settings for stage in planned.stages]
+
+    assert key_settings("demo") == key_settings("cpu") == key_settings("paper")
