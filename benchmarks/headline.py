@@ -7,21 +7,23 @@ from flows.report.findings import with_interval
 from flows.report.formats import as_markdown
 from flows.report.tables import Row
 
-# Each row's kind, file of metrics, rule and published accuracy.
+# Each row's kind, file of metrics, rule, training time on one core of an AMD EPYC (Zen 5), and published accuracy.
 ROWS = [
-    ("trained from scratch", "hlstm", "pmi", "none; the paper uses mean"),
-    ("", "hlstm", "mean", "75.3, or 66.0 without pretraining"),
-    ("the same at the paper's size, on a GPU", "hlstm-gpu", "pmi", ""),
-    ("pretrained elsewhere", "sentence-lm", "score", "about 73"),
-    ("", "entailment", "consistency", ""),
-    ("", "entailment-large", "consistency", ""),
-    ("supervised: trained on cloze labels", "uw", "score", "75.2"),
-    ("", "srinivasan", "score", "76.5"),
-    ("", "entailment-tuned", "score", ""),
+    ("trained from scratch", "ensemble", "score", "15 min", ""),
+    ("", "dual-encoder", "score", "2 min", ""),
+    ("", "hlstm", "pmi", "13 min", "not reported for this rule"),
+    ("", "hlstm", "mean", "13 min", "75.3, or 66.0 without pretraining"),
+    ("hlstm at the paper's size, on a GPU", "hlstm-gpu", "pmi", "", ""),
+    ("pretrained elsewhere", "sentence-lm", "score", "", "about 73"),
+    ("", "entailment", "consistency", "", ""),
+    ("", "entailment-large", "consistency", "", ""),
+    ("supervised: trained on cloze labels", "uw", "score", "", "75.2"),
+    ("", "srinivasan", "score", "", "76.5"),
+    ("", "entailment-tuned", "score", "", ""),
 ]
 
 
-def _row(kind: str, file_stem: str, rule: str, published: str) -> Row:
+def _row(kind: str, file_stem: str, rule: str, training_time: str, published: str) -> Row:
     metrics = json.loads((ROOT / f"docs/metrics/{file_stem}.json").read_text())
     (metric,) = (each for each in metrics if (each["rule"], each["split"]) == (rule, "test"))
     return {
@@ -30,6 +32,7 @@ def _row(kind: str, file_stem: str, rule: str, published: str) -> Row:
         "rule": rule,
         "accuracy": with_interval(metric),
         "shuffled contexts": f"{100 * metric['swapped_accuracy']:.1f}",
+        "training time": training_time,
         "published": published,
     }
 
