@@ -57,9 +57,11 @@ _ADDED_SINCE_04CEC82 = {
     "network.options",
     "network.residual",
     "network.bag_of_words",
-    "pretrain.data_fraction",
-    "finetune.data_fraction",
-    "tune.data_fraction",
+    *(
+        f"{section}.{name}"
+        for section in ("pretrain", "finetune", "tune")
+        for name in ("data_fraction", "max_epochs", "min_context")
+    ),
     "tune.heldout_pairs",
 }
 # The cache keys of 04cec82 included `accumulation`. `guess_training_recipes` tries every value up to this one.

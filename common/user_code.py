@@ -14,7 +14,8 @@ UserFiles = Mapping[str, str]
 MODULES = "modules/"
 # A file that `systems.NAME.files` declares.
 DECLARED = "files/"
-# `stored/net.py` maps to a model folder that holds a copy of `net.py`. The copy is run instead of the original.
+# Marks a user's file that was saved in a model folder. The name `stored/net.py` maps to that folder, and the saved copy
+# is run instead of the original.
 STORED = "stored/"
 
 

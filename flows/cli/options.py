@@ -66,7 +66,7 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "Exception: if you name an evaluate stage, the fit-NAME and overlap-* stages that it needs also run.",
+        "Exception: an evaluate stage also fits its system (as in fit-bow) and searches the training text for cases.",
     ),
 ]
 Name = Annotated[

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from common.errors import InputError
 from common.tables import TEXTS
 from common.user_code import is_user_class
-from flows.config.load import nearest
+from flows.config.load import built_in_settings, nearest
 from flows.config.schema import (
     OVERRIDE_KEY,
     ROW_KEY,
@@ -63,6 +63,7 @@ def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
         elif (match := ROW_KEY.fullmatch(key)) and match["table"] == "systems":
             rows.setdefault(match["row"], _SystemRow()).fields[match["field"]] = value
     _check_rows(rows, corpora=list(corpora_of(settings)))
+    _drop_displaced_ensembles(rows)
     shared = {key: value for key, value in settings.items() if not key.startswith("systems.")}
     systems = {}
     for name in rows:
@@ -76,6 +77,18 @@ def systems_in(settings: Settings) -> dict[str, SystemDefinition]:
         if system.declared.scorer == ENSEMBLE_DEFAULTS["scorer"]:
             _check_members(system, systems)
     return systems
+
+
+def _drop_displaced_ensembles(rows: dict[str, _SystemRow]) -> None:
+    """Drops a built-in ensemble if the user has declared another system under its name, or under a member's name."""
+    for name, row in list(rows.items()):
+        members = row.fields.get("members")
+        if not members or members != built_in_settings().get(f"systems.{name}.members"):
+            continue
+        if row.fields.keys() & {"like", "scorer"}:
+            del row.fields["members"]
+        elif any("scorer" in rows[member].fields for member in members):
+            del rows[name]
 
 
 def _ensemble_description(declared: SystemSettings) -> str:
@@ -99,7 +112,8 @@ def _check_members(ensemble: SystemDefinition, systems: dict[str, SystemDefiniti
             raise InputError(f"{key}: there is no system {name!r}. Did you mean {nearest(name, systems)}?")
         if type(weight) not in (int, float):
             raise InputError(f"{key}.{name} must be a number, not {weight!r}.")
-        if systems[name].declared.scorer != NEURAL_DEFAULTS["scorer"]:
+        member = systems[name].declared
+        if member.scorer != NEURAL_DEFAULTS["scorer"] or "finetune" not in member.needs:
             raise InputError(
                 f"{key}: {name} cannot be a member. A member must be one network that storycloze trains, such as hlstm."
             )

@@ -8,6 +8,7 @@ from common import files
 from common.job import Job
 from common.user_code import is_user_class
 from flows.config.schema import by_section, expects_gpu, named_systems, section_of
+from flows.config.systems import systems_in
 from flows.engine.cache_miss import ADOPT_HINT, ADOPTABLE
 from flows.engine.filters import filter_notices, filters_in
 from flows.engine.plan import Artifacts, Plan, Status
@@ -50,13 +51,15 @@ def notices(plan: Plan, statuses: list[Status]) -> Iterator[str]:
 
 def _overridden_setting_notices(plan: Plan) -> Iterator[str]:
     """Warns of changed settings that have no effect, because each system in the run has its own value for them."""
-    settings_by_stage = {stage.id: stage.key_settings for stage in plan.stages if stage.name not in plan.used}
+    systems = systems_in(plan.settings)
+    built = {stage.id: stage.key_settings for stage in plan.stages if stage.name not in plan.used}
     keys_by_system = defaultdict(list)
     for key in plan.request.changes(plan.settings):
-        values = {stage: settings[key] for stage, settings in settings_by_stage.items() if key in settings}
-        if plan.settings[key] not in values.values():
-            for system in {stage.variant.partition("-seed-")[0] for stage in values} - {""}:
-                keys_by_system[system].append(key)
+        # A stage's variant is its system's name, with any seed. The main model's stages have no variant.
+        names = {stage.variant.partition("-seed-")[0] for stage, settings in built.items() if key in settings}
+        if all(name in systems and systems[name].settings.get(key) != plan.settings[key] for name in names):
+            for name in names:
+                keys_by_system[name].append(key)
     for system, keys in sorted(keys_by_system.items()):
         yield (
             f"{system} has its own value for {summary(keys, ', ')}, so your value has no effect on this run. "

@@ -25,6 +25,7 @@ def validate_stages(graph: Graph, built: list[Stage], raw_files: RawFiles) -> No
                 sizes = (file["size"] for name in lineage for listed in raw_files[name].values() for file in listed)
                 _check_vocab_size(stage, sum(sizes))
         elif stage.trains:
+            _check_context_limits(stage)
             for earlier in with_ancestors(graph, [stage.name]):
                 if earlier.name in built_names and "network" in earlier.settings:
                     _check_negatives(stage, NetworkSettings(**earlier.settings["network"]).architecture)
@@ -44,6 +45,15 @@ def _check_vocab_size(stage: Stage, data_bytes: int) -> None:
         raise InputError(
             f"bpe.vocab_size = {bpe.vocab_size} is too large for {data_bytes:,} bytes of data. "
             "Lower it, or provide more text."
+        )
+
+
+def _check_context_limits(stage: Stage) -> None:
+    training = stage.training
+    if training.min_context > training.max_context:
+        raise InputError(
+            f"{stage.name}: {stage.role}.min_context = {training.min_context} is above {stage.role}.max_context = "
+            f"{training.max_context}. Change one of them."
         )
 
 

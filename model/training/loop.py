@@ -254,6 +254,11 @@ class TrainingLoop:
             or checkpoint.state["data_fraction"] != self.settings.data_fraction
         ):
             reason = "was trained on other text"
+        elif checkpoint.step >= steps and steps < self.spec.settings.steps:
+            raise InputError(
+                f"{model_folder} has already been trained for {self.spec.section}.max_epochs = "
+                f"{self.settings.max_epochs:g} epochs. Set {self.spec.section}.max_epochs to the new, larger total."
+            )
         elif checkpoint.step >= steps:
             raise InputError(
                 f"{model_folder} has already been trained for {checkpoint.step} steps, and {self.spec.section}.steps = "

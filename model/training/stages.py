@@ -135,6 +135,15 @@ def _warn_of_unused_weights(job: Job, sources: list[PairSource]) -> None:
             note(f"warning: {name} has the weight {weight}, but no training pairs come from that corpus")
 
 
+def _require_targets(sample: list[Chain], spec: TrainSpec) -> None:
+    minimum = spec.settings.min_context
+    if spec.settings.steps and all(position < minimum for chain in sample for position, _ in chain.targets):
+        raise InputError(
+            f"With {spec.section}.min_context = {minimum}, there is nothing to train on: no target in a sample of the "
+            f"{spec.dataset} has that many sentences before it. Lower {spec.section}.min_context."
+        )
+
+
 def _report_truncation(sample: Iterable[Chain], batcher: Batcher) -> None:
     sentences = list({sentence for chain in sample for sentence in chain.sentences})
     lengths = map(len, batcher.tokenizer.encode(sentences, batcher.max_tokens + 1))
@@ -150,6 +159,10 @@ def train(job: Job, spec: TrainSpec) -> Counts:
     source_weights, subset_counts = training_sources(job, spec)
     sources = [source for source, _ in source_weights]
     settings = within_max_epochs(spec.settings, sources)
+    if settings.steps < spec.settings.steps:
+        note(
+            f"{spec.section}.max_epochs = {settings.max_epochs:g} limits training to {counted(settings.steps, 'steps')}"
+        )
     if subset_counts:
         _report_subset(job, spec, sources, subset_counts["selected"])
     _warn_of_unused_weights(job, sources)
@@ -160,6 +173,7 @@ def train(job: Job, spec: TrainSpec) -> Counts:
         heldout_sources = [source for source, _ in weighted_sources(job, spec, "heldout")]
         heldout_chains = list(sample_chains(heldout_sources, settings.heldout_pairs))
         training_chains = list(sample_chains(sources, TRAINING_SAMPLE_PAIRS))
+        _require_targets(training_chains, spec)
         _report_truncation(heldout_chains or training_chains, batcher)
         heldout = HeldoutSet(heldout_chains, training_chains, batcher, spec.heldout_batch_chains)
         validation = ValidationSet.read(job, spec.network, batcher)

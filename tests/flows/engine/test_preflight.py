@@ -111,3 +111,9 @@ def test_a_setting_that_every_system_of_the_run_overrides_gets_a_warning(tmp_pat
         "To change that system, set systems.dual-encoder.set.finetune.learning_rate"
     )
     assert list(notices(planned, planned.statuses())) == ([expected] if warns else [])
+
+
+def test_a_seed_that_a_repeat_adds_to_gets_no_warning(tmp_path):
+    assignments = ["study.seeds=2", "finetune.seed=5"]
+    planned = Plan(Request(stages=["finetune-hlstm-seed-1"], set=assignments, store=str(tmp_path)))
+    assert not list(notices(planned, planned.statuses()))

@@ -60,3 +60,14 @@ def test_a_weight_of_zero_removes_an_inherited_member(tmp_path):
 def test_a_bad_ensemble_is_rejected(tmp_path, assignment, message):
     with pytest.raises(InputError, match=message):
         plan(tmp_path, "bpe", set=[assignment])
+
+
+@pytest.mark.parametrize("assignment", ["ensemble.scorer=first", "ensemble.like=first", "dual-encoder.scorer=first"])
+def test_a_users_system_can_have_the_name_of_the_ensemble_or_of_its_member(tmp_path, assignment):
+    stage = f"evaluate-{assignment.partition('.')[0]}"
+    assert plan(tmp_path, stage, set=[f"systems.{assignment}"]).graph[stage].system.scorer == "first"
+
+
+def test_a_member_that_reads_no_network_is_rejected(tmp_path):
+    with pytest.raises(InputError, match="a cannot be a member"):
+        plan(tmp_path, "bpe", set=["systems.a.scorer=neural", "systems.mine.members={a = 1}"])

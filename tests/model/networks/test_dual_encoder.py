@@ -97,3 +97,9 @@ def test_the_system_is_the_same_in_every_preset(tmp_path):
         return [stage.key_settings for stage in planned.stages]
 
     assert key_settings("demo") == key_settings("cpu") == key_settings("paper")
+
+
+def test_the_default_run_accepts_a_discriminator_as_the_main_model(tmp_path):
+    assignments = ["network.architecture=discriminator", "pretrain.negatives=2", "finetune.negatives=2"]
+    planned = Plan(Request(set=assignments, store=str(tmp_path)))
+    assert planned.graph["finetune-dual-encoder"].training.negatives == 0

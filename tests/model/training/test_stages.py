@@ -149,3 +149,17 @@ def test_training_stops_at_the_lower_of_steps_and_max_epochs(finetuning, max_epo
         assert counts["passes"] == pytest.approx(passes, abs=0.02)
     else:
         assert counts["steps"] == 40
+
+
+def test_a_minimum_context_that_no_target_has_is_rejected(finetuning, built):
+    with pytest.raises(InputError, match="nothing to train on"):
+        finetune(finetuning("a", "pretrain.min_context=5"))
+    with pytest.raises(InputError, match=r"min_context = 3 is above finetune\.max_context = 2"):
+        pending(built, "finetune", set=["finetune.min_context=3", "finetune.max_context=2"])
+
+
+def test_continuing_beyond_max_epochs_names_that_setting(finetuning):
+    first, second = (finetuning(name, "pretrain.max_epochs=0.5") for name in "ab")
+    finetune(first)
+    with pytest.raises(InputError, match=r"Set finetune\.max_epochs to the new"):
+        finetune(replace(second, inputs=second.inputs | {"continued": first.output}))
