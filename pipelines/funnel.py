@@ -69,7 +69,7 @@ class Funnel:
                 drops.pending.clear()
 
     def start_file(self, file_number: int, member: str) -> None:
-        """Attributes later drops to this file. `member` is a colon and the file's name within an archive, or empty."""
+        """Attributes later drops to this file. `member` is ":NAME" for a file inside an archive, and "" otherwise."""
         self.origin = Origin(self.origin.source, file_number, replace_surrogates(member))
 
     def record_encodings(self, file: str, encodings: set[str]) -> None:

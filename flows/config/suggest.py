@@ -27,7 +27,7 @@ SYNONYMS = {
     "lr_scheduler": "decay",
     "seq_len": "max_tokens",
 }
-# The minimum score for a good match. `nearest_key` prefers any good match to a poorer one in the typed section.
+# The minimum score for a good match. A good match in any section beats a poor one in the section that the user wrote.
 GOOD_MATCH = 0.75
 # The score for a synonym or for initials, such as `lr` for `learning_rate`. An exact match scores 1.
 SYNONYM_MATCH = 0.99

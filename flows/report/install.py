@@ -41,7 +41,7 @@ def version() -> str:
 
 
 def installation(libraries: Iterable[Library]) -> Installation:
-    """Returns the commands that install the lock file's versions, then the run's libraries that differ from them."""
+    """Returns commands that install the locked versions, and then the run's version of each library that differs."""
     used = [(name, release[0]) for name, recorded in sorted(set(libraries)) if (release := _RELEASE.match(recorded))]
     from_author, commands = _source_code()
     extras = ",".join(sorted({EXTRAS[name] for name, _ in used if name in EXTRAS}))

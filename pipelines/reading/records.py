@@ -117,7 +117,7 @@ def _sheet_with_table(name: str, sheets: list[Any], content: Content) -> Any:
 
 
 def _header_cells(sheet: Any) -> set[Any]:
-    """Returns the cells of the widest of a sheet's first rows, since there may be a title above the header."""
+    """Returns the header's cells. A title may come first, so the header is the fullest of the first few rows."""
     rows = [[cell for cell in row if cell is not None] for row in islice(sheet.values, TITLE_LINES + 1)]
     widest = max(rows, key=len)
     return set(widest)
