@@ -13,7 +13,6 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -120,7 +119,7 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
     if settings.endings_only:
         chains = [Chain(chain.context, chain.targets[-1:]) for chain in chains]
     if settings.min_context:
-        chains = [chain for chain in map(partial(_require_context, settings.min_context), chains) if chain.targets]
+        chains = list(_require_context(chains, settings.min_context))
     # In the selected chains, repeat the last target with an empty context.
     selected = random.random(len(chains)) < settings.no_context_share
     chains = [
@@ -131,8 +130,11 @@ def transform_chains(chains: list[Chain], settings: TrainSettings, random: np.ra
     return _with_negatives(chains, settings.negatives, random) if settings.negatives else chains
 
 
-def _require_context(minimum: int, chain: Chain) -> Chain:
-    return Chain(chain.context, [(position, text) for position, text in chain.targets if position >= minimum])
+def _require_context(chains: list[Chain], minimum: int) -> Iterator[Chain]:
+    """Drops the targets that follow fewer than `minimum` sentences, and any chain that then has no target."""
+    for chain in chains:
+        if kept := [(position, text) for position, text in chain.targets if position >= minimum]:
+            yield Chain(chain.context, kept)
 
 
 def _limit_context(chain: Chain, limit: int) -> Iterator[Chain]:

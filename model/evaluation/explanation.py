@@ -35,6 +35,11 @@ def ending_words(case: Case, ending: str) -> list[str]:
     return join_text(case.lead_in, ending, case.following).split()
 
 
+def contribution_labels(case: Case, ending: str) -> list[str]:
+    """Returns a label for each of an ending's contributions: the words, and then the end of the sentence."""
+    return [*ending_words(case, ending), END_LABEL]
+
+
 def prefixes_of(words: list[str]) -> list[str]:
     """Returns the first word, the first two words, and so on."""
     return list(accumulate(words, join_text))

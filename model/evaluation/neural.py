@@ -19,8 +19,7 @@ from model.data.batches import Batch, Batcher
 from model.data.chains import Chain
 from model.evaluation.attention import weights_and_attention
 from model.evaluation.explanation import (
-    END_LABEL,
-    ending_words,
+    contribution_labels,
     language_model_contributions,
     prefix_contributions,
     round_keeping_total,
@@ -166,7 +165,7 @@ def report_rows(network: HierarchicalNetwork, batcher: Batcher, cases: list[Case
     cases = [case.with_punctuated_endings() for case in cases]
     contributions = chain.from_iterable(network_contributions(network, batcher, cases)[HEADLINE_RULE])
     tables = chain.from_iterable(weights_and_attention(network, batcher, cases))
-    labels = ([*ending_words(case, ending), END_LABEL] for case in cases for ending in case.endings)
+    labels = (contribution_labels(case, ending) for case in cases for ending in case.endings)
     endings = []
     for words, amounts, table in zip(labels, contributions, tables, strict=True):
         columns = [table[:, 0], round_keeping_total(amounts, REPORT_DECIMALS), table[:, 1:]]

@@ -20,7 +20,7 @@ from common.options import resolve_secrets
 from common.redaction import redacted, remember_secrets
 from common.tables import TEXTS
 from common.user_code import is_user_class
-from model.evaluation.explanation import END_LABEL, WordContribution, ending_words
+from model.evaluation.explanation import WordContribution, contribution_labels
 from model.evaluation.registry import SCORERS, SystemConfig, SystemSpec
 from model.evaluation.results import CaseScores
 from model.evaluation.rules import resolve_rule, scores_under
@@ -176,7 +176,7 @@ class Scorer:
 
 
 def _labelled(case: Case, ending: str, contributions: Any) -> list[WordContribution]:
-    words = [*ending_words(case, ending), END_LABEL]
+    words = contribution_labels(case, ending)
     return [WordContribution(word, float(amount)) for word, amount in zip(words, contributions, strict=True)]
 
 

@@ -102,6 +102,15 @@ class Ranker(Network):
         """
 
 
+def in_batch_loss(batch: Batch, logits: list[Tensor]) -> Tensor:
+    """Returns a ranker's softmax loss, given a [targets, candidates] tensor for each item of `batch.candidates`."""
+    losses = [
+        functional.cross_entropy(scores, candidates.labels, reduction="sum")
+        for scores, candidates in zip(logits, batch.candidates, strict=True)
+    ]
+    return torch.stack(losses).sum() / batch.global_batch.pairs
+
+
 class WrappedLm(nn.Module):
     """Holds a pretrained language model in `lm`, so that the training loop can evaluate it."""
 

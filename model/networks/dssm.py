@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Bucket
-from model.networks.base import Ranker, WithEmbedding
+from model.networks.base import Ranker, WithEmbedding, in_batch_loss
 from model.settings import NetworkSettings
 from model.tokenizer import END, PAD, Tokenizer
 
@@ -69,9 +69,8 @@ class Dssm(WithEmbedding, Ranker):
     def loss(self, batch: Batch, negatives: int) -> Tensor:
         """Returns the softmax loss. The step's other targets serve as in-batch negatives; `negatives` is ignored."""
         contexts = self.contexts(batch)
-        losses = []
+        logits = []
         for candidates in batch.candidates:
             cosines = contexts.index_select(0, candidates.targets) @ self.endings([candidates.sentences]).T
-            logits = INVERSE_TEMPERATURE * cosines.float()
-            losses.append(functional.cross_entropy(logits, candidates.labels, reduction="sum"))
-        return torch.stack(losses).sum() / batch.global_batch.pairs
+            logits.append(INVERSE_TEMPERATURE * cosines.float())
+        return in_batch_loss(batch, logits)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.data.batches import Batch, Bucket, Candidates
-from model.networks.base import Ranker, WithEmbedding
+from model.networks.base import Ranker, WithEmbedding, in_batch_loss
 from model.networks.stateless_rng import dropout
 from model.settings import NetworkSettings
 from model.tokenizer import END, Tokenizer
@@ -56,13 +56,13 @@ class DualEncoder(WithEmbedding, Ranker):
         candidate_buckets = ([candidates.sentences] for candidates in batch.candidates)
         context_sentences, *candidate_sentences = self.sentences(batch.contexts, *candidate_buckets)
         contexts = self.contexts(batch, context_sentences)
-        losses = []
+        logits = []
         for candidates, sentences in zip(batch.candidates, candidate_sentences, strict=True):
-            logits = (contexts.index_select(0, candidates.targets) @ self.endings(sentences).T).float()
+            scores = (contexts.index_select(0, candidates.targets) @ self.endings(sentences).T).float()
             if self.settings.repeat_bonus:
-                logits = logits + self.repeat_bonus(batch, candidates)
-            losses.append(functional.cross_entropy(logits, candidates.labels, reduction="sum"))
-        return torch.stack(losses).sum() / batch.global_batch.pairs
+                scores = scores + self.repeat_bonus(batch, candidates)
+            logits.append(scores)
+        return in_batch_loss(batch, logits)
 
     def sentences(self, *groups: list[Bucket]) -> tuple[Tensor, ...]:
         """Returns the sentence vectors of each group of buckets."""
