@@ -21,8 +21,8 @@ import psutil
 from common import files
 from common.parallel import available_cores
 from common.versions import ROOT, library_version
+from flows.config.data_folder import SAMPLE
 from flows.config.request import Request
-from flows.config.sources import SAMPLE
 from flows.engine.runner import start_run
 
 SAMPLE_SECONDS = 0.05

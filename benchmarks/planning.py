@@ -20,8 +20,8 @@ from benchmarks.measuring import command_line, in_new_process, medians, record
 from benchmarks.stand_in_workers import COPIES, run_items
 from common import files
 from common.job import Counts, Job
+from flows.config.data_folder import SAMPLE
 from flows.config.request import Request
-from flows.config.sources import SAMPLE
 from flows.engine.plan import Plan
 from flows.engine.runner import start_run
 from pipelines.reading.limits import MEGABYTE

@@ -23,8 +23,8 @@ from benchmarks.measuring import Cost, command_line, cost_of_children, medians, 
 from common import files
 from common.text import normalize_text
 from common.versions import ROOT
+from flows.config.data_folder import SAMPLE
 from flows.config.file_search import find_files
-from flows.config.sources import SAMPLE
 from pipelines.funnel import Funnel
 from pipelines.preview import sentences_in
 from pipelines.reading.limits import MEGABYTE

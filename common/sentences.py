@@ -1,8 +1,10 @@
-"""Splits English text into sentences by rule. spaCy is imported lazily, because importing it takes seconds."""
+"""Splits English text into sentences by rule."""
 
 import re
+import runpy
 from enum import Enum, auto
 from functools import cache, lru_cache
+from importlib import metadata
 
 from common.text import normalize_text
 
@@ -47,9 +49,14 @@ _STREETS = frozenset(["St", "Dr"])
 _ALSO_WORDS = frozenset("gen col hon rev rep prof brig sen ms mar sat sun".split())
 # These count as abbreviations if a number follows ("Jan. 5"), and otherwise as names or ordinary words.
 _ALSO_NAMES = frozenset("Al Ed Jan Mass Ill Wash Ore Del Pa La".split())
-# Abbreviations that spaCy's tokenizer does not know.
+# These are abbreviations in any letter case.
 _ABBREVIATIONS = frozenset(
     "approx etc sr esq dept univ ave blvd rd al est incl esp ca fl pp vol vols ed eds trans cit".split()
+)
+# Months, US states, and parts of the names of companies and people. These are abbreviations only as written here.
+_CASED_ABBREVIATIONS = frozenset(
+    "Feb Apr Jun Jul Aug Sep Sept Oct Nov Dec Ak Ala Ariz Ark Calif Colo Conn Fla Ga Ia Id Ind Kan Kans Ky Md Mich "
+    "Minn Miss Mo Mont Neb Nebr Nev Okla Tenn Va Wis Bros Co co Corp Inc Ltd Jr".split()
 )
 # These are abbreviations only if a number follows.
 _BEFORE_NUMBERS = frozenset("no nos fig figs op art ch sec pt ref max min mar sat sun".split())
@@ -84,13 +91,10 @@ class _Word(Enum):
 
 
 class FastSplitter:
-    """Finds candidate boundaries with a regex. spaCy's tokenizer exceptions and stop words decide ambiguous ones."""
+    """Finds candidate boundaries with a regex. Abbreviations and spaCy's stop words decide the ambiguous ones."""
 
     def __init__(self) -> None:
-        from spacy.lang.en import English
-
-        self._exceptions = English.Defaults.tokenizer_exceptions
-        self._stop_words = English.Defaults.stop_words
+        self._stop_words = spacy_stop_words()
         self._kind = lru_cache(maxsize=2**16)(self._classify)
 
     def __call__(self, text: str) -> list[str]:
@@ -189,11 +193,17 @@ class FastSplitter:
         if len(word) == 1 and word.isupper():
             return _Word.LETTER
         is_initial = len(word.rpartition("-")[2]) == 1 and word[-1].isalpha()
-        known = len(self._exceptions.get(f"{word}.", ())) == 1 or lower in _ABBREVIATIONS
+        known = word in _CASED_ABBREVIATIONS or lower in _ABBREVIATIONS
         is_ellipsis = word.endswith("..")
         if is_initial or known or is_ellipsis or _DOTTED_ABBREVIATION.fullmatch(f"{word}."):
             return _Word.ABBREVIATION
         return _Word.ORDINARY
+
+
+def spacy_stop_words() -> set[str]:
+    """Returns `spacy.lang.en.stop_words.STOP_WORDS` without importing spaCy, which takes seconds and imports torch."""
+    module = metadata.distribution("spacy").locate_file("spacy/lang/en/stop_words.py")
+    return runpy.run_path(str(module))["STOP_WORDS"]
 
 
 def _word_before(text: str, stop: int) -> str:

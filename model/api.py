@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence, Sized
 from contextlib import suppress
 from typing import Self
 
-import torch
-
 from common import files
 from common.cases import Case, choose
 from common.errors import InputError
@@ -17,14 +15,11 @@ from common.text import normalize_text
 from model.evaluation.cross_validation import FittedCases, read_cross_validation
 from model.evaluation.evaluator import CHUNK_CASES, swap_contexts
 from model.evaluation.explanation import WordContribution
-from model.evaluation.generation import beam_search, sample
 from model.evaluation.loading import fitted_scorer, folder_config
-from model.evaluation.neural import Neural
 from model.evaluation.registry import SystemConfig
 from model.evaluation.results import CONTAMINATED, CaseScores, SetScores, truncation_note
 from model.evaluation.rules import HEADLINE_RULE, resolve_rule, scores_under
-from model.hardware import without_tf32
-from model.networks.hierarchical import HierarchicalNetwork
+from model.tf32 import without_tf32
 
 __all__ = ["InputError", "StoryModel"]
 
@@ -278,6 +273,13 @@ class StoryModel:
         Example:
             model.generate("Tom bought a kite. The wind was strong.", sentences=2, method="beam", no_repeat=3)
         """
+        # Imported here because torch is slow to import, and some systems score without it.
+        import torch
+
+        from model.evaluation.generation import beam_search, sample
+        from model.evaluation.neural import Neural
+        from model.networks.hierarchical import HierarchicalNetwork
+
         _require(isinstance(no_repeat, int) and no_repeat >= 0, "no_repeat must be an n-gram size, or 0 for none.")
         _require(method in METHODS, f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
         _require(min(sentences, beams, temperature) > 0, "sentences, beams and temperature must be above 0.")

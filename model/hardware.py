@@ -4,10 +4,7 @@ import ctypes
 import gc
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -41,21 +38,6 @@ def choose_device(name: str = "auto") -> torch.device:
             "Lower compute.processes."
         )
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-
-
-@contextmanager
-def without_tf32() -> Iterator[None]:
-    """Disables TF32 in cuDNN within the block, to match `configure_stage_process`. Restores the setting afterwards."""
-    cudnn: Any = torch.backends.cudnn
-    operations = [cudnn.conv, cudnn.rnn] if torch.cuda.is_initialized() else []
-    previous = [operation.fp32_precision for operation in operations]
-    for operation in operations:
-        operation.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        for operation, precision in zip(operations, previous, strict=True):
-            operation.fp32_precision = precision
 
 
 def configure_stage_process(compute: ComputeSettings) -> torch.device:

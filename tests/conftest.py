@@ -75,7 +75,7 @@ def store(built, tmp_path):
 @pytest.fixture
 def data(tmp_path):
     """A copy of the sample."""
-    from flows.config.sources import SAMPLE
+    from flows.config.data_folder import SAMPLE
 
     return shutil.copytree(SAMPLE, tmp_path / "data")
 

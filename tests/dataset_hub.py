@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.servers import Handler, serving
 
 COMMIT = "c0" * 20

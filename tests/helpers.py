@@ -7,8 +7,8 @@ from xml.sax.saxutils import escape
 
 import pytest
 
+from flows.config.data_folder import SAMPLE_NAME
 from flows.config.request import Request
-from flows.config.sources import SAMPLE_NAME
 from flows.engine.plan import Plan
 from flows.engine.runner import start_run
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from common import files
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 
 
 @pytest.fixture(scope="session")

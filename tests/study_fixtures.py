@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.helpers import build
 from tests.in_process import stages_in_process
 from tests.model.tiny_nli import save_tiny_nli

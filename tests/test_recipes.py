@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from common.errors import InputError
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.helpers import ROOT, TINY_OPTIONS, dump, page
 
 PAGE = (ROOT / "docs/recipes.md").read_text()

@@ -7,9 +7,9 @@ import jinja2
 
 from common.redaction import redact
 from common.versions import library_version
+from flows.config.data_folder import SAMPLE_NAME
 from flows.config.origins import recorded_origins
-from flows.config.request import DEFAULT_PRESET, Request
-from flows.config.sources import SAMPLE_NAME
+from flows.config.request import Request
 from flows.graph.stage import Graph, with_ancestors
 from flows.report.findings import with_interval
 from flows.report.formats import as_markdown, markdown_text
@@ -97,7 +97,7 @@ def _provenance(exported: FoundSystem, request: Request, manifests: Manifests, l
         used = [name for name in run.external if "." not in name]
     else:
         data = request.data or ""
-        preset = request.preset or DEFAULT_PRESET
+        preset = request.preset_name
         changed = request.changes(request.settings())
         used = list(request.use)
     if not preset:  # The run's options were not recorded.

@@ -16,10 +16,10 @@ from common.job import DOCUMENTS
 from common.tables import read_table, write_table
 from flows.commands.output_folder import output_folder
 from flows.commands.sentences import find_data_files, named_corpus
+from flows.config.data_folder import NONE
 from flows.config.filters import filters_of
 from flows.config.request import Request
 from flows.config.schema import field_key, rows_of
-from flows.config.sources import NONE
 from flows.engine.untracked import run_untracked
 from pipelines.preview import kind_of
 from pipelines.settings import CorpusSettings

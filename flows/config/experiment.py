@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from common.errors import InputError
 from common.tables import SPLITS, TEXTS
+from flows.config.data_folder import NONE
 from flows.config.load import built_in_settings, nearest
 from flows.config.schema import Settings, corpora_of, field_key, sets_of
-from flows.config.sources import NONE, Sources
+from flows.config.sources import Sources
 from flows.config.systems import SystemDefinition, systems_in
 
 

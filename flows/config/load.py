@@ -24,6 +24,9 @@ from pipelines.settings import PairsSettings
 
 FOLDER = Path(__file__).parent
 PRESETS = FOLDER / "presets"
+DEFAULT_PRESET = "demo"
+# The default for a run on the bundled sample. Its file lists only the differences from DEFAULT_PRESET.
+SAMPLE_PRESET = "sample"
 # The files that declare the built-in corpora, sets and systems.
 BUILT_IN_FILES = (FOLDER / "data.toml", FOLDER / "systems.toml")
 
@@ -34,7 +37,8 @@ def load_settings(preset: str, config: str | None, assignments: Iterable[str]) -
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. Choose one of: {', '.join(presets)}.")
     settings = dict(built_in_settings())
-    _assign(settings, _file_values(str(PRESETS / f"{preset}.toml")))
+    for name in [DEFAULT_PRESET, SAMPLE_PRESET] if preset == SAMPLE_PRESET else [preset]:
+        _assign(settings, _file_values(str(PRESETS / f"{name}.toml")))
     _assign(settings, given_values(config, assignments))
     pairs = section_of(settings, "pairs", PairsSettings)
     if pairs.min_words > pairs.max_words:

@@ -7,8 +7,9 @@ from typing import TypedDict
 from urllib.parse import urlsplit
 
 from common import files
+from flows.config.data_folder import NONE, is_data_setting
 from flows.config.schema import Settings
-from flows.config.sources import FOLDERS, NONE, is_data_setting, is_folder_or_bucket
+from flows.config.sources import FOLDERS, is_folder_or_bucket
 
 # The file is hidden, so that it is not read as data.
 ORIGINS_FILE = ".sources.json"

@@ -3,7 +3,7 @@
 import json
 
 from common.settings import Setting, settings_of
-from flows.config.load import PRESETS, load_settings
+from flows.config.load import DEFAULT_PRESET, PRESETS, SAMPLE_PRESET, load_settings
 from flows.config.schema import FIELDS, SECTIONS, TABLES, Settings
 
 INTRODUCTION = """# Settings
@@ -21,7 +21,7 @@ OVERRIDES_ROW = (
 
 
 def reference() -> str:
-    names = sorted((path.stem for path in PRESETS.glob("*.toml")), key=lambda name: (name != "demo", name))
+    names = [DEFAULT_PRESET, *sorted({path.stem for path in PRESETS.glob("*.toml")} - {DEFAULT_PRESET, SAMPLE_PRESET})]
     presets = [load_settings(name, None, []) for name in names]
     lines = [INTRODUCTION]
     for table, kind in TABLES.items():

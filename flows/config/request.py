@@ -5,18 +5,19 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
 
 from common.errors import InputError
 from common.redaction import redact, redacted, storable_options
-from flows.config.load import load_settings
+from flows.config.data_folder import trains_on_sample
+from flows.config.load import DEFAULT_PRESET, SAMPLE_PRESET, load_settings
 from flows.config.schema import Settings, section_of
 from model.settings import ComputeSettings
 from pipelines.settings import BeamSettings
 
-DEFAULT_PRESET = "demo"
 # The run name that always means the newest run.
 LATEST = "latest"
 MAX_NAME_LENGTH = 100
@@ -64,6 +65,14 @@ class Request:
     @property
     def targets(self) -> list[str]:
         return list(self.stages or ["report"])
+
+    @cached_property
+    def preset_name(self) -> str:
+        """Returns `--preset` if it is given, and otherwise the default preset for the run's data."""
+        if self.preset:
+            return self.preset
+        settings = load_settings(DEFAULT_PRESET, self.config, self.set)
+        return SAMPLE_PRESET if trains_on_sample(self.data, self.used_urls().values(), settings) else DEFAULT_PRESET
 
     @property
     def selects_artifacts(self) -> bool:
@@ -163,7 +172,7 @@ class Request:
         return {key: redacted(value) for key, value in changed.items() if key.startswith(_COMPUTE_SECTIONS)}
 
     def _differences(self, settings: Settings) -> Settings:
-        defaults = load_settings(self.preset or DEFAULT_PRESET, None, [])
+        defaults = load_settings(self.preset_name, None, [])
         return {key: value for key, value in settings.items() if value != defaults.get(key)}
 
     def flow_parameters(self) -> dict[str, Any]:
@@ -175,7 +184,7 @@ class Request:
         """Loads and validates the settings that these options select."""
         shorthands = {"beam.runner": self.runner, "compute.image": self.image}
         assignments = [*self.set, *(f"{key}={value}" for key, value in shorthands.items() if value)]
-        settings = load_settings(self.preset or DEFAULT_PRESET, self.config, assignments)
+        settings = load_settings(self.preset_name, self.config, assignments)
         beam = section_of(settings, "beam", BeamSettings)
         return settings | {"beam.options": (*beam.options, *self.beam_options)}
 

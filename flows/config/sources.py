@@ -5,11 +5,11 @@ import re
 import shlex
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 from common import files
 from common.errors import InputError
 from common.tables import SPLITS
+from flows.config.data_folder import NONE, SAMPLE, data_folder, is_set_setting
 from flows.config.file_search import FileInfos, find_files
 from flows.config.request import Request
 from flows.config.schema import DataSettings, Settings, section_of, sets_of
@@ -17,48 +17,15 @@ from pipelines.reading.formats import is_system_file
 
 # The subfolders of the `--data` folder.
 FOLDERS = ("wikipedia", "books", "rocstories", "cloze")
-SAMPLE = str(Path(__file__).parent.parent / "sample")
-# This value of `--data` selects the bundled sample, even if the settings also name the user's own files.
-SAMPLE_NAME = "builtin:sample"
-# As the path of a corpus or a set, this value turns the corpus or set off.
-NONE = "none"
 # How many candidate files an error message names.
 _SHOWN_FILES = 5
 # aNLI, SocialIQA and PIQA keep the answers to `dev.jsonl` in `dev-labels.lst`.
 ANSWERS_SUFFIX = "-labels.lst"
 
 
-def is_data_setting(key: str) -> bool:
-    """Returns whether the setting holds the path of a corpus, the stories or a set."""
-    if key.startswith("data."):
-        return key != "data.vectors"
-    return bool(re.fullmatch(r"(corpora|sets)\.[^.]+\.path", key))
-
-
 def is_folder_or_bucket(url: str) -> bool:
     """Returns whether the location supports listing files and testing whether one exists. A web server may not."""
     return files.is_local(url) or files.is_object_store(url)
-
-
-def data_folder(request: Request, settings: Settings) -> str:
-    """Returns the `--data` folder, which defaults to the bundled sample.
-
-    Without `--data`, a run that uses any of the user's own data or models gets "" instead of the sample.
-    """
-    if request.data:
-        return SAMPLE if request.data == SAMPLE_NAME else files.absolute(request.data)
-    has_files = any(value not in ("", NONE) for key, value in settings.items() if is_data_setting(key))
-    continued = [value for key, value in settings.items() if key.endswith(".continue_from") and value]
-    artifacts = [*request.used_urls().values(), *continued]
-    return SAMPLE if not has_files and all(map(_is_from_sample, artifacts)) else ""
-
-
-def _is_from_sample(artifact: str) -> bool:
-    # Also look in the parent folder, because the path may be an artifact's `best/` subfolder.
-    for folder in (files.absolute(artifact), posixpath.dirname(files.absolute(artifact))):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            return files.read_json(f"{folder}/manifest.json")["sample"]
-    return False
 
 
 class Sources:
@@ -68,7 +35,7 @@ class Sources:
     """
 
     def __init__(self, request: Request, settings: Settings) -> None:
-        self.folder = data_folder(request, settings)
+        self.folder = data_folder(request.data, request.used_urls().values(), settings)
         self._settings = settings
         self._data = request.data or ""
         self._store = files.absolute(request.store)
@@ -108,8 +75,7 @@ class Sources:
 
     def files(self, source: str, path_key: str) -> FileInfos:
         """Returns a source's files. For a set, the file of cases comes before the file of answers."""
-        is_set = path_key.startswith("sets.") or path_key in (f"data.{split}" for split in SPLITS)
-        return self._set_files(source, path_key) if is_set else self._find(source, path_key)
+        return self._set_files(source, path_key) if is_set_setting(path_key) else self._find(source, path_key)
 
     def _find(self, source: str, path_key: str) -> FileInfos:
         optional = "" if path_key == "data.vectors" else f" ({path_key}={NONE} runs without it)"

@@ -7,8 +7,8 @@ from fnmatch import filter as matching
 
 from common.errors import InputError
 from common.tables import SPLITS
+from flows.config.data_folder import NONE
 from flows.config.schema import Settings, sets_of
-from flows.config.sources import NONE
 from flows.graph.stage import Stage
 from flows.store.artifact import Artifact
 from flows.store.store import Store

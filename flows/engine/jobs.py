@@ -27,7 +27,6 @@ Listener = Callable[[Event], None]
 # For each library that a stage may use, the modules that are slow to import.
 _SLOW_IMPORTS = {
     "pyarrow": ["pyarrow.parquet", "pyarrow.compute"],
-    "spacy": ["spacy.lang.en"],
     "torch": ["torch"],
     "scikit-learn": ["sklearn.linear_model", "sklearn.feature_extraction", "sklearn.decomposition"],
     "matplotlib": ["matplotlib.figure", "matplotlib.backends.backend_svg"],
@@ -98,12 +97,16 @@ def ignore_event(event: Event) -> None:
 def preload_libraries(stages: list[Stage]) -> None:
     """Starts importing the stages' slow libraries in the background, so that their processes start quickly."""
     modules = [module for stage in stages for name in stage.code.libraries for module in _SLOW_IMPORTS.get(name, [])]
+    # Every text stage lists spaCy among its libraries, but only a stage that loads a spaCy model imports it.
+    if any("spacy" in stage.code.libraries and stage.code.models for stage in stages):
+        modules.append("spacy.lang.en")
     if any(stage.kind is StageKind.BEAM for stage in stages):
         modules += ["pipelines.beam", "apache_beam"]
     if any(stage.trains for stage in stages):
         modules.append("torch._dynamo")  # Every optimizer imports it. The fork server skips a missing module.
     if stages:
-        start_fork_server(modules)
+        # Every stage imports these two. Our own modules are not preloaded, since they may be edited during a run.
+        start_fork_server(list(dict.fromkeys(["fsspec", "typer", *modules])))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from common.versions import library_version
 from flows.config.experiment import experiment_from
 from flows.config.load import nearest
 from flows.config.origins import Origins, is_source_setting, recorded_origins
-from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.request import Request
 from flows.config.schema import Settings, section_of
 from flows.config.sources import Sources
 from flows.engine.cache_miss import cloze_with_same_file, why_pending
@@ -222,7 +222,7 @@ class Plan:
         return RunOptions(
             stage=stage.name,
             data=redact(self.request.data or ""),
-            preset=self.request.preset or DEFAULT_PRESET,
+            preset=self.request.preset_name,
             changed=self.request.changes(self.settings),
             used=list(map(redact, self.request.use)),
             external=[

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
+from common.gc_tuning import reduce_full_collections
 from common.nvidia import driver_cuda_version
 from common.stopping import GRACE_SECONDS, STOP_SIGNALS
 from common.versions import ROOT
@@ -33,7 +34,7 @@ def start_fork_server(modules: list[str]) -> None:
     """Starts the fork server, which imports `modules` for all later children. Only the first call has an effect."""
     _set_child_defaults()
     if CAN_FORK:
-        multiprocessing.set_forkserver_preload(modules)
+        multiprocessing.set_forkserver_preload(["flows.engine.fork_server_setup", *modules])
         # Starting the resource tracker unblocks signals, so it must happen before they are blocked below.
         multiprocessing.resource_tracker.ensure_running()
         # Block the stop signals. The server inherits the mask, so Ctrl-C during its imports prints no traceback.
@@ -101,6 +102,7 @@ class Process:
 
 
 def _run_module(command: list[str], environment: dict[str, str], output: Connection, alive: Connection) -> None:
+    reduce_full_collections()
     os.setsid()
     for stream in (1, 2):
         os.dup2(output.fileno(), stream)

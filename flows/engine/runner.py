@@ -20,7 +20,7 @@ from common.job import BEST, EARLIER, FILE_NAMES, PROVENANCE_FILES, Counts, Job
 from common.parallel import for_each
 from common.redaction import redact, redacted
 from common.user_code import is_user_class
-from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.request import Request
 from flows.config.schema import machine_count
 from flows.engine.cache_miss import NEVER_BUILT, evaluation_on_other_sets
 from flows.engine.data_files import changed_files, find_current, with_current_digests
@@ -348,7 +348,7 @@ def _run_details(plan: Plan, command: str) -> dict[str, Any]:
         "command_line": request.command_line(command),
         "given_name": request.name or "",
         "machines": machine_count(plan.settings),
-        "preset": request.preset or DEFAULT_PRESET,
+        "preset": request.preset_name,
         "changed": request.changes(plan.settings),
         "data": redact(plan.sources.folder) if request.data and not plan.sources.is_sample else "",
         "sample": plan.sources.is_sample,

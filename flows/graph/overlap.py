@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from common.tables import OVERLAPS_FILE, TEXTS
+from flows.config.data_folder import NONE
 from flows.config.experiment import Experiment
 from flows.config.schema import sets_of
-from flows.config.sources import NONE
 from flows.graph.stage import Graph, Stage, StageCode, StageId, StageKind, with_ancestors
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from common.extras import requirements
 from common.job import DOCUMENTS, DROPPED, FILE_NAMES, PROVENANCE_FILES
 from common.tables import SIZES_FILE
+from flows.config.data_folder import NONE
 from flows.config.experiment import Experiment
 from flows.config.filters import data_patterns, filter_libraries, filter_sections, filters_of, user_functions
 from flows.config.schema import Settings, by_section, corpora_of, field_key, row_sections, section_of, sets_of
-from flows.config.sources import NONE
 from flows.graph.stage import Stage, StageCode, StageId, StageKind, missing_libraries
 from pipelines.settings import CorpusSettings, SegmentSettings, splitter_models
 

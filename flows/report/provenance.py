@@ -15,9 +15,9 @@ from common import files
 from common.options import option_values
 from common.tables import SPLITS
 from common.user_code import file_of, is_user_class
+from flows.config.data_folder import NONE, SAMPLE, SAMPLE_NAME, is_data_setting
 from flows.config.origins import Origins
 from flows.config.schema import Settings, field_key
-from flows.config.sources import NONE, SAMPLE, SAMPLE_NAME, is_data_setting
 from flows.report.install import Installation, Library, installation
 from flows.report.tables import Manifests, Row, input_rows, raw_files
 from flows.store.keys import DataFile, DataFiles

@@ -10,7 +10,7 @@ from common import files
 from common.errors import InputError
 from common.redaction import redact
 from common.versions import library_version
-from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.request import Request
 from flows.report.install import EXTRAS, installation
 from flows.report.outcomes import Outcomes
 from flows.report.page import render_page
@@ -71,7 +71,7 @@ def _provenance(target: str, command: str, inputs: PageInputs) -> Provenance:
     return Provenance(
         # The libraries that each system needed are not known here, so the commands install every pip extra.
         installation=installation((name, library_version(name)) for name in EXTRAS),
-        preset=request.preset or DEFAULT_PRESET,
+        preset=request.preset_name,
         command=shlex.join(map(without_location, words)),
         changed_settings=setting_rows(without_locations(request.changes(request.settings()))),
         inputs=[row for purpose, given in locations.items() for text in given for row in _file_rows(purpose, text)],

@@ -11,8 +11,8 @@ from common import files
 from common.redaction import redact
 from common.tables import SPLITS
 from common.text import printable
-from flows.config.load import built_in_settings
-from flows.config.request import DEFAULT_PRESET, Request
+from flows.config.load import DEFAULT_PRESET, built_in_settings
+from flows.config.request import Request
 from flows.config.systems import MAIN
 from flows.graph.stage import role_of
 from flows.report.run_table import run_table

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from common.text import printable
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from flows.graph.stage import StageId
 from flows.store.artifact import Manifest, read_artifact
 from flows.store.digests import digest_of

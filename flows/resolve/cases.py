@@ -12,10 +12,11 @@ from common.cases import Case
 from common.errors import InputError
 from common.events import Log
 from common.tables import SPLITS
+from flows.config.data_folder import SAMPLE
 from flows.config.file_search import find_files
 from flows.config.request import Request
 from flows.config.schema import section_of, sets_of
-from flows.config.sources import SAMPLE, answers_beside, without_answers_files
+from flows.config.sources import answers_beside, without_answers_files
 from flows.resolve.run import ResolvedRun
 from pipelines.settings import ClozeSettings, SetSettings
 from pipelines.stories.cases import how_it_was_read, tables_in_parts

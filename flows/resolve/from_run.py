@@ -16,10 +16,10 @@ from common.migrations import is_first_release_run
 from common.options import map_options
 from common.redaction import MASK
 from common.user_code import file_of, is_user_class
-from flows.config.load import given_values
+from flows.config.data_folder import NONE, SAMPLE_NAME
+from flows.config.load import SAMPLE_PRESET, given_values
 from flows.config.request import Request
 from flows.config.schema import Settings
-from flows.config.sources import NONE, SAMPLE_NAME
 from flows.engine.jobs import ignore_event
 from flows.engine.runner import with_retries
 from flows.report.provenance import as_typed
@@ -78,12 +78,14 @@ def _merged(request: Request, given_settings: list[tuple[str, Any]], run: RunRec
                 f"The run {run.label} stored {as_typed(value)} without its credential. "
                 f"Give the full value again, with {option}"
             )
+    # The sample's preset is chosen again from the data, so that a run on real data does not inherit it.
+    inherited_preset = None if run.preset == SAMPLE_PRESET else run.preset
     return replace(
         request,
         from_run=None,
         stages=request.stages or run.stages,
         data=data,
-        preset=request.preset or run.preset,
+        preset=request.preset or inherited_preset,
         config=None,
         set=[f"{key}={as_typed(value)}" for key, value in [*settings.items(), *given_settings]],
         use=[f"{stage}={url}" for stage, url in used.items()],

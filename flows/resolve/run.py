@@ -12,11 +12,12 @@ from common import files
 from common.errors import InputError
 from common.events import Log
 from common.redaction import MASK
+from flows.config.data_folder import SAMPLE_NAME
 from flows.config.experiment import full_experiment
 from flows.config.load import nearest
 from flows.config.request import Request
 from flows.config.schema import Settings, field_key, sets_of
-from flows.config.sources import SAMPLE_NAME, Sources
+from flows.config.sources import Sources
 from flows.config.systems import systems_in
 from flows.engine.cache_miss import ADOPTABLE
 from flows.engine.plan import Plan

@@ -15,7 +15,6 @@ from common.user_code import is_user_class
 from common.versions import minor_version
 from flows.config.experiment import full_experiment
 from flows.config.load import load_settings
-from flows.config.request import DEFAULT_PRESET
 from flows.config.schema import Settings, by_section, model_of
 from flows.config.sources import Sources
 from flows.config.systems import SystemDefinition, systems_in
@@ -32,6 +31,7 @@ from flows.store.keys import DataFiles, Recipe
 from flows.store.runs import RunRecord
 from flows.store.store import Store
 from flows.store.user_files import user_files
+from model.evaluation.loading import copies_of_code, with_code
 from model.evaluation.registry import SystemConfig
 from model.evaluation.saved import SYSTEM_FILE, read_description
 from model.pretrained.hub import HUB_SECTIONS, PINNED, hub_models
@@ -98,8 +98,6 @@ class FoundSystem:
 
     def config(self, compute: Settings, trust_code: bool) -> SystemConfig:
         """Returns everything needed to load the system, with these `compute` settings."""
-        from model.evaluation.loading import copies_of_code, with_code  # It imports torch.
-
         stage = self.evaluation
         if self._was_fitted_by_another_scorer():
             stored = read_description(self.results.url)  # type: ignore[union-attr]
@@ -177,7 +175,7 @@ def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = F
             "so its choices mean nothing."
         )
     requested_settings = run.request.settings()
-    preset = load_settings(run.request.preset or DEFAULT_PRESET, None, [])
+    preset = load_settings(run.request.preset_name, None, [])
     for model in hub_models(resolved.evaluation.settings):
         key = f"{model.section}.model"
         if model_of(requested_settings, model.section) not in (model_of(preset, model.section), model.name):

@@ -18,8 +18,8 @@ from common import files
 from common.errors import InputError
 from common.migrations import RUN_VERSION, UNRECORDED_OUTCOME, upgrade_run
 from common.parallel import thread_map
-from flows.config.load import load_settings, nearest
-from flows.config.request import DEFAULT_PRESET, LATEST
+from flows.config.load import DEFAULT_PRESET, load_settings, nearest
+from flows.config.request import LATEST
 from flows.config.schema import Settings
 
 HEARTBEAT_SECONDS = 20

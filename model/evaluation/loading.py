@@ -6,7 +6,6 @@ from common import files
 from common.errors import InputError
 from common.migrations import reject_unsaved_fit
 from common.user_code import STORED, file_of, is_user_class, without_folder
-from model import folder as networks
 from model.evaluation import saved
 from model.evaluation.checksums import COPY_AGAIN, UNFINISHED_FILE, require_intact
 from model.evaluation.registry import SystemConfig, SystemSpec, inputs_with_role
@@ -82,5 +81,7 @@ def copies_of_code(folder: str, config: SystemConfig) -> dict[str, str]:
     """Maps the Python file of each user-defined class in the system to the folder that holds a copy of it."""
     folders = {config.system.scorer: folder}
     for network_folder in inputs_with_role(config.inputs, ("pretrain", "finetune")).values():
-        folders[networks.architecture_of(network_folder)] = network_folder
+        from model.folder import architecture_of  # It imports torch, which only a system with a network needs.
+
+        folders[architecture_of(network_folder)] = network_folder
     return {STORED + file_of(without_folder(name)): path for name, path in folders.items() if is_user_class(name)}

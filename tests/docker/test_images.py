@@ -12,7 +12,7 @@ import pytest
 
 from common.events import events_path
 from common.versions import versions_of
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from pipelines.beam.runners import WORKER_PACKAGES
 from tests.docker.helpers import TRAIN_IMAGE, WORKER_IMAGE
 from tests.helpers import ROOT, build, plan

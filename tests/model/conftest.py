@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.bpe import train_sentencepiece
 from model.data.batches import Batcher
 from model.settings import BpeSettings

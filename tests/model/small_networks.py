@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.data.chains import Chain
 from model.data.loader import StepData, transform_chains
 from model.folder import new_network

@@ -1,6 +1,6 @@
 """Causal language models with random weights, and the kinds of tokenizer that real ones have."""
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
 SPACE_MARK = "\u2581"

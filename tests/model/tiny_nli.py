@@ -1,6 +1,6 @@
 """Inference models with random weights."""
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 
 SIZES = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32, "num_hidden_layers": 3}
 DEBERTA_V3 = {

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 
 from common.errors import InputError
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.helpers import build, contents, folder, storycloze
 from tests.servers import Handler, serving
 

@@ -5,7 +5,7 @@ import pytest
 
 from common.errors import InputError
 from flows.api import compare
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.helpers import folder, storycloze
 
 TEST_SET = f"{SAMPLE}/cloze/test.csv"

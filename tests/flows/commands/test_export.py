@@ -14,7 +14,7 @@ import transformers
 from common.errors import InputError
 from common.tables import read_cases
 from flows.api import export_system, load_system
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.api import StoryModel
 from tests.helpers import TINY, build, folder, set_options
 

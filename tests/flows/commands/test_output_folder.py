@@ -11,7 +11,7 @@ import pytest
 from common import files
 from common.errors import InputError
 from flows.api import export_system
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.api import StoryModel
 
 KILLED_AFTER_WRITING = """

@@ -10,7 +10,7 @@ import pytest
 from common.cases import Case
 from common.errors import InputError
 from common.tables import read_set
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.evaluation.cross_validation import FittedCases
 from model.evaluation.evaluator import swap_contexts
 from pipelines.settings import SetSettings

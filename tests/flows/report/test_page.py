@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from flows.api import audit, compare
+from flows.config.data_folder import SAMPLE
 from flows.config.load import load_settings
-from flows.config.sources import SAMPLE
 from flows.report import plots
 from flows.report.formats import as_latex
 from tests.helpers import build, folder, pending

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from common.errors import InputError
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from tests.helpers import QUICK, ROOT, build, replace_in, set_options
 from tests.in_process import stages_in_process, stopping_after
 

@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from flows.engine import plan as planning
 from flows.engine.adopt import adopt
 from flows.graph.build import declared_outputs

@@ -6,7 +6,7 @@ import pytest
 
 from common.errors import InputError
 from flows.api import compare, export_system, load_system
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.pretrained.hub import PINNED
 from model.pretrained.settings import NliSettings
 from tests.helpers import build, folder, pending, plan, replace_in, set_options

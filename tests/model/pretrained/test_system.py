@@ -10,7 +10,7 @@ from common.errors import InputError
 from common.job import Config, Job
 from common.tables import read_answers, read_cases
 from flows.api import compare
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from model.pretrained.loading import load_lm
 from model.pretrained.packing import Continuation, ContinuationScorer
 from model.pretrained.system import PretrainedLm

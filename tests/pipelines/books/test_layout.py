@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.config.sources import SAMPLE
+from flows.config.data_folder import SAMPLE
 from pipelines.books.paragraphs import paragraphs_of
 from pipelines.funnel import Funnel, loss_warnings
 from pipelines.reading import limits
