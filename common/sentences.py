@@ -36,6 +36,7 @@ _SPEECH_TAG = re.compile(
 _LOWER_CASE_SPEECH_TAG = re.compile(rf" (?:\w{{1,20}} ){{0,2}}(?:{'|'.join(_SPEECH_VERBS)})(?:e?[ds])?\b")
 # The number of a list item, such as "3." or "IV.".
 _LIST_NUMBER = re.compile(r"""["'(]?(?:\d{1,2}|[IVX]{1,4})\.""")
+_LIST_NUMBER_CHARACTERS = 6
 _YEAR = re.compile(r" \([^()]{0,40}\d{4}\)")
 # An abbreviation such as "U.S." or "Ph.D.".
 _DOTTED_ABBREVIATION = re.compile(r"(?:[A-Za-z]{1,2}\.){2,}")
@@ -66,6 +67,11 @@ _PLAIN_PHRASE = re.compile(
 )
 # "lit." means "literally" at the start of a sentence, or after "(", "," or ";".
 _LIT_ABBREVIATION = re.compile(r"(?:[(,;] ?|^)lit$")
+# The last three letters of each word that may be an abbreviation.
+_DOUBTFUL_TAILS = frozenset(
+    word[-3:].lower()
+    for word in {"lit", *_TITLES, *_ALSO_NAMES, *_ABBREVIATIONS, *_CASED_ABBREVIATIONS, *_BEFORE_NUMBERS}
+)
 # After these words, a single letter is a label ("Plan B."), not an initial.
 _BEFORE_LETTERS = frozenset(
     "war part act book volume phase stage class type group grade plan vitamin hepatitis appendix figure table section "
@@ -106,9 +112,12 @@ class FastSplitter:
         start = 0
         for match in candidates.finditer(text):
             stop, end = match.span()
-            # No abbreviation has seven letters or digits in a row. This quick test decides half of all candidates.
-            follows_long_word = text[end - 1] == "." and text[stop - 7 : stop].isalnum()
-            if follows_long_word or self._is_boundary(text, start, match, is_lower_case):
+            # A quick test that decides most candidates: a period after a word that does not end like an abbreviation.
+            tail = text[stop - 3 : stop]
+            is_certain = text[end - 1] == "." and tail.isalnum() and tail.lower() not in _DOUBTFUL_TAILS
+            if (is_certain and end - start > _LIST_NUMBER_CHARACTERS) or self._is_boundary(
+                text, start, match, is_lower_case
+            ):
                 sentences.append(text[start:end])
                 start = end + 1
         sentences.append(text[start:])
@@ -132,7 +141,7 @@ class FastSplitter:
             return not (_YEAR if end == mark_index + 1 else speech_tag).match(text, end)
         if end > mark_index + 1:  # A quotation that ends in an ellipsis may also have a speech tag.
             return not (text[mark_index - 1] == "." and speech_tag.match(text, end))
-        if end - start <= 6 and _LIST_NUMBER.fullmatch(text, start, end):
+        if end - start <= _LIST_NUMBER_CHARACTERS and _LIST_NUMBER.fullmatch(text, start, end):
             return False
         before = text[max(start, mark_index - _LOOKBEHIND) : mark_index]
         following = match[1]

@@ -42,7 +42,7 @@ MARGIN_CHARACTERS = 3000
 _OPENING_PARAGRAPHS = 4
 
 _LICENCE_MARK = re.compile(
-    r"\n\W{0,9}(?:"
+    r"\n\W{0,9}+(?:"
     r"(?P<start>(?:START OF (?:THE|THIS) PROJECT GUTENBERG|END\W{0,3}THE SMALL PRINT).*(?:\n.{1,70}\*\*\*)?)"
     r"|END OF (?:THE |THIS )?PROJECT GUTENBERG|THE FULL PROJECT GUTENBERG)",
     re.IGNORECASE,

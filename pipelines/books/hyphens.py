@@ -32,9 +32,8 @@ class LineJoiner:
         return {word.strip(f"{punctuation}“”‘’—") for word in map(to_nfc, set(self._book.lower().split()))}
 
     def join(self, lines: list[str]) -> str:
-        joined = " ".join(lines)
-        if not ("- " in joined or "‐ " in joined or f"{SOFT_HYPHEN} " in joined):
-            return joined
+        if not any(line[-1] in HYPHENS for line in lines):
+            return " ".join(lines)
         lines = list(map(to_nfc, lines))  # Compose accents, since the regexes do not match combining accents.
         return "".join([*map(self._with_separator, lines, lines[1:]), lines[-1]])
 

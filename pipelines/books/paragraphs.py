@@ -18,8 +18,12 @@ _MARKDOWN_NOTE = re.compile(r"^\[\^[\w-]++\]:.*+(?>\n[ \t]++\S.*+)*+|\[\^[\w-]++
 _MARKDOWN_QUOTATION = re.compile(r"^(?>> ?)++", re.MULTILINE)
 # The capture group keeps names such as `my_file.txt`, whose underscores do not mark emphasis.
 _EMPHASIS = re.compile(r"\b([^\W\d_]++_[^\W_]++\b|[^\W_]++_\w++\.\w)|\\(?=[^\w\s])|[_*]++")
-_DASH = re.compile(r" ?(?:--++|—++| – ) ?")
+_HYPHENS_AS_DASH = re.compile(r"---*+")
+_DASH = re.compile(r" ?(?:—++| – ) ?")
 _ELLIPSIS = re.compile(r" ?\.(?> ?\.){2,}+")
+# Quick tests for the two patterns above. `re` is several times faster if a pattern starts with a fixed character.
+_UNTIDY_DASH = re.compile(r"—(?:[ —]|(?<= —))")
+_TWO_PERIODS = re.compile(r"\. ?\.")
 
 
 def paragraphs_of(text: str) -> list[str]:
@@ -30,7 +34,7 @@ def paragraphs_of(text: str) -> list[str]:
 
 
 def _without_inserts(text: str) -> str:
-    if "[^" in text:
+    if "^" in text:
         text = _MARKDOWN_NOTE.sub("", text)
     if ">" in text:
         text = _MARKDOWN_QUOTATION.sub("", text)
@@ -54,12 +58,12 @@ def normalise(paragraph: str) -> str:
         text = "".join(filter(None, _MARKDOWN_LINK.split(text)))
     if "_" in text or "*" in text or "\\" in text:
         text = normalize_text(_EMPHASIS.sub(r"\1", text)) or "*"
-    if "---" not in text:
-        text = text.replace("--", "—")
-    if "--" in text or "–" in text or " —" in text or "— " in text or "——" in text:
+    if "-" in text:
+        text = _HYPHENS_AS_DASH.sub("—", text)
+    if "–" in text or ("—" in text and _UNTIDY_DASH.search(text)):
         text = _DASH.sub(_normalised_dash, text)
     text = without_note_marks(text)
-    if ". ." in text or ".." in text:
+    if _TWO_PERIODS.search(text):
         text = _ELLIPSIS.sub("...", text).strip()
     return text
 

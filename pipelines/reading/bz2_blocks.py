@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 import indexed_bzip2
+import numpy as np
 
 from pipelines.reading.streams import BZ2_STREAM, CHUNK, Stream, find_bz2_stream
 
@@ -22,6 +23,10 @@ HEADER_BYTES = 4
 BETWEEN_STREAMS_BITS = MARKER_BITS + CRC_BITS + 7 + 8 * HEADER_BYTES
 # A block holds at most 900 KB of data, and even random data does not double in size when compressed.
 LONGEST_BLOCK_BITS = 8 * 2**21
+# Maps each 16-bit part of a marker to that marker, and to the part's bit offset in it. All 64 parts are different.
+_MARKER_PARTS = {
+    (value >> (32 - offset)) & 0xFFFF: (value, offset) for value in (BLOCK_MARKER, END_MARKER) for offset in range(32)
+}
 
 
 class Marker(NamedTuple):
@@ -123,26 +128,27 @@ def _markers_from(file: IO[bytes], offset: int) -> Iterator[Marker]:
         file.seek(offset)
         if not (data := file.read(CHUNK + 7)):  # A marker spans up to seven bytes, and may cross the chunk's end.
             return
-        markers = [
-            marker
-            for value in (BLOCK_MARKER, END_MARKER)
-            for shift in range(8)
-            for marker in _find_markers(data, value, shift)
-        ]
-        for marker in sorted(markers):
+        for marker in _find_markers(data):
             if marker.bit < 8 * CHUNK:
                 yield marker._replace(bit=8 * offset + marker.bit)
         offset += CHUNK
 
 
-def _find_markers(data: bytes, value: int, shift: int) -> Iterator[Marker]:
-    """Yields the markers that start `shift` bits into a byte.
+def _find_markers(data: bytes) -> Iterator[Marker]:
+    """Yields the markers in order.
 
-    At any shift, a marker covers five whole bytes, which `bytes.find` can locate.
+    Wherever a marker starts, it covers the first 16 bits of one 32-bit word of the data. So numpy first selects the few
+    words that start with a part of a marker, and only those are examined.
     """
-    whole_bytes = (value << (8 - shift)).to_bytes(7)[1:6]
-    index = 0
-    while (index := data.find(whole_bytes, index + 1)) > 0:
-        window = int.from_bytes(data[index - 1 : index + 6].ljust(7, b"\0"))
-        if (window >> (8 - shift)) & ((1 << MARKER_BITS) - 1) == value:
-            yield Marker(8 * (index - 1) + shift, value == BLOCK_MARKER)
+    word_starts = np.frombuffer(data, ">u2", len(data) // 2)[::2]
+    for index in np.flatnonzero(np.isin(word_starts, list(_MARKER_PARTS))).tolist():
+        value, offset = _MARKER_PARTS[int(word_starts[index])]
+        bit = 32 * index - offset
+        if bit >= 0 and _marker_bits_at(data, bit) == value:
+            yield Marker(bit, value == BLOCK_MARKER)
+
+
+def _marker_bits_at(data: bytes, bit: int) -> int:
+    byte, shift = divmod(bit, 8)
+    window = int.from_bytes(data[byte : byte + 7].ljust(7, b"\0"))
+    return (window >> (8 - shift)) & ((1 << MARKER_BITS) - 1)

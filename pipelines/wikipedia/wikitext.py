@@ -220,7 +220,7 @@ def _normalise(line: str) -> str:
         line = _FOOTNOTE.sub("", line)
     # A removed footnote can leave a space before punctuation. Deleting the space cannot hide missing words, because
     # those are marked by `HOLE`.
-    if " ," in line or " ." in line or " ;" in line:
+    if " ," in line or " ." in line or (";" in line and " ;" in line):
         line = _SPACE_BEFORE_PUNCTUATION.sub("", line)
     return line
 
