@@ -66,6 +66,6 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.start_up --out build/start_up.json
-	for name in text training planning full_size scoring audit; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
+	for name in text pairs training planning full_size scoring audit; do $(BIN)/python -m benchmarks.$$name --data $(DATA) --out build/$$name.json || exit; done
 
 include docker/images.mk

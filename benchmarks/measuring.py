@@ -1,6 +1,7 @@
 """Provides the benchmarks' command line, writes their results, and measures the cost of child processes."""
 
 import argparse
+import json
 import multiprocessing
 import os
 import platform
@@ -26,6 +27,12 @@ from flows.config.request import Request
 from flows.engine.runner import start_run
 
 SAMPLE_SECONDS = 0.05
+LAUNCH = """
+import json, sys
+from benchmarks.measuring import build
+from flows.config.request import Request
+build(Request(**json.loads(sys.argv[1])))
+"""
 
 
 class Cost(NamedTuple):
@@ -70,6 +77,12 @@ def build(request: Request) -> dict[str, str]:
         for stage in runner.plan.stages:
             runner.build(stage, lambda event: None)
         return runner.folders()
+
+
+def cost_of_stage(name: str, checkout: Path = ROOT, **options: Any) -> Cost:
+    """Builds a stage from a new launcher, so that the cost includes every import. `options` are a Request's fields."""
+    request = json.dumps({"stages": [name], **options})
+    return cost_of_children(lambda: run_python(LAUNCH, request, checkout=checkout))
 
 
 def run_python(script: str, *arguments: str, checkout: Path = ROOT, **environment: str) -> None:

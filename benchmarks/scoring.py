@@ -1,6 +1,6 @@
 """Compares the speed of `entailment` with a transformers loop and with sentence-transformers' CrossEncoder.
 
-`benchmarks/harness.py` adds the same comparison for the language model.
+`benchmarks/harness.py` adds the same comparison for language models.
 """
 
 import tempfile
@@ -26,6 +26,7 @@ from model.pretrained.hub import HubModel
 from model.pretrained.nli import LABELS
 from model.pretrained.settings import LmSettings, NliSettings
 
+LANGUAGE_MODELS = [LmSettings().model, "HuggingFaceTB/SmolLM2-135M"]
 # The number of (story, ending) pairs per batch. This is CrossEncoder's default.
 BATCH_PAIRS = 32
 # Time bfloat16 only if the processor supports it. Emulation is ten times slower, which would be an unfair baseline.
@@ -98,10 +99,8 @@ def race_inference(model: str, cases: list[Case], runs: int) -> dict[str, Any]:
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--model", default=NliSettings().model, help="the NLI model, as in the setting nli.model")
-    parser.add_argument("--lm", default=LmSettings().model, help="the language model, as in the setting lm.model")
-    parser.add_argument(
-        "--cases", type=int, default=128, help="number of validation cases; HellaSwag uses a quarter as many"
-    )
+    parser.add_argument("--lm", nargs="+", default=LANGUAGE_MODELS, help="language models, as in the setting lm.model")
+    parser.add_argument("--cases", type=int, default=256, help="number of cases from each set")
     parser.add_argument(
         "--hellaswag", type=Path, help="the HellaSwag file; default: any hellaswag*.jsonl under DATA/.."
     )
@@ -110,12 +109,18 @@ def main() -> None:
         cloze = build(Request(stages=["cloze"], data=arguments.data, store=store))["cloze"]
         cases = read_set(cloze, "validation")
     results = race_inference(arguments.model, cases[: arguments.cases], arguments.runs)
-    by_set = {"story_cloze": harness.race(arguments.lm, cases, arguments.cases, arguments.runs)}
+    sets = {"story_cloze": cases}
     if hellaswag := arguments.hellaswag or next(Path(arguments.data).parent.rglob("hellaswag*.jsonl"), None):
-        by_set["hellaswag"] = harness.race(arguments.lm, read_cases(hellaswag), arguments.cases // 4, arguments.runs)
-    results["ratios"]["harness"] = min(result["ratio"] for result in by_set.values())
+        sets["hellaswag"] = read_cases(hellaswag)
+    by_model = {
+        lm: {name: harness.race(lm, case_set, arguments.cases, arguments.runs) for name, case_set in sets.items()}
+        for lm in arguments.lm
+    }
+    races = [race for by_set in by_model.values() for race in by_set.values()]
+    results["ratios"]["harness"] = min(race["ratio"] for race in races)
+    results["ratios"]["pmi_time_over_acc"] = max(race["pmi_time_over_acc"] for race in races)
     libraries = ["torch", "transformers", "sentence-transformers", "lm-eval"]
-    record(arguments.out, libraries, results | {"language_model": {"model": arguments.lm, **by_set}})
+    record(arguments.out, libraries, results | {"language_models": by_model})
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from typing import Any
 from blingfire import text_to_sentences
 
 from benchmarks import blind, quality
-from benchmarks.measuring import Cost, command_line, cost_of_children, medians, record, run_python
+from benchmarks.measuring import Cost, command_line, cost_of_children, cost_of_stage, medians, record
 from common import files
 from common.text import normalize_text
 from common.versions import ROOT
@@ -37,13 +37,6 @@ HEADER = b"""<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/">
 </siteinfo>
 """
 PAGES_IN_STREAM = 100
-# Each measurement starts a new launcher, so that every measurement includes the time of the imports.
-LAUNCH = """
-import sys
-from benchmarks.measuring import build
-from flows.config.request import Request
-build(Request(stages=[sys.argv[1]], store=sys.argv[2], set=sys.argv[3:]))
-"""
 
 
 def pages_in(folder: str) -> list[bytes]:
@@ -97,10 +90,7 @@ class Bench:
         """Runs the real stages in order, through Beam and in a new store, and returns the cost of each."""
         store = tempfile.mkdtemp(dir=self.scratch)
         settings = ["data.wikipedia=none", "data.books=none", "beam.workers=1", *assignments]
-        return {
-            name: cost_of_children(partial(run_python, LAUNCH, name, store, *settings, checkout=checkout))
-            for name in names
-        }
+        return {name: cost_of_stage(name, checkout, store=store, set=settings) for name in names}
 
     def ours(self, dump: Path, workers: int = 1, checkout: Path = ROOT) -> Cost:
         settings = [f"data.wikipedia={dump}", f"beam.workers={workers}"]

@@ -13,7 +13,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from common import files
 from common.cases import Case, join_text
@@ -34,6 +36,9 @@ WINDOW_WORDS = 100
 SHORTEST_RUN = 4
 # This many sentences on each side of a leak are removed too, because they may paraphrase the rest of the story.
 MARGIN_SENTENCES = 2
+
+# The size of the table that rules out most positions in a text as the start of a run. It must be a power of two.
+_START_TABLE_SIZE = 2**23
 
 # A start index and an exclusive end index.
 Span = tuple[int, int]
@@ -134,7 +139,7 @@ class LeakFinder:
 
     def __init__(self, fingerprints: str) -> None:
         # Runs are stored as hashes, because a large set has millions of them.
-        # Maps the first words of a run to the lengths of the runs that start with those words.
+        # Maps the `_start_key` of a run's first words to the lengths of the runs that start with those words.
         self._lengths: dict[int, tuple[int, ...]] = {}
         # Maps a run that is a leak to the cases that contain it.
         self._leaks: dict[int, Lines] = {}
@@ -163,6 +168,8 @@ class LeakFinder:
                 # words are stock text too.
                 is_stock = further_stories[run_hash] >= stock.max_sharing
                 self._leaks[run_hash] = () if is_stock else self._leaks.get(run_hash, ()) + lines
+        self._may_start_run = np.zeros(_START_TABLE_SIZE, bool)
+        self._may_start_run[np.fromiter(self._lengths, np.int64) & (_START_TABLE_SIZE - 1)] = True
 
     def _add_case(self, case: CaseWords, lines: Lines, stock: StockText) -> set[Words]:
         """Indexes the case's short sentences and its endings, and returns the runs that count as leaks of the case."""
@@ -200,7 +207,7 @@ class LeakFinder:
 
     def _index_run(self, run: Words) -> int:
         """Records the run's length under its first words, and returns the run's hash."""
-        start = hash(run[:SHORTEST_RUN])
+        start = _start_key(*map(hash, run[:SHORTEST_RUN]))
         self._lengths[start] = _with_length(self._lengths.get(start, ()), len(run))
         return hash(run)
 
@@ -215,27 +222,31 @@ class LeakFinder:
             for cases, (start, end) in self._leaked_words(words)
         ]
 
+    def _possible_runs(self, words: Words) -> Iterator[Span]:
+        """Yields the spans that have the first words and the length of an indexed run."""
+        hashes = np.fromiter(map(hash, words), np.int64, len(words))
+        keys = _start_key(hashes[:-3], hashes[1:-2], hashes[2:-1], hashes[3:])
+        (starts,) = self._may_start_run[keys & (_START_TABLE_SIZE - 1)].nonzero()
+        for start, key in zip(starts.tolist(), keys[starts].tolist(), strict=True):
+            for length in self._lengths.get(key, ()):
+                if start + length <= len(words):
+                    yield start, start + length
+
     def _leaked_words(self, words: Words) -> Iterator[tuple[Sequence[int], Span]]:
-        starts = map(hash, ngrams(words, SHORTEST_RUN))
         # Maps each case to the hash and the span of its most recently matched sentence.
         latest: dict[int, tuple[int, Span]] = {}
-        for start, lengths in enumerate(map(self._lengths.get, starts)):
-            for length in lengths or ():
-                if (end := start + length) > len(words):
-                    continue
-                run = hash(words[start:end])
-                if cases := self._leaks.get(run):
-                    yield cases, (start, end)
-                if run in self._stock_case_finder.stories:
-                    for case, option_end_offset in self._stock_case_finder.cases_in(
-                        run, words[end : end + WINDOW_WORDS]
-                    ):
-                        yield [case], (start, end + option_end_offset)
-                for case in self._sentences.get(run, ()):
-                    other, (other_start, other_end) = latest.get(case, (run, (0, 0)))
-                    if other != run and other_end <= start <= other_end + WINDOW_WORDS:
-                        yield [case], (other_start, end)
-                    latest[case] = run, (start, end)
+        for start, end in self._possible_runs(words):
+            run = hash(words[start:end])
+            if cases := self._leaks.get(run):
+                yield cases, (start, end)
+            if run in self._stock_case_finder.stories:
+                for case, option_end_offset in self._stock_case_finder.cases_in(run, words[end : end + WINDOW_WORDS]):
+                    yield [case], (start, end + option_end_offset)
+            for case in self._sentences.get(run, ()):
+                other, (other_start, other_end) = latest.get(case, (run, (0, 0)))
+                if other != run and other_end <= start <= other_end + WINDOW_WORDS:
+                    yield [case], (other_start, end)
+                latest[case] = run, (start, end)
 
     def without_leaks(self, passages: list[list[str]]) -> list[list[str]]:
         """Returns a document's passages with every leak removed. A passage is split wherever text was removed."""
@@ -295,6 +306,11 @@ class _StockCaseFinder:
 
 # A worker processes many work items, and builds the finder only once.
 _cached_finder = lru_cache(maxsize=1)(LeakFinder)
+
+
+def _start_key(first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Combines the hashes of a run's first `SHORTEST_RUN` words. Takes integers, or arrays with one for each run."""
+    return first ^ (second >> 1) ^ (third >> 2) ^ (fourth >> 3)
 
 
 @cache
