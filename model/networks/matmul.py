@@ -24,6 +24,11 @@ def fast_matmul(left: Tensor, right: Tensor) -> Tensor:
     return left @ right
 
 
+def lay_out_for_fast_matmul(right: Tensor) -> Tensor:
+    """Returns the same matrix, in the memory order that spares `fast_matmul` a copy of its right operand."""
+    return right.T.contiguous().T if _PREFERS_ONEDNN and right.is_cpu else right
+
+
 class FastMatmulMode(TorchFunctionMode):
     """Routes the linear layers of a third-party model through `fast_matmul`. This is for scoring, with no gradient."""
 

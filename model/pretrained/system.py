@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import Conv1D
 
 from common.cases import Case, join_text
 from common.job import Config
@@ -20,6 +21,7 @@ from model.evaluation.rules import RULES_WITHOUT_BASELINE, Likelihood, continuat
 from model.evaluation.system import Contributions, Scores, System, by_case
 from model.folder import load_weights
 from model.hardware import choose_device
+from model.networks.matmul import lay_out_for_fast_matmul
 from model.pretrained.checkpoint import running
 from model.pretrained.loading import LmRequest, LmTokenizer, TokenIds, lm_hub_model, load_lm
 from model.pretrained.packing import Continuation, ContinuationScorer
@@ -39,6 +41,14 @@ def _scoring_dtype(config: Config, device: torch.device) -> torch.dtype | None:
     return None if device.type == "cuda" and "tune" not in config.inputs else torch.float32
 
 
+def _load_for_scoring(config: Config, device: torch.device) -> Any:
+    lm = load_lm(config, device, _scoring_dtype(config, device))
+    for layer in lm.modules():
+        if isinstance(layer, Conv1D):  # GPT-2's linear layer, which stores the transpose of nn.Linear's weight.
+            layer.weight.data = lay_out_for_fast_matmul(layer.weight.data)
+    return lm
+
+
 class PretrainedLm(System):
     sees_parts = True
 
@@ -54,7 +64,7 @@ class PretrainedLm(System):
         self._model = lm_hub_model(config)
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
-        self.lm = load_lm(config, device, _scoring_dtype(config, device)) if lm is None else lm
+        self.lm = _load_for_scoring(config, device) if lm is None else lm
         # As in lm-evaluation-harness, add a BOS token if the tokenizer does. A fine-tuned model always gets one,
         # because fine-tuning put a BOS token before every story.
         self._add_bos = self.tokenizer.adds_bos or is_tuned or "tune" in config.inputs
