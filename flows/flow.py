@@ -91,7 +91,7 @@ def full_pipeline(
         stages: The target stages. The stages that they depend on are built too. The default is `report`.
         data: A folder or URL with wikipedia/, books/, rocstories/ and cloze/. The default is the bundled sample.
         preset: The base settings: `demo` (the default; takes minutes), `cpu` (an hour on two cores) or `paper` (needs
-            a GPU).
+            a GPU). On the bundled sample, the default is `sample`, which trains for only a few steps.
         config: A TOML file of settings. Takes precedence over `preset`.
         set: Overrides of single settings, such as ["finetune.steps=100"]. Takes precedence over `preset` and `config`.
         store: The folder or URL where artifacts and runs are stored.

@@ -32,7 +32,8 @@ Preset = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The base settings: demo (the default; takes minutes), cpu (an hour on two cores) or paper (needs a GPU).",
+        help="The base settings: demo (the default; takes minutes), cpu (an hour on two cores) or paper (needs a GPU). "
+        "On the bundled sample, the default is sample, which trains for only a few steps.",
     ),
 ]
 ConfigFile = Annotated[

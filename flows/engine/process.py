@@ -46,6 +46,10 @@ def start_fork_server(modules: list[str]) -> None:
 def _set_child_defaults() -> None:
     # Keeps a user's own model.py or flows/ from shadowing storycloze's packages of the same name.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
+    # Makes children and the fork server import from this checkout, even if it is not the installed one.
+    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if (ROOT / "pyproject.toml").exists() and paths[0] != str(ROOT):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), *paths]))
     # Shorten OpenMP's spin-waits, because long ones make training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
@@ -55,8 +59,6 @@ class Process:
         """Starts `command`, a module name followed by its arguments, as `python -m` does."""
         _set_child_defaults()
         environment = os.environ | (environment or {})
-        if (ROOT / "pyproject.toml").exists():  # Lets the child import from a checkout that is not installed.
-            environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), environment.get("PYTHONPATH")]))
         context = (
             multiprocessing.get_context("forkserver") if fork and CAN_FORK else multiprocessing.get_context("spawn")
         )
