@@ -72,7 +72,7 @@ def race(model: str, cases: list[Case], count: int, runs: int) -> dict[str, Any]
     """Finds the harness's best batch size, and then times all sides on a sample of `count` cases."""
     folder = str(HubModel("lm", model).folder())
     sample = random.Random(0).sample(cases, min(count, len(cases)))
-    # The harness sorts its requests by length. Tuning on cases of similar length keeps its padding as low as it will be.
+    # The harness sorts its requests by length. Tuning on cases of similar length keeps its padding realistic.
     by_length = sorted(sample, key=lambda case: len(join_text(*case.context, *case.endings)))
     tuning_cases = by_length[max(0, len(sample) - TUNING_CASES) // 2 :][:TUNING_CASES]
     speeds = {size: timed(harness(folder, size), tuning_cases)[0] for size in BATCH_SIZES}

@@ -43,7 +43,7 @@ class Race:
         texts = list(map(" ".join, corpus.documents.values()))
         pq.write_table(pa.table({"id": list(corpus.documents), "text": texts}), scratch / "raw.parquet", 100)
         settings = ["data.wikipedia=none", f"data.books={scratch}/raw.parquet", "beam.workers=1"]
-        self._options = {"data": data, "store": f"{scratch}/store", "set": settings}
+        self._options: dict[str, Any] = {"data": data, "store": f"{scratch}/store", "set": settings}
         segments = list(segments_in(build(Request(stages=["segment-books", "cloze"], **self._options))))
 
         texts = [text_of(segment.passages) for segment in segments]

@@ -1,4 +1,7 @@
-"""Times short commands, whose time is mostly start-up: a run on the sample, `sentences`, `predict` and a text stage."""
+"""Times short commands, whose time is mostly start-up: a run on the sample, `sentences`, `predict` and a text stage.
+
+`--data` supplies only the book for `sentences`.
+"""
 
 import tempfile
 import time
@@ -8,6 +11,7 @@ from typing import Any
 from benchmarks.measuring import command_line, cost_of_stage, medians, record, run_python
 from common.versions import ROOT
 from flows.config.data_folder import SAMPLE
+from flows.config.file_search import find_files
 
 CLI = "import runpy; runpy.run_module('flows.cli', run_name='__main__')"
 ONE_CASE = """story,ending1,ending2
@@ -24,7 +28,7 @@ def measure(checkout: Path, data: str) -> dict[str, float]:
         commands = {
             "from_nothing": run,  # This run also creates Prefect's database, as for a new user.
             "cached": run,
-            "sentences": ["sentences", str(min(Path(data, "books").iterdir()))],
+            "sentences": ["sentences", min(find_files(f"{data}/books", "Check --data."))],
             "predict": predict,
             "predict_bow": [*predict, "--system", "bow"],
         }

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from common.file_access import is_installed
+from common.gc_tuning import keep_collection_at_exit
 from common.user_code import MODULES
 
 
@@ -34,6 +35,7 @@ class Importer(MetaPathFinder, Loader):
             sys.meta_path.insert(0, self)
 
     def run_file(self, name: str) -> ModuleType:
+        keep_collection_at_exit()
         module = module_from_spec(ModuleSpec(f"{self._package}_main", None))
         sys.modules[module.__name__] = module  # `dataclasses` looks up a class's module in `sys.modules`.
         self._run(module, name)

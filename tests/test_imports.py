@@ -29,8 +29,8 @@ def top_level(modules):
 
 @pytest.mark.parametrize("module", ["model.training.stages", "model.training.launch", "model.api"])
 def test_training_and_scoring_need_only_a_bare_machine(graph, module):
-    # tensorboard writes curves, spaCy splits a story that is given as running text, and ftfy repairs mojibake.
-    optional = {"tensorboard", "spacy", "ftfy"} if module == "model.api" else {"tensorboard"}
+    # tensorboard writes curves, and ftfy repairs mojibake.
+    optional = {"tensorboard", "ftfy"} if module == "model.api" else {"tensorboard"}
     assert top_level(graph.find_upstream_modules(module)) - optional <= BARE_MACHINE
 
 
@@ -121,3 +121,12 @@ assert dict(os.environ) == before, os.environ.items() ^ before.items()
 def test_the_python_api_leaves_the_environment_as_it_is(tmp_path):
     cases = ROOT / "flows/sample/cloze/test.csv"
     subprocess.run([sys.executable, "-c", LEAVES_THE_ENVIRONMENT, cases], env={}, cwd=tmp_path, check=True)
+
+
+def test_a_system_without_a_network_scores_without_torch(tmp_path):
+    script = (
+        "import sys, storycloze; "
+        "print(storycloze.load_system('first').choose('It rained. We ran.', ['Wet.', 'Dry.']), "
+        "{'torch', 'spacy'} & set(sys.modules))"
+    )
+    assert python(tmp_path, "-c", script).stdout == "1 set()\n"

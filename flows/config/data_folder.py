@@ -36,26 +36,26 @@ def data_folder(data: str | None, used_urls: Collection[str], settings: Settings
     """
     if data:
         return SAMPLE if data == SAMPLE_NAME else files.absolute(data)
-    return SAMPLE if not _keys_with_files(settings) and _are_from_sample(used_urls, settings) else ""
+    artifacts = [*used_urls, *_continued_models(settings)]
+    return SAMPLE if not _keys_with_files(settings) and all(map(_is_from_sample, artifacts)) else ""
 
 
 def trains_on_sample(data: str | None, used_urls: Collection[str], settings: Settings) -> bool:
-    """Returns whether all of a run's training text comes from the bundled sample."""
-    return (
-        data_folder(data, used_urls, settings) == SAMPLE
-        and all(map(is_set_setting, _keys_with_files(settings)))
-        and _are_from_sample(used_urls, settings)
-    )
+    """Returns whether all of a run's training text comes from the bundled sample.
+
+    A run that starts from an existing artifact does not count, because the artifact may also hold the user's text.
+    """
+    if used_urls or _continued_models(settings):
+        return False
+    return data_folder(data, [], settings) == SAMPLE and all(map(is_set_setting, _keys_with_files(settings)))
 
 
 def _keys_with_files(settings: Settings) -> list[str]:
     return [key for key, value in settings.items() if is_data_setting(key) and value not in ("", NONE)]
 
 
-def _are_from_sample(used_urls: Collection[str], settings: Settings) -> bool:
-    """Returns whether every artifact given by `--use` or `continue_from` was built from the sample."""
-    continued = [value for key, value in settings.items() if key.endswith(".continue_from") and value]
-    return all(map(_is_from_sample, [*used_urls, *continued]))
+def _continued_models(settings: Settings) -> list[str]:
+    return [value for key, value in settings.items() if key.endswith(".continue_from") and value]
 
 
 def _is_from_sample(artifact: str) -> bool:

@@ -122,6 +122,9 @@ class Request:
             # `--force` applies only to the first run, so that the later runs reuse the rebuilt output.
             force = self.force if number == 1 else ()
             requests.append(replace(self, set=[*self.set, *chosen], name=name, force=force, sweep=(), in_sweep=True))
+        # Swept data paths can give the runs different default presets, which would confound the comparison.
+        if len({request.preset_name for request in requests}) > 1:
+            return [replace(request, preset=DEFAULT_PRESET) for request in requests]
         return requests
 
     def with_arguments(self, arguments: list[str]) -> "Request":

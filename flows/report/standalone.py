@@ -10,6 +10,7 @@ from common import files
 from common.errors import InputError
 from common.redaction import redact
 from common.versions import library_version
+from flows.config.load import DEFAULT_PRESET
 from flows.config.request import Request
 from flows.report.install import EXTRAS, installation
 from flows.report.outcomes import Outcomes
@@ -71,7 +72,7 @@ def _provenance(target: str, command: str, inputs: PageInputs) -> Provenance:
     return Provenance(
         # The libraries that each system needed are not known here, so the commands install every pip extra.
         installation=installation((name, library_version(name)) for name in EXTRAS),
-        preset=request.preset_name,
+        preset=request.preset or DEFAULT_PRESET,
         command=shlex.join(map(without_location, words)),
         changed_settings=setting_rows(without_locations(request.changes(request.settings()))),
         inputs=[row for purpose, given in locations.items() for text in given for row in _file_rows(purpose, text)],

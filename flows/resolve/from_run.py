@@ -16,7 +16,7 @@ from common.migrations import is_first_release_run
 from common.options import map_options
 from common.redaction import MASK
 from common.user_code import file_of, is_user_class
-from flows.config.data_folder import NONE, SAMPLE_NAME
+from flows.config.data_folder import NONE, SAMPLE_NAME, trains_on_sample
 from flows.config.load import SAMPLE_PRESET, given_values
 from flows.config.request import Request
 from flows.config.schema import Settings
@@ -78,18 +78,22 @@ def _merged(request: Request, given_settings: list[tuple[str, Any]], run: RunRec
                 f"The run {run.label} stored {as_typed(value)} without its credential. "
                 f"Give the full value again, with {option}"
             )
-    # The sample's preset is chosen again from the data, so that a run on real data does not inherit it.
-    inherited_preset = None if run.preset == SAMPLE_PRESET else run.preset
     return replace(
         request,
         from_run=None,
         stages=request.stages or run.stages,
         data=data,
-        preset=request.preset or inherited_preset,
+        preset=request.preset or _inherited_preset(run),
         config=None,
         set=[f"{key}={as_typed(value)}" for key, value in [*settings.items(), *given_settings]],
         use=[f"{stage}={url}" for stage, url in used.items()],
     )
+
+
+def _inherited_preset(run: RunRecord) -> str | None:
+    """Returns None if the run had the sample's preset by default, so that a run on real data does not inherit it."""
+    was_on_sample = run.sample and trains_on_sample(SAMPLE_NAME, run.external, run.changed)
+    return None if was_on_sample and run.preset == SAMPLE_PRESET else run.preset
 
 
 def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Settings:

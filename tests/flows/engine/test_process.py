@@ -3,6 +3,7 @@
 import json
 import multiprocessing.forkserver
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 from flows.engine.process import CAN_FORK, Process
+from tests.helpers import ROOT
 from tests.servers import assert_all_end
 
 pytestmark = pytest.mark.slow
@@ -110,3 +112,20 @@ def test_starting_a_process_does_not_take_the_exit_status_of_another(monkeypatch
     monkeypatch.setattr(multiprocessing.forkserver, "read_signed", read_slowly)
     processes = [Process(["this"]) for _ in range(15)]
     assert [process.wait() for process in processes] == [0] * 15
+
+
+FROM_A_SECOND_CHECKOUT = """
+from flows.engine.process import Process, start_fork_server
+start_fork_server([])
+print(*Process(["where"]).lines())
+"""
+
+
+def test_a_child_imports_from_the_launchers_checkout_and_not_the_installed_one(tmp_path):
+    for package in ("common", "flows"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "where.py").write_text("import common.text; print(common.text.__file__)")
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONSAFEPATH", "PYTHONPATH")}
+    output = subprocess.check_output([sys.executable, "-c", FROM_A_SECOND_CHECKOUT], cwd=tmp_path, env=environment)
+    assert output.decode().strip() == str(tmp_path / "common/text.py")

@@ -83,6 +83,18 @@ def test_given_options_override_and_those_of_one_launch_are_not_kept(store, tmp_
     assert merged(store, image="").settings()["compute.image"] == ""
 
 
+def test_real_data_does_not_inherit_the_short_training_of_the_sample(tmp_path, data):
+    record(tmp_path / "store", "cloze")
+    assert merged(tmp_path / "store").preset_name == "sample"
+    assert merged(tmp_path / "store", data=str(data)).preset_name == "demo"
+
+
+def test_the_sample_preset_is_inherited_if_it_was_not_the_default(tmp_path, data):
+    for store, options in {"own": {"data": data}, "mixed": {"set": [f"data.books={data}/books"]}}.items():
+        record(tmp_path / store, "cloze", preset="sample", **options)
+        assert merged(tmp_path / store).preset_name == "sample"
+
+
 def test_a_masked_credential_is_asked_for_again(tmp_path):
     record(tmp_path, "cloze", set=["data.vectors=https://me:hunter22@127.0.0.1/glove.txt"])
     with pytest.raises(InputError, match=r"without its credential.*--set data\.vectors="):

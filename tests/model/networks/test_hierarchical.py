@@ -145,3 +145,4 @@ def test_fast_matmul_equals_torchs(monkeypatch, transposed, autocast):
     right = torch.randn(3, 7).T if transposed[1] else torch.randn(7, 3)
     with torch.autocast("cpu", enabled=autocast):
         torch.testing.assert_close(matmul.fast_matmul(left, right), left @ right)
+        torch.testing.assert_close(matmul.fast_matmul(left, matmul.lay_out_for_fast_matmul(right)), left @ right)
