@@ -19,7 +19,7 @@ def adopt(
     image: options.Image = None,
     name: options.Name = None,
 ) -> None:
-    """Reuse cached stage outputs after a code or library upgrade.
+    """Keep the outputs built before an upgrade, instead of rebuilding them.
 
     A stage's output or checkpoint is reused if only storycloze's code or a library version has changed since it was
     built. Pass the same options as for the original run.

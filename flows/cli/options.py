@@ -18,7 +18,7 @@ DEFAULT_STORE = "artifacts"
 
 Stages = Annotated[
     list[str] | None,
-    Argument(metavar="[STAGE]...", help="The target stages, such as pretrain. Default: report.", show_default=False),
+    Argument(metavar="STAGE", help="The target stages, such as pretrain. Default: report.", show_default=False),
 ]
 Data = Annotated[
     str | None,
@@ -32,8 +32,8 @@ Preset = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The base settings: demo (the default; takes minutes), cpu (an hour on two cores) or paper (needs a GPU). "
-        "On the bundled sample, the default is sample, which trains for only a few steps.",
+        help="The base settings: sample (seconds), demo (minutes), cpu (an hour on two cores) or paper (needs a GPU). "
+        "Default: demo on your own data, and sample on the bundled data.",
     ),
 ]
 ConfigFile = Annotated[
@@ -67,7 +67,7 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "Exception: an evaluate stage also fits its system (as in fit-bow) and searches the training text for cases.",
+        "An evaluate stage may still run its fit stage, and the check for overlap between training and test text.",
     ),
 ]
 Name = Annotated[

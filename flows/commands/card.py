@@ -24,7 +24,7 @@ from flows.report.provenance import (
     setting_rows,
     without_locations,
 )
-from flows.report.tables import Manifests, Row, input_rows, read_manifests, sampled_roles
+from flows.report.tables import Manifests, Row, input_rows, read_manifests, roles_from_sample
 from flows.resolve.system import FoundSystem
 
 CARD_FILE = "README.md"
@@ -76,8 +76,8 @@ def model_card(
         unknown_origin=[name for name in exported.needs if name not in manifests],
         training_files=input_rows(training),
         sets=input_rows(sets),
-        made_from_sample=sampled_roles(training),
-        evaluated_on_sample=sampled_roles(sets),
+        made_from_sample=roles_from_sample(training),
+        evaluated_on_sample=roles_from_sample(sets),
         provenance=_provenance(exported, request, manifests, list(to_install.items())),
         source_folder=SOURCE,
         settings=_setting_rows(exported, manifests),

@@ -1,4 +1,4 @@
-"""Decides whether a run reads the user's data or the bundled sample."""
+"""Decides whether a run reads the user's data or the bundled sample, and which preset suits that data."""
 
 import posixpath
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from common import files
 from common.tables import SPLITS
+from flows.config.load import DEFAULT_PRESET, SAMPLE_PRESET
 from flows.config.schema import Settings
 
 SAMPLE = str(Path(__file__).parent.parent / "sample")
@@ -40,14 +41,14 @@ def data_folder(data: str | None, used_urls: Collection[str], settings: Settings
     return SAMPLE if not _keys_with_files(settings) and all(map(_is_from_sample, artifacts)) else ""
 
 
-def trains_on_sample(data: str | None, used_urls: Collection[str], settings: Settings) -> bool:
-    """Returns whether all of a run's training text comes from the bundled sample.
-
-    A run that starts from an existing artifact does not count, because the artifact may also hold the user's text.
-    """
-    if used_urls or _continued_models(settings):
-        return False
-    return data_folder(data, [], settings) == SAMPLE and all(map(is_set_setting, _keys_with_files(settings)))
+def default_preset(data: str | None, used_urls: Collection[str], given: Settings) -> str:
+    """Returns the sample's short preset if all training text is the bundled sample. `given` has the user's settings."""
+    # An existing artifact may hold the user's text, even if its run also used the sample.
+    starts_from_artifact = used_urls or _continued_models(given)
+    has_own_text = data_folder(data, [], given) != SAMPLE or not all(map(is_set_setting, _keys_with_files(given)))
+    # The sample's learning rate and batch size suit only its own short schedule.
+    has_own_schedule = "pretrain.steps" in given
+    return DEFAULT_PRESET if starts_from_artifact or has_own_text or has_own_schedule else SAMPLE_PRESET
 
 
 def _keys_with_files(settings: Settings) -> list[str]:

@@ -12,7 +12,7 @@ This page is generated: `python -m flows.config.reference > docs/settings.md`.
 
 A preset gives every setting a value. A TOML file passed with `--config FILE` overrides the preset, and
 `--set section.name=value` overrides both. The columns `cpu` and `paper` show a value only where that preset differs
-from `demo`. The preset `sample`, which is the default on the bundled sample, is `demo` with fewer training steps.
+from `demo`. The preset `sample`, which is the default on the bundled sample, is `demo` with much shorter training.
 A setting marked ° controls how or where work runs, so changing it does not rebuild any stage.
 """
 OVERRIDES_ROW = (

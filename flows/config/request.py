@@ -12,8 +12,8 @@ from typing import Any
 
 from common.errors import InputError
 from common.redaction import redact, redacted, storable_options
-from flows.config.data_folder import trains_on_sample
-from flows.config.load import DEFAULT_PRESET, SAMPLE_PRESET, load_settings
+from flows.config.data_folder import default_preset
+from flows.config.load import DEFAULT_PRESET, given_values, load_settings
 from flows.config.schema import Settings, section_of
 from model.settings import ComputeSettings
 from pipelines.settings import BeamSettings
@@ -69,10 +69,8 @@ class Request:
     @cached_property
     def preset_name(self) -> str:
         """Returns `--preset` if it is given, and otherwise the default preset for the run's data."""
-        if self.preset:
-            return self.preset
-        settings = load_settings(DEFAULT_PRESET, self.config, self.set)
-        return SAMPLE_PRESET if trains_on_sample(self.data, self.used_urls().values(), settings) else DEFAULT_PRESET
+        given = dict(given_values(self.config, self.set))
+        return self.preset or default_preset(self.data, self.used_urls().values(), given)
 
     @property
     def selects_artifacts(self) -> bool:

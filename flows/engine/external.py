@@ -14,7 +14,7 @@ from flows.store.artifact import Artifact
 from flows.store.store import Store
 
 
-def used_artifact(store: Store, stage: Stage, url: str) -> Artifact:
+def read_given_artifact(store: Store, stage: Stage, url: str) -> Artifact:
     artifact = store.open(url)
     if not matching(artifact.manifest.files, stage.outputs[0]):
         raise InputError(
@@ -34,7 +34,7 @@ def continued_model(store: Store, stage: Stage) -> Artifact:
     return artifact
 
 
-def check_used(used: dict[str, Artifact], settings: Settings) -> None:
+def check_given_artifacts(used: dict[str, Artifact], settings: Settings) -> None:
     """Rejects `--use` artifacts that are incompatible with each other or with the settings."""
     tokenizers = {
         name: used[name].digest("tokenizer.model")

@@ -38,8 +38,9 @@ POLL_SECONDS = 0.1
 # If signal N ends a process, shells and Docker report the status 128 + N, and Python reports -N.
 SIGNAL_STATUS_BASE = 128
 KILLED_HINT = (
-    " It was killed, which usually means that the machine ran out of memory. A larger `accumulation` reduces the "
-    "memory that training needs, and `storycloze estimate` shows how much it needs."
+    " It was killed, which usually means that the machine ran out of memory. Gradient accumulation, such as "
+    "--set pretrain.accumulation=4, reduces the memory that training needs. "
+    "`storycloze estimate` shows how much it needs."
 )
 
 
@@ -105,7 +106,7 @@ def preload_libraries(stages: list[Stage]) -> None:
     if any(stage.trains for stage in stages):
         modules.append("torch._dynamo")  # Every optimizer imports it. The fork server skips a missing module.
     if stages:
-        # Every stage imports these two. Our own modules are not preloaded, since they may be edited during a run.
+        # Every stage imports these two. The stages' own code is not preloaded, since it may be edited during a run.
         start_fork_server(list(dict.fromkeys(["fsspec", "typer", *modules])))
 
 

@@ -23,7 +23,7 @@ from flows.config.schema import Settings, section_of
 from flows.config.sources import Sources
 from flows.engine.cache_miss import cloze_with_same_file, why_pending
 from flows.engine.data_files import changed_reads, find_current
-from flows.engine.external import check_used, continued_model, used_artifact
+from flows.engine.external import check_given_artifacts, continued_model, read_given_artifact
 from flows.engine.filters import check_filter_names, filters_in
 from flows.graph.build import build_graph
 from flows.graph.stage import Graph, Stage, StageKind, role_of, with_ancestors
@@ -62,7 +62,7 @@ class Plan:
         given = request.used_urls()
         self.graph = build_graph(experiment_from(self.settings, self.sources, given, self.targets))
         _check_names([*self.targets, *request.force, *given], self.graph)
-        # One message for each missing input that keeps the default run from evaluating the main model.
+        # Why the default run cannot evaluate the main model: one message for each missing input.
         self.missing_data: list[str] = []
         if not request.stages and not self.sources.folder:
             self.targets, self.missing_data = _reachable_targets(self.graph, given, self.sources.has_sets())
@@ -74,18 +74,18 @@ class Plan:
         check_filter_names(name for stage in built for name in filters_in(stage))
 
         self.store = Store(request.store)
-        self.used = {name: used_artifact(self.store, self.graph[name], url) for name, url in given.items()}
-        check_used(self.used, self.settings)
+        self.used = {name: read_given_artifact(self.store, self.graph[name], url) for name, url in given.items()}
+        check_given_artifacts(self.used, self.settings)
         self.continued = {stage.name: continued_model(self.store, stage) for stage in built if stage.continue_from}
         self.raw_files: RawFiles = {}
         for stage in built:
-            self.read_files(stage)
+            self.refresh_input_files(stage)
         validate_stages(self.graph, built, self.raw_files)
 
     def upstream(self, stage: Stage) -> Sequence[str]:
         return () if stage.name in self.used else stage.needs
 
-    def read_files(self, stage: Stage) -> dict[str, str]:
+    def refresh_input_files(self, stage: Stage) -> dict[str, str]:
         """Refreshes the stage's entry in `raw_files`.
 
         Returns a stamp for each user file that the stage reads. A stamp changes whenever its file is written.
@@ -173,7 +173,7 @@ class Plan:
     def _with_expected_cloze(self, stage: Stage, artifacts: Artifacts) -> Artifacts:
         """Returns the artifacts, with an earlier `cloze` artifact standing in for one that is not built yet.
 
-        This applies if the stage reads only one file of `cloze`, and rebuilding `cloze` will not change that file.
+        This lets `status` show a stage as cached if it reads only one file of `cloze`, which a rebuild will not change.
         """
         if "cloze" in artifacts or "cloze" not in stage.only_file or stage.name in self.used:
             return artifacts
@@ -200,7 +200,7 @@ class Plan:
         return self.used | {f"{name}.continue_from": artifact for name, artifact in self.continued.items()}
 
     @property
-    def command(self) -> str:
+    def configuration_hash(self) -> str:
         """Returns a hash that is the same for runs with the same stages, settings and paths."""
         urls = [file["url"] for file in self._all_raw_files()]
         stages = [(stage.name, stage.key_settings, user_files(stage.code.classes)) for stage in self.stages]
@@ -262,7 +262,7 @@ class Plan:
         for name in self._reported_stages(stage):
             digests[name] = _reported_digest(artifacts[name]) if name in artifacts else None
         if model := self.continued.get(stage.name):
-            # The model's checkpoints need not be read, because each one's file name includes its hash.
+            # A checkpoint's file name includes its hash, so hashing the names covers the checkpoints' content.
             digests["continued"] = digest_of([model.digest(), *files.listing(f"{model.url}/{RESUME}")])
         return digests
 
@@ -301,7 +301,7 @@ def _reported_digest(artifact: Artifact) -> str:
 
 
 def _without_secrets(settings: Settings) -> Settings:
-    """Redacts credentials, but keeps a hash of the unredacted values, since a URL's query may also select data."""
+    """Redacts credentials. Adds a hash of the originals, so that URLs with different queries get different keys."""
     shown = redacted(settings)
     return shown if shown == settings else shown | {"redacted values": digest_of(settings)[:8]}
 
@@ -345,7 +345,7 @@ def _check_names(names: Sequence[str], graph: Graph) -> None:
 def _check_buildable(built: list[Stage], forced: Sequence[str]) -> None:
     if unbuilt := sorted(set(forced) - {stage.name for stage in built}):
         raise InputError(
-            f"--force {unbuilt[0]}: this run does not build that stage. Name it as a target, without --use."
+            f"--force {unbuilt[0]}: this run does not build that stage. Add it to the stages to run, without --use."
         )
     for stage in built:
         if stage.skip_reason:

@@ -63,9 +63,10 @@ class Process:
             multiprocessing.get_context("forkserver") if fork and CAN_FORK else multiprocessing.get_context("spawn")
         )
         self._output, output = context.Pipe(duplex=False)
-        self._alive, alive = context.Pipe(duplex=False)
-        self._process = context.Process(target=_run_module, args=(command, environment, output, alive))
-        with output, alive, _EXIT_STATUS_LOCK:
+        # The child holds this pipe open until it exits, and never writes to it.
+        self._exit_pipe, exit_pipe = context.Pipe(duplex=False)
+        self._process = context.Process(target=_run_module, args=(command, environment, output, exit_pipe))
+        with output, exit_pipe, _EXIT_STATUS_LOCK:
             self._process.start()
         self.pid: int = self._process.pid  # type: ignore[assignment]
         self._ended = threading.Event()
@@ -75,9 +76,9 @@ class Process:
         wait([self._process.sentinel])
         with _EXIT_STATUS_LOCK:
             self._process.join()
-        with self._alive:
+        with self._exit_pipe:
             if self._process.exitcode == UNKNOWN_STATUS:
-                self._alive.poll(None)  # Blocks until the child exits, since only the child holds the pipe's other end.
+                self._exit_pipe.poll(None)  # Blocks until the child exits.
         self._signal(signal.SIGKILL)
         self._ended.set()
 
@@ -103,14 +104,15 @@ class Process:
             self._ended.wait()
 
 
-def _run_module(command: list[str], environment: dict[str, str], output: Connection, alive: Connection) -> None:
+def _run_module(command: list[str], environment: dict[str, str], output: Connection, exit_pipe: Connection) -> None:
     reduce_full_collections()
     os.setsid()
     for stream in (1, 2):
         os.dup2(output.fileno(), stream)
     os.environ.clear()
     os.environ.update(environment)
-    # A shell's background job ignores SIGINT. Restore the handler, because SIGINT is what stops Prefect's worker.
+    # If storycloze was started with `&`, it ignores SIGINT. Undo that, since this child may be Prefect's worker, which
+    # is stopped with SIGINT.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -90,7 +90,7 @@ class Runner:
         self._stopped = threading.Event()
         self._machines = machine_count(plan.settings)
         try:
-            self.run = RunRecorder(self.store.url, plan.command, **_run_details(plan, command))
+            self.run = RunRecorder(self.store.url, plan.configuration_hash, **_run_details(plan, command))
         except OSError as error:
             if is_retryable(error):
                 raise

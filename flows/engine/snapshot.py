@@ -17,7 +17,7 @@ class InputSnapshot:
         self._plan = plan
         self._stage = stage
         self._artifacts = artifacts
-        self._stamps = plan.read_files(stage)
+        self._stamps = plan.refresh_input_files(stage)
         self.recipe = plan.recipe(stage, artifacts)
 
     @property
@@ -52,7 +52,7 @@ class InputSnapshot:
 
     def _changed_file(self) -> StageError | None:
         before = self._stamps
-        now = self._plan.read_files(self._stage)
+        now = self._plan.refresh_input_files(self._stage)
         changed = [url for url in before | now if before.get(url) != now.get(url)]
         if not changed:
             return None

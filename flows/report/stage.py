@@ -26,7 +26,7 @@ from flows.report.tables import (
     raw_files,
     read_manifests,
     result_rows,
-    sampled_roles,
+    roles_from_sample,
 )
 from flows.report.training import training_section
 from flows.store.artifact import Manifest
@@ -49,7 +49,7 @@ def write_report(job: Job, run: dict[str, Any]) -> Counts:
     left_out |= {name: system.left_out for name, system in systems.items() if system.left_out}
     for name, reason in left_out.items():
         note(f"{name} is left out. {reason}")
-    if sampled := sampled_roles(raw_files(manifests)):
+    if sampled := roles_from_sample(raw_files(manifests)):
         note(f"made from the bundled sample ({', '.join(sampled)}), so its accuracy means nothing")
     sets = [results.main, *(outcomes for outcomes in results.sets.values() if outcomes is not results.main)]
     options = RunOptions(**run)

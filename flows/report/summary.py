@@ -25,7 +25,7 @@ from flows.report.tables import (
     overlap_note,
     raw_files,
     read_manifests,
-    sampled_roles,
+    roles_from_sample,
     system_label,
 )
 from flows.store.runs import RunRecord
@@ -60,7 +60,7 @@ def summarise(request: Request, run: RunRecord, folders: dict[str, str]) -> Summ
     if run.in_sweep:  # Test accuracy must not be used to select among a sweep's runs.
         metrics = [metric for metric in metrics if metric["split"] == "validation"]
         claims = []
-    is_sample = run.sample or bool(sampled_roles(raw_files(read_manifests(folders))))
+    is_sample = run.sample or bool(roles_from_sample(raw_files(read_manifests(folders))))
     warning = SAMPLE_WARNING if is_sample and metrics else ""
     systems = list(dict.fromkeys(metric["system"] for metric in metrics))
     user_systems = [system for system in systems if f"systems.{system}.about" not in built_in_settings()]

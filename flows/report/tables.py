@@ -38,7 +38,7 @@ def raw_files(manifests: Manifests) -> DataFiles:
     return {role: data_files for manifest in manifests.values() for role, data_files in manifest.data.items()}
 
 
-def sampled_roles(by_role: DataFiles) -> list[str]:
+def roles_from_sample(by_role: DataFiles) -> list[str]:
     """Returns the names of the corpora and sets that include a file of the bundled sample, recognised by its hash."""
     sample = {hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(SAMPLE).glob("*/*")}
     return [role for role, data_files in by_role.items() if any(file["digest"] in sample for file in data_files)]

@@ -16,7 +16,7 @@ from common.migrations import is_first_release_run
 from common.options import map_options
 from common.redaction import MASK
 from common.user_code import file_of, is_user_class
-from flows.config.data_folder import NONE, SAMPLE_NAME, trains_on_sample
+from flows.config.data_folder import NONE, SAMPLE_NAME, default_preset
 from flows.config.load import SAMPLE_PRESET, given_values
 from flows.config.request import Request
 from flows.config.schema import Settings
@@ -91,9 +91,9 @@ def _merged(request: Request, given_settings: list[tuple[str, Any]], run: RunRec
 
 
 def _inherited_preset(run: RunRecord) -> str | None:
-    """Returns None if the run had the sample's preset by default, so that a run on real data does not inherit it."""
-    was_on_sample = run.sample and trains_on_sample(SAMPLE_NAME, run.external, run.changed)
-    return None if was_on_sample and run.preset == SAMPLE_PRESET else run.preset
+    """Returns None if a run on the sample had the default preset, so that a run on real data does not inherit it."""
+    was_default = run.sample and run.preset == default_preset(SAMPLE_NAME, run.external, run.changed) == SAMPLE_PRESET
+    return None if was_default else run.preset
 
 
 def _inherited_settings(request: Request, given: Settings, run: RunRecord) -> Settings:

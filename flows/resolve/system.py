@@ -22,7 +22,7 @@ from flows.engine.plan import model_versions, stage_files
 from flows.graph.build import build_graph
 from flows.graph.scoring import model_stages_of
 from flows.graph.stage import Graph, Stage, StageId, StageKind, with_ancestors
-from flows.report.tables import raw_files, read_manifests, sampled_roles
+from flows.report.tables import raw_files, read_manifests, roles_from_sample
 from flows.resolve.hub_system import HUB_PREFIX, hub_system
 from flows.resolve.run import ResolvedRun, unknown_system
 from flows.store.artifact import Artifact, read_artifact
@@ -169,7 +169,7 @@ def find_system(run: ResolvedRun, name: str, log: Log, with_evaluation: bool = F
         _require_same_models(resolved, run.store)
     if needs:
         log(f"System: {name}, from {' and '.join(resolved.folders[stage] for stage in needs)}")
-    if sampled := sampled_roles(resolved.training_files()):
+    if sampled := roles_from_sample(resolved.training_files()):
         log(
             f"warning: this system was built from the bundled sample ({', '.join(sampled)}), "
             "so its choices mean nothing."

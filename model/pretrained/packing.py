@@ -17,12 +17,14 @@ from model.networks.matmul import FastMatmulMode
 # The target length of a packed sequence. Longer sequences make matrix products more efficient, but attention slower.
 CPU_TOKENS = 256
 GPU_TOKENS = 1024
-# A sequence grows past the target length if at least this fraction of it is a prefix of the next continuation. This
+# A full sequence keeps growing while the next continuation shares at least this fraction of the sequence's tokens. This
 # avoids reading a long prefix again.
 MIN_SHARED_FRACTION = 1 / 8
 
 
 class Continuation(NamedTuple):
+    """A context, followed by the tokens to score."""
+
     tokens: tuple[int, ...]
     # The number of leading tokens that are context and are not scored.
     context_length: int
@@ -79,7 +81,7 @@ class ContinuationScorer:
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
         self._max_packed_length = min(filter(None, [max_tokens, *windows]))
         self._target_length = GPU_TOKENS if lm.device.type == "cuda" else CPU_TOKENS
-        self.packs = self._supports_packing()
+        self.can_pack = self._supports_packing()
 
     def log_probs(self, continuations: Sequence[Continuation]) -> list[float]:
         totals: dict[Continuation, float] = {}
@@ -91,8 +93,9 @@ class ContinuationScorer:
         """Returns the log-probability of each scored token of each continuation."""
         by_token: dict[Continuation, list[float]] = {}
         for tree in self._trees(sorted(set(continuations))):
-            numbers, log_probs = self._score_tokens(tree)
-            by_token.update((path, log_probs[numbers == number].tolist()) for number, path in enumerate(tree.paths))
+            path_indices, log_probs = self._score_tokens(tree)
+            for index, path in enumerate(tree.paths):
+                by_token[path] = log_probs[path_indices == index].tolist()
         return [by_token[continuation] for continuation in continuations]
 
     def _trees(self, continuations: list[Continuation]) -> Iterator[_PrefixTree]:
@@ -102,7 +105,7 @@ class ContinuationScorer:
             shared = tree.shared_length(continuation)
             is_full = size >= self._target_length and shared < MIN_SHARED_FRACTION * size
             would_overflow = size + len(continuation.tokens) - shared > self._max_packed_length
-            if size and (is_full or would_overflow or not self.packs):
+            if size and (is_full or would_overflow or not self.can_pack):
                 yield tree
                 tree = _PrefixTree()
             tree.add(continuation)
@@ -110,25 +113,23 @@ class ContinuationScorer:
             yield tree
 
     def _score(self, tree: _PrefixTree) -> list[float]:
-        numbers, log_probs = self._score_tokens(tree)
-        return log_probs.new_zeros(len(tree.paths)).index_add(0, numbers, log_probs).tolist()
+        path_indices, log_probs = self._score_tokens(tree)
+        return log_probs.new_zeros(len(tree.paths)).index_add(0, path_indices, log_probs).tolist()
 
     @torch.no_grad()
     def _score_tokens(self, tree: _PrefixTree) -> tuple[Tensor, Tensor]:
-        """Returns, for each scored token, the number of its continuation and its log-probability."""
-        # For each scored token: its continuation's number, the index of the token that predicts it, and its id.
+        """Returns, for each scored token, the index of its continuation and its log-probability."""
+        # For each scored token: its continuation's index, the index of the token that predicts it, and its id.
         predictions = [
             (number, index, token)
             for number, ((tokens, start), path) in enumerate(tree.paths.items())
             for index, token in zip(path[start - 1 :], tokens[start:], strict=True)
         ]
-        continuation_numbers, indices, labels = (
-            torch.tensor(predictions, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
-        )
+        path_indices, indices, labels = torch.tensor(predictions, dtype=torch.long).view(-1, 3).T.to(self._lm.device)
         scored, rows = indices.unique(return_inverse=True)
         with FastMatmulMode():
             logits = self._logits(tree, scored).float()
-        return continuation_numbers.cpu(), (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
+        return path_indices.cpu(), (logits[rows, labels] - logits.logsumexp(1)[rows]).cpu()
 
     def _logits(self, tree: _PrefixTree, scored: Tensor) -> Tensor:
         tokens, depths = torch.tensor([[tree.tokens], [tree.depths]], device=self._lm.device)

@@ -63,7 +63,8 @@ class HeldoutSet:
             metrics["bits_per_byte"] = nats / math.log(2) / self._bytes
         # A pretrained model is known to use its context, so skip the two extra passes that measure the gain.
         if self._true_context_batches and isinstance(network, Generative):
-            # The repeat bonus is left out, because it would show a gain even if the encoder ignored the context.
+            # The repeat bonus raises the logits of tokens that occur in the context. It is left out, because it would
+            # show a gain even if the encoder ignored the context.
             true_context_loss = self._total_loss(network, self._true_context_batches, repeat_bonus=False)
             wrong_context_loss = self._total_loss(network, self._wrong_context_batches, repeat_bonus=False)
             metrics["context_gain"] = (wrong_context_loss - true_context_loss) / _tokens(self._true_context_batches)
@@ -136,7 +137,8 @@ class BestWeights:
     def _snapshot(self) -> dict[str, bytes]:
         """Returns the model folder's files by name.
 
-        They are read now, because a file that the writer opened while a user's network ran would count as its input.
+        Read the files here, and not in the background thread. Any file that is opened while a user's network runs is
+        recorded as an input of that network.
         """
         with tempfile.TemporaryDirectory() as folder:
             self._save(folder)

@@ -24,7 +24,7 @@ class JobGraph:
     items: Sequence[Any]
 
     def pipeline(self, options: list[str], for_dask: bool = False) -> beam.Pipeline:
-        """Returns the Beam pipeline. It has no branches, because Dask runs only the last of two terminal branches.
+        """Returns the Beam pipeline. It is one chain, since Dask runs only the last output of a branching pipeline.
 
         With `for_dask`, the reshuffle and the counters are omitted. The Dask runner does not support metrics.
         """

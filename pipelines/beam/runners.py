@@ -22,8 +22,8 @@ from pipelines.beam.graph import LOOPBACK, JobGraph, RunningJob
 from pipelines.filters.built_in import libraries_of
 from pipelines.settings import BeamSettings, FilterSettings, SegmentSettings, splitter_models
 
-# If the number of workers is not set, each 16 MiB of input adds one worker, up to one per core. A worker can process
-# about this much in the time that it takes to start another.
+# If the number of workers is not set, each 16 MiB of input adds one worker, up to one per core. Starting a worker
+# takes about as long as processing this much input.
 BYTES_PER_WORKER = 16 * 2**20
 _LOCAL_POLL_SECONDS = 0.2
 # For each remote runner: a module that it needs, and the extra that installs the module.
@@ -121,7 +121,7 @@ def _run_locally(graph: JobGraph, settings: BeamSettings, workers: int) -> Itera
     # Name FnApiRunner explicitly: DirectRunner would try to download another runner before falling back to this one.
     pipeline = graph.pipeline([*options, "--runner=FnApiRunner"])
     running = RunningJob(lambda: pipeline.run().wait_until_finish(), _LOCAL_POLL_SECONDS)
-    # Beam waits forever for a dead worker, and only the thread that started the worker sees the failure. So an uncaught
-    # exception in any thread ends the job.
+    # Beam waits forever for a dead worker, and only the thread that started the worker sees the failure. So install a
+    # hook that ends the job on an uncaught exception in any thread.
     threading.excepthook = lambda failure: running.end(failure.exc_value)
     yield running

@@ -1,7 +1,7 @@
 """Slices a bz2 file. Each block starts with a marker, at any bit offset, and can be decompressed on its own.
 
 A *slice* is the byte range that one worker reads. A bz2 file holds one or more bz2 *streams*, and each bz2 stream holds
-blocks. The class `Stream` is unrelated: it provides the decompressed bytes.
+blocks. Our class `Stream`, despite its name, holds decompressed bytes.
 """
 
 import io
@@ -23,7 +23,7 @@ HEADER_BYTES = 4
 BETWEEN_STREAMS_BITS = MARKER_BITS + CRC_BITS + 7 + 8 * HEADER_BYTES
 # A block holds at most 900 KB of data, and even random data does not double in size when compressed.
 LONGEST_BLOCK_BITS = 8 * 2**21
-# Maps each 16-bit part of a marker to that marker, and to the part's bit offset in it. All 64 parts are different.
+# Maps the 16 bits at each of a marker's first 32 offsets to that marker and offset. No two of these parts are equal.
 _MARKER_PARTS = {
     (value >> (32 - offset)) & 0xFFFF: (value, offset) for value in (BLOCK_MARKER, END_MARKER) for offset in range(32)
 }
@@ -62,6 +62,7 @@ def bz2_slice(
             raise OSError("its first bz2 block is missing")
         while marker:
             if starts_next_slice(marker):
+                # The output so far belongs to this slice. Later output is read only to finish the last record.
                 stream.owned = min(stream.owned, produced)
                 yield b""  # Lets the reader stop here, without decompressing another block.
             if marker.starts_block:
@@ -137,8 +138,8 @@ def _markers_from(file: IO[bytes], offset: int) -> Iterator[Marker]:
 def _find_markers(data: bytes) -> Iterator[Marker]:
     """Yields the markers in order.
 
-    Wherever a marker starts, it covers the first 16 bits of one 32-bit word of the data. So numpy first selects the few
-    words that start with a part of a marker, and only those are examined.
+    At any alignment, a 48-bit marker contains the first half of some aligned 32-bit word. So numpy selects the few
+    words whose first half is a part of a marker, and only those are examined.
     """
     word_starts = np.frombuffer(data, ">u2", len(data) // 2)[::2]
     for index in np.flatnonzero(np.isin(word_starts, list(_MARKER_PARTS))).tolist():

@@ -43,7 +43,8 @@ MIN_ENDINGS = 2
 MAX_ENDINGS = 100
 EXPECTED_COLUMNS = (
     "columns named like sentence1, sentence2 or context, and like ending1, ending2 or endings. To use other names, "
-    "pass --story-column and --ending-column, or in a run set sets.NAME.story_columns and ending_columns"
+    "pass --story-column and --ending-column, or give `run` the settings sets.NAME.story_columns and "
+    "sets.NAME.ending_columns"
 )
 # The roles of the columns that hold running text, in the order in which they are read.
 STORY_ROLES = ("passage", "context", "story", "question")
@@ -67,7 +68,8 @@ def tables_in_parts(url: str, declared: SetSettings | None = None) -> Iterator[t
     first = 1
     with open_records(url, Content.STORIES, any_size=True) as records:
         for rows in row_batches(url, map(with_listed_targets, records), BATCH_ROWS):
-            if table is None or rows[0].number == KEYS_ROW:  # Detect again if later objects add keys, such as endings.
+            # If a later JSON record adds a field, the reader yields a new header, and the columns are detected again.
+            if table is None or rows[0].number == KEYS_ROW:
                 table = _cloze_table(url, rows, declared or SetSettings())
             else:
                 table = replace(table, rows=[row for row in rows if row.cells != table.header])
@@ -134,7 +136,7 @@ def _with_index_as_id(table: Table) -> Table:
 
 
 def _running_text_roles(table: Table) -> list[str]:
-    """Returns the roles that hold running text. A `story` or `text` column is ignored if there is a `context`."""
+    """Returns the roles that hold running text. The role `story` is left out if there is a `context`."""
     roles = [role for role in STORY_ROLES if role != "story" or "context" not in table.columns]
     return [*table.numbered["text"], *(role for role in roles if role in table.columns)]
 
@@ -177,7 +179,7 @@ def _case(table: Table, row: TableRow, case_id: str) -> Case:
 
 def _split_row_at_blank(table: Table, row: TableRow, case: Case) -> Case | None:
     if table.layout is not WINOGRANDE:
-        # Other published sets are left unchanged, so that results stay comparable with published ones.
+        # Known sets other than WinoGrande are not split at blanks, so that their results match published ones.
         return None if table.layout.name else split_at_blank(case, is_expected=False)
     if (count := len(ANY_BLANK.findall(" ".join(case.context)))) > 1:
         raise table.error_at(row, f"the sentence has {count} blanks, but must have exactly one. Correct the row")
@@ -223,11 +225,11 @@ def how_it_was_read(table: Table, cases: list[Case]) -> list[str]:
     elif not remarks:
         remarks.append("the file has no header, so each row was read as four sentences and then two endings")
     if has_marked_options(table):
-        remarks.append("as in the MC1 task, each case has one true answer; blank answers were left out")
+        remarks.append("as in TruthfulQA's MC1 task, each case has one true answer; blank answers were left out")
     if "following" not in table.columns and any(case.following for case in cases):
         remarks.append("where a story has a blank, each ending was read as filling the blank")
     elif any(case.lead_in in CONNECTIVES.values() for case in cases):
-        remarks.append("`cause` was read as `because`, and `effect` as `therefore`")
+        remarks.append("the question `cause` was read as `because` before each ending, and `effect` as `therefore`")
     elif any(case.lead_in for case in cases):
         remarks.append("where a story stops in mid-sentence, each ending was read as finishing that sentence")
     return remarks

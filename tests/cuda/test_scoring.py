@@ -52,5 +52,5 @@ def test_a_language_model_scores_in_its_checkpoints_dtype(tmp_path, kind, dtype,
     model = save_tiny_lm(tmp_path, kind, dtype=dtype, initializer_range=0.1)
     on_cpu, on_gpu = on_cpu_and_gpu(PretrainedLm, lm={"model": str(model)})
     assert on_gpu.lm.dtype == getattr(torch, dtype)
-    assert on_gpu._scorer.packs
+    assert on_gpu._scorer.can_pack
     assert on_gpu.score(CASES)["sum"] == approx_rows(on_cpu.score(CASES)["sum"], tolerance)

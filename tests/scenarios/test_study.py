@@ -9,7 +9,7 @@ from common.errors import InputError
 from common.tables import read_cases
 from flows.config.load import load_settings
 from flows.config.systems import systems_in
-from flows.report.tables import sampled_roles
+from flows.report.tables import roles_from_sample
 from model.api import StoryModel
 from tests.helpers import artifact, build, folder, pending, plan
 
@@ -264,7 +264,7 @@ def test_a_bad_declaration_is_refused_before_any_work(store, sizes, assignment, 
 
 
 def test_other_data_is_not_called_the_sample():
-    assert sampled_roles({"test": [{"digest": "0" * 64}]}) == []
+    assert roles_from_sample({"test": [{"digest": "0" * 64}]}) == []
 
 
 def test_the_study_in_a_browser(studied, sizes, browse):

@@ -12,6 +12,7 @@ from flows.config.request import Request
         ({"set": ["finetune.learning_rate=0.1", "data.books=none"]}, "sample"),
         ({"data": SAMPLE_NAME, "set": ["sets.mine.path=cases.csv"]}, "sample"),
         ({"preset": "demo"}, "demo"),
+        ({"set": ["pretrain.steps=60"]}, "demo"),
         ({"data": "data"}, "demo"),
         ({"set": ["data.rocstories=stories.csv"]}, "demo"),
         ({"use": ["pairs=elsewhere/pairs"]}, "demo"),
@@ -19,10 +20,10 @@ from flows.config.request import Request
         ({"data": SAMPLE_NAME, "set": ["finetune.continue_from=elsewhere/model"]}, "demo"),
     ],
 )
-def test_training_is_shortened_only_if_all_training_text_is_the_sample(options, preset):
+def test_training_is_shortened_only_on_the_sample_and_unless_its_length_is_given(options, preset):
     request = Request(**options)
     assert request.preset_name == preset
-    assert request.settings()["finetune.steps"] == {"sample": 3, "demo": 60}[preset]
+    assert request.settings()["finetune.steps"] == {"sample": 12, "demo": 60}[preset]
 
 
 def test_given_steps_apply_on_the_sample_and_are_the_only_change():
@@ -30,9 +31,9 @@ def test_given_steps_apply_on_the_sample_and_are_the_only_change():
     assert request.changes(request.settings()) == {"finetune.steps": 100}
 
 
-def test_the_sample_preset_differs_from_demo_only_in_steps():
+def test_the_sample_preset_differs_from_demo_only_in_training():
     sample = Request(preset="sample").settings()
-    assert all(key.endswith(".steps") for key in Request(preset="demo").changes(sample))
+    assert all("pretrain." in key or "finetune." in key for key in Request(preset="demo").changes(sample))
 
 
 def test_all_runs_of_a_sweep_have_one_preset():

@@ -228,7 +228,7 @@ def test_a_report_explains_its_terms_and_says_how_each_p_value_is_corrected(stor
     # Four systems have six comparisons, but only four gains from the story.
     assert page.locator("#story-use tbody tr").count() == 4
     between_systems, gains = page.inner_text("#findings .corrections").split("(Holm's method).")
-    assert "between two systems is corrected for all 6 such comparisons" in between_systems
+    assert "between two systems is corrected for all 6 pairs of systems" in between_systems
     assert "gain from the story is corrected separately, for the 4 systems" in gains
 
 

@@ -84,7 +84,8 @@ def test_given_options_override_and_those_of_one_launch_are_not_kept(store, tmp_
 
 
 def test_real_data_does_not_inherit_the_short_training_of_the_sample(tmp_path, data):
-    record(tmp_path / "store", "cloze")
+    with start_run(Request(stages=["cloze"], store=f"{tmp_path}/store"), ignore_event, preflight=False):
+        pass
     assert merged(tmp_path / "store").preset_name == "sample"
     assert merged(tmp_path / "store", data=str(data)).preset_name == "demo"
 

@@ -203,14 +203,14 @@ def test_score_normalises_text_as_predict_does(tiny_lm, as_list):
 def test_a_model_in_16_bits_is_packed_and_gives_float32_log_probabilities(precision, tmp_path):
     system = load("lm", save_tiny_lm(tmp_path, initializer_range=0.1), precision=precision)
     assert system.lm.dtype == getattr(torch, precision)
-    assert system._scorer.packs
+    assert system._scorer.can_pack
     # Totals of this size, if summed in bfloat16, would be multiples of 0.125 or more.
     assert system.score([CASE])["sum"][0] == pytest.approx(load("lm", tmp_path).score([CASE])["sum"][0], abs=0.02)
 
 
 @pytest.mark.parametrize("kind", ["bloom", "mpt", "mamba"])
 def test_rounding_does_not_hide_that_a_model_cannot_be_packed(kind, tmp_path):
-    assert not load("lm", save_tiny_lm(tmp_path, kind, initializer_range=0.1), precision="bfloat16")._scorer.packs
+    assert not load("lm", save_tiny_lm(tmp_path, kind, initializer_range=0.1), precision="bfloat16")._scorer.can_pack
 
 
 @pytest.mark.parametrize("stored", ["bfloat16", "float16", "float32"])

@@ -178,5 +178,5 @@ def test_packing_changes_no_score_in_any_kind_of_model(family, sizes, packs):
         return sum(log_probs[place - 1, tokens[place]].item() for place in range(start, len(tokens)))
 
     scorer = ContinuationScorer(lm, max_tokens=100)
-    assert scorer.packs == packs
+    assert scorer.can_pack == packs
     assert scorer.log_probs(continuations) == pytest.approx([plain(*each) for each in continuations], abs=1e-3)
