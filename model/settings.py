@@ -86,8 +86,8 @@ class TrainSettings:
     steps: int = setting(100, "Number of optimizer steps, including warm-up.", minimum=0)
     max_epochs: float = setting(
         0.0,
-        "Lower `steps` to about this many passes over the training text, if that is fewer. Warm-up then takes at most "
-        "a tenth of the steps. 0 means no limit.",
+        "Train for at most about this many epochs, even if `steps` is higher. If this limit applies, warm-up takes at "
+        "most a tenth of the steps. 0 means no limit.",
         minimum=0,
     )
     batch_pairs: int = setting(
@@ -171,8 +171,8 @@ class TrainSettings:
     heldout_steps: int = setting(50, "Steps between held-out evaluations.", minimum=1, operational=True)
     patience: int = setting(
         20_000,
-        "Stop training after this many steps without a context gain, which is how much the true context lowers the "
-        "held-out loss. 0 disables this check.",
+        "Stop training if, for this many steps, giving the network the true context has not lowered the held-out "
+        "loss. 0 disables this check.",
         minimum=0,
         operational=True,
     )

@@ -129,8 +129,8 @@ class PairsSettings:
     )
     seed: int = setting(
         0,
-        "Random seed for choosing the held-out text, and the offsets at which passages are cut into chains of "
-        "consecutive sentences.",
+        "Random seed that chooses the held-out text, and where passages are cut into chains (runs of consecutive "
+        "sentences).",
         minimum=0,
     )
 

@@ -19,7 +19,7 @@ def adopt(
     image: options.Image = None,
     name: options.Name = None,
 ) -> None:
-    """Keep the outputs built before an upgrade, instead of rebuilding them.
+    """Reuse outputs that were built before an upgrade.
 
     A stage's output or checkpoint is reused if only storycloze's code or a library version has changed since it was
     built. Pass the same options as for the original run.

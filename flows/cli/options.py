@@ -67,7 +67,7 @@ Only = Annotated[
     Option(
         "--only",
         help="Run only the named stages, and fail if an input is not cached. "
-        "An evaluate stage may still run its fit stage, and the check for overlap between training and test text.",
+        "An evaluate stage may still fit its system and check for overlap between training and test text.",
     ),
 ]
 Name = Annotated[

@@ -13,7 +13,10 @@ This page is generated: `python -m flows.config.reference > docs/settings.md`.
 A preset gives every setting a value. A TOML file passed with `--config FILE` overrides the preset, and
 `--set section.name=value` overrides both. The columns `cpu` and `paper` show a value only where that preset differs
 from `demo`. The preset `sample`, which is the default on the bundled sample, is `demo` with much shorter training.
-A setting marked ° controls how or where work runs, so changing it does not rebuild any stage.
+A setting marked ° controls how or where work runs, so changing it does not rebuild any stage. If such a setting is a
+path, a stage is still rebuilt when the content of the files changes.
+
+`pretrain` and `finetune` train a network from scratch. `tune` fine-tunes a pretrained Hugging Face language model.
 """
 OVERRIDES_ROW = (
     "| `set.section.name` | | Overrides a training or scoring setting, a filter's field or a corpus's weight, for this "

@@ -77,7 +77,9 @@ class SystemSettings:
         "", "How this implementation differs from the published system, apart from its size, data and scoring rule."
     )
     like: str = setting("", "Another system from which this one inherits its fields and settings.")
-    scorer: str = setting("", "The scorer class, as `file.py:Class`. By default, the fine-tuned network scores.")
+    scorer: str = setting(
+        "", "The scorer class, as `file.py:Class`. By default, the fine-tuned network scores endings."
+    )
     members: dict[str, Any] = setting(
         {}, "For an ensemble, the weight of each member system. The members' default scores are weighted and summed."
     )

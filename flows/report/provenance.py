@@ -163,7 +163,7 @@ def _data_layout(run: RunOptions, by_role: DataFiles) -> list[Row]:
         folder = _folder_of(role, run)
         rows.append(
             {
-                "folder": f"{folder}/" if folder else "not needed",
+                "folder": f"{folder}/" if folder else "(bundled with storycloze)",
                 "used as": role,
                 "files": f"{len(data_files):,}",
                 "source": _source_of(role, data_files, run) if folder else "the bundled sample",

@@ -47,7 +47,7 @@ def require_replaceable(target: str, command: str) -> None:
 def write_standalone(
     target: str, command: str, outcomes: Outcomes, inputs: PageInputs, extras: dict[str, Any], **contents: Any
 ) -> None:
-    """Writes the page of `compare` or `audit`. `extras` and `contents` are as in `render_page`, for one set."""
+    """Writes the page of `compare` or `audit`. `extras` is `render_page`'s argument for the only set of cases."""
     template, title = PAGES[command]
     page = render_page(
         template,

@@ -27,7 +27,9 @@ class VectorsSettings:
 
 @dataclass(frozen=True)
 class ChainsSettings:
-    sample_sentences: int = setting(50_000, "Maximum number of training sentences to parse.", minimum=1)
+    sample_sentences: int = setting(
+        50_000, "Maximum number of sentences to parse for the baselines that use narrative event chains.", minimum=1
+    )
 
 
 @dataclass(frozen=True)

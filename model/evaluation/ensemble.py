@@ -13,7 +13,7 @@ from model.evaluation.system import Contributions, Scores, System
 
 
 class Ensemble(System):
-    """Sums each network's score under its default rule. `weights` maps each network's input name to its weight."""
+    """Sums each network's score under its default rule. `weights` maps keys of `config.inputs` to weights."""
 
     sees_parts = True
 

@@ -70,7 +70,7 @@ class Entailment(System):
     def __init__(self, job: Config) -> None:
         super().__init__(job)
         model = _nli_hub_model(job)
-        self._model = model
+        self._hub_model = model
         config = load_config(model)
         self._columns = _label_columns(config, model.name)
         self._tokenizer = load_tokenizer(model, config, truncation_side="left")
@@ -87,7 +87,9 @@ class Entailment(System):
         self.contaminated = model.is_contaminated()
 
     def _load(self, config: Any, dtype: torch.dtype) -> Any:
-        return load_network(transformers.AutoModelForSequenceClassification, self._model, config, self._device, dtype)
+        return load_network(
+            transformers.AutoModelForSequenceClassification, self._hub_model, config, self._device, dtype
+        )
 
     def score(self, cases: list[Case]) -> Scores:
         entailment, neutral, contradiction = self.predict(cases).logits.double().log_softmax(1).T
@@ -112,7 +114,7 @@ class Entailment(System):
         )
 
     def predict(self, cases: list[Case]) -> NliOutputs:
-        with torch.no_grad(), running(self._model, self._device):
+        with torch.no_grad(), running(self._hub_model, self._device):
             return self._predict(self._encoded(cases))
 
     def _predict(self, encoded: Any) -> NliOutputs:

@@ -61,7 +61,7 @@ class PretrainedLm(System):
             lm: An already loaded model to use instead, such as one that is being tuned.
         """
         super().__init__(config)
-        self._model = lm_hub_model(config)
+        self._hub_model = lm_hub_model(config)
         device = choose_device(config.section("compute", ComputeSettings).device)
         self.tokenizer = LmTokenizer(config)
         self.lm = _load_for_scoring(config, device) if lm is None else lm
@@ -71,12 +71,12 @@ class PretrainedLm(System):
         context_length = getattr(self.lm.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT_LENGTH)
         # The last token is only predicted, so it needs no position in the context window.
         self._max_tokens = context_length + 1 - self._add_bos
-        with running(self._model, device):
+        with running(self._hub_model, device):
             if "tune" in config.inputs:
                 load_weights(config.inputs["tune"], self.lm)
             self._scorer = ContinuationScorer(self.lm, context_length)
-        self.note = self._model.provenance()
-        self.contaminated = self._model.is_contaminated()
+        self.note = self._hub_model.provenance()
+        self.contaminated = self._hub_model.is_contaminated()
         # Caches the log-probability of each (prompt, ending) pair without its story.
         self._unconditional: dict[tuple[str, str], float] = {}
 
@@ -119,7 +119,7 @@ class PretrainedLm(System):
         # Nested by request, then by ending, then by window.
         windows = [self._windows(request) for request in requests]
         flat = [window for by_ending in windows for ending_windows in by_ending for window in ending_windows]
-        with running(self._model, self.lm.device):
+        with running(self._hub_model, self.lm.device):
             log_probs = iter(self._scorer.log_probs(flat))
         return [[sum(islice(log_probs, len(ending_windows))) for ending_windows in by_ending] for by_ending in windows]
 
@@ -135,7 +135,7 @@ class PretrainedLm(System):
     def _word_log_probs(self, cases: list[Case]) -> Iterator[np.ndarray]:
         """Yields a table for each ending, with each word's log-probability and its number of tokens."""
         windows = [ending_windows for case in cases for ending_windows in self._windows(self._request(case))]
-        with running(self._model, self.lm.device):
+        with running(self._hub_model, self.lm.device):
             by_window = iter(self._scorer.token_log_probs(list(chain.from_iterable(windows))))
         by_ending = (np.concatenate(list(islice(by_window, len(ending_windows)))) for ending_windows in windows)
         for case in cases:

@@ -77,7 +77,7 @@ class OwnLossObjective(nn.Module):
         self.negatives = settings.negatives
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Returns the loss twice: times the step's pair count for backward, and times its token count for logging.
+        """Returns (loss * the step's pairs, loss * the step's tokens), for the backward pass and for logging.
 
         The network's loss is already a mean, so these factors cancel the trainer's division by the same counts.
         """

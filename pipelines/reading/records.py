@@ -289,7 +289,7 @@ class _JsonReader:
 
 
 def _json_records(reader: _JsonReader) -> Iterator[Record]:
-    """Yields the items if the file is one array of objects or arrays. Otherwise, yields each top-level value."""
+    """Yields each top-level value. If the file is one array whose items are objects or arrays, yields its items."""
     if not reader.skip(r"\[(?=\s*[{\[])"):
         while not reader.skip(r"\Z"):
             yield Record(reader.line, reader.value())
