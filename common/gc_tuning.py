@@ -1,23 +1,33 @@
-"""Stops Python's garbage collector from repeatedly scanning the objects of large libraries, such as torch.
+"""Stops Python's garbage collector from scanning the objects of large libraries, such as torch, while they load.
 
-Those scans take up to 40% of the time of a short process.
+Those scans, and the ones at exit, take up to 40% of the time of a short process.
 """
 
 import atexit
 import gc
+import time
 
-# The number of collections of young objects between two full collections. Python's default is 10.
-FULL_COLLECTION_INTERVAL = 1000
+# Full collections are postponed until the process has used this much CPU time. A longer pause would let garbage grow.
+START_UP_SECONDS = 5
+_DEFAULT_THRESHOLDS = gc.get_threshold()
+_NEVER = 2**31 - 1
 
 
-def reduce_full_collections() -> None:
-    """Makes full collections rare, and skips the ones at exit. Short-lived cycles are collected as often as before.
+def postpone_full_collections() -> None:
+    """Skips full collections during start-up and at exit. Short-lived cycles are collected as usual.
 
     Call this only in storycloze's own processes, and never from the Python API.
     """
-    first, second, _ = gc.get_threshold()
-    gc.set_threshold(first, second, FULL_COLLECTION_INTERVAL)
+    gc.set_threshold(*_DEFAULT_THRESHOLDS[:2], _NEVER)
+    if _resume_after_start_up not in gc.callbacks:  # A forked process inherits the callback.
+        gc.callbacks.append(_resume_after_start_up)
     atexit.register(gc.freeze)
+
+
+def _resume_after_start_up(phase: str, info: dict[str, int]) -> None:
+    if time.process_time() > START_UP_SECONDS:
+        gc.set_threshold(*_DEFAULT_THRESHOLDS)
+        gc.callbacks.remove(_resume_after_start_up)
 
 
 def keep_collection_at_exit() -> None:

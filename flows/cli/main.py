@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from common.errors import InputError, as_expected_error
-from common.gc_tuning import reduce_full_collections
+from common.gc_tuning import postpone_full_collections
 from common.stopping import interrupt_on_stop
 from flows.cli.options import log
 from storycloze import __version__
@@ -52,7 +52,7 @@ def _root(
 
 
 def main() -> None:
-    reduce_full_collections()
+    postpone_full_collections()
     interrupt_on_stop()
     os.environ.setdefault("DO_NOT_TRACK", "1")
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]

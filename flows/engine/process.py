@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from common.gc_tuning import reduce_full_collections
+from common.gc_tuning import postpone_full_collections
 from common.nvidia import driver_cuda_version
 from common.stopping import GRACE_SECONDS, STOP_SIGNALS
 from common.versions import ROOT
@@ -105,7 +105,7 @@ class Process:
 
 
 def _run_module(command: list[str], environment: dict[str, str], output: Connection, exit_pipe: Connection) -> None:
-    reduce_full_collections()
+    postpone_full_collections()
     os.setsid()
     for stream in (1, 2):
         os.dup2(output.fileno(), stream)

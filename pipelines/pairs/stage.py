@@ -105,6 +105,14 @@ def _cut_off_end(passages: list[list[str]], end_length: int) -> tuple[list[list[
     return list(filter(None, start)), list(filter(None, end))
 
 
+def _is_target(settings: PairsSettings, log: ShardLog, sentence: str) -> bool:
+    words = sentence.count(" ") + 1
+    if settings.min_words <= words <= settings.max_words:
+        return True
+    log.funnel.dropped["targets"].add("too short" if words < settings.min_words else "too long", sentence)
+    return False
+
+
 class _PairsShard:
     def __init__(self, name: str, settings: PairsSettings, finder: LeakFinder, filters: list[Filter]) -> None:
         self._name = name
@@ -114,7 +122,9 @@ class _PairsShard:
         self._document_filters = [text_filter for text_filter in filters if text_filter.level == "document"]
         self._sentence_filters = [text_filter for text_filter in filters if text_filter.level == "sentence"]
         self.log = ShardLog(name, self._source)
-        self._writers = {split: PairWriter(self._source, self._is_target) for split in SPLIT_OF.values()}
+        # A bound method would form a reference cycle, which keeps the shard's text in memory after it is written.
+        is_target = partial(_is_target, settings, self.log)
+        self._writers = {split: PairWriter(self._source, is_target) for split in SPLIT_OF.values()}
 
     def keep(self, segment: Segment, split: str, heldout_fraction: float) -> None:
         passages = self._usable_passages(segment)
@@ -157,14 +167,6 @@ class _PairsShard:
             offset = zlib.crc32(f"{self._settings.seed} {doc_id} {number}".encode())
             chains += cut_chains(passage, self._settings.max_context + 1, offset)
         return chains
-
-    def _is_target(self, sentence: str) -> bool:
-        words = sentence.count(" ") + 1
-        if self._settings.min_words <= words <= self._settings.max_words:
-            return True
-        reason = "too short" if words < self._settings.min_words else "too long"
-        self.log.funnel.dropped["targets"].add(reason, sentence)
-        return False
 
     def write(self, output: str, work: str) -> WorkResult:
         written = [self.log.write(work)]

@@ -20,9 +20,11 @@ def thresholds_kept(statement):
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="some releases of Python 3.14 have no third threshold")
-def test_only_full_collections_become_rarer():
-    statement = "from common.gc_tuning import reduce_full_collections; reduce_full_collections()"
-    assert thresholds_kept(statement) == ["True", "False"]
+def test_only_full_collections_are_postponed_and_only_during_start_up():
+    postpone = "from common import gc_tuning; gc_tuning.postpone_full_collections()"
+    assert thresholds_kept(postpone) == ["True", "False"]
+    later = "gc_tuning.START_UP_SECONDS = 0; lists = [[] for _ in range(100_000)]"
+    assert thresholds_kept(f"{postpone}; {later}") == ["True", "True"]
 
 
 def test_the_python_api_leaves_the_collector_as_it_is():

@@ -1,5 +1,6 @@
 import random
 import shutil
+import weakref
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,7 +13,9 @@ from common.errors import InputError
 from pipelines.pairs import deduplication
 from pipelines.pairs.chains import cut_chains
 from pipelines.pairs.deduplication import choose_heldout
+from pipelines.pairs.leaks import LeakFinder
 from pipelines.pairs.minhash import DocumentStatus, find_duplicates, letters, summarise
+from pipelines.pairs.stage import _PairsShard
 from pipelines.segmenting.shards import document_id
 from pipelines.settings import PairsSettings
 from tests.helpers import artifact, build, folder, invented_sentences
@@ -179,3 +182,8 @@ def test_deduplicating_a_block_at_a_time_equals_deduplicating_all_at_once(shards
         for chosen in (expected == DocumentStatus.TRAIN, statuses == DocumentStatus.HELDOUT)
     )
     assert heldout / kept == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_finished_shard_is_freed_without_a_garbage_collection():
+    shard = weakref.ref(_PairsShard("books-00000-0000", PairsSettings(), LeakFinder(""), []))
+    assert shard() is None
