@@ -5,29 +5,27 @@ Those scans, and the ones at exit, take up to 40% of the time of a short process
 
 import atexit
 import gc
-import time
+import threading
 
-# Full collections are postponed until the process has used this much CPU time. A longer pause would let garbage grow.
+# Full collections are postponed only for this long, because a longer pause would let garbage accumulate.
 START_UP_SECONDS = 5
 _DEFAULT_THRESHOLDS = gc.get_threshold()
 _NEVER = 2**31 - 1
 
 
-def postpone_full_collections() -> None:
-    """Skips full collections during start-up and at exit. Short-lived cycles are collected as usual.
-
-    Call this only in storycloze's own processes, and never from the Python API.
-    """
+def disable_full_collections() -> None:
+    """Stops full collections. Short-lived cycles are collected as usual."""
     gc.set_threshold(*_DEFAULT_THRESHOLDS[:2], _NEVER)
-    if _resume_after_start_up not in gc.callbacks:  # A forked process inherits the callback.
-        gc.callbacks.append(_resume_after_start_up)
+
+
+def postpone_full_collections() -> None:
+    """Skips full collections during start-up and at exit. The Python API must not call this in a user's process."""
+    disable_full_collections()
+    # Use a timer and not `gc.callbacks`, because a Ctrl-C that is raised within such a callback is lost.
+    resume = threading.Timer(START_UP_SECONDS, gc.set_threshold, _DEFAULT_THRESHOLDS)
+    resume.daemon = True
+    resume.start()
     atexit.register(gc.freeze)
-
-
-def _resume_after_start_up(phase: str, info: dict[str, int]) -> None:
-    if time.process_time() > START_UP_SECONDS:
-        gc.set_threshold(*_DEFAULT_THRESHOLDS)
-        gc.callbacks.remove(_resume_after_start_up)
 
 
 def keep_collection_at_exit() -> None:

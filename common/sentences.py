@@ -115,9 +115,8 @@ class FastSplitter:
             # A quick test that decides most candidates: a period after a word that does not end like an abbreviation.
             tail = text[stop - 3 : stop]
             is_certain = text[end - 1] == "." and tail.isalnum() and tail.lower() not in _DOUBTFUL_TAILS
-            if (is_certain and end - start > _LIST_NUMBER_CHARACTERS) or self._is_boundary(
-                text, start, match, is_lower_case
-            ):
+            may_be_list_number = end - start <= _LIST_NUMBER_CHARACTERS
+            if (is_certain and not may_be_list_number) or self._is_boundary(text, start, match, is_lower_case):
                 sentences.append(text[start:end])
                 start = end + 1
         sentences.append(text[start:])

@@ -23,8 +23,8 @@ def thresholds_kept(statement):
 def test_only_full_collections_are_postponed_and_only_during_start_up():
     postpone = "from common import gc_tuning; gc_tuning.postpone_full_collections()"
     assert thresholds_kept(postpone) == ["True", "False"]
-    later = "gc_tuning.START_UP_SECONDS = 0; lists = [[] for _ in range(100_000)]"
-    assert thresholds_kept(f"{postpone}; {later}") == ["True", "True"]
+    wait = "import threading; threading.enumerate()[-1].join()"
+    assert thresholds_kept(f"{postpone}; {wait}") == ["True", "True"]
 
 
 def test_the_python_api_leaves_the_collector_as_it_is():
